@@ -1,0 +1,1 @@
+"""A project's YAML files, read into the model."""

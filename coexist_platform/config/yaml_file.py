@@ -1,0 +1,121 @@
+"""One YAML file, validated, with errors that point at a line."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import DuplicateKeyError
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from coexist_platform.model.errors import UsageError, suggest
+from coexist_platform.model.text import decode_text
+
+Model = TypeVar("Model", bound=BaseModel)
+Location = Sequence[str | int]
+
+_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
+_MOST_VALUES = 50_000
+_EXPECTED = {
+    "dict_type": "Write `name: value` pairs.",
+    "model_type": "Write `name: value` pairs.",
+    "tuple_type": "Write a list, such as `[a, b]`.",
+    "string_type": "Write text, in quotes if need be.",
+}
+
+
+@dataclass(frozen=True)
+class YamlFile:
+    name: str
+    document: Any
+
+    @classmethod
+    def read(cls, path: Path, name: str) -> "YamlFile":
+        try:
+            document = YAML().load(decode_text(path.read_bytes(), fallback="cp1252"))
+        except OSError as error:
+            raise UsageError(name, f"{error.strerror}.", "Make the file readable.") from None
+        except MarkedYAMLError as error:
+            raise _syntax_error(name, error) from None
+        except (YAMLError, ValueError, RecursionError):
+            raise UsageError(name, "This is not YAML.", "Save it as plain UTF-8 text.") from None
+        return cls(name, {} if document is None else document)
+
+    def validate(self, model: type[Model]) -> Model:
+        try:
+            return model.model_validate(self._expand(self.document, (), iter(range(_MOST_VALUES))))
+        except ValidationError as error:
+            # A misspelt key also makes the right one missing; the misspelling is the news.
+            first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
+            raise self._explain(first, model) from None
+
+    def place(self, location: Location) -> str:
+        node, line = self.document, 0
+        for step in location:
+            try:
+                line, node = node.lc.data[step][0], node[step]
+            except (AttributeError, LookupError, TypeError):
+                break
+        return f"{self.name}:{line + 1}"
+
+    def _expand(self, node: Any, location: Location, budget: Iterator[int]) -> Any:
+        if next(budget, None) is None or len(location) > 20:
+            raise UsageError(self.name, "It nests or repeats too much.", "Remove its aliases.")
+        if isinstance(node, dict):
+            return {k: self._expand(v, (*location, k), budget) for k, v in node.items()}
+        if isinstance(node, list):
+            return [self._expand(v, (*location, i), budget) for i, v in enumerate(node)]
+        if isinstance(node, str):
+            return _VARIABLE.sub(lambda match: self._variable(match, location), node)
+        return node
+
+    def _variable(self, match: re.Match[str], location: Location) -> str:
+        escaped, name = match.groups()
+        if escaped:
+            return f"${{{name}}}"
+        if name not in os.environ:
+            cause = f"The environment variable {name} is not set."
+            raise UsageError(self.place(location), cause, "Export it, then try again.")
+        return os.environ[name]
+
+    def _explain(self, error: ErrorDetails, model: type[BaseModel]) -> UsageError:
+        location = [step for step in error["loc"] if step != "[key]"]
+        place, path = self.place(location), ".".join(map(str, location))
+        if error["type"] == "extra_forbidden":
+            remedy = suggest(str(location[-1]), _keys_at(model, location[:-1]))
+            return UsageError(place, f"`{location[-1]}` is not a known key.", remedy)
+        if error["type"] == "missing":
+            return UsageError(place, f"`{path}` is missing.", "Add it.")
+        remedy = _EXPECTED.get(error["type"], error["msg"].removeprefix("Value error, "))
+        remedy = remedy.replace("Input should be", "It should be").rstrip(".")
+        cause = f"`{path}` is not valid." if path else "The file is not valid."
+        return UsageError(place, cause, remedy if remedy.endswith("?") else f"{remedy}.")
+
+
+def _syntax_error(name: str, error: MarkedYAMLError) -> UsageError:
+    mark = error.problem_mark or error.context_mark
+    place = f"{name}:{mark.line + 1}" if mark else name
+    if isinstance(error, DuplicateKeyError):
+        # The library's own text would quote both values, and one may be a password.
+        return UsageError(place, "This key is given twice.", "Remove one.")
+    remedy = "Indent with spaces, close each bracket, and quote text that holds `: ` or `${`."
+    return UsageError(place, f"This is not valid YAML ({error.problem}).", remedy)
+
+
+def _keys_at(model: type[BaseModel], location: Location) -> list[str]:
+    for step in location:
+        if field := model.model_fields.get(str(step)):
+            model = next(_models_in(field.annotation), model)
+    return [field.alias or name for name, field in model.model_fields.items()]
+
+
+def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _models_in(argument)

@@ -1,0 +1,1 @@
+"""Frozen specs, positions and errors. Nothing here does I/O."""

@@ -1,0 +1,113 @@
+"""A table's progress. It is stored in the Hudi commit that holds the rows, so they agree."""
+
+from collections.abc import Iterable
+from typing import Literal, Self
+
+from pydantic import Field
+
+from coexist_platform.model.column_types import WrittenType
+from coexist_platform.model.frozen import Frozen
+from coexist_platform.model.records import FILE_PARTITION, Record, TopicExtent
+from coexist_platform.model.table_spec import Layout
+
+_FILES_REMEMBERED = 100
+
+
+class Column(Frozen):
+    name: str
+    type: WrittenType
+    source_name: str
+    source_type: str = ""
+
+
+class Mark(Frozen):
+    """The furthest a partition has come in the source's log."""
+
+    position: str
+    time_ms: int
+    since_sequence: int
+    """The journal's changes at this position all come after this one."""
+    redelivering: bool = False
+
+
+class Moment(Frozen):
+    position: str | None
+    time_ms: int
+    since_sequence: int = 0
+
+
+class Window(Frozen):
+    """A running count that outlives a batch, so that a limit does not depend on batch size."""
+
+    start: int = 0
+    count: int = 0
+    accepted: bool = False
+
+
+class Stream(Frozen):
+    """How far one source has been read."""
+
+    topic: str = ""
+    topic_id: str = ""
+    offsets: dict[int, int] = Field(default_factory=dict)
+    """Partition: the next offset to read."""
+    files: dict[str, int] = Field(default_factory=dict)
+    """An event file's digest: the next line to read."""
+    marks: dict[int, Mark] = Field(default_factory=dict)
+    records_read: int = 0
+    snapshot: Moment | None = None
+    truncate: Moment | None = None
+    deletes: Window = Window()
+    bad_records: Window = Window()
+
+    def after(self, records: Iterable[Record]) -> Self:
+        offsets, files, read = dict(self.offsets), dict(self.files), self.records_read
+        for record in records:
+            read += 1
+            if record.partition == FILE_PARTITION:
+                files[record.topic_id] = record.offset + 1
+            else:
+                offsets[record.partition] = record.offset + 1
+        recent_files = dict(list(files.items())[-_FILES_REMEMBERED:])
+        return self.but(offsets=offsets, files=recent_files, records_read=read)
+
+    def follows(self, extent: TopicExtent) -> bool:
+        """Whether these offsets belong to that topic, and not to an earlier one of its name."""
+        return (
+            self.topic in ("", extent.topic)
+            and (self.topic_id == extent.topic_id or not self.topic_id or not extent.topic_id)
+            and all(offset <= extent.ends.get(p, 0) for p, offset in self.offsets.items())
+        )
+
+    def has_reached(self, extent: TopicExtent) -> bool:
+        return self.follows(extent) and all(
+            self.offsets.get(partition, 0) >= end for partition, end in extent.ends.items()
+        )
+
+
+class Checkpoint(Frozen):
+    format: Literal[1] = 1
+    layout: Layout
+    columns: tuple[Column, ...] = ()
+    sequence: int = 0
+    """The last change's number. It orders rows in Hudi, and says which journal files count."""
+    rows: int = 0
+    source_time_ms: int | None = None
+    """When the source committed the newest change."""
+    streams: dict[str, Stream] = Field(default_factory=dict)
+
+    def stream(self, source: str) -> Stream:
+        return self.streams.get(source, Stream())
+
+    def with_stream(self, source: str, stream: Stream) -> Self:
+        return self.but(streams={**self.streams, source: stream})
+
+    def column(self, name: str) -> Column | None:
+        """A column by its name in the register, or else in the source."""
+        named = [column for column in self.columns if column.name == name]
+        named += [column for column in self.columns if column.source_name == name]
+        return named[0] if named else None
+
+    @property
+    def key_columns(self) -> list[Column]:
+        return [column for name in self.layout.key if (column := self.column(name))]

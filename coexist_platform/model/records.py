@@ -1,0 +1,61 @@
+"""Kafka records, and the offsets a topic spans."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+FILE_PARTITION = -1
+"""Marks an event from a plain file. Its topic is the file's name and its offset the line."""
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    topic: str
+    partition: int
+    offset: int
+    key: bytes | None
+    value: bytes | None
+    headers: Sequence[tuple[str, bytes | None]] = ()
+    timestamp_ms: int = 0
+    topic_id: str = ""
+
+    @property
+    def size(self) -> int:
+        return len(self.key or b"") + len(self.value or b"")
+
+    @property
+    def address(self) -> str:
+        if self.partition == FILE_PARTITION:
+            return f"{self.topic}, line {self.offset}"
+        return f"{self.topic}, partition {self.partition}, offset {self.offset}"
+
+    def __repr__(self) -> str:
+        return f"<Record {self.address}>"
+
+
+@dataclass(frozen=True)
+class TopicExtent:
+    topic: str
+    topic_id: str
+    starts: Mapping[int, int]
+    ends: Mapping[int, int]
+
+    def lag(self, offsets: Mapping[int, int]) -> int:
+        return sum(
+            max(0, end - offsets.get(partition, self.starts[partition]))
+            for partition, end in self.ends.items()
+        )
+
+
+def cut_evenly(read: Mapping[int, list[Record]], unfinished: Iterable[int]) -> list[Record]:
+    """Cut all partitions at one time, so that none runs ahead of those with more to read.
+
+    A key that moves between partitions then keeps its order from one batch to the next.
+    """
+    reached = [max(r.timestamp_ms for r in read[p]) for p in unfinished if read[p]]
+    kept = []
+    for records in read.values():
+        for record in records:
+            if reached and record.timestamp_ms > min(reached):
+                break
+            kept.append(record)
+    return kept

@@ -1,0 +1,97 @@
+"""What the files in resources/ say."""
+
+import re
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
+
+from coexist_platform.model.frozen import Frozen
+from coexist_platform.model.units import Size
+
+
+def _as_property(written: object) -> object:
+    if isinstance(written, bool):
+        return str(written).lower()
+    return ",".join(map(str, written)) if isinstance(written, list) else written
+
+
+def _http_url(url: str) -> str:
+    if not re.fullmatch(r"https?://[^\s/@]+(/\S*)?", url):
+        raise ValueError("Write `http(s)://host:port`, with credentials in their own keys.")
+    return url.rstrip("/")
+
+
+def _spark_url(url: str) -> str:
+    if not re.fullmatch(r"sc://\S+", url):
+        raise ValueError("Write the Spark Connect address as `sc://host:port`.")
+    return url
+
+
+def _local_path(path: str) -> str:
+    if "://" in path:
+        raise ValueError("Object storage is not supported. Give a folder on a file system.")
+    return path
+
+
+Property = Annotated[str, BeforeValidator(_as_property)]
+HttpUrl = Annotated[str, AfterValidator(_http_url)]
+SchemaIds = Literal["confluent", "apicurio_global_4", "apicurio_global_8"]
+
+
+class KafkaSettings(Frozen):
+    bootstrap_servers: Property
+    options: dict[str, Property] = Field(default_factory=dict, repr=False)
+    """librdkafka's properties, such as those for TLS and SASL."""
+
+
+class HttpSettings(Frozen):
+    url: HttpUrl
+    username: str | None = None
+    password: SecretStr | None = None
+    token: SecretStr | None = None
+    ca_file: str | None = None
+    certificate_file: str | None = None
+    key_file: str | None = None
+
+
+class RegistrySettings(HttpSettings):
+    ids: SchemaIds = "confluent"
+    """What follows a message's zero byte. Guessing could fetch a valid but wrong schema."""
+
+
+class ConnectorSettings(Frozen):
+    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$")] | None = None
+    settings: dict[str, Property] = Field(default_factory=dict, repr=False)
+    """Debezium's properties, for a connector that `coexist up` runs."""
+
+
+class SourceSettings(Frozen):
+    """How to reach one source system. Without `kafka`, it uses the embedded servers."""
+
+    kafka: KafkaSettings | None = None
+    registry: RegistrySettings | None = None
+    connect: HttpSettings | None = None
+    connector: ConnectorSettings = ConnectorSettings()
+    unavailable_placeholder: str = "__debezium_unavailable_value"
+
+
+class StorageSettings(Frozen):
+    path: Annotated[str, AfterValidator(_local_path)] = ".coexist"
+
+
+class SparkSettings(Frozen):
+    remote: Annotated[str, AfterValidator(_spark_url)] | None = Field(default=None, repr=False)
+    memory: Annotated[Size, Field(ge=512 * 2**20)] = 2 * 2**30
+
+
+class IngestSettings(Frozen):
+    batch_size: Annotated[Size, Field(ge=1)] = 16 * 10**6
+    max_record_size: Annotated[Size, Field(ge=1)] = 16 * 10**6
+    concurrent_tables: Annotated[int, Field(ge=1, le=64)] = 3
+
+
+class Settings(Frozen):
+    sources: dict[str, SourceSettings] = Field(default_factory=dict)
+    storage: StorageSettings = StorageSettings()
+    spark: SparkSettings = SparkSettings()
+    ingest: IngestSettings = IngestSettings()

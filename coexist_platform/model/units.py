@@ -1,0 +1,56 @@
+"""Sizes, durations and shares, as people write and read them."""
+
+import re
+from datetime import timedelta
+from typing import Annotated
+
+from pydantic import BeforeValidator
+
+_BYTES = {"b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12}
+_BYTES |= {"kib": 2**10, "mib": 2**20, "gib": 2**30, "tib": 2**40}
+_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_QUANTITY = re.compile(r"\s*(\d{1,12}(?:\.\d+)?)\s*([a-z%]+)\s*")
+
+
+def _quantity(written: object, units: dict[str, int], example: str) -> float:
+    match = _QUANTITY.fullmatch(str(written).lower())
+    if not match or match[2] not in units:
+        raise ValueError(f"Write a number and a unit, such as `{example}`.")
+    return float(match[1]) * units[match[2]]
+
+
+def parse_size(written: object) -> int:
+    return written if type(written) is int else round(_quantity(written, _BYTES, "32 MB"))
+
+
+def parse_duration(written: object) -> timedelta:
+    if isinstance(written, timedelta):
+        return written
+    return timedelta(seconds=min(_quantity(written, _SECONDS, "15m"), 1000 * 365 * 86_400))
+
+
+def _parse_share(written: object) -> float:
+    return _quantity(written, {"%": 1}, "10%") / 100
+
+
+Size = Annotated[int, BeforeValidator(parse_size)]
+Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
+Share = Annotated[float, BeforeValidator(_parse_share)]
+
+
+def format_size(size: float) -> str:
+    for unit in ("TB", "GB", "MB", "kB"):
+        if size >= _BYTES[unit.lower()]:
+            return f"{size / _BYTES[unit.lower()]:.1f} {unit}"
+    return f"{size:.0f} B"
+
+
+def format_seconds(seconds: float) -> str:
+    for unit in ("d", "h", "min"):
+        if seconds >= 2 * _SECONDS[unit]:
+            return f"{seconds / _SECONDS[unit]:.3g} {unit}"
+    return f"{seconds:.1f} s"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
