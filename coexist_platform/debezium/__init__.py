@@ -1,0 +1,1 @@
+"""What Debezium sends, and the connectors that send it."""

@@ -1,0 +1,56 @@
+"""What one Kafka record says."""
+
+import heapq
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any, NamedTuple
+
+from coexist_platform.debezium.fields import RowSchema
+from coexist_platform.debezium.origin import Origin
+from coexist_platform.model.errors import TableStopped
+from coexist_platform.model.records import Record
+
+
+class Op(Enum):
+    INSERT = "c"
+    UPDATE = "u"
+    SNAPSHOT = "r"
+    DELETE = "d"
+    TRUNCATE = "t"
+    NOTHING = "m"
+    """A heartbeat, a transaction marker, a schema change, or a record that cannot be read."""
+
+
+class Row(NamedTuple):
+    schema: RowSchema
+    values: Mapping[str, Any]
+
+
+@dataclass(slots=True, repr=False)
+class Event:
+    record: Record
+    op: Op = Op.NOTHING
+    key: Row | None = None
+    before: Row | None = None
+    after: Row | None = None
+    old_key: Row | None = None
+    """The key this row had, if the event is the second half of a key change."""
+    origin: Origin = field(default_factory=Origin)
+    fault: str | None = None
+    """Why it has to be set aside."""
+    stop: TableStopped | None = None
+    """Why the table cannot go past it."""
+
+
+def in_source_order(events: Iterable[Event]) -> list[Event]:
+    """Interleave partitions as the source wrote them, keeping each one's own order."""
+    partitions: dict[int, list[Event]] = {}
+    for event in events:
+        partitions.setdefault(event.record.partition, []).append(event)
+    return list(heapq.merge(*partitions.values(), key=_source_order))
+
+
+def _source_order(event: Event) -> tuple[int, str, bool]:
+    # The two halves of a key change share a position, and the delete comes first.
+    return event.origin.time_ms or 0, event.origin.position or "", event.op is not Op.DELETE

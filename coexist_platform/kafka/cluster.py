@@ -1,0 +1,232 @@
+"""One Kafka cluster: how far its topics reach, and their records."""
+
+import logging
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from confluent_kafka import (
+    Consumer,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    Message,
+    Producer,
+    TopicCollection,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, OffsetSpec
+
+from coexist_platform.model.errors import Outage, UsageError
+from coexist_platform.model.records import Record, TopicExtent, cut_evenly
+from coexist_platform.model.settings import KafkaSettings
+
+_TIMEOUT = 6
+_STALL_TIMEOUT = 20
+_RECORD_OVERHEAD = 200
+_NO_TOPIC_ID = "AAAAAAAAAAAAAAAAAAAAAA"
+
+# librdkafka logs each reconnection; its last complaint goes into our own error instead.
+_CLIENT_LOG = logging.getLogger(f"{__name__}.librdkafka")
+_CLIENT_LOG.propagate = False
+_CLIENT_LOG.addHandler(logging.NullHandler())
+
+
+class Cluster:
+    """Safe to share between threads."""
+
+    def __init__(self, settings: KafkaSettings, group: str = "coexist") -> None:
+        self._settings = settings
+        self._group = settings.options.get("group.id", group)
+        self._place = f"Kafka at {settings.bootstrap_servers}"
+        self._complaint = ""
+        self._idle_consumers: SimpleQueue[Consumer] = SimpleQueue()
+        try:
+            self._admin = AdminClient(self._properties())
+        except KafkaException as error:
+            cause = f"Its options are not valid ({error.args[0].str()})."
+            raise UsageError(self._place, cause, "Correct them in resources/.") from None
+
+    def extents(self, topics: Iterable[str]) -> dict[str, TopicExtent | Outage]:
+        """Each topic that exists. One that is closed to us holds up no other."""
+        wanted = TopicCollection(sorted(set(topics)))
+        if not wanted.topic_names:
+            return {}
+        found: dict[str, TopicExtent | Outage] = {}
+        described = {}
+        for topic, answer in self._admin.describe_topics(wanted, request_timeout=_TIMEOUT).items():
+            try:
+                described[topic] = answer.result()
+            except KafkaException as error:
+                if error.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+                    found[topic] = self._outage(error.args[0])
+        partitions = [(t, p.id) for t, topic in described.items() for p in topic.partitions]
+        starts = self._offsets(partitions, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
+        ends = self._offsets(partitions, OffsetSpec.latest())  # type: ignore[no-untyped-call]
+        for topic, description in described.items():
+            try:
+                found[topic] = TopicExtent(
+                    topic,
+                    str(description.topic_id).replace(_NO_TOPIC_ID, ""),
+                    {p.id: starts[topic, p.id].result().offset for p in description.partitions},
+                    {p.id: ends[topic, p.id].result().offset for p in description.partitions},
+                )
+            except KafkaException as error:
+                found[topic] = self._outage(error.args[0])
+        return found
+
+    def extent(self, topic: str) -> TopicExtent | None:
+        extent = self.extents([topic]).get(topic)
+        if isinstance(extent, Outage):
+            raise extent
+        return extent
+
+    def topics(self) -> list[str]:
+        with self._as_outage():
+            return sorted(self._admin.list_topics(timeout=_TIMEOUT).topics)
+
+    def read(
+        self, extent: TopicExtent, offsets: Mapping[int, int], max_bytes: int
+    ) -> tuple[list[Record], dict[int, int]]:
+        """Records from these offsets on, and the next offset of each partition read to its end.
+
+        That offset can lie past the last record, after a transaction's marker or an abort.
+        """
+        behind = {p: offsets[p] for p, end in extent.ends.items() if offsets[p] < end}
+        if not behind:
+            return [], {}
+        with self._consumer() as consumer:
+            starts = [TopicPartition(extent.topic, p, offset) for p, offset in behind.items()]
+            consumer.incremental_assign(starts)
+            read, finished = self._fill(consumer, extent, behind, max_bytes // len(behind))
+        records = cut_evenly(read, behind.keys() - finished.keys())
+        kept = {(record.partition, record.offset) for record in records}
+        whole = [p for p in finished if not read[p] or (p, read[p][-1].offset) in kept]
+        return records, {partition: finished[partition] for partition in whole}
+
+    def publish_offsets(self, topic: str, offsets: Mapping[int, int]) -> None:
+        """Copy offsets to the consumer group, for monitoring tools. They are never read back."""
+        positions = [TopicPartition(topic, p, offset) for p, offset in offsets.items()]
+        with suppress(Outage), self._consumer() as consumer:
+            if positions:
+                consumer.commit(offsets=positions, asynchronous=True)
+
+    def send(self, topic: str, key: bytes, value: bytes) -> None:
+        failures: list[KafkaError | None] = []
+        with self._as_outage():
+            producer = Producer(self._properties({"message.timeout.ms": _STALL_TIMEOUT * 1000}))
+            producer.produce(topic, value, key, on_delivery=lambda error, _: failures.append(error))
+            producer.flush()
+        if failures[0]:
+            raise self._outage(failures[0])
+
+    def close(self) -> None:
+        while not self._idle_consumers.empty():
+            self._idle_consumers.get().close()
+
+    def _fill(
+        self, consumer: Consumer, extent: TopicExtent, behind: Iterable[int], share: int
+    ) -> tuple[dict[int, list[Record]], dict[int, int]]:
+        read: dict[int, list[Record]] = {partition: [] for partition in behind}
+        room = dict.fromkeys(read, share)
+        finished: dict[int, int] = {}
+        deadline = time.monotonic() + _STALL_TIMEOUT
+        while room:
+            message = consumer.poll(0.2)
+            if message is None:
+                if time.monotonic() > deadline:
+                    raise self._outage(KafkaError(KafkaError._TIMED_OUT))
+                continue
+            deadline = time.monotonic() + _STALL_TIMEOUT
+            error, partition, offset = message.error(), message.partition(), message.offset()
+            if error and error.code() != KafkaError._PARTITION_EOF:
+                raise self._outage(error)
+            if partition is None or offset is None or partition not in room:
+                continue
+            if not error:
+                read[partition].append(record := _record(message, extent, partition, offset))
+                room[partition] -= record.size + _RECORD_OVERHEAD
+                offset += 1
+            if error or offset >= extent.ends[partition]:
+                finished[partition] = offset
+            if partition in finished or room[partition] <= 0:
+                del room[partition]
+                consumer.incremental_unassign([TopicPartition(extent.topic, partition)])
+        return read, finished
+
+    def _offsets(self, partitions: list[tuple[str, int]], spec: OffsetSpec) -> dict[Any, Any]:
+        if not partitions:
+            return {}
+        answers = self._admin.list_offsets(
+            {TopicPartition(*partition): spec for partition in partitions},
+            isolation_level=IsolationLevel.READ_COMMITTED,
+            request_timeout=_TIMEOUT,
+        )
+        return {(asked.topic, asked.partition): answer for asked, answer in answers.items()}
+
+    @contextmanager
+    def _consumer(self) -> Iterator[Consumer]:
+        with self._as_outage():
+            try:
+                consumer = self._idle_consumers.get_nowait()
+            except Empty:
+                consumer = Consumer(self._consumer_properties())
+            try:
+                yield consumer
+            except BaseException:
+                consumer.close()
+                raise
+        self._idle_consumers.put(consumer)
+
+    def _consumer_properties(self) -> dict[str, Any]:
+        tuning = {
+            "fetch.wait.max.ms": 10,
+            "fetch.queue.backoff.ms": 10,
+            "queued.max.messages.kbytes": 16_000,
+        }
+        # These hold whatever the user's options say: each guards against silent loss.
+        return self._properties(tuning) | {
+            "group.id": self._group,
+            "enable.auto.commit": False,
+            "enable.partition.eof": True,
+            "auto.offset.reset": "error",
+            "isolation.level": "read_committed",
+        }
+
+    def _properties(self, defaults: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        return {
+            "client.id": "coexist",
+            **(defaults or {}),
+            **self._settings.options,
+            "bootstrap.servers": self._settings.bootstrap_servers,
+            "logger": _CLIENT_LOG,
+            "error_cb": self._remember,
+        }
+
+    def _remember(self, error: KafkaError) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self._complaint = error.str()
+
+    @contextmanager
+    def _as_outage(self) -> Iterator[None]:
+        try:
+            yield
+        except KafkaException as error:
+            raise self._outage(error.args[0]) from None
+
+    def _outage(self, error: KafkaError) -> Outage:
+        self._admin.poll(0)
+        unanswered = error.code() in (KafkaError._TIMED_OUT, KafkaError._TRANSPORT)
+        detail = (unanswered and self._complaint) or error.str()
+        remedy = "Check that it runs, and its address, certificates and credentials in resources/."
+        return Outage(self._place, f"It cannot be read ({detail}).", remedy)
+
+
+def _record(message: Message, extent: TopicExtent, partition: int, offset: int) -> Record:
+    headers: Any = message.headers() or ()
+    key, value, (_, timestamp_ms) = message.key(), message.value(), message.timestamp()
+    return Record(
+        extent.topic, partition, offset, key, value, headers, timestamp_ms, extent.topic_id
+    )
