@@ -1,0 +1,1 @@
+"""Hudi tables on storage. Hudi's option names appear only here."""

@@ -1,0 +1,1 @@
+"""What is known about tables outside their commits: holds, dead letters and notices."""

@@ -1,0 +1,80 @@
+"""Whether each table may flow: paused by a person, stopped for one, or waiting to retry."""
+
+import time
+from collections import defaultdict
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from coexist_platform.ledger.database import Database
+from coexist_platform.ledger.schema import conditions
+from coexist_platform.model.errors import TableStopped, describe
+from coexist_platform.model.table_spec import TableSpec
+
+_LONGEST_WAIT = 60
+_CLEARED: dict[str, Any] = {"problem": None, "stop_reason": None, "failures": 0, "retry_at": 0}
+
+
+@dataclass(frozen=True)
+class Condition:
+    paused: bool = False
+    problem: str | None = None
+    stop_reason: str | None = None
+    spec_digest: str | None = None
+    """The table file that met the problem. An edit is worth another try."""
+    accepted: str | None = None
+    """A stop that a person has let through, once."""
+    failures: int = 0
+    retry_at: float = 0
+
+    def is_ready(self, spec: TableSpec) -> bool:
+        if self.paused:
+            return False
+        if self.spec_digest != spec.digest:
+            return True
+        return not self.stop_reason and time.time() >= self.retry_at
+
+
+class Conditions:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def all(self) -> defaultdict[str, Condition]:
+        with self._database.transaction() as connection:
+            return _load(connection)
+
+    def of(self, table: str) -> Condition:
+        return self.all()[table]
+
+    def pause(self, table: str) -> None:
+        self._update(table, paused=True)
+
+    def resume(self, table: str, accepted: str | None = None) -> None:
+        self._update(table, paused=False, accepted=accepted, **_CLEARED)
+
+    def record_success(self, table: str, *, acceptance_used: bool = False) -> None:
+        self._update(table, **_CLEARED, **({"accepted": None} if acceptance_used else {}))
+
+    def record_failure(self, spec: TableSpec, error: Exception) -> None:
+        failures = self.of(spec.name).failures + 1
+        self._update(
+            spec.name,
+            problem=describe(error),
+            stop_reason=error.reason.value if isinstance(error, TableStopped) else None,
+            spec_digest=spec.digest,
+            failures=failures,
+            retry_at=time.time() + min(2 ** min(failures, 10), _LONGEST_WAIT),
+        )
+
+    def _update(self, table: str, **changes: Any) -> None:
+        with self._database.transaction() as connection:
+            current = _load(connection)[table]
+            if (changed := replace(current, **changes)) != current:
+                connection.execute(conditions.delete().where(conditions.c.table_name == table))
+                connection.execute(conditions.insert().values(table_name=table, **asdict(changed)))
+
+
+def _load(connection: sa.Connection) -> defaultdict[str, Condition]:
+    rows = [dict(row) for row in connection.execute(conditions.select()).mappings()]
+    return defaultdict(Condition, {row.pop("table_name"): Condition(**row) for row in rows})

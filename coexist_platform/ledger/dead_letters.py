@@ -1,0 +1,118 @@
+"""Records that were set aside whole, until a person replays or discards them."""
+
+import base64
+import json
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from coexist_platform.ledger.database import Database
+from coexist_platform.ledger.schema import dead_letters
+from coexist_platform.model.records import Record
+
+Outcome = Literal["replayed", "superseded", "discarded"]
+
+_column = dead_letters.c
+
+
+@dataclass(frozen=True)
+class DeadLetter:
+    table: str
+    record: Record
+    cause: str
+    row_key: str | None
+    sequence: int
+    """The table's sequence when it was set aside. Later changes have higher numbers."""
+    schemas: str | None = None
+    """The schemas.json to read it with, if it came from a file."""
+    id: int = 0
+    state: str = "open"
+    created_at: float = 0
+
+
+class DeadLetters:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add(self, letters: Sequence[DeadLetter]) -> None:
+        """A record that is already here keeps its number, so a retried commit adds nothing."""
+        if not letters:
+            return
+        with self._database.transaction() as connection:
+            for letter in letters:
+                address = _address(letter.table, letter.record)
+                news = {"cause": letter.cause, "row_key": letter.row_key}
+                known = dead_letters.update().filter_by(**address)
+                connection.execute(known.where(_column.state == "open").values(news))
+                if not connection.execute(sa.select(_column.id).filter_by(**address)).first():
+                    connection.execute(dead_letters.insert().values(address | news | _body(letter)))
+
+    def open_in(self, table: str, *, values: bool = True) -> list[DeadLetter]:
+        """Oldest first. Leave out the values where only the keys matter."""
+        return self._select(_column.table_name == table, _column.state == "open", values=values)
+
+    def get(self, letter_id: int) -> DeadLetter | None:
+        found = self._select(_column.id == letter_id, values=True) if letter_id < 2**63 else []
+        return found[0] if found else None
+
+    def open_counts(self) -> dict[str, int]:
+        query = sa.select(_column.table_name, sa.func.count()).where(_column.state == "open")
+        with self._database.transaction() as connection:
+            return {row[0]: row[1] for row in connection.execute(query.group_by("table_name"))}
+
+    def close(self, ids: Iterable[int], outcome: Outcome) -> None:
+        """The fact is kept and the record's bytes are not."""
+        emptied = {"raw_key": None, "raw_value": None, "row_key": None, "headers": "[]"}
+        with self._database.transaction() as connection:
+            for letter_id in ids:
+                letter = dead_letters.update().filter_by(id=letter_id, state="open")
+                connection.execute(letter.values(state=outcome, **emptied))
+
+    def _select(self, *conditions: sa.ColumnElement[bool], values: bool) -> list[DeadLetter]:
+        columns = [column for column in _column if values or column.name != "raw_value"]
+        with self._database.transaction() as connection:
+            rows = connection.execute(sa.select(*columns).where(*conditions).order_by(_column.id))
+            return [_letter(row) for row in rows.mappings()]
+
+
+def _address(table: str, record: Record) -> dict[str, Any]:
+    return {
+        "table_name": table,
+        "topic": record.topic,
+        "topic_id": record.topic_id,
+        "kafka_partition": record.partition,
+        "kafka_offset": record.offset,
+    }
+
+
+def _body(letter: DeadLetter) -> dict[str, Any]:
+    record = letter.record
+    headers = [(k, None if v is None else base64.b64encode(v).decode()) for k, v in record.headers]
+    return {
+        "timestamp_ms": record.timestamp_ms,
+        "raw_key": record.key,
+        "raw_value": record.value,
+        "headers": json.dumps(headers),
+        "schemas": letter.schemas,
+        "sequence": letter.sequence,
+        "state": "open",
+        "created_at": time.time(),
+    }
+
+
+def _letter(row: sa.RowMapping) -> DeadLetter:
+    record = Record(
+        row["topic"],
+        row["kafka_partition"],
+        row["kafka_offset"],
+        row["raw_key"],
+        row.get("raw_value"),
+        [(k, None if v is None else base64.b64decode(v)) for k, v in json.loads(row["headers"])],
+        row["timestamp_ms"],
+        row["topic_id"],
+    )
+    facts = ("cause", "row_key", "sequence", "schemas", "id", "state", "created_at")
+    return DeadLetter(row["table_name"], record, **{name: row[name] for name in facts})

@@ -1,0 +1,53 @@
+"""The ledger's tables as they are today. Each change to them is a migration."""
+
+import sqlalchemy as sa
+
+REVISION = "1"
+
+metadata = sa.MetaData()
+
+conditions = sa.Table(
+    "table_conditions",
+    metadata,
+    sa.Column("table_name", sa.Text, primary_key=True),
+    sa.Column("paused", sa.Boolean, nullable=False),
+    sa.Column("problem", sa.Text),
+    sa.Column("stop_reason", sa.Text),
+    sa.Column("spec_digest", sa.Text),
+    sa.Column("accepted", sa.Text),
+    sa.Column("failures", sa.Integer, nullable=False),
+    sa.Column("retry_at", sa.Double, nullable=False),
+)
+
+dead_letters = sa.Table(
+    "dead_letters",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("table_name", sa.Text, nullable=False),
+    sa.Column("topic", sa.Text, nullable=False),
+    sa.Column("topic_id", sa.Text, nullable=False),
+    sa.Column("kafka_partition", sa.Integer, nullable=False),
+    sa.Column("kafka_offset", sa.BigInteger, nullable=False),
+    sa.Column("timestamp_ms", sa.BigInteger, nullable=False),
+    sa.Column("raw_key", sa.LargeBinary),
+    sa.Column("raw_value", sa.LargeBinary),
+    sa.Column("headers", sa.Text, nullable=False),
+    sa.Column("schemas", sa.Text),
+    sa.Column("row_key", sa.Text),
+    sa.Column("sequence", sa.BigInteger, nullable=False),
+    sa.Column("cause", sa.Text, nullable=False),
+    sa.Column("state", sa.Text, nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.UniqueConstraint(
+        "table_name", "topic", "topic_id", "kafka_partition", "kafka_offset", name="one_per_record"
+    ),
+    sqlite_autoincrement=True,
+)
+
+notices = sa.Table(
+    "notices",
+    metadata,
+    sa.Column("table_name", sa.Text, primary_key=True),
+    sa.Column("text", sa.Text, primary_key=True),
+    sa.Column("created_at", sa.Double, nullable=False),
+)
