@@ -15,7 +15,7 @@ from coexist_platform.model.records import Record
 from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.model.units import format_size
 
-_OPS = {op.value: op for op in Op}
+_OPS = {op.value: op for op in Op if op is not Op.UPSERT}
 _HOUSEKEEPING = (".Heartbeat", "TransactionMetadataValue", "SchemaChangeValue")
 _SCHEMAS_KEPT = 256
 
@@ -111,8 +111,10 @@ class Decoder:
             self._require_types(event.record, values, shape)
         # A bare `__ts_ms` is the connector's clock, not the source's.
         event.origin = read_origin(added | {"ts_ms": payload.get("__source_ts_ms")})
-        deleted = str(added.get("deleted")).lower() == "true"
-        event.op = Op.DELETE if deleted else _op(added.get("op") or "u")
+        if str(added.get("deleted")).lower() == "true":
+            event.op = Op.DELETE
+        else:
+            event.op = _op(added["op"]) if added.get("op") else Op.UPSERT
         row = self._row(values, shape, is_json)
         if event.op is Op.DELETE:
             event.before = row

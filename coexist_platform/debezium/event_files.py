@@ -156,19 +156,19 @@ class SchemaFile:
     """A registry's answers by id, saved as schemas.json beside a capture."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self.path = path
         self._answers: Any = None
 
     def fetch(self, schema_id: SchemaId) -> list[str]:
         try:
             if self._answers is None:
-                self._answers = json.loads(decode_text(_read(self._path)))
+                self._answers = json.loads(decode_text(_read(self.path)))
             if schema_id.value not in self._answers.keys():  # noqa: SIM118 - a list must fail
-                raise BadRecord(f"{self._path.name} has no schema {schema_id.value}")
+                raise BadRecord(f"{self.path.name} has no schema {schema_id.value}")
             return self._with_references(schema_id.value, set())
         except (AttributeError, KeyError, StopIteration, TypeError, ValueError, UsageError):
             raise UsageError(
-                str(self._path),
+                str(self.path),
                 "The Avro events beside it need their schemas, and it does not give them.",
                 'Save the registry\'s answers there, as {"ID": {"schema": "..."}}.',
             ) from None

@@ -18,6 +18,8 @@ class Op(Enum):
     SNAPSHOT = "r"
     DELETE = "d"
     TRUNCATE = "t"
+    UPSERT = "upsert"
+    """A flattened row that does not say what happened to it."""
     NOTHING = "m"
     """A heartbeat, a transaction marker, a schema change, or a record that cannot be read."""
 
@@ -41,6 +43,10 @@ class Event:
     """Why it has to be set aside."""
     stop: TableStopped | None = None
     """Why the table cannot go past it."""
+
+    @property
+    def is_tombstone(self) -> bool:
+        return self.op is Op.DELETE and self.before is None and self.origin == Origin()
 
 
 def in_source_order(events: Iterable[Event]) -> list[Event]:

@@ -8,6 +8,7 @@ from typing import Any
 from coexist_platform.model.errors import BadRecord
 
 _DIGITS = 32
+_LAST_TIME_MS = 253_402_300_800_000
 _STEP_FIELDS = ("row", "change_lsn", "event_serial_no", "txSeq", "scn", "rs_id", "ssn")
 
 
@@ -27,7 +28,10 @@ def read_origin(source: Mapping[str, Any]) -> Origin:
     transaction = source.get("txId") or source.get("gtid") or source.get("commit_lsn")
     try:
         parts = next((read(source) for name, read in _POSITIONS if source.get(name)), ())
-        if not all(0 <= part < 16**_DIGITS for part in parts) or not 0 <= (time_ms or 0) < 2**48:
+        if (
+            not all(0 <= part < 16**_DIGITS for part in parts)
+            or not 0 <= (time_ms or 0) < _LAST_TIME_MS
+        ):
             raise ValueError
         return Origin(
             # Embedded engines send zeros where they know no position.

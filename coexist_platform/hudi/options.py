@@ -11,14 +11,6 @@ Operation = Literal["upsert", "bulk_insert", "insert_overwrite_table"]
 DELETED = "_hoodie_is_deleted"
 CHECKPOINT_KEY = "_coexist.checkpoint"
 
-SPARK_SETTINGS = {
-    "spark.serializer": "org.apache.spark.serializer.KryoSerializer",
-    # Without the extension, some incremental queries return nothing and no error.
-    "spark.sql.extensions": "org.apache.spark.sql.hudi.HoodieSparkSessionExtension",
-    # The old list structure cannot hold a null.
-    "spark.hadoop.parquet.avro.write-old-list-structure": "false",
-}
-
 # A small commit takes a tenth of the time it does with Hudi's defaults. Table services are left
 # to upkeep, and batches are already one row for each key.
 _TUNED = {

@@ -35,13 +35,12 @@ class HudiTable:
     def last_commit(self) -> Commit | None:
         return last_commit(self._live_path())
 
-    def scan(self, commit: Commit, columns: Sequence[Column] | None = None) -> Iterator[pa.Table]:
+    def scan(self, columns: Sequence[Column]) -> Iterator[pa.Table]:
         """The rows as they are now, in pieces, each with its key and sequence."""
         from hudi import HudiReadOptions
         from hudi import HudiTable as NativeTable
 
-        wanted = stored_schema(commit.checkpoint.columns if columns is None else columns)
-        schema = pa.schema([(KEY, pa.string()), (SEQUENCE, pa.int64()), *wanted])
+        schema = pa.schema([(KEY, pa.string()), (SEQUENCE, pa.int64()), *stored_schema(columns)])
         options = HudiReadOptions(projection=schema.names).with_batch_size(32_768)
         try:
             for batch in NativeTable(str(self._live_path())).read_stream(options):

@@ -62,7 +62,7 @@ class HudiWriter:
         # Removed first: a request that Spark has yet to start then has nothing to write.
         self._staged.unlink(missing_ok=True)
         if self._note.exists():
-            with spark_errors(self._table.name):
+            with spark_errors(f"Table {self._table.name}"):
                 end_abandoned_write(self._spark(), self._note)
         shutil.rmtree(self._building, ignore_errors=True)
         self._swap_in_rebuild()
@@ -112,7 +112,7 @@ class HudiWriter:
             with pq.ParquetWriter(self._staged, schema) as file:
                 for rows, deleted in pieces:
                     file.write_table(_complete(rows, deleted, schema))
-            with spark_errors(self._table.name):
+            with spark_errors(f"Table {self._table.name}"):
                 spark = self._spark()
                 with announced_write(spark, self._note):
                     reader = spark.read.schema(from_arrow_schema(schema))
@@ -123,7 +123,7 @@ class HudiWriter:
 
 
 @contextmanager
-def spark_errors(table: str) -> Iterator[None]:
+def spark_errors(place: str, what: str = "Spark failed to write it") -> Iterator[None]:
     """Keep only the names of Spark's exceptions, since Hudi's messages can quote a key."""
     import grpc
     from pyspark.errors import PySparkException
@@ -132,9 +132,9 @@ def spark_errors(table: str) -> Iterator[None]:
         yield
     except (PySparkException, grpc.RpcError) as error:
         names = dict.fromkeys(re.findall(r"\b[A-Z]\w*(?:Exception|Error)\b", str(error)))
-        cause = f"Spark failed to write it ({', '.join([*names][:4]) or type(error).__name__})."
+        cause = f"{what} ({', '.join([*names][:4]) or type(error).__name__})."
         remedy = "Check that Spark runs, and see its log: .coexist/logs/spark.log if embedded."
-        raise Outage(f"Table {table}", cause, remedy) from None
+        raise Outage(place, cause, remedy) from None
 
 
 def _written_schema(checkpoint: Checkpoint) -> pa.Schema:

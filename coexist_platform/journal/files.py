@@ -23,6 +23,7 @@ ENTRY_SCHEMA = pa.schema(
         ("sequence", pa.int64()),
         ("op", pa.string()),
         ("key", pa.string()),
+        ("source_key", pa.string()),
         ("source", pa.string()),
         ("transaction", pa.string()),
         ("source_time_ms", pa.int64()),

@@ -18,9 +18,10 @@ class Registry:
     def __init__(self, settings: RegistrySettings) -> None:
         self._settings = settings
 
-    def probe(self) -> None:
+    def probe(self) -> str:
         if not isinstance(self._json(request(self._settings, _WHAT, "/schemas/types")), list):
             raise self._not_a_registry()
+        return f"{self._settings.url} answers."
 
     def fetch(self, schema_id: SchemaId) -> list[str]:
         if schema_id.kind == "global":
@@ -69,18 +70,4 @@ class Registry:
             f"{_WHAT} at {self._settings.url}",
             "It does not answer as a schema registry.",
             "Check its `url` in resources/. Apicurio's ends in /apis/ccompat/v7.",
-        )
-
-
-class NoRegistry:
-    """Stands in for a source that names none, which is fine until Avro arrives."""
-
-    def __init__(self, source: str) -> None:
-        self._source = source
-
-    def fetch(self, schema_id: SchemaId) -> list[str]:
-        raise Outage(
-            f"Source {self._source}",
-            "It sends Avro, but has no schema registry to read it with.",
-            f"Add `registry: {{url: ...}}` under `sources.{self._source}` in resources/.",
         )

@@ -1,7 +1,7 @@
 """A table's progress. It is stored in the Hudi commit that holds the rows, so they agree."""
 
-from collections.abc import Iterable
-from typing import Literal, Self
+from collections.abc import Iterable, Mapping
+from typing import Literal, NamedTuple, Self
 
 from pydantic import Field
 
@@ -20,7 +20,7 @@ class Column(Frozen):
     source_type: str = ""
 
 
-class Mark(Frozen):
+class Mark(NamedTuple):
     """The furthest a partition has come in the source's log."""
 
     position: str
@@ -28,9 +28,13 @@ class Mark(Frozen):
     since_sequence: int
     """The journal's changes at this position all come after this one."""
     redelivering: bool = False
+    after_delete: bool = False
+    """A tombstone that comes next only repeats that delete."""
 
 
-class Moment(Frozen):
+class Moment(NamedTuple):
+    """When a snapshot or a truncate took place in the source."""
+
     position: str | None
     time_ms: int
     since_sequence: int = 0
@@ -55,6 +59,8 @@ class Stream(Frozen):
     """An event file's digest: the next line to read."""
     marks: dict[int, Mark] = Field(default_factory=dict)
     records_read: int = 0
+    is_whole: bool = True
+    """False once a change was set aside, skipped or ignored, until the next resnapshot."""
     snapshot: Moment | None = None
     truncate: Moment | None = None
     deletes: Window = Window()
@@ -70,6 +76,16 @@ class Stream(Frozen):
                 offsets[record.partition] = record.offset + 1
         recent_files = dict(list(files.items())[-_FILES_REMEMBERED:])
         return self.but(offsets=offsets, files=recent_files, records_read=read)
+
+    def moved_to(self, extent: TopicExtent, offsets: Mapping[int, int]) -> Self:
+        """The stream after a jump, which leaves its place in the source's log unknown."""
+        place = {"topic": extent.topic, "topic_id": extent.topic_id, "offsets": dict(offsets)}
+        return self.but(**place, marks={}, truncate=None, is_whole=False)
+
+    def at_end_of(self, extent: TopicExtent | None) -> Self:
+        if extent is None:
+            extent = TopicExtent("", "", {}, {})
+        return self.moved_to(extent, extent.ends)
 
     def follows(self, extent: TopicExtent) -> bool:
         """Whether these offsets belong to that topic, and not to an earlier one of its name."""

@@ -27,6 +27,7 @@ _WIDER = {
     ("long", "decimal_text"),
     ("decimal", "decimal_text"),
     ("time", "time_ns"),
+    ("date", "timestamp_ntz"),
 }
 
 

@@ -46,6 +46,10 @@ class TableStopped(CoexistError):
         self.reason = reason
 
 
+def accept_command(table: str) -> str:
+    return f"`coexist resume {table} --accept`"
+
+
 class BadRecord(Exception):
     """One record cannot be read exactly. It is set aside, and the table goes on."""
 

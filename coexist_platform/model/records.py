@@ -23,6 +23,10 @@ class Record:
         return len(self.key or b"") + len(self.value or b"")
 
     @property
+    def identity(self) -> tuple[str, str, int, int]:
+        return self.topic, self.topic_id, self.partition, self.offset
+
+    @property
     def address(self) -> str:
         if self.partition == FILE_PARTITION:
             return f"{self.topic}, line {self.offset}"

@@ -1,0 +1,4 @@
+description: Who buys, with address and credit limit.
+key: [customer_id]
+sources:
+  erp: {topic: erp.public.customers}

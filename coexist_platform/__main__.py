@@ -1,0 +1,3 @@
+from coexist_platform.cli.main import main
+
+main()

@@ -1,0 +1,95 @@
+"""ingest."""
+
+from __future__ import annotations
+
+import json
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from coexist_platform.cli.opening import workbench
+from coexist_platform.cli.options import HERE, AsJson, ProjectFolder, TableNames
+from coexist_platform.cli.terminal import say, visible, write, write_json
+from coexist_platform.model.errors import UsageError, describe
+
+if TYPE_CHECKING:
+    from coexist_platform.ingest.catch_up import Outcome
+    from coexist_platform.ingest.workbench import Workbench
+
+_COUNTS = ("records", "inserted", "updated", "deleted", "set_aside", "commits", "bytes_written")
+
+
+def ingest(
+    tables: TableNames = None,
+    project: ProjectFolder = HERE,
+    continuous: Annotated[
+        bool, typer.Option("--continuous", help="Keep going until stopped.")
+    ] = False,
+    events: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Read Kafka records or Debezium JSON from a file."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Catch up with Kafka, or with a file of events."""
+    from coexist_platform.ingest.catch_up import catch_up, ingest_file
+
+    if continuous and events:
+        raise UsageError("--continuous", "A file has an end.", "Leave it out with --events.")
+    with workbench(project) as bench:
+        specs, broken = bench.project.select(tables), {} if tables else bench.project.broken
+        for error in broken.values():
+            say(f"Error: {error}")
+        if continuous:
+            _follow(bench, tables, as_json)
+            return
+        if not specs:
+            if broken:
+                raise typer.Exit(2)
+            raise UsageError(str(project / "assets"), "It has no table files.", "Add one.")
+        outcomes = (
+            ingest_file(bench, specs, events, named=bool(tables))
+            if events
+            else catch_up(bench, specs)
+        )
+        reports, errors = [], []
+        for spec, outcome in outcomes:
+            reports.append(_report(spec.name, outcome, quiet=as_json))
+            errors += [outcome.error] if outcome.error else []
+    if as_json:
+        write_json(sorted(reports, key=lambda report: report["table"]))
+    is_wrong_file = broken or any(isinstance(error, UsageError) for error in errors)
+    raise typer.Exit(2 if is_wrong_file else 1 if errors else 0)
+
+
+def _follow(bench: Workbench, tables: list[str] | None, as_json: bool) -> None:
+    from coexist_platform.ingest.follow import Follower
+
+    say("Following Kafka. Ctrl-C stops after the commits under way.")
+    problems: dict[str, str | None] = {}
+    with suppress(KeyboardInterrupt), closing(Follower(bench, tables).rounds()) as rounds:
+        for spec, outcome in (finished for round_ in rounds for finished in round_):
+            problem = describe(outcome.error) if outcome.error else None
+            if problem is None or problem != problems.get(spec.name):
+                report = _report(spec.name, outcome, quiet=as_json)
+                if as_json:
+                    write(json.dumps(report, ensure_ascii=False))
+            problems[spec.name] = problem
+
+
+def _report(table: str, outcome: Outcome, *, quiet: bool) -> dict[str, Any]:
+    progress, error = outcome.progress, describe(outcome.error) if outcome.error else None
+    counts = {name: progress.counts[name] if progress else 0 for name in _COUNTS}
+    for notice in progress.notices if progress else ():
+        say(f"Note: {table}: {notice}")
+    if counts["set_aside"]:
+        say(f"Warning: {table}: {counts['set_aside']:,} set aside. See `coexist dead-letters`.")
+    if error:
+        say(f"Error: {table}: {error}")
+    if not quiet and (progress or not error):
+        done = "{inserted:,} inserted, {updated:,} updated, {deleted:,} deleted".format(**counts)
+        summary = f"{done}; now {progress.checkpoint.rows:,} rows" if progress else "nothing new"
+        write(visible(f"{table}: {outcome.remark or summary}"))
+    return {"table": table, **counts, "error": error}

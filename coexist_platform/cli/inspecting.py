@@ -1,0 +1,73 @@
+"""status, check and doctor."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from coexist_platform.cli.opening import workbench
+from coexist_platform.cli.options import HERE, AsJson, ProjectFolder, TableNames
+from coexist_platform.cli.terminal import grid, say, write, write_json
+
+
+def status(
+    tables: TableNames = None, project: ProjectFolder = HERE, as_json: AsJson = False
+) -> None:
+    """Show each table's state and lag."""
+    from coexist_platform.cli.status_board import render
+    from coexist_platform.measures.status import table_statuses
+
+    with workbench(project) as bench:
+        statuses = table_statuses(bench, tables)
+    if as_json:
+        write_json(statuses)
+    else:
+        write(render(statuses) if statuses else "There are no tables. Add a file to assets/.")
+    broken = [error for name, error in bench.project.broken.items() if name in (tables or [name])]
+    for error in broken:
+        say(f"Error: {error}")
+    raise typer.Exit(2 if broken else 0)
+
+
+def check(
+    tables: TableNames = None, project: ProjectFolder = HERE, as_json: AsJson = False
+) -> None:
+    """Run the tables' checks, the same ones as in Dagster."""
+    from coexist_platform.measures.checks import run_checks
+
+    with workbench(project) as bench:
+        specs, broken = bench.project.select(tables), {} if tables else bench.project.broken
+        results = [result for spec in specs for result in run_checks(bench, spec.name)]
+    if as_json:
+        write_json(results)
+    else:
+        rows = [(r.table, r.check, "passed" if r.passed else "FAILED", r.message) for r in results]
+        write(grid(("TABLE", "CHECK", "RESULT", ""), rows))
+    for error in broken.values():
+        say(f"Error: {error}")
+    raise typer.Exit(2 if broken else 0 if all(result.passed for result in results) else 1)
+
+
+def doctor(
+    project: ProjectFolder = HERE,
+    connector: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Check only this connector's settings, saved as JSON."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check a project's files, its connections, and its connectors' settings."""
+    from coexist_platform.measures.doctor import audit_connector_file, diagnose
+
+    if connector:
+        findings, broken = audit_connector_file(connector), []
+    else:
+        with workbench(project) as bench:
+            findings, broken = list(diagnose(bench)), list(bench.project.broken.values())
+    if as_json:
+        write_json(findings)
+    else:
+        write(grid(("RESULT", "SUBJECT", ""), [(f.level, f.subject, f.message) for f in findings]))
+    for error in broken:
+        say(f"Error: {error}")
+    raise typer.Exit(2 if broken else 1 if any(f.level == "error" for f in findings) else 0)

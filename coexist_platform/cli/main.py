@@ -1,0 +1,70 @@
+"""The coexist command. Exit 0 is success, 1 a failed check or operation, 2 a wrong call or file."""
+
+import io
+import os
+import signal
+import sys
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import Annotated, NoReturn
+
+import typer
+
+from coexist_platform.cli import dead_letters, ingesting, inspecting, repairing, running, showing
+from coexist_platform.cli.terminal import reporter, say, write
+from coexist_platform.model.errors import UsageError, describe
+
+_ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+_COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
+    "Run": (running.demo, running.init, running.up, ingesting.ingest),
+    "Look": (inspecting.status, inspecting.check, showing.show, inspecting.doctor),
+    "Repair": (repairing.pause, repairing.resume, repairing.resnapshot, repairing.rebuild),
+}
+for panel, commands in _COMMANDS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+app.add_typer(dead_letters.app, name="dead-letters", rich_help_panel="Repair")
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        write(f"coexist {version('coexist-platform')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _coexist(
+    _: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Keep Apache Hudi tables true to an old ERP and to the modules that replace it."""
+
+
+def _interrupt(*_: object) -> NoReturn:
+    # Once is enough: a second signal must not cut short the stopping of servers.
+    for ending in _ENDINGS:
+        signal.signal(ending, lambda *_: None)
+    raise KeyboardInterrupt
+
+
+def main() -> None:
+    for ending in _ENDINGS:
+        if ending != signal.SIGHUP or signal.getsignal(ending) != signal.SIG_IGN:
+            signal.signal(ending, _interrupt)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    try:
+        app(prog_name="coexist")
+    except Exception as error:
+        if os.environ.get("COEXIST_TRACEBACK"):
+            raise
+        reporter.close()
+        say(f"Error: {describe(error)}")
+        sys.exit(2 if isinstance(error, UsageError) else 1)
+    finally:
+        reporter.close()

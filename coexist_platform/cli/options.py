@@ -1,0 +1,22 @@
+"""Arguments that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+HERE = Path()
+
+ProjectFolder = Annotated[
+    Path, typer.Option("--project", metavar="DIR", help="The project folder.", show_default=False)
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Report as JSON.")]
+Yes = Annotated[bool, typer.Option("--yes", help="Do not ask for confirmation.")]
+Port = Annotated[
+    int | None,
+    typer.Option(min=1, max=65_535, help="The UI's port. By default 3000, or any free one."),
+]
+TableName = Annotated[str, typer.Argument(metavar="TABLE")]
+TableNames = Annotated[
+    list[str] | None, typer.Argument(metavar="[TABLE]...", help="By default, all of them.")
+]

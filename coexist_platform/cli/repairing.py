@@ -1,0 +1,79 @@
+"""pause, resume, resnapshot and rebuild."""
+
+import json
+from typing import Annotated
+
+import typer
+
+from coexist_platform.cli.opening import workbench
+from coexist_platform.cli.options import HERE, AsJson, ProjectFolder, TableName
+from coexist_platform.cli.terminal import reporter, say, write, write_json
+
+
+def pause(table: TableName, project: ProjectFolder = HERE) -> None:
+    """Hold one table. Its changes wait in Kafka."""
+    from coexist_platform.upkeep import holds
+
+    with workbench(project) as bench:
+        holds.pause(bench, bench.project.table(table))
+    write(f"{table} is paused. Resume it before Kafka drops the changes that wait.")
+
+
+def resume(
+    table: TableName,
+    project: ProjectFolder = HERE,
+    accept: Annotated[
+        bool, typer.Option("--accept", help="Let through, once, what the table stopped at.")
+    ] = False,
+) -> None:
+    """Let a paused or stopped table go on."""
+    from coexist_platform.upkeep import holds
+
+    with workbench(project) as bench:
+        holds.resume(bench, bench.project.table(table), accept=accept)
+    write(f"{table} goes on at the next ingest.")
+
+
+def resnapshot(
+    table: TableName,
+    project: ProjectFolder = HERE,
+    timeout: Annotated[
+        float, typer.Option(metavar="SECONDS", min=0, help="How long to wait for the rows.")
+    ] = 3600,
+    as_json: AsJson = False,
+) -> None:
+    """Have the source send a table again, then remove the rows it no longer has."""
+    from coexist_platform.upkeep import resnapshot as operation
+
+    with workbench(project) as bench:
+        done = operation.resnapshot(bench, bench.project.table(table), timeout, reporter)
+    if as_json:
+        write_json(done)
+    else:
+        write(f"{table}: {done.rows_sent:,} sent again, {done.rows_removed:,} removed")
+
+
+def rebuild(
+    table: TableName,
+    project: ProjectFolder = HERE,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print the plan.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Copy a table into the key, type, index and partitioning that its file now gives."""
+    from coexist_platform.upkeep import rebuild as operation
+
+    with workbench(project) as bench:
+        spec = bench.project.table(table)
+        plan = operation.plan_rebuild(bench, spec)
+        tell = write if dry_run and not as_json else say
+        tell(f"{table}: copy {plan.rows:,} rows. Its journal stays; Hudi's timeline starts anew.")
+        for name, (old, new) in plan.changes.items():
+            tell(f"  {name}: {json.dumps(old)} -> {json.dumps(new)}")
+        if not dry_run:
+            plan = operation.rebuild(bench, spec)
+    if as_json:
+        write_json(
+            {"table": table, "rows": plan.rows, "changes": plan.changes, "done": not dry_run}
+        )
+    elif not dry_run:
+        write(f"{table} is rebuilt.")

@@ -1,0 +1,135 @@
+"""demo, init and up."""
+
+from __future__ import annotations
+
+import shlex
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from coexist_platform.cli.opening import workbench
+from coexist_platform.cli.options import HERE, AsJson, Port, ProjectFolder
+from coexist_platform.cli.terminal import grid, reporter, say, write, write_json
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from coexist_platform.demo.compare import Comparison
+    from coexist_platform.demo.run import Demo
+
+
+def init(
+    folder: Annotated[
+        str | None, typer.Argument(metavar="[DIR]", help="Same as --project.")
+    ] = None,
+    project: ProjectFolder = HERE,
+) -> None:
+    """Start a project. Files that are already there are left alone."""
+    from coexist_platform.config.scaffold import create_project
+
+    root = (HERE / folder if folder else project).resolve()
+    for name in create_project(root):
+        say(f"Wrote {name}")
+    write(f"{root} is a project. Add a file to assets/ for each table, then run `coexist up`.")
+
+
+def up(project: ProjectFolder = HERE, port: Port = None) -> None:
+    """Run Spark and Dagster for a project, and Kafka too unless it has its own."""
+    from coexist_platform.config.loader import load_project
+    from coexist_platform.services.server import Server
+    from coexist_platform.upkeep.stack import needs_streaming, open_stack
+
+    loaded = load_project(project)
+    for error in loaded.broken.values():
+        say(f"Error: {error}")
+    with suppress(KeyboardInterrupt), open_stack(loaded, port, reporter) as stack:
+        if needs_streaming(loaded):
+            stack.run_streaming()
+            write(f"Kafka: {Server.of(loaded, 'kafka').address}")
+            write(
+                f"Schema registry: http://{Server.of(loaded, 'registry').address}/apis/ccompat/v7"
+            )
+            write(f"Kafka Connect: http://{Server.of(loaded, 'connect').address}")
+        write(f"Dagster UI: {stack.run_register()}")
+        say("Running. Ctrl-C stops everything.")
+        while True:
+            stack.tend()
+            time.sleep(1)
+
+
+def demo(
+    project: ProjectFolder = HERE,
+    port: Port = None,
+    duration: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SECONDS",
+            min=0,
+            help="Stop the traffic after this long, then compare the register with the ERP.",
+        ),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run a made-up wholesaler's ERP into the register, with every server embedded."""
+    from coexist_platform.demo.run import demo_project, open_demo
+
+    loaded = demo_project(project.resolve())
+    try:
+        with open_demo(loaded, port, reporter) as running:
+            _introduce(running, loaded.root, as_json)
+            comparisons = _play(running, duration)
+            _report(comparisons, as_json)
+            say("Stopping the servers")
+    except KeyboardInterrupt:
+        say("Stopped. Running the demo again goes on from here.")
+        raise typer.Exit(0 if duration is None else 1) from None
+    raise typer.Exit(0 if all(comparison.is_equal for comparison in comparisons) else 1)
+
+
+def _introduce(running: Demo, root: Path, as_json: bool) -> None:
+    database, tell = running.database, say if as_json else write
+    password = f"PGPASSFILE={shlex.quote(str(database.password_file))}"
+    tell(f"Dagster UI: {running.url}")
+    tell(f"The ERP:    {password} psql -h 127.0.0.1 -p {database.port} -U postgres erp")
+    tell(f"A table:    coexist show orders --project {shlex.quote(str(root))}")
+    say("Ctrl-C stops everything.")
+
+
+def _play(running: Demo, duration: float | None) -> list[Comparison]:
+    from coexist_platform.cli.status_board import StatusBoard
+
+    with workbench(running.stack.project.root) as bench, StatusBoard(bench) as board:
+
+        def watch() -> bool:
+            running.stack.tend()
+            time.sleep(1)
+            return all(status.state not in ("stopped", "paused") for status in board.refresh())
+
+        with running.traffic():
+            started = time.monotonic()
+            while duration is None or time.monotonic() - started < duration:
+                watch()
+        board.say("The traffic has stopped. Waiting for the register to catch up.")
+        return running.settle(watch)
+
+
+def _report(comparisons: list[Comparison], as_json: bool) -> None:
+    is_equal = all(comparison.is_equal for comparison in comparisons)
+    if as_json:
+        write_json({"equal": is_equal, "tables": comparisons})
+        return
+    header = ("TABLE", "ERP", "REGISTER", "ONLY IN ERP", "ONLY IN REGISTER")
+    rows = [
+        (
+            c.table,
+            *(
+                f"{n:,}"
+                for n in (c.source_rows, c.register_rows, c.only_in_source, c.only_in_register)
+            ),
+        )
+        for c in comparisons
+    ]
+    write(grid(header, rows, right=range(1, 5)))
+    write("Every row and column is equal." if is_equal else "The register differs from the ERP.")

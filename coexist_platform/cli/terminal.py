@@ -1,0 +1,95 @@
+"""Results go to standard output; progress and errors to standard error."""
+
+import dataclasses
+import json
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from threading import Lock
+
+import typer
+from rich.cells import cell_len
+from rich.console import Console
+from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn
+
+from coexist_platform.model.errors import UsageError
+from coexist_platform.model.reporting import Reporter
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def visible(text: str) -> str:
+    """Text from rows and schemas must not be able to steer the terminal."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def write(text: str) -> None:
+    sys.stdout.write(text + "\n")
+    sys.stdout.flush()
+
+
+def say(text: str) -> None:
+    sys.stderr.write(visible(text) + "\n")
+    sys.stderr.flush()
+
+
+def write_json(value: object) -> None:
+    write(json.dumps(value, default=_jsonable, ensure_ascii=False, indent=2))
+
+
+def _jsonable(value: object) -> object:
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return dataclasses.asdict(value)
+    if isinstance(value, datetime):
+        return value.isoformat()
+    raise TypeError(type(value))
+
+
+def grid(header: Sequence[str], rows: Iterable[Sequence[str]], right: Iterable[int] = ()) -> str:
+    """Aligned columns that are never cut or wrapped, so that they can be searched and copied."""
+    lines = [[visible(cell) for cell in line] for line in (header, *rows)]
+    widths, right = [max(map(cell_len, cells)) for cells in zip(*lines, strict=True)], set(right)
+
+    def padded(column: int, cell: str) -> str:
+        padding = " " * (widths[column] - cell_len(cell))
+        return padding + cell if column in right else cell + padding
+
+    return "\n".join("  ".join(map(padded, range(len(line)), line)).rstrip() for line in lines)
+
+
+def confirm(question: str, *, yes: bool) -> None:
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise UsageError("Confirmation", f"{question} There is no terminal to ask.", "Pass --yes.")
+    typer.confirm(question, abort=True, err=True)
+
+
+class TerminalReporter(Reporter):
+    def __init__(self) -> None:
+        self._bar: Progress | None = None
+        self._lock = Lock()
+
+    def say(self, text: str) -> None:
+        say(text)
+
+    def downloading(self, what: str, done: int, total: int) -> None:
+        with self._lock:
+            if self._bar is None:
+                columns = (TextColumn(f"Downloading {what}"), BarColumn(), DownloadColumn())
+                self._bar = Progress(*columns, console=Console(stderr=True))
+                self._bar.add_task(what, total=total)
+                self._bar.start()
+            self._bar.update(self._bar.task_ids[0], completed=done)
+        if done >= total:
+            self.close()
+
+    def close(self) -> None:
+        with self._lock:
+            if self._bar is not None:
+                self._bar.stop()
+                self._bar = None
+
+
+reporter = TerminalReporter()

@@ -1,0 +1,103 @@
+"""Kafka Connect's REST interface, and the settings we give a connector that we run."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from coexist_platform.config.http import request
+from coexist_platform.model.errors import CoexistError, Outage
+from coexist_platform.model.settings import HttpSettings, SourceSettings
+
+_WHAT = "Kafka Connect"
+_AVRO = "io.apicurio.registry.utils.converter.AvroConverter"
+
+
+class Connector:
+    def __init__(self, server: HttpSettings, name: str) -> None:
+        self.name = name
+        self._server = server
+
+    @classmethod
+    def of(cls, source_name: str, source: SourceSettings) -> "Connector | None":
+        if source.connect is None:
+            return None
+        return cls(source.connect, source.connector.name or re.sub(r"[^\w.-]", "_", source_name))
+
+    def settings(self) -> dict[str, str]:
+        return dict(self._get("config"))
+
+    def failure(self) -> str | None:
+        """Why it is not running. Its stack trace is left out, since that can quote a row."""
+        status = self._get("status")
+        for part in (status["connector"], *(status["tasks"] or [{"state": "WITHOUT TASKS"}])):
+            if part["state"] != "RUNNING":
+                names = re.findall(r"\b[A-Z]\w*Exception\b", part.get("trace") or "")
+                return str(part["state"]).lower() + (f" ({names[-1]})" if names else "")
+        return None
+
+    def configure(self, settings: Mapping[str, str]) -> None:
+        path = f"/connectors/{self.name}/config"
+        response = request(self._server, _WHAT, path, "PUT", dict(settings))
+        if not response.is_success:
+            message = response.json().get("message", "").partition("You can also find")[0]
+            for name, value in settings.items():
+                if value and re.search("password|secret|jaas", name):
+                    message = message.replace(value, "***")
+            cause = f"Kafka Connect refuses it: {' '.join(message.split())[:400].rstrip('.')}."
+            raise CoexistError(f"Connector {self.name}", cause, "Correct its `settings`.")
+
+    def _get(self, part: str) -> Any:
+        response = request(self._server, _WHAT, f"/connectors/{self.name}/{part}")
+        if not response.is_success or "json" not in response.headers.get("content-type", ""):
+            cause = f"It has no connector `{self.name}`."
+            remedy = "Set `connector: {name: ...}` under the source in resources/."
+            raise Outage(f"{_WHAT} at {self._server.url}", cause, remedy)
+        return response.json()
+
+
+def with_safe_defaults(name: str, source: SourceSettings) -> dict[str, str]:
+    """The user's settings, over defaults that lose nothing and let a table be sent again."""
+    assert source.kafka
+    given, kafka = source.connector.settings, source.kafka.bootstrap_servers
+    prefix = given.get("topic.prefix", name)
+    defaults = {
+        "topic.prefix": prefix,
+        "poll.interval.ms": "50",
+        "heartbeat.interval.ms": "10000",
+        "skipped.operations": "none",
+        "event.converting.failure.handling.mode": "fail",
+        "schema.name.adjustment.mode": "avro",
+        "field.name.adjustment.mode": "avro_unicode",
+        "topic.creation.default.replication.factor": "1",
+        "topic.creation.default.partitions": "1",
+        "signal.enabled.channels": "kafka",
+        "signal.kafka.topic": f"{prefix}.signals",
+        "signal.kafka.groupId": f"{prefix}.signals",
+        "signal.kafka.bootstrap.servers": kafka,
+        "notification.enabled.channels": "sink",
+        "notification.sink.topic.name": f"{prefix}.notifications",
+    }
+    if "postgresql" in given.get("connector.class", ""):
+        identifier = re.sub(r"[^a-z0-9]", "_", f"coexist_{name}".lower())
+        defaults |= {"plugin.name": "pgoutput", "slot.name": identifier}
+        defaults |= {"publication.name": identifier, "interval.handling.mode": "string"}
+    else:
+        defaults |= {"bigint.unsigned.handling.mode": "precise", "enable.time.adjuster": "false"}
+        defaults["schema.history.internal.kafka.bootstrap.servers"] = kafka
+        defaults["schema.history.internal.kafka.topic"] = f"{prefix}.schema-history"
+    for side in ("key.converter", "value.converter"):
+        defaults |= _converter(side, given.get(side, _AVRO), source)
+    return defaults | given
+
+
+def _converter(side: str, converter: str, source: SourceSettings) -> dict[str, str]:
+    if converter != _AVRO or not source.registry:
+        return {f"{side}.replace.null.with.default": "false"}
+    registry = {
+        "url": source.registry.url.partition("/apis/")[0] + "/apis/registry/v2",
+        "auto-register": "true",
+        "headers.enabled": "false",
+        "as-confluent": "true",
+        "use-id": "contentId",
+    }
+    return {side: _AVRO} | {f"{side}.apicurio.registry.{k}": v for k, v in registry.items()}

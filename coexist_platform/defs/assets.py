@@ -1,0 +1,114 @@
+"""An asset for each table and for its topic, and the tables' checks."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import dagster as dg
+
+from coexist_platform.defs.metadata import progress_metadata, table_schema
+from coexist_platform.defs.resources import (
+    KafkaResource,
+    SparkResource,
+    StorageResource,
+    workbench_of,
+)
+from coexist_platform.hudi.table import HudiTable
+from coexist_platform.ingest.catch_up import catch_up
+from coexist_platform.ingest.progress import Progress
+from coexist_platform.measures.checks import CHECKS, run_checks
+from coexist_platform.model.errors import CoexistError, describe
+from coexist_platform.model.names import is_safe
+from coexist_platform.model.project import Project
+from coexist_platform.model.table_spec import TableSpec
+
+
+def table_names(project: Project) -> list[str]:
+    """A table whose file is broken keeps its asset, where the UI can say what is wrong."""
+    return [*project.tables, *filter(is_safe, project.broken)]
+
+
+def topic_assets(project: Project) -> list[dg.AssetSpec]:
+    topics = {_topic_key(spec): spec for spec in project.tables.values()}
+    return [
+        dg.AssetSpec(
+            key,
+            group_name="topics",
+            kinds={"kafka"},
+            description=f"Debezium's changes from {spec.source_name}.",
+        )
+        for key, spec in topics.items()
+    ]
+
+
+def table_assets(project: Project) -> dg.AssetsDefinition:
+    # One step for all tables: a step for each costs seconds, and could not write concurrently.
+    @dg.multi_asset(specs=[_spec(project, name) for name in table_names(project)], can_subset=True)
+    def register_tables(
+        context: dg.AssetExecutionContext,
+        storage: StorageResource,
+        kafka: KafkaResource,
+        spark: SparkResource,
+    ) -> Iterator[dg.MaterializeResult[Any]]:
+        names = [key.path[-1] for key in context.selected_asset_keys]
+        with workbench_of(storage, kafka, spark) as bench:
+            problems = [str(bench.project.broken[n]) for n in names if n in bench.project.broken]
+            specs = [bench.project.tables[name] for name in names if name in bench.project.tables]
+            for spec, outcome in catch_up(bench, specs):
+                if outcome.error:
+                    problems.append(f"{spec.name}: {describe(outcome.error)}")
+                    continue
+                progress = outcome.progress or Progress(spec.name, bench.store(spec).checkpoint())
+                yield dg.MaterializeResult(
+                    asset_key=spec.name, metadata=progress_metadata(progress)
+                )
+        if problems:
+            raise dg.Failure("\n".join(problems))
+
+    return register_tables
+
+
+def table_checks(project: Project) -> dg.AssetChecksDefinition:
+    specs = [
+        dg.AssetCheckSpec(name, asset=table, description=check.__doc__)
+        for table in table_names(project)
+        for name, check in CHECKS.items()
+    ]
+
+    @dg.multi_asset_check(specs=specs, can_subset=True)
+    def register_checks(
+        context: dg.AssetCheckExecutionContext, storage: StorageResource, kafka: KafkaResource
+    ) -> Iterator[dg.AssetCheckResult]:
+        with workbench_of(storage, kafka) as bench:
+            for key in context.selected_asset_check_keys:
+                [result] = run_checks(bench, key.asset_key.path[-1], [key.name])
+                yield dg.AssetCheckResult(
+                    asset_key=key.asset_key,
+                    check_name=key.name,
+                    passed=result.passed,
+                    description=result.message,
+                    metadata=result.figures,
+                )
+
+    return register_checks
+
+
+def _topic_key(spec: TableSpec) -> dg.AssetKey:
+    return dg.AssetKey(["kafka", spec.source_name, spec.source.topic])
+
+
+def _spec(project: Project, name: str) -> dg.AssetSpec:
+    spec, table = project.tables.get(name), HudiTable(project.storage_folder, name)
+    metadata: dict[str, Any] = {"dagster/uri": str(table.path)}
+    with suppress(CoexistError):
+        if commit := table.last_commit():
+            metadata["dagster/column_schema"] = table_schema(commit.checkpoint)
+    return dg.AssetSpec(
+        name,
+        deps=[_topic_key(spec)] if spec else [],
+        description=(spec.description or None) if spec else str(project.broken[name]),
+        group_name="register",
+        kinds={"hudi", "spark"},
+        metadata=metadata,
+        skippable=True,
+    )

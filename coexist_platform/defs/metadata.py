@@ -1,0 +1,58 @@
+"""What Dagster is told about a table. Never a row value: erasure cannot reach its history."""
+
+from typing import Any
+
+import dagster as dg
+from dagster._core.definitions.asset_checks.asset_check_evaluation import (
+    AssetCheckEvaluationTargetMaterializationData,
+)
+
+from coexist_platform.ingest.progress import Progress
+from coexist_platform.measures.checks import CheckResult
+from coexist_platform.model.checkpoint import Checkpoint, Column
+
+_COUNTS = ("inserted", "updated", "deleted", "set_aside", "commits", "bytes_written")
+
+
+def table_schema(checkpoint: Checkpoint) -> dg.TableSchema:
+    key = checkpoint.key_columns
+    return dg.TableSchema([_column(column, column in key) for column in checkpoint.columns])
+
+
+def _column(column: Column, is_key: bool) -> dg.TableColumn:
+    about = ["Key."] if is_key else []
+    if column.source_name != column.name:
+        about.append(f"In the source: {column.source_name}")
+    constraints = dg.TableColumnConstraints(nullable=not is_key)
+    return dg.TableColumn(column.name, str(column.type), " ".join(about) or None, constraints)
+
+
+def progress_metadata(progress: Progress) -> dict[str, Any]:
+    lag = {} if progress.lag_seconds is None else {"lag_seconds": round(progress.lag_seconds, 3)}
+    return {
+        "dagster/row_count": progress.checkpoint.rows,
+        "dagster/column_schema": table_schema(progress.checkpoint),
+        "lag_records": progress.backlog,
+        **lag,
+        **{name: progress.counts[name] for name in _COUNTS},
+    }
+
+
+def check_evaluation(instance: dg.DagsterInstance, result: CheckResult) -> dg.AssetCheckEvaluation:
+    """The UI counts a result only if it names the asset's latest materialization."""
+    key = dg.AssetKey(result.table)
+    latest = instance.fetch_materializations(key, limit=1).records
+    targets = [
+        AssetCheckEvaluationTargetMaterializationData(
+            storage_id=r.storage_id, run_id=r.run_id, timestamp=r.timestamp
+        )
+        for r in latest
+    ]
+    return dg.AssetCheckEvaluation(
+        asset_key=key,
+        check_name=result.check,
+        passed=result.passed,
+        metadata=result.figures,
+        description=result.message,
+        target_materialization_data=targets[0] if targets else None,
+    )

@@ -1,0 +1,43 @@
+"""A project's whole code location."""
+
+import os
+import sys
+from pathlib import Path
+
+import dagster as dg
+
+from coexist_platform.config.loader import load_project
+from coexist_platform.defs.assets import table_assets, table_checks, table_names, topic_assets
+from coexist_platform.defs.drain import drain_kafka
+from coexist_platform.defs.resources import KafkaResource, SparkResource, StorageResource
+from coexist_platform.defs.sensor import kafka_offsets
+from coexist_platform.defs.user_code import user_definitions
+from coexist_platform.services.dagster import PROJECT_VARIABLE
+
+
+def project_definitions(folder: Path | None = None) -> dg.Definitions:
+    project = load_project(folder or _project_folder())
+    root, has_tables = str(project.root), bool(table_names(project))
+    theirs = user_definitions(project.root)
+    ours = dg.Definitions(
+        assets=[*topic_assets(project), table_assets(project)] if has_tables else [],
+        asset_checks=[table_checks(project)] if has_tables else [],
+        jobs=[drain_kafka],
+        sensors=[kafka_offsets],
+        resources={
+            "storage": StorageResource(project=root),
+            "kafka": KafkaResource(project=root),
+            "spark": SparkResource(project=root),
+        },
+        # A process for each step would cost several seconds apiece.
+        executor=None if theirs.executor else dg.in_process_executor,
+    )
+    return dg.Definitions.merge(ours, theirs)
+
+
+def _project_folder() -> Path:
+    if named := os.environ.get(PROJECT_VARIABLE):
+        return Path(named)
+    # Dagster puts a location's `working_directory` first on the path, without going there.
+    candidates = (Path(sys.path[0]), Path.cwd())
+    return next((folder for folder in candidates if (folder / "assets").is_dir()), Path.cwd())

@@ -1,0 +1,75 @@
+"""Storage, Kafka and Spark, as Dagster resources."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import dagster as dg
+from dagster_pyspark import LazyPySparkResource
+from pydantic import Field, PrivateAttr
+
+from coexist_platform.config.loader import load_project
+from coexist_platform.ingest.sources import Sources
+from coexist_platform.ingest.workbench import Workbench
+from coexist_platform.ledger.ledger import Ledger
+from coexist_platform.model.reporting import Reporter
+from coexist_platform.reading.register import Register, Table
+from coexist_platform.services.spark import SparkAccess
+
+# Resources name only the project. Its secrets are read when needed, and never reach Dagster.
+_PROJECT = Field(description="The project folder.")
+
+
+class StorageResource(dg.ConfigurableResource):  # type: ignore[type-arg]
+    """The register's tables."""
+
+    project: str = _PROJECT
+
+    def table(self, name: str) -> Table:
+        return Register(self.project).table(name)
+
+
+class KafkaResource(dg.ConfigurableResource):  # type: ignore[type-arg]
+    """The Kafka clusters and schema registries of the project's sources."""
+
+    project: str = _PROJECT
+
+    def _sources(self) -> Sources:
+        return Sources(load_project(self.project))
+
+
+class SparkResource(LazyPySparkResource):
+    """The project's Spark Connect server, started on first use if it is embedded."""
+
+    project: str = _PROJECT
+    spark_config: dict[str, Any] = Field(default={}, description="Settings for the session.")
+    _access: SparkAccess = PrivateAttr()
+
+    def setup_for_execution(self, context: dg.InitResourceContext) -> None:
+        self._access = SparkAccess(load_project(self.project), Reporter(), self._open_session)
+
+    def teardown_after_execution(self, context: dg.InitResourceContext) -> None:
+        self._access.close()
+
+    @property
+    def spark_session(self) -> Any:
+        return self._access()
+
+    def _open_session(self, url: str) -> Any:
+        settings = {**self.spark_config, "spark.remote": url}
+        return LazyPySparkResource(spark_config=settings).spark_session
+
+
+@contextmanager
+def workbench_of(
+    storage: StorageResource, kafka: KafkaResource, spark: SparkResource | None = None
+) -> Iterator[Workbench]:
+    """Reads the project's files afresh, so an edit needs no reload of Dagster."""
+
+    def session() -> Any:
+        assert spark is not None, "Checks and sensors only read, which takes no Spark."
+        return spark.spark_session
+
+    project = load_project(storage.project)
+    with kafka._sources() as sources:
+        yield Workbench(project, sources, Ledger(project), session)

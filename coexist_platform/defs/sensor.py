@@ -1,0 +1,122 @@
+"""The sensor that compares Kafka's end offsets with the tables' own."""
+
+import time
+
+import dagster as dg
+from pydantic import BaseModel
+
+from coexist_platform.defs.drain import LONGEST_RUN, drain_kafka
+from coexist_platform.defs.metadata import check_evaluation
+from coexist_platform.defs.resources import KafkaResource, StorageResource, workbench_of
+from coexist_platform.ingest.follow import has_work
+from coexist_platform.ingest.workbench import Workbench
+from coexist_platform.measures.checks import CheckResult, run_checks
+from coexist_platform.model.errors import CoexistError
+from coexist_platform.services.drain_lock import DrainLock
+
+_Status = dg.DagsterRunStatus
+_UNFINISHED = [_Status.QUEUED, _Status.STARTING, _Status.STARTED, _Status.CANCELING]
+_SILENCE_ALLOWED = {_Status.STARTING: 120, _Status.STARTED: 15, _Status.CANCELING: 15}
+_FIRST_WAIT, _LONGEST_WAIT = 5, 300
+
+
+class _Cursor(BaseModel):
+    """Holds no offsets: those are in the tables, where a failed run cannot move them."""
+
+    silent_since: dict[str, float] = {}
+    problems: dict[str, str] = {}
+
+
+@dg.sensor(
+    job=drain_kafka, minimum_interval_seconds=1, default_status=dg.DefaultSensorStatus.RUNNING
+)
+def kafka_offsets(
+    context: dg.SensorEvaluationContext, storage: StorageResource, kafka: KafkaResource
+) -> dg.SensorResult:
+    """Launches a run when a table is behind its topic."""
+    before, cursor = _Cursor.model_validate_json(context.cursor or "{}"), _Cursor()
+    with workbench_of(storage, kafka) as bench:
+        behind, cursor.problems = _survey(bench)
+        results = _changed_problems(bench, before.problems, cursor.problems)
+        is_draining = _is_draining(context.instance, DrainLock(bench.project), before, cursor)
+    reason = None
+    if is_draining:
+        reason = "A run is draining the tables."
+    elif not behind:
+        reason = next(iter(cursor.problems.values()), "No table has changes that it can take.")
+    elif (wait := _back_off(context.instance)) > 0:
+        reason = f"The last run failed. The next starts in {wait:.0f} s."
+    return dg.SensorResult(
+        # No run key: Dagster would refuse to launch it again after a failure.
+        run_requests=[] if reason else [dg.RunRequest()],
+        skip_reason=reason,
+        asset_events=[check_evaluation(context.instance, result) for result in results],
+        cursor=cursor.model_dump_json(),
+    )
+
+
+def _survey(bench: Workbench) -> tuple[list[str], dict[str, str]]:
+    """The tables with work to do, and why others cannot even be looked at."""
+    specs, conditions = bench.project.select(None), bench.ledger.conditions.all()
+    seen, behind = bench.sources.look(specs), []
+    problems = {name: str(error) for name, error in bench.project.broken.items()}
+    for spec in specs:
+        try:
+            stream, condition = (
+                bench.store(spec).checkpoint().stream(spec.source_name),
+                conditions[spec.name],
+            )
+        except CoexistError as error:
+            problems[spec.name] = str(error)
+            continue
+        if isinstance(topic := seen[spec.name], CoexistError):
+            # The client's own words differ from one try to the next.
+            problems[spec.name] = f"{topic.place} cannot be read. {topic.remedy}"
+        elif condition.is_ready(spec) and has_work(stream, topic, condition):
+            behind.append(spec.name)
+    return behind, problems
+
+
+def _changed_problems(
+    bench: Workbench, before: dict[str, str], now: dict[str, str]
+) -> list[CheckResult]:
+    """No run comes to report these, so the sensor does."""
+    news = {table: problem for table, problem in now.items() if before.get(table) != problem}
+    cured = (before.keys() - now.keys()) & bench.project.tables.keys()
+    return [
+        *(CheckResult(table, "flowing", False, problem, {}) for table, problem in news.items()),
+        *(result for table in cured for result in run_checks(bench, table, ["flowing"])),
+    ]
+
+
+def _is_draining(
+    instance: dg.DagsterInstance, lock: DrainLock, before: _Cursor, cursor: _Cursor
+) -> bool:
+    """Fails any run whose process has gone, which Dagster would leave as started for ever."""
+    is_alive, now = False, time.time()
+    for record in instance.get_run_records(
+        dg.RunsFilter(job_name=drain_kafka.name, statuses=_UNFINISHED)
+    ):
+        run = record.dagster_run
+        if run.status in _SILENCE_ALLOWED and not lock.is_taken:
+            cursor.silent_since[run.run_id] = before.silent_since.get(run.run_id, now)
+            if now - cursor.silent_since[run.run_id] > _SILENCE_ALLOWED[run.status]:
+                instance.report_run_failed(run, "Its process has gone.")
+                continue
+        if record.start_time and now - record.start_time > 3 * LONGEST_RUN:
+            instance.run_launcher.terminate(run.run_id)
+            instance.report_run_failed(run, "It went on for far longer than a run should.")
+            continue
+        is_alive = True
+    return is_alive
+
+
+def _back_off(instance: dg.DagsterInstance) -> float:
+    """Seconds left to wait. The wait doubles with each failure in a row."""
+    recent = instance.get_run_records(dg.RunsFilter(job_name=drain_kafka.name), limit=8)
+    failed = [record.dagster_run.status == _Status.FAILURE for record in recent]
+    in_a_row = [*failed, False].index(False)
+    if not in_a_row:
+        return 0
+    ended = recent[0].end_time or recent[0].update_timestamp.timestamp()
+    return float(ended + min(_FIRST_WAIT * 2 ** (in_a_row - 1), _LONGEST_WAIT) - time.time())

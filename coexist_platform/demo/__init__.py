@@ -1,0 +1,1 @@
+"""A made-up wholesaler: its ERP and its traffic."""

@@ -1,0 +1,123 @@
+"""The demo: a project, its servers, and an ERP that keeps writing."""
+
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from threading import Event, Thread
+
+import psycopg
+
+from coexist_platform.config.loader import load_project, yaml_files
+from coexist_platform.config.scaffold import create_project
+from coexist_platform.demo.compare import Comparison, compare
+from coexist_platform.demo.wholesaler import Wholesaler
+from coexist_platform.model.errors import UsageError
+from coexist_platform.model.project import Project
+from coexist_platform.model.reporting import Reporter
+from coexist_platform.model.settings import ConnectorSettings, SourceSettings
+from coexist_platform.reading.register import Register
+from coexist_platform.services.postgresql import USER, PostgreSQL
+from coexist_platform.services.server import HOST
+from coexist_platform.upkeep.stack import Stack, open_stack
+
+SOURCE = DATABASE = "erp"
+
+_TRANSACTIONS_PER_SECOND = 5
+_PATIENCE = 180
+
+
+def demo_project(root: Path) -> Project:
+    """Fill an empty folder with the demo's files. A real project is never written to."""
+    wanted, present = yaml_files(_demo_assets()), yaml_files(root / "assets")
+    if not present and not yaml_files(root / "resources"):
+        create_project(root, examples=False)
+        for file in wanted:
+            shutil.copyfile(file, root / "assets" / file.name)
+    project = load_project(root)
+    if (
+        not {file.stem for file in wanted} <= {*project.tables, *project.broken}
+        or project.source(SOURCE).kafka
+    ):
+        cause = "This project is not the demo's, and the demo would write made-up rows into it."
+        raise UsageError(str(root), cause, "Run it in an empty folder, or pass --project DIR.")
+    project.select([file.stem for file in wanted])
+    return project
+
+
+def _demo_assets() -> Path:
+    installed = Path(__file__).parent / "assets"
+    return installed if installed.is_dir() else Path(__file__).parents[2] / "assets"
+
+
+class Demo:
+    def __init__(self, stack: Stack, database: PostgreSQL, url: str) -> None:
+        self.stack = stack
+        self.database = database
+        self.url = url
+
+    @contextmanager
+    def traffic(self) -> Iterator[None]:
+        ending = Event()
+
+        def trade() -> None:
+            while not ending.wait(0.5):
+                # The database may be restarting.
+                with suppress(psycopg.OperationalError), self.database.connect(DATABASE) as erp:
+                    wholesaler = Wholesaler(erp)
+                    while not ending.wait(1 / _TRANSACTIONS_PER_SECOND):
+                        wholesaler.transact()
+
+        thread = Thread(target=trade, name="traffic")
+        thread.start()
+        try:
+            yield
+        finally:
+            ending.set()
+            thread.join()
+
+    def settle(self, meanwhile: Callable[[], bool]) -> list[Comparison]:
+        """Compare until equal, or until `meanwhile` says that waiting longer is no use."""
+        deadline = time.monotonic() + _PATIENCE
+        while True:
+            comparisons = self.compare()
+            is_equal = all(comparison.is_equal for comparison in comparisons)
+            if is_equal or time.monotonic() > deadline or not meanwhile():
+                return comparisons
+
+    def compare(self) -> list[Comparison]:
+        register = Register(self.stack.project.root)
+        names = [file.stem for file in yaml_files(_demo_assets())]
+        with self.database.connect(DATABASE) as erp:
+            return [compare(erp, ("public", name), register.table(name)) for name in names]
+
+
+@contextmanager
+def open_demo(project: Project, port: int | None, reporter: Reporter) -> Iterator[Demo]:
+    with open_stack(project, port, reporter) as stack:
+        reporter.say("Starting PostgreSQL")
+        database = PostgreSQL(project)
+        stack.run("postgresql", partial(database.start, reporter), database.stop)
+        with database.connect() as server:
+            if not server.execute("SELECT 1 FROM pg_database WHERE datname = 'erp'").fetchall():
+                server.execute("CREATE DATABASE erp")
+        with database.connect(DATABASE) as erp:
+            Wholesaler(erp, seed=1).open_books()
+        stack.add_source(SOURCE, _source(database))
+        stack.run_streaming()
+        yield Demo(stack, database, stack.run_register())
+
+
+def _source(database: PostgreSQL) -> SourceSettings:
+    settings = {
+        "connector.class": "io.debezium.connector.postgresql.PostgresConnector",
+        "database.hostname": HOST,
+        "database.port": str(database.port),
+        "database.user": USER,
+        "database.password": database.password,
+        "database.dbname": DATABASE,
+        "field.name.adjustment.mode": "none",
+    }
+    return SourceSettings(connector=ConnectorSettings(settings=settings))

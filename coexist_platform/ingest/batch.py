@@ -1,0 +1,61 @@
+"""What the steps of a batch pass to one another."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from coexist_platform.debezium.events import Event
+from coexist_platform.model.errors import StopReason, TableStopped
+
+EntryOp = Literal["insert", "update", "delete", "unchanged"]
+
+
+@dataclass(slots=True, repr=False)
+class Change:
+    """An event whose rows are in the batch's pool. Numbers are rows of that pool."""
+
+    index: int
+    event: Event
+    fault: str | None = None
+    key: str | None = None
+    identity: str | None = None
+    """The row as the source knows it. It differs from `key` where Kafka's key does."""
+    old_identity: str | None = None
+    after: int | None = None
+    unavailable: tuple[str, ...] = ()
+    fingerprint: int | None = None
+
+
+class Entry(NamedTuple):
+    """What a change did to one key: a line of the journal."""
+
+    change: Change
+    op: EntryOp
+    key: str
+    before: int | None
+    after: int | None
+
+
+class Barrier(Exception):
+    """The batch must end before this event. What comes before it can still be committed."""
+
+    def __init__(self, index: int, stop: TableStopped | None = None) -> None:
+        self.index = index
+        self.stop = stop
+
+
+class TruncateBarrier(Barrier):
+    """A truncate is applied by itself, since it touches rows that no event names."""
+
+
+@dataclass
+class Permit:
+    """A person's leave to pass one stop."""
+
+    accepted: str | None = None
+    used: bool = False
+
+    def passes(self, reason: StopReason) -> bool:
+        if self.used or self.accepted != reason:
+            return False
+        self.used = True
+        return True

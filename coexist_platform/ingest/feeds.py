@@ -1,0 +1,110 @@
+"""Where a table's records come from: its Kafka topic, or a file."""
+
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from coexist_platform.ingest.batch import Permit
+from coexist_platform.ingest.sources import Sources
+from coexist_platform.kafka.cluster import Cluster
+from coexist_platform.model.checkpoint import Stream
+from coexist_platform.model.errors import Outage, StopReason, TableStopped, accept_command
+from coexist_platform.model.records import FILE_PARTITION, Record, TopicExtent, cut_evenly
+from coexist_platform.model.table_spec import TableSpec
+
+
+@dataclass(frozen=True)
+class Fetched:
+    start: Stream
+    records: Sequence[Record]
+    ends: Mapping[int, int] = field(default_factory=dict)
+    """Offsets to move on to once every record is applied."""
+    backlog: int = 0
+    """How many records lay ahead, these included."""
+
+
+class Feed(Protocol):
+    def read(self, stream: Stream, max_bytes: int, permit: Permit) -> Fetched | None:
+        """The records after the stream's position, or None at the end."""
+
+    def committed(self, stream: Stream) -> None: ...
+
+
+class KafkaFeed:
+    def __init__(self, spec: TableSpec, sources: Sources) -> None:
+        self._spec = spec
+        self._sources = sources
+
+    @property
+    def _cluster(self) -> Cluster:
+        return self._sources.cluster(self._spec.source_name)
+
+    def read(self, stream: Stream, max_bytes: int, permit: Permit) -> Fetched | None:
+        extent = self._cluster.extent(self._spec.source.topic)
+        if extent is None:
+            if stream.topic_id:
+                cause = "The topic does not exist, though this table has been reading one."
+                remedy = f"Check `topic` in {self._spec.file}, and the source's connector."
+                raise Outage(self._spec.source.topic, cause, remedy)
+            return None
+        if not stream.follows(extent):
+            cause = "This is not the topic the table has read: it was replaced, or cut short."
+            self._pass(StopReason.NEW_TOPIC, cause, permit)
+            return Fetched(stream.moved_to(extent, extent.starts), [])
+        offsets = {partition: stream.offsets.get(partition, 0) for partition in extent.ends}
+        if lost := sum(max(0, extent.starts[p] - offset) for p, offset in offsets.items()):
+            cause = f"Kafka has dropped up to {lost:,} records that the table never read."
+            self._pass(StopReason.LOST_OFFSETS, cause, permit)
+            kept = {p: max(offset, extent.starts[p]) for p, offset in offsets.items()}
+            return Fetched(stream.moved_to(extent, kept).but(marks=stream.marks), [])
+        return self._fetch(stream, extent, offsets, max_bytes)
+
+    def committed(self, stream: Stream) -> None:
+        self._cluster.publish_offsets(stream.topic, stream.offsets)
+
+    def _fetch(
+        self, stream: Stream, extent: TopicExtent, offsets: dict[int, int], max_bytes: int
+    ) -> Fetched | None:
+        records, ends = self._cluster.read(extent, offsets, max_bytes)
+        if not records and not ends:
+            return None
+        start = stream.but(topic=extent.topic, topic_id=extent.topic_id)
+        return Fetched(start, records, ends, extent.lag(offsets))
+
+    def _pass(self, reason: StopReason, cause: str, permit: Permit) -> None:
+        if not permit.passes(reason):
+            table = self._spec.name
+            remedy = (
+                f"Run `coexist resnapshot {table}` to have the source send the table again, "
+                f"or {accept_command(table)} to go on with what Kafka holds."
+            )
+            raise TableStopped(reason, self._spec.source.topic, cause, remedy)
+
+
+class FileFeed:
+    def __init__(self, records: Sequence[Record]) -> None:
+        self._partitions: dict[int, list[Record]] = {}
+        for record in records:
+            partition = self._partitions.setdefault(record.partition, [])
+            if not partition or record.offset > partition[-1].offset:
+                partition.append(record)
+
+    def read(self, stream: Stream, max_bytes: int, permit: Permit) -> Fetched | None:
+        read: dict[int, list[Record]] = {}
+        unfinished, backlog = [], 0
+        for partition, records in self._partitions.items():
+            offset = stream.offsets.get(partition, 0)
+            if partition == FILE_PARTITION:
+                offset = stream.files.get(records[0].topic_id, 0)
+            start = end = bisect_left(records, offset, key=lambda record: record.offset)
+            room = max_bytes / len(self._partitions)
+            while end < len(records) and room > 0:
+                room, end = room - records[end].size, end + 1
+            read[partition], backlog = records[start:end], backlog + len(records) - start
+            if end < len(records):
+                unfinished.append(partition)
+        return Fetched(stream, cut_evenly(read, unfinished), backlog=backlog) if backlog else None
+
+    def committed(self, stream: Stream) -> None:
+        """A file has nobody to tell."""

@@ -1,0 +1,136 @@
+"""Ingest that keeps going: whichever table is behind gets the next free writer."""
+
+import time
+from collections.abc import Generator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import replace
+
+from coexist_platform.config.loader import files_stamp, load_project
+from coexist_platform.ingest.catch_up import Outcome
+from coexist_platform.ingest.progress import Progress
+from coexist_platform.ingest.sources import Sighting
+from coexist_platform.ingest.table_ingest import TableIngest
+from coexist_platform.ingest.workbench import Workbench
+from coexist_platform.ledger.conditions import Condition
+from coexist_platform.model.checkpoint import Stream
+from coexist_platform.model.errors import CoexistError, UsageError
+from coexist_platform.model.table_spec import TableSpec
+
+_LOOK_INTERVAL = 0.2
+
+Round = list[tuple[TableSpec, Outcome]]
+
+
+def has_work(stream: Stream, seen: Sighting, condition: Condition) -> bool:
+    if isinstance(seen, CoexistError):
+        return False
+    # A try with nothing to read is what clears a problem that has gone away.
+    if condition.problem:
+        return True
+    return bool(stream.topic_id) if seen is None else not stream.has_reached(seen)
+
+
+class Follower:
+    def __init__(self, bench: Workbench, names: Sequence[str] | None = None) -> None:
+        self.bench = bench
+        self._names = names
+        self._stamp = files_stamp(bench.project.root)
+        self._ingests: dict[str, TableIngest] = {}
+        self._streams: dict[str, Stream] = {}
+        self._seen: dict[str, Sighting] = {}
+        self._looks: dict[str, Future[dict[str, Sighting]]] = {}
+        self._looked_at = 0.0
+        self._steps: dict[Future[Progress], TableSpec] = {}
+        self._last_busy = time.monotonic()
+
+    @property
+    def idle_seconds(self) -> float:
+        return 0 if self._steps else time.monotonic() - self._last_busy
+
+    def rounds(self) -> Generator[Round, None, None]:
+        """What has finished, several times a second, until the caller leaves off.
+
+        Commits under way then finish, and `last_round` gives them.
+        """
+        writers = ThreadPoolExecutor(self.bench.project.settings.ingest.concurrent_tables)
+        # Each source is watched by itself, so that one that does not answer delays no other.
+        watchers = ThreadPoolExecutor(32)
+        try:
+            while True:
+                self._reread_table_files()
+                specs = self._specs()
+                outages = self._look(specs, watchers)
+                self._start_steps(specs, writers)
+                if self._steps:
+                    wait(self._steps, _LOOK_INTERVAL / 2, FIRST_COMPLETED)
+                else:
+                    time.sleep(_LOOK_INTERVAL / 2)
+                yield outages + self.last_round()
+        finally:
+            writers.shutdown(cancel_futures=True)
+            watchers.shutdown(cancel_futures=True)
+
+    def last_round(self) -> Round:
+        finished: Round = []
+        for step in [step for step in self._steps if step.done()]:
+            spec = self._steps.pop(step)
+            self._streams.pop(spec.name, None)
+            if step.cancelled():
+                continue
+            if isinstance(error := step.exception(), Exception):
+                finished.append((spec, Outcome(None, error)))
+                continue
+            progress = step.result()
+            self._streams[spec.name] = progress.checkpoint.stream(spec.source_name)
+            if progress.counts["commits"]:
+                self._last_busy = time.monotonic()
+                finished.append((spec, Outcome(progress)))
+        return finished
+
+    def _reread_table_files(self) -> None:
+        project = self.bench.project
+        try:
+            if (stamp := files_stamp(project.root)) == self._stamp:
+                return
+            self._stamp, edited = stamp, load_project(project.root)
+        except (UsageError, FileNotFoundError):
+            return  # An edit is under way. What ran until now keeps running.
+        # Connections and storage stay as this run found them.
+        edited = replace(edited, settings=project.settings)
+        self.bench = replace(self.bench, project=edited)
+
+    def _specs(self) -> list[TableSpec]:
+        tables = self.bench.project.tables
+        return [spec for name, spec in tables.items() if not self._names or name in self._names]
+
+    def _look(self, specs: list[TableSpec], watchers: ThreadPoolExecutor) -> Round:
+        for source in [source for source, look in self._looks.items() if look.done()]:
+            self._seen |= self._looks.pop(source).result()
+        if time.monotonic() - self._looked_at >= _LOOK_INTERVAL:
+            self._looked_at = time.monotonic()
+            for source in {spec.source_name for spec in specs} - self._looks.keys():
+                its_tables = [spec for spec in specs if spec.source_name == source]
+                self._looks[source] = watchers.submit(self.bench.sources.look, its_tables)
+        outages = []
+        for spec in specs:
+            if isinstance(error := self._seen.get(spec.name), CoexistError):
+                del self._seen[spec.name]
+                outages.append((spec, Outcome(None, error)))
+        return outages
+
+    def _start_steps(self, specs: list[TableSpec], writers: ThreadPoolExecutor) -> None:
+        busy = {spec.name for spec in self._steps.values()}
+        waiting = [spec for spec in specs if spec.name in self._seen and spec.name not in busy]
+        conditions = self.bench.ledger.conditions.all() if waiting else {}
+        for spec in waiting:
+            seen, condition = self._seen.pop(spec.name), conditions[spec.name]
+            # Until a step has said where the table stands, one has to ask.
+            stream = self._streams.get(spec.name)
+            if condition.is_ready(spec) and (stream is None or has_work(stream, seen, condition)):
+                self._steps[writers.submit(self._step, spec)] = spec
+
+    def _step(self, spec: TableSpec) -> Progress:
+        if spec.name not in self._ingests or self._ingests[spec.name].spec != spec:
+            self._ingests[spec.name] = self.bench.ingest(spec)
+        ingest = self._ingests[spec.name]
+        return ingest.step() or Progress(spec.name, ingest.store.checkpoint())

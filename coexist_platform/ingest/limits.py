@@ -1,0 +1,70 @@
+"""Stops a table when deletes, or bad records, come in numbers that call for a person."""
+
+from collections.abc import Iterable
+
+from coexist_platform.ingest.batch import Barrier, Change, Entry, Permit
+from coexist_platform.model.checkpoint import Stream, Window
+from coexist_platform.model.errors import StopReason, TableStopped, accept_command
+from coexist_platform.model.table_spec import TableSpec
+
+_HOUR_MS = 3_600_000
+_RECORDS_IN_WINDOW = 1000
+_TOO_FEW_TO_JUDGE = 20
+
+
+def count_deletes(
+    spec: TableSpec, window: Window, entries: Iterable[Entry], permit: Permit
+) -> Window:
+    if spec.max_deletes_per_hour is None:
+        return Window()
+    start, count, accepted = window.start, window.count, window.accepted
+    first = None
+    for change in (entry.change for entry in entries if entry.op == "delete"):
+        time_ms = change.event.origin.time_ms or change.event.record.timestamp_ms
+        if time_ms >= start + _HOUR_MS:
+            start, count, accepted, first = time_ms, 0, False, None
+        count, first = count + 1, first or change
+        if count > spec.max_deletes_per_hour and not accepted:
+            # Stopping at the first of them keeps as many rows as can still be kept.
+            stop_at = change if permit.used else first
+            accepted = permit.passes(StopReason.MASS_DELETE)
+            if not accepted:
+                raise Barrier(stop_at.index, _mass_delete(spec, stop_at))
+    return Window(start=start, count=count, accepted=accepted)
+
+
+def count_bad_records(
+    spec: TableSpec, stream: Stream, faulty: Iterable[Change], permit: Permit
+) -> Window:
+    window = stream.bad_records
+    start, count, accepted = window.start, window.count, window.accepted
+    for change in faulty:
+        number = stream.records_read + change.index
+        if number >= start + _RECORDS_IN_WINDOW:
+            start, count, accepted = number - number % _RECORDS_IN_WINDOW, 0, False
+        count += 1
+        allowed = max(_TOO_FEW_TO_JUDGE, spec.max_bad_records * (number - start + 1))
+        if (count > allowed or not spec.max_bad_records) and not accepted:
+            accepted = permit.passes(StopReason.BAD_RECORDS)
+            if not accepted:
+                raise Barrier(change.index, _too_many(spec, change, count, number - start + 1))
+    return Window(start=start, count=count, accepted=accepted)
+
+
+def _mass_delete(spec: TableSpec, change: Change) -> TableStopped:
+    return TableStopped(
+        StopReason.MASS_DELETE,
+        change.event.record.address,
+        f"The source deleted more than {spec.max_deletes_per_hour:,} rows within an hour.",
+        f"If the register should lose them too, run {accept_command(spec.name)}.",
+    )
+
+
+def _too_many(spec: TableSpec, change: Change, count: int, among: int) -> TableStopped:
+    return TableStopped(
+        StopReason.BAD_RECORDS,
+        change.event.record.address,
+        f"{count} of the last {among} records cannot be read, which is more than "
+        f"`max_bad_records` ({spec.max_bad_records:.0%}). {change.fault}",
+        f"Mend the cause and run `coexist resume {spec.name}`; add --accept to set them aside.",
+    )

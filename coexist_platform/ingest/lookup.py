@@ -1,0 +1,102 @@
+"""Finds the rows that a batch is about to change, with at most one pass over the table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from coexist_platform.debezium.events import Op
+from coexist_platform.ingest.batch import Change
+from coexist_platform.ingest.pool import RowPool
+from coexist_platform.ingest.store import Store
+from coexist_platform.model.arrow import conform
+from coexist_platform.model.checkpoint import Checkpoint, Stream
+from coexist_platform.model.keys import record_keys
+from coexist_platform.model.names import KEY, SEQUENCE
+
+SMALL_TABLE = 50_000
+"""Below this many rows, looking costs too little to be worth trusting the events instead."""
+
+
+@dataclass
+class Earlier:
+    """What stood before the batch. Numbers are rows of the pool."""
+
+    rows: dict[str, int] = field(default_factory=dict)
+    sequences: dict[int, int] = field(default_factory=dict)
+    deleted: dict[str | None, list[int]] = field(default_factory=dict)
+    """Source position: rows deleted there, whose values a key change may still need."""
+
+
+def find_earlier(
+    changes: Sequence[Change], pool: RowPool, store: Store, checkpoint: Checkpoint, stream: Stream
+) -> Earlier:
+    earlier = Earlier()
+    changes = [change for change in changes if not change.fault]
+    if not changes or not checkpoint.layout.key:
+        return earlier
+    _find_moved(changes, pool, store, checkpoint, earlier)
+    if checkpoint.rows and not _take_from_events(changes, pool, checkpoint, stream, earlier):
+        _find_stored(changes, pool, store, checkpoint, earlier)
+    return earlier
+
+
+def _take_from_events(
+    changes: Sequence[Change], pool: RowPool, checkpoint: Checkpoint, stream: Stream, into: Earlier
+) -> bool:
+    """Full row logging says what each row was, as long as the table has missed nothing."""
+    is_plain = pool.plan.identity == pool.plan.key and not checkpoint.layout.partition_by
+    if checkpoint.rows < SMALL_TABLE or not is_plain or not stream.is_whole or not stream.snapshot:
+        return False
+    if not all(_tells_its_past(change, stream.snapshot.time_ms) for change in changes):
+        return False
+    first = {change.key: change for change in reversed(changes)}
+    images = {key: c.event.before for key, c in first.items() if key and c.event.before}
+    slots = pool.add_sent(list(images.values()))
+    if any(slot.fault or slot.unavailable for slot in slots):
+        return False
+    into.rows = {key: slot.number for key, slot in zip(images, slots, strict=True)}
+    return True
+
+
+def _tells_its_past(change: Change, snapshot_time_ms: int) -> bool:
+    event = change.event
+    # A delete cannot show that its image is whole: PostgreSQL may have filled it with zeros.
+    is_told = event.op is Op.INSERT or (event.op is Op.UPDATE and event.before is not None)
+    is_placed = bool(event.key and event.origin.position)
+    is_after_snapshot = (event.origin.time_ms or 0) > snapshot_time_ms
+    return is_told and is_placed and is_after_snapshot and not change.unavailable
+
+
+def _find_stored(
+    changes: Sequence[Change], pool: RowPool, store: Store, checkpoint: Checkpoint, into: Earlier
+) -> None:
+    names = {name for c in changes for name in (c.key, c.identity, c.old_identity) if name}
+    wanted = pa.array(list(names), pa.string())
+    for piece in store.scan(checkpoint):
+        rows = conform(piece, checkpoint.columns, pool.plan.columns)
+        matches = pc.is_in(rows[KEY], wanted)
+        if pool.plan.identity != pool.plan.key:
+            matches = pc.or_(matches, pc.is_in(record_keys(rows, pool.plan.identity), wanted))
+        if len(found := rows.filter(matches)):
+            numbers = pool.add_stored(found)
+            into.rows.update(zip(found[KEY].to_pylist(), numbers, strict=True))
+            into.sequences.update(zip(numbers, found[SEQUENCE].to_pylist(), strict=True))
+
+
+def _find_moved(
+    changes: Sequence[Change], pool: RowPool, store: Store, checkpoint: Checkpoint, into: Earlier
+) -> None:
+    moves = [c for c in changes if c.unavailable and c.event.op is Op.INSERT]
+    if not moves:
+        return
+    positions = pa.array([c.event.origin.position for c in moves], pa.string())
+    old_keys = pa.array([c.old_identity for c in moves], pa.string())
+    unplaced = pc.field("position").is_null() & pc.field("key").isin(old_keys)
+    placed = pc.field("position").isin(positions.drop_null())
+    deletes = (pc.field("op") == "delete") & (placed | unplaced)
+    for entries in store.journal.changes(checkpoint.but(columns=pool.plan.columns), deletes):
+        numbers = pool.add_stored(pa.Table.from_struct_array(entries["before"]))
+        for position, number in zip(entries["position"].to_pylist(), numbers, strict=True):
+            into.deleted.setdefault(position, []).append(number)

@@ -1,0 +1,158 @@
+"""Gives dead letters another try, without undoing anything that came after them."""
+
+from collections import Counter
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from coexist_platform.debezium.events import Event, Op
+from coexist_platform.hudi.writer import HudiWriter
+from coexist_platform.ingest.batch import Barrier, Change, Permit
+from coexist_platform.ingest.columns import ColumnPlan
+from coexist_platform.ingest.pipeline import prepare
+from coexist_platform.ingest.redelivery import fingerprint, precedes
+from coexist_platform.ingest.reshape import require_layout, require_types
+from coexist_platform.ingest.store import Store
+from coexist_platform.ledger.dead_letters import DeadLetter
+from coexist_platform.ledger.ledger import Ledger
+from coexist_platform.model.checkpoint import Checkpoint, Stream
+from coexist_platform.model.records import FILE_PARTITION, Record
+from coexist_platform.model.table_spec import TableSpec
+
+_LETTERS_PER_COMMIT = 5000
+
+
+def replay(
+    spec: TableSpec,
+    store: Store,
+    ledger: Ledger,
+    decode: Callable[[DeadLetter], Event],
+    ids: Collection[int],
+) -> Counter[str]:
+    """Counts the letters replayed, superseded by a later change, and still open."""
+    outcomes: Counter[str] = Counter()
+    with store.locked() as writer:
+        stream = require_layout(spec, writer, store.checkpoint()).stream(spec.source_name)
+        letters = [
+            letter
+            for letter in ledger.dead_letters.open_in(spec.name)
+            if letter.id in ids and _is_committed(letter.record, stream)
+        ]
+        size = _LETTERS_PER_COMMIT
+        while letters:
+            try:
+                outcomes += _replay_batch(spec, store, writer, ledger, letters[:size], decode)
+            except Barrier as barrier:
+                if not barrier.index:
+                    if barrier.stop:
+                        raise barrier.stop from None
+                    break
+                size = barrier.index
+            else:
+                letters, size = letters[size:], _LETTERS_PER_COMMIT
+    return outcomes + Counter(open=len(letters))
+
+
+def _is_committed(record: Record, stream: Stream) -> bool:
+    """False for a letter whose commit failed. Ingest will come to its record again."""
+    if record.partition == FILE_PARTITION:
+        return record.offset < stream.files.get(record.topic_id, record.offset + 1)
+    is_same_topic = record.topic_id == stream.topic_id
+    return not is_same_topic or record.offset < stream.offsets.get(record.partition, 0)
+
+
+def _replay_batch(
+    spec: TableSpec,
+    store: Store,
+    writer: HudiWriter,
+    ledger: Ledger,
+    letters: list[DeadLetter],
+    decode: Callable[[DeadLetter], Event],
+) -> Counter[str]:
+    events, checkpoint = [decode(letter) for letter in letters], store.checkpoint()
+    plan = ColumnPlan(spec, checkpoint, events)
+    checkpoint = require_types(spec, store, writer, checkpoint, plan.columns)
+    screen = _Supersession(spec, store, checkpoint, letters)
+    chosen = {letter.id for letter in letters}
+    others = [
+        letter
+        for letter in ledger.dead_letters.open_in(spec.name, values=False)
+        if letter.id not in chosen and letter.id < letters[-1].id
+    ]
+    prepared = prepare(spec, store, checkpoint, plan, events, screen, others, Permit())
+    ledger.notices.add(spec.name, plan.notices)
+    if prepared.entries:
+        store.commit(writer, prepared.write)
+
+    # After a kill here, the next replay finds these changes in the journal and closes them.
+    faulty = [replace(letters[c.index], cause=c.fault or "") for c in prepared.faulty]
+    ledger.dead_letters.add(faulty)
+    replayed = chosen - screen.superseded - {letter.id for letter in faulty}
+    ledger.dead_letters.close(screen.superseded, "superseded")
+    ledger.dead_letters.close(replayed, "replayed")
+    return Counter(replayed=len(replayed), superseded=len(screen.superseded), open=len(faulty))
+
+
+class _Supersession:
+    """Leaves out each letter whose key has changed since."""
+
+    def __init__(
+        self, spec: TableSpec, store: Store, checkpoint: Checkpoint, letters: list[DeadLetter]
+    ) -> None:
+        self.superseded: set[int] = set()
+        self._spec = spec
+        self._store = store
+        self._checkpoint = checkpoint
+        self._letters = letters
+
+    def __call__(self, changes: list[Change]) -> list[Change]:
+        history = self._history({name for c in changes for name in (c.key, c.identity) if name})
+        truncate = self._checkpoint.stream(self._spec.source_name).truncate
+        kept, passed_over = [], set()
+        for change in changes:
+            letter, event = self._letters[change.index], change.event
+            if event.op is Op.NOTHING and not change.fault:
+                continue
+            if event.op is Op.TRUNCATE and not change.fault:
+                change.fault = f"A truncate cannot be replayed. Resnapshot {self._spec.name}."
+            if not change.fault and event.origin.position:
+                change.fingerprint = fingerprint(event)
+            entries = [e for name in {change.key, change.identity} for e in history.get(name, [])]
+            if precedes(event.origin, truncate) or any(
+                _is_later(e, letter, change) for e in entries
+            ):
+                self.superseded.add(letter.id)
+                passed_over.add(change.identity)
+                continue
+            if change.unavailable and change.old_identity in passed_over - {None}:
+                change.fault = f"Its old key's values were set aside. Resnapshot {self._spec.name}."
+            kept.append(change)
+        return kept
+
+    def _history(self, names: set[str]) -> dict[str | None, list[dict[str, Any]]]:
+        wanted = pa.array(list(names), pa.string())
+        where = pc.field("key").isin(wanted) | pc.field("source_key").isin(wanted)
+        history: dict[str | None, list[dict[str, Any]]] = {}
+        for entry in self._store.journal.entries(self._checkpoint, where).to_pylist():
+            for name in {entry["key"], entry["source_key"]} - {None}:
+                history.setdefault(name, []).append(entry)
+        return history
+
+
+def _is_later(entry: dict[str, Any], letter: DeadLetter, change: Change) -> bool:
+    record, origin = letter.record, change.event.origin
+    if entry["sequence"] > letter.sequence:
+        # Within a partition, what precedes the letter can have been committed along with it.
+        is_same_partition = (entry["topic"], entry["partition"]) == (record.topic, record.partition)
+        if not is_same_partition or entry["offset"] >= record.offset:
+            return True
+    if change.event.op is Op.SNAPSHOT or entry["snapshot"] or not origin.position:
+        return False
+    # The letter may itself be a redelivery of something long since applied.
+    is_further = (entry["position"] or "") > origin.position
+    is_newer = (entry["source_time_ms"] or 0) >= (origin.time_ms or 0)
+    is_same = change.fingerprint is not None and entry["fingerprint"] == change.fingerprint
+    return (is_further and is_newer) or (is_same and entry["position"] == origin.position)

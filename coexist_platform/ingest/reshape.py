@@ -1,0 +1,62 @@
+"""Brings the stored table into line with its file and its source, before a batch is applied."""
+
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+
+from coexist_platform.hudi.writer import HudiWriter
+from coexist_platform.ingest.store import Store, with_partition
+from coexist_platform.model.arrow import conform
+from coexist_platform.model.checkpoint import Checkpoint, Column
+from coexist_platform.model.errors import BadRecord, StopReason, TableStopped
+from coexist_platform.model.keys import record_keys
+from coexist_platform.model.names import KEY, SEQUENCE
+from coexist_platform.model.table_spec import Layout, TableSpec
+
+
+def require_layout(spec: TableSpec, writer: HudiWriter, checkpoint: Checkpoint) -> Checkpoint:
+    if checkpoint.layout == spec.layout:
+        return checkpoint
+    if checkpoint.sequence:
+        raise layout_stop(spec, checkpoint.layout)
+    # A table that has never held a row has nothing to lose.
+    relaid = checkpoint.but(layout=spec.layout)
+    writer.rebuild([], relaid)
+    return relaid
+
+
+def layout_stop(spec: TableSpec, stored: Layout) -> TableStopped:
+    changed = [f"`{name}`" for name, value in spec.layout if value != getattr(stored, name)]
+    return TableStopped(
+        StopReason.LAYOUT,
+        spec.file,
+        f"The stored table has another {' and '.join(changed)}.",
+        f"Run `coexist rebuild {spec.name}` to copy it into the new layout, or undo the edit.",
+    )
+
+
+def require_types(
+    spec: TableSpec, store: Store, writer: HudiWriter, old: Checkpoint, columns: Sequence[Column]
+) -> Checkpoint:
+    """Rewrite the table, in one commit, if a stored column has to change its type."""
+    retyped = old.but(columns=tuple(columns[: len(old.columns)]))
+    if retyped.columns == old.columns:
+        return old
+    try:
+        writer.overwrite(reshaped_rows(store, old, retyped), retyped)
+    except BadRecord as error:
+        cause = f"The table cannot take its new types: {error}."
+        remedy = "Declare a wider type under `types`; `string` holds anything."
+        raise TableStopped(StopReason.SCHEMA, spec.file, cause, remedy) from None
+    return retyped
+
+
+def reshaped_rows(store: Store, old: Checkpoint, new: Checkpoint) -> Iterator[pa.Table]:
+    """Every stored row, in the new checkpoint's types, under its key and in its partition."""
+    for piece in store.scan(old):
+        rows = conform(piece, old.columns, new.columns)
+        if new.layout.key:
+            rows = rows.drop_columns(KEY).append_column(KEY, record_keys(rows, new.key_columns))
+        elif old.layout.key:
+            rows = rows.drop_columns(KEY).append_column(KEY, rows[SEQUENCE].cast(pa.string()))
+        yield with_partition(rows, new)

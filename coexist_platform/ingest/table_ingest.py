@@ -1,0 +1,190 @@
+"""Moves one table forward, one commit at a time."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from coexist_platform.debezium.decoder import Decoder
+from coexist_platform.debezium.events import Event, Op, in_source_order
+from coexist_platform.hudi.writer import HudiWriter
+from coexist_platform.ingest.batch import Barrier, Permit, TruncateBarrier
+from coexist_platform.ingest.columns import ColumnPlan
+from coexist_platform.ingest.feeds import Feed, Fetched
+from coexist_platform.ingest.limits import count_bad_records, count_deletes
+from coexist_platform.ingest.pipeline import Prepared, prepare
+from coexist_platform.ingest.progress import Progress
+from coexist_platform.ingest.redelivery import RedeliveryFilter
+from coexist_platform.ingest.removal import apply_truncate
+from coexist_platform.ingest.reshape import layout_stop, require_layout, require_types
+from coexist_platform.ingest.store import Store, Write
+from coexist_platform.ledger.dead_letters import DeadLetter
+from coexist_platform.ledger.ledger import Ledger
+from coexist_platform.model.checkpoint import Checkpoint, Moment
+from coexist_platform.model.errors import StopReason, TableStopped, accept_command
+from coexist_platform.model.table_spec import TableSpec
+
+_COUNTED = {"insert": "inserted", "update": "updated", "delete": "deleted"}
+
+
+class TableIngest:
+    def __init__(
+        self,
+        spec: TableSpec,
+        store: Store,
+        ledger: Ledger,
+        feed: Feed,
+        decoder: Decoder,
+        batch_size: int,
+        schemas: str | None = None,
+    ) -> None:
+        self.spec = spec
+        self.store = store
+        self._ledger = ledger
+        self._feed = feed
+        self._decoder = decoder
+        self._batch_size = batch_size
+        self._schemas = schemas
+
+    def step(self) -> Progress | None:
+        """Commit one batch; None when there is nothing to read. A failure is also recorded.
+
+        Progress with no commit in it means the batch must be read again shortly.
+        """
+        try:
+            permit = Permit(self._ledger.conditions.of(self.spec.name).accepted)
+            progress = self._step(permit)
+        except Exception as error:
+            self._ledger.conditions.record_failure(self.spec, error)
+            raise
+        if progress is None or progress.counts["commits"]:
+            # An acceptance that turned out not to be needed must not wait for the next stop.
+            is_spent = permit.used or progress is None
+            self._ledger.conditions.record_success(self.spec.name, acceptance_used=is_spent)
+        return progress
+
+    def _step(self, permit: Permit) -> Progress | None:
+        source = self.spec.source_name
+        stored = self.store.checkpoint()
+        if stored.sequence and stored.layout != self.spec.layout:
+            raise layout_stop(self.spec, stored.layout)
+        seen = stored.stream(source)
+        fetched = self._feed.read(seen, self._batch_size, permit)
+        if fetched is None:
+            return None
+        events = in_source_order(map(self._decoder.decode, fetched.records))
+        with self.store.locked() as writer:
+            checkpoint = require_layout(self.spec, writer, self.store.checkpoint())
+            # Reading took no lock, so another writer or a person may have got there first.
+            if (
+                checkpoint.stream(source) != seen
+                or self._ledger.conditions.of(self.spec.name).paused
+            ):
+                return Progress(self.spec.name, checkpoint)
+            progress = self._apply(writer, fetched, events, permit)
+            commit = self.store.table.last_commit()
+        if commit and progress.counts["commits"]:
+            progress.counts["bytes_written"] = commit.bytes_written
+            self._feed.committed(commit.checkpoint.stream(source))
+        return replace(progress, backlog=max(0, fetched.backlog - progress.counts["records"]))
+
+    def _apply(
+        self, writer: HudiWriter, fetched: Fetched, events: Sequence[Event], permit: Permit
+    ) -> Progress:
+        was_used = permit.used
+        while True:
+            permit.used = was_used
+            checkpoint = self.store.checkpoint().with_stream(self.spec.source_name, fetched.start)
+            try:
+                return self._commit(writer, checkpoint, fetched, events, permit)
+            except Barrier as barrier:
+                if barrier.index:
+                    events, fetched = events[: barrier.index], replace(fetched, ends={})
+                elif isinstance(barrier, TruncateBarrier):
+                    return self._truncate(writer, events[0], fetched, permit)
+                elif barrier.stop:
+                    raise barrier.stop from None
+                else:
+                    return Progress(self.spec.name, self.store.checkpoint())
+
+    def _commit(
+        self,
+        writer: HudiWriter,
+        checkpoint: Checkpoint,
+        fetched: Fetched,
+        events: Sequence[Event],
+        permit: Permit,
+    ) -> Progress:
+        spec, store, start = self.spec, self.store, fetched.start
+        plan = ColumnPlan(spec, checkpoint, events)
+        checkpoint = require_types(spec, store, writer, checkpoint, plan.columns)
+        screen = RedeliveryFilter(spec, checkpoint, store.journal, permit)
+        letters, leftovers = self._open_letters(events)
+        prepared = prepare(spec, store, checkpoint, plan, events, screen, letters, permit)
+
+        stream = prepared.write.checkpoint.stream(spec.source_name)
+        stream = stream.after(event.record for event in events)
+        has_missed = prepared.faulty or permit.used or any(e.op is Op.TRUNCATE for e in events)
+        stream = stream.but(
+            offsets=stream.offsets | dict(fetched.ends),
+            marks=screen.marks,
+            truncate=screen.truncate,
+            is_whole=stream.is_whole and not has_missed,
+            deletes=count_deletes(spec, start.deletes, prepared.entries, permit),
+            bad_records=count_bad_records(spec, start, prepared.faulty, permit),
+        )
+        advanced = prepared.write.checkpoint.with_stream(spec.source_name, stream)
+        self._set_aside(prepared, checkpoint, leftovers)
+        notices = self._ledger.notices.add(spec.name, plan.notices)
+        store.commit(writer, replace(prepared.write, checkpoint=advanced))
+        return _progress(spec, advanced, prepared, len(events), notices)
+
+    def _open_letters(self, events: Sequence[Event]) -> tuple[list[DeadLetter], list[DeadLetter]]:
+        """Earlier dead letters, and those that a failed try at these same records left."""
+        letters = self._ledger.dead_letters.open_in(self.spec.name, values=False)
+        here = {event.record.identity for event in events} if letters else set()
+        leftovers = [letter for letter in letters if letter.record.identity in here]
+        return [letter for letter in letters if letter.record.identity not in here], leftovers
+
+    def _set_aside(
+        self, prepared: Prepared, checkpoint: Checkpoint, leftovers: Sequence[DeadLetter]
+    ) -> None:
+        name, sequence = self.spec.name, checkpoint.sequence
+        letters = [
+            DeadLetter(name, c.event.record, c.fault or "", c.identity, sequence, self._schemas)
+            for c in prepared.faulty
+        ]
+        self._ledger.dead_letters.add(letters)
+        still_bad = {letter.record.identity for letter in letters}
+        if cured := [old.id for old in leftovers if old.record.identity not in still_bad]:
+            self._ledger.dead_letters.close(cured, "replayed")
+
+    def _truncate(
+        self, writer: HudiWriter, event: Event, fetched: Fetched, permit: Permit
+    ) -> Progress:
+        spec, before = self.spec, self.store.checkpoint()
+        if spec.on_truncate == "stop" and not permit.passes(StopReason.TRUNCATE):
+            raise TableStopped(
+                StopReason.TRUNCATE,
+                event.record.address,
+                "The source table was truncated.",
+                f"To empty the register's table too, run {accept_command(spec.name)}. To decide "
+                f"for good, put `on_truncate: apply` or `on_truncate: ignore` in {spec.file}.",
+            )
+        emptied = apply_truncate(self.store, writer, before, event, spec.source_name)
+        moment = Moment(event.origin.position, event.origin.time_ms or 0)
+        stream = fetched.start.after([event.record]).but(truncate=moment)
+        checkpoint = emptied.with_stream(spec.source_name, stream)
+        self.store.commit(writer, Write.progress_only(checkpoint))
+        counts = Counter(records=1, commits=1, deleted=before.rows - checkpoint.rows)
+        return Progress(spec.name, checkpoint, counts)
+
+
+def _progress(
+    spec: TableSpec, checkpoint: Checkpoint, prepared: Prepared, records: int, notices: list[str]
+) -> Progress:
+    counts = Counter(_COUNTED[entry.op] for entry in prepared.entries if entry.op in _COUNTED)
+    counts.update(records=records, set_aside=len(prepared.faulty), commits=1)
+    times = [ms for entry in prepared.entries if (ms := entry.change.event.origin.time_ms)]
+    lag = max(0, time.time() - min(times) / 1000) if times else None
+    return Progress(spec.name, checkpoint, counts, lag_seconds=lag, notices=tuple(notices))

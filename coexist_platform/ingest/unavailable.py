@@ -1,0 +1,74 @@
+"""Fills in the large values that a source leaves out of an event when they did not change."""
+
+import time
+from collections.abc import Iterable
+
+from coexist_platform.debezium.events import Op
+from coexist_platform.ingest.batch import Barrier, Change
+from coexist_platform.ingest.lookup import Earlier
+from coexist_platform.ingest.pool import RowPool
+from coexist_platform.ledger.dead_letters import DeadLetter
+from coexist_platform.model.table_spec import TableSpec
+
+_IN_FLIGHT_MS = 10_000
+
+
+class Filler:
+    def __init__(
+        self, spec: TableSpec, pool: RowPool, earlier: Earlier, letters: Iterable[DeadLetter]
+    ) -> None:
+        self.fills: dict[str, dict[int, int]] = {}
+        """Column: for each row that lacks it, the row that has it."""
+        self._spec = spec
+        self._pool = pool
+        self._deleted = earlier.deleted
+        # A row with an open dead letter may be out of date, so nothing is copied from it.
+        self._doubtful: set[str | bytes | None] = set()
+        for letter in letters:
+            self._doubtful |= {letter.row_key, letter.record.key}
+
+    @property
+    def has_doubts(self) -> bool:
+        return bool(self._doubtful)
+
+    def note_set_aside(self, change: Change) -> None:
+        self._doubtful |= {change.identity, change.event.record.key}
+
+    def note_deleted(self, change: Change, row: int) -> None:
+        self._deleted.setdefault(change.event.origin.position, []).append(row)
+
+    def fill(self, change: Change, current: int | None, under_old_key: int | None) -> str | None:
+        """Returns why the row cannot be made whole, if it cannot."""
+        assert change.after is not None
+        source = current
+        if change.event.op is Op.INSERT and current is None:
+            source = self._moved_from(change, under_old_key)
+        columns = ", ".join(f"`{name}`" for name in change.unavailable)
+        if source is None:
+            return (
+                f"It leaves {columns} as before, but the table has no earlier row. "
+                f"Run `coexist resnapshot {self._spec.name}`."
+            )
+        names = {change.identity, change.event.record.key, self._pool.identities[source]} - {None}
+        if names & self._doubtful:
+            return (
+                f"It leaves {columns} as before, and an earlier record for its key was set aside. "
+                "Replay or discard that one, then replay this."
+            )
+        for name in change.unavailable:
+            sources = self.fills.setdefault(name, {})
+            sources[change.after] = sources.get(source, source)
+        return None
+
+    def _moved_from(self, change: Change, under_old_key: int | None) -> int | None:
+        """A key change is a delete and an insert at one position, maybe in two partitions."""
+        record, position = change.event.record, change.event.origin.position
+        deleted = self._deleted.get(position, [])
+        if change.old_identity:
+            deleted = [row for row in deleted if self._pool.identities[row] == change.old_identity]
+            deleted = deleted[-1:]
+        if len(deleted) == 1 and (position or change.old_identity):
+            return deleted[0]
+        if abs(time.time() * 1000 - record.timestamp_ms) < _IN_FLIGHT_MS:
+            raise Barrier(change.index)
+        return under_old_key

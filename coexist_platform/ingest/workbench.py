@@ -1,0 +1,49 @@
+"""Everything that work on a project's tables needs, opened once."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from coexist_platform.debezium.event_files import SchemaFile
+from coexist_platform.hudi.writer import GetSpark
+from coexist_platform.ingest.feeds import Feed, KafkaFeed
+from coexist_platform.ingest.sources import Sources
+from coexist_platform.ingest.store import Store
+from coexist_platform.ingest.table_ingest import TableIngest
+from coexist_platform.ledger.ledger import Ledger
+from coexist_platform.model.project import Project
+from coexist_platform.model.reporting import Reporter
+from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.services.spark import SparkAccess
+
+
+@dataclass(frozen=True)
+class Workbench:
+    project: Project
+    sources: Sources
+    ledger: Ledger
+    spark: GetSpark
+
+    def store(self, spec: TableSpec) -> Store:
+        return Store(self.project, spec, self.spark)
+
+    def ingest(
+        self, spec: TableSpec, feed: Feed | None = None, schemas: SchemaFile | None = None
+    ) -> TableIngest:
+        """From the table's topic, unless another feed is given."""
+        return TableIngest(
+            spec,
+            self.store(spec),
+            self.ledger,
+            feed or KafkaFeed(spec, self.sources),
+            self.sources.decoder(spec, schemas),
+            self.project.settings.ingest.batch_size,
+            str(schemas.path) if schemas else None,
+        )
+
+
+@contextmanager
+def open_workbench(project: Project, reporter: Reporter) -> Iterator[Workbench]:
+    """Neither Kafka nor Spark is reached until something needs it."""
+    with Sources(project) as sources, SparkAccess(project, reporter) as spark:
+        yield Workbench(project, sources, Ledger(project), spark)

@@ -1,0 +1,140 @@
+"""Looks over a project's files, its connections and its connectors' settings."""
+
+import json
+import os
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from coexist_platform.debezium.audit import audit
+from coexist_platform.debezium.connect import Connector
+from coexist_platform.hudi.writer import spark_errors
+from coexist_platform.ingest.reshape import layout_stop
+from coexist_platform.ingest.workbench import Workbench
+from coexist_platform.kafka.registry import Registry
+from coexist_platform.model.errors import CoexistError, Outage, UsageError, describe, suggest
+from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.model.text import decode_text
+from coexist_platform.model.units import count
+from coexist_platform.services.java import find_java
+
+Level = Literal["ok", "warning", "error"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    level: Level
+    message: str
+
+
+def diagnose(bench: Workbench) -> Iterator[Finding]:
+    project = bench.project
+    for name, error in project.broken.items():
+        yield Finding(f"table {name}", "error", str(error))
+    if not project.tables and not project.broken:
+        yield Finding("tables", "warning", "There are none. Add a YAML file to assets/.")
+    for spec in project.tables.values():
+        yield _probe(f"table {spec.name}", partial(_table, bench, spec))
+    yield _probe("storage", lambda: _storage(project.storage_folder))
+    yield _probe("spark", lambda: _spark(bench))
+    used = [spec.source_name for spec in project.tables.values()]
+    for source in dict.fromkeys([*project.settings.sources, *used]):
+        yield from _source(bench, source)
+
+
+def audit_connector_file(path: Path) -> list[Finding]:
+    """For settings saved as JSON, with or without Connect's `name` and `config` around them."""
+    try:
+        document = json.loads(decode_text(path.read_bytes()))
+        given = document.get("config", document)
+        settings = {k: v if isinstance(v, str) else json.dumps(v) for k, v in given.items()}
+        settings["connector.class"]
+    except OSError as error:
+        raise UsageError(str(path), f"{error.strerror}.", "Give a readable file.") from None
+    except (AttributeError, KeyError, ValueError):
+        remedy = "Give the JSON that Kafka Connect takes, with its `connector.class`."
+        raise UsageError(str(path), "These are not a connector's settings.", remedy) from None
+    return list(_audit(f"connector {path.name}", settings))
+
+
+def _probe(subject: str, look: Callable[[], str]) -> Finding:
+    try:
+        return Finding(subject, "ok", look())
+    except (CoexistError, OSError) as error:
+        return Finding(subject, "error", describe(error))
+
+
+def _table(bench: Workbench, spec: TableSpec) -> str:
+    checkpoint = bench.store(spec).checkpoint()
+    if checkpoint.sequence and checkpoint.layout != spec.layout:
+        raise layout_stop(spec, checkpoint.layout)
+    for name in spec.types if checkpoint.columns else ():
+        if not checkpoint.column(name):
+            remedy = suggest(name, (column.name for column in checkpoint.columns))
+            raise UsageError(spec.file, f"`types` names `{name}`, which is no column.", remedy)
+    return f"{spec.file} is valid."
+
+
+def _storage(folder: Path) -> str:
+    existing = next(path for path in (folder, *folder.parents) if path.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise CoexistError(str(existing), "It cannot be written.", "Check `storage.path`.")
+    return f"{folder} can be written."
+
+
+def _spark(bench: Workbench) -> str:
+    if not bench.project.settings.spark.remote:
+        return f"Embedded, on Java {find_java().version}."
+    with spark_errors("Spark", "It does not answer"):
+        return f"Spark {bench.spark().version} answers."
+
+
+def _source(bench: Workbench, name: str) -> Iterator[Finding]:
+    try:
+        source = bench.sources.settings(name)
+    except Outage as error:
+        yield Finding(f"source {name}", "warning", f"{error.cause} {error.remedy}")
+        return
+    try:
+        topics = bench.sources.cluster(name).topics()
+    except CoexistError as error:
+        yield Finding(f"source {name}", "error", str(error))
+    else:
+        yield Finding(f"source {name}", "ok", f"Kafka answers, with {count(len(topics), 'topic')}.")
+        for spec in bench.project.tables.values():
+            if spec.source_name == name and spec.source.topic not in topics:
+                hint = suggest(spec.source.topic, topics)
+                hint = hint if hint.endswith("?") else "Debezium makes it at the table's first row."
+                message = f"Its topic, {spec.source.topic}, does not exist. {hint}"
+                yield Finding(f"table {spec.name}", "warning", message)
+    if source.registry:
+        yield _probe(f"registry {name}", Registry(source.registry).probe)
+    if connector := Connector.of(name, source):
+        yield from _connector(connector)
+    else:
+        message = "Its connector was not checked. Add `connect: {url: ...}` to the source."
+        yield Finding(f"source {name}", "warning", message)
+
+
+def _connector(connector: Connector) -> Iterator[Finding]:
+    subject = f"connector {connector.name}"
+    try:
+        settings, failure = connector.settings(), connector.failure()
+    except CoexistError as error:
+        yield Finding(subject, "error", str(error))
+        return
+    if failure:
+        yield Finding(subject, "error", f"It is {failure}. See Kafka Connect's log.")
+    yield from _audit(subject, settings)
+
+
+def _audit(subject: str, settings: Mapping[str, str]) -> Iterator[Finding]:
+    risks = audit(settings)
+    for risk in risks:
+        level: Level = "error" if risk.is_certain else "warning"
+        yield Finding(subject, level, f"{risk.setting}: {risk.cause} {risk.remedy}")
+    if not risks:
+        yield Finding(subject, "ok", "None of its settings is known to lose data.")

@@ -1,0 +1,83 @@
+"""Where each table stands, from its timeline, the ledger and Kafka."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Literal
+
+from coexist_platform.hudi.timeline import Commit
+from coexist_platform.ingest.sources import Sighting
+from coexist_platform.ingest.workbench import Workbench
+from coexist_platform.ledger.conditions import Condition
+from coexist_platform.model.checkpoint import Stream
+from coexist_platform.model.errors import CoexistError, describe
+from coexist_platform.model.records import TopicExtent
+from coexist_platform.model.table_spec import TableSpec
+
+State = Literal[
+    "caught_up", "behind", "waiting", "offline", "paused", "stopped", "retrying", "invalid"
+]
+
+
+@dataclass(frozen=True)
+class TableStatus:
+    table: str
+    state: State
+    rows: int = 0
+    lag_records: int | None = None
+    """Records in Kafka that the table has yet to take. None where Kafka cannot say."""
+    last_commit: datetime | None = None
+    newest_change: datetime | None = None
+    """When the source committed the newest change that the table has."""
+    dead_letters: int = 0
+    problem: str | None = None
+    notices: list[str] = field(default_factory=list)
+
+
+def table_statuses(bench: Workbench, names: Sequence[str] | None = None) -> list[TableStatus]:
+    project = bench.project
+    broken = [name for name in names or project.broken if name in project.broken]
+    specs = [project.table(name) for name in names or project.tables if name not in broken]
+    conditions, letters = bench.ledger.conditions.all(), bench.ledger.dead_letters.open_counts()
+    statuses = [TableStatus(name, "invalid", problem=str(project.broken[name])) for name in broken]
+    commits: dict[str, Commit | None] = {}
+    for spec in specs:
+        try:
+            commits[spec.name] = bench.store(spec).table.last_commit()
+        except (CoexistError, OSError) as error:
+            statuses.append(TableStatus(spec.name, "invalid", problem=describe(error)))
+    # Asked after the commits are read, so that no table can seem ahead of its topic.
+    seen = bench.sources.look(specs)
+    for name, commit in commits.items():
+        spec, checkpoint, topic = project.tables[name], commit and commit.checkpoint, seen[name]
+        stream = checkpoint.stream(spec.source_name) if checkpoint else Stream()
+        state, problem = _state(spec, stream, topic, conditions[name])
+        changed_ms = checkpoint.source_time_ms if checkpoint else None
+        statuses.append(
+            TableStatus(
+                name,
+                state,
+                checkpoint.rows if checkpoint else 0,
+                topic.lag(stream.offsets) if isinstance(topic, TopicExtent) else None,
+                commit.completed if commit else None,
+                datetime.fromtimestamp(changed_ms / 1000, UTC) if changed_ms else None,
+                letters.get(name, 0),
+                problem,
+                bench.ledger.notices.of(name),
+            )
+        )
+    return sorted(statuses, key=lambda status: status.table)
+
+
+def _state(
+    spec: TableSpec, stream: Stream, topic: Sighting, condition: Condition
+) -> tuple[State, str | None]:
+    if condition.paused:
+        return "paused", f"A person paused it. `coexist resume {spec.name}` lets it go on."
+    if condition.problem:
+        return "stopped" if condition.stop_reason else "retrying", condition.problem
+    if isinstance(topic, CoexistError):
+        return "offline", str(topic)
+    if topic is None:
+        return "waiting", f"Its topic, {spec.source.topic}, does not exist yet."
+    return "caught_up" if stream.has_reached(topic) else "behind", None

@@ -1,0 +1,1 @@
+"""Rows out of the register, with no JVM."""

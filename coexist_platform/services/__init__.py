@@ -1,0 +1,1 @@
+"""The embedded servers: their downloads, settings and processes."""

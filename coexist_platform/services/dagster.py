@@ -1,0 +1,62 @@
+"""Dagster's UI and daemon, for one project."""
+
+import sys
+
+from coexist_platform.config.scaffold import WORKSPACE
+from coexist_platform.model.errors import UsageError
+from coexist_platform.model.project import Project
+from coexist_platform.model.reporting import Reporter
+from coexist_platform.services.drain_lock import DrainLock
+from coexist_platform.services.server import HOST, Server, answers, is_free
+
+PROJECT_VARIABLE = "COEXIST_PROJECT"
+
+_INSTANCE = """\
+telemetry: {enabled: false}
+nux: {enabled: false}
+# Capturing a run's output costs more than a second for each launch.
+compute_logs:
+  module: dagster._core.storage.noop_compute_log_manager
+  class: NoOpComputeLogManager
+run_coordinator:
+  module: dagster.core.run_coordinator
+  class: QueuedRunCoordinator
+  config: {dequeue_interval_seconds: 1}
+retention:
+  sensor:
+    purge_after_days: {skipped: 1, failure: 30, success: 30}
+"""
+
+
+def choose_ui_port(project: Project, wanted: int | None, reporter: Reporter) -> int:
+    server = Server.of(project, "dagster")
+    if wanted is None:
+        port = server.usual_port if is_free(server.usual_port) else server.choose_port()
+        if port != server.usual_port:
+            reporter.say(f"Port {server.usual_port} is in use, so the UI takes port {port}")
+        return port
+    if not is_free(wanted):
+        cause = "It is in use by another program."
+        raise UsageError(f"Port {wanted}", cause, "Stop that program, or choose another --port.")
+    return wanted
+
+
+def start_dagster(project: Project, port: int) -> None:
+    server = Server.of(project, "dagster")
+    server.folder.mkdir(parents=True, exist_ok=True)
+    if not (instance := server.folder / "dagster.yaml").exists():
+        instance.write_text(_INSTANCE)
+    if not (workspace := project.root / "workspace.yaml").exists():
+        workspace = server.folder / "workspace.yaml"
+        workspace.write_text(WORKSPACE)
+    command = [sys.executable, "-m", "dagster", "dev", "--workspace", str(workspace)]
+    command += ["--host", HOST, "--port", str(port), "--log-level", "warning"]
+    environment = {"DAGSTER_HOME": str(server.folder), PROJECT_VARIABLE: str(project.root)}
+    server.start(
+        command, port, lambda: answers(port, "/server_info"), environment, cwd=project.root
+    )
+
+
+def stop_dagster(project: Project) -> None:
+    with DrainLock(project).stopped():
+        Server.of(project, "dagster").stop()

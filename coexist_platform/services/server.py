@@ -1,0 +1,194 @@
+"""One embedded server's process. A record on disk lets other commands find it."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import httpx
+import psutil
+
+from coexist_platform.model.errors import CoexistError
+from coexist_platform.model.project import Project
+
+HOST = "127.0.0.1"
+# In the C locale, Java cannot name a file whose path is not ASCII.
+UTF8_LOCALE = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
+
+_START_PATIENCE = 240
+_STOP_PATIENCE = 20
+_LARGEST_LOG = 20 * 10**6
+
+
+@dataclass(frozen=True)
+class Server:
+    state_folder: Path
+    name: str
+    usual_port: int
+
+    @classmethod
+    def of(cls, project: Project, name: str) -> "Server":
+        ports = {"postgresql": 15432, "kafka": 19092, "registry": 18080, "connect": 18083}
+        ports |= {"spark": 15002, "dagster": 3000}
+        return cls(project.state_folder, name, ports[name])
+
+    @property
+    def folder(self) -> Path:
+        return self.state_folder / self.name
+
+    @property
+    def log(self) -> Path:
+        return self.state_folder / "logs" / f"{self.name}.log"
+
+    @property
+    def address(self) -> str | None:
+        """Where it listens, once it is ready."""
+        record = self._record()
+        return f"{HOST}:{record['port']}" if record.get("ready") and self.process() else None
+
+    def process(self) -> psutil.Process | None:
+        record = self._record()
+        with suppress(KeyError, psutil.Error):
+            process = psutil.Process(record["pid"])
+            # Process ids are reused, so the start time has to match too.
+            is_ours = abs(_start_time(process) - record["started"]) < 1
+            if is_ours and process.status() != psutil.STATUS_ZOMBIE:
+                return process
+        return None
+
+    def choose_port(self) -> int:
+        """The one it had before, or the usual one, or any that is free."""
+        wanted = (self._record().get("port"), self.usual_port)
+        return next((port for port in wanted if port and is_free(port)), free_port())
+
+    def start(
+        self,
+        command: Sequence[str],
+        port: int,
+        is_ready: Callable[[], bool],
+        environment: Mapping[str, str] | None = None,
+        **options: Any,
+    ) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.log.parent.mkdir(parents=True, exist_ok=True)
+        if self.log.exists() and self.log.stat().st_size > _LARGEST_LOG:
+            self.log.replace(self.log.with_suffix(".old.log"))
+        with self.log.open("ab") as log:
+            # In its own session it is spared Ctrl-C, so that servers can be stopped in order.
+            child = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+                env={**os.environ, "LC_ALL": UTF8_LOCALE, **(environment or {})},
+                start_new_session=True,
+                **{"cwd": self.folder, **options},
+            )
+        started = _start_time(psutil.Process(child.pid))
+        record = {"format": 1, "pid": child.pid, "started": started, "port": port}
+        self._write_record(record)
+        try:
+            self._await(child, port, is_ready)
+        except BaseException:
+            self.stop()
+            raise
+        self._write_record(record | {"ready": True})
+
+    def stop(self, first_signal: int = signal.SIGTERM) -> None:
+        process = self.process()
+        if process is None:
+            return
+        with suppress(psutil.NoSuchProcess):
+            family = [process, *process.children(recursive=True)]
+            process.send_signal(first_signal)
+            _await_end([process], _STOP_PATIENCE)
+            for ending in (signal.SIGTERM, signal.SIGKILL):
+                for member in family:
+                    with suppress(psutil.NoSuchProcess):
+                        member.send_signal(ending)
+                _await_end(family, 3)
+
+    def _await(
+        self, child: "subprocess.Popen[bytes]", port: int, is_ready: Callable[[], bool]
+    ) -> None:
+        deadline = time.monotonic() + _START_PATIENCE
+        while not is_ready():
+            if child.poll() is not None:
+                cause = "It stopped as it started."
+                if not is_free(port):
+                    cause = f"Another program took its port, {port}."
+                raise CoexistError(f"The embedded {self.name}", cause, f"See {self.log}.")
+            if time.monotonic() > deadline:
+                cause = f"It was not ready after {_START_PATIENCE} s."
+                raise CoexistError(f"The embedded {self.name}", cause, f"See {self.log}.")
+            time.sleep(0.2)
+
+    @property
+    def _record_path(self) -> Path:
+        return self.state_folder / "run" / f"{self.name}.json"
+
+    def _record(self) -> dict[str, Any]:
+        try:
+            record = json.loads(self._record_path.read_text())
+        except (FileNotFoundError, ValueError):
+            return {}
+        # A copy of a project folder must not take over the original's servers.
+        return dict(record) if record.get("folder") == str(self.state_folder) else {}
+
+    def _write_record(self, record: Mapping[str, Any]) -> None:
+        self._record_path.parent.mkdir(parents=True, exist_ok=True)
+        draft = self._record_path.with_suffix(".tmp")
+        draft.write_text(json.dumps({**record, "folder": str(self.state_folder)}))
+        draft.replace(self._record_path)
+
+
+def _start_time(process: psutil.Process) -> float:
+    """Counted from boot, which setting the clock does not move."""
+    return process.create_time() - psutil.boot_time()
+
+
+def _await_end(processes: Sequence[psutil.Process], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            while process.is_running() and time.monotonic() < deadline:
+                if process.status() == psutil.STATUS_ZOMBIE:
+                    break
+                time.sleep(0.05)
+
+
+def is_free(port: int) -> bool:
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind((HOST, port))
+        except OSError:
+            return False
+    return True
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind((HOST, 0))
+        return int(probe.getsockname()[1])
+
+
+def accepts(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0
+
+
+def answers(port: int, path: str) -> bool:
+    try:
+        url = f"http://{HOST}:{port}{path}"
+        return accepts(port) and httpx.get(url, trust_env=False).is_success
+    except httpx.HTTPError:
+        return False

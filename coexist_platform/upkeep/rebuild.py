@@ -1,0 +1,74 @@
+"""Copies a table into the layout that its file now asks for."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from coexist_platform.ingest.reshape import reshaped_rows
+from coexist_platform.ingest.store import Store
+from coexist_platform.ingest.workbench import Workbench
+from coexist_platform.model.checkpoint import Checkpoint
+from coexist_platform.model.errors import CoexistError, UsageError, suggest
+from coexist_platform.model.names import KEY
+from coexist_platform.model.table_spec import Layout, TableSpec
+from coexist_platform.model.units import count
+
+
+@dataclass(frozen=True)
+class RebuildPlan:
+    table: str
+    rows: int
+    old: Layout
+    new: Layout
+
+    @property
+    def changes(self) -> dict[str, tuple[object, object]]:
+        old, new = self.old.model_dump(mode="json"), self.new.model_dump(mode="json")
+        return {name: (old[name], new[name]) for name in new if old[name] != new[name]}
+
+
+def plan_rebuild(bench: Workbench, spec: TableSpec) -> RebuildPlan:
+    commit = bench.store(spec).table.last_commit()
+    if commit is None:
+        cause = "Nothing is stored yet, so there is nothing to rebuild."
+        raise UsageError(f"Table {spec.name}", cause, "Its first commit follows its file.")
+    checkpoint = commit.checkpoint
+    for name in (*spec.key, *([spec.partition_by.column] if spec.partition_by else [])):
+        if checkpoint.columns and not checkpoint.column(name):
+            remedy = suggest(name, (column.name for column in checkpoint.columns))
+            raise UsageError(spec.file, f"The table has no column `{name}`.", remedy)
+    if spec.key != checkpoint.layout.key and bench.ledger.dead_letters.open_counts().get(spec.name):
+        cause = "It has open dead letters, which are filed under the old key."
+        raise CoexistError(f"Table {spec.name}", cause, "Replay or discard them first.")
+    return RebuildPlan(spec.name, checkpoint.rows, checkpoint.layout, spec.layout)
+
+
+def rebuild(bench: Workbench, spec: TableSpec) -> RebuildPlan:
+    """Offsets and sequence numbers carry over, so the journal goes on as it is."""
+    store = bench.store(spec)
+    with store.locked() as writer:
+        plan, old = plan_rebuild(bench, spec), store.checkpoint()
+        new = old.but(layout=spec.layout)
+        writer.rebuild(_with_unique_keys(spec, store, old, new), new)
+    bench.ledger.conditions.record_success(spec.name)
+    return plan
+
+
+def _with_unique_keys(
+    spec: TableSpec, store: Store, old: Checkpoint, new: Checkpoint
+) -> Iterator[pa.Table]:
+    """Fails at the end of the rows, which is before Spark is handed any of them."""
+    chunks = []
+    for rows in reshaped_rows(store, old, new):
+        chunks += rows[KEY].cast(pa.large_string()).chunks
+        yield rows
+    keys = pa.chunked_array(chunks, pa.large_string())
+    if surplus := len(keys) - pc.count_distinct(keys).as_py():
+        raise CoexistError(
+            spec.file,
+            f"Under the key ({', '.join(spec.key)}), {count(surplus, 'row')} would have another "
+            "row's key or a null one. The table is as it was.",
+            "Choose columns that tell every row apart.",
+        )

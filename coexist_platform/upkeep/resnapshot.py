@@ -1,0 +1,151 @@
+"""Has the source send a table again, then removes the rows that it no longer has."""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+import pyarrow.compute as pc
+
+from coexist_platform.debezium.connect import Connector
+from coexist_platform.debezium.snapshots import SnapshotRequest
+from coexist_platform.ingest.catch_up import catch_up
+from coexist_platform.ingest.removal import remove_rows
+from coexist_platform.ingest.reshape import require_layout
+from coexist_platform.ingest.store import Write
+from coexist_platform.ingest.workbench import Workbench
+from coexist_platform.model.errors import (
+    BadRecord,
+    CoexistError,
+    StopReason,
+    TableStopped,
+    UsageError,
+)
+from coexist_platform.model.names import SEQUENCE
+from coexist_platform.model.reporting import Reporter
+from coexist_platform.model.table_spec import TableSpec
+
+# A snapshot cures these. The others are questions that it would answer on a person's behalf.
+_BROKEN_STREAM = (StopReason.LOST_OFFSETS, StopReason.NEW_TOPIC, StopReason.RESTORED_DATABASE)
+
+
+@dataclass(frozen=True)
+class Resnapshot:
+    table: str
+    rows_sent: int
+    rows_removed: int
+
+
+def resnapshot(
+    bench: Workbench, spec: TableSpec, patience: float, reporter: Reporter
+) -> Resnapshot:
+    """Nothing is removed until every row sent has arrived. After a kill, run it again."""
+    request = _request(bench, spec)
+    if bench.ledger.conditions.of(spec.name).paused:
+        raise UsageError(f"Table {spec.name}", "It is paused.", "Resume it first.")
+    _reach_the_present(bench, spec)
+    since = bench.store(spec).checkpoint().sequence
+    older_letters = [letter.id for letter in bench.ledger.dead_letters.open_in(spec.name)]
+
+    cluster = bench.sources.cluster(spec.source_name)
+    heard_until = cluster.extent(request.notification_topic)
+    offsets = dict(heard_until.ends) if heard_until else {}
+    cluster.send(request.signal_topic, *request.signal())
+    reporter.say(f"Asked the connector to send {request.collection} again")
+    deadline = time.monotonic() + patience
+    while not _has_arrived(bench, spec, request, since, offsets, older_letters):
+        if time.monotonic() > deadline:
+            raise _unfinished(
+                spec, f"it had not arrived after {patience:.0f} s", "Raise --timeout."
+            )
+        time.sleep(0.5)
+    removed = _sweep(bench, spec, since)
+    bench.ledger.dead_letters.close(older_letters, "superseded")
+    return Resnapshot(spec.name, request.rows_sent or 0, removed)
+
+
+def _request(bench: Workbench, spec: TableSpec) -> SnapshotRequest:
+    connector = Connector.of(spec.source_name, bench.sources.settings(spec.source_name))
+    if connector is None:
+        raise UsageError(
+            f"Source {spec.source_name}",
+            "Its connector is not known, so it cannot be asked.",
+            "Add `connect: {url: ...}` and `connector: {name: ...}` to it in resources/.",
+        )
+    if failure := connector.failure():
+        raise CoexistError(f"Connector {connector.name}", f"It is {failure}.", "Mend it first.")
+    return SnapshotRequest.for_topic(spec.source.topic, connector.name, connector.settings())
+
+
+def _reach_the_present(bench: Workbench, spec: TableSpec) -> None:
+    """Take what can be taken. Where the stream is broken, jump to its end."""
+    [(_, outcome)] = catch_up(bench, [spec])
+    if outcome.error is None:
+        return
+    extent = bench.sources.cluster(spec.source_name).extent(spec.source.topic)
+    is_broken = isinstance(outcome.error, TableStopped) and outcome.error.reason in _BROKEN_STREAM
+    if extent and not is_broken:
+        raise outcome.error
+    store = bench.store(spec)
+    with store.locked() as writer:
+        checkpoint = require_layout(spec, writer, store.checkpoint())
+        stream = checkpoint.stream(spec.source_name).at_end_of(extent)
+        store.commit(writer, Write.progress_only(checkpoint.with_stream(spec.source_name, stream)))
+    bench.ledger.conditions.record_success(spec.name)
+
+
+def _has_arrived(
+    bench: Workbench,
+    spec: TableSpec,
+    request: SnapshotRequest,
+    since: int,
+    offsets: dict[int, int],
+    older_letters: list[int],
+) -> bool:
+    _listen(bench, spec, request, offsets)
+    if request.failure:
+        raise _unfinished(spec, request.failure, "See Kafka Connect's log.")
+    [(_, outcome)] = catch_up(bench, [spec])
+    if outcome.error:
+        raise outcome.error
+    if any(d.id not in older_letters for d in bench.ledger.dead_letters.open_in(spec.name)):
+        raise _unfinished(spec, "some of its rows were set aside", "See `coexist dead-letters`.")
+    if not request.is_finished or request.rows_sent is None:
+        return False
+    store = bench.store(spec)
+    resent = pc.field("snapshot") & (pc.field("op") != "delete")
+    return len(store.journal.entries(store.checkpoint(), resent, since)) >= request.rows_sent
+
+
+def _listen(
+    bench: Workbench, spec: TableSpec, request: SnapshotRequest, offsets: dict[int, int]
+) -> None:
+    cluster = bench.sources.cluster(spec.source_name)
+    if (extent := cluster.extent(request.notification_topic)) is None:
+        return
+    records, ends = cluster.read(extent, dict(extent.starts) | offsets, max_bytes=10**7)
+    offsets |= {record.partition: record.offset + 1 for record in records} | ends
+    payloads = bench.sources.payloads(spec.source_name)
+    for record in records:
+        with suppress(BadRecord):
+            request.hear(payloads.read(record.value or b"", "value", dict(record.headers))[0])
+
+
+def _sweep(bench: Workbench, spec: TableSpec, since: int) -> int:
+    store, source = bench.store(spec), spec.source_name
+    with store.locked() as writer:
+        before = store.checkpoint()
+        after = remove_rows(
+            store,
+            writer,
+            before,
+            lambda rows: pc.less_equal(rows[SEQUENCE], since),
+            {"source": source},
+        )
+        whole = after.with_stream(source, after.stream(source).but(is_whole=True))
+        store.commit(writer, Write.progress_only(whole))
+    return before.rows - after.rows
+
+
+def _unfinished(spec: TableSpec, why: str, remedy: str) -> CoexistError:
+    cause = f"The snapshot is not complete: {why}. No row was removed."
+    return CoexistError(f"Table {spec.name}", cause, f"{remedy} Then run the command again.")

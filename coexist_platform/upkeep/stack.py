@@ -1,0 +1,105 @@
+"""Runs a project's embedded servers together, and restarts one that dies."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+
+from filelock import FileLock, Timeout
+
+from coexist_platform.debezium.connect import Connector, with_safe_defaults
+from coexist_platform.model.errors import CoexistError
+from coexist_platform.model.project import Project
+from coexist_platform.model.reporting import Reporter
+from coexist_platform.model.settings import SourceSettings
+from coexist_platform.services import streaming
+from coexist_platform.services.dagster import choose_ui_port, start_dagster, stop_dagster
+from coexist_platform.services.java import find_java
+from coexist_platform.services.server import Server
+from coexist_platform.services.spark import SparkAccess
+
+_SHORTEST_LIFE = 60
+
+
+class Stack:
+    def __init__(self, project: Project, reporter: Reporter, port: int, exits: ExitStack) -> None:
+        self.project = project
+        self._reporter = reporter
+        self._port = port
+        self._exits = exits
+        self._starters: dict[str, Callable[[], object]] = {}
+        self._restarted: dict[str, float] = {}
+
+    def run(
+        self, name: str, start: Callable[[], object], stop: Callable[[], None] | None = None
+    ) -> None:
+        """Start a server now. Servers stop in the opposite order."""
+        self._exits.callback(stop or Server.of(self.project, name).stop)
+        self._starters[name] = start
+        start()
+
+    def add_source(self, name: str, source: SourceSettings) -> None:
+        settings = self.project.settings
+        with_source = settings.but(sources={**settings.sources, name: source})
+        self.project = replace(self.project, settings=with_source)
+
+    def run_streaming(self) -> None:
+        self._reporter.say("Starting Kafka, the schema registry and Kafka Connect")
+        self.run("kafka", partial(streaming.start_kafka, self.project, self._reporter))
+        self.run("registry", partial(streaming.start_registry, self.project, self._reporter))
+        self.run("connect", self._start_connect)
+
+    def run_register(self) -> str:
+        """Start Spark and Dagster. Returns the UI's address."""
+        spark = SparkAccess(self.project, self._reporter)
+        if not self.project.settings.spark.remote:
+            self.run("spark", spark.start, spark.close)
+        self._reporter.say("Starting Dagster")
+        start = partial(start_dagster, self.project, self._port)
+        self.run("dagster", start, partial(stop_dagster, self.project))
+        return f"http://{Server.of(self.project, 'dagster').address}"
+
+    def tend(self) -> None:
+        for name, start in self._starters.items():
+            server = Server.of(self.project, name)
+            if server.process() is None:
+                if time.monotonic() - self._restarted.get(name, -_SHORTEST_LIFE) < _SHORTEST_LIFE:
+                    cause = "It keeps stopping."
+                    raise CoexistError(f"The embedded {name}", cause, f"See {server.log}.")
+                self._reporter.say(f"The embedded {name} has stopped; starting it again")
+                start()
+                self._restarted[name] = time.monotonic()
+
+    def _start_connect(self) -> None:
+        streaming.start_connect(self.project, self._reporter)
+        # A standalone worker forgets its connectors, though not their offsets.
+        for name, given in self.project.settings.sources.items():
+            if given.connector.settings and not given.kafka:
+                source = streaming.resolve_source(self.project, name)
+                if connector := Connector.of(name, source):
+                    connector.configure(with_safe_defaults(name, source))
+
+
+def needs_streaming(project: Project) -> bool:
+    sources = project.settings.sources.values()
+    return not sources or any(source.kafka is None for source in sources)
+
+
+@contextmanager
+def open_stack(project: Project, port: int | None, reporter: Reporter) -> Iterator[Stack]:
+    if needs_streaming(project) or not project.settings.spark.remote:
+        find_java()
+    (project.state_folder / "run").mkdir(parents=True, exist_ok=True)
+    lock = FileLock(project.state_folder / "run" / "stack.lock", timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        cause = "`coexist up` or `coexist demo` already runs for this project."
+        raise CoexistError(str(project.root), cause, "Use that one, or stop it first.") from None
+    with ExitStack() as exits:
+        exits.callback(lock.release)
+        # Servers outlive a command that was killed outright.
+        for name in ("dagster", "connect", "registry", "kafka"):
+            Server.of(project, name).stop()
+        yield Stack(project, reporter, choose_ui_port(project, port, reporter), exits)
