@@ -6,7 +6,7 @@ from typing import Any
 
 import dagster as dg
 
-from coexist_platform.defs.metadata import progress_metadata, table_schema
+from coexist_platform.defs.metadata import progress_metadata, table_schema, topic_key
 from coexist_platform.defs.resources import (
     KafkaResource,
     SparkResource,
@@ -20,7 +20,6 @@ from coexist_platform.measures.checks import CHECKS, run_checks
 from coexist_platform.model.errors import CoexistError, describe
 from coexist_platform.model.names import is_safe
 from coexist_platform.model.project import Project
-from coexist_platform.model.table_spec import TableSpec
 
 
 def table_names(project: Project) -> list[str]:
@@ -29,7 +28,7 @@ def table_names(project: Project) -> list[str]:
 
 
 def topic_assets(project: Project) -> list[dg.AssetSpec]:
-    topics = {_topic_key(spec): spec for spec in project.tables.values()}
+    topics = {topic_key(spec): spec for spec in project.tables.values()}
     return [
         dg.AssetSpec(
             key,
@@ -93,10 +92,6 @@ def table_checks(project: Project) -> dg.AssetChecksDefinition:
     return register_checks
 
 
-def _topic_key(spec: TableSpec) -> dg.AssetKey:
-    return dg.AssetKey(["kafka", spec.source_name, spec.source.topic])
-
-
 def _spec(project: Project, name: str) -> dg.AssetSpec:
     spec, table = project.tables.get(name), HudiTable(project.storage_folder, name)
     metadata: dict[str, Any] = {"dagster/uri": str(table.path)}
@@ -105,7 +100,7 @@ def _spec(project: Project, name: str) -> dg.AssetSpec:
             metadata["dagster/column_schema"] = table_schema(commit.checkpoint)
     return dg.AssetSpec(
         name,
-        deps=[_topic_key(spec)] if spec else [],
+        deps=[topic_key(spec)] if spec else [],
         description=(spec.description or None) if spec else str(project.broken[name]),
         group_name="register",
         kinds={"hudi", "spark"},

@@ -9,7 +9,11 @@ from contextlib import closing
 
 import dagster as dg
 
-from coexist_platform.defs.metadata import check_evaluation, progress_metadata
+from coexist_platform.defs.metadata import (
+    check_evaluation,
+    progress_metadata,
+    topic_materialization,
+)
 from coexist_platform.defs.resources import (
     KafkaResource,
     SparkResource,
@@ -92,6 +96,8 @@ class _Reports:
             if not everything and started < self._not_before.get(table, 0):
                 continue
             if progress := self._unreported.pop(table):
+                if spec := self._follower.bench.project.tables.get(table):
+                    yield topic_materialization(spec, progress)
                 yield dg.AssetMaterialization(table, metadata=progress_metadata(progress))
             for result in run_checks(self._follower.bench, table):
                 yield check_evaluation(self._context.instance, result)

@@ -10,8 +10,20 @@ from dagster._core.definitions.asset_checks.asset_check_evaluation import (
 from coexist_platform.ingest.progress import Progress
 from coexist_platform.measures.checks import CheckResult
 from coexist_platform.model.checkpoint import Checkpoint, Column
+from coexist_platform.model.table_spec import TableSpec
 
 _COUNTS = ("inserted", "updated", "deleted", "set_aside", "commits", "bytes_written")
+
+
+def topic_key(spec: TableSpec) -> dg.AssetKey:
+    return dg.AssetKey(["kafka", spec.source_name, spec.source.topic])
+
+
+def topic_materialization(spec: TableSpec, progress: Progress) -> dg.AssetMaterialization:
+    """Debezium fills a topic, not Dagster, so what was read from it stands as its history."""
+    return dg.AssetMaterialization(
+        topic_key(spec), metadata={"records": progress.counts["records"]}
+    )
 
 
 def table_schema(checkpoint: Checkpoint) -> dg.TableSchema:

@@ -9,6 +9,7 @@ import dagster as dg
 from coexist_platform.config.loader import load_project
 from coexist_platform.defs.assets import table_assets, table_checks, table_names, topic_assets
 from coexist_platform.defs.drain import drain_kafka
+from coexist_platform.defs.repairs import REPAIR_JOBS
 from coexist_platform.defs.resources import KafkaResource, SparkResource, StorageResource
 from coexist_platform.defs.sensor import kafka_offsets
 from coexist_platform.defs.user_code import user_definitions
@@ -22,7 +23,7 @@ def project_definitions(folder: Path | None = None) -> dg.Definitions:
     ours = dg.Definitions(
         assets=[*topic_assets(project), table_assets(project)] if has_tables else [],
         asset_checks=[table_checks(project)] if has_tables else [],
-        jobs=[drain_kafka],
+        jobs=[drain_kafka, *REPAIR_JOBS],
         sensors=[kafka_offsets],
         resources={
             "storage": StorageResource(project=root),

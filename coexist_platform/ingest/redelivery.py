@@ -65,6 +65,8 @@ class RedeliveryFilter:
         self._journal = journal
         self._permit = permit
         self._ties: dict[int, _Ties] = {}
+        self._snapshot_keys: dict[str, set[str | None]] = {}
+        self._snapshots_read: set[str] = set()
 
     def __call__(self, changes: Iterable[Change]) -> list[Change]:
         return [change for change in changes if self._is_news(change)]
@@ -78,11 +80,10 @@ class RedeliveryFilter:
             return not (mark and event.op is not Op.SNAPSHOT and _is_behind(origin, mark))
         if event.op is Op.NOTHING:
             return False
-        if event.op is Op.SNAPSHOT or not origin.position:
-            is_news = True
-        else:
-            is_news = self._advance(change, origin.position)
-        if not is_news or precedes(origin, self.truncate):
+        advance = self._advance_snapshot if event.op is Op.SNAPSHOT else self._advance
+        if origin.position and not advance(change, origin.position):
+            return False
+        if precedes(origin, self.truncate):
             return False
         if event.op is Op.TRUNCATE:
             if self._spec.on_truncate == "ignore":
@@ -97,6 +98,20 @@ class RedeliveryFilter:
             return False
         # A lone tombstone has no position. If it is a repeat, it removes a row that later changes
         # put back, so with the mark gone those are applied again as well.
+        return True
+
+    def _advance_snapshot(self, change: Change, position: str) -> bool:
+        """A snapshot repairs rows, so only a copy of one that was applied before is dropped."""
+        origin, mark = change.event.origin, self.marks.get(change.event.record.partition)
+        keys = self._snapshot_keys.setdefault(position, set())
+        if mark and not origin.incremental and _is_behind(origin, mark):
+            if position not in self._snapshots_read:
+                self._snapshots_read.add(position)
+                its_rows = pc.field("snapshot") & (pc.field("position") == position)
+                keys.update(self._journal.entries(self._checkpoint, its_rows)["key"].to_pylist())
+            if change.key is not None and change.key in keys:
+                return False
+        keys.add(change.key)
         return True
 
     def _advance(self, change: Change, position: str) -> bool:

@@ -16,6 +16,7 @@ from coexist_platform.ingest.pipeline import prepare
 from coexist_platform.ingest.redelivery import fingerprint, precedes
 from coexist_platform.ingest.reshape import require_layout, require_types
 from coexist_platform.ingest.store import Store
+from coexist_platform.ingest.unavailable import NO_EARLIER_ROW
 from coexist_platform.ledger.dead_letters import DeadLetter
 from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.model.checkpoint import Checkpoint, Stream
@@ -53,7 +54,7 @@ def replay(
                 size = barrier.index
             else:
                 letters, size = letters[size:], _LETTERS_PER_COMMIT
-    return outcomes + Counter(open=len(letters))
+    return outcomes + Counter(open=len(ids) - outcomes.total())
 
 
 def _is_committed(record: Record, stream: Stream) -> bool:
@@ -111,7 +112,7 @@ class _Supersession:
     def __call__(self, changes: list[Change]) -> list[Change]:
         history = self._history({name for c in changes for name in (c.key, c.identity) if name})
         truncate = self._checkpoint.stream(self._spec.source_name).truncate
-        kept, passed_over = [], set()
+        kept = []
         for change in changes:
             letter, event = self._letters[change.index], change.event
             if event.op is Op.NOTHING and not change.fault:
@@ -125,10 +126,14 @@ class _Supersession:
                 _is_later(e, letter, change) for e in entries
             ):
                 self.superseded.add(letter.id)
-                passed_over.add(change.identity)
                 continue
-            if change.unavailable and change.old_identity in passed_over - {None}:
-                change.fault = f"Its old key's values were set aside. Resnapshot {self._spec.name}."
+            # The old key's row may have missed a change whose letter has since been closed.
+            is_move = change.unavailable and event.op is Op.INSERT
+            if is_move and NO_EARLIER_ROW not in letter.cause:
+                change.fault = (
+                    "It changes a key and leaves out values that the old row may lack. "
+                    f"Run `coexist resnapshot {self._spec.name}`."
+                )
             kept.append(change)
         return kept
 

@@ -8,6 +8,7 @@ from coexist_platform.hudi.writer import HudiWriter
 from coexist_platform.ingest.store import Store, with_partition
 from coexist_platform.model.arrow import conform
 from coexist_platform.model.checkpoint import Checkpoint, Column
+from coexist_platform.model.column_types import STRING, common_type
 from coexist_platform.model.errors import BadRecord, StopReason, TableStopped
 from coexist_platform.model.keys import record_keys
 from coexist_platform.model.names import KEY, SEQUENCE
@@ -43,12 +44,20 @@ def require_types(
     if retyped.columns == old.columns:
         return old
     try:
+        if not all(map(_widens, old.columns, retyped.columns)):
+            # The journal is converted as it is read, so its values have to fit too.
+            for _ in store.journal.changes(retyped):
+                pass
         writer.overwrite(reshaped_rows(store, old, retyped), retyped)
     except BadRecord as error:
         cause = f"The table cannot take its new types: {error}."
         remedy = "Declare a wider type under `types`; `string` holds anything."
         raise TableStopped(StopReason.SCHEMA, spec.file, cause, remedy) from None
     return retyped
+
+
+def _widens(old: Column, new: Column) -> bool:
+    return new.type in (STRING, common_type(old.type, new.type))
 
 
 def reshaped_rows(store: Store, old: Checkpoint, new: Checkpoint) -> Iterator[pa.Table]:

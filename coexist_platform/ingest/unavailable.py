@@ -10,6 +10,8 @@ from coexist_platform.ingest.pool import RowPool
 from coexist_platform.ledger.dead_letters import DeadLetter
 from coexist_platform.model.table_spec import TableSpec
 
+NO_EARLIER_ROW = "the table has no earlier row"
+
 _IN_FLIGHT_MS = 10_000
 
 
@@ -46,7 +48,7 @@ class Filler:
         columns = ", ".join(f"`{name}`" for name in change.unavailable)
         if source is None:
             return (
-                f"It leaves {columns} as before, but the table has no earlier row. "
+                f"It leaves {columns} as before, but {NO_EARLIER_ROW}. "
                 f"Run `coexist resnapshot {self._spec.name}`."
             )
         names = {change.identity, change.event.record.key, self._pool.identities[source]} - {None}

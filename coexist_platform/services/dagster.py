@@ -2,8 +2,10 @@
 
 import sys
 
+import httpx
+
 from coexist_platform.config.scaffold import WORKSPACE
-from coexist_platform.model.errors import UsageError
+from coexist_platform.model.errors import CoexistError, UsageError
 from coexist_platform.model.project import Project
 from coexist_platform.model.reporting import Reporter
 from coexist_platform.services.drain_lock import DrainLock
@@ -54,6 +56,23 @@ def start_dagster(project: Project, port: int) -> None:
     environment = {"DAGSTER_HOME": str(server.folder), PROJECT_VARIABLE: str(project.root)}
     server.start(
         command, port, lambda: answers(port, "/server_info"), environment, cwd=project.root
+    )
+    if not _has_loaded(port):
+        cause = "Dagster cannot load the project's definitions."
+        remedy = (
+            f"The error is in {server.log}. Look to the Python files in assets/ and resources/."
+        )
+        raise CoexistError(str(project.root), cause, remedy)
+
+
+def _has_loaded(port: int) -> bool:
+    query = (
+        "{workspaceOrError {... on Workspace {locationEntries {locationOrLoadError {__typename}}}}}"
+    )
+    url = f"http://{HOST}:{port}/graphql"
+    return (
+        "PythonError"
+        not in httpx.post(url, json={"query": query}, trust_env=False, timeout=60).text
     )
 
 

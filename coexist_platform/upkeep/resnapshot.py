@@ -24,6 +24,8 @@ from coexist_platform.model.names import SEQUENCE
 from coexist_platform.model.reporting import Reporter
 from coexist_platform.model.table_spec import TableSpec
 
+DEFAULT_PATIENCE = 3600
+
 # A snapshot cures these. The others are questions that it would answer on a person's behalf.
 _BROKEN_STREAM = (StopReason.LOST_OFFSETS, StopReason.NEW_TOPIC, StopReason.RESTORED_DATABASE)
 

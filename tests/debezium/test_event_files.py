@@ -1,0 +1,95 @@
+import json
+
+import pytest
+
+from coexist_platform.model.errors import UsageError
+from tests.support.events import Topic, write_capture
+
+
+@pytest.fixture
+def records(topic):
+    topic.snapshot({"id": 1, "name": "Blåbær ^ | # [x]"}, {"id": 2, "name": "b"})
+    topic.update(id=2, name="line\u2028separator")
+    topic.send("d", before={"id": 1})
+    return topic.records
+
+
+def text_of(data, **style):
+    return json.dumps(json.loads(data), ensure_ascii=False, **style)
+
+
+STYLES = {
+    "lines": lambda rs: "\n".join(text_of(r.value) for r in rs),
+    "blank lines": lambda rs: "\n\n  \n".join(text_of(r.value) for r in rs) + "\n\n",
+    "one line": lambda rs: "".join(text_of(r.value) for r in rs),
+    "pretty": lambda rs: "\n".join(text_of(r.value, indent=2) for r in rs),
+    "array": lambda rs: json.dumps([json.loads(r.value) for r in rs], indent=1),
+    "comments": lambda rs: "/* a\n * b */\n# c\n" + "\n// d\n".join(text_of(r.value) for r in rs),
+    "keys and tabs": lambda rs: "\n".join(f"{text_of(r.key)}\t{text_of(r.value)}" for r in rs),
+    "null keys": lambda rs: "\n".join(f"null\t{text_of(r.value)}" for r in rs),
+}
+
+
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
+)
+@pytest.mark.parametrize("style", STYLES)
+def test_a_file_reads_the_same_however_it_was_saved(
+    site, records, tmp_path, style, encoding, newline
+):
+    (path := tmp_path / "events").write_text(STYLES[style](records), encoding, newline=newline)
+    site.ingest_file(path)
+    assert site.values() == [(2, "line\u2028separator")]
+    assert (len(site.changes()), site.letters()) == (4, [])
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_damaged_event_is_set_aside_with_its_line(site, records, tmp_path, indent):
+    texts = [text_of(record.value, indent=indent) for record in records]
+    texts[2] = texts[2][:-40]
+    (path := tmp_path / "events.json").write_text("\n".join(texts))
+    site.ingest_file(path)
+    line = sum(text.count("\n") + 1 for text in texts[:2]) + 1
+    assert [letter.record.address for letter in site.letters()] == [f"events.json, line {line}"]
+    assert site.values() == [(2, "b")]
+
+
+def test_a_file_read_again_or_grown_repeats_nothing(site, records, tmp_path):
+    for count in (3, 3, 4, 4):
+        (path := tmp_path / "events").write_text(STYLES["lines"](records[:count]))
+        site.ingest_file(path)
+    assert [op for op, _, _ in site.changes()] == ["insert", "insert", "update", "delete"]
+
+
+def test_events_go_to_the_table_that_reads_their_topic(site, tmp_path):
+    ours, others = Topic(), Topic(name="erp.public.others")
+    (path := tmp_path / "events").write_text(
+        STYLES["lines"]([others.insert(id=2), ours.insert(id=1)])
+    )
+    site.table("others", topic=others.name).ingest_file(path)
+    assert (site.values(), site.values("others")) == ([(1, None)], [(2, None)])
+
+
+def test_events_of_another_topic_need_the_table_named(site, tmp_path):
+    (path := tmp_path / "events").write_text(
+        STYLES["lines"]([Topic(name="old.items").insert(id=1)])
+    )
+    with pytest.raises(UsageError, match=r"are for old\.items, which no chosen table reads"):
+        site.ingest_file(path)
+    site.ingest_file(path, "items")
+    assert site.values() == [(1, None)]
+
+
+def test_a_capture_with_a_broken_line_is_refused_whole(site, records, tmp_path):
+    path = write_capture(tmp_path / "records.jsonl", records)
+    path.write_text(path.read_text()[:-30])
+    with pytest.raises(UsageError, match=r"records.jsonl:4: This is not a Kafka record"):
+        site.ingest_file(path)
+    assert site.values() == []
+
+
+def test_avro_without_its_schemas_is_refused_and_not_set_aside(site, topic, tmp_path):
+    path = write_capture(tmp_path / "records.jsonl", [topic.append(None, b"\0\0\0\0\1\2")])
+    with pytest.raises(UsageError, match=r"schemas\.json"):
+        site.ingest_file(path)
+    assert site.letters() == []

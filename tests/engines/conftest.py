@@ -1,0 +1,46 @@
+"""One Spark server, and one Kafka with its registry, Connect and PostgreSQL, for all tests."""
+
+import uuid
+
+import pytest
+
+from coexist_platform.config.loader import load_project
+from coexist_platform.model.reporting import Reporter
+from coexist_platform.services.spark import SparkAccess
+from coexist_platform.upkeep.stack import open_stack
+from tests.support.servers import Servers
+from tests.support.site import Site
+
+
+@pytest.fixture(scope="package")
+def host(tmp_path_factory):
+    return load_project(Site(tmp_path_factory.mktemp("servers") / "blå [host]").root)
+
+
+@pytest.fixture(scope="package")
+def spark(host):
+    with SparkAccess(host, Reporter()) as access:
+        yield access
+
+
+@pytest.fixture(scope="package")
+def servers(host):
+    with open_stack(host, None, Reporter()) as stack:
+        yield Servers(stack)
+
+
+@pytest.fixture
+def empty_site(tmp_path, spark):
+    """A project on real Hudi, in a folder whose name Spark could take for a pattern."""
+    return Site(tmp_path / "blå [1] {a} 100%", spark)
+
+
+@pytest.fixture
+def site(empty_site):
+    return empty_site.table()
+
+
+@pytest.fixture
+def name():
+    """Unique among the topics, databases and connectors that the tests share."""
+    return f"t{uuid.uuid4().hex[:8]}"

@@ -1,0 +1,142 @@
+"""What a real broker does: gaps, new partitions, retention and outages."""
+
+import json
+import signal
+import subprocess
+
+import pytest
+from confluent_kafka import ConsumerGroupTopicPartitions, Producer, TopicPartition
+from confluent_kafka.admin import NewPartitions
+
+from coexist_platform.model.errors import Outage, TableStopped
+from coexist_platform.services.server import free_port
+from coexist_platform.upkeep import holds
+from tests.support.events import Topic
+from tests.support.site import COEXIST, Site, eventually
+
+
+@pytest.fixture
+def topic(name):
+    return Topic(name=name)
+
+
+@pytest.fixture
+def site(tmp_path, servers, name):
+    """Real Kafka, with the table in memory."""
+    servers.create_topic(name)
+    servers.attach(site := Site(tmp_path / "project").table(topic=name))
+    return site
+
+
+def ids(site):
+    return [row["id"] for row in site.rows()]
+
+
+def test_aborted_transactions_and_their_markers_are_passed_over(site, servers, topic, name):
+    producer = Producer(servers.kafka | {"transactional.id": name})
+    producer.init_transactions()
+    for number in range(4):
+        producer.begin_transaction()
+        servers.produce([topic.insert(id=number)], producer)
+        producer.abort_transaction() if number % 2 else producer.commit_transaction()
+
+    def offsets():
+        site.catch_up()
+        return site.store().checkpoint().stream("erp").offsets
+
+    eventually(lambda: offsets() == {0: 8})
+    assert ids(site) == [0, 2]
+
+
+def test_batches_are_bounded_in_bytes_and_added_partitions_keep_a_keys_order(
+    site, servers, topic, name
+):
+    servers.produce([topic.update(id=1, name=f"v{n:02d}" * 300) for n in range(20)])
+    servers.admin.create_partitions([NewPartitions(name, 3)])[name].result()
+    eventually(lambda: len(servers.admin.list_topics(name).topics[name].partitions) == 3)
+    servers.produce([topic.send("u", after={"id": 1, "name": "last"}, partition=2)])
+    site.resources("small", ingest={"batch_size": "10 kB"})
+    ingest, sizes = site.bench.ingest(site.spec()), []
+    while progress := ingest.step():
+        sizes.append(progress.counts["records"])
+    assert (sum(sizes), max(sizes)) == (21, 3) or (sum(sizes), max(sizes)) == (21, 6)
+    assert [after[1][:3] for _, _, after in site.changes()] == [
+        *(f"v{n:02d}" for n in range(20)),
+        "las",
+    ]
+
+
+def test_offsets_lost_to_retention_stop_the_table(site, servers, topic, name):
+    servers.produce([topic.insert(id=0)])
+    site.catch_up()
+    servers.produce([topic.insert(id=number) for number in (1, 2, 3)])
+    [deletion] = servers.admin.delete_records([TopicPartition(name, 0, 3)]).values()
+    deletion.result()
+    with pytest.raises(TableStopped, match=r"dropped up to 2 records.*coexist resnapshot items"):
+        site.catch_up()
+    holds.resume(site.bench, site.spec(), accept=True)
+    site.catch_up()
+    assert ids(site) == [0, 3]
+
+
+def test_a_recreated_topic_stops_the_table_even_when_it_is_longer(site, servers, topic, name):
+    servers.produce([topic.insert(id=0)])
+    site.catch_up()
+    servers.delete_topic(name)
+    with pytest.raises(Outage, match="does not exist, though"):
+        site.bench.ingest(site.spec()).step()
+    servers.create_topic(name)
+    servers.produce([topic.insert(id=number) for number in (1, 2)])
+    with pytest.raises(TableStopped, match="not the topic the table has read"):
+        site.catch_up()
+    holds.resume(site.bench, site.spec(), accept=True)
+    site.catch_up()
+    assert ids(site) == [0, 1, 2]
+
+
+def test_offsets_are_copied_to_the_consumer_group(site, servers, topic, name):
+    servers.produce([topic.insert(id=0), topic.insert(id=1)])
+    site.catch_up()
+    question = ConsumerGroupTopicPartitions("coexist", [TopicPartition(name, 0)])
+
+    def copied():
+        answer = servers.admin.list_consumer_group_offsets([question])["coexist"].result()
+        return answer.topic_partitions[0].offset
+
+    assert eventually(lambda: copied() > 0, 20) and copied() == 2  # noqa: PT018
+
+
+def test_continuous_ingest_isolates_trouble_and_admits_new_tables(empty_site, servers, name):
+    site, good, bad = empty_site, Topic(name=f"{name}.good"), Topic(name=f"{name}.bad")
+    source = servers.source.model_dump(include={"kafka"})
+    silent = {"kafka": {"bootstrap_servers": f"127.0.0.1:{free_port()}"}}
+    site.resources("all", sources={"erp": source, "silent": silent})
+    site.table("bad", topic=bad.name).table("far", sources={"silent": {"topic": "t"}})
+    (site.root / "assets" / "broken.yaml").write_text("kye: [id]")
+    servers.produce([bad.insert(id=1), bad.truncate(), good.insert(id=1)])
+
+    def states():
+        statuses = json.loads(site.run("status", "--json", "bad", "good").stdout)
+        return [status["state"] for status in statuses]
+
+    command = [*COEXIST, "ingest", "--continuous"]
+    with subprocess.Popen(command, cwd=site.root, stderr=subprocess.PIPE, text=True) as follower:
+        try:
+            eventually(lambda: site.bench.ledger.conditions.of("bad").stop_reason)
+            site.table("good", topic=good.name)
+            eventually(lambda: site.values("good") == [(1, None)])
+            assert states() == ["stopped", "caught_up"]
+
+            site.run("pause", "good")
+            servers.produce([good.insert(id=2)])
+            site.table("bad", topic=bad.name, on_truncate="apply")
+            eventually(lambda: site.values("bad") == [])
+            assert len(site.values("good")) == 1
+            site.run("resume", "good")
+            eventually(lambda: len(site.values("good")) == 2)
+        finally:
+            follower.send_signal(signal.SIGTERM)
+            errors = follower.communicate()[1]
+    assert follower.returncode == 0
+    assert "broken.yaml:1" in errors
+    assert "far: Kafka at 127.0.0.1" in errors

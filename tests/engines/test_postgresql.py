@@ -1,0 +1,131 @@
+"""A live PostgreSQL, through Debezium, Kafka and the registry."""
+
+import json
+
+import httpx
+import pytest
+
+from coexist_platform import Register
+from coexist_platform.demo.compare import compare
+from coexist_platform.model.errors import TableStopped
+from coexist_platform.services.server import Server
+from tests.support.captures import SHARED, needs_public_data
+from tests.support.site import eventually
+
+PRIMARY_KEYS = """
+SELECT table_name::text, array_agg(column_name::text ORDER BY ordinal_position)
+FROM information_schema.key_column_usage JOIN information_schema.table_constraints
+USING (constraint_name, table_name) WHERE constraint_type = 'PRIMARY KEY'
+AND key_column_usage.table_schema = 'public' GROUP BY 1
+"""
+
+
+def differences(site, database):
+    register = Register(site.root)
+    tables = map(register.table, register.table_names())
+    return [c for t in tables if not (c := compare(database, ("public", t.name), t)).is_equal]
+
+
+def settle(site, database):
+    eventually(lambda: site.catch_up() or not differences(site, database))
+
+
+@needs_public_data
+def test_northwind_arrives_equal_from_table_files_alone(empty_site, servers, name):
+    site, database = empty_site, servers.create_database(name)
+    database.execute((SHARED / "northwind" / "northwind.sql").read_bytes())
+    for table, key in database.execute(PRIMARY_KEYS):
+        site.table(table, key, f"{name}.public.{table}")
+    assert len(differences(site, database)) == 12
+
+    with database, servers.capturing(site, name, servers.postgresql_settings(name)):
+        settle(site, database)
+        database.execute("""
+            UPDATE products SET unit_price = unit_price * 1.1 WHERE category_id = 1;
+            UPDATE categories SET picture = '\\x00ff' WHERE category_id = 2;
+            UPDATE employees SET hire_date = '2020-02-29', region = NULL WHERE employee_id < 4;
+            DELETE FROM order_details WHERE order_id < 10260;
+            DELETE FROM orders WHERE order_id < 10260;
+            UPDATE order_details SET product_id = 1 WHERE (order_id, product_id) = (10260, 41);
+            INSERT INTO customer_demographics VALUES ('ø', 'A table that was empty');
+        """)
+        settle(site, database)
+    assert len(Register(site.root).table_names()) == 14
+    site.run("check")
+
+
+def test_the_comparison_sees_one_changed_value(site, servers, name, topic):
+    site.ingest([topic.insert(id=1, name="a")])
+    with servers.create_database(name) as database:
+        database.execute("CREATE TABLE items AS SELECT 1 AS id, 'a' AS name")
+        assert differences(site, database) == []
+        for change in (
+            "UPDATE items SET name = 'a '",
+            "UPDATE items SET name = NULL",
+            "DELETE FROM items",
+        ):
+            database.execute(change)
+            assert len(differences(site, database)) == 1
+
+
+@pytest.fixture
+def erp(site, servers, name):
+    with servers.create_database(name) as database:
+        database.execute("""
+            CREATE TABLE items (id int PRIMARY KEY, name text);
+            ALTER TABLE items ALTER name SET STORAGE EXTERNAL;
+            INSERT INTO items SELECT n, repeat('æøå', 2000) || n FROM generate_series(1, 5) n;
+        """)
+        settings = servers.postgresql_settings(name) | {"topic.creation.default.partitions": "3"}
+        with servers.capturing(site.table(topic=f"{name}.public.items"), name, settings) as start:
+            settle(site, database)
+            yield database, start
+
+
+def test_a_killed_connector_repeats_nothing(site, servers, erp):
+    database, start_connector = erp
+    database.execute("INSERT INTO items VALUES (6, 'a'); DELETE FROM items WHERE id = 6")
+    database.execute("UPDATE items SET id = id + 10")
+    settle(site, database)
+    connect = Server.of(servers.stack.project, "connect")
+    connect.process().kill()
+    eventually(lambda: connect.process() is None)
+    servers.stack.tend()
+    start_connector()
+    database.execute("INSERT INTO items VALUES (7, 'after the restart')")
+    settle(site, database)
+    assert len(site.changes()) == 5 + 2 + 10 + 1
+
+
+def test_a_resnapshot_recovers_from_a_lost_topic(site, servers, erp, name):
+    database, _ = erp
+    topic, cluster = f"{name}.public.items", site.bench.sources.cluster("erp")
+    database.execute("DELETE FROM items WHERE id = 1; UPDATE items SET name = 'b' WHERE id = 2")
+    eventually(lambda: sum(cluster.extent(topic).ends.values()) == 8)
+    servers.delete_topic(topic)
+    servers.create_topic(topic, 3)
+    with pytest.raises(TableStopped, match="coexist resnapshot items"):
+        site.catch_up()
+
+    done = json.loads(site.run("resnapshot", "items", "--json", "--timeout", 120).stdout)
+    assert (done["rows_sent"], done["rows_removed"]) == (4, 1)
+    assert differences(site, database) == []
+    assert [op for op, _, _ in site.changes()[5:]] == ["update", "delete"]
+
+    database.execute("TRUNCATE items")
+    eventually(lambda: sum(cluster.extent(topic).ends.values()) >= 5)
+    site.table(topic=topic, on_truncate="ignore").catch_up()
+    assert (
+        json.loads(site.run("resnapshot", "items", "--json", "--timeout", 120).stdout)[
+            "rows_removed"
+        ]
+        == 4
+    )
+
+
+def test_the_doctor_sees_a_live_connector_stop(site, servers, erp, name):
+    assert "value.converter: A NULL" in site.run("doctor").stdout
+    httpx.put(f"{servers.source.connect.url}/connectors/{name}/pause", trust_env=False)
+    status = f"{servers.source.connect.url}/connectors/{name}/status"
+    eventually(lambda: "PAUSED" in httpx.get(status, trust_env=False).text)
+    assert "It is paused" in site.run("doctor", expect=1).stdout

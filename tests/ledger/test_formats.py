@@ -1,0 +1,52 @@
+"""Stored formats carry a version, and one from a later release is refused rather than misread."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import pyarrow.parquet as pq
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from coexist_platform.ledger.schema import metadata
+from coexist_platform.model.errors import CoexistError
+
+
+def ledger_file(site):
+    site.letters()
+    return site.root / ".coexist" / "ledger.sqlite"
+
+
+def test_the_migrations_build_todays_ledger(site):
+    engine = sa.create_engine(f"sqlite:///{ledger_file(site)}", poolclass=sa.NullPool)
+    with engine.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+
+
+def test_a_later_ledger_is_refused(site):
+    with closing(sqlite3.connect(ledger_file(site))) as ledger, ledger:
+        ledger.execute("UPDATE alembic_version SET version_num = '99'")
+    with pytest.raises(CoexistError, match=r"later release.*Upgrade"):
+        site.letters()
+
+
+def test_a_later_journal_is_refused(site, topic):
+    site.ingest([topic.insert(id=1)])
+    [path] = site.store().journal.folder.glob("*.parquet")
+    later = pq.read_table(path).replace_schema_metadata({"coexist": json.dumps({"format": 2})})
+    pq.write_table(later, path)
+    with pytest.raises(CoexistError, match=r"later release.*Upgrade"):
+        site.changes()
+
+
+def test_a_journal_file_counts_only_once_a_commit_covers_it(site, topic):
+    site.ingest([topic.insert(id=1)])
+    topic.insert(id=2), topic.insert(id=3)
+    site.memory["items"].fail_next_commit = True
+    with pytest.raises(OSError, match="No space"):
+        site.ingest(topic.records)
+    assert (len(list(site.store().journal.folder.glob("*.parquet"))), len(site.changes())) == (2, 1)
+    site.ingest_in_batches_of(1, topic.records)
+    assert [after[0] for _, _, after in site.changes()] == [1, 2, 3]

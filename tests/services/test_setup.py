@@ -1,0 +1,101 @@
+"""Downloads, Java, ports and processes."""
+
+import hashlib
+import os
+import socket
+import sys
+
+import psutil
+import pytest
+
+from coexist_platform.config.loader import load_project
+from coexist_platform.model.errors import CoexistError
+from coexist_platform.model.reporting import Reporter
+from coexist_platform.services.artifacts import Artifact, download
+from coexist_platform.services.postgresql import PostgreSQL
+from coexist_platform.services.server import Server
+from tests.support.http import serving
+from tests.support.site import eventually
+
+JAR = Artifact("lib", hashlib.sha256(b"jar").hexdigest(), 3, "org/example/a.jar")
+
+
+def test_a_download_comes_from_the_chosen_mirror_and_survives_a_hiccup(tmp_path, monkeypatch):
+    answers = iter([(503, b""), (200, b"jar")])
+    with serving(lambda r: next(answers) if r.path == f"/m2/{JAR.path}" else (404, b"")) as url:
+        monkeypatch.setenv("COEXIST_MAVEN_REPOSITORY", f"{url}/m2/")
+        download([JAR], tmp_path, "test", Reporter())
+    assert (tmp_path / "lib" / "a.jar").read_bytes() == b"jar"
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"), [((200, b"JAR"), "checksum"), ((404, b""), "HTTP 404")]
+)
+def test_a_failed_download_leaves_nothing_and_hides_the_password(
+    tmp_path, monkeypatch, answer, cause
+):
+    with serving(lambda _: answer) as url:
+        monkeypatch.setenv("COEXIST_MAVEN_REPOSITORY", url.replace("//", "//me:s3cret@"))
+        with pytest.raises(CoexistError, match=f"{cause}.*COEXIST_MAVEN_REPOSITORY") as failure:
+            download([JAR], tmp_path, "test", Reporter())
+    assert "s3cret" not in str(failure.value)
+    assert list((tmp_path / "lib").iterdir()) == []
+
+
+def test_a_missing_java_gets_one_message(empty_site):
+    done = empty_site.run("demo", expect=1, env={"PATH": "/nowhere", "JAVA_HOME": ""})
+    [message] = done.stderr.splitlines()
+    assert "Java: It is not installed. Install Java 17 or 21" in message
+
+
+def test_a_java_of_another_version_is_named(empty_site, tmp_path):
+    (java := tmp_path / "bin" / "java").parent.mkdir()
+    java.write_text("#!/bin/sh\necho 'java.home = /x' >&2; echo 'version \"11.0.2\"' >&2\n")
+    java.chmod(0o755)
+    assert "is Java 11" in empty_site.run("up", expect=1, env={"JAVA_HOME": str(tmp_path)}).stderr
+
+
+def test_a_busy_port_gets_one_message(empty_site):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        [message] = empty_site.run("demo", "--port", port, expect=2).stderr.splitlines()
+    assert f"Port {port}: It is in use" in message
+
+
+def test_the_demo_refuses_a_real_project(site):
+    assert "not the demo's" in site.run("demo", expect=2).stderr
+    assert [path.name for path in (site.root / "assets").iterdir()] == ["items.yaml"]
+
+
+def test_stopping_a_server_ends_its_children_and_no_stranger(tmp_path):
+    server = Server(tmp_path, "sleeper", 0)
+    server.start(["sh", "-c", "sleep 600 & wait"], 0, lambda: True)
+    [child] = eventually(server.process().children)
+    server.stop()
+    assert not child.is_running() or child.status() == psutil.STATUS_ZOMBIE
+
+    server._write_record({"pid": os.getpid(), "started": 0, "port": 0, "ready": True})
+    assert (server.process(), server.address) == (None, None)
+
+
+def test_a_server_that_dies_as_it_starts_points_to_its_log(tmp_path):
+    server = Server(tmp_path, "broken", 0)
+    with pytest.raises(CoexistError, match=r"stopped as it started. See .*broken.log"):
+        server.start([sys.executable, "-c", "raise SystemExit(3)"], 0, lambda: False)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="A packaged build is pinned for Linux only")
+def test_the_packaged_postgresql_keeps_its_data_between_starts(site, monkeypatch):
+    monkeypatch.setenv("COEXIST_PACKAGED_POSTGRESQL", "1")
+    database, answers = PostgreSQL(load_project(site.root)), []
+    for statement in ("CREATE TABLE kept AS SELECT 7", "SELECT 0"):
+        database.start(Reporter())
+        try:
+            with database.connect() as connection:
+                connection.execute(statement)
+                query = "SELECT *, current_setting('wal_level') FROM kept"
+                answers += connection.execute(query).fetchall()
+        finally:
+            database.stop()
+    assert answers == [(7, "logical")] * 2
+    assert not (database.server.folder / "data").is_symlink()

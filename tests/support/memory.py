@@ -1,0 +1,76 @@
+"""A table held in memory, so that the ingest logic can be tested without a JVM.
+
+The journal and the ledger are the real ones. tests/engines runs the same logic on Hudi.
+"""
+
+from collections import defaultdict
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+import pyarrow as pa
+
+from coexist_platform.hudi.timeline import Commit
+from coexist_platform.ingest.store import Store
+from coexist_platform.ingest.workbench import Workbench
+from coexist_platform.model.arrow import stored_schema
+from coexist_platform.model.checkpoint import Checkpoint
+from coexist_platform.model.names import KEY, PARTITION, SEQUENCE
+
+
+class MemoryTable:
+    def __init__(self):
+        self.rows = {}
+        self.stored_checkpoint = None
+        self.scans = 0
+        self.fail_next_commit = False
+
+    def last_commit(self):
+        if self.stored_checkpoint is None:
+            return None
+        checkpoint = Checkpoint.model_validate_json(self.stored_checkpoint)
+        return Commit("", datetime.now(UTC), 0, checkpoint)
+
+    def scan(self, columns):
+        self.scans += 1
+        schema = pa.schema([(KEY, pa.string()), (SEQUENCE, pa.int64()), *stored_schema(columns)])
+        if self.rows:
+            rows = [schema.empty_table(), *self.rows.values()]
+            yield pa.concat_tables(rows, promote_options="default").select(schema.names)
+
+    def upsert(self, rows, deleted, checkpoint):
+        if self.fail_next_commit:
+            self.fail_next_commit = False
+            raise OSError(28, "No space left on device")
+        for place, _ in _placed(deleted):
+            del self.rows[place]
+        self.rows.update(_placed(rows))
+        self.stored_checkpoint = checkpoint.model_dump_json()
+
+    def overwrite(self, pieces, checkpoint):
+        self.rows = {place: row for rows in pieces for place, row in _placed(rows)}
+        self.stored_checkpoint = checkpoint.model_dump_json()
+
+    rebuild = overwrite
+
+
+def _placed(rows):
+    for number in range(len(rows)):
+        row = rows.slice(number, 1)
+        partition = row[PARTITION][0].as_py() if PARTITION in row.column_names else None
+        yield (partition, row[KEY][0].as_py()), row
+
+
+class MemoryStore(Store):
+    def locked(self):
+        return nullcontext(self.table)
+
+
+@dataclass(frozen=True)
+class MemoryWorkbench(Workbench):
+    tables: dict = field(default_factory=lambda: defaultdict(MemoryTable))
+
+    def store(self, spec):
+        store = MemoryStore(self.project, spec, self.spark)
+        store.table = self.tables[spec.name]
+        return store

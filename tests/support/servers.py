@@ -1,0 +1,79 @@
+"""The real servers that tests share, and what tests do to them."""
+
+from contextlib import contextmanager
+from functools import cached_property, partial
+
+import httpx
+from confluent_kafka import Producer
+from confluent_kafka.admin import AdminClient, NewTopic
+
+from coexist_platform.debezium.connect import Connector, with_safe_defaults
+from coexist_platform.model.reporting import Reporter
+from coexist_platform.model.settings import ConnectorSettings
+from coexist_platform.services.postgresql import PostgreSQL
+from coexist_platform.services.streaming import resolve_source
+from tests.support.site import eventually
+
+
+class Servers:
+    def __init__(self, stack):
+        self.stack = stack
+        stack.run_streaming()
+        self.source = resolve_source(stack.project, "any")
+        self.kafka = {"bootstrap.servers": self.source.kafka.bootstrap_servers}
+        self.admin = AdminClient(self.kafka)
+
+    @cached_property
+    def postgresql(self):
+        database = PostgreSQL(self.stack.project)
+        self.stack.run("postgresql", partial(database.start, Reporter()), database.stop)
+        return database
+
+    def attach(self, site, **more):
+        source = self.source.model_dump(include={"kafka", "registry", "connect"}, exclude_none=True)
+        site.resources("erp", sources={"erp": source | more})
+
+    def create_topic(self, name, partitions=1):
+        def is_created():
+            return not self.admin.create_topics([NewTopic(name, partitions)])[name].exception()
+
+        eventually(is_created)
+        eventually(lambda: self.admin.list_topics(name).topics[name].partitions)
+
+    def delete_topic(self, name):
+        self.admin.delete_topics([name])[name].result()
+        eventually(lambda: name not in self.admin.list_topics().topics)
+
+    def produce(self, records, producer=None):
+        producer = producer or Producer(self.kafka | {"enable.idempotence": True})
+        for r in records:
+            producer.produce(r.topic, r.value, r.key, r.partition, headers=list(r.headers))
+        assert producer.flush(60) == 0
+
+    def create_database(self, name):
+        with self.postgresql.connect() as server:
+            server.execute(f"CREATE DATABASE {name}")
+        return self.postgresql.connect(name)
+
+    def postgresql_settings(self, name):
+        return {
+            "connector.class": "io.debezium.connector.postgresql.PostgresConnector",
+            "database.port": str(self.postgresql.port),
+            "database.user": "postgres",
+            "database.password": self.postgresql.password,
+            "database.dbname": name,
+        }
+
+    @contextmanager
+    def capturing(self, site, name, settings):
+        """Runs Debezium on a database, with topics that start with `name`."""
+        chosen = ConnectorSettings(settings={"database.hostname": "127.0.0.1", **settings})
+        source = self.source.but(connector=chosen)
+        connector = Connector.of(name, source)
+        configure = partial(connector.configure, with_safe_defaults(name, source))
+        configure()
+        self.attach(site, connector={"name": name})
+        try:
+            yield configure
+        finally:
+            httpx.delete(f"{source.connect.url}/connectors/{name}", trust_env=False, timeout=60)

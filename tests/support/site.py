@@ -1,0 +1,150 @@
+"""A project to test in."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections import defaultdict
+
+import pyarrow as pa
+
+from coexist_platform.config.loader import load_project
+from coexist_platform.ingest.catch_up import catch_up, ingest_file
+from coexist_platform.ingest.feeds import FileFeed
+from coexist_platform.ingest.sources import Sources
+from coexist_platform.ingest.workbench import Workbench
+from coexist_platform.ledger.ledger import Ledger
+from coexist_platform.model.arrow import plain_values
+from coexist_platform.model.values import to_json
+from coexist_platform.reading.rows import plain_rows
+from coexist_platform.upkeep.dead_letters import choose_letters, replay_letters
+from tests.support.events import TOPIC
+from tests.support.memory import MemoryTable, MemoryWorkbench
+
+COEXIST = [sys.executable, "-m", "coexist_platform"]
+
+
+class Site:
+    """Its tables are in memory, unless it is given a Spark."""
+
+    def __init__(self, root, spark=None):
+        self.root = root
+        self.memory = defaultdict(MemoryTable)
+        self._spark = spark
+        (root / "assets").mkdir(parents=True)
+        (root / "resources").mkdir()
+        if spark:
+            self.resources("spark", spark={"remote": spark.start()})
+
+    def resources(self, file, **settings):
+        (self.root / "resources" / f"{file}.yaml").write_text(json.dumps(settings))
+
+    def table(self, name="items", key=("id",), topic=TOPIC, source=None, **settings):
+        spec = {"key": key, "sources": {"erp": {"topic": topic, **(source or {})}}, **settings}
+        (self.root / "assets" / f"{name}.yaml").write_text(json.dumps(spec, ensure_ascii=False))
+        return self
+
+    @property
+    def bench(self):
+        project = load_project(self.root)
+        parts = (project, Sources(project), Ledger(project), self._spark)
+        return Workbench(*parts) if self._spark else MemoryWorkbench(*parts, self.memory)
+
+    def spec(self, name="items"):
+        return load_project(self.root).table(name)
+
+    def store(self, name="items"):
+        return self.bench.store(self.spec(name))
+
+    def ingest(self, records, name="items"):
+        ingest = self.bench.ingest(self.spec(name), FileFeed(records))
+        while ingest.step():
+            pass
+
+    def ingest_in_batches_of(self, size, records, name="items"):
+        for end in range(size, len(records) + size, size):
+            self.ingest(records[:end], name)
+
+    def ingest_file(self, path, *names):
+        bench = self.bench
+        _raise_errors(ingest_file(bench, bench.project.select(names), path, named=bool(names)))
+
+    def catch_up(self, *names):
+        bench = self.bench
+        with bench.sources:
+            _raise_errors(catch_up(bench, bench.project.select(names)))
+
+    def rows(self, name="items"):
+        columns, rows = plain_rows(self.store(name).table)
+        return [{c.name: to_json(v, c.type) for c, v in zip(columns, r, strict=True)} for r in rows]
+
+    def values(self, name="items"):
+        return [tuple(row.values()) for row in self.rows(name)]
+
+    def types(self, name="items"):
+        return {column.name: str(column.type) for column in self.store(name).checkpoint().columns}
+
+    def changes(self, name="items"):
+        """The journal as (op, before, after), without the lines that changed nothing."""
+        store = self.store(name)
+        checkpoint = store.checkpoint()
+        return [
+            line
+            for entries in store.journal.changes(checkpoint)
+            for line in zip(
+                entries["op"].to_pylist(),
+                _images(entries["before"], checkpoint.columns),
+                _images(entries["after"], checkpoint.columns),
+                strict=True,
+            )
+            if line[0] != "unchanged"
+        ]
+
+    def letters(self):
+        return choose_letters(self.bench)
+
+    def replay(self, *numbers):
+        return dict(replay_letters(self.bench, choose_letters(self.bench, numbers)))
+
+    def notices(self, name="items"):
+        return "\n".join(self.bench.ledger.notices.of(name))
+
+    def run(self, *arguments, expect=0, env=None):
+        command = [*COEXIST, *map(str, arguments)]
+        environment = os.environ | (env or {})
+        done = subprocess.run(
+            command,
+            cwd=self.root,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            env=environment,
+        )
+        assert done.returncode == expect, done.stdout + done.stderr
+        assert "Traceback" not in done.stderr
+        return done
+
+
+def _raise_errors(outcomes):
+    for _, outcome in list(outcomes):
+        if outcome.error:
+            raise outcome.error
+
+
+def _images(images, columns):
+    rows = pa.Table.from_struct_array(images)
+    by_column = [[to_json(v, c.type) for v in plain_values(rows[c.name], c.type)] for c in columns]
+    present = images.is_valid().to_pylist()
+    return [
+        row if has else None for row, has in zip(zip(*by_column, strict=True), present, strict=True)
+    ]
+
+
+def eventually(condition, seconds=120):
+    """The condition's first true value. The limit only keeps a broken test from hanging."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "It never came true."
+        time.sleep(0.1)
+    return result
