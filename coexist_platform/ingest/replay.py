@@ -12,8 +12,9 @@ from coexist_platform.debezium.events import Event, Op
 from coexist_platform.hudi.writer import HudiWriter
 from coexist_platform.ingest.batch import Barrier, Change, Permit
 from coexist_platform.ingest.columns import ColumnPlan
+from coexist_platform.ingest.history import fingerprint
 from coexist_platform.ingest.pipeline import prepare
-from coexist_platform.ingest.redelivery import fingerprint, precedes
+from coexist_platform.ingest.redelivery import precedes
 from coexist_platform.ingest.reshape import require_layout, require_types
 from coexist_platform.ingest.store import Store
 from coexist_platform.ingest.unavailable import NO_EARLIER_ROW

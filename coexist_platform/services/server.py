@@ -60,7 +60,7 @@ class Server:
             process = psutil.Process(record["pid"])
             # Process ids are reused, so the start time has to match too.
             is_ours = abs(_start_time(process) - record["started"]) < 1
-            if is_ours and process.status() != psutil.STATUS_ZOMBIE:
+            if is_ours and _is_alive(process):
                 return process
         return None
 
@@ -158,11 +158,17 @@ def _start_time(process: psutil.Process) -> float:
 def _await_end(processes: Sequence[psutil.Process], seconds: float) -> None:
     deadline = time.monotonic() + seconds
     for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            while process.is_running() and time.monotonic() < deadline:
-                if process.status() == psutil.STATUS_ZOMBIE:
-                    break
-                time.sleep(0.05)
+        while _is_alive(process) and time.monotonic() < deadline:
+            time.sleep(0.05)
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    """A killed JVM shows as a zombie while its other threads still hold its port."""
+    try:
+        is_zombie = process.status() == psutil.STATUS_ZOMBIE
+        return process.is_running() and (not is_zombie or process.num_threads() > 1)
+    except psutil.NoSuchProcess:
+        return False
 
 
 def is_free(port: int) -> bool:

@@ -48,7 +48,7 @@ READ = {
     "mysql-alltypes-key-value-propagated.txt": (
         "_id",
         None,
-        1,
+        2,
         {"_bigint_unsigned": "20000000000"},
     ),
     "mysql-delete-value.json": ("id", None, 0, {}),

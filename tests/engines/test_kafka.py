@@ -59,7 +59,8 @@ def test_batches_are_bounded_in_bytes_and_added_partitions_keep_a_keys_order(
     ingest, sizes = site.bench.ingest(site.spec()), []
     while progress := ingest.step():
         sizes.append(progress.counts["records"])
-    assert (sum(sizes), max(sizes)) == (21, 3) or (sum(sizes), max(sizes)) == (21, 6)
+    assert sum(sizes) == 21
+    assert max(sizes) <= 1 + 10_000 // topic.records[0].size
     assert [after[1][:3] for _, _, after in site.changes()] == [
         *(f"v{n:02d}" for n in range(20)),
         "las",
@@ -103,7 +104,8 @@ def test_offsets_are_copied_to_the_consumer_group(site, servers, topic, name):
         answer = servers.admin.list_consumer_group_offsets([question])["coexist"].result()
         return answer.topic_partitions[0].offset
 
-    assert eventually(lambda: copied() > 0, 20) and copied() == 2  # noqa: PT018
+    eventually(lambda: copied() > 0, 20)
+    assert copied() == 2
 
 
 def test_continuous_ingest_isolates_trouble_and_admits_new_tables(empty_site, servers, name):

@@ -41,15 +41,16 @@ def secure_broker(tmp_path, authority):
         capture_output=True,
         check=True,
     )
-    login = "org.apache.kafka.common.security.plain.PlainLoginModule"
+    login = "org.apache.kafka.common.security.plain.PlainLoginModule required"
     listeners = {"SASL_SSL": port, "PLAINTEXT": inside, "CONTROLLER": controller}
+    protocols = {"SASL_SSL": "SASL_SSL", "PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT"}
     settings = {
         "process.roles": "broker,controller",
         "node.id": 1,
         "controller.quorum.voters": f"1@127.0.0.1:{controller}",
         "controller.listener.names": "CONTROLLER",
         "listeners": ",".join(f"{name}://127.0.0.1:{at}" for name, at in listeners.items()),
-        "listener.security.protocol.map": "SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT",
+        "listener.security.protocol.map": ",".join(f"{a}:{b}" for a, b in protocols.items()),
         "log.dirs": "data",
         "offsets.topic.replication.factor": 1,
         "offsets.topic.num.partitions": 1,
@@ -58,7 +59,7 @@ def secure_broker(tmp_path, authority):
         "ssl.keystore.key": key.stdout.decode(),
         "ssl.keystore.certificate.chain": certificate.cert_chain_pems[0].bytes().decode(),
         "sasl.enabled.mechanisms": "PLAIN",
-        "listener.name.sasl_ssl.plain.sasl.jaas.config": f'{login} required user_register="{PASSWORD}";',
+        "listener.name.sasl_ssl.plain.sasl.jaas.config": f'{login} user_register="{PASSWORD}";',
     }
     write_properties(server.folder / "settings", settings)
     logging = f"-Dlog4j2.configurationFile={write_log_settings(server.folder).name}"

@@ -42,6 +42,15 @@ def test_a_row_may_go_back_and_forth_at_one_position(site, topic):
     assert [after[1] for _, _, after in site.changes()] == list("abab")
 
 
+@pytest.mark.parametrize("size", [1, 10])
+def test_a_late_change_that_the_table_never_had_is_not_taken_for_a_repeat(site, topic, size):
+    earlier = topic.source()
+    topic.insert(id=2, name="in order")
+    topic.redeliver([topic.send("c", after={"id": 1, "name": "late"}, source=earlier)])
+    site.ingest_in_batches_of(size, topic.records)
+    assert [after for _, _, after in site.changes()] == [(2, "in order"), (1, "late")]
+
+
 def test_a_stale_delete_and_its_tombstone_leave_the_row(site, topic):
     stale = topic.source()
     topic.insert(id=1, name="newer")

@@ -1,0 +1,80 @@
+"""What a table has already applied, asked of its journal only when a change looks old."""
+
+import hashlib
+from collections import Counter
+from typing import NamedTuple
+
+import pyarrow.compute as pc
+
+from coexist_platform.debezium.events import Event, Op
+from coexist_platform.ingest.batch import Change
+from coexist_platform.journal.files import Journal
+from coexist_platform.model.checkpoint import Checkpoint
+
+
+def fingerprint(event: Event) -> int:
+    rows = [row and row.values for row in (event.key, event.before, event.after)]
+    content = ascii((event.op.value, event.origin.step, rows)).encode()
+    return int.from_bytes(hashlib.blake2b(content, digest_size=8).digest(), signed=True)
+
+
+class Applied(NamedTuple):
+    key: str | None
+    source_key: str | None
+    position: str | None
+    step: str
+    fingerprint: int | None
+    snapshot: bool
+    source_time_ms: int | None
+
+
+class History:
+    """The journal's latest entries, and the batch so far. `after` bounds the search by sequence."""
+
+    def __init__(self, journal: Journal, checkpoint: Checkpoint) -> None:
+        self._journal = journal
+        self._checkpoint = checkpoint
+        self._batch: list[Change] = []
+        self._indexed = 0
+        self._reach: tuple[str, int] | None = None
+        self._by_key: dict[str | None, list[Applied]] = {}
+        self._copies: Counter[tuple[str | None, int | None]] = Counter()
+
+    def add(self, change: Change) -> None:
+        self._batch.append(change)
+
+    def of_key(self, change: Change, after: int = 0) -> list[Applied]:
+        """Changes to this one's key, in order, from its place in the source's log on."""
+        self._load(change, after)
+        return self._by_key.get(change.identity, [])
+
+    def has_copy(self, change: Change, after: int = 0, *, use_up: bool = False) -> bool:
+        """Whether this very change was applied."""
+        self._load(change, after)
+        copy = change.event.origin.position, change.fingerprint
+        is_there = self._copies[copy] > 0
+        self._copies[copy] -= is_there and use_up
+        return is_there
+
+    def _load(self, change: Change, after: int) -> None:
+        origin = change.event.origin
+        position = origin.position or ""
+        if self._reach is None or position < self._reach[0] or after < self._reach[1]:
+            reach = self._reach or (position, after)
+            self._reach = min(position, reach[0]), min(after, reach[1])
+            # A snapshot's position says little about its place among live changes.
+            resent = pc.field("snapshot") & (pc.field("source_time_ms") >= (origin.time_ms or 0))
+            where = pc.or_kleene(pc.field("position") >= self._reach[0], resent)
+            entries = self._journal.entries(self._checkpoint, where, self._reach[1])
+            self._by_key, self._copies, self._indexed = {}, Counter(), 0
+            for entry in entries.select(Applied._fields).to_pylist():
+                self._index(Applied(**entry))
+        for earlier in self._batch[self._indexed :]:
+            origin, is_snapshot = earlier.event.origin, earlier.event.op is Op.SNAPSHOT
+            place = (origin.position, origin.step, earlier.fingerprint)
+            self._index(Applied(earlier.key, earlier.identity, *place, is_snapshot, origin.time_ms))
+        self._indexed = len(self._batch)
+
+    def _index(self, applied: Applied) -> None:
+        self._by_key.setdefault(applied.source_key or applied.key, []).append(applied)
+        self._copies[applied.position, applied.fingerprint] += 1

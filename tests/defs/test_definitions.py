@@ -1,0 +1,70 @@
+"""The code location, loaded as Dagster loads it."""
+
+import subprocess
+import sys
+
+import dagster as dg
+import pytest
+
+from coexist_platform.defs.project import project_definitions
+
+OWN_ASSET = """
+import dagster as dg
+from resources.greeting import Greeting
+
+@dg.asset(deps=["items"])
+def report(greeting: Greeting, storage: dg.ResourceParam[object]) -> dg.MaterializeResult:
+    return dg.MaterializeResult(metadata={"text": f"{greeting.word} {storage.table('items').name}"})
+
+nightly = dg.ScheduleDefinition(name="nightly", target=[report], cron_schedule="0 0 * * *")
+"""
+OWN_RESOURCE = """
+import dagster as dg
+
+class Greeting(dg.ConfigurableResource):
+    word: str
+
+greeting = Greeting(word="hei")
+"""
+
+
+def test_each_table_is_an_asset_below_its_topic_with_its_checks(site):
+    site.table("others", topic="erp.public.others")
+    (site.root / "assets" / "bad.yaml").write_text("kye: [id]")
+    definitions = project_definitions(site.root)
+    dg.Definitions.validate_loadable(definitions)
+    graph = definitions.resolve_asset_graph()
+    tables = {key.path[0]: graph.get(key) for key in graph.materializable_asset_keys}
+    assert {name: [p.path for p in node.parent_keys] for name, node in tables.items()} == {
+        "items": [["kafka", "erp", "erp.public.items"]],
+        "others": [["kafka", "erp", "erp.public.others"]],
+        "bad": [],
+    }
+    assert "assets/bad.yaml:1" in tables["bad"].description
+    assert "key_uniqueness" in {check.name for check in tables["items"].check_keys}
+
+
+def test_a_project_without_tables_loads(empty_site):
+    definitions = project_definitions(empty_site.root)
+    assert definitions.resolve_sensor_def("kafka_offsets").default_status.value == "RUNNING"
+
+
+def test_a_new_projects_workspace_runs_the_users_own_definitions(site):
+    site.run("init")
+    (site.root / "assets" / "reports.py").write_text(OWN_ASSET)
+    (site.root / "resources" / "greeting.py").write_text(OWN_RESOURCE)
+    for command, expected in [
+        ("definitions validate -w workspace.yaml", "passed validation"),
+        ("asset materialize -m coexist_platform.definitions --select report", "RUN_SUCCESS"),
+    ]:
+        arguments = [sys.executable, "-m", "dagster", *command.split()]
+        done = subprocess.run(arguments, cwd=site.root, capture_output=True, text=True, check=False)
+        assert expected in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(("table", "succeeds"), [("items", True), ("itmes", False)])
+def test_a_repair_is_also_a_job(site, table, succeeds):
+    job = project_definitions(site.root).resolve_job_def("pause_table")
+    config = {"ops": {"pause": {"config": {"table": table}}}}
+    assert job.execute_in_process(config, raise_on_error=False).success == succeeds
+    assert site.bench.ledger.conditions.of("items").paused == succeeds
