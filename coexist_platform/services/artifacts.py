@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import tarfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -64,6 +65,12 @@ def unpacked(folder: Path, unpack: Callable[[Path], None]) -> Path:
                 unpack(draft)
                 draft.rename(target)
     return target
+
+
+def extract(archive: tarfile.TarFile, target: Path) -> None:
+    # Python has no filter before 3.11.4. The archive's checksum is pinned either way.
+    archive.extraction_filter = getattr(tarfile, "data_filter", None)
+    archive.extractall(target)
 
 
 def _missing(artifacts: list[Artifact], root: Path) -> list[Artifact]:

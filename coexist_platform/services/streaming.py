@@ -16,7 +16,7 @@ from coexist_platform.model.settings import (
     RegistrySettings,
     SourceSettings,
 )
-from coexist_platform.services.artifacts import fetch, unpacked
+from coexist_platform.services.artifacts import extract, fetch, unpacked
 from coexist_platform.services.java import find_java, write_log_settings, write_properties
 from coexist_platform.services.server import HOST, Server, accepts, answers, free_port
 
@@ -83,7 +83,7 @@ def start_registry(project: Project, reporter: Reporter) -> None:
 
     def unpack(target: Path) -> None:
         with tarfile.open(next(bundle.glob("*.tar.gz"))) as archive:
-            archive.extractall(target, filter="data")
+            extract(archive, target)
 
     runner, port = next(unpacked(bundle, unpack).rglob("*-runner.jar")), server.choose_port()
     command = java.command(

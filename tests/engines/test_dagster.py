@@ -23,7 +23,7 @@ class Deployment:
         repository = self.definitions.get_repository_def()
         sensor = repository.get_sensor_def("kafka_offsets")
         arguments = {"instance": self.instance, "repository_def": repository, "cursor": self.cursor}
-        with dg.build_sensor_context(**arguments) as context:
+        with dg.build_sensor_context(**arguments, resources=self.definitions.resources) as context:
             result = sensor.evaluate_tick(context)
         self.cursor = result.cursor
         return result

@@ -4,6 +4,7 @@ import getpass
 import json
 import os
 import shutil
+import subprocess
 
 import pymysql
 import pytest
@@ -19,18 +20,10 @@ pytestmark = pytest.mark.skipif(not MARIADBD, reason="MariaDB's server is not in
 @pytest.fixture
 def mariadb(tmp_path):
     server, port = Server(tmp_path, "mariadb", 0), free_port()
-    command = [
-        MARIADBD,
-        "--no-defaults",
-        f"--user={getpass.getuser()}",
-        f"--datadir={server.folder}",
-    ]
-    command += [
-        f"--port={port}",
-        "--bind-address=127.0.0.1",
-        "--socket=socket",
-        "--skip-grant-tables",
-    ]
+    place = ["--no-defaults", f"--user={getpass.getuser()}", f"--datadir={server.folder}"]
+    install = ["mariadb-install-db", *place, "--auth-root-authentication-method=normal"]
+    subprocess.run(install, check=True, capture_output=True)
+    command = [MARIADBD, *place, f"--port={port}", "--bind-address=127.0.0.1", "--socket=socket"]
     command += ["--log-bin=binlog", "--binlog-format=ROW", "--server-id=1", "--sql-mode="]
     server.start(command, port, lambda: accepts(port))
     with pymysql.connect(host="127.0.0.1", port=port, user="root", autocommit=True) as connection:

@@ -21,7 +21,7 @@ class Servers:
         stack.run_streaming()
         self.source = resolve_source(stack.project, "any")
         self.kafka = {"bootstrap.servers": self.source.kafka.bootstrap_servers}
-        self.admin = AdminClient(self.kafka)
+        self.admin = AdminClient(self.kafka | {"log_level": 0})
 
     @cached_property
     def postgresql(self):

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+UV := $(or $(shell command -v uv),.uv/bin/uv)
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: demo test test-fast lint install
+
+demo: $(INSTALLED)
+	@exec $(BIN)/coexist demo $(ARGS)
+
+test: $(INSTALLED)
+	$(BIN)/pytest $(ARGS)
+
+test-fast: $(INSTALLED)
+	$(BIN)/pytest --ignore tests/engines --ignore tests/end_to_end $(ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml uv.lock | $(UV)
+	$(UV) sync --frozen --compile-bytecode
+	@touch $@
+
+.uv/bin/uv:
+	@echo "Installing uv into .uv/"
+	@{ $(PYTHON) -m venv .uv && .uv/bin/pip install --quiet --disable-pip-version-check uv; } \
+		|| { rm -rf .uv; $(PYTHON) -m pip install --quiet --target .uv uv; } \
+		|| { echo "Error: uv cannot be installed. Check the network, and that $(PYTHON) has" \
+			"venv or pip (Debian and Ubuntu: apt install python3-venv)." >&2; exit 1; }
