@@ -3,7 +3,7 @@ UV := $(or $(shell command -v uv),.uv/bin/uv)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-fast lint install
+.PHONY: demo test test-fast bench-upkeep lint install
 
 demo: $(INSTALLED)
 	@exec $(BIN)/coexist demo $(ARGS)
@@ -13,6 +13,9 @@ test: $(INSTALLED)
 
 test-fast: $(INSTALLED)
 	$(BIN)/pytest --ignore tests/engines --ignore tests/end_to_end $(ARGS)
+
+bench-upkeep: $(INSTALLED)
+	$(BIN)/python -m benchmarks.upkeep $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from tests.support.events import Topic
@@ -18,3 +20,12 @@ def empty_site(tmp_path):
 @pytest.fixture
 def topic():
     return Topic()
+
+
+@pytest.fixture
+def pass_time(monkeypatch):
+    def move_clock(seconds):
+        now = time.time
+        monkeypatch.setattr(time, "time", lambda: now() + seconds)
+
+    return move_clock

@@ -66,17 +66,26 @@ def ingest(
 
 def _follow(bench: Workbench, tables: list[str] | None, as_json: bool) -> None:
     from coexist_platform.ingest.follow import Follower
+    from coexist_platform.upkeep.caretaker import Caretaker
 
     say("Following Kafka. Ctrl-C stops after the commits under way.")
     problems: dict[str, str | None] = {}
-    with suppress(KeyboardInterrupt), closing(Follower(bench, tables).rounds()) as rounds:
-        for spec, outcome in (finished for round_ in rounds for finished in round_):
-            problem = describe(outcome.error) if outcome.error else None
-            if problem is None or problem != problems.get(spec.name):
-                report = _report(spec.name, outcome, quiet=as_json)
-                if as_json:
-                    write(json.dumps(report, ensure_ascii=False))
-            problems[spec.name] = problem
+    follower = Follower(bench, tables)
+    with (
+        suppress(KeyboardInterrupt),
+        Caretaker() as caretaker,
+        closing(follower.rounds()) as rounds,
+    ):
+        for finished in rounds:
+            for trouble in caretaker.tend(follower.bench, finished):
+                say(f"Warning: {trouble}")
+            for spec, outcome in finished:
+                problem = describe(outcome.error) if outcome.error else None
+                if problem is None or problem != problems.get(spec.name):
+                    report = _report(spec.name, outcome, quiet=as_json)
+                    if as_json:
+                        write(json.dumps(report, ensure_ascii=False))
+                problems[spec.name] = problem
 
 
 def _report(table: str, outcome: Outcome, *, quiet: bool) -> dict[str, Any]:

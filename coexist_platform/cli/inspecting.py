@@ -34,10 +34,12 @@ def check(
 ) -> None:
     """Run the tables' checks, the same ones as in Dagster."""
     from coexist_platform.measures.checks import run_checks
+    from coexist_platform.measures.inspection import Inspection
 
     with workbench(project) as bench:
         specs, broken = bench.project.select(tables), {} if tables else bench.project.broken
-        results = [result for spec in specs for result in run_checks(bench, spec.name)]
+        inspection = Inspection(bench)
+        results = [result for spec in specs for result in run_checks(inspection, spec.name)]
     if as_json:
         write_json(results)
     else:

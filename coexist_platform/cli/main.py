@@ -10,7 +10,16 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from coexist_platform.cli import dead_letters, ingesting, inspecting, repairing, running, showing
+from coexist_platform.cli import (
+    dead_letters,
+    ingesting,
+    inspecting,
+    monitoring,
+    repairing,
+    running,
+    showing,
+    upkeeping,
+)
 from coexist_platform.cli.terminal import reporter, say, write
 from coexist_platform.model.errors import UsageError, describe
 
@@ -20,7 +29,15 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 _COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
     "Run": (running.demo, running.init, running.up, ingesting.ingest),
     "Look": (inspecting.status, inspecting.check, showing.show, inspecting.doctor),
-    "Repair": (repairing.pause, repairing.resume, repairing.resnapshot, repairing.rebuild),
+    "Watch": (monitoring.alerts, monitoring.metrics),
+    "Upkeep": (upkeeping.compact, upkeeping.clean, upkeeping.timeline),
+    "Repair": (
+        repairing.pause,
+        repairing.resume,
+        repairing.acknowledge,
+        repairing.resnapshot,
+        repairing.rebuild,
+    ),
 }
 for panel, commands in _COMMANDS.items():
     for command in commands:

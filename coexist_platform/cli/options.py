@@ -20,3 +20,4 @@ TableName = Annotated[str, typer.Argument(metavar="TABLE")]
 TableNames = Annotated[
     list[str] | None, typer.Argument(metavar="[TABLE]...", help="By default, all of them.")
 ]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Only print the plan.")]

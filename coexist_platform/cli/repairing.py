@@ -1,4 +1,4 @@
-"""pause, resume, resnapshot and rebuild."""
+"""pause, resume, acknowledge, resnapshot and rebuild."""
 
 import json
 from typing import Annotated
@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from coexist_platform.cli.opening import workbench
-from coexist_platform.cli.options import HERE, AsJson, ProjectFolder, TableName
+from coexist_platform.cli.options import HERE, AsJson, DryRun, ProjectFolder, TableName
 from coexist_platform.cli.terminal import reporter, say, write, write_json
 
 
@@ -34,6 +34,16 @@ def resume(
     write(f"{table} goes on at the next ingest.")
 
 
+def acknowledge(table: TableName, project: ProjectFolder = HERE) -> None:
+    """Keep what other programs have written to a table, and let its check pass again."""
+    from coexist_platform.model.units import count
+    from coexist_platform.upkeep import holds
+
+    with workbench(project) as bench:
+        commits = holds.acknowledge(bench, bench.project.table(table))
+    write(f"{table}: {count(commits, 'outside commit')} acknowledged")
+
+
 def resnapshot(
     table: TableName,
     project: ProjectFolder = HERE,
@@ -56,7 +66,7 @@ def resnapshot(
 def rebuild(
     table: TableName,
     project: ProjectFolder = HERE,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print the plan.")] = False,
+    dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
     """Copy a table into the key, type, index and partitioning that its file now gives."""

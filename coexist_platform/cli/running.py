@@ -53,6 +53,8 @@ def up(project: ProjectFolder = HERE, port: Port = None) -> None:
             )
             write(f"Kafka Connect: http://{Server.of(loaded, 'connect').address}")
         write(f"Dagster UI: {stack.run_register()}")
+        if not loaded.settings.spark.remote:
+            write(f"Spark: sc://{Server.of(loaded, 'spark').address}")
         say("Running. Ctrl-C stops everything.")
         while True:
             stack.tend()

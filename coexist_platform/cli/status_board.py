@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Self
 
 from rich.console import Console
@@ -13,7 +13,7 @@ from rich.text import Text
 from coexist_platform.cli.terminal import grid, visible
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.measures.status import TableStatus, table_statuses
-from coexist_platform.model.units import format_seconds
+from coexist_platform.model.units import format_duration, format_seconds
 
 _SECONDS_BETWEEN_LOGGED_BOARDS = 10
 
@@ -33,10 +33,20 @@ def render(statuses: Sequence[TableStatus]) -> str:
     ]
     remarks: dict[str, list[str]] = {}
     for status in statuses:
-        for remark in filter(None, (status.problem, *status.notices)):
+        for remark in filter(None, (status.problem, *status.notices, _retention(status))):
             remarks.setdefault(remark, []).append(status.table)
     lines = [visible(f"{', '.join(tables)}: {remark}") for remark, tables in remarks.items()]
     return "\n".join([grid(header, rows, right=range(2, 6)), *([""] if lines else []), *lines])
+
+
+def _retention(status: TableStatus) -> str | None:
+    if status.retention_seconds is None or status.gone_within_seconds is None:
+        return None
+    back, gone = (
+        format_duration(timedelta(seconds=seconds))
+        for seconds in (status.retention_seconds, status.gone_within_seconds)
+    )
+    return f"Readable {back} back; a deleted row is gone within {gone}."
 
 
 def _ago(moment: datetime | None) -> str:

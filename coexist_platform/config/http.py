@@ -8,7 +8,10 @@ import httpx
 from coexist_platform.model.errors import Outage
 from coexist_platform.model.settings import HttpSettings
 
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+def is_loopback(url: str) -> bool:
+    """Such an address is never reached through a proxy."""
+    return httpx.URL(url).host in ("127.0.0.1", "localhost", "::1")
 
 
 def request(
@@ -44,7 +47,7 @@ def _client(server: HttpSettings, place: str) -> httpx.Client:
         if url.scheme == "https"
         else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
         timeout=httpx.Timeout(60, connect=5),
-        trust_env=url.host not in _LOOPBACK,
+        trust_env=not is_loopback(server.url),
     )
 
 

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from coexist_platform.config.reserved_options import why_reserved
 from coexist_platform.config.yaml_file import YamlFile
 from coexist_platform.model.errors import UsageError, suggest
 from coexist_platform.model.names import safe_name
@@ -70,6 +71,11 @@ def _read_table(path: Path, settings: Settings) -> TableSpec:
             f"No file in resources/ describes the source `{spec.source_name}`.",
             suggest(spec.source_name, settings.sources),
         )
+    for option in spec.hudi_options:
+        if why := why_reserved(option):
+            raise UsageError(
+                file.place(["hudi_options", option]), f"`{option}` {why}.", "Remove it."
+            )
     return spec
 
 

@@ -3,10 +3,13 @@
 import re
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import quote
+
+from pydantic import SecretStr
 
 from coexist_platform.config.http import request
 from coexist_platform.model.errors import CoexistError, Outage
-from coexist_platform.model.settings import HttpSettings, SourceSettings
+from coexist_platform.model.settings import DatabaseSettings, HttpSettings, SourceSettings
 
 _WHAT = "Kafka Connect"
 _AVRO = "io.apicurio.registry.utils.converter.AvroConverter"
@@ -22,6 +25,9 @@ class Connector:
         if source.connect is None:
             return None
         return cls(source.connect, source.connector.name or re.sub(r"[^\w.-]", "_", source_name))
+
+    def exists(self) -> bool:
+        return request(self._server, _WHAT, f"/connectors/{self.name}").status_code != 404
 
     def settings(self) -> dict[str, str]:
         return dict(self._get("config"))
@@ -53,6 +59,23 @@ class Connector:
             remedy = "Set `connector: {name: ...}` under the source in resources/."
             raise Outage(f"{_WHAT} at {self._server.url}", cause, remedy)
         return response.json()
+
+
+def heartbeat_topics(topic: str) -> tuple[str, ...]:
+    """Where this topic's connector may send heartbeats. Its prefix can have dots of its own."""
+    parts = topic.split(".")
+    prefixes = (".".join(parts[:end]) for end in range(1, len(parts) - 1))
+    return tuple(f"__debezium-heartbeat.{prefix}" for prefix in prefixes)
+
+
+def postgresql_of(settings: Mapping[str, str]) -> DatabaseSettings | None:
+    """The database that a connector reads, if it is PostgreSQL."""
+    if "postgresql" not in settings.get("connector.class", ""):
+        return None
+    user, name = (quote(settings[f"database.{part}"], safe="") for part in ("user", "dbname"))
+    server = f"{settings['database.hostname']}:{settings.get('database.port', 5432)}"
+    password = SecretStr(settings.get("database.password", ""))
+    return DatabaseSettings(url=f"postgresql://{user}@{server}/{name}", password=password)
 
 
 def with_safe_defaults(name: str, source: SourceSettings) -> dict[str, str]:

@@ -17,6 +17,7 @@ from coexist_platform.hudi.table import HudiTable
 from coexist_platform.ingest.catch_up import catch_up
 from coexist_platform.ingest.progress import Progress
 from coexist_platform.measures.checks import CHECKS, run_checks
+from coexist_platform.measures.inspection import Inspection
 from coexist_platform.model.errors import CoexistError, describe
 from coexist_platform.model.names import is_safe
 from coexist_platform.model.project import Project
@@ -79,8 +80,9 @@ def table_checks(project: Project) -> dg.AssetChecksDefinition:
         context: dg.AssetCheckExecutionContext, storage: StorageResource, kafka: KafkaResource
     ) -> Iterator[dg.AssetCheckResult]:
         with workbench_of(storage, kafka) as bench:
+            inspection = Inspection(bench)
             for key in context.selected_asset_check_keys:
-                [result] = run_checks(bench, key.asset_key.path[-1], [key.name])
+                [result] = run_checks(inspection, key.asset_key.path[-1], [key.name])
                 yield dg.AssetCheckResult(
                     asset_key=key.asset_key,
                     check_name=key.name,

@@ -68,3 +68,9 @@ def check_evaluation(instance: dg.DagsterInstance, result: CheckResult) -> dg.As
         description=result.message,
         target_materialization_data=targets[0] if targets else None,
     )
+
+
+def latest_check_result(instance: dg.DagsterInstance, key: dg.AssetCheckKey) -> bool | None:
+    """Whether Dagster shows the check as passed. None if it shows no result."""
+    record = instance.get_latest_asset_check_evaluation_record(key)
+    return {"SUCCEEDED": True, "FAILED": False}.get(record.status.name) if record else None

@@ -7,11 +7,20 @@ from pathlib import Path
 import dagster as dg
 
 from coexist_platform.config.loader import load_project
+from coexist_platform.defs.alerts import failed_runs, send_alerts
 from coexist_platform.defs.assets import table_assets, table_checks, table_names, topic_assets
 from coexist_platform.defs.drain import drain_kafka
+from coexist_platform.defs.health import table_health
+from coexist_platform.defs.history import history_pruning, prune_history
 from coexist_platform.defs.repairs import REPAIR_JOBS
 from coexist_platform.defs.resources import KafkaResource, SparkResource, StorageResource
 from coexist_platform.defs.sensor import kafka_offsets
+from coexist_platform.defs.upkeep import (
+    check_tables,
+    clean_tables,
+    compact_tables,
+    upkeep_schedules,
+)
 from coexist_platform.defs.user_code import user_definitions
 from coexist_platform.services.dagster import PROJECT_VARIABLE
 
@@ -23,8 +32,9 @@ def project_definitions(folder: Path | None = None) -> dg.Definitions:
     ours = dg.Definitions(
         assets=[*topic_assets(project), table_assets(project)] if has_tables else [],
         asset_checks=[table_checks(project)] if has_tables else [],
-        jobs=[drain_kafka, *REPAIR_JOBS],
-        sensors=[kafka_offsets],
+        jobs=[drain_kafka, compact_tables, clean_tables, check_tables, prune_history, *REPAIR_JOBS],
+        schedules=[*upkeep_schedules(project), history_pruning],
+        sensors=[kafka_offsets, table_health, failed_runs, send_alerts],
         resources={
             "storage": StorageResource(project=root),
             "kafka": KafkaResource(project=root),

@@ -65,6 +65,9 @@ REPAIR_JOBS = [
         "Have the source send a table again, then remove the rows it no longer has.",
         lambda bench, spec: resnapshot(bench, spec, DEFAULT_PATIENCE, Reporter()),
     ),
+    _repair_job(
+        "acknowledge", "Keep what other programs have written to a table.", holds.acknowledge
+    ),
     _repair_job("rebuild", "Copy a table into the layout that its file now gives.", rebuild),
     _repair_job(
         "replay",

@@ -6,11 +6,9 @@ import dagster as dg
 from pydantic import BaseModel
 
 from coexist_platform.defs.drain import LONGEST_RUN, drain_kafka
-from coexist_platform.defs.metadata import check_evaluation
 from coexist_platform.defs.resources import KafkaResource, StorageResource, workbench_of
-from coexist_platform.ingest.follow import has_work
+from coexist_platform.ingest.follow import has_work, next_commit_at
 from coexist_platform.ingest.workbench import Workbench
-from coexist_platform.measures.checks import CheckResult, run_checks
 from coexist_platform.model.errors import CoexistError
 from coexist_platform.services.drain_lock import DrainLock
 
@@ -24,7 +22,6 @@ class _Cursor(BaseModel):
     """Holds no offsets: those are in the tables, where a failed run cannot move them."""
 
     silent_since: dict[str, float] = {}
-    problems: dict[str, str] = {}
 
 
 @dg.sensor(
@@ -36,57 +33,41 @@ def kafka_offsets(
     """Launches a run when a table is behind its topic."""
     before, cursor = _Cursor.model_validate_json(context.cursor or "{}"), _Cursor()
     with workbench_of(storage, kafka) as bench:
-        behind, cursor.problems = _survey(bench)
-        results = _changed_problems(bench, before.problems, cursor.problems)
+        behind, problems = _survey(bench)
         is_draining = _is_draining(context.instance, DrainLock(bench.project), before, cursor)
     reason = None
     if is_draining:
         reason = "A run is draining the tables."
     elif not behind:
-        reason = next(iter(cursor.problems.values()), "No table has changes that it can take.")
+        reason = next(iter(problems), "No table has changes that it can take.")
     elif (wait := _back_off(context.instance)) > 0:
         reason = f"The last run failed. The next starts in {wait:.0f} s."
     return dg.SensorResult(
         # No run key: Dagster would refuse to launch it again after a failure.
         run_requests=[] if reason else [dg.RunRequest()],
         skip_reason=reason,
-        asset_events=[check_evaluation(context.instance, result) for result in results],
         cursor=cursor.model_dump_json(),
     )
 
 
-def _survey(bench: Workbench) -> tuple[list[str], dict[str, str]]:
+def _survey(bench: Workbench) -> tuple[list[str], list[str]]:
     """The tables with work to do, and why others cannot even be looked at."""
     specs, conditions = bench.project.select(None), bench.ledger.conditions.all()
     seen, behind = bench.sources.look(specs), []
-    problems = {name: str(error) for name, error in bench.project.broken.items()}
+    problems = [str(error) for error in bench.project.broken.values()]
     for spec in specs:
+        store, topic, condition = bench.store(spec), seen[spec.name], conditions[spec.name]
         try:
-            stream, condition = (
-                bench.store(spec).checkpoint().stream(spec.source_name),
-                conditions[spec.name],
-            )
+            stream = store.checkpoint().stream(spec.source_name)
+            is_ready = condition.is_ready(spec) and time.time() >= next_commit_at(spec, store)
         except CoexistError as error:
-            problems[spec.name] = str(error)
+            problems.append(str(error))
             continue
-        if isinstance(topic := seen[spec.name], CoexistError):
-            # The client's own words differ from one try to the next.
-            problems[spec.name] = f"{topic.place} cannot be read. {topic.remedy}"
-        elif condition.is_ready(spec) and has_work(stream, topic, condition):
+        if isinstance(topic, CoexistError):
+            problems.append(str(topic))
+        elif is_ready and has_work(stream, topic, condition):
             behind.append(spec.name)
     return behind, problems
-
-
-def _changed_problems(
-    bench: Workbench, before: dict[str, str], now: dict[str, str]
-) -> list[CheckResult]:
-    """No run comes to report these, so the sensor does."""
-    news = {table: problem for table, problem in now.items() if before.get(table) != problem}
-    cured = (before.keys() - now.keys()) & bench.project.tables.keys()
-    return [
-        *(CheckResult(table, "flowing", False, problem, {}) for table, problem in news.items()),
-        *(result for table in cured for result in run_checks(bench, table, ["flowing"])),
-    ]
 
 
 def _is_draining(

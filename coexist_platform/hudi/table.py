@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from coexist_platform.hudi.timeline import Commit, last_commit
+from coexist_platform.hudi.commits import Commit, last_commit
+from coexist_platform.hudi.timeline import Instant, active_instants
 from coexist_platform.model.arrow import stored_schema
 from coexist_platform.model.checkpoint import Column
 from coexist_platform.model.errors import CoexistError
@@ -34,6 +35,12 @@ class HudiTable:
 
     def last_commit(self) -> Commit | None:
         return last_commit(self._live_path())
+
+    def pending(self, *actions: str) -> list[Instant]:
+        return [i for i in active_instants(self.path) if i.action in actions and not i.completed]
+
+    def has_replaced_groups(self) -> bool:
+        return any(i.action == "replacecommit" and i.completed for i in active_instants(self.path))
 
     def scan(self, columns: Sequence[Column]) -> Iterator[pa.Table]:
         """The rows as they are now, in pieces, each with its key and sequence."""

@@ -4,66 +4,72 @@ from __future__ import annotations
 
 import re
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from filelock import FileLock, Timeout
 
-from coexist_platform.hudi.fence import announced_write, end_abandoned_write
-from coexist_platform.hudi.options import DELETED, Operation, write_options
+from coexist_platform.hudi.file_groups import DataFile
+from coexist_platform.hudi.locks import table_lock
+from coexist_platform.hudi.options import (
+    DELETED,
+    PLANNED_CLEANING,
+    Operation,
+    Tuning,
+    write_options,
+)
+from coexist_platform.hudi.plans import narrow_compaction, request_clean
+from coexist_platform.hudi.query_indexes import (
+    BUILD_ONLY,
+    WITHOUT_METADATA_TABLE,
+    built_indexes,
+    defined_indexes,
+    expression_index_options,
+    forget_indexes,
+    wanted_indexes,
+)
+from coexist_platform.hudi.spark_calls import FencedSpark, GetSpark
 from coexist_platform.hudi.table import HudiTable
+from coexist_platform.hudi.table_services import TableServices, servicing
 from coexist_platform.model.arrow import stored_schema
 from coexist_platform.model.checkpoint import Checkpoint
 from coexist_platform.model.errors import Outage
 from coexist_platform.model.names import KEY, PARTITION, SEQUENCE
+from coexist_platform.model.table_spec import TableSpec
 
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
-
-GetSpark = Callable[[], "SparkSession"]
-
-_LOCK_PATIENCE = 600
+# Hudi fails a commit without files if the table has an expression index, so such a commit
+# deletes a key that no row can have.
+_NO_ROW = {KEY: ["%%"], SEQUENCE: [0], PARTITION: ["null"]}
 
 
 @contextmanager
-def locked_writer(table: HudiTable, spark: GetSpark) -> Iterator[HudiWriter]:
+def locked_writer(table: HudiTable, spark: GetSpark, tuning: Tuning) -> Iterator[HudiWriter]:
     """Take the lock, and clear up after a holder that was killed."""
-    table.work_folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(table.work_folder / "lock", timeout=_LOCK_PATIENCE)
-    try:
-        lock.acquire()
-    except Timeout:
-        cause = f"Another process has been writing it for {_LOCK_PATIENCE // 60} minutes."
-        raise Outage(f"Table {table.name}", cause, "Wait for it, or end it.") from None
-    try:
-        writer = HudiWriter(table, spark)
+    with table_lock(table, "writing"):
+        writer = HudiWriter(table, spark, tuning)
         writer.recover()
         yield writer
-    finally:
-        lock.release()
 
 
 class HudiWriter:
-    """Each method makes one commit. Hudi rolls back an unfinished one as the next begins."""
+    """Each write is one commit. Hudi rolls back an unfinished one as the next begins."""
 
-    def __init__(self, table: HudiTable, spark: GetSpark) -> None:
+    def __init__(self, table: HudiTable, spark: GetSpark, tuning: Tuning) -> None:
         self._table = table
-        self._spark = spark
-        self._note = table.work_folder / "writing.json"
+        self._tuning = tuning
+        self._fenced = FencedSpark(table, "writing", spark)
         self._staged = table.work_folder / "staged.parquet"
         self._building = table.work_folder / "building"
         self._replaced = table.work_folder / "replaced"
+        self.services = TableServices(self._fenced, tuning)
 
     def recover(self) -> None:
         # Removed first: a request that Spark has yet to start then has nothing to write.
         self._staged.unlink(missing_ok=True)
-        if self._note.exists():
-            with spark_errors(f"Table {self._table.name}"):
-                end_abandoned_write(self._spark(), self._note)
+        self._fenced.end_abandoned_call()
         shutil.rmtree(self._building, ignore_errors=True)
         self._swap_in_rebuild()
 
@@ -73,14 +79,12 @@ class HudiWriter:
         if is_new:
             # A first write that was killed may have left the properties of another layout.
             shutil.rmtree(self._table.path, ignore_errors=True)
+        if checkpoint.layout.index.is_global:
+            # Such an index moves a row between partitions by itself.
+            deleted = deleted.filter(pc.invert(pc.is_in(deleted[KEY], rows[KEY].combine_chunks())))
         pieces = [(rows, False), (deleted, True)]
         operation: Operation = "bulk_insert" if is_new and len(rows) else "upsert"
         self._write(self._table.path, operation, pieces, checkpoint)
-
-    def overwrite(self, rows: Iterable[pa.Table], checkpoint: Checkpoint) -> None:
-        """Replace every row. hudi-rs cannot merge files whose column types differ."""
-        pieces = ((piece, False) for piece in rows)
-        self._write(self._table.path, "insert_overwrite_table", pieces, checkpoint)
 
     def rebuild(self, rows: Iterable[pa.Table], checkpoint: Checkpoint) -> None:
         """Build the table anew beside the old one, in the checkpoint's layout, and swap."""
@@ -89,12 +93,65 @@ class HudiWriter:
         self._building.rename(self._table.rebuilt_path)
         self._swap_in_rebuild()
 
+    def match_indexes(self, spec: TableSpec, checkpoint: Checkpoint) -> None:
+        """Build and drop indexes for queries until the table has those in its file."""
+        path, wanted = self._table.path, wanted_indexes(spec, checkpoint)
+        if wanted.keys() == (built := built_indexes(path)) == defined_indexes(path):
+            return
+        # Hudi builds no index while a compaction is pending. A later commit will.
+        if self._table.pending("compaction"):
+            return
+        with self._no_service():
+            if not defined_indexes(path) <= built & wanted.keys():
+                self._commit_nothing(checkpoint, WITHOUT_METADATA_TABLE)
+                forget_indexes(path)
+                self._commit_nothing(checkpoint, {})
+            for name in sorted(wanted.keys() - built_indexes(path)):
+                self._commit_nothing(checkpoint, {**wanted[name], **BUILD_ONLY})
+            self._commit_nothing(checkpoint, {})
+        if missing := wanted.keys() - built_indexes(path):
+            cause = f"Hudi did not build {', '.join(sorted(missing))}."
+            raise Outage(spec.file, cause, "See Spark's log, or remove the index from the file.")
+
+    def clean(self, files: Sequence[DataFile], readable_from: str) -> None:
+        """Delete these files, finish any earlier clean, and roll back failed writes.
+
+        In a shared table, a write counts as failed once its heartbeat has expired.
+        """
+        commit = self._table.last_commit()
+        if commit is None:
+            shutil.rmtree(self._table.path, ignore_errors=True)
+            return
+        if files:
+            request_clean(self._table.path, files, readable_from)
+        # The cleaner's own procedure cannot take a path, so it is run at the end of a commit.
+        self._commit_nothing(commit.checkpoint, PLANNED_CLEANING)
+
+    def withdraw_compactions(self, but: Collection[str]) -> list[str]:
+        """Take back the other plans that have not begun. Returns the plans that stand."""
+        standing = []
+        for plan in self._table.pending("compaction"):
+            if plan.time in but or plan.state == "inflight":
+                standing.append(plan.time)
+            else:
+                narrow_compaction(self._table.path, plan.time, ())
+        return standing
+
+    def _commit_nothing(self, checkpoint: Checkpoint, options: Mapping[str, str]) -> None:
+        self._write(self._table.path, "upsert", (), checkpoint, options)
+
     def _swap_in_rebuild(self) -> None:
         if self._table.rebuilt_path.exists():
-            if self._table.path.exists():
-                self._table.path.rename(self._replaced)
-            self._table.rebuilt_path.rename(self._table.path)
+            with self._no_service():
+                if self._table.path.exists():
+                    self._table.path.rename(self._replaced)
+                self._table.rebuilt_path.rename(self._table.path)
         shutil.rmtree(self._replaced, ignore_errors=True)
+
+    @contextmanager
+    def _no_service(self) -> Iterator[None]:
+        with servicing(self._table, self._fenced.spark, self._tuning):
+            yield
 
     def _write(
         self,
@@ -102,39 +159,30 @@ class HudiWriter:
         operation: Operation,
         pieces: Iterable[tuple[pa.Table, bool]],
         checkpoint: Checkpoint,
+        more_options: Mapping[str, str] | None = None,
     ) -> None:
         from pyspark.sql.pandas.types import from_arrow_schema
 
         schema = _written_schema(checkpoint)
-        options = write_options(self._table.name, operation, checkpoint)
+        options = write_options(self._table.name, operation, checkpoint, self._tuning)
+        for_expressions = expression_index_options(path)
+        options |= {**for_expressions, **(more_options or {})}
+        needs_a_file = for_expressions and not BUILD_ONLY.items() <= options.items()
         try:
             # Through a file, rows have no size limit and stay out of Spark's plans and logs.
             with pq.ParquetWriter(self._staged, schema) as file:
+                count = 0
                 for rows, deleted in pieces:
                     file.write_table(_complete(rows, deleted, schema))
-            with spark_errors(f"Table {self._table.name}"):
-                spark = self._spark()
-                with announced_write(spark, self._note):
-                    reader = spark.read.schema(from_arrow_schema(schema))
-                    frame = reader.parquet(re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", str(self._staged)))
-                    frame.write.format("hudi").options(**options).mode("append").save(str(path))
+                    count += len(rows)
+                if needs_a_file and not count:
+                    file.write_table(_complete(pa.table(_NO_ROW), True, schema))
+            with self._fenced.call("write") as spark:
+                reader = spark.read.schema(from_arrow_schema(schema))
+                frame = reader.parquet(re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", str(self._staged)))
+                frame.write.format("hudi").options(**options).mode("append").save(str(path))
         finally:
             self._staged.unlink(missing_ok=True)
-
-
-@contextmanager
-def spark_errors(place: str, what: str = "Spark failed to write it") -> Iterator[None]:
-    """Keep only the names of Spark's exceptions, since Hudi's messages can quote a key."""
-    import grpc
-    from pyspark.errors import PySparkException
-
-    try:
-        yield
-    except (PySparkException, grpc.RpcError) as error:
-        names = dict.fromkeys(re.findall(r"\b[A-Z]\w*(?:Exception|Error)\b", str(error)))
-        cause = f"{what} ({', '.join([*names][:4]) or type(error).__name__})."
-        remedy = "Check that Spark runs, and see its log: .coexist/logs/spark.log if embedded."
-        raise Outage(place, cause, remedy) from None
 
 
 def _written_schema(checkpoint: Checkpoint) -> pa.Schema:

@@ -9,6 +9,7 @@ from coexist_platform.config.loader import files_stamp, load_project
 from coexist_platform.ingest.catch_up import Outcome
 from coexist_platform.ingest.progress import Progress
 from coexist_platform.ingest.sources import Sighting
+from coexist_platform.ingest.store import Store
 from coexist_platform.ingest.table_ingest import TableIngest
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.ledger.conditions import Condition
@@ -30,6 +31,12 @@ def has_work(stream: Stream, seen: Sighting, condition: Condition) -> bool:
     return bool(stream.topic_id) if seen is None else not stream.has_reached(seen)
 
 
+def next_commit_at(spec: TableSpec, store: Store) -> float:
+    """A table that trades freshness for fewer commits lets changes gather until then."""
+    commit = store.table.last_commit() if spec.commit_interval else None
+    return (commit.completed + spec.commit_interval).timestamp() if commit else 0
+
+
 class Follower:
     def __init__(self, bench: Workbench, names: Sequence[str] | None = None) -> None:
         self.bench = bench
@@ -38,6 +45,7 @@ class Follower:
         self._ingests: dict[str, TableIngest] = {}
         self._streams: dict[str, Stream] = {}
         self._seen: dict[str, Sighting] = {}
+        self._rests_until: dict[str, float] = {}
         self._looks: dict[str, Future[dict[str, Sighting]]] = {}
         self._looked_at = 0.0
         self._steps: dict[Future[Progress], TableSpec] = {}
@@ -97,7 +105,7 @@ class Follower:
             return  # An edit is under way. What ran until now keeps running.
         # Connections and storage stay as this run found them.
         edited = replace(edited, settings=project.settings)
-        self.bench = replace(self.bench, project=edited)
+        self.bench, self._rests_until = replace(self.bench, project=edited), {}
 
     def _specs(self) -> list[TableSpec]:
         tables = self.bench.project.tables
@@ -126,11 +134,20 @@ class Follower:
             seen, condition = self._seen.pop(spec.name), conditions[spec.name]
             # Until a step has said where the table stands, one has to ask.
             stream = self._streams.get(spec.name)
-            if condition.is_ready(spec) and (stream is None or has_work(stream, seen, condition)):
+            is_ready = condition.is_ready(spec) and time.time() >= self._rests_until.get(
+                spec.name, 0
+            )
+            if is_ready and (stream is None or has_work(stream, seen, condition)):
                 self._steps[writers.submit(self._step, spec)] = spec
 
     def _step(self, spec: TableSpec) -> Progress:
         if spec.name not in self._ingests or self._ingests[spec.name].spec != spec:
             self._ingests[spec.name] = self.bench.ingest(spec)
         ingest = self._ingests[spec.name]
-        return ingest.step() or Progress(spec.name, ingest.store.checkpoint())
+        # A run's first step has to ask when the last commit was. A backlog is never kept waiting.
+        is_first = spec.name not in self._rests_until
+        is_resting = is_first and time.time() < next_commit_at(spec, ingest.store)
+        progress = None if is_resting else ingest.step()
+        has_more = progress and progress.backlog
+        self._rests_until[spec.name] = 0 if has_more else next_commit_at(spec, ingest.store)
+        return progress or Progress(spec.name, ingest.store.checkpoint())

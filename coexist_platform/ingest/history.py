@@ -43,6 +43,10 @@ class History:
     def add(self, change: Change) -> None:
         self._batch.append(change)
 
+    def may_have_forgotten(self, change: Change) -> bool:
+        """Whether retention may have removed this change, or a later one, from the journal."""
+        return self._journal.horizon().may_hide(change.event.origin.time_ms)
+
     def of_key(self, change: Change, after: int = 0) -> list[Applied]:
         """Changes to this one's key, in order, from its place in the source's log on."""
         self._load(change, after)
@@ -66,7 +70,8 @@ class History:
             resent = pc.field("snapshot") & (pc.field("source_time_ms") >= (origin.time_ms or 0))
             where = pc.or_kleene(pc.field("position") >= self._reach[0], resent)
             entries = self._journal.entries(self._checkpoint, where, self._reach[1])
-            self._by_key, self._copies, self._indexed = {}, Counter(), 0
+            self._by_key, self._indexed = {}, 0
+            self._copies = Counter(self._journal.horizon().last_changes)
             for entry in entries.select(Applied._fields).to_pylist():
                 self._index(Applied(**entry))
         for earlier in self._batch[self._indexed :]:

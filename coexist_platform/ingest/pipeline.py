@@ -10,6 +10,7 @@ from coexist_platform.ingest.columns import ColumnPlan
 from coexist_platform.ingest.fold import Fold
 from coexist_platform.ingest.lookup import find_earlier
 from coexist_platform.ingest.pool import RowPool
+from coexist_platform.ingest.reshape import require_followable_moves, require_indexable
 from coexist_platform.ingest.store import Store, Write
 from coexist_platform.ingest.tabulate import tabulate
 from coexist_platform.ingest.unavailable import Filler
@@ -60,5 +61,7 @@ def prepare(
 
     grown = checkpoint.but(columns=plan.columns)
     grown = grown.with_stream(spec.source_name, stream.but(snapshot=fold.snapshot))
+    require_indexable(spec, grown)
     write = assemble(entries, rows, earlier.rows, grown, spec.source_name)
+    require_followable_moves(spec, write)
     return Prepared(write, entries, [change for change in changes if change.fault])

@@ -73,7 +73,8 @@ class RedeliveryFilter:
         if origin.incremental or change.identity is None or not _is_behind(origin, mark):
             return False
         earlier = self._history.of_key(change)
-        return any(e.snapshot and e.position == origin.position for e in earlier)
+        is_known = any(e.snapshot and e.position == origin.position for e in earlier)
+        return is_known or self._history.may_have_forgotten(change)
 
     def _advance(self, change: Change, position: str) -> bool:
         """Move the partition's mark, and say whether the change is news."""
@@ -110,7 +111,12 @@ class RedeliveryFilter:
     def _is_stale(self, change: Change) -> bool:
         """A late change that the table never had, to a row not changed since, is still news."""
         origin = change.event.origin
-        if change.identity is None or self._history.has_copy(change):
+        # Asked last, since retention can remove entries while the journal is being read.
+        if (
+            change.identity is None
+            or self._history.has_copy(change)
+            or self._history.may_have_forgotten(change)
+        ):
             return True
         return any(
             (later.source_time_ms or 0) >= (origin.time_ms or 0)

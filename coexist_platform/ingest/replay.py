@@ -1,5 +1,6 @@
 """Gives dead letters another try, without undoing anything that came after them."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import replace
@@ -76,7 +77,7 @@ def _replay_batch(
 ) -> Counter[str]:
     events, checkpoint = [decode(letter) for letter in letters], store.checkpoint()
     plan = ColumnPlan(spec, checkpoint, events)
-    checkpoint = require_types(spec, store, writer, checkpoint, plan.columns)
+    checkpoint = require_types(spec, store, writer, ledger, checkpoint, plan.columns)
     screen = _Supersession(spec, store, checkpoint, letters)
     chosen = {letter.id for letter in letters}
     others = [
@@ -113,7 +114,7 @@ class _Supersession:
     def __call__(self, changes: list[Change]) -> list[Change]:
         history = self._history({name for c in changes for name in (c.key, c.identity) if name})
         truncate = self._checkpoint.stream(self._spec.source_name).truncate
-        kept = []
+        horizon, kept = self._store.journal.horizon(), []
         for change in changes:
             letter, event = self._letters[change.index], change.event
             if event.op is Op.NOTHING and not change.fault:
@@ -128,6 +129,15 @@ class _Supersession:
             ):
                 self.superseded.add(letter.id)
                 continue
+            is_older = (
+                event.op is not Op.SNAPSHOT
+                and (event.origin.time_ms or math.inf) < horizon.source_time_ms
+            )
+            if not change.fault and (letter.sequence < horizon.sequence or is_older):
+                change.fault = (
+                    "It is older than the journal, so a later change to its row cannot be ruled "
+                    f"out. Run `coexist resnapshot {self._spec.name}`, or discard it."
+                )
             # The old key's row may have missed a change whose letter has since been closed.
             is_move = change.unavailable and event.op is Op.INSERT
             if is_move and NO_EARLIER_ROW not in letter.cause:

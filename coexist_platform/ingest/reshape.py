@@ -3,16 +3,31 @@
 from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from coexist_platform.hudi.writer import HudiWriter
-from coexist_platform.ingest.store import Store, with_partition
+from coexist_platform.ingest.outside import audit_commits
+from coexist_platform.ingest.store import Store, Write, with_partition
+from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.model.arrow import conform
 from coexist_platform.model.checkpoint import Checkpoint, Column
 from coexist_platform.model.column_types import STRING, common_type
-from coexist_platform.model.errors import BadRecord, StopReason, TableStopped
+from coexist_platform.model.errors import BadRecord, StopReason, TableStopped, suggest
 from coexist_platform.model.keys import record_keys
+from coexist_platform.model.layout import Layout
 from coexist_platform.model.names import KEY, SEQUENCE
-from coexist_platform.model.table_spec import Layout, TableSpec
+from coexist_platform.model.table_spec import TableSpec
+
+_ORDERED: tuple[str, ...] = (
+    "string",
+    "int",
+    "long",
+    "float",
+    "double",
+    "date",
+    "timestamp",
+    "timestamp_ntz",
+)
 
 
 def require_layout(spec: TableSpec, writer: HudiWriter, checkpoint: Checkpoint) -> Checkpoint:
@@ -26,6 +41,18 @@ def require_layout(spec: TableSpec, writer: HudiWriter, checkpoint: Checkpoint) 
     return relaid
 
 
+def require_usable_buckets(spec: TableSpec, store: Store) -> None:
+    """Shared buckets have fixed names, and Hudi hides what is written to a replaced one."""
+    if spec.is_shared and store.table.has_replaced_groups():
+        raise TableStopped(
+            StopReason.LAYOUT,
+            f"Table {spec.name}",
+            "Another program has overwritten or dropped a partition, and Hudi would hide any row "
+            "written there now.",
+            f"Run `coexist rebuild {spec.name}`.",
+        )
+
+
 def layout_stop(spec: TableSpec, stored: Layout) -> TableStopped:
     changed = [f"`{name}`" for name, value in spec.layout if value != getattr(stored, name)]
     return TableStopped(
@@ -36,10 +63,41 @@ def layout_stop(spec: TableSpec, stored: Layout) -> TableStopped:
     )
 
 
+def require_followable_moves(spec: TableSpec, write: Write) -> None:
+    """Hudi's per-partition record index loses a row whose key is in two partitions of a commit."""
+    if spec.index.type != "record" or spec.index.is_global:
+        return
+    if pc.any(pc.is_in(write.deleted[KEY], write.rows[KEY].combine_chunks())).as_py():
+        raise TableStopped(
+            StopReason.LAYOUT,
+            spec.file,
+            "A row has changed partition, which a record index for each partition cannot follow.",
+            f"Set `index: {{type: record, global: true}}` and run `coexist rebuild {spec.name}`.",
+        )
+
+
+def require_indexable(spec: TableSpec, checkpoint: Checkpoint) -> None:
+    uses = [(name, _ORDERED, "a secondary index") for name in spec.secondary_indexes]
+    uses += [(i.column, i.column_kinds, f"`{i.function}`") for i in spec.expression_indexes]
+    for name, kinds, use in uses if checkpoint.columns else ():
+        if (column := checkpoint.column(name)) is None:
+            cause = f"It asks for an index on `{name}`, which is no column."
+            remedy = suggest(name, (column.name for column in checkpoint.columns))
+            raise TableStopped(StopReason.SCHEMA, spec.file, cause, remedy)
+        if column.type.kind not in kinds:
+            cause = f"`{name}` is {column.type}, and {use} takes only {', '.join(kinds)}."
+            raise TableStopped(StopReason.SCHEMA, spec.file, cause, "Remove that index.")
+
+
 def require_types(
-    spec: TableSpec, store: Store, writer: HudiWriter, old: Checkpoint, columns: Sequence[Column]
+    spec: TableSpec,
+    store: Store,
+    writer: HudiWriter,
+    ledger: Ledger,
+    old: Checkpoint,
+    columns: Sequence[Column],
 ) -> Checkpoint:
-    """Rewrite the table, in one commit, if a stored column has to change its type."""
+    """Rebuild the table if a stored column has to change its type."""
     retyped = old.but(columns=tuple(columns[: len(old.columns)]))
     if retyped.columns == old.columns:
         return old
@@ -48,7 +106,9 @@ def require_types(
             # The journal is converted as it is read, so its values have to fit too.
             for _ in store.journal.changes(retyped):
                 pass
-        writer.overwrite(reshaped_rows(store, old, retyped), retyped)
+        audit_commits(store.table, ledger)  # The timeline is about to go.
+        # hudi-rs cannot merge files whose column types differ.
+        writer.rebuild(reshaped_rows(store, old, retyped), retyped)
     except BadRecord as error:
         cause = f"The table cannot take its new types: {error}."
         remedy = "Declare a wider type under `types`; `string` holds anything."

@@ -1,13 +1,17 @@
 """A table and its journal, written together."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import pyarrow as pa
 
+from coexist_platform.hudi.file_groups import FileView, file_view
+from coexist_platform.hudi.options import Tuning
+from coexist_platform.hudi.spark_calls import GetSpark
 from coexist_platform.hudi.table import HudiTable
-from coexist_platform.hudi.writer import GetSpark, HudiWriter, locked_writer
+from coexist_platform.hudi.table_services import TableServices, servicing
+from coexist_platform.hudi.writer import HudiWriter, locked_writer
 from coexist_platform.journal.files import Journal
 from coexist_platform.model.checkpoint import Checkpoint
 from coexist_platform.model.keys import partition_names
@@ -37,6 +41,7 @@ class Store:
         self.journal = Journal(project.storage_folder, spec.name)
         self._spec = spec
         self._spark = spark
+        self._tuning = Tuning.of(spec)
 
     def checkpoint(self) -> Checkpoint:
         commit = self.table.last_commit()
@@ -45,10 +50,18 @@ class Store:
     def scan(self, checkpoint: Checkpoint) -> Iterable[pa.Table]:
         return self.table.scan(checkpoint.columns) if checkpoint.sequence else ()
 
-    @contextmanager
-    def locked(self) -> Iterator[HudiWriter]:
-        with locked_writer(self.table, self._spark) as writer:
-            yield writer
+    def recounted(self, checkpoint: Checkpoint) -> Checkpoint:
+        """With the rows that are really there, which another writer may have changed."""
+        return checkpoint.but(rows=sum(map(len, self.scan(checkpoint.but(columns=())))))
+
+    def files(self) -> FileView:
+        return file_view(self.table.path, is_shared=self.checkpoint().layout.is_shared)
+
+    def locked(self) -> AbstractContextManager[HudiWriter]:
+        return locked_writer(self.table, self._spark, self._tuning)
+
+    def servicing(self) -> AbstractContextManager[TableServices]:
+        return servicing(self.table, self._spark, self._tuning)
 
     def commit(self, writer: HudiWriter, write: Write) -> None:
         checkpoint = write.checkpoint

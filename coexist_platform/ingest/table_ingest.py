@@ -1,5 +1,6 @@
 """Moves one table forward, one commit at a time."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -16,7 +17,12 @@ from coexist_platform.ingest.pipeline import Prepared, prepare
 from coexist_platform.ingest.progress import Progress
 from coexist_platform.ingest.redelivery import RedeliveryFilter
 from coexist_platform.ingest.removal import apply_truncate
-from coexist_platform.ingest.reshape import layout_stop, require_layout, require_types
+from coexist_platform.ingest.reshape import (
+    layout_stop,
+    require_layout,
+    require_types,
+    require_usable_buckets,
+)
 from coexist_platform.ingest.store import Store, Write
 from coexist_platform.ledger.dead_letters import DeadLetter
 from coexist_platform.ledger.ledger import Ledger
@@ -75,6 +81,7 @@ class TableIngest:
         events = in_source_order(map(self._decoder.decode, fetched.records))
         with self.store.locked() as writer:
             checkpoint = require_layout(self.spec, writer, self.store.checkpoint())
+            require_usable_buckets(self.spec, self.store)
             # Reading took no lock, so another writer or a person may have got there first.
             if (
                 checkpoint.stream(source) != seen
@@ -82,7 +89,8 @@ class TableIngest:
             ):
                 return Progress(self.spec.name, checkpoint)
             progress = self._apply(writer, fetched, events, permit)
-            commit = self.store.table.last_commit()
+            if commit := self.store.table.last_commit():
+                writer.match_indexes(self.spec, commit.checkpoint)
         if commit and progress.counts["commits"]:
             progress.counts["bytes_written"] = commit.bytes_written
             self._feed.committed(commit.checkpoint.stream(source))
@@ -117,7 +125,7 @@ class TableIngest:
     ) -> Progress:
         spec, store, start = self.spec, self.store, fetched.start
         plan = ColumnPlan(spec, checkpoint, events)
-        checkpoint = require_types(spec, store, writer, checkpoint, plan.columns)
+        checkpoint = require_types(spec, store, writer, self._ledger, checkpoint, plan.columns)
         screen = RedeliveryFilter(spec, checkpoint, store.journal, permit)
         letters, leftovers = self._open_letters(events)
         prepared = prepare(spec, store, checkpoint, plan, events, screen, letters, permit)
@@ -163,7 +171,17 @@ class TableIngest:
         self, writer: HudiWriter, event: Event, fetched: Fetched, permit: Permit
     ) -> Progress:
         spec, before = self.spec, self.store.checkpoint()
-        if spec.on_truncate == "stop" and not permit.passes(StopReason.TRUNCATE):
+        later_ms = (event.origin.time_ms or math.inf) + 1
+        if self.store.journal.horizon().source_time_ms >= later_ms:
+            if not permit.passes(StopReason.EXPIRED_JOURNAL):
+                raise TableStopped(
+                    StopReason.EXPIRED_JOURNAL,
+                    event.record.address,
+                    "The source table was truncated, and the journal no longer shows which rows "
+                    "came after that.",
+                    f"Run `coexist resnapshot {spec.name}`.",
+                )
+        elif spec.on_truncate == "stop" and not permit.passes(StopReason.TRUNCATE):
             raise TableStopped(
                 StopReason.TRUNCATE,
                 event.record.address,

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from coexist_platform.debezium.event_files import SchemaFile
-from coexist_platform.hudi.writer import GetSpark
+from coexist_platform.hudi.spark_calls import GetSpark
 from coexist_platform.ingest.feeds import Feed, KafkaFeed
 from coexist_platform.ingest.sources import Sources
 from coexist_platform.ingest.store import Store

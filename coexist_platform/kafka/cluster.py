@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
-from typing import Any
+from typing import Any, NamedTuple
 
 from confluent_kafka import (
     Consumer,
@@ -17,7 +17,12 @@ from confluent_kafka import (
     TopicCollection,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
+from confluent_kafka.admin import (  # type: ignore[attr-defined]
+    AdminClient,
+    ConfigResource,
+    OffsetSpec,
+    ResourceType,
+)
 
 from coexist_platform.model.errors import Outage, UsageError
 from coexist_platform.model.records import Record, TopicExtent, cut_evenly
@@ -32,6 +37,11 @@ _NO_TOPIC_ID = "AAAAAAAAAAAAAAAAAAAAAA"
 _CLIENT_LOG = logging.getLogger(f"{__name__}.librdkafka")
 _CLIENT_LOG.propagate = False
 _CLIENT_LOG.addHandler(logging.NullHandler())
+
+
+class Retention(NamedTuple):
+    seconds: float | None
+    is_limited_in_bytes: bool
 
 
 class Cluster:
@@ -86,6 +96,24 @@ class Cluster:
     def topics(self) -> list[str]:
         with self._as_outage():
             return sorted(self._admin.list_topics(timeout=_TIMEOUT).topics)
+
+    def retention(self, topic: str) -> Retention:
+        [answer] = self._admin.describe_configs(
+            [ConfigResource(ResourceType.TOPIC, topic)], request_timeout=_TIMEOUT
+        ).values()
+        try:
+            settings = {name: entry.value for name, entry in answer.result().items()}
+        except KafkaException as error:
+            if error.args[0].code() != KafkaError.TOPIC_AUTHORIZATION_FAILED:
+                raise self._outage(error.args[0]) from None
+            remedy = "Grant DescribeConfigs on the topic."
+            raise Outage(self._place, f"It hides the retention of {topic}.", remedy) from None
+        # A compacted topic loses a delete when its tombstone goes.
+        limits = {"delete": "retention.ms", "compact": "delete.retention.ms"}
+        policies = [policy for policy in limits if policy in settings["cleanup.policy"]]
+        times = [ms / 1000 for policy in policies if (ms := int(settings[limits[policy]])) > 0]
+        has_size_limit = "delete" in policies and int(settings["retention.bytes"]) > 0
+        return Retention(min(times, default=None), has_size_limit)
 
     def read(
         self, extent: TopicExtent, offsets: Mapping[int, int], max_bytes: int

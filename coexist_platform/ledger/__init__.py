@@ -1,1 +1,1 @@
-"""What is known about tables outside their commits: holds, dead letters and notices."""
+"""What is known about tables outside their commits: holds, dead letters, budgets, alerts."""

@@ -1,7 +1,10 @@
+from coexist_platform.ledger.alerts import Alerts
+from coexist_platform.ledger.audits import Audits
 from coexist_platform.ledger.conditions import Conditions
 from coexist_platform.ledger.database import Database
 from coexist_platform.ledger.dead_letters import DeadLetters
 from coexist_platform.ledger.notices import Notices
+from coexist_platform.ledger.spending import Spending
 from coexist_platform.model.project import Project
 
 
@@ -13,3 +16,6 @@ class Ledger:
         self.conditions = Conditions(database)
         self.dead_letters = DeadLetters(database)
         self.notices = Notices(database)
+        self.spending = Spending(database)
+        self.audits = Audits(database)
+        self.alerts = Alerts(database)

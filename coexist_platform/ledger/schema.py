@@ -51,3 +51,55 @@ notices = sa.Table(
     sa.Column("text", sa.Text, primary_key=True),
     sa.Column("created_at", sa.Double, nullable=False),
 )
+
+compactions = sa.Table(
+    "compactions",
+    metadata,
+    sa.Column("table_name", sa.Text, primary_key=True),
+    sa.Column("instant", sa.Text, primary_key=True),
+    sa.Column("at", sa.Double, nullable=False),
+    sa.Column("size", sa.BigInteger, nullable=False),
+)
+
+audits = sa.Table(
+    "audits",
+    metadata,
+    sa.Column("table_name", sa.Text, primary_key=True),
+    sa.Column("examined_through", sa.Text, nullable=False),
+    sa.Column("outside_commits", sa.BigInteger, nullable=False),
+    sa.Column("last_outside_commit", sa.Text, nullable=False),
+    sa.Column("keys_stamp", sa.Text, nullable=False),
+    sa.Column("duplicates", sa.BigInteger, nullable=False),
+)
+
+check_states = sa.Table(
+    "check_states",
+    metadata,
+    sa.Column("subject", sa.Text, primary_key=True),
+    sa.Column("check_name", sa.Text, primary_key=True),
+    sa.Column("passed", sa.Boolean, nullable=False),
+)
+
+alerts = sa.Table(
+    "alerts",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("at", sa.Double, nullable=False),
+    sa.Column("subject", sa.Text, nullable=False),
+    sa.Column("check_name", sa.Text, nullable=False),
+    sa.Column("passed", sa.Boolean, nullable=False),
+    sa.Column("message", sa.Text, nullable=False),
+    sa.Column("repeats", sa.Integer, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+alert_channels = sa.Table(
+    "alert_channels",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("told_through", sa.Integer, nullable=False),
+    sa.Column("sent_at", sa.Double, nullable=False),
+    sa.Column("failures", sa.Integer, nullable=False),
+    sa.Column("retry_at", sa.Double, nullable=False),
+    sa.Column("problem", sa.Text),
+)

@@ -10,7 +10,7 @@ from typing import Literal
 
 from coexist_platform.debezium.audit import audit
 from coexist_platform.debezium.connect import Connector
-from coexist_platform.hudi.writer import spark_errors
+from coexist_platform.hudi.spark_calls import spark_errors
 from coexist_platform.ingest.reshape import layout_stop
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.kafka.registry import Registry

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Literal
 
-from coexist_platform.hudi.timeline import Commit
+from coexist_platform.hudi.commits import Commit
 from coexist_platform.ingest.sources import Sighting
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.ledger.conditions import Condition
@@ -32,6 +32,10 @@ class TableStatus:
     dead_letters: int = 0
     problem: str | None = None
     notices: list[str] = field(default_factory=list)
+    retention_seconds: float | None = None
+    """How far back it can be read."""
+    gone_within_seconds: float | None = None
+    """From a delete until no file holds the row."""
 
 
 def table_statuses(bench: Workbench, names: Sequence[str] | None = None) -> list[TableStatus]:
@@ -64,6 +68,8 @@ def table_statuses(bench: Workbench, names: Sequence[str] | None = None) -> list
                 letters.get(name, 0),
                 problem,
                 bench.ledger.notices.of(name),
+                spec.retention.total_seconds(),
+                spec.gone_within.total_seconds(),
             )
         )
     return sorted(statuses, key=lambda status: status.table)

@@ -7,8 +7,8 @@ from pydantic import Field
 
 from coexist_platform.model.column_types import WrittenType
 from coexist_platform.model.frozen import Frozen
+from coexist_platform.model.layout import Layout
 from coexist_platform.model.records import FILE_PARTITION, Record, TopicExtent
-from coexist_platform.model.table_spec import Layout
 
 _FILES_REMEMBERED = 100
 

@@ -28,6 +28,7 @@ class Outage(CoexistError):
 
 class StopReason(StrEnum):
     BAD_RECORDS = "bad_records"
+    EXPIRED_JOURNAL = "expired_journal"
     LAYOUT = "layout"
     LOST_OFFSETS = "lost_offsets"
     MASS_DELETE = "mass_delete"

@@ -4,6 +4,9 @@ import hashlib
 import re
 import unicodedata
 from collections.abc import Collection
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator
 
 KEY = "_coexist_key"
 SEQUENCE = "_coexist_sequence"
@@ -33,3 +36,16 @@ def _respell(original: str) -> str:
     if not name:
         return "c_" + hashlib.sha256(original.encode(errors="replace")).hexdigest()[:6]
     return name if is_safe(name) else f"c_{name}"
+
+
+def _as_list(written: object) -> object:
+    return [written] if isinstance(written, str) else written
+
+
+def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
+    if len(set(names)) < len(names):
+        raise ValueError("It has the same name twice. Remove one.")
+    return names
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_list), AfterValidator(_distinct)]

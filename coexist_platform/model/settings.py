@@ -1,12 +1,14 @@
 """What the files in resources/ say."""
 
 import re
+from datetime import timedelta
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 
+from coexist_platform.model.alert_settings import Channel
 from coexist_platform.model.frozen import Frozen
-from coexist_platform.model.units import Size
+from coexist_platform.model.units import Duration, Size
 
 
 def _as_property(written: object) -> object:
@@ -24,6 +26,14 @@ def _http_url(url: str) -> str:
 def _spark_url(url: str) -> str:
     if not re.fullmatch(r"sc://\S+", url):
         raise ValueError("Write the Spark Connect address as `sc://host:port`.")
+    return url
+
+
+def _database_url(url: str) -> str:
+    if not re.fullmatch(r"postgres(ql)?://([^\s/@:]+@)?[^\s/@]*(/\S*)?", url) or "password=" in url:
+        raise ValueError(
+            "Write `postgresql://user@host:port/name`, with `password` as its own key."
+        )
     return url
 
 
@@ -65,6 +75,11 @@ class ConnectorSettings(Frozen):
     """Debezium's properties, for a connector that `coexist up` runs."""
 
 
+class DatabaseSettings(Frozen):
+    url: Annotated[str, AfterValidator(_database_url)]
+    password: SecretStr | None = None
+
+
 class SourceSettings(Frozen):
     """How to reach one source system. Without `kafka`, it uses the embedded servers."""
 
@@ -72,6 +87,8 @@ class SourceSettings(Frozen):
     registry: RegistrySettings | None = None
     connect: HttpSettings | None = None
     connector: ConnectorSettings = ConnectorSettings()
+    database: DatabaseSettings | None = None
+    max_slot_size: Size = 10 * 10**9
     unavailable_placeholder: str = "__debezium_unavailable_value"
 
 
@@ -90,8 +107,14 @@ class IngestSettings(Frozen):
     concurrent_tables: Annotated[int, Field(ge=1, le=64)] = 3
 
 
+class DagsterSettings(Frozen):
+    history: Duration = timedelta(days=14)
+
+
 class Settings(Frozen):
     sources: dict[str, SourceSettings] = Field(default_factory=dict)
     storage: StorageSettings = StorageSettings()
     spark: SparkSettings = SparkSettings()
     ingest: IngestSettings = IngestSettings()
+    dagster: DagsterSettings = DagsterSettings()
+    alerts: dict[str, Channel] = Field(default_factory=dict)

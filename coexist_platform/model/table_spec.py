@@ -2,29 +2,30 @@
 
 import hashlib
 import re
+from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from coexist_platform.model.column_types import WrittenType, parse_type
+from coexist_platform.model.cron import Cron, longest_gap
 from coexist_platform.model.frozen import Frozen
-from coexist_platform.model.names import is_safe, safe_name
-from coexist_platform.model.units import Share
+from coexist_platform.model.layout import ExpressionIndex, Index, Layout
+from coexist_platform.model.names import Names, is_safe, safe_name
+from coexist_platform.model.settings import Property
+from coexist_platform.model.units import Duration, Share
+from coexist_platform.model.upkeep_spec import Upkeep
 
 InfinityPolicy = Literal["set_aside", "clamp", "set_null"]
 
 WIRE_TYPES = ("time_ms", "timestamp_ms", "decimal_bytes", "variable_decimal")
 """Forms a value takes in JSON without a schema, beside the column types themselves."""
-
-
-def _as_list(written: object) -> object:
-    return [written] if isinstance(written, str) else written
-
-
-def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
-    if len(set(names)) < len(names):
-        raise ValueError("It names a column twice. Remove one.")
-    return names
 
 
 def _column_name(name: str) -> str:
@@ -44,9 +45,6 @@ def _wire_type(written: str) -> str:
     if written == "decimal_bytes" or written not in WIRE_TYPES:
         parse_type(written.replace("decimal_bytes(", "decimal("))
     return written
-
-
-Names = Annotated[tuple[str, ...], BeforeValidator(_as_list), AfterValidator(_distinct)]
 
 
 class TableSource(Frozen):
@@ -70,36 +68,7 @@ class TableSource(Frozen):
         return self
 
 
-class Index(Frozen):
-    type: Literal["bucket", "bloom"] = "bucket"
-    buckets: Annotated[int, Field(ge=1, le=10_000, strict=True)] = 2
-
-    @model_validator(mode="before")
-    @classmethod
-    def _short_form(cls, written: Any) -> Any:
-        return {"type": written} if isinstance(written, str) else written
-
-
-class Partitioning(Frozen):
-    column: str
-    by: Literal["value", "year", "month", "day"] = "value"
-
-    @model_validator(mode="before")
-    @classmethod
-    def _short_form(cls, written: Any) -> Any:
-        return {"column": written} if isinstance(written, str) else written
-
-
-class Layout(Frozen):
-    """The choices that decide where a row is stored. Only a rebuild can change them."""
-
-    key: Names = ()
-    type: Literal["merge_on_read", "copy_on_write"] = "merge_on_read"
-    index: Index = Index()
-    partition_by: Partitioning | None = None
-
-
-class TableFile(Layout):
+class TableFile(Upkeep, Layout):
     description: str = ""
     sources: dict[str, TableSource]
     append_only: bool = False
@@ -108,6 +77,45 @@ class TableFile(Layout):
     on_infinity: InfinityPolicy = "set_aside"
     max_deletes_per_hour: Annotated[int, Field(ge=0, strict=True)] | None = None
     max_bad_records: Annotated[Share, Field(le=1)] = 0.1
+    max_lag: Duration = timedelta(minutes=15)
+    check_schedule: Cron = "15 3 * * *"
+    secondary_indexes: Names = ()
+    expression_indexes: tuple[ExpressionIndex, ...] = ()
+    hudi_options: dict[str, Property] = Field(default_factory=dict)
+
+    @property
+    def gone_within(self) -> timedelta:
+        if self.type == "merge_on_read":
+            return super().gone_within
+        return self.retention + longest_gap(self.cleaning.schedule)
+
+    @field_validator("compaction")
+    @classmethod
+    def _has_logs(cls, compaction: Any, given: ValidationInfo) -> Any:
+        if given.data.get("type") == "copy_on_write":
+            raise ValueError("A copy-on-write table has no logs to compact. Remove `compaction`.")
+        return compaction
+
+    @field_validator("secondary_indexes")
+    @classmethod
+    def _leads_to_a_record(cls, names: Names, given: ValidationInfo) -> Names:
+        index = given.data.get("index", Index())
+        if names and not (index.type == "record" and index.is_global):
+            raise ValueError(
+                "A secondary index finds rows through the global record index. "
+                "Add `index: {type: record, global: true}`."
+            )
+        return names
+
+    @field_validator("expression_indexes")
+    @classmethod
+    def _kept_by_one_writer(cls, indexes: Any, given: ValidationInfo) -> Any:
+        if indexes and given.data.get("concurrency") == "non_blocking":
+            raise ValueError(
+                "Concurrent writers cannot keep such an index true. "
+                "Remove `expression_indexes` or `concurrency`."
+            )
+        return indexes
 
     @model_validator(mode="after")
     def _keyed_or_append_only(self) -> Self:

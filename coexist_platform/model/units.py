@@ -9,6 +9,8 @@ from pydantic import BeforeValidator
 _BYTES = {"b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12}
 _BYTES |= {"kib": 2**10, "mib": 2**20, "gib": 2**30, "tib": 2**40}
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_SECONDS |= {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
+_SECONDS |= {f"{unit}s": seconds for unit, seconds in _SECONDS.items() if len(unit) > 1}
 _QUANTITY = re.compile(r"\s*(\d{1,12}(?:\.\d+)?)\s*([a-z%]+)\s*")
 
 
@@ -26,7 +28,12 @@ def parse_size(written: object) -> int:
 def parse_duration(written: object) -> timedelta:
     if isinstance(written, timedelta):
         return written
-    return timedelta(seconds=min(_quantity(written, _SECONDS, "15m"), 1000 * 365 * 86_400))
+    return timedelta(seconds=min(_quantity(written, _SECONDS, "15m"), 200 * 365 * 86_400))
+
+
+def _parse_daily_size(written: object) -> int:
+    size = re.sub(r"\s*(/|per|a)\s*d(ay)?\s*$", "", str(written).lower())
+    return round(_quantity(size, _BYTES, "20 GB/day"))
 
 
 def _parse_share(written: object) -> float:
@@ -34,6 +41,7 @@ def _parse_share(written: object) -> float:
 
 
 Size = Annotated[int, BeforeValidator(parse_size)]
+DailySize = Annotated[int, BeforeValidator(_parse_daily_size)]
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 Share = Annotated[float, BeforeValidator(_parse_share)]
 
@@ -50,6 +58,15 @@ def format_seconds(seconds: float) -> str:
         if seconds >= 2 * _SECONDS[unit]:
             return f"{seconds / _SECONDS[unit]:.3g} {unit}"
     return f"{seconds:.1f} s"
+
+
+def format_duration(duration: timedelta) -> str:
+    """Exactly, as a table file would give it."""
+    left, parts = round(duration.total_seconds()), []
+    for unit in ("d", "h", "m", "s"):
+        number, left = divmod(left, _SECONDS[unit])
+        parts += [f"{number}{unit}"] if number else []
+    return " ".join(parts) or "0s"
 
 
 def count(number: int, noun: str) -> str:

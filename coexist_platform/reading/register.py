@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from coexist_platform.config.loader import load_project
+from coexist_platform.hudi.options import Tuning, table_options
 from coexist_platform.hudi.table import HudiTable
 from coexist_platform.model.arrow import public_type
+from coexist_platform.model.errors import UsageError
 from coexist_platform.reading.rows import scan_columns
 
 if TYPE_CHECKING:
@@ -28,14 +30,17 @@ class Register:
         return list(self._project.tables)
 
     def table(self, name: str) -> Table:
-        return Table(HudiTable(self._project.storage_folder, self._project.table(name).name))
+        spec = self._project.table(name)
+        options = table_options(name, spec.layout, Tuning.of(spec))
+        return Table(HudiTable(self._project.storage_folder, name), options)
 
 
 class Table:
     """Get one from `Register.table`."""
 
-    def __init__(self, stored: HudiTable) -> None:
+    def __init__(self, stored: HudiTable, options: Mapping[str, str]) -> None:
         self._stored = stored
+        self._options = options
 
     @property
     def name(self) -> str:
@@ -45,6 +50,15 @@ class Table:
     def path(self) -> Path:
         """The Hudi table, for Spark and other engines."""
         return self._stored.path
+
+    def write_options(self) -> dict[str, str]:
+        """The Hudi options for a Spark job that writes beside ingest, on the same Spark server."""
+        commit = self._stored.last_commit()
+        if not commit or not commit.checkpoint.layout.is_shared:
+            cause = "It is not stored for more than one writer."
+            remedy = "Set `concurrency: non_blocking` in its file, then ingest or rebuild it."
+            raise UsageError(f"Table {self.name}", cause, remedy)
+        return dict(self._options)
 
     def snapshot(self, *, columns: Sequence[str] | None = None) -> pd.DataFrame:
         """The current rows. Columns are backed by Arrow, so decimals and nulls stay exact."""

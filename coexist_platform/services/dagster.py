@@ -23,8 +23,12 @@ compute_logs:
 run_coordinator:
   module: dagster.core.run_coordinator
   class: QueuedRunCoordinator
-  config: {dequeue_interval_seconds: 1}
+  config: {dequeue_interval_seconds: 1, max_concurrent_runs: 25}
+# This is what fails a run that has passed its `dagster/max_runtime`.
+run_monitoring: {enabled: true}
 retention:
+  schedule:
+    purge_after_days: {skipped: 1, failure: 30, success: 30}
   sensor:
     purge_after_days: {skipped: 1, failure: 30, success: 30}
 """

@@ -1,5 +1,7 @@
 """Pausing a table, and letting it go on."""
 
+from coexist_platform.ingest.outside import audit_commits
+from coexist_platform.ingest.store import Write
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.model.errors import StopReason, UsageError
 from coexist_platform.model.table_spec import TableSpec
@@ -25,3 +27,18 @@ def resume(bench: Workbench, spec: TableSpec, *, accept: bool = False) -> None:
         raise UsageError(f"Table {spec.name}", cause, condition.problem or "")
     accepted = condition.stop_reason if accept else condition.accepted
     bench.ledger.conditions.resume(spec.name, accepted)
+
+
+def acknowledge(bench: Workbench, spec: TableSpec) -> int:
+    """Keep what other programs have written to the table. Returns how many commits that is."""
+    store = bench.store(spec)
+    if commits := audit_commits(store.table, bench.ledger).outside_commits:
+        with store.locked() as writer:
+            # An event's before image may no longer be what the table holds.
+            checkpoint = store.recounted(store.checkpoint())
+            stream = checkpoint.stream(spec.source_name).but(is_whole=False)
+            store.commit(
+                writer, Write.progress_only(checkpoint.with_stream(spec.source_name, stream))
+            )
+        bench.ledger.audits.acknowledge(spec.name, commits)
+    return commits

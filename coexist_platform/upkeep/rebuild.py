@@ -6,13 +6,15 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coexist_platform.ingest.reshape import reshaped_rows
+from coexist_platform.ingest.outside import audit_commits
+from coexist_platform.ingest.reshape import require_indexable, reshaped_rows
 from coexist_platform.ingest.store import Store
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.model.checkpoint import Checkpoint
 from coexist_platform.model.errors import CoexistError, UsageError, suggest
+from coexist_platform.model.layout import Layout
 from coexist_platform.model.names import KEY
-from coexist_platform.model.table_spec import Layout, TableSpec
+from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.model.units import count
 
 
@@ -50,8 +52,11 @@ def rebuild(bench: Workbench, spec: TableSpec) -> RebuildPlan:
     store = bench.store(spec)
     with store.locked() as writer:
         plan, old = plan_rebuild(bench, spec), store.checkpoint()
-        new = old.but(layout=spec.layout)
+        new = store.recounted(old).but(layout=spec.layout)
+        require_indexable(spec, new)
+        audit_commits(store.table, bench.ledger)  # The timeline is about to go.
         writer.rebuild(_with_unique_keys(spec, store, old, new), new)
+        writer.match_indexes(spec, new)
     bench.ledger.conditions.record_success(spec.name)
     return plan
 

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from coexist_platform.debezium.connect import Connector
 from coexist_platform.debezium.snapshots import SnapshotRequest
 from coexist_platform.ingest.catch_up import catch_up
+from coexist_platform.ingest.outside import audit_commits
 from coexist_platform.ingest.removal import remove_rows
 from coexist_platform.ingest.reshape import require_layout
 from coexist_platform.ingest.store import Write
@@ -27,7 +28,12 @@ from coexist_platform.model.table_spec import TableSpec
 DEFAULT_PATIENCE = 3600
 
 # A snapshot cures these. The others are questions that it would answer on a person's behalf.
-_BROKEN_STREAM = (StopReason.LOST_OFFSETS, StopReason.NEW_TOPIC, StopReason.RESTORED_DATABASE)
+_BROKEN_STREAM = (
+    StopReason.LOST_OFFSETS,
+    StopReason.NEW_TOPIC,
+    StopReason.RESTORED_DATABASE,
+    StopReason.EXPIRED_JOURNAL,
+)
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,8 @@ def resnapshot(
     since = bench.store(spec).checkpoint().sequence
     older_letters = [letter.id for letter in bench.ledger.dead_letters.open_in(spec.name)]
 
+    outside = audit_commits(bench.store(spec).table, bench.ledger).outside_commits
+
     cluster = bench.sources.cluster(spec.source_name)
     heard_until = cluster.extent(request.notification_topic)
     offsets = dict(heard_until.ends) if heard_until else {}
@@ -62,6 +70,7 @@ def resnapshot(
         time.sleep(0.5)
     removed = _sweep(bench, spec, since)
     bench.ledger.dead_letters.close(older_letters, "superseded")
+    bench.ledger.audits.acknowledge(spec.name, outside)
     return Resnapshot(spec.name, request.rows_sent or 0, removed)
 
 
@@ -144,7 +153,7 @@ def _sweep(bench: Workbench, spec: TableSpec, since: int) -> int:
             {"source": source},
         )
         whole = after.with_stream(source, after.stream(source).but(is_whole=True))
-        store.commit(writer, Write.progress_only(whole))
+        store.commit(writer, Write.progress_only(store.recounted(whole)))
     return before.rows - after.rows
 
 

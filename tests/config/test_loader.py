@@ -26,7 +26,7 @@ def load(site, content, name="assets/orders.yaml"):
         (TABLE + "max_bad_records: 5\n", 4, "such as `10%`"),
         (TABLE + "key: [b]\n", 4, "given twice"),
         (TABLE + "description: ${NOT_SET_ANYWHERE}\n", 4, "NOT_SET_ANYWHERE is not set"),
-        ("key: [a, a]\n" + SOURCES, 1, "names a column twice"),
+        ("key: [a, a]\n" + SOURCES, 1, "same name twice"),
         ("key: [a]\nsources:\n\terp: {}\n", 3, "Indent with spaces"),
         ("key: [a]\nsources:\n  erp: {topic: a b}\n", 3, "as Kafka does"),
         ("key: [a]\nsources:\n  erp: {topic: t, columns: {beløp: x}}\n", 3, "Use `beloep`"),

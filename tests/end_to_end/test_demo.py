@@ -7,12 +7,21 @@ import signal
 import subprocess
 from contextlib import contextmanager, suppress
 
+import httpx
 import psutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from coexist_platform import Register
+from coexist_platform.config.loader import load_project
+from coexist_platform.hudi.table import HudiTable
+from coexist_platform.measures.checks import CHECKS
+from coexist_platform.measures.history import timeline_entries
+from coexist_platform.model.reporting import Reporter
 from coexist_platform.services.server import free_port
+from coexist_platform.services.spark import SparkAccess
+from tests.support.http import webhook
+from tests.support.outside import plant_duplicate
 from tests.support.site import COEXIST, eventually
 
 TABLES = ["customers", "invoices", "order_lines", "orders", "payments", "products", "stock"]
@@ -48,24 +57,31 @@ def orders(folder):
     return set(Register(folder).table("orders").snapshot(columns=["order_id"])["order_id"])
 
 
-@pytest.mark.skipif(not BROWSER, reason="Neither Chromium nor Chrome is installed")
+@contextmanager
+def browser_page(url):
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=BROWSER).new_page()
+        page.route(lambda asked: not asked.startswith(url), lambda route: route.abort())
+        yield page
+
+
+def shows_checks(page, url, table, failed):
+    page.goto(f"{url}/assets/{table}?view=checks")
+    with suppress(AssertionError):
+        passed = page.get_by_text("Succeeded", exact=True)
+        expect(passed.nth(len(CHECKS) - failed - 1)).to_be_visible(timeout=15_000)
+        return page.get_by_text("Failed", exact=True).count() >= failed
+
+
+needs_browser = pytest.mark.skipif(not BROWSER, reason="Neither Chromium nor Chrome is installed")
+
+
+@needs_browser
 def test_the_ui_shows_each_table_materialized_with_its_checks_passed(demo):
     _, url = demo
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=BROWSER)
-        page = browser.new_page()
-        page.route(lambda asked: not asked.startswith(url), lambda route: route.abort())
+    with browser_page(url) as page:
         for table in TABLES:
-
-            def has_passed(table=table):
-                page.goto(f"{url}/assets/{table}?view=checks")
-                with suppress(AssertionError):
-                    expect(page.get_by_text("Succeeded", exact=True).nth(2)).to_be_visible(
-                        timeout=15_000
-                    )
-                    return True
-
-            eventually(has_passed)
+            eventually(lambda table=table: shows_checks(page, url, table, failed=0))
             expect(page.get_by_text("key_uniqueness").first).to_be_visible()
             expect(page.get_by_text("Failed", exact=True)).to_have_count(0)
         page.goto(f"{url}/assets/orders")
@@ -77,6 +93,46 @@ def test_the_ui_shows_each_table_materialized_with_its_checks_passed(demo):
             "bytes_written",
         ):
             expect(page.get_by_text(text).first).to_be_visible(timeout=60_000)
+
+
+@needs_browser
+def test_a_planted_duplicate_fails_in_the_ui_and_alerts_once_and_once_on_recovery(demo, folder):
+    _, url = demo
+    with webhook() as (address, messages), browser_page(url) as page:
+        channel = folder / "resources" / "alerts.yaml"
+        channel.write_text(json.dumps({"alerts": {"team": {"webhook": address}}}))
+        with SparkAccess(load_project(folder), Reporter()) as spark:
+            plant_duplicate(folder, spark, "products")
+        eventually(lambda: messages and shows_checks(page, url, "products", failed=2))
+        subprocess.run([*COEXIST, "resnapshot", "products"], cwd=folder, check=True)
+        eventually(lambda: len(messages) > 1 and shows_checks(page, url, "products", failed=0), 240)
+        channel.unlink()
+    assert [
+        sorted((a["subject"], a["check"], a["passed"]) for a in m["alerts"]) for m in messages
+    ] == [
+        [("products", "key_uniqueness", passed), ("products", "outside_commits", passed)]
+        for passed in (False, True)
+    ]
+
+
+def test_schedules_compact_and_clean_under_traffic(demo, folder):
+    def has_run(job):
+        wanted = f'{{pipelineName: "{job}", statuses: SUCCESS}}'
+        query = "{runsOrError(filter: " + wanted + ") {... on Runs {count}}}"
+        answer = httpx.post(
+            f"{demo[1]}/graphql", json={"query": query}, trust_env=False, timeout=60
+        )
+        return answer.json()["data"]["runsOrError"]["count"]
+
+    def actions():
+        return {
+            e.action
+            for e in timeline_entries(HudiTable(folder / ".coexist", "orders"))
+            if e.completed_at
+        }
+
+    eventually(lambda: {"compaction", "clean"} <= actions(), 240)
+    eventually(lambda: has_run("compact_tables") and has_run("clean_tables"))
 
 
 def test_a_killed_run_is_followed_by_another(demo, folder):

@@ -1,42 +1,19 @@
 """The sensor and its run, on a real Dagster instance."""
 
-import time
-
 import dagster as dg
 import pytest
 
 from coexist_platform.defs import drain
-from coexist_platform.defs.project import project_definitions
 from coexist_platform.services.drain_lock import DrainLock
+from tests.support.dagster import deployed
 from tests.support.events import Topic
 from tests.support.outside import plant_duplicate
-
-
-class Deployment:
-    def __init__(self, site, instance):
-        self.instance = instance
-        self.definitions = project_definitions(site.root)
-        self.job = self.definitions.resolve_job_def("drain_kafka")
-        self.cursor = None
-
-    def tick(self):
-        repository = self.definitions.get_repository_def()
-        sensor = repository.get_sensor_def("kafka_offsets")
-        arguments = {"instance": self.instance, "repository_def": repository, "cursor": self.cursor}
-        with dg.build_sensor_context(**arguments, resources=self.definitions.resources) as context:
-            result = sensor.evaluate_tick(context)
-        self.cursor = result.cursor
-        return result
-
-    def check(self, table, name):
-        key = dg.AssetCheckKey(dg.AssetKey(table), name)
-        return self.instance.get_latest_asset_check_evaluation_record(key).evaluation
 
 
 @pytest.fixture
 def topic(site, servers, name):
     topic = Topic(name=name)
-    servers.attach(site.table(topic=name))
+    servers.attach(site.table(topic=name), connect=None)
     servers.produce([topic.insert(id=1, name="private-value")])
     return topic
 
@@ -44,18 +21,8 @@ def topic(site, servers, name):
 @pytest.fixture
 def deployment(site, topic, tmp_path, monkeypatch):
     monkeypatch.setattr(drain, "_LONGEST_IDLE", 2)
-    (home := tmp_path / "dagster").mkdir()
-    with dg.DagsterInstance.local_temp(str(home), {"telemetry": {"enabled": False}}) as instance:
-        yield Deployment(site, instance)
-
-
-@pytest.fixture
-def pass_time(monkeypatch):
-    def move_clock(seconds):
-        now = time.time
-        monkeypatch.setattr(time, "time", lambda: now() + seconds)
-
-    return move_clock
+    with deployed(site, tmp_path / "dagster") as deployment:
+        yield deployment
 
 
 def test_the_sensor_launches_a_run_only_while_a_table_is_behind(
@@ -87,7 +54,7 @@ def test_materializing_catches_up_and_the_check_sees_a_planted_duplicate(site, s
     job = deployment.definitions.resolve_implicit_global_asset_job_def()
     assert job.execute_in_process(instance=deployment.instance).success
     assert deployment.check("items", "key_uniqueness").passed
-    plant_duplicate(site, spark)
+    plant_duplicate(site.root, spark)
     job.execute_in_process(instance=deployment.instance)
     assert not deployment.check("items", "key_uniqueness").passed
 
@@ -113,9 +80,51 @@ def test_a_killed_run_is_failed_and_retried_with_back_off(site, deployment, pass
     assert len(deployment.tick().run_requests) == 1
 
 
-def test_a_broken_table_file_fails_a_check_once_and_recovers(site, topic, deployment):
+def test_a_broken_table_file_fails_its_checks_once_and_recovers(site, topic, deployment):
+    assert {event.passed for event in deployment.tick("table_health").asset_events} == {True}
     (site.root / "assets" / "items.yaml").write_text("kye: [id]")
-    assert [event.passed for event in deployment.tick().asset_events] == [False]
-    assert deployment.tick().asset_events == []
+    assert {event.passed for event in deployment.tick("table_health").asset_events} == {False}
+    assert deployment.tick("table_health").asset_events == []
     site.table(topic=topic.name)
-    assert [event.passed for event in deployment.tick().asset_events] == [True]
+    assert {event.passed for event in deployment.tick("table_health").asset_events} == {True}
+
+
+def test_a_quiet_tables_keys_are_read_again_after_an_outside_commit(
+    site, spark, deployment, pass_time
+):
+    site.catch_up()
+    for is_planted in (False, True):
+        if is_planted:
+            plant_duplicate(site.root, spark)
+        [request] = deployment.tick("table_health").run_requests
+        assert deployment.launch("check_tables", request).success
+        assert deployment.check("items", "key_uniqueness").passed != is_planted
+        assert deployment.check("items", "outside_commits").passed != is_planted
+        pass_time(600)
+        assert deployment.tick("table_health").run_requests == []
+
+
+def test_schedules_launch_upkeep_only_when_it_is_due(site, servers, topic, deployment):
+    site.table(topic=topic.name, retention="0s").catch_up()
+    servers.produce([topic.update(id=1, name="b")])
+    site.catch_up()
+    for schedule, job in [
+        ("compaction_0_x_x_x_x", "compact_tables"),
+        ("cleaning_30_x_x_x_x", "clean_tables"),
+    ]:
+        [request] = deployment.fire(schedule).run_requests
+        assert deployment.launch(job, request).success
+        assert deployment.fire(schedule).skip_message == "Nothing is due."
+    assert (site.values(), list(site.store().table.path.glob(".*.log.*"))) == ([(1, "b")], [])
+
+
+def test_a_commit_interval_lets_changes_gather(site, servers, topic, deployment, pass_time):
+    site.table(topic=topic.name, commit_interval="1h").catch_up()
+    servers.produce([topic.insert(id=2), topic.insert(id=3)])
+    assert deployment.tick().run_requests == []
+    assert deployment.job.execute_in_process(instance=deployment.instance).success
+    assert len(site.values()) == 1
+    pass_time(3601)
+    assert len(deployment.tick().run_requests) == 1
+    assert deployment.job.execute_in_process(instance=deployment.instance).success
+    assert (len(site.values()), len(list(site.store().journal.all_files()))) == (3, 2)

@@ -8,32 +8,16 @@ from datetime import datetime
 from decimal import Decimal
 
 import hudi
-import pyarrow as pa
 import pytest
 
 from coexist_platform import CoexistError, Register
-from coexist_platform.hudi.options import CHECKPOINT_KEY, table_options
-from coexist_platform.model.arrow import stored_schema
+from coexist_platform.hudi.options import CHECKPOINT_KEY, Tuning, table_options
 from coexist_platform.upkeep.rebuild import rebuild
 from tests.ingest.test_types import TYPES
 from tests.support.captures import CAPTURES, assert_equals_final, describe_tables
+from tests.support.engines import assert_plain_hudi
 from tests.support.events import Topic, semantic, write_capture
 from tests.support.outside import plant_duplicate
-
-
-def assert_plain_hudi(site, spark, name="items"):
-    """Both engines give the same rows as we do, knowing nothing but the table's path."""
-    store = site.store(name)
-    schema = stored_schema(store.checkpoint().columns)
-
-    def rows(table):
-        return table.sort_by("_coexist_key").select(schema.names).cast(schema)
-
-    ours = rows(pa.concat_tables(store.table.scan(store.checkpoint().columns)))
-    native = pa.Table.from_batches(hudi.HudiTable(str(store.table.path)).read())
-    by_spark = spark().read.format("hudi").load(str(store.table.path)).toArrow()
-    assert str(rows(native).to_string(preview_cols=99)) == ours.to_string(preview_cols=99)
-    assert rows(by_spark).to_string(preview_cols=99) == ours.to_string(preview_cols=99)
 
 
 @pytest.mark.parametrize(
@@ -96,11 +80,12 @@ def test_the_commands_work_in_any_time_zone_and_reading_needs_no_java(empty_site
 def test_the_uniqueness_check_fails_on_a_planted_duplicate(site, spark, topic):
     site.ingest(topic.snapshot({"id": 1, "name": "private"}, {"id": 2, "name": "b"}))
     site.run("check")
-    plant_duplicate(site, spark)
-    [failed] = [
+    plant_duplicate(site.root, spark)
+    [failed, outside] = [
         r for r in json.loads(site.run("check", "--json", expect=1).stdout) if not r["passed"]
     ]
     assert (failed["check"], failed["figures"]) == ("key_uniqueness", {"rows": 3, "duplicates": 1})
+    assert (outside["check"], outside["figures"]) == ("outside_commits", {"commits": 1})
     assert site.store().checkpoint().stream("erp").offsets == {0: 2}
 
 
@@ -119,7 +104,7 @@ def test_the_timeline_holds_offsets_and_no_row_value(site, topic):
 )
 def test_a_table_we_cannot_continue_is_left_alone(site, spark, topic, options, words):
     rows = spark().sql("SELECT '1' _coexist_key, 1L _coexist_sequence")
-    settings = table_options("items", site.spec().layout) | options
+    settings = table_options("items", site.spec().layout, Tuning()) | options
     rows.write.format("hudi").options(**settings).save(str(site.store().table.path))
     with pytest.raises(CoexistError, match=words):
         site.ingest([topic.insert(id=1)])

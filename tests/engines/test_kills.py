@@ -1,11 +1,11 @@
 """Writers and servers that die in the middle of a commit."""
 
 import subprocess
-import time
 
 import pytest
 
 from coexist_platform.services.server import Server
+from tests.support.engines import wait_for
 from tests.support.events import Topic
 from tests.support.site import COEXIST, eventually
 
@@ -16,14 +16,6 @@ def commits(table, pattern):
 
 def unfinished(table):
     return commits(table, "*.deltacommit.inflight") - commits(table, "*_*.deltacommit")
-
-
-def wait_for(moment):
-    """Polls without pause, since the moments worth killing at last milliseconds."""
-    deadline = time.monotonic() + 120
-    while not moment():
-        assert time.monotonic() < deadline
-        time.sleep(0.001)
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 import pytest
 
 from coexist_platform.measures.checks import run_checks
+from coexist_platform.measures.inspection import Inspection
 from coexist_platform.model.errors import TableStopped
 from coexist_platform.upkeep import holds
 from tests.support.events import UNAVAILABLE, Topic, semantic
@@ -18,7 +19,11 @@ def replay_with_the_cause_mended(site, *numbers):
 
 
 def failed_checks(site):
-    return {r.check: r.message for r in run_checks(site.bench, "items") if not r.passed}
+    return {
+        r.check: r.message
+        for r in run_checks(Inspection(site.bench), "items", ["flowing", "dead_letters"])
+        if not r.passed
+    }
 
 
 def test_a_bad_record_is_kept_whole_a_check_fails_and_the_table_goes_on(site, topic):

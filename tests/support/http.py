@@ -1,5 +1,6 @@
 """A web server on loopback that answers as a test tells it to."""
 
+import json
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
@@ -17,6 +18,8 @@ def serving(answer, tls=None):
             self.end_headers()
             self.wfile.write(body)
 
+        do_POST = do_GET  # noqa: N815
+
         def log_message(self, *_):
             pass
 
@@ -28,3 +31,18 @@ def serving(answer, tls=None):
             yield f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
+
+
+@contextmanager
+def webhook(statuses=()):
+    """Yields its URL and the bodies it has accepted. It answers `statuses` first, then 200."""
+    accepted, statuses = [], iter(statuses)
+
+    def answer(request):
+        body = json.loads(request.rfile.read(int(request.headers["Content-Length"])))
+        if (status := next(statuses, 200)) == 200:
+            accepted.append(body)
+        return status, b""
+
+    with serving(answer) as url:
+        yield f"{url}/secret-token", accepted

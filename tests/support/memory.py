@@ -7,10 +7,11 @@ from collections import defaultdict
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pyarrow as pa
 
-from coexist_platform.hudi.timeline import Commit
+from coexist_platform.hudi.commits import Commit
 from coexist_platform.ingest.store import Store
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.model.arrow import stored_schema
@@ -20,6 +21,7 @@ from coexist_platform.model.names import KEY, PARTITION, SEQUENCE
 
 class MemoryTable:
     def __init__(self):
+        self.name, self.path = "in_memory", Path("/nowhere")
         self.rows = {}
         self.stored_checkpoint = None
         self.scans = 0
@@ -47,11 +49,12 @@ class MemoryTable:
         self.rows.update(_placed(rows))
         self.stored_checkpoint = checkpoint.model_dump_json()
 
-    def overwrite(self, pieces, checkpoint):
+    def rebuild(self, pieces, checkpoint):
         self.rows = {place: row for rows in pieces for place, row in _placed(rows)}
         self.stored_checkpoint = checkpoint.model_dump_json()
 
-    rebuild = overwrite
+    def match_indexes(self, spec, checkpoint):
+        pass
 
 
 def _placed(rows):

@@ -2,25 +2,22 @@
 
 from pyspark.sql.connect.functions import lit
 
-from coexist_platform.hudi.options import table_options
+from coexist_platform.config.loader import load_project
+from coexist_platform.hudi.options import Tuning, table_options
+from coexist_platform.hudi.table import HudiTable
+from coexist_platform.hudi.writer import locked_writer
 
 
-def plant_duplicate(site, spark, name="items"):
+def plant_duplicate(root, spark, name="items"):
     """Copy one row under another record key, as a careless outside job might."""
-    path = str(site.store(name).table.path)
-    row = spark().read.format("hudi").load(path).limit(1)
-    row = row.drop(
-        *(
-            column
-            for column in row.columns
-            if column.startswith("_hoodie_") and "deleted" not in column
-        )
-    )
-    row = (
-        spark()
-        .createDataFrame(row.toArrow(), row.schema)
-        .withColumn("_coexist_key", lit("planted"))
-    )
-    options = table_options(name, site.spec(name).layout)
-    del options["hoodie.write.rolling.metadata.keys"]
-    row.write.format("hudi").options(**options).mode("append").save(path)
+    project = load_project(root)
+    table, spec = HudiTable(project.storage_folder, name), project.table(name)
+    tuning = Tuning.of(spec)
+    # Hudi would roll back whichever of two single writers it found unfinished.
+    with locked_writer(table, spark, tuning):
+        row = spark().read.format("hudi").load(str(table.path)).limit(1)
+        row = row.drop(*(c for c in row.columns if c.startswith("_hoodie_") and "deleted" not in c))
+        row = spark().createDataFrame(row.toArrow(), row.schema)
+        writer = row.withColumn("_coexist_key", lit("planted")).write.format("hudi")
+        options = table_options(name, spec.layout, tuning)
+        writer.options(**options).mode("append").save(str(table.path))

@@ -15,9 +15,13 @@ from coexist_platform.ingest.feeds import FileFeed
 from coexist_platform.ingest.sources import Sources
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.ledger.ledger import Ledger
+from coexist_platform.measures.checks import run_checks
+from coexist_platform.measures.inspection import Inspection
 from coexist_platform.model.arrow import plain_values
 from coexist_platform.model.values import to_json
 from coexist_platform.reading.rows import plain_rows
+from coexist_platform.upkeep.cleaning import clean
+from coexist_platform.upkeep.compaction import compact
 from coexist_platform.upkeep.dead_letters import choose_letters, replay_letters
 from tests.support.events import TOPIC
 from tests.support.memory import MemoryTable, MemoryWorkbench
@@ -31,7 +35,7 @@ class Site:
     def __init__(self, root, spark=None):
         self.root = root
         self.memory = defaultdict(MemoryTable)
-        self._spark = spark
+        self.spark = spark
         (root / "assets").mkdir(parents=True)
         (root / "resources").mkdir()
         if spark:
@@ -48,8 +52,8 @@ class Site:
     @property
     def bench(self):
         project = load_project(self.root)
-        parts = (project, Sources(project), Ledger(project), self._spark)
-        return Workbench(*parts) if self._spark else MemoryWorkbench(*parts, self.memory)
+        parts = (project, Sources(project), Ledger(project), self.spark)
+        return Workbench(*parts) if self.spark else MemoryWorkbench(*parts, self.memory)
 
     def spec(self, name="items"):
         return load_project(self.root).table(name)
@@ -100,6 +104,17 @@ class Site:
             )
             if line[0] != "unchanged"
         ]
+
+    def compact(self, name="items", **choices):
+        return compact(self.bench, self.spec(name), **choices)
+
+    def clean(self, name="items"):
+        return clean(self.bench, self.spec(name))
+
+    def check(self, check, name="items", *, thorough=True):
+        bench = self.bench
+        with bench.sources:
+            return run_checks(Inspection(bench, thorough=thorough), name, [check])[0]
 
     def letters(self):
         return choose_letters(self.bench)

@@ -1,4 +1,4 @@
-"""Table conditions, dead letters and notices."""
+"""The first ledger."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -52,4 +52,46 @@ def upgrade() -> None:
         sa.Column("table_name", sa.Text, primary_key=True),
         sa.Column("text", sa.Text, primary_key=True),
         sa.Column("created_at", sa.Double, nullable=False),
+    )
+    op.create_table(
+        "compactions",
+        sa.Column("table_name", sa.Text, primary_key=True),
+        sa.Column("instant", sa.Text, primary_key=True),
+        sa.Column("at", sa.Double, nullable=False),
+        sa.Column("size", sa.BigInteger, nullable=False),
+    )
+    op.create_table(
+        "audits",
+        sa.Column("table_name", sa.Text, primary_key=True),
+        sa.Column("examined_through", sa.Text, nullable=False),
+        sa.Column("outside_commits", sa.BigInteger, nullable=False),
+        sa.Column("last_outside_commit", sa.Text, nullable=False),
+        sa.Column("keys_stamp", sa.Text, nullable=False),
+        sa.Column("duplicates", sa.BigInteger, nullable=False),
+    )
+    op.create_table(
+        "check_states",
+        sa.Column("subject", sa.Text, primary_key=True),
+        sa.Column("check_name", sa.Text, primary_key=True),
+        sa.Column("passed", sa.Boolean, nullable=False),
+    )
+    op.create_table(
+        "alerts",
+        sa.Column("id", sa.Integer, primary_key=True),
+        sa.Column("at", sa.Double, nullable=False),
+        sa.Column("subject", sa.Text, nullable=False),
+        sa.Column("check_name", sa.Text, nullable=False),
+        sa.Column("passed", sa.Boolean, nullable=False),
+        sa.Column("message", sa.Text, nullable=False),
+        sa.Column("repeats", sa.Integer, nullable=False),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "alert_channels",
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("told_through", sa.Integer, nullable=False),
+        sa.Column("sent_at", sa.Double, nullable=False),
+        sa.Column("failures", sa.Integer, nullable=False),
+        sa.Column("retry_at", sa.Double, nullable=False),
+        sa.Column("problem", sa.Text),
     )

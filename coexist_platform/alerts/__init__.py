@@ -1,0 +1,1 @@
+"""Tells people when a check changes or a run fails."""

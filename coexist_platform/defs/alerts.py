@@ -1,0 +1,47 @@
+"""The sensors that alert, which open-source Dagster does not do by itself."""
+
+from collections.abc import Iterator
+
+import dagster as dg
+
+from coexist_platform.alerts.delivery import deliver
+from coexist_platform.config.loader import load_project
+from coexist_platform.defs.metadata import latest_check_result
+from coexist_platform.defs.resources import StorageResource
+from coexist_platform.ledger.ledger import Ledger
+from coexist_platform.measures.checks import CHECKS
+from coexist_platform.model.project import Project
+
+_RUNNING = dg.DefaultSensorStatus.RUNNING
+
+
+@dg.sensor(minimum_interval_seconds=5, default_status=_RUNNING)
+def send_alerts(context: dg.SensorEvaluationContext, storage: StorageResource) -> dg.SkipReason:
+    """Tells each channel of the checks that have changed and the runs that have failed."""
+    project = load_project(storage.project)
+    ledger = Ledger(project)
+    ledger.alerts.record_checks(list(_users_checks(context, project)))
+    if not project.settings.alerts:
+        return dg.SkipReason("There is nobody to tell. Add `alerts` to resources/.")
+    outcomes = [f"{name}: {outcome}" for name, outcome in deliver(project, ledger).items()]
+    return dg.SkipReason(" ".join(outcomes) or "Nothing has changed.")
+
+
+def _users_checks(
+    context: dg.SensorEvaluationContext, project: Project
+) -> Iterator[tuple[str, str, bool, str]]:
+    """Ours are recorded as they are evaluated. A user's own text might hold a row value."""
+    assert context.repository_def is not None
+    tables = {*project.tables, *project.broken}
+    for key in context.repository_def.asset_graph.asset_check_keys:
+        subject = key.asset_key.to_user_string()
+        is_ours = subject in tables and key.name in CHECKS
+        if not is_ours and (passed := latest_check_result(context.instance, key)) is not None:
+            yield subject, key.name, passed, "See it in Dagster."
+
+
+@dg.run_failure_sensor(minimum_interval_seconds=15, default_status=_RUNNING)
+def failed_runs(context: dg.RunFailureSensorContext, storage: StorageResource) -> None:
+    """Records each failed run for `send_alerts`, without its error, which might quote a row."""
+    run, ledger = context.dagster_run, Ledger(load_project(storage.project))
+    ledger.alerts.record_failed_run(run.job_name, f"See run {run.run_id} in Dagster.")

@@ -1,0 +1,76 @@
+"""The sensor that keeps checks up to date while no run reports them, as when a connector dies."""
+
+import math
+import time
+from datetime import UTC
+
+import dagster as dg
+
+from coexist_platform.defs.assets import table_names
+from coexist_platform.defs.metadata import check_evaluation, latest_check_result
+from coexist_platform.defs.resources import KafkaResource, StorageResource, workbench_of
+from coexist_platform.defs.upkeep import check_tables, run_request
+from coexist_platform.ingest.workbench import Workbench
+from coexist_platform.measures.checks import CHECKS, CheckResult, run_checks
+from coexist_platform.measures.inspection import Inspection
+from coexist_platform.measures.table_checks import keys_are_in_doubt
+
+# Dagster allows a tick a minute. Tables that it does not reach are the next tick's first.
+_TIME_FOR_A_TICK = 20
+_LONGEST_CHECK, _REST_PER_CHECK = 1800, 10
+
+
+@dg.sensor(
+    job=check_tables, minimum_interval_seconds=30, default_status=dg.DefaultSensorStatus.RUNNING
+)
+def table_health(
+    context: dg.SensorEvaluationContext, storage: StorageResource, kafka: KafkaResource
+) -> dg.SensorResult:
+    """Reports each check that has changed, and has a table's keys read if they are in doubt."""
+    news: list[CheckResult] = []
+    doubtful, last = [], context.cursor or ""
+    deadline, can_launch = time.monotonic() + _TIME_FOR_A_TICK, not _is_checking(context.instance)
+    with workbench_of(storage, kafka) as bench:
+        inspection = Inspection(bench, thorough=False)
+        for table in sorted(table_names(bench.project), key=lambda name: (name <= last, name)):
+            is_doubtful = _needs_a_full_read(bench, table)
+            if is_doubtful and can_launch:
+                doubtful.append(table)
+            else:
+                # An outside commit is told together with what it did to the keys.
+                later = ("key_uniqueness", *(["outside_commits"] if is_doubtful else []))
+                results = run_checks(inspection, table, [n for n in CHECKS if n not in later])
+                news += [result for result in results if _is_news(context.instance, result)]
+            last = table
+            if time.monotonic() > deadline:
+                break
+    return dg.SensorResult(
+        run_requests=[run_request(check_tables, doubtful)] if doubtful else [],
+        asset_events=[check_evaluation(context.instance, result) for result in news],
+        cursor=last,
+    )
+
+
+def _needs_a_full_read(bench: Workbench, table: str) -> bool:
+    try:
+        spec = bench.project.table(table)
+        is_failing = bench.ledger.alerts.check_states().get((table, "key_uniqueness")) is False
+        could_not_read = is_failing and not bench.ledger.audits.of(table).duplicates
+        has_rows = bench.store(spec).table.last_commit() is not None
+        return could_not_read or (has_rows and keys_are_in_doubt(bench, spec))
+    except Exception:  # The quick checks will say what is wrong.
+        return False
+
+
+def _is_checking(instance: dg.DagsterInstance) -> bool:
+    """Or resting from it, so that a large table that stays in doubt is not read without pause."""
+    for record in instance.get_run_records(dg.RunsFilter(job_name=check_tables.name), limit=1):
+        created = record.create_timestamp.replace(tzinfo=UTC).timestamp()
+        took = record.end_time - (record.start_time or created) if record.end_time else math.inf
+        return time.time() - created < min(_REST_PER_CHECK * took, _LONGEST_CHECK)
+    return False
+
+
+def _is_news(instance: dg.DagsterInstance, result: CheckResult) -> bool:
+    key = dg.AssetCheckKey(dg.AssetKey(result.table), result.check)
+    return latest_check_result(instance, key) != result.passed

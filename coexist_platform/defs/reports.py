@@ -1,0 +1,84 @@
+"""Gathers each table's commits into a materialization, with its checks, now and then."""
+
+import time
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import dagster as dg
+
+from coexist_platform.defs.metadata import (
+    check_evaluation,
+    progress_metadata,
+    topic_materialization,
+)
+from coexist_platform.ingest.follow import Follower, Round
+from coexist_platform.ingest.progress import Progress
+from coexist_platform.measures.checks import CheckResult, run_checks
+from coexist_platform.measures.inspection import Inspection
+from coexist_platform.model.errors import describe
+
+Events = Iterator[dg.AssetMaterialization | dg.AssetCheckEvaluation]
+
+_INTERVAL, _LONGEST_INTERVAL = 30, 600
+_TIME_IN_CHECKS = 0.05
+_ANSWERS_KEPT = 10
+
+
+class Reports:
+    """Checks run in the background, since one that waits for a server must not hold up ingest."""
+
+    def __init__(self, context: dg.OpExecutionContext, follower: Follower) -> None:
+        self._context = context
+        self._follower = follower
+        self._checker = ThreadPoolExecutor(1, "checks")
+        self._checks: dict[str, Future[list[CheckResult]]] = {}
+        self._inspection = Inspection(follower.bench, thorough=False)
+        self._inspected_at = time.monotonic()
+        self._unreported: dict[str, Progress | None] = {}
+        self._not_before: dict[str, float] = {}
+        self._last_problem: dict[str, str] = {}
+
+    def add(self, finished: Round) -> None:
+        for spec, outcome in finished:
+            earlier = self._unreported.get(spec.name)
+            if progress := outcome.progress:
+                self._unreported[spec.name] = earlier + progress if earlier else progress
+                self._last_problem.pop(spec.name, None)
+                for notice in progress.notices:
+                    self._context.log.warning(f"{spec.name}: {notice}")
+            elif outcome.error and self._last_problem.get(spec.name) != describe(outcome.error):
+                self._unreported[spec.name] = earlier
+                self._last_problem[spec.name] = describe(outcome.error)
+                self._context.log.error(f"{spec.name}: {describe(outcome.error)}")
+
+    def due(self) -> Events:
+        for table in self._unreported.keys() - self._checks.keys():
+            if time.monotonic() >= self._not_before.get(table, 0):
+                self._checks[table] = self._checker.submit(self._check, table)
+        # One table a round, so that the writers are not kept waiting.
+        if table := next((name for name, checks in self._checks.items() if checks.done()), ""):
+            yield from self._report(table, self._checks.pop(table).result())
+
+    def remaining(self) -> Events:
+        for table in list(self._unreported):
+            yield from self._report(table, self._checker.submit(self._check, table).result())
+
+    def close(self) -> None:
+        self._checker.shutdown(cancel_futures=True)
+
+    def _check(self, table: str) -> list[CheckResult]:
+        started, bench = time.monotonic(), self._follower.bench
+        if started - self._inspected_at > _ANSWERS_KEPT or self._inspection.bench is not bench:
+            self._inspection, self._inspected_at = Inspection(bench, thorough=False), started
+        results = run_checks(self._inspection, table)
+        wait = max(_INTERVAL, (time.monotonic() - started) / _TIME_IN_CHECKS)
+        self._not_before[table] = started + min(wait, _LONGEST_INTERVAL)
+        return results
+
+    def _report(self, table: str, results: list[CheckResult]) -> Events:
+        if progress := self._unreported.pop(table):
+            if spec := self._follower.bench.project.tables.get(table):
+                yield topic_materialization(spec, progress)
+            yield dg.AssetMaterialization(table, metadata=progress_metadata(progress))
+        for result in results:
+            yield check_evaluation(self._context.instance, result)

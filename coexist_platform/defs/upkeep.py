@@ -1,0 +1,170 @@
+"""Jobs that compact, clean and check tables, and the schedules that start them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import dagster as dg
+from pydantic import Field
+
+from coexist_platform.defs.metadata import check_evaluation
+from coexist_platform.defs.resources import (
+    KafkaResource,
+    SparkResource,
+    StorageResource,
+    workbench_of,
+)
+from coexist_platform.hudi.locks import is_being_serviced
+from coexist_platform.ingest.workbench import Workbench
+from coexist_platform.measures.checks import run_checks
+from coexist_platform.measures.inspection import Inspection
+from coexist_platform.model.errors import describe
+from coexist_platform.model.project import Project
+from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.upkeep.cleaning import clean, plan_clean
+from coexist_platform.upkeep.compaction import compact, plan_compaction
+
+# Dagster then fails a run that was killed along with it, which would otherwise stay started.
+_TAGS = {"dagster/max_runtime": str(6 * 3600)}
+_RUNNING = dg.DefaultScheduleStatus.RUNNING
+
+
+class TableChoices(dg.Config):
+    tables: list[str] = Field(default=[], description="By default, all of them.")
+
+
+def run_request(job: dg.JobDefinition, tables: list[str]) -> dg.RunRequest:
+    config = {"ops": {job.nodes[0].name: {"config": {"tables": tables}}}}
+    return dg.RunRequest(run_config=config)
+
+
+def _service_job(
+    name: str, description: str, serve: Callable[[Workbench, TableSpec], dict[str, int]]
+) -> dg.JobDefinition:
+    @dg.op(name=name)
+    def run(
+        context: dg.OpExecutionContext,
+        config: TableChoices,
+        storage: StorageResource,
+        kafka: KafkaResource,
+        spark: SparkResource,
+    ) -> None:
+        problems = []
+        with workbench_of(storage, kafka, spark) as bench:
+            for table in config.tables or bench.project.tables:
+                try:
+                    figures = serve(bench, bench.project.table(table))
+                    context.log_event(dg.AssetObservation(table, metadata=figures))
+                except Exception as error:
+                    problems.append(f"{table}: {describe(error)}")
+        if problems:
+            raise dg.Failure("\n".join(problems))
+
+    executor = dg.in_process_executor
+
+    @dg.job(name=f"{name}_tables", description=description, executor_def=executor, tags=_TAGS)
+    def job() -> None:
+        run()
+
+    return job
+
+
+def _compact(bench: Workbench, spec: TableSpec) -> dict[str, int]:
+    done = compact(bench, spec)
+    return {"groups_compacted": len(done.plan.chosen), "compaction_bytes": done.bytes_written}
+
+
+def _clean(bench: Workbench, spec: TableSpec) -> dict[str, int]:
+    files = clean(bench, spec).files
+    return {"files_cleaned": len(files), "bytes_cleaned": sum(file.size for file in files)}
+
+
+compact_tables = _service_job("compact", "Merge logs into base files, within budget.", _compact)
+clean_tables = _service_job("clean", "Remove what retention no longer covers.", _clean)
+
+
+@dg.op(out={})
+def check(
+    context: dg.OpExecutionContext,
+    config: TableChoices,
+    storage: StorageResource,
+    kafka: KafkaResource,
+) -> Iterator[dg.AssetCheckEvaluation]:
+    with workbench_of(storage, kafka) as bench:
+        inspection = Inspection(bench)
+        for table in config.tables or bench.project.tables:
+            for result in run_checks(inspection, table):
+                yield check_evaluation(context.instance, result)
+
+
+@dg.job(executor_def=dg.in_process_executor, tags=_TAGS)
+def check_tables() -> None:
+    """Run every check, reading all of each table's keys."""
+    check()
+
+
+@dataclass(frozen=True)
+class _Chore:
+    name: str
+    job: dg.JobDefinition
+    cron: Callable[[TableSpec], str | None]
+    is_due: Callable[[Workbench, TableSpec], object]
+
+
+_CHORES = (
+    _Chore(
+        "compaction",
+        compact_tables,
+        lambda spec: spec.compaction.schedule if spec.type == "merge_on_read" else None,
+        lambda bench, spec: (
+            plan_compaction(bench, spec).chosen or bench.store(spec).table.pending("compaction")
+        ),
+    ),
+    _Chore("cleaning", clean_tables, lambda spec: spec.cleaning.schedule, plan_clean),
+    _Chore("full_checks", check_tables, lambda spec: spec.check_schedule, lambda *_: True),
+)
+
+
+def upkeep_schedules(project: Project) -> Iterator[dg.ScheduleDefinition]:
+    """Tables with the same cron share a schedule and a run, since a launch costs seconds."""
+    for chore in _CHORES:
+        by_cron = defaultdict(list)
+        for spec in project.tables.values():
+            if cron := chore.cron(spec):
+                by_cron[cron].append(spec.name)
+        for cron, tables in by_cron.items():
+            yield _schedule(chore, cron, tables)
+
+
+def _schedule(chore: _Chore, cron: str, tables: list[str]) -> dg.ScheduleDefinition:
+    symbols = {"*": "x", "/": "per", "-": "to", ",": "and", "#": "nth", " ": "_"}
+
+    @dg.schedule(
+        cron,
+        name=f"{chore.name}_{re.sub(r'[*/,# -]', lambda match: symbols[match[0]], cron)}",
+        description=f"For {', '.join(tables)}.",
+        job=chore.job,
+        execution_timezone="UTC",
+        default_status=_RUNNING,
+    )
+    def tick(storage: StorageResource, kafka: KafkaResource) -> dg.RunRequest | dg.SkipReason:
+        with workbench_of(storage, kafka) as bench:
+            # A table whose cron was edited stays here until Dagster reloads and moves it.
+            specs = [
+                s
+                for s in bench.project.tables.values()
+                if s.name in tables or chore.cron(s) == cron
+            ]
+            due = [spec.name for spec in specs if _is_due(chore, bench, spec)]
+        return run_request(chore.job, due) if due else dg.SkipReason("Nothing is due.")
+
+    return tick
+
+
+def _is_due(chore: _Chore, bench: Workbench, spec: TableSpec) -> bool:
+    try:
+        is_free = chore.job is check_tables or not is_being_serviced(bench.store(spec).table)
+        return is_free and bool(chore.is_due(bench, spec))
+    except Exception:  # The run will report it, and go on with the other tables.
+        return True

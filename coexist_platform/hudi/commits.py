@@ -1,0 +1,74 @@
+"""What a completed write holds: whose it is, what it wrote, and our checkpoint."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+from coexist_platform.hudi.options import CHECKPOINT_KEY
+from coexist_platform.hudi.timeline import Instant, all_instants, instant_moment
+from coexist_platform.model.checkpoint import Checkpoint
+from coexist_platform.model.errors import CoexistError
+
+Author = Literal["ingest", "upkeep", "outside"]
+
+
+@dataclass(frozen=True)
+class Commit:
+    instant: str
+    completed: datetime
+    bytes_written: int
+    checkpoint: Checkpoint
+
+
+def last_commit(table: Path) -> Commit | None:
+    """The newest commit that ingest made.
+
+    Hudi could copy the checkpoint into later instants, but a compaction that finishes beside
+    ingest may copy a stale one. So it is looked for, in the archive if need be.
+    """
+    has_writes = False
+    for instant in completed_writes(table):
+        has_writes = True
+        if author(instant) == "ingest":
+            checkpoint = _checkpoint(instant.metadata()["extraMetadata"][CHECKPOINT_KEY], table)
+            completed = instant_moment(instant.completed or instant.time)
+            return Commit(instant.time, completed, bytes_written(instant), checkpoint)
+    if has_writes:
+        raise CoexistError(
+            str(table),
+            "This Hudi table has commits, but none of ours.",
+            "Move it away, or give the register's table another name.",
+        )
+    return None
+
+
+def completed_writes(table: Path) -> Iterator[Instant]:
+    """Newest first."""
+    return (instant for instant in all_instants(table) if instant.completed and instant.is_write)
+
+
+def author(instant: Instant) -> Author:
+    metadata = instant.metadata()
+    if not metadata and not instant.is_archived:
+        # Hudi takes an empty file for an empty commit, but it may have been ours.
+        remedy = "Restore the table and its journal from a backup."
+        raise CoexistError(str(instant.content), "This commit is damaged.", remedy)
+    if metadata.get("operationType") == "COMPACT":
+        return "upkeep"
+    return "ingest" if CHECKPOINT_KEY in (metadata.get("extraMetadata") or {}) else "outside"
+
+
+def bytes_written(instant: Instant) -> int:
+    partitions = instant.metadata().get("partitionToWriteStats") or {}
+    return sum(file["totalWriteBytes"] or 0 for files in partitions.values() for file in files)
+
+
+def _checkpoint(stored: str, table: Path) -> Checkpoint:
+    document = json.loads(stored)
+    if document["format"] != 1:
+        cause = f"A later release wrote its last commit (format {document['format']})."
+        raise CoexistError(str(table), cause, "Upgrade coexist-platform.")
+    return Checkpoint.model_validate(document)

@@ -1,0 +1,48 @@
+"""Where a journal now begins, once retention has removed its oldest entries."""
+
+import json
+import os
+from pathlib import Path
+from typing import Literal, Self
+
+from coexist_platform.model.errors import CoexistError
+from coexist_platform.model.frozen import Frozen
+
+_FILE_NAME = "horizon.json"
+
+
+class Horizon(Frozen):
+    format: Literal[1] = 1
+    sequence: int = 0
+    """Entries up to this one are gone, whether or not their files still are."""
+    written_ms: int = 0
+    source_time_ms: int = 0
+    """The newest source commit among them."""
+    last_changes: tuple[tuple[str, int | None], ...] = ()
+    """Position and fingerprint of those at a partition's mark, which may yet be sent again."""
+
+    def may_hide(self, source_time_ms: int | None) -> bool:
+        """Whether a change made then, or one after it, may have been among the removed."""
+        return self.sequence > 0 and (source_time_ms or 0) <= self.source_time_ms
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        path = folder / _FILE_NAME
+        try:
+            document = json.loads(path.read_bytes())
+            if document["format"] == 1:
+                return cls.model_validate(document)
+        except FileNotFoundError:
+            return cls()
+        except (ValueError, LookupError, TypeError):
+            raise CoexistError(str(path), "It is damaged.", "Restore it from a backup.") from None
+        cause = f"A later release wrote this file (format {document['format']})."
+        raise CoexistError(str(path), cause, "Upgrade coexist-platform.")
+
+    def write(self, folder: Path) -> None:
+        draft = folder / ".horizon.draft"
+        with draft.open("w") as out:
+            out.write(self.model_dump_json())
+            out.flush()
+            os.fsync(out.fileno())
+        draft.replace(folder / _FILE_NAME)

@@ -1,0 +1,147 @@
+"""Removes a journal's expired entries and merges its small files. A kill at any point is safe."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from coexist_platform.journal.files import WRITTEN, Journal, JournalFile
+from coexist_platform.journal.horizon import Horizon
+from coexist_platform.model.checkpoint import Checkpoint, Column
+
+_LARGEST_MERGE = 64 * 10**6
+_SPANS_IN_RETENTION = 20
+_DRAFT = ".tidying.draft"
+
+
+@dataclass(frozen=True)
+class _Surveyed:
+    file: JournalFile
+    columns: list[Column]
+    size: int
+    """Before compression, since that is what a merge holds in memory."""
+    oldest_ms: int
+    newest_ms: int
+
+
+@dataclass(frozen=True)
+class JournalPlan:
+    cutoff_ms: int
+    leftovers: Sequence[JournalFile] = ()
+    """What an interrupted tidying had yet to remove."""
+    expired: Sequence[JournalFile] = ()
+    to_trim: JournalFile | None = None
+    merges: Sequence[Sequence[JournalFile]] = ()
+    oldest_ms: int | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.leftovers or self.expired or self.to_trim or self.merges)
+
+
+def plan_tidying(
+    journal: Journal, committed: int, now: datetime, retention: timedelta, grace: timedelta
+) -> JournalPlan:
+    """Files go whole. Only one that would outstay its retention by more than `grace` is cut."""
+    cutoff_ms = int((now - retention).timestamp() * 1000)
+    reached, leftovers, live = journal.horizon().sequence, [], []
+    horizon = reached
+    for file in journal.all_files():
+        if file.last <= reached:
+            leftovers.append(file)
+        elif file.last <= committed:
+            with suppress(FileNotFoundError):  # Another tidying is under way.
+                live.append(_survey(file))
+            reached = file.last
+    oldest_ms, expired, to_trim = live[0].oldest_ms if live else None, [], None
+    while live and live[0].newest_ms <= cutoff_ms:
+        expired.append(live.pop(0).file)
+    if live and (live[0].oldest_ms <= cutoff_ms - _ms(grace) or live[0].file.first <= horizon):
+        to_trim = live.pop(0).file
+    merges = list(_merges(live, _ms(retention) // _SPANS_IN_RETENTION))
+    return JournalPlan(cutoff_ms, leftovers, expired, to_trim, merges, oldest_ms)
+
+
+def tidy(journal: Journal, plan: JournalPlan, checkpoint: Checkpoint) -> None:
+    (journal.folder / _DRAFT).unlink(missing_ok=True)
+    cut = [*plan.expired, *filter(None, [plan.to_trim])]
+    if cut:
+        horizon = _advance(journal.horizon(), cut, plan.cutoff_ms, checkpoint)
+        horizon.write(journal.folder)
+        if plan.to_trim and plan.to_trim.first <= horizon.sequence:
+            parquet, columns = plan.to_trim.open()
+            if len(kept := parquet.read().filter(pc.field("sequence") > horizon.sequence)):
+                journal.save(kept, columns, _DRAFT)
+        _remove([file for file in cut if file.first <= horizon.sequence])
+    # The cut file may have been left by a kill, beside the very remainder just written again.
+    _remove([f for f in plan.leftovers if not plan.to_trim or f.last != plan.to_trim.last])
+    for files in plan.merges:
+        entries = pa.concat_tables(file.open()[0].read() for file in files)
+        journal.save(entries, files[0].open()[1], _DRAFT)
+        _remove(files)
+
+
+def _advance(
+    horizon: Horizon, files: Sequence[JournalFile], cutoff_ms: int, checkpoint: Checkpoint
+) -> Horizon:
+    marks = {m.position for stream in checkpoint.streams.values() for m in stream.marks.values()}
+    last_changes = [change for change in horizon.last_changes if change[0] in marks]
+    for file in files:
+        names = ["sequence", WRITTEN, "source_time_ms", "position", "fingerprint"]
+        entries = file.open()[0].read(names).filter(pc.field("sequence") > horizon.sequence)
+        first_kept = pc.index(pc.greater(entries[WRITTEN], cutoff_ms), True).as_py()
+        if gone := entries if first_kept < 0 else entries.slice(0, first_kept):
+            tied = gone.filter(pc.field("position").isin(pa.array(list(marks), pa.string())))
+            last_changes += zip(*(tied[name].to_pylist() for name in names[-2:]), strict=True)
+            newest_source_ms = pc.max(gone["source_time_ms"]).as_py() or 0
+            horizon = horizon.but(
+                sequence=gone["sequence"][-1].as_py(),
+                written_ms=gone[WRITTEN][-1].as_py(),
+                source_time_ms=max(horizon.source_time_ms, newest_source_ms),
+            )
+    return horizon.but(last_changes=tuple(c for c in last_changes if c[1] is not None))
+
+
+def _merges(files: Sequence[_Surveyed], span_ms: int) -> Iterator[list[JournalFile]]:
+    """A file joins later ones only once they are its size, so no entry is copied often."""
+    for run in _runs(files, span_ms):
+        while len(run) > 1 and run[0].size > 2 * sum(later.size for later in run[1:]):
+            run = run[1:]
+        if len(run) > 1:
+            yield [member.file for member in run]
+
+
+def _runs(files: Sequence[_Surveyed], span_ms: int) -> Iterator[list[_Surveyed]]:
+    run: list[_Surveyed] = []
+    size = 0
+    for file in files:
+        if run and not (
+            file.columns == run[0].columns
+            and file.file.first == run[-1].file.last + 1
+            and file.newest_ms - run[0].oldest_ms <= span_ms
+            and size + file.size <= _LARGEST_MERGE
+        ):
+            yield run
+            run, size = [], 0
+        run.append(file)
+        size += file.size
+    yield run
+
+
+def _survey(file: JournalFile) -> _Surveyed:
+    parquet, columns = file.open()
+    groups = [parquet.metadata.row_group(n) for n in range(parquet.num_row_groups)]
+    written = [group.column(group.num_columns - 1).statistics for group in groups]
+    size = sum(group.total_byte_size for group in groups)
+    return _Surveyed(file, columns, size, min(w.min for w in written), max(w.max for w in written))
+
+
+def _remove(files: Sequence[JournalFile]) -> None:
+    for file in files:
+        file.path.unlink(missing_ok=True)
+
+
+def _ms(duration: timedelta) -> int:
+    return duration // timedelta(milliseconds=1)

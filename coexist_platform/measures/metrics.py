@@ -1,0 +1,119 @@
+"""The register's state, for Prometheus."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import get_args
+
+from prometheus_client import CollectorRegistry, generate_latest, start_http_server
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from coexist_platform.config.loader import load_project
+from coexist_platform.ingest.workbench import Workbench
+from coexist_platform.measures.status import State, TableStatus, table_statuses
+from coexist_platform.model.errors import UsageError
+
+_GAUGES = {
+    "rows": "Rows in the table.",
+    "lag_records": "Records in Kafka that the table has yet to take.",
+    "last_commit_timestamp_seconds": "When the table last committed.",
+    "newest_change_timestamp_seconds": "When the source committed the table's newest change.",
+    "dead_letters": "Records set aside and still open.",
+    "base_bytes": "Size of the current base files.",
+    "log_bytes": "Size of the logs that readers have to merge.",
+    "log_files": "Number of the logs that readers have to merge.",
+    "old_files": "Files kept only for reading the past.",
+    "compaction_budget_bytes": "What compaction may write in a day.",
+    "compaction_spent_bytes": "What compaction wrote in the last day.",
+}
+
+
+def metrics_text(bench: Workbench) -> str:
+    return generate_latest(_registry(bench)).decode()
+
+
+@contextmanager
+def serving_metrics(bench: Workbench, host: str, port: int) -> Iterator[str]:
+    """Gives the address to scrape."""
+    try:
+        server, _ = start_http_server(port, host, _registry(bench))
+    except OSError as error:
+        cause = f"Metrics cannot be served there ({error.strerror})."
+        raise UsageError(f"{host}:{port}", cause, "Choose another port.") from None
+    try:
+        yield f"http://{host}:{server.server_port}/metrics"
+    finally:
+        server.shutdown()
+        server.server_close()
+
+
+def _registry(bench: Workbench) -> CollectorRegistry:
+    registry = CollectorRegistry()
+    registry.register(_RegisterCollector(bench))
+    return registry
+
+
+class _RegisterCollector(Collector):
+    def __init__(self, bench: Workbench) -> None:
+        self._bench = bench
+
+    def collect(self) -> Iterator[Metric]:
+        bench = replace(self._bench, project=load_project(self._bench.project.root))
+        statuses = table_statuses(bench)
+        yield from _tables(bench, statuses)
+        checks = GaugeMetricFamily(
+            "coexist_check_passed", "As last evaluated.", labels=["table", "check"]
+        )
+        for (table, check), passed in bench.ledger.alerts.check_states().items():
+            if any(status.table == table for status in statuses):
+                checks.add_metric([table, check], passed)
+        yield checks
+        waiting = GaugeMetricFamily(
+            "coexist_alerts_waiting", "Alerts that have yet to be delivered.", labels=["channel"]
+        )
+        for name in bench.project.settings.alerts:
+            told_through = bench.ledger.alerts.channel(name).told_through
+            waiting.add_metric([name], len(bench.ledger.alerts.after(told_through)))
+        yield waiting
+
+
+def _tables(bench: Workbench, statuses: list[TableStatus]) -> Iterator[Metric]:
+    gauges = {
+        name: GaugeMetricFamily(f"coexist_table_{name}", about, labels=["table"])
+        for name, about in _GAUGES.items()
+    }
+    states = GaugeMetricFamily("coexist_table_state", "1 for its state.", labels=["table", "state"])
+    changes = CounterMetricFamily("coexist_table_changes", "Changes journaled.", labels=["table"])
+    for status in statuses:
+        for state in get_args(State):
+            states.add_metric([status.table, state], state == status.state)
+        if status.state != "invalid":
+            checkpoint = bench.store(bench.project.table(status.table)).checkpoint()
+            changes.add_metric([status.table], checkpoint.sequence)
+            for name, value in _figures(bench, status).items():
+                if value is not None:
+                    gauges[name].add_metric([status.table], value)
+    yield from (states, changes, *gauges.values())
+
+
+def _figures(bench: Workbench, status: TableStatus) -> dict[str, float | None]:
+    spec, committed, changed = (
+        bench.project.table(status.table),
+        status.last_commit,
+        status.newest_change,
+    )
+    view = bench.store(spec).files()
+    return {
+        "rows": status.rows,
+        "lag_records": status.lag_records,
+        "last_commit_timestamp_seconds": committed.timestamp() if committed else None,
+        "newest_change_timestamp_seconds": changed.timestamp() if changed else None,
+        "dead_letters": status.dead_letters,
+        "base_bytes": sum(slice_.base_size for slice_ in view.current.values()),
+        "log_bytes": sum(slice_.log_size for slice_ in view.current.values()),
+        "log_files": sum(len(slice_.logs) for slice_ in view.current.values()),
+        "old_files": sum(len(slice_.files) for slice_ in view.superseded),
+        "compaction_budget_bytes": spec.compaction.budget,
+        "compaction_spent_bytes": sum(s.size for s in bench.ledger.spending.last_day(spec.name)),
+    }

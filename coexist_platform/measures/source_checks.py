@@ -1,0 +1,159 @@
+"""Checks of the way from a source database to its table."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from coexist_platform.databases.slots import Slot, replication_slots
+from coexist_platform.debezium.connect import Connector, heartbeat_topics, postgresql_of
+from coexist_platform.ingest.workbench import Workbench
+from coexist_platform.measures.inspection import Inspection
+from coexist_platform.measures.verdict import Figures, Verdict
+from coexist_platform.model.errors import CoexistError
+from coexist_platform.model.records import TopicExtent
+from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.model.units import count, format_duration, format_seconds, format_size
+from coexist_platform.services.server import Server
+
+_NOT_RUNNING = Verdict(True, "Not measured: the embedded Kafka is not running.")
+_SHARE_OF_RETENTION = 0.5
+
+
+@dataclass(frozen=True)
+class _Backlog:
+    extent: TopicExtent
+    offsets: Mapping[int, int]
+    age: float
+    """Seconds since Kafka got the oldest record that the table has yet to take."""
+
+
+def lag(inspection: Inspection, spec: TableSpec) -> Verdict:
+    """No change has waited longer than `max_lag`, and the source's connector is alive."""
+    if _is_switched_off(inspection.bench, spec):
+        return _NOT_RUNNING
+    backlog, allowed = _backlog(inspection, spec), spec.max_lag + spec.commit_interval
+    records, age = (backlog.extent.lag(backlog.offsets), backlog.age) if backlog else (0, 0)
+    figures: Figures = {"records": records, "seconds": round(age, 1)}
+    if age > allowed.total_seconds():
+        message = (
+            f"{count(records, 'record')} unread, the oldest for {format_seconds(age)}, where "
+            f"{format_duration(allowed)} is allowed. `coexist status` says what holds it up."
+        )
+        return Verdict(False, message, figures)
+    connector = _connector(inspection, spec)
+    if connector and (failure := inspection.once(("state", spec.source_name), connector.failure)):
+        message = f"The connector {connector.name} is {failure}. See Kafka Connect's log."
+        return Verdict(False, message, figures)
+    topics = heartbeat_topics(spec.source.topic)
+    beat = inspection.once((spec.source_name, topics), partial(_silence, inspection.bench, spec))
+    if beat and not records and beat[1] > spec.max_lag.total_seconds():
+        message = (
+            f"The connector's last heartbeat, in {beat[0]}, was {format_seconds(beat[1])} ago. "
+            "Check that it runs, and that `heartbeat.interval.ms` is well below `max_lag`."
+        )
+        return Verdict(False, message, figures)
+    summary = f"{count(records, 'record')} unread." if records else "Caught up."
+    if not connector and not beat:
+        summary += " A dead connector would go unseen: add `connect` to the source, or heartbeats."
+    return Verdict(True, summary, figures)
+
+
+def kafka_retention(inspection: Inspection, spec: TableSpec) -> Verdict:
+    """Kafka is not about to drop records that the table has yet to read."""
+    if _is_switched_off(inspection.bench, spec):
+        return _NOT_RUNNING
+    if (backlog := _backlog(inspection, spec)) is None:
+        return Verdict(True, "Its topic does not exist yet.")
+    kept = inspection.bench.sources.cluster(spec.source_name).retention(spec.source.topic)
+    used, extent = backlog.age / kept.seconds if kept.seconds else 0, backlog.extent
+    for partition, end in extent.ends.items():
+        start, offset = extent.starts[partition], backlog.offsets.get(partition, 0)
+        if offset < start:
+            remedy = f"Run `coexist resnapshot {spec.name}`."
+            return Verdict(False, f"Kafka has dropped records that the table never read. {remedy}")
+        # Once a limit in bytes has begun to cut a partition, what is left of it is that limit.
+        if kept.is_limited_in_bytes and 0 < start < end:
+            used = max(used, (end - offset) / (end - start))
+    figures: Figures = {"share_of_retention": round(used, 3)}
+    message = f"Unread records have used {used:.0%} of the topic's retention."
+    if used < _SHARE_OF_RETENTION:
+        return Verdict(True, message, figures)
+    remedy = "Let the table catch up, or lengthen the topic's retention."
+    return Verdict(False, f"{message} {remedy}", figures)
+
+
+def replication_slot(inspection: Inspection, spec: TableSpec) -> Verdict:
+    """No replication slot keeps so much log that it threatens the source database's disk."""
+    source = spec.source_name
+    slots = inspection.once(("slots", source), partial(_slots, inspection, spec))
+    if slots is None:
+        return Verdict(True, "Not watched. For PostgreSQL, add `database` to the source.")
+    limit = inspection.bench.project.source(source).max_slot_size
+    figures: Figures = {"retained_bytes": slots[0].retained if slots else 0}
+    for slot in slots:
+        if slot.is_overrun:
+            message = (
+                f"In {source}, the slot {slot.name} has passed `max_slot_wal_keep_size`. If its "
+                "connector cannot go on, drop the slot and resnapshot the source's tables."
+            )
+            return Verdict(False, message, figures)
+        if slot.retained > limit:
+            remedy = (
+                "Turn on its connector's heartbeats, and end any long transaction."
+                if slot.is_active
+                else "Nothing reads it: start its connector, or drop it."
+            )
+            cause = f"keeps {format_size(slot.retained)} of log, more than `max_slot_size`."
+            return Verdict(False, f"In {source}, the slot {slot.name} {cause} {remedy}", figures)
+    return Verdict(True, f"At most {format_size(figures['retained_bytes'])} is kept.", figures)
+
+
+def _is_switched_off(bench: Workbench, spec: TableSpec) -> bool:
+    is_embedded = bench.project.source(spec.source_name).kafka is None
+    return is_embedded and Server.of(bench.project, "kafka").address is None
+
+
+def _backlog(inspection: Inspection, spec: TableSpec) -> _Backlog | None:
+    bench, source = inspection.bench, spec.source_name
+    cluster = bench.sources.cluster(source)
+    inspection.once(("kafka", source), partial(cluster.extent, spec.source.topic))
+    # Never remembered: an earlier answer could make the table seem ahead of its topic.
+    stream = bench.store(spec).checkpoint().stream(source)
+    if (extent := cluster.extent(spec.source.topic)) is None:
+        return None
+    offsets = stream.offsets if stream.follows(extent) else {}
+    held = {p: max(start, offsets.get(p, 0)) for p, start in extent.starts.items()}
+    firsts, _ = cluster.read(extent, held, max_bytes=0)
+    times = [record.timestamp_ms / 1000 for record in firsts if record.timestamp_ms > 0]
+    return _Backlog(extent, offsets, max(0, time.time() - min(times)) if times else 0)
+
+
+def _connector(inspection: Inspection, spec: TableSpec) -> Connector | None:
+    bench, name = inspection.bench, spec.source_name
+    given, connector = bench.project.source(name), Connector.of(name, bench.sources.settings(name))
+    if connector is None or given.connect or given.connector.settings:
+        return connector
+    # Nothing says that the embedded Connect is what fills this source's topics.
+    return connector if inspection.once(("exists", name), connector.exists) else None
+
+
+def _silence(bench: Workbench, spec: TableSpec) -> tuple[str, float] | None:
+    """The connector's heartbeat topic, and the seconds since its last record."""
+    cluster = bench.sources.cluster(spec.source_name)
+    for topic, extent in cluster.extents(heartbeat_topics(spec.source.topic)).items():
+        if not isinstance(extent, CoexistError) and any(extent.ends.values()):
+            # The very last offset may be a transaction's marker.
+            recent = {p: max(extent.starts[p], end - 3) for p, end in extent.ends.items()}
+            if beats := cluster.read(extent, recent, max_bytes=10**6)[0]:
+                return topic, time.time() - max(beat.timestamp_ms for beat in beats) / 1000
+    return None
+
+
+def _slots(inspection: Inspection, spec: TableSpec) -> list[Slot] | None:
+    given = inspection.bench.project.source(spec.source_name)
+    database = given.database
+    if not database and not given.kafka and not _is_switched_off(inspection.bench, spec):
+        connector = _connector(inspection, spec)
+        database = postgresql_of(connector.settings()) if connector else None
+    return replication_slots(database) if database else None

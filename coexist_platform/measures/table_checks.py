@@ -1,0 +1,99 @@
+"""Checks of what a table holds."""
+
+import hashlib
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from coexist_platform.hudi.table import HudiTable
+from coexist_platform.ingest.outside import audit_commits
+from coexist_platform.ingest.workbench import Workbench
+from coexist_platform.measures.inspection import Inspection
+from coexist_platform.measures.verdict import Figures, Verdict
+from coexist_platform.model.keys import record_keys
+from coexist_platform.model.names import KEY
+from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.model.units import count
+
+_ALWAYS_READ_BELOW = 100_000
+
+
+def key_uniqueness(inspection: Inspection, spec: TableSpec) -> Verdict:
+    """No two rows have the same key. Reads the key columns from the table's own files."""
+    bench, store = inspection.bench, inspection.bench.store(spec)
+    rows, audit = store.checkpoint().rows, bench.ledger.audits.of(spec.name)
+    if inspection.thorough or rows < _ALWAYS_READ_BELOW or keys_are_in_doubt(bench, spec):
+        # Stamped before the read, so that a change during it is not vouched for.
+        sound, faulty = _stamps(bench, spec)
+        rows, surplus = _count_keys(store.table)
+        bench.ledger.audits.record_keys(spec.name, faulty if surplus else sound, surplus)
+        passing = f"{count(rows, 'row')}, each with its own key."
+    else:
+        surplus = audit.duplicates
+        passing = "No new file group and no outside commit since every key was last read."
+    figures: Figures = {"rows": rows, "duplicates": surplus}
+    if not surplus:
+        return Verdict(True, passing, figures)
+    message = (
+        f"{count(surplus, 'row')} with another row's key, or none. Something else has written to "
+        f"the table: stop it, and run `coexist resnapshot {spec.name}`."
+    )
+    return Verdict(False, message, figures)
+
+
+def keys_are_in_doubt(bench: Workbench, spec: TableSpec) -> bool:
+    """Whether the last full read of the keys may no longer hold."""
+    return bench.ledger.audits.of(spec.name).keys_stamp not in _stamps(bench, spec)
+
+
+def _stamps(bench: Workbench, spec: TableSpec) -> tuple[str, str]:
+    """A duplicate takes a new file group or an outside commit. Any commit might cure one."""
+    store = bench.store(spec)
+    audit = audit_commits(store.table, bench.ledger)
+    state = repr((sorted(store.files().current), audit.last_outside_commit))
+    sound = hashlib.sha256(state.encode()).hexdigest()[:32]
+    return sound, f"{sound} {audit.examined_through}"
+
+
+def _count_keys(table: HudiTable) -> tuple[int, int]:
+    commit = table.last_commit()
+    columns = commit.checkpoint.key_columns if commit else []
+    pieces = table.scan(columns) if commit else ()
+    # Made afresh from the columns, since an outside writer may have set Hudi's key wrongly.
+    parts = [record_keys(rows, columns) if columns else rows[KEY] for rows in pieces]
+    keys = pa.chunked_array([chunk for part in parts for chunk in part.chunks], pa.string())
+    return len(keys), len(keys) - pc.count_distinct(keys.cast(pa.large_string())).as_py()
+
+
+def outside_commits(inspection: Inspection, spec: TableSpec) -> Verdict:
+    """No other program has written to the table without a person acknowledging it."""
+    audit = audit_commits(inspection.bench.store(spec).table, inspection.bench.ledger)
+    figures: Figures = {"commits": audit.outside_commits}
+    if not audit.outside_commits:
+        return Verdict(True, "No commit by another program is unacknowledged.", figures)
+    message = (
+        f"{count(audit.outside_commits, 'commit')} by another program, the last at instant "
+        f"{audit.last_outside_commit}. The journal lacks those changes. `coexist resnapshot "
+        f"{spec.name}` undoes them; `coexist acknowledge {spec.name}` keeps them."
+    )
+    return Verdict(False, message, figures)
+
+
+def flowing(inspection: Inspection, spec: TableSpec) -> Verdict:
+    """The table is neither stopped for a decision nor failing to commit."""
+    condition = inspection.bench.ledger.conditions.of(spec.name)
+    if condition.problem:
+        return Verdict(False, condition.problem, {"failures": condition.failures})
+    return Verdict(True, "Paused by a person." if condition.paused else "Nothing holds it up.")
+
+
+def dead_letters(inspection: Inspection, spec: TableSpec) -> Verdict:
+    """No record has been set aside and left there."""
+    letters = inspection.bench.ledger.dead_letters.open_in(spec.name, values=False)
+    if not letters:
+        return Verdict(True, "No record is set aside.", {"open": 0})
+    message = (
+        f"{count(len(letters), 'record')} set aside. {letters[0].record.address}: "
+        f"{letters[0].cause} See `coexist dead-letters`, then replay or discard."
+    )
+    return Verdict(False, message, {"open": len(letters)})

@@ -1,0 +1,42 @@
+"""Cron schedules, in UTC."""
+
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from itertools import islice, pairwise
+from typing import Annotated
+
+from cronsim import CronSim, CronSimError
+from pydantic import AfterValidator
+
+_ALIASES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+}
+_START = datetime(2023, 12, 31, 23, 59, tzinfo=UTC)
+_DAY = timedelta(days=1)
+
+
+@cache
+def longest_gap(cron: str) -> timedelta:
+    """The longest time from one tick to the next."""
+    minute, hour, days = cron.split(maxsplit=2)
+    clock = islice(CronSim(f"{minute} {hour} * * *", _START), 24 * 60)
+    in_a_day = [tick for tick in clock if tick <= _START + _DAY]
+    between_days = max(b - a for a, b in pairwise(islice(CronSim(f"0 0 {days}", _START), 400)))
+    overnight = between_days - (in_a_day[-1] - in_a_day[0])
+    return max([overnight, *(b - a for a, b in pairwise(in_a_day))])
+
+
+def _cron(written: str) -> str:
+    cron = _ALIASES.get(written.strip(), " ".join(written.split()))
+    try:
+        _minute, _hour, _day, _month, _weekday = cron.split()
+        longest_gap(cron)
+    except (CronSimError, ValueError):
+        raise ValueError('Write five cron fields in quotes, such as `"0 * * * *"`.') from None
+    return cron
+
+
+Cron = Annotated[str, AfterValidator(_cron)]

@@ -1,0 +1,56 @@
+"""Upkeep beside a running ingest, for tables that fill up faster than their schedules come."""
+
+from collections import Counter
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Self
+
+from coexist_platform.hudi.timeline import active_instants
+from coexist_platform.ingest.follow import Round
+from coexist_platform.ingest.workbench import Workbench
+from coexist_platform.model.errors import describe
+from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.upkeep.cleaning import LONGEST_TIMELINE, clean
+from coexist_platform.upkeep.compaction import compact
+
+_COMMITS_BETWEEN_LOOKS = 10
+
+
+def relieve(bench: Workbench, spec: TableSpec) -> None:
+    """Bound the number of log files and the length of the timeline."""
+    compact(bench, spec, relief=True)
+    instants = active_instants(bench.store(spec).table.path)
+    if sum(instant.is_write for instant in instants) > LONGEST_TIMELINE:
+        clean(bench, spec)
+
+
+class Caretaker:
+    """Relieves one table at a time, in the background."""
+
+    def __init__(self) -> None:
+        self._worker = ThreadPoolExecutor(1, "caretaker")
+        self._commits: Counter[str] = Counter()
+        self._looks: dict[str, Future[None]] = {}
+        self._problems: dict[str, str | None] = {}
+
+    def tend(self, bench: Workbench, finished: Round) -> list[str]:
+        """Takes what ingest has just done. Returns what has newly gone wrong in upkeep."""
+        news = []
+        for table in [table for table, look in self._looks.items() if look.done()]:
+            error = self._looks.pop(table).exception()
+            problem = f"{table}: {describe(error)}" if error else None
+            news += [problem] if problem and problem != self._problems.get(table) else []
+            self._problems[table] = problem
+        for spec, outcome in finished:
+            if outcome.progress and spec.name not in self._looks:
+                self._commits[spec.name] -= outcome.progress.counts["commits"]
+                if self._commits[spec.name] <= 0:
+                    between = min(_COMMITS_BETWEEN_LOOKS, spec.compaction.max_log_files // 2)
+                    self._commits[spec.name] = between
+                    self._looks[spec.name] = self._worker.submit(relieve, bench, spec)
+        return news
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._worker.shutdown(cancel_futures=True)

@@ -1,0 +1,99 @@
+"""Removes what retention no longer covers, and keeps the timeline and the journal short."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from coexist_platform.hudi.file_groups import DataFile, FileView
+from coexist_platform.hudi.timeline import WRITES, Instant, instant_time
+from coexist_platform.ingest.outside import audit_commits
+from coexist_platform.ingest.workbench import Workbench
+from coexist_platform.journal.tidying import JournalPlan, plan_tidying, tidy
+from coexist_platform.model.cron import longest_gap
+from coexist_platform.model.table_spec import TableSpec
+
+LONGEST_TIMELINE = 60
+_COMMITS_LEFT_ACTIVE = 20
+# However many old files there are, a query that has just begun can finish.
+_READERS_GRACE = timedelta(minutes=5)
+_CUT_SHORT = (
+    "It has had more than `cleaning.max_old_files` old files, so Hudi's own time travel can reach "
+    "less far back than `retention`. The journal still does. `commit_interval` makes fewer files."
+)
+
+
+@dataclass(frozen=True)
+class CleanPlan:
+    table: str
+    files: Sequence[DataFile]
+    readable_from: str
+    """The earliest instant that Hudi's files can show afterwards."""
+    journal: JournalPlan
+    commits_to_archive: int
+    unfinished: Sequence[Instant]
+    """Writes to roll back, unless they are still running, and cleans to finish."""
+    has_stray_journal: bool
+
+    def __bool__(self) -> bool:
+        leftovers = self.unfinished or self.has_stray_journal
+        return bool(self.files or self.journal or self.commits_to_archive or leftovers)
+
+
+def plan_clean(bench: Workbench, spec: TableSpec) -> CleanPlan:
+    store, now = bench.store(spec), datetime.now(UTC)
+    committed, view = store.checkpoint().sequence, store.files()
+    files, readable_from = expired_files(spec, view, now)
+    grace = spec.gone_within - spec.retention - longest_gap(spec.cleaning.schedule)
+    commits = sum(instant.is_write for instant in view.instants)
+    return CleanPlan(
+        spec.name,
+        files,
+        readable_from,
+        plan_tidying(store.journal, committed, now, spec.retention, grace),
+        commits - _COMMITS_LEFT_ACTIVE if commits > LONGEST_TIMELINE else 0,
+        store.table.pending(*WRITES, "clean"),
+        any(file.last > committed for file in store.journal.all_files()),
+    )
+
+
+def expired_files(spec: TableSpec, view: FileView, now: datetime) -> tuple[list[DataFile], str]:
+    """Versions superseded before retention began, and the oldest beyond `max_old_files`."""
+    versions = [(s.superseded_at or "", s.superseded_by or "", s.files) for s in view.superseded]
+    # Hudi files a change log with the newest slice, where a deleted row would outlive the rest.
+    versions += [(file.instant, file.instant, [file]) for file in view.cdc_files]
+    cutoff, safe = instant_time(now - spec.retention), instant_time(now - _READERS_GRACE)
+    surplus = sum(len(files) for _, _, files in versions) - spec.cleaning.max_old_files
+    expired: list[DataFile] = []
+    readable_from = ""
+    for ended, successor, files in sorted(versions, key=lambda version: version[0]):
+        if ended <= cutoff or (len(expired) < surplus and ended <= safe):
+            expired += files
+            readable_from = max(readable_from, successor)
+    return expired, readable_from
+
+
+def clean(bench: Workbench, spec: TableSpec) -> CleanPlan:
+    store = bench.store(spec)
+    if not (plan := plan_clean(bench, spec)):
+        return plan
+    if plan.files or plan.unfinished:
+        bench.spark()  # Started first, so that ingest does not wait for that too.
+    if plan.files or plan.unfinished or plan.has_stray_journal:
+        with store.locked() as writer:
+            # With the lock held, whatever is unfinished of ours has failed.
+            store.journal.drop_after(store.checkpoint().sequence)
+            if store.table.pending("clean"):
+                writer.clean([], "")
+            files, readable_from = expired_files(spec, store.files(), datetime.now(UTC))
+            if files or store.table.pending(*WRITES):
+                writer.clean(files, readable_from)
+            if readable_from > instant_time(datetime.now(UTC) - spec.retention):
+                bench.ledger.notices.add(spec.name, [_CUT_SHORT])
+    with store.servicing() as services:
+        # Planned again: this lock is what keeps two tidyings apart.
+        checkpoint, rest = store.checkpoint(), plan_clean(bench, spec)
+        tidy(store.journal, rest.journal, checkpoint)
+        if rest.commits_to_archive:
+            audit_commits(store.table, bench.ledger)
+            services.archive(keep=_COMMITS_LEFT_ACTIVE)
+    return plan

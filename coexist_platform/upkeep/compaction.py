@@ -1,0 +1,72 @@
+"""Compacts a table. Ingest waits only while the plan is made."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from coexist_platform.hudi.commits import bytes_written
+from coexist_platform.hudi.timeline import active_instants
+from coexist_platform.ingest.store import Store
+from coexist_platform.ingest.workbench import Workbench
+from coexist_platform.ledger.spending import DAY
+from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.upkeep.compaction_plan import CompactionPlan, candidates, within_budget
+
+
+@dataclass(frozen=True)
+class Compacted:
+    plan: CompactionPlan
+    resumed: int
+    """Plans of earlier runs that this one finished."""
+    bytes_written: int
+
+
+def plan_compaction(
+    bench: Workbench, spec: TableSpec, *, everything: bool = False, relief: bool = False
+) -> CompactionPlan:
+    """A `relief` comes between scheduled runs, and takes only groups with too many log files."""
+    now, spends = datetime.now(UTC), bench.ledger.spending.last_day(spec.name)
+    due = candidates(spec, bench.store(spec).files().current, now, everything=everything)
+    if relief:
+        # Paced, since a budget spent in one hour would leave the logs to pile up all day.
+        is_paid_off = not spends or (
+            (now.timestamp() - spends[-1].at) * spec.compaction.budget >= spends[-1].size * DAY
+        )
+        crowded = [c for c in due if c.log_files >= spec.compaction.max_log_files]
+        due = (
+            [c for c in due if c.reason == "age" or c in crowded] if crowded and is_paid_off else []
+        )
+    return within_budget(spec, due, sum(spend.size for spend in spends))
+
+
+def compact(
+    bench: Workbench, spec: TableSpec, *, everything: bool = False, relief: bool = False
+) -> Compacted:
+    store = bench.store(spec)
+    resumed = _carry_out(bench, store)
+    plan = plan_compaction(bench, spec, everything=everything, relief=relief)
+    if plan.chosen:
+        bench.spark()  # Started first, so that ingest does not wait for that too.
+        with store.locked() as writer:
+            plan = plan_compaction(bench, spec, everything=everything, relief=relief)
+            groups = {candidate.group for candidate in plan.chosen}
+            if groups and (instant := writer.services.schedule_compaction(groups)):
+                bench.ledger.spending.record(spec.name, instant, plan.cost)
+    written = _carry_out(bench, store)
+    return Compacted(plan, len(resumed), sum(resumed) + sum(written))
+
+
+def _carry_out(bench: Workbench, store: Store) -> list[int]:
+    """Finish every plan on the timeline. Returns what each wrote."""
+    if not store.table.pending("compaction"):
+        return []
+    name = store.table.name
+    with store.locked() as writer:
+        # A run that was killed while planning left a plan that no budget has been asked about.
+        paid_for = {spend.instant for spend in bench.ledger.spending.last_day(name)}
+        planned = writer.withdraw_compactions(but=paid_for)
+    with store.servicing() as services:
+        services.finish_compactions(planned)
+        finished = [i for i in active_instants(store.table.path) if i.time in planned]
+        for instant in finished:
+            bench.ledger.spending.record(name, instant.time, bytes_written(instant))
+        return [bytes_written(instant) for instant in finished]

@@ -1,0 +1,95 @@
+"""Schedules, alerts of runs and of users' checks, and the pruning of Dagster's history."""
+
+import dagster as dg
+
+from coexist_platform.defs.project import project_definitions
+from tests.support.dagster import deployed
+from tests.support.http import webhook
+
+
+@dg.asset_check(asset="items")
+def plausible():
+    return dg.AssetCheckResult(passed=False, description="private-value")
+
+
+@dg.op
+def explode():
+    raise ValueError("private-value")
+
+
+@dg.job
+def fragile():
+    explode()
+
+
+@dg.asset
+def report():
+    pass
+
+
+OWN = dg.Definitions(
+    assets=[report],
+    asset_checks=[plausible],
+    jobs=[
+        fragile,
+        dg.define_asset_job("judge", dg.AssetSelection.checks(plausible)),
+        dg.define_asset_job("write", [report]),
+    ],
+)
+
+
+def test_every_table_is_on_a_running_schedule_for_each_chore(site):
+    site.table("copied", type="copy_on_write").table(
+        "rare", compaction={"schedule": "*/5 1-3,9 * * *"}
+    )
+    definitions = project_definitions(site.root)
+    assert {s.name: s.description for s in definitions.schedules if s.description} == {
+        "compaction_0_x_x_x_x": "For items.",
+        "compaction_xper5_1to3and9_x_x_x": "For rare.",
+        "cleaning_30_x_x_x_x": "For copied, items, rare.",
+        "full_checks_15_3_x_x_x": "For copied, items, rare.",
+    }
+    assert {d.default_status.value for d in (*definitions.schedules, *definitions.sensors)} == {
+        "RUNNING"
+    }
+
+
+def test_failed_runs_and_the_users_own_checks_alert_without_their_text(site, tmp_path, pass_time):
+    with webhook() as (url, messages), deployed(site, tmp_path / "home", OWN) as deployment:
+        site.resources("alerts", alerts={"team": {"webhook": url}})
+        failure = deployment.launch("fragile")
+        assert deployment.launch("judge").success
+        sensor = deployment.repository.get_sensor_def("failed_runs")
+        for _ in range(2):
+            context = dg.build_run_status_sensor_context(
+                "failed_runs",
+                failure.get_run_failure_event(),
+                deployment.instance,
+                failure.dagster_run,
+                resources=deployment.definitions.resources,
+            )
+            with context:
+                sensor(context)
+            deployment.tick("send_alerts")
+            pass_time(61)
+    [message] = messages
+    assert message["text"].splitlines() == [
+        "project: 1 run failed, 1 check failed",
+        f"Failed: fragile run. See run {failure.run_id} in Dagster.",
+        "Failed: items plausible. See it in Dagster.",
+    ]
+
+
+def test_pruning_removes_old_runs_with_their_files_and_keeps_each_latest_result(site, tmp_path):
+    with deployed(site, home := tmp_path / "home", OWN) as deployment:
+        instance = deployment.instance
+        runs = [deployment.launch(job).run_id for job in ("write", "judge", "judge", "write")]
+        assert deployment.launch("prune_history").success
+        assert set(runs) <= set(instance.get_run_ids())
+
+        site.resources("short", dagster={"history": "0s"})
+        pruning = deployment.launch("prune_history")
+        assert set(instance.get_run_ids()) == {runs[3], pruning.run_id}
+        assert [path for run in runs[:3] for path in home.rglob(f"{run}*")] == []
+        key = dg.AssetCheckKey(dg.AssetKey("items"), "plausible")
+        assert len(instance.event_log_storage.get_asset_check_execution_history(key, 9)) == 1

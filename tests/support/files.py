@@ -1,0 +1,56 @@
+"""A table's folder with files of the right names and sizes, for testing what is decided of them."""
+
+import io
+from datetime import UTC, datetime, timedelta
+from itertools import count
+
+import fastavro
+
+from coexist_platform.hudi.options import CHECKPOINT_KEY
+from coexist_platform.hudi.timeline import instant_time, timeline_folder
+from coexist_platform.ingest.workbench import Workbench
+from coexist_platform.model.checkpoint import Checkpoint
+
+MB = 10**6
+
+_TEXTS = {"type": "map", "values": "string"}
+_FIELDS = [{"name": "operationType", "type": "string"}, {"name": "extraMetadata", "type": _TEXTS}]
+_COMMIT = {"type": "record", "name": "Commit", "fields": _FIELDS}
+
+
+class Files:
+    def __init__(self, site):
+        self.site = site
+        self.path = self.bench.store(site.spec()).table.path
+        self._ticks = count()
+        timeline_folder(self.path).mkdir(parents=True)
+
+    @property
+    def bench(self):
+        return Workbench(**{k: v for k, v in vars(self.site.bench).items() if k != "tables"})
+
+    def view(self):
+        return self.bench.store(self.site.spec()).files()
+
+    def base(self, group, size, **ago):
+        instant = self.commit(**ago)
+        self.file(f"{group}_0-1-1_{instant}.parquet", size)
+        return instant
+
+    def logs(self, group, number, size=1000, **ago):
+        for _ in range(number):
+            self.file(f".{group}_{self.commit(**ago)}.log.1_0-1-1", size)
+
+    def commit(self, took=timedelta(0), **ago):
+        began = datetime.now(UTC) - timedelta(**ago) + timedelta(milliseconds=2 * next(self._ticks))
+        checkpoint = Checkpoint(layout=self.site.spec().layout).model_dump_json()
+        content = io.BytesIO()
+        record = {"operationType": "UPSERT", "extraMetadata": {CHECKPOINT_KEY: checkpoint}}
+        fastavro.writer(content, _COMMIT, [record])
+        name = f"{instant_time(began)}_{instant_time(began + took)}.deltacommit"
+        (timeline_folder(self.path) / name).write_bytes(content.getvalue())
+        return instant_time(began)
+
+    def file(self, name, size):
+        with (self.path / name).open("wb") as file:
+            file.truncate(size)

@@ -1,0 +1,146 @@
+"""What compaction and cleaning choose to do, and what their checks say of it."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from coexist_platform.hudi.timeline import instant_time, timeline_folder
+from coexist_platform.measures.checks import run_checks
+from coexist_platform.measures.inspection import Inspection
+from coexist_platform.upkeep.cleaning import plan_clean
+from coexist_platform.upkeep.compaction import plan_compaction
+from tests.support.files import MB, Files
+
+
+@pytest.fixture
+def files(site):
+    return Files(site)
+
+
+def chosen(files, **choices):
+    plan = plan_compaction(files.bench, files.site.spec(), **choices)
+    return [(c.file_id, c.reason) for c in plan.chosen]
+
+
+def check(files, name):
+    return run_checks(Inspection(files.bench), "items", [name])[0]
+
+
+def doomed(files):
+    return sorted(
+        re.sub(r"_.*?\.(\w+).*", r" \1", f.path.name)
+        for f in plan_clean(files.bench, files.site.spec()).files
+    )
+
+
+@pytest.fixture
+def mixed(files, site):
+    site.table(compaction={"max_log_files": 10})
+    for group in ("old", "many", "large", "idle"):
+        files.base(group, 100 * MB, days=9)
+    files.base("tiny", 5000, days=9)
+    files.logs("old", 1, days=6, hours=23)
+    files.logs("many", 10, hours=1)
+    files.logs("large", 2, 20 * MB, hours=1)
+    files.logs("idle", 9, hours=1)
+    files.logs("tiny", 1, hours=1)
+    return files
+
+
+def test_the_overdue_go_first_and_then_the_best_buys(mixed):
+    due = [("old", "age"), ("tiny", "small"), ("large", "log_size"), ("many", "log_files")]
+    assert chosen(mixed) == due
+    assert chosen(mixed, everything=True) == [*due, ("idle", "asked")]
+    assert chosen(mixed, relief=True) == [("old", "age"), ("many", "log_files")]
+    assert check(mixed, "compaction_debt").passed
+
+
+def test_the_budget_holds_over_any_day_and_the_check_says_how_short_it_is(mixed, site, pass_time):
+    site.table(compaction={"max_log_files": 10, "budget": "250 MB/day"})
+    assert [group for group, _ in chosen(mixed)] == ["old", "tiny", "large"]
+    mixed.bench.ledger.spending.record("items", "1", 100 * MB)
+    assert [group for group, _ in chosen(mixed)] == ["old", "tiny"]
+    debt = check(mixed, "compaction_debt")
+    assert (debt.passed, debt.figures["bytes_short"]) == (False, 90 * MB + 16_000)
+    assert "90.0 MB more than `compaction.budget`" in debt.message
+    pass_time(86_401)
+    assert len(chosen(mixed)) == 3
+
+
+def test_the_budget_is_saved_up_for_a_group_that_a_deleted_row_waits_for(mixed, site):
+    site.table(compaction={"budget": "150 MB"})
+    mixed.bench.ledger.spending.record("items", "1", 60 * MB)
+    assert chosen(mixed) == []
+
+
+def test_a_group_larger_than_the_budget_fails_the_check_and_holds_up_no_other(mixed, site):
+    site.table(compaction={"budget": "1 MB"})
+    assert chosen(mixed) == [("tiny", "small")]
+    assert not check(mixed, "compaction_debt").passed
+
+
+def test_relief_between_schedules_is_paced_to_the_budget(mixed, pass_time):
+    pass_time(-400)
+    mixed.bench.ledger.spending.record("items", "1", 100 * MB)
+    assert chosen(mixed, relief=True) == []
+    pass_time(-40)
+    mixed.bench.ledger.spending.record("items", "1", 100 * MB)
+    assert chosen(mixed, relief=True)
+
+
+@pytest.mark.parametrize(
+    ("number", "ago", "words"),
+    [
+        (1, {"days": 8}, "Check that the compaction schedule runs"),
+        (21, {"days": 1}, "up to 21 log files"),
+        (21, {"minutes": 10}, "Keeping up takes 30."),
+    ],
+)
+def test_logs_that_pile_up_fail_the_check(files, site, number, ago, words):
+    site.table(compaction={"max_log_files": 10})
+    files.base("a", 100 * MB, days=9)
+    files.logs("a", number, **ago)
+    debt = check(files, "compaction_debt")
+    assert not debt.passed
+    assert words in debt.message
+
+
+def test_a_version_is_kept_for_the_retention_after_it_was_superseded(files):
+    for group, days in (("a", 8), ("b", 6)):
+        files.base(group, MB, days=30)
+        files.logs(group, 1, days=20)
+        files.base(group, MB, days=days)
+        files.logs(group, 1, days=days)
+    files.base("quiet", MB, days=30)
+    assert doomed(files) == [".a log", "a parquet"]
+    assert check(files, "retention").figures == {"overdue_files": 2}
+    assert not check(files, "retention").passed
+    files.site.table(retention="9d")
+    assert (doomed(files), check(files, "retention").passed) == ([], True)
+
+
+def test_a_log_that_completed_after_a_compaction_began_is_not_cleaned_with_the_old_version(files):
+    files.base("a", MB, days=30)
+    files.logs("a", 1, days=20, took=timedelta(days=2))
+    files.base("a", MB, days=19)
+    assert doomed(files) == ["a parquet"]
+
+
+def test_an_unfinished_base_file_supersedes_nothing(files):
+    files.base("a", MB, days=30)
+    instant = instant_time(datetime.now(UTC) - timedelta(days=20))
+    (timeline_folder(files.path) / f"{instant}.compaction.inflight").touch()
+    files.file(f"a_0-1-1_{instant}.parquet", MB)
+    files.logs("a", 1, days=10)
+    assert doomed(files) == []
+
+
+def test_too_many_old_files_go_early_but_not_under_a_reader(files, site):
+    site.table(cleaning={"max_old_files": 2})
+    for minutes in (60, 50, 40, 30):
+        files.base("a", MB, minutes=minutes)
+    assert len(doomed(files)) == 1
+    for _ in range(5):
+        files.base("a", MB, minutes=1)
+    assert len(doomed(files)) == 3
