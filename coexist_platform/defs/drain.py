@@ -22,6 +22,8 @@ from coexist_platform.upkeep.caretaker import Caretaker
 
 LONGEST_RUN = 600
 _LONGEST_IDLE = 30
+# The UI has every event. Printed as well, they would fill the log by megabytes a day.
+_QUIET_CONSOLE = {"loggers": {"console": {"config": {"log_level": "WARNING"}}}}
 
 
 @dg.op(out={})
@@ -30,7 +32,7 @@ def drain_tables(
     storage: StorageResource,
     kafka: KafkaResource,
     spark: SparkResource,
-) -> Iterator[dg.AssetMaterialization | dg.AssetCheckEvaluation]:
+) -> Iterator[dg.AssetMaterialization]:
     with (
         workbench_of(storage, kafka, spark) as bench,
         (lock := DrainLock(bench.project)).held() as ours,
@@ -53,7 +55,7 @@ def drain_tables(
             yield from reports.remaining()
 
 
-@dg.job(executor_def=dg.in_process_executor)
+@dg.job(executor_def=dg.in_process_executor, config=_QUIET_CONSOLE)
 def drain_kafka() -> None:
     """Applies changes from Kafka to every table, until they stop coming or ten minutes pass."""
     drain_tables()

@@ -17,7 +17,7 @@ from coexist_platform.measures.table_checks import keys_are_in_doubt
 
 # Dagster allows a tick a minute. Tables that it does not reach are the next tick's first.
 _TIME_FOR_A_TICK = 20
-_LONGEST_CHECK, _REST_PER_CHECK = 1800, 10
+_LONGEST_CHECK, _REST_PER_CHECK = 1800, 3
 
 
 @dg.sensor(
@@ -33,7 +33,7 @@ def table_health(
     with workbench_of(storage, kafka) as bench:
         inspection = Inspection(bench, thorough=False)
         for table in sorted(table_names(bench.project), key=lambda name: (name <= last, name)):
-            is_doubtful = _needs_a_full_read(bench, table)
+            is_doubtful = _needs_a_full_read(context.instance, bench, table)
             if is_doubtful and can_launch:
                 doubtful.append(table)
             else:
@@ -51,13 +51,15 @@ def table_health(
     )
 
 
-def _needs_a_full_read(bench: Workbench, table: str) -> bool:
+def _needs_a_full_read(instance: dg.DagsterInstance, bench: Workbench, table: str) -> bool:
     try:
         spec = bench.project.table(table)
-        is_failing = bench.ledger.alerts.check_states().get((table, "key_uniqueness")) is False
-        could_not_read = is_failing and not bench.ledger.audits.of(table).duplicates
+        shown = latest_check_result(
+            instance, dg.AssetCheckKey(dg.AssetKey(table), "key_uniqueness")
+        )
+        is_shown_wrongly = shown == bool(bench.ledger.audits.of(table).duplicates)
         has_rows = bench.store(spec).table.last_commit() is not None
-        return could_not_read or (has_rows and keys_are_in_doubt(bench, spec))
+        return is_shown_wrongly or (has_rows and keys_are_in_doubt(bench, spec))
     except Exception:  # The quick checks will say what is wrong.
         return False
 

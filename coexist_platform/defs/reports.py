@@ -1,6 +1,7 @@
 """Gathers each table's commits into a materialization, with its checks, now and then."""
 
 import time
+from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
@@ -17,10 +18,10 @@ from coexist_platform.measures.checks import CheckResult, run_checks
 from coexist_platform.measures.inspection import Inspection
 from coexist_platform.model.errors import describe
 
-Events = Iterator[dg.AssetMaterialization | dg.AssetCheckEvaluation]
+Events = Iterator[dg.AssetMaterialization]
 
-_INTERVAL, _LONGEST_INTERVAL = 30, 600
-_TIME_IN_CHECKS = 0.05
+# Each wait is twice the last: a run shows signs of life early, and does not fill the history.
+_FIRST_WAIT = 15
 _ANSWERS_KEPT = 10
 
 
@@ -36,6 +37,7 @@ class Reports:
         self._inspected_at = time.monotonic()
         self._unreported: dict[str, Progress | None] = {}
         self._not_before: dict[str, float] = {}
+        self._reported: Counter[str] = Counter()
         self._last_problem: dict[str, str] = {}
 
     def add(self, finished: Round) -> None:
@@ -48,6 +50,7 @@ class Reports:
                     self._context.log.warning(f"{spec.name}: {notice}")
             elif outcome.error and self._last_problem.get(spec.name) != describe(outcome.error):
                 self._unreported[spec.name] = earlier
+                self._not_before.pop(spec.name, None)
                 self._last_problem[spec.name] = describe(outcome.error)
                 self._context.log.error(f"{spec.name}: {describe(outcome.error)}")
 
@@ -71,8 +74,8 @@ class Reports:
         if started - self._inspected_at > _ANSWERS_KEPT or self._inspection.bench is not bench:
             self._inspection, self._inspected_at = Inspection(bench, thorough=False), started
         results = run_checks(self._inspection, table)
-        wait = max(_INTERVAL, (time.monotonic() - started) / _TIME_IN_CHECKS)
-        self._not_before[table] = started + min(wait, _LONGEST_INTERVAL)
+        self._not_before[table] = started + _FIRST_WAIT * 2 ** self._reported[table]
+        self._reported[table] += 1
         return results
 
     def _report(self, table: str, results: list[CheckResult]) -> Events:
@@ -81,4 +84,6 @@ class Reports:
                 yield topic_materialization(spec, progress)
             yield dg.AssetMaterialization(table, metadata=progress_metadata(progress))
         for result in results:
-            yield check_evaluation(self._context.instance, result)
+            # Dagster keeps one result for each run, and any other run's would hide a later one.
+            instance = self._context.instance
+            instance.report_runless_asset_event(check_evaluation(instance, result))

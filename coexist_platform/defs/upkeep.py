@@ -1,6 +1,5 @@
 """Jobs that compact, clean and check tables, and the schedules that start them."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -138,11 +137,11 @@ def upkeep_schedules(project: Project) -> Iterator[dg.ScheduleDefinition]:
 
 
 def _schedule(chore: _Chore, cron: str, tables: list[str]) -> dg.ScheduleDefinition:
-    symbols = {"*": "x", "/": "per", "-": "to", ",": "and", "#": "nth", " ": "_"}
+    is_usual = cron == chore.cron(TableSpec.model_construct(name="", sources={}))
 
     @dg.schedule(
         cron,
-        name=f"{chore.name}_{re.sub(r'[*/,# -]', lambda match: symbols[match[0]], cron)}",
+        name=chore.name if is_usual else f"{chore.name}_{tables[0]}",
         description=f"For {', '.join(tables)}.",
         job=chore.job,
         execution_timezone="UTC",

@@ -58,6 +58,8 @@ def start_dagster(project: Project, port: int) -> None:
     command = [sys.executable, "-m", "dagster", "dev", "--workspace", str(workspace)]
     command += ["--host", HOST, "--port", str(port), "--log-level", "warning"]
     environment = {"DAGSTER_HOME": str(server.folder), PROJECT_VARIABLE: str(project.root)}
+    # Each of Dagster's processes would warn of Dagster's own use of a beta parameter.
+    environment["PYTHONWARNINGS"] = "ignore:Parameter `owners`"
     server.start(
         command, port, lambda: answers(port, "/server_info"), environment, cwd=project.root
     )

@@ -35,7 +35,7 @@ class Stack:
         self, name: str, start: Callable[[], object], stop: Callable[[], None] | None = None
     ) -> None:
         """Start a server now. Servers stop in the opposite order."""
-        self._exits.callback(stop or Server.of(self.project, name).stop)
+        self._exits.callback(_despite_interrupt, stop or Server.of(self.project, name).stop)
         self._starters[name] = start
         start()
 
@@ -79,6 +79,15 @@ class Stack:
                 source = streaming.resolve_source(self.project, name)
                 if connector := Connector.of(name, source):
                     connector.configure(with_safe_defaults(name, source))
+
+
+def _despite_interrupt(stop: Callable[[], None]) -> None:
+    """A signal that comes while the servers are already stopping must not leave one running."""
+    try:
+        stop()
+    except KeyboardInterrupt:
+        stop()
+        raise
 
 
 def needs_streaming(project: Project) -> bool:

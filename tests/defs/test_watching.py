@@ -44,10 +44,10 @@ def test_every_table_is_on_a_running_schedule_for_each_chore(site):
     )
     definitions = project_definitions(site.root)
     assert {s.name: s.description for s in definitions.schedules if s.description} == {
-        "compaction_0_x_x_x_x": "For items.",
-        "compaction_xper5_1to3and9_x_x_x": "For rare.",
-        "cleaning_30_x_x_x_x": "For copied, items, rare.",
-        "full_checks_15_3_x_x_x": "For copied, items, rare.",
+        "compaction": "For items.",
+        "compaction_rare": "For rare.",
+        "cleaning": "For copied, items, rare.",
+        "full_checks": "For copied, items, rare.",
     }
     assert {d.default_status.value for d in (*definitions.schedules, *definitions.sensors)} == {
         "RUNNING"

@@ -109,8 +109,8 @@ def test_schedules_launch_upkeep_only_when_it_is_due(site, servers, topic, deplo
     servers.produce([topic.update(id=1, name="b")])
     site.catch_up()
     for schedule, job in [
-        ("compaction_0_x_x_x_x", "compact_tables"),
-        ("cleaning_30_x_x_x_x", "clean_tables"),
+        ("compaction", "compact_tables"),
+        ("cleaning", "clean_tables"),
     ]:
         [request] = deployment.fire(schedule).run_requests
         assert deployment.launch(job, request).success

@@ -4,6 +4,7 @@ import hashlib
 import os
 import socket
 import sys
+from functools import partial
 
 import psutil
 import pytest
@@ -14,6 +15,7 @@ from coexist_platform.model.reporting import Reporter
 from coexist_platform.services.artifacts import Artifact, download
 from coexist_platform.services.postgresql import PostgreSQL
 from coexist_platform.services.server import Server
+from coexist_platform.upkeep.stack import open_stack
 from tests.support.http import serving
 from tests.support.site import eventually
 
@@ -99,3 +101,20 @@ def test_the_packaged_postgresql_keeps_its_data_between_starts(site, monkeypatch
             database.stop()
     assert answers == [(7, "logical")] * 2
     assert not (database.server.folder / "data").is_symlink()
+
+
+def test_a_signal_during_shutdown_leaves_no_server_running(site):
+    running, signals = {"first", "second"}, [KeyboardInterrupt()]
+
+    def stop(name):
+        if signals:
+            raise signals.pop()
+        running.remove(name)
+
+    with (
+        pytest.raises(KeyboardInterrupt),
+        open_stack(site.bench.project, None, Reporter()) as stack,
+    ):
+        for name in sorted(running):
+            stack.run(name, lambda: None, partial(stop, name))
+    assert running == set()
