@@ -1,6 +1,7 @@
 """Sends a digest by webhook or e-mail. A webhook's address is a secret, so no error names it."""
 
 import html
+import logging
 import smtplib
 import ssl
 from email.message import EmailMessage
@@ -13,6 +14,9 @@ from coexist_platform.alerts.digest import Digest
 from coexist_platform.config.http import is_loopback
 from coexist_platform.model.alert_settings import Channel, Email
 from coexist_platform.model.errors import Outage
+
+# httpx would log each address, wherever a user has turned logging on.
+logging.getLogger("httpx").setLevel(logging.WARNING)
 
 _TIMEOUT = 10
 _SMTP_PORTS = {"starttls": 587, "tls": 465, "none": 25}

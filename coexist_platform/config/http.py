@@ -19,9 +19,11 @@ def request(
 ) -> httpx.Response:
     """Send one request. Being unreachable, refusing us and being overloaded are all outages."""
     place = f"{what} at {server.url}"
+    # A question is answered at once. Only a connector that is being set up takes its time.
+    timeout = httpx.Timeout(10 if method == "GET" else 60, connect=5)
     try:
         with _client(server, place) as client:
-            response = client.request(method, server.url + path, json=body)
+            response = client.request(method, server.url + path, json=body, timeout=timeout)
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         if "CERTIFICATE_VERIFY_FAILED" in str(error):
             remedy = "Set `ca_file` to the certificate of the authority that signed it."
@@ -46,7 +48,6 @@ def _client(server: HttpSettings, place: str) -> httpx.Client:
         verify=_tls(server, place)
         if url.scheme == "https"
         else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-        timeout=httpx.Timeout(60, connect=5),
         trust_env=not is_loopback(server.url),
     )
 

@@ -1,6 +1,7 @@
 """A project folder, read into a Project."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,16 @@ def load_project(folder: Path | str) -> Project:
             tables.pop(path.stem, None)
             broken[path.stem] = error
     return Project(root, settings, tables, broken)
+
+
+def load_alerts_only(folder: Path | str) -> Project:
+    """As much as it takes to tell people that the rest cannot be read."""
+    root, channels = Path(folder).resolve(), Settings().alerts
+    for path in yaml_files(root / "resources"):
+        with suppress(UsageError, LookupError, TypeError):
+            section = {"alerts": YamlFile.read(path, path.name).document["alerts"]}
+            channels |= YamlFile(path.name, section).validate(Settings).alerts
+    return Project(root, Settings(alerts=channels), {})
 
 
 def files_stamp(root: Path) -> list[tuple[Path, int]]:

@@ -8,11 +8,11 @@ _RESERVED = {
         r"|.*\.(keygenerator|recordkey|partitionpath|keygen)\b.*|keygen\..*|.*partition\.path"
         r"|datasource\.write\.(table\..*|hive_style.*|drop\.partition.*)|partition\..*"
         r"|metadata\.(enable|auto\..*|streaming\..*|(global\.)?record\.(level\.)?index\.enable)"
-        r"|metadata\.index\.(secondary|expression|async).*"
+        r"|metadata\.index\.(secondary|expression|async|drop).*|index\.name|.*storage\.type"
     ),
     "decides which row wins, so a change could be lost or applied twice": (
         r".*(precombine|ordering|payload|merger|merge\.(mode|strategy|handle\.class|allow)).*"
-        r"|record\.merge\..*|combine\..*|.*\.(operation|prepped)\b.*|.*(drop\.dup|dup\.policy).*"
+        r"|.*record\.merge\..*|combine\..*|.*\.(operation|prepped)\b.*|.*(drop\.dup|dup\.policy).*"
         r"|.*ignore\.failed.*|errortable\..*|.*partial\.update.*|spark\.sql\..*|sql\..*"
     ),
     "could part the offsets from the commit that holds their rows": (
@@ -21,6 +21,7 @@ _RESERVED = {
     "would run or change upkeep outside `retention`, `compaction` and `cleaning`": (
         r"(clean|cleaner|compact|log\.compaction|clustering|archive|keep|savepoint)\..*"
         r"|compaction\.(strategy|target\.io|logfile|plan|daybased).*|datasource\.(compaction|clust).*"
+        r"|prewrite\..*|write\.empty\.clean.*|.*table\.services?\..*"
     ),
     "changes how writers keep out of each other's way; see `concurrency`": (
         r"write\.(concurrency|lock|markers)\..*|(time\.generator|client\.heartbeat|rollback)\..*"
@@ -28,11 +29,11 @@ _RESERVED = {
     ),
     "would make the table unreadable to some engine, or alter values": (
         r"schema\..*|avro\.schema.*|populate\.meta.*|.*meta\.fields?\b.*|.*\.(file|block)\.format"
-        r"|write\.(table\.version|auto\.upgrade|schema|set\.null).*|timeline\.layout.*"
+        r"|write\.(table\.version|auto\.upgrade|schema|set\.null).*|timeline\.(layout|path|history).*"
         r"|.*(reconcile\.schema|write\.schema|timestamptype|writelegacyformat|logical).*"
     ),
     "would copy row values to where erasure cannot reach": (
-        r"write\.(commit\.callback|track\.event|client\.init\.callback).*|precommit\..*"
+        r".*callback.*|write\.track\.event.*|precommit\..*"
     ),
 }
 

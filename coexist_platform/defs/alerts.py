@@ -5,11 +5,12 @@ from collections.abc import Iterator
 import dagster as dg
 
 from coexist_platform.alerts.delivery import deliver
-from coexist_platform.config.loader import load_project
+from coexist_platform.config.loader import load_alerts_only, load_project
 from coexist_platform.defs.metadata import latest_check_result
 from coexist_platform.defs.resources import StorageResource
 from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.measures.checks import CHECKS
+from coexist_platform.model.errors import UsageError
 from coexist_platform.model.project import Project
 
 _RUNNING = dg.DefaultSensorStatus.RUNNING
@@ -18,9 +19,14 @@ _RUNNING = dg.DefaultSensorStatus.RUNNING
 @dg.sensor(minimum_interval_seconds=5, default_status=_RUNNING)
 def send_alerts(context: dg.SensorEvaluationContext, storage: StorageResource) -> dg.SkipReason:
     """Tells each channel of the checks that have changed and the runs that have failed."""
-    project = load_project(storage.project)
+    try:
+        project = load_project(storage.project)
+        results = [("resources", "readable", True, ""), *_users_checks(context, project)]
+    except UsageError as error:
+        project = load_alerts_only(storage.project)
+        results = [("resources", "readable", False, f"Nothing runs until it is mended. {error}")]
     ledger = Ledger(project)
-    ledger.alerts.record_checks(list(_users_checks(context, project)))
+    ledger.alerts.record_checks(results)
     if not project.settings.alerts:
         return dg.SkipReason("There is nobody to tell. Add `alerts` to resources/.")
     outcomes = [f"{name}: {outcome}" for name, outcome in deliver(project, ledger).items()]
@@ -43,5 +49,5 @@ def _users_checks(
 @dg.run_failure_sensor(minimum_interval_seconds=15, default_status=_RUNNING)
 def failed_runs(context: dg.RunFailureSensorContext, storage: StorageResource) -> None:
     """Records each failed run for `send_alerts`, without its error, which might quote a row."""
-    run, ledger = context.dagster_run, Ledger(load_project(storage.project))
+    run, ledger = context.dagster_run, Ledger(load_alerts_only(storage.project))
     ledger.alerts.record_failed_run(run.job_name, f"See run {run.run_id} in Dagster.")

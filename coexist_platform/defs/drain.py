@@ -44,12 +44,13 @@ def drain_tables(
         with Caretaker() as caretaker, closing(Reports(context, follower)) as reports:
             with closing(follower.rounds()) as rounds:
                 for finished in rounds:
-                    for problem in caretaker.tend(follower.bench, finished):
+                    is_done = follower.idle_seconds > _LONGEST_IDLE or time.monotonic() > deadline
+                    for problem in caretaker.tend(follower.bench, [] if is_done else finished):
                         context.log.warning(problem)
                     reports.add(finished)
                     yield from reports.due()
-                    is_done = follower.idle_seconds > _LONGEST_IDLE or time.monotonic() > deadline
-                    if is_done or lock.is_asked_to_stop:
+                    # Ingest goes on for as long as the run has to wait for its upkeep.
+                    if (is_done and not caretaker.is_busy) or lock.is_asked_to_stop:
                         break
             reports.add(follower.last_round())
             yield from reports.remaining()

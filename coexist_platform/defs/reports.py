@@ -22,7 +22,7 @@ Events = Iterator[dg.AssetMaterialization]
 
 # Each wait is twice the last: a run shows signs of life early, and does not fill the history.
 _FIRST_WAIT = 15
-_ANSWERS_KEPT = 10
+_ANSWERS_KEPT = 15
 
 
 class Reports:
@@ -63,8 +63,10 @@ class Reports:
             yield from self._report(table, self._checks.pop(table).result())
 
     def remaining(self) -> Events:
+        self.close()
+        inspection = Inspection(self._follower.bench, thorough=False)
         for table in list(self._unreported):
-            yield from self._report(table, self._checker.submit(self._check, table).result())
+            yield from self._report(table, run_checks(inspection, table))
 
     def close(self) -> None:
         self._checker.shutdown(cancel_futures=True)

@@ -56,16 +56,16 @@ def _survey(bench: Workbench) -> tuple[list[str], list[str]]:
     seen, behind = bench.sources.look(specs), []
     problems = [str(error) for error in bench.project.broken.values()]
     for spec in specs:
-        store, topic, condition = bench.store(spec), seen[spec.name], conditions[spec.name]
+        topic, condition = seen[spec.name], conditions[spec.name]
         try:
-            stream = store.checkpoint().stream(spec.source_name)
-            is_ready = condition.is_ready(spec) and time.time() >= next_commit_at(spec, store)
+            checkpoint = bench.store(spec).checkpoint()
         except CoexistError as error:
             problems.append(str(error))
             continue
+        is_ready = condition.is_ready(spec) and time.time() >= next_commit_at(spec, checkpoint)
         if isinstance(topic, CoexistError):
             problems.append(str(topic))
-        elif is_ready and has_work(stream, topic, condition):
+        elif is_ready and has_work(checkpoint.stream(spec.source_name), topic, condition):
             behind.append(spec.name)
     return behind, problems
 

@@ -147,7 +147,11 @@ def _schedule(chore: _Chore, cron: str, tables: list[str]) -> dg.ScheduleDefinit
         execution_timezone="UTC",
         default_status=_RUNNING,
     )
-    def tick(storage: StorageResource, kafka: KafkaResource) -> dg.RunRequest | dg.SkipReason:
+    def tick(
+        context: dg.ScheduleEvaluationContext, storage: StorageResource, kafka: KafkaResource
+    ) -> dg.RunRequest | dg.SkipReason:
+        under_way = dg.RunsFilter(job_name=chore.job.name, statuses=[dg.DagsterRunStatus.STARTED])
+        is_running = bool(context.instance.get_runs_count(under_way))
         with workbench_of(storage, kafka) as bench:
             # A table whose cron was edited stays here until Dagster reloads and moves it.
             specs = [
@@ -155,15 +159,16 @@ def _schedule(chore: _Chore, cron: str, tables: list[str]) -> dg.ScheduleDefinit
                 for s in bench.project.tables.values()
                 if s.name in tables or chore.cron(s) == cron
             ]
-            due = [spec.name for spec in specs if _is_due(chore, bench, spec)]
+            due = [spec.name for spec in specs if _is_due(chore, bench, spec, is_running)]
         return run_request(chore.job, due) if due else dg.SkipReason("Nothing is due.")
 
     return tick
 
 
-def _is_due(chore: _Chore, bench: Workbench, spec: TableSpec) -> bool:
+def _is_due(chore: _Chore, bench: Workbench, spec: TableSpec, is_running: bool) -> bool:
     try:
-        is_free = chore.job is check_tables or not is_being_serviced(bench.store(spec).table)
-        return is_free and bool(chore.is_due(bench, spec))
+        # Runs must not queue up behind a long one. Either sign alone could be something else's.
+        is_covered = is_running and is_being_serviced(bench.store(spec).table)
+        return not is_covered and bool(chore.is_due(bench, spec))
     except Exception:  # The run will report it, and go on with the other tables.
         return True

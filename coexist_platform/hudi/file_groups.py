@@ -36,13 +36,15 @@ class Slice:
 
     base: DataFile | None = None
     logs: list[DataFile] = field(default_factory=list)
+    twins: list[DataFile] = field(default_factory=list)
+    """Base files that a retried task left. Their names do not tell which is the real one."""
     superseded_by: str | None = None
     superseded_at: str | None = None
     """When the instant that took its place completed."""
 
     @property
     def files(self) -> list[DataFile]:
-        return [*filter(None, [self.base]), *self.logs]
+        return [*filter(None, [self.base]), *self.twins, *self.logs]
 
     @property
     def base_size(self) -> int:
@@ -101,6 +103,9 @@ def _if_archived(time: str, writes: Sequence[Instant]) -> str | None:
 def _slices(files: Sequence[DataFile], completions: Mapping[str, str | None]) -> list[Slice]:
     slices = [Slice()]
     for base in (file for file in files if file.is_base):
+        if slices[-1].base and slices[-1].base.instant == base.instant:
+            slices[-1].twins.append(base)
+            continue
         slices[-1].superseded_by = base.instant
         slices[-1].superseded_at = completions[base.instant]
         slices.append(Slice(base))

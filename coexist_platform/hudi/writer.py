@@ -34,6 +34,7 @@ from coexist_platform.hudi.query_indexes import (
 from coexist_platform.hudi.spark_calls import FencedSpark, GetSpark
 from coexist_platform.hudi.table import HudiTable
 from coexist_platform.hudi.table_services import TableServices, servicing
+from coexist_platform.hudi.timeline import active_instants
 from coexist_platform.model.arrow import stored_schema
 from coexist_platform.model.checkpoint import Checkpoint
 from coexist_platform.model.errors import Outage
@@ -89,7 +90,12 @@ class HudiWriter:
     def rebuild(self, rows: Iterable[pa.Table], checkpoint: Checkpoint) -> None:
         """Build the table anew beside the old one, in the checkpoint's layout, and swap."""
         operation: Operation = "bulk_insert" if checkpoint.rows else "upsert"
+        before = self._completed_changes()
         self._write(self._building, operation, ((piece, False) for piece in rows), checkpoint)
+        if self._completed_changes() - before:
+            shutil.rmtree(self._building)
+            cause = "Another program wrote to it while it was being copied. It is left as it was."
+            raise Outage(f"Table {self._table.name}", cause, "Try again when that has finished.")
         self._building.rename(self._table.rebuilt_path)
         self._swap_in_rebuild()
 
@@ -136,6 +142,11 @@ class HudiWriter:
             else:
                 narrow_compaction(self._table.path, plan.time, ())
         return standing
+
+    def _completed_changes(self) -> set[str]:
+        """In a shared table, the completed writes that are not compactions."""
+        instants = active_instants(self._table.path)
+        return {i.time for i in instants if i.completed and i.is_write and i.action != "commit"}
 
     def _commit_nothing(self, checkpoint: Checkpoint, options: Mapping[str, str]) -> None:
         self._write(self._table.path, "upsert", (), checkpoint, options)

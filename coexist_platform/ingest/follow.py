@@ -9,11 +9,10 @@ from coexist_platform.config.loader import files_stamp, load_project
 from coexist_platform.ingest.catch_up import Outcome
 from coexist_platform.ingest.progress import Progress
 from coexist_platform.ingest.sources import Sighting
-from coexist_platform.ingest.store import Store
 from coexist_platform.ingest.table_ingest import TableIngest
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.ledger.conditions import Condition
-from coexist_platform.model.checkpoint import Stream
+from coexist_platform.model.checkpoint import Checkpoint, Stream
 from coexist_platform.model.errors import CoexistError, UsageError
 from coexist_platform.model.table_spec import TableSpec
 
@@ -31,10 +30,11 @@ def has_work(stream: Stream, seen: Sighting, condition: Condition) -> bool:
     return bool(stream.topic_id) if seen is None else not stream.has_reached(seen)
 
 
-def next_commit_at(spec: TableSpec, store: Store) -> float:
+def next_commit_at(spec: TableSpec, checkpoint: Checkpoint) -> float:
     """A table that trades freshness for fewer commits lets changes gather until then."""
-    commit = store.table.last_commit() if spec.commit_interval else None
-    return (commit.completed + spec.commit_interval).timestamp() if commit else 0
+    if not spec.commit_interval or checkpoint.caught_up_ms is None:
+        return 0
+    return checkpoint.caught_up_ms / 1000 + spec.commit_interval.total_seconds()
 
 
 class Follower:
@@ -144,10 +144,8 @@ class Follower:
         if spec.name not in self._ingests or self._ingests[spec.name].spec != spec:
             self._ingests[spec.name] = self.bench.ingest(spec)
         ingest = self._ingests[spec.name]
-        # A run's first step has to ask when the last commit was. A backlog is never kept waiting.
-        is_first = spec.name not in self._rests_until
-        is_resting = is_first and time.time() < next_commit_at(spec, ingest.store)
-        progress = None if is_resting else ingest.step()
-        has_more = progress and progress.backlog
-        self._rests_until[spec.name] = 0 if has_more else next_commit_at(spec, ingest.store)
-        return progress or Progress(spec.name, ingest.store.checkpoint())
+        checkpoint = ingest.store.checkpoint()
+        progress = ingest.step() if time.time() >= next_commit_at(spec, checkpoint) else None
+        progress = progress or Progress(spec.name, checkpoint)
+        self._rests_until[spec.name] = next_commit_at(spec, progress.checkpoint)
+        return progress

@@ -142,6 +142,10 @@ class TableIngest:
             bad_records=count_bad_records(spec, start, prepared.faulty, permit),
         )
         advanced = prepared.write.checkpoint.with_stream(spec.source_name, stream)
+        # Offsets that hold no record, such as a transaction's marker, are part of the backlog.
+        passed = max(len(events), sum(stream.offsets.values()) - sum(start.offsets.values()))
+        now_ms = int(time.time() * 1000)
+        advanced = advanced.but(caught_up_ms=now_ms if passed >= fetched.backlog else None)
         self._set_aside(prepared, checkpoint, leftovers)
         notices = self._ledger.notices.add(spec.name, plan.notices)
         store.commit(writer, replace(prepared.write, checkpoint=advanced))

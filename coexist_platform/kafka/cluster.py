@@ -41,7 +41,7 @@ _CLIENT_LOG.addHandler(logging.NullHandler())
 
 class Retention(NamedTuple):
     seconds: float | None
-    is_limited_in_bytes: bool
+    size: int | None
 
 
 class Cluster:
@@ -112,8 +112,8 @@ class Cluster:
         limits = {"delete": "retention.ms", "compact": "delete.retention.ms"}
         policies = [policy for policy in limits if policy in settings["cleanup.policy"]]
         times = [ms / 1000 for policy in policies if (ms := int(settings[limits[policy]])) > 0]
-        has_size_limit = "delete" in policies and int(settings["retention.bytes"]) > 0
-        return Retention(min(times, default=None), has_size_limit)
+        size = int(settings["retention.bytes"]) if "delete" in policies else -1
+        return Retention(min(times, default=None), size if size > 0 else None)
 
     def read(
         self, extent: TopicExtent, offsets: Mapping[int, int], max_bytes: int

@@ -1,9 +1,11 @@
 """Checks of the way from a source database to its table."""
 
+import math
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
+from statistics import fmean
 
 from coexist_platform.databases.slots import Slot, replication_slots
 from coexist_platform.debezium.connect import Connector, heartbeat_topics, postgresql_of
@@ -26,6 +28,7 @@ class _Backlog:
     offsets: Mapping[int, int]
     age: float
     """Seconds since Kafka got the oldest record that the table has yet to take."""
+    record_size: float
 
 
 def lag(inspection: Inspection, spec: TableSpec) -> Verdict:
@@ -49,7 +52,7 @@ def lag(inspection: Inspection, spec: TableSpec) -> Verdict:
     beat = inspection.once((spec.source_name, topics), partial(_silence, inspection.bench, spec))
     if beat and not records and beat[1] > spec.max_lag.total_seconds():
         message = (
-            f"The connector's last heartbeat, in {beat[0]}, was {format_seconds(beat[1])} ago. "
+            f"The connector's last heartbeat, in {beat[0]}, is older than `max_lag`. "
             "Check that it runs, and that `heartbeat.interval.ms` is well below `max_lag`."
         )
         return Verdict(False, message, figures)
@@ -72,9 +75,11 @@ def kafka_retention(inspection: Inspection, spec: TableSpec) -> Verdict:
         if offset < start:
             remedy = f"Run `coexist resnapshot {spec.name}`."
             return Verdict(False, f"Kafka has dropped records that the table never read. {remedy}")
-        # Once a limit in bytes has begun to cut a partition, what is left of it is that limit.
-        if kept.is_limited_in_bytes and 0 < start < end:
-            used = max(used, (end - offset) / (end - start))
+        # Kafka does not tell a partition's size. Either estimate can be too high, for a topic that
+        # is compressed or was cut by time, so both have to agree.
+        if kept.size and 0 < start < end:
+            by_size = (end - offset) * backlog.record_size / kept.size
+            used = max(used, min(by_size, (end - offset) / (end - start)))
     figures: Figures = {"share_of_retention": round(used, 3)}
     message = f"Unread records have used {used:.0%} of the topic's retention."
     if used < _SHARE_OF_RETENTION:
@@ -124,9 +129,10 @@ def _backlog(inspection: Inspection, spec: TableSpec) -> _Backlog | None:
         return None
     offsets = stream.offsets if stream.follows(extent) else {}
     held = {p: max(start, offsets.get(p, 0)) for p, start in extent.starts.items()}
-    firsts, _ = cluster.read(extent, held, max_bytes=0)
+    firsts, _ = cluster.read(extent, held, max_bytes=100_000)
     times = [record.timestamp_ms / 1000 for record in firsts if record.timestamp_ms > 0]
-    return _Backlog(extent, offsets, max(0, time.time() - min(times)) if times else 0)
+    size = fmean(record.size for record in firsts) if firsts else 0
+    return _Backlog(extent, offsets, max(0, time.time() - min(times)) if times else 0, size)
 
 
 def _connector(inspection: Inspection, spec: TableSpec) -> Connector | None:
@@ -145,8 +151,8 @@ def _silence(bench: Workbench, spec: TableSpec) -> tuple[str, float] | None:
         if not isinstance(extent, CoexistError) and any(extent.ends.values()):
             # The very last offset may be a transaction's marker.
             recent = {p: max(extent.starts[p], end - 3) for p, end in extent.ends.items()}
-            if beats := cluster.read(extent, recent, max_bytes=10**6)[0]:
-                return topic, time.time() - max(beat.timestamp_ms for beat in beats) / 1000
+            beats = [beat.timestamp_ms for beat in cluster.read(extent, recent, max_bytes=10**6)[0]]
+            return topic, time.time() - max(beats) / 1000 if beats else math.inf
     return None
 
 

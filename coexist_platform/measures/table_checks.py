@@ -10,6 +10,7 @@ from coexist_platform.ingest.outside import audit_commits
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.measures.inspection import Inspection
 from coexist_platform.measures.verdict import Figures, Verdict
+from coexist_platform.model.errors import CoexistError
 from coexist_platform.model.keys import record_keys
 from coexist_platform.model.names import KEY
 from coexist_platform.model.table_spec import TableSpec
@@ -25,7 +26,11 @@ def key_uniqueness(inspection: Inspection, spec: TableSpec) -> Verdict:
     if inspection.thorough or rows < _ALWAYS_READ_BELOW or keys_are_in_doubt(bench, spec):
         # Stamped before the read, so that a change during it is not vouched for.
         sound, faulty = _stamps(bench, spec)
-        rows, surplus = _count_keys(store.table)
+        try:
+            rows, surplus = _count_keys(store.table)
+        except CoexistError:
+            bench.ledger.audits.record_keys(spec.name, "", audit.duplicates)
+            raise
         bench.ledger.audits.record_keys(spec.name, faulty if surplus else sound, surplus)
         passing = f"{count(rows, 'row')}, each with its own key."
     else:

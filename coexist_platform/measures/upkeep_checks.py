@@ -1,5 +1,6 @@
 """Checks that compaction and cleaning keep up."""
 
+import sys
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
@@ -18,8 +19,10 @@ _TIME_TO_RUN = timedelta(minutes=15)
 def compaction_debt(inspection: Inspection, spec: TableSpec) -> Verdict:
     """The budget covers the compaction that is due, and no log has waited too long."""
     bench, now, policy = inspection.bench, datetime.now(UTC), spec.compaction
-    slices = bench.store(spec).files().current
-    spent = sum(spend.size for spend in bench.ledger.spending.last_day(spec.name))
+    spends, view = bench.ledger.spending.last_day(spec.name), bench.store(spec).files()
+    # The groups in a plan under way are still among those due, and must not count twice.
+    under_way = {instant.time for instant in view.instants if not instant.completed}
+    slices, spent = view.current, sum(s.size for s in spends if s.instant not in under_way)
     latest = now - spec.compact_after - longest_gap(policy.schedule) - _TIME_TO_RUN
     due = candidates(spec, slices, now)
     late = [c for c in due if c.oldest_log < latest or c.log_files > 2 * policy.max_log_files]
@@ -67,7 +70,9 @@ def retention(inspection: Inspection, spec: TableSpec) -> Verdict:
     """No old file version or journal entry has outstayed the table's retention."""
     store, now = inspection.bench.store(spec), datetime.now(UTC)
     last_due = now - longest_gap(spec.cleaning.schedule) - _TIME_TO_RUN
-    files, _ = expired_files(spec, store.files(), last_due)
+    # Files beyond `max_old_files` are the next cleaning's to remove, and break no promise.
+    uncapped = spec.but(cleaning=spec.cleaning.but(max_old_files=sys.maxsize))
+    files, _ = expired_files(uncapped, store.files(), last_due)
     limit, committed = spec.gone_within + _TIME_TO_RUN, store.checkpoint().sequence
     journal = plan_tidying(store.journal, committed, now, limit, timedelta(0))
     overdue = len(files) + len(journal.expired) + bool(journal.to_trim)

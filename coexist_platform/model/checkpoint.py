@@ -110,6 +110,8 @@ class Checkpoint(Frozen):
     rows: int = 0
     source_time_ms: int | None = None
     """When the source committed the newest change."""
+    caught_up_ms: int | None = None
+    """When the last batch was applied, if it left no backlog."""
     streams: dict[str, Stream] = Field(default_factory=dict)
 
     def stream(self, source: str) -> Stream:

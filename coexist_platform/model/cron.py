@@ -1,5 +1,6 @@
 """Cron schedules, in UTC."""
 
+import re
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from itertools import islice, pairwise
@@ -14,6 +15,9 @@ _ALIASES = {
     "@weekly": "0 0 * * 0",
     "@monthly": "0 0 1 * *",
 }
+# Dagster parses the text again, and agrees with cronsim only on the classic forms.
+_ITEM = r"(\*|(\d+|[A-Za-z]{3})(-(\d+|[A-Za-z]{3}))?)(/\d+)?"
+_PLAIN = re.compile(" ".join([f"{_ITEM}(,{_ITEM})*"] * 5), re.ASCII)
 _START = datetime(2023, 12, 31, 23, 59, tzinfo=UTC)
 _DAY = timedelta(days=1)
 
@@ -32,7 +36,8 @@ def longest_gap(cron: str) -> timedelta:
 def _cron(written: str) -> str:
     cron = _ALIASES.get(written.strip(), " ".join(written.split()))
     try:
-        _minute, _hour, _day, _month, _weekday = cron.split()
+        if not _PLAIN.fullmatch(cron):
+            raise ValueError
         longest_gap(cron)
     except (CronSimError, ValueError):
         raise ValueError('Write five cron fields in quotes, such as `"0 * * * *"`.') from None

@@ -4,21 +4,28 @@ from collections import Counter
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self
 
+from coexist_platform.hudi.locks import is_being_serviced
 from coexist_platform.hudi.timeline import active_instants
 from coexist_platform.ingest.follow import Round
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.model.errors import describe
 from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.upkeep.cleaning import LONGEST_TIMELINE, clean
-from coexist_platform.upkeep.compaction import compact
+from coexist_platform.upkeep.compaction import LARGEST_RELIEF, compact
 
 _COMMITS_BETWEEN_LOOKS = 10
 
 
 def relieve(bench: Workbench, spec: TableSpec) -> None:
     """Bound the number of log files and the length of the timeline."""
-    compact(bench, spec, relief=True)
-    instants = active_instants(bench.store(spec).table.path)
+    table = bench.store(spec).table
+    if is_being_serviced(table):
+        return
+    pending = {plan.time for plan in table.pending("compaction")}
+    spends = bench.ledger.spending.last_day(spec.name)
+    if sum(spend.size for spend in spends if spend.instant in pending) <= LARGEST_RELIEF:
+        compact(bench, spec, relief=True)
+    instants = active_instants(table.path)
     if sum(instant.is_write for instant in instants) > LONGEST_TIMELINE:
         clean(bench, spec)
 
@@ -31,6 +38,10 @@ class Caretaker:
         self._commits: Counter[str] = Counter()
         self._looks: dict[str, Future[None]] = {}
         self._problems: dict[str, str | None] = {}
+
+    @property
+    def is_busy(self) -> bool:
+        return not all(look.done() for look in self._looks.values())
 
     def tend(self, bench: Workbench, finished: Round) -> list[str]:
         """Takes what ingest has just done. Returns what has newly gone wrong in upkeep."""

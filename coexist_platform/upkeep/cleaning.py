@@ -45,6 +45,8 @@ def plan_clean(bench: Workbench, spec: TableSpec) -> CleanPlan:
     files, readable_from = expired_files(spec, view, now)
     grace = spec.gone_within - spec.retention - longest_gap(spec.cleaning.schedule)
     commits = sum(instant.is_write for instant in view.instants)
+    # A table that is paused or missing may be in the middle of a restore.
+    is_in_place = bool(view.instants) and not bench.ledger.conditions.of(spec.name).paused
     return CleanPlan(
         spec.name,
         files,
@@ -52,7 +54,7 @@ def plan_clean(bench: Workbench, spec: TableSpec) -> CleanPlan:
         plan_tidying(store.journal, committed, now, spec.retention, grace),
         commits - _COMMITS_LEFT_ACTIVE if commits > LONGEST_TIMELINE else 0,
         store.table.pending(*WRITES, "clean"),
-        any(file.last > committed for file in store.journal.all_files()),
+        is_in_place and any(file.last > committed for file in store.journal.all_files()),
     )
 
 
@@ -81,7 +83,8 @@ def clean(bench: Workbench, spec: TableSpec) -> CleanPlan:
     if plan.files or plan.unfinished or plan.has_stray_journal:
         with store.locked() as writer:
             # With the lock held, whatever is unfinished of ours has failed.
-            store.journal.drop_after(store.checkpoint().sequence)
+            if plan.has_stray_journal:
+                store.journal.drop_after(store.checkpoint().sequence)
             if store.table.pending("clean"):
                 writer.clean([], "")
             files, readable_from = expired_files(spec, store.files(), datetime.now(UTC))

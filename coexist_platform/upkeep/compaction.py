@@ -1,15 +1,25 @@
 """Compacts a table. Ingest waits only while the plan is made."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import accumulate
 
 from coexist_platform.hudi.commits import bytes_written
 from coexist_platform.hudi.timeline import active_instants
 from coexist_platform.ingest.store import Store
 from coexist_platform.ingest.workbench import Workbench
-from coexist_platform.ledger.spending import DAY
+from coexist_platform.ledger.spending import DAY, Spend
 from coexist_platform.model.table_spec import TableSpec
-from coexist_platform.upkeep.compaction_plan import CompactionPlan, candidates, within_budget
+from coexist_platform.upkeep.compaction_plan import (
+    Candidate,
+    CompactionPlan,
+    candidates,
+    within_budget,
+)
+
+LARGEST_RELIEF = 2 * 10**9
+"""A few minutes' work. A run of ingest cannot end until its relief has."""
 
 
 @dataclass(frozen=True)
@@ -27,15 +37,24 @@ def plan_compaction(
     now, spends = datetime.now(UTC), bench.ledger.spending.last_day(spec.name)
     due = candidates(spec, bench.store(spec).files().current, now, everything=everything)
     if relief:
-        # Paced, since a budget spent in one hour would leave the logs to pile up all day.
-        is_paid_off = not spends or (
-            (now.timestamp() - spends[-1].at) * spec.compaction.budget >= spends[-1].size * DAY
-        )
-        crowded = [c for c in due if c.log_files >= spec.compaction.max_log_files]
-        due = (
-            [c for c in due if c.reason == "age" or c in crowded] if crowded and is_paid_off else []
-        )
+        due = _for_relief(spec, due) if _is_paid_off(spec, spends, now) else []
     return within_budget(spec, due, sum(spend.size for spend in spends))
+
+
+def _is_paid_off(spec: TableSpec, spends: Sequence[Spend], now: datetime) -> bool:
+    """A budget spent in one hour would leave the logs to pile up for the rest of the day."""
+    return all(
+        (now.timestamp() - last.at) * spec.compaction.budget >= last.size * DAY
+        for last in spends[-1:]
+    )
+
+
+def _for_relief(spec: TableSpec, due: Sequence[Candidate]) -> list[Candidate]:
+    crowded = [c for c in due if c.log_files >= spec.compaction.max_log_files]
+    # The overdue come along, or the crowded would use up their budget.
+    wanted = [c for c in due if crowded and (c.reason == "age" or c in crowded)]
+    totals = accumulate(candidate.cost for candidate in wanted)
+    return [c for c, total in zip(wanted, totals, strict=True) if total <= LARGEST_RELIEF]
 
 
 def compact(

@@ -10,7 +10,7 @@ _NEEDS_AN_EDIT = (StopReason.SCHEMA, StopReason.LAYOUT)
 
 
 def pause(bench: Workbench, spec: TableSpec) -> None:
-    """Returns once any commit under way has ended, so that the table stands still."""
+    """Returns once any commit under way has ended, so that its rows stand still."""
     bench.ledger.conditions.pause(spec.name)
     with bench.store(spec).locked():
         pass

@@ -152,3 +152,9 @@ def test_a_check_on_the_command_line_alerts_without_the_rows_values(site, topic,
     after(6)
     assert [alert["check"] for alert in messages[0]["alerts"]] == ["dead_letters"]
     assert "private" not in json.dumps(messages)
+
+
+def test_a_webhooks_address_stays_out_of_the_log(after, messages, caplog):
+    caplog.set_level("INFO")
+    after(6, lag(False))
+    assert (len(messages), "secret-token" in caplog.text) == (1, False)

@@ -1,8 +1,11 @@
 """The table file's choices of layout and upkeep."""
 
+import random
+from contextlib import suppress
 from datetime import timedelta
 
 import pytest
+from dagster._utils.schedules import is_valid_cron_string
 
 from coexist_platform.config.loader import load_project
 from coexist_platform.config.reserved_options import why_reserved
@@ -10,6 +13,7 @@ from coexist_platform.hudi.options import Tuning, table_options
 from coexist_platform.model.cron import longest_gap
 from coexist_platform.model.errors import TableStopped, UsageError
 from coexist_platform.model.layout import Layout
+from coexist_platform.model.upkeep_spec import Cleaning
 from tests.support.events import Topic, decimal
 
 START = "key: id\nsources:\n  erp: {topic: t}\n"
@@ -40,6 +44,9 @@ def table(site, lines):
         ("compaction:\n  schedule: 0 0 30 2 *", 5, "five cron fields"),
         ("cleaning:\n  schedule: 0 0 * * * *", 5, "five cron fields"),
         ("compaction:\n  budget: 20 GB/week", 5, "20 GB/day"),
+        ("check_schedule: 0 0 * * 5L", 4, "five cron fields"),
+        ("hudi_options: {hoodie.prewrite.cleaner.policy: clean}", 4, "upkeep"),
+        ("hudi_options: {hoodie.client.init.callback.classes: x}", 4, "erasure"),
         ("retention: 7", 4, "a number and a unit"),
         (
             "hudi_options:\n  hoodie.parquet.block.size: 1\n  hoodie.clean.automatic: true",
@@ -83,6 +90,21 @@ def test_of_our_own_options_only_those_for_speed_and_size_can_be_overridden(layo
 )
 def test_a_schedules_longest_gap(cron, gap):
     assert longest_gap(cron) == gap
+
+
+def test_dagster_takes_every_cron_that_a_table_file_does():
+    fields = [
+        ["0", "*/7", "5/10", "1-5,9", "60"],
+        ["*", "22-2", "0-23/6"],
+        ["*", "L", "LW", "15W", "?", "31"],
+        ["*", "JAN-mar", "2"],
+        ["*", "7", "5L", "L5", "FRIL", "1#2", "mon-FRI", "SAT-SUN", "1#2,3"],
+    ]
+    chance = random.Random(1)
+    for cron in (" ".join(map(chance.choice, fields)) for _ in range(300)):
+        with suppress(ValueError):
+            Cleaning(schedule=cron)
+            assert is_valid_cron_string(cron), cron
 
 
 @pytest.mark.parametrize(

@@ -80,6 +80,15 @@ def test_failed_runs_and_the_users_own_checks_alert_without_their_text(site, tmp
     ]
 
 
+def test_a_typo_in_resources_which_stops_everything_is_alerted(site, tmp_path, pass_time):
+    with webhook() as (url, messages), deployed(site, tmp_path / "home") as deployment:
+        site.resources("all", alerts={"team": {"webhook": url}}, spork={})
+        for _ in range(2):
+            deployment.tick("send_alerts")
+            pass_time(6)
+    assert "resources/all.yaml:1: `spork` is not a known key" in messages[0]["text"]
+
+
 def test_pruning_removes_old_runs_with_their_files_and_keeps_each_latest_result(site, tmp_path):
     with deployed(site, home := tmp_path / "home", OWN) as deployment:
         instance = deployment.instance

@@ -86,6 +86,19 @@ def test_a_bucket_that_an_outside_job_replaced_stops_the_table(site, spark, topi
     assert_plain_hudi(site, spark)
 
 
+def test_a_rebuild_gives_way_to_an_outside_commit_that_it_would_lose(site, spark, topic):
+    site.ingest([topic.insert(id=1, name="ours")])
+    store = site.store()
+
+    def rows():
+        yield from store.scan(store.checkpoint())
+        write_outside(site, spark, 2)
+
+    with store.locked() as writer, pytest.raises(CoexistError, match="Another program wrote"):
+        writer.rebuild(rows(), store.checkpoint())
+    assert site.values() == [(1, "ours"), (2, "outside")]
+
+
 def test_a_table_for_one_writer_gives_no_options_to_another(site, topic):
     site.table().ingest([topic.insert(id=1)])
     with pytest.raises(CoexistError, match="concurrency: non_blocking"):

@@ -7,7 +7,7 @@ import subprocess
 import httpx
 import pytest
 from confluent_kafka import Producer, TopicPartition
-from confluent_kafka.admin import NewTopic
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic
 
 from tests.support.events import Topic
 from tests.support.site import COEXIST, eventually
@@ -49,6 +49,9 @@ def test_a_connector_whose_heartbeat_has_stopped_fails_the_lag_check(
     pass_time(1000)
     result = site.check("lag")
     assert (result.passed, "last heartbeat" in result.message) == (False, True)
+    expiry = servers.admin.delete_records([TopicPartition(f"__debezium-heartbeat.{name}", 0, 1)])
+    next(iter(expiry.values())).result()
+    assert not site.check("lag").passed
 
 
 def test_an_unreachable_kafka_fails_the_lag_check(site):
@@ -76,7 +79,7 @@ def test_retention_in_bytes_is_warned_of_and_a_loss_is_told(site, servers, topic
         [answer] = servers.admin.delete_records([TopicPartition(topic.name, 0, offset)]).values()
         answer.result()
 
-    create(servers, topic, retention_bytes=10**9)
+    create(servers, topic, retention_bytes=4000)
     servers.produce([topic.insert(id=n) for n in range(6)])
     site.catch_up()
     servers.produce([topic.insert(id=n) for n in range(6, 10)])
@@ -84,6 +87,11 @@ def test_retention_in_bytes_is_warned_of_and_a_loss_is_told(site, servers, topic
     assert site.check("kafka_retention").passed
     drop_before(5)
     assert not site.check("kafka_retention").passed
+    roomy = ConfigEntry("retention.bytes", "1000000", incremental_operation=AlterConfigOpType.SET)
+    servers.admin.incremental_alter_configs(
+        [ConfigResource("topic", topic.name, incremental_configs=[roomy])]
+    )
+    eventually(lambda: site.check("kafka_retention").passed)
     drop_before(7)
     assert "has dropped records" in site.check("kafka_retention").message
 

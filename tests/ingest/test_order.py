@@ -1,9 +1,12 @@
 """Redelivery, snapshots, restored databases, truncates and mass deletes."""
 
 import json
+import time
 
 import pytest
 
+from coexist_platform.ingest.feeds import FileFeed
+from coexist_platform.ingest.follow import next_commit_at
 from coexist_platform.model.errors import TableStopped, UsageError
 from coexist_platform.upkeep import holds
 from tests.support.events import Topic, struct, wrapped
@@ -212,3 +215,10 @@ def test_a_paused_table_takes_nothing_until_resumed(site, topic, tmp_path):
     holds.resume(site.bench, site.spec())
     site.ingest_file(events)
     assert site.values() == [(1, "a")]
+
+
+def test_a_commit_interval_starts_only_once_the_backlog_is_gone(site, topic):
+    site.table(commit_interval="1h").resources("small", ingest={"batch_size": "1 B"})
+    ingest = site.bench.ingest(site.spec(), FileFeed([topic.insert(id=1), topic.insert(id=2)]))
+    assert next_commit_at(site.spec(), ingest.step().checkpoint) == 0
+    assert next_commit_at(site.spec(), ingest.step().checkpoint) > time.time() + 3000

@@ -111,10 +111,11 @@ def test_a_signal_during_shutdown_leaves_no_server_running(site):
             raise signals.pop()
         running.remove(name)
 
-    with (
-        pytest.raises(KeyboardInterrupt),
-        open_stack(site.bench.project, None, Reporter()) as stack,
-    ):
-        for name in sorted(running):
-            stack.run(name, lambda: None, partial(stop, name))
+    def serve():
+        with open_stack(site.bench.project, None, Reporter()) as stack:
+            for name in sorted(running):
+                stack.run(name, lambda: None, partial(stop, name))
+
+    with pytest.raises(KeyboardInterrupt):
+        serve()
     assert running == set()

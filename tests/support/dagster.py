@@ -39,7 +39,7 @@ class Deployment:
         return self.instance.get_latest_asset_check_evaluation_record(key).evaluation
 
     def _context(self):
-        resources = self.definitions.resources
+        resources = {name: self.definitions.resources[name] for name in ("storage", "kafka")}
         return {
             "instance": self.instance,
             "repository_def": self.repository,

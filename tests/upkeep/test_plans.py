@@ -5,9 +5,12 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from coexist_platform.hudi.locks import table_lock
 from coexist_platform.hudi.timeline import instant_time, timeline_folder
+from coexist_platform.measures import table_checks
 from coexist_platform.measures.checks import run_checks
 from coexist_platform.measures.inspection import Inspection
+from coexist_platform.upkeep.caretaker import relieve
 from coexist_platform.upkeep.cleaning import plan_clean
 from coexist_platform.upkeep.compaction import plan_compaction
 from tests.support.files import MB, Files
@@ -144,3 +147,56 @@ def test_too_many_old_files_go_early_but_not_under_a_reader(files, site):
     for _ in range(5):
         files.base("a", MB, minutes=1)
     assert len(doomed(files)) == 3
+    assert check(files, "retention").passed
+
+
+def test_files_over_the_cap_do_not_fail_the_retention_check(files, site):
+    site.table(cleaning={"max_old_files": 0})
+    for hours in (9, 8):
+        files.base("a", MB, hours=hours)
+    assert (len(doomed(files)), check(files, "retention").passed) == (1, True)
+
+
+def test_of_two_base_files_from_one_instant_neither_supersedes_the_other(files):
+    files.file(f"a_0-9-9_{files.base('a', MB, days=30)}.parquet", 4)
+    assert doomed(files) == []
+    files.base("a", MB, days=20)
+    assert doomed(files) == ["a parquet"] * 2
+
+
+def test_a_compaction_under_way_is_not_counted_twice(files, site):
+    site.table(compaction={"budget": "200 MB"})
+    files.base("a", 100 * MB, days=1)
+    files.logs("a", 1, 30 * MB, hours=1)
+    instant = instant_time(datetime.now(UTC))
+    (timeline_folder(files.path) / f"{instant}.compaction.inflight").touch()
+    files.bench.ledger.spending.record("items", instant, 130 * MB)
+    assert check(files, "compaction_debt").passed
+
+
+def test_relief_neither_waits_for_another_service_nor_takes_on_long_work(files, site):
+    site.table(compaction={"max_log_files": 2})
+    files.base("a", 3000 * MB, days=1)
+    files.logs("a", 2, hours=1)
+    assert (chosen(files), chosen(files, relief=True)) == ([("a", "log_files")], [])
+    files.base("b", MB, days=1)
+    files.logs("b", 2, hours=1)
+    with table_lock(files.bench.store(site.spec()).table, "servicing"):
+        relieve(files.bench, site.spec())
+    assert files.bench.ledger.spending.last_day("items") == []
+
+
+def test_the_journal_of_a_table_that_was_moved_aside_is_left_alone(site, topic):
+    site.ingest([topic.insert(id=1)])
+    site.run("clean")
+    assert len(site.changes()) == 1
+
+
+def test_keys_that_cannot_be_read_stay_in_doubt(files, monkeypatch):
+    files.base("a", MB, days=1)
+    stamp, _ = table_checks._stamps(files.bench, files.site.spec())
+    files.bench.ledger.audits.record_keys("items", stamp, 0)
+    monkeypatch.setattr(table_checks, "_ALWAYS_READ_BELOW", 0)
+    for thorough, passes in ((False, True), (True, False), (False, False)):
+        inspection = Inspection(files.bench, thorough=thorough)
+        assert run_checks(inspection, "items", ["key_uniqueness"])[0].passed == passes
