@@ -6,13 +6,14 @@ from pydantic import ConfigDict, Field, ValidationInfo, field_validator, model_v
 
 from coexist_platform.model.frozen import Frozen
 from coexist_platform.model.names import Names
+from coexist_platform.model.units import Whole
 
 
 class Index(Frozen):
     model_config = ConfigDict(serialize_by_alias=True)
 
     type: Literal["bucket", "bloom", "record"] = "bucket"
-    buckets: Annotated[int, Field(ge=1, le=10_000, strict=True)] = 2
+    buckets: Annotated[Whole, Field(ge=1, le=10_000)] = 2
     is_global: bool = Field(default=False, alias="global")
 
     @model_validator(mode="before")

@@ -19,7 +19,7 @@ from coexist_platform.model.frozen import Frozen
 from coexist_platform.model.layout import ExpressionIndex, Index, Layout
 from coexist_platform.model.names import Names, is_safe, safe_name
 from coexist_platform.model.settings import Property
-from coexist_platform.model.units import Duration, Share
+from coexist_platform.model.units import Duration, Share, Whole
 from coexist_platform.model.upkeep_spec import Upkeep
 
 InfinityPolicy = Literal["set_aside", "clamp", "set_null"]
@@ -75,7 +75,7 @@ class TableFile(Upkeep, Layout):
     types: dict[str, WrittenType] = Field(default_factory=dict)
     on_truncate: Literal["stop", "apply", "ignore"] = "stop"
     on_infinity: InfinityPolicy = "set_aside"
-    max_deletes_per_hour: Annotated[int, Field(ge=0, strict=True)] | None = None
+    max_deletes_per_hour: Annotated[Whole, Field(ge=0)] | None = None
     max_bad_records: Annotated[Share, Field(le=1)] = 0.1
     max_lag: Duration = timedelta(minutes=15)
     check_schedule: Cron = "15 3 * * *"

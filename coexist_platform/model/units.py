@@ -36,12 +36,19 @@ def _parse_daily_size(written: object) -> int:
     return round(_quantity(size, _BYTES, "20 GB/day"))
 
 
+def _not_a_truth_value(written: object) -> object:
+    if isinstance(written, bool):
+        raise ValueError("Write a whole number.")
+    return written
+
+
 def _parse_share(written: object) -> float:
     return _quantity(written, {"%": 1}, "10%") / 100
 
 
 Size = Annotated[int, BeforeValidator(parse_size)]
 DailySize = Annotated[int, BeforeValidator(_parse_daily_size)]
+Whole = Annotated[int, BeforeValidator(_not_a_truth_value)]
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 Share = Annotated[float, BeforeValidator(_parse_share)]
 

@@ -7,20 +7,20 @@ from pydantic import Field
 
 from coexist_platform.model.cron import Cron, longest_gap
 from coexist_platform.model.frozen import Frozen
-from coexist_platform.model.units import DailySize, Duration, Share
+from coexist_platform.model.units import DailySize, Duration, Share, Whole
 
 
 class Compaction(Frozen):
     schedule: Cron = "0 * * * *"
     budget: DailySize = 20 * 10**9
     max_wait: Duration = timedelta(days=7)
-    max_log_files: Annotated[int, Field(ge=1, strict=True)] = 100
+    max_log_files: Annotated[Whole, Field(ge=1)] = 100
     max_log_share: Share = 0.25
 
 
 class Cleaning(Frozen):
     schedule: Cron = "30 * * * *"
-    max_old_files: Annotated[int, Field(ge=0, strict=True)] = 5000
+    max_old_files: Annotated[Whole, Field(ge=0)] = 5000
 
 
 class Upkeep(Frozen):

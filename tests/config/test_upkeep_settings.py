@@ -47,6 +47,7 @@ def table(site, lines):
         ("check_schedule: 0 0 * * 5L", 4, "five cron fields"),
         ("hudi_options: {hoodie.prewrite.cleaner.policy: clean}", 4, "upkeep"),
         ("hudi_options: {hoodie.client.init.callback.classes: x}", 4, "erasure"),
+        ("index: {buckets: true}", 4, "a whole number"),
         ("retention: 7", 4, "a number and a unit"),
         (
             "hudi_options:\n  hoodie.parquet.block.size: 1\n  hoodie.clean.automatic: true",
@@ -182,3 +183,8 @@ def test_a_wrong_resource_is_refused_without_being_quoted(site, settings, words)
     with pytest.raises(UsageError, match=words) as refusal:
         load_project(site.root)
     assert "private" not in str(refusal.value)
+
+
+def test_a_number_can_come_from_the_environment(site, monkeypatch):
+    monkeypatch.setenv("BUCKETS", "8")
+    assert table(site, "index:\n  buckets: ${BUCKETS}").index.buckets == 8
