@@ -3,7 +3,7 @@ UV := $(or $(shell command -v uv),.uv/bin/uv)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-fast bench-upkeep lint install
+.PHONY: demo test test-fast test-other-engines bench-upkeep bench-changes lint install
 
 demo: $(INSTALLED)
 	@exec $(BIN)/coexist demo $(ARGS)
@@ -13,6 +13,12 @@ test: $(INSTALLED)
 
 test-fast: $(INSTALLED)
 	$(BIN)/pytest --ignore tests/engines --ignore tests/end_to_end $(ARGS)
+
+test-other-engines: $(INSTALLED)
+	$(UV) run --frozen --group other-engines pytest tests/other_engines/*.py $(ARGS)
+
+bench-changes: $(INSTALLED)
+	$(BIN)/python -m benchmarks.changes $(ARGS)
 
 bench-upkeep: $(INSTALLED)
 	$(BIN)/python -m benchmarks.upkeep $(ARGS)

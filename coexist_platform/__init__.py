@@ -7,15 +7,34 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from coexist_platform.model.errors import CoexistError
+    from coexist_platform.defs.resources import StorageResource
+    from coexist_platform.model.errors import CoexistError, HistoryUnavailable
     from coexist_platform.reading.register import Register, Table
+    from coexist_platform.reading.results import Changes, Version
 
-__all__ = ["CoexistError", "Register", "Table"]
+__all__ = [
+    "Changes",
+    "CoexistError",
+    "HistoryUnavailable",
+    "Register",
+    "StorageResource",
+    "Table",
+    "Version",
+]
+
+_MODULES = {
+    "Changes": "reading.results",
+    "CoexistError": "model.errors",
+    "HistoryUnavailable": "model.errors",
+    "Register": "reading.register",
+    "StorageResource": "defs.resources",
+    "Table": "reading.register",
+    "Version": "reading.results",
+}
 
 
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that `coexist --help` does not wait for Arrow.
-    if name not in __all__:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = "model.errors" if name == "CoexistError" else "reading.register"
-    return getattr(import_module(f"{__name__}.{module}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

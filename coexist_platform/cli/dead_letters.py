@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import base64
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from coexist_platform.cli.opening import workbench
+from coexist_platform.cli.opening import chosen_folder, workbench
 from coexist_platform.cli.options import HERE, AsJson, ProjectFolder, TableNames, Yes
 from coexist_platform.cli.terminal import confirm, grid, visible, write, write_json
 from coexist_platform.model.errors import UsageError
@@ -45,7 +44,7 @@ def list_(
     """List the open ones, with their causes and no row values."""
     from coexist_platform.upkeep.dead_letters import choose_letters
 
-    with workbench(_folder(context, project)) as bench:
+    with workbench(chosen_folder(context, project)) as bench:
         letters = choose_letters(bench, tables=tables or ())
     if as_json:
         write_json([_facts(letter) for letter in letters])
@@ -66,7 +65,7 @@ def show(
     """Print one whole, with its key, value and headers."""
     from coexist_platform.upkeep.dead_letters import choose_letters
 
-    with workbench(_folder(context, project)) as bench:
+    with workbench(chosen_folder(context, project)) as bench:
         [letter] = choose_letters(bench, [number])
     record = letter.record
     if as_json:
@@ -91,7 +90,7 @@ def replay(
     """Try them again; by default, all. One whose row has changed since is closed unapplied."""
     from coexist_platform.upkeep.dead_letters import choose_letters, replay_letters
 
-    with workbench(_folder(context, project)) as bench:
+    with workbench(chosen_folder(context, project)) as bench:
         outcomes = replay_letters(bench, choose_letters(bench, numbers or (), tables or ()))
     counts = {name: outcomes[name] for name in ("replayed", "superseded", "open")}
     if as_json:
@@ -117,16 +116,11 @@ def discard(
 
     if not numbers and not tables:
         raise UsageError("discard", "Nothing is chosen.", "Give numbers, or --table TABLE.")
-    with workbench(_folder(context, project)) as bench:
+    with workbench(chosen_folder(context, project)) as bench:
         letters = choose_letters(bench, numbers or (), tables or ())
         confirm(f"Discard {count(len(letters), 'record')} for good?", yes=yes or not letters)
         bench.ledger.dead_letters.close([letter.id for letter in letters], "discarded")
     write(f"{len(letters):,} discarded")
-
-
-def _folder(context: typer.Context, project: Path) -> Path:
-    """--project may come before the subcommand or after it."""
-    return Path(context.obj) if project == HERE else project
 
 
 def _facts(letter: DeadLetter) -> dict[str, Any]:

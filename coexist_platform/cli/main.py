@@ -11,6 +11,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from coexist_platform.cli import (
+    consumers,
     dead_letters,
     ingesting,
     inspecting,
@@ -28,9 +29,10 @@ _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 _COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
     "Run": (running.demo, running.init, running.up, ingesting.ingest),
-    "Look": (inspecting.status, inspecting.check, showing.show, inspecting.doctor),
+    "Look": (inspecting.status, inspecting.check, inspecting.doctor),
+    "Read": (showing.show, showing.changes),
     "Watch": (monitoring.alerts, monitoring.metrics),
-    "Upkeep": (upkeeping.compact, upkeeping.clean, upkeeping.timeline),
+    "Upkeep": (upkeeping.compact, upkeeping.clean, upkeeping.publish, upkeeping.timeline),
     "Repair": (
         repairing.pause,
         repairing.resume,
@@ -42,6 +44,7 @@ _COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
 for panel, commands in _COMMANDS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
+app.add_typer(consumers.app, name="consumers", rich_help_panel="Read")
 app.add_typer(dead_letters.app, name="dead-letters", rich_help_panel="Repair")
 
 

@@ -4,6 +4,9 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import typer
+
+from coexist_platform.cli.options import HERE
 from coexist_platform.cli.terminal import reporter
 
 if TYPE_CHECKING:
@@ -16,3 +19,8 @@ def workbench(folder: Path) -> AbstractContextManager[Workbench]:
     from coexist_platform.ingest.workbench import open_workbench
 
     return open_workbench(load_project(folder), reporter)
+
+
+def chosen_folder(context: typer.Context, project: Path) -> Path:
+    """--project may come before the subcommand or after it."""
+    return Path(context.obj) if project == HERE else project

@@ -18,9 +18,11 @@ _ONLY_DIGITS = re.compile(r"[+-][\d .,]*")
 _WIDEST_CELL = 60
 
 
-def write_jsonl(columns: Sequence[Column], rows: Rows) -> None:
+def write_jsonl(columns: Sequence[Column], rows: Rows, table: str | None = None) -> None:
+    """With a table's name, each line says whose row it holds."""
     for row in rows:
         line = {c.name: to_json(value, c.type) for c, value in zip(columns, row, strict=True)}
+        line = {"table": table, "row": line} if table else line
         sys.stdout.write(json.dumps(line, ensure_ascii=False) + "\n")
 
 

@@ -1,15 +1,26 @@
-"""show."""
+"""show and changes."""
 
+from __future__ import annotations
+
+import re
 from enum import StrEnum
 from itertools import islice
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from coexist_platform.cli.options import HERE, ProjectFolder, TableName
-from coexist_platform.cli.terminal import say
+from coexist_platform.cli.terminal import finish_output, say, write
+from coexist_platform.model.errors import UsageError
+
+if TYPE_CHECKING:
+    from coexist_platform.model.point import Point
+    from coexist_platform.reading.filters import Filter
+    from coexist_platform.reading.rows import Rows
 
 _ROWS_ON_SCREEN = 100
+_COMPARISON = re.compile(r"\s*(.+?)\s*(==|!=|<=|>=|=|<|>)\s*(.*?)\s*", re.DOTALL)
+_NULL_TEST = re.compile(r"\s*([^=<>]+?)\s+is\s+(not\s+)?null\s*", re.IGNORECASE)
 
 
 class Format(StrEnum):
@@ -18,38 +29,164 @@ class Format(StrEnum):
     CSV = "csv"
 
 
+Form = Annotated[Format, typer.Option("--format", help="How to write them.")]
+Columns = Annotated[
+    list[str] | None, typer.Option("--column", metavar="NAME", help="Only this one; repeatable.")
+]
+Verbatim = Annotated[
+    bool, typer.Option("--verbatim", help="In CSV, leave text that looks like a formula as it is.")
+]
+AsLines = Annotated[bool, typer.Option("--json", help="Same as --format jsonl.")]
+
+
 def show(
-    table: TableName,
+    tables: Annotated[
+        list[str],
+        typer.Argument(metavar="TABLE...", help="Several are read as of one source commit."),
+    ],
     project: ProjectFolder = HERE,
-    form: Annotated[Format, typer.Option("--format", help="How to write the rows.")] = Format.TABLE,
-    columns: Annotated[
+    form: Form = Format.TABLE,
+    as_of: Annotated[
+        str | None, typer.Option(metavar="WHEN", help="An instant, a time, or the end of a date.")
+    ] = None,
+    columns: Columns = None,
+    where: Annotated[
         list[str] | None,
-        typer.Option("--column", metavar="NAME", help="Only this one; repeatable."),
+        typer.Option(metavar="TEST", help='Such as "amount>=100" or "email is null"; repeatable.'),
+    ] = None,
+    key: Annotated[
+        list[str] | None,
+        typer.Option(metavar="VALUE", help="Only the row with this key; once for each part of it."),
+    ] = None,
+    consumer: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Record the read under this name.")
+    ] = None,
+    seen_by: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="As this consumer last saw it, by --as-of or by now."),
     ] = None,
     limit: Annotated[
         int | None, typer.Option(min=0, help="At most this many rows. As a table, 100 by default.")
     ] = None,
-    verbatim: Annotated[
-        bool,
-        typer.Option("--verbatim", help="In CSV, leave text that looks like a formula as it is."),
-    ] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Same as --format jsonl.")] = False,
+    verbatim: Verbatim = False,
+    as_json: AsLines = False,
 ) -> None:
-    """Print a table's rows."""
-    from coexist_platform.cli import row_formats
+    """Print a table's rows, as they are or as they were."""
     from coexist_platform.config.loader import load_project
-    from coexist_platform.hudi.table import HudiTable
-    from coexist_platform.reading.rows import plain_rows
+    from coexist_platform.reading.rows import select_rows
+    from coexist_platform.reading.stored import Stored
+    from coexist_platform.reading.versions import points_together, version_point
 
-    loaded = load_project(project)
-    chosen, rows = plain_rows(HudiTable(loaded.storage_folder, loaded.table(table).name), columns)
-    if not chosen:
-        say(f"{table} has no rows yet. `coexist status` says what it is waiting for.")
-    elif as_json or form is Format.JSONL:
-        row_formats.write_jsonl(chosen, islice(rows, limit))
+    loaded, form = load_project(project), Format.JSONL if as_json else form
+    stores = {name: Stored.of(loaded, name) for name in tables}
+    filters, is_several = [_filter(test) for test in where or ()], len(stores) > 1
+    if is_several and form is Format.CSV:
+        raise UsageError("--format", "A CSV file holds one table.", "Use jsonl for several.")
+    points = points_together(loaded, tables, as_of, consumer) if is_several and not seen_by else {}
+    reads = []
+    for name, stored in stores.items():
+        point = points.get(name) or version_point(loaded, stored, as_of, consumer, seen_by)
+        reads.append((name, point, select_rows(stored, point, columns, filters, key or None)))
+    for name, point, rows in reads:
+        if point is None or not rows.columns:
+            say(f"{name} has no rows yet. `coexist status` says what it is waiting for.")
+            continue
+        say(_seen(name, point))
+        _write_rows(rows, form, limit, verbatim, name if is_several else None)
+
+
+def changes(
+    table: TableName,
+    project: ProjectFolder = HERE,
+    consumer: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Go on from this cursor. A new one gets a snapshot."),
+    ] = None,
+    images: Annotated[
+        bool, typer.Option("--images", help="Every change, in order, with the row before it.")
+    ] = False,
+    form: Form = Format.JSONL,
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="WHEN", help="Without a consumer: only changes after this."),
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="WHEN", help="Without a consumer: none after this.")
+    ] = None,
+    columns: Columns = None,
+    peek: Annotated[bool, typer.Option("--peek", help="Leave the cursor where it is.")] = False,
+    resync: Annotated[
+        bool, typer.Option("--resync", help="Start the consumer again from a snapshot.")
+    ] = False,
+    verbatim: Verbatim = False,
+    as_json: AsLines = False,
+) -> None:
+    """Print the latest state of each key that has changed, deletes included."""
+    from contextlib import nullcontext
+
+    from coexist_platform.cli import row_formats
+    from coexist_platform.cli.change_rows import change_rows
+    from coexist_platform.config.loader import load_project
+    from coexist_platform.reading.delivery import Delivery, Request, confirming
+    from coexist_platform.reading.stored import Stored
+    from coexist_platform.reading.versions import consumer_of
+
+    loaded, form = load_project(project), Format.JSONL if as_json else form
+    stored = Stored.of(loaded, table)
+    reader = consumer_of(loaded, stored, consumer)
+    request = Request(stored, reader, since, until, images, columns, resync)
+    with nullcontext(Delivery(request)) if peek else confirming(request) as delivery:
+        if delivery.until is None:
+            say(f"{table} has no rows yet. `coexist status` says what it is waiting for.")
+            return
+        start = (
+            f"changes after instant {delivery.since.instant}" if delivery.since else "a snapshot"
+        )
+        say(f"{table}: {start}, as of instant {delivery.until.instant}.")
+        rows = change_rows(delivery.shape, delivery.pieces(), flat=form is not Format.JSONL)
+        if form is Format.JSONL:
+            row_formats.write_jsonl(*rows)
+        elif form is Format.CSV:
+            row_formats.write_csv(*rows, verbatim=verbatim)
+        else:
+            row_formats.write_table(*rows)
+        finish_output()
+
+
+def _filter(test: str) -> Filter:
+    if match := _NULL_TEST.fullmatch(test):
+        return match[1], "!=" if match[2] else "=", None
+    if match := _COMPARISON.fullmatch(test.replace("<>", "!=", "=" not in test)):
+        quoted = re.fullmatch(r"""(['"])(.*)\1""", match[3], re.DOTALL)
+        return match[1], match[2], quoted[2] if quoted else match[3]
+    remedy = 'Write a column, one of = != < <= > >= and a value; or "COLUMN is [not] null".'
+    raise UsageError("--where", "That is no test.", remedy)
+
+
+def _seen(name: str, point: Point) -> str:
+    from coexist_platform.model.point import from_ms
+
+    seen = f"{name} as of instant {point.instant}"
+    if point.cut is None:
+        return f"{seen}."
+    cut_at = from_ms(point.cut.commit.time_ms).isoformat(timespec="milliseconds")
+    return f"{seen}, without the source's commits from {cut_at} on."
+
+
+def _write_rows(
+    rows: Rows, form: Format, limit: int | None, verbatim: bool, title: str | None
+) -> None:
+    from coexist_platform.cli import row_formats
+
+    values = rows.plain()
+    if form is Format.JSONL:
+        row_formats.write_jsonl(rows.columns, islice(values, limit), title)
     elif form is Format.CSV:
-        row_formats.write_csv(chosen, islice(rows, limit), verbatim=verbatim)
+        row_formats.write_csv(rows.columns, islice(values, limit), verbatim=verbatim)
     else:
-        row_formats.write_table(chosen, islice(rows, _ROWS_ON_SCREEN if limit is None else limit))
-        if limit is None and next(rows, None):
+        if title:
+            write(f"\n{title}")
+        shown = islice(values, _ROWS_ON_SCREEN if limit is None else limit)
+        row_formats.write_table(rows.columns, shown)
+        if limit is None and next(values, None):
             say("There are more rows. Pass --limit, or --format jsonl or csv for all of them.")

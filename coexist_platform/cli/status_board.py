@@ -12,7 +12,7 @@ from rich.text import Text
 
 from coexist_platform.cli.terminal import grid, visible
 from coexist_platform.ingest.workbench import Workbench
-from coexist_platform.measures.status import TableStatus, table_statuses
+from coexist_platform.measures.status import TableStatus, table_statuses, view_summary
 from coexist_platform.model.units import format_duration, format_seconds
 
 _SECONDS_BETWEEN_LOGGED_BOARDS = 10
@@ -33,7 +33,8 @@ def render(statuses: Sequence[TableStatus]) -> str:
     ]
     remarks: dict[str, list[str]] = {}
     for status in statuses:
-        for remark in filter(None, (status.problem, *status.notices, _retention(status))):
+        views = view_summary(status.view_age_seconds)
+        for remark in filter(None, (status.problem, *status.notices, *views, _retention(status))):
             remarks.setdefault(remark, []).append(status.table)
     lines = [visible(f"{', '.join(tables)}: {remark}") for remark, tables in remarks.items()]
     return "\n".join([grid(header, rows, right=range(2, 6)), *([""] if lines else []), *lines])

@@ -2,7 +2,9 @@
 
 import dataclasses
 import json
+import os
 import re
+import stat
 import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -27,6 +29,13 @@ def visible(text: str) -> str:
 def write(text: str) -> None:
     sys.stdout.write(text + "\n")
     sys.stdout.flush()
+
+
+def finish_output() -> None:
+    """Fails if any of it could not be written. A file is then safely on its disk."""
+    sys.stdout.flush()
+    if stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
+        os.fsync(sys.stdout.fileno())
 
 
 def say(text: str) -> None:

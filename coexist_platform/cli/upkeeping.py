@@ -1,4 +1,4 @@
-"""compact, clean and timeline."""
+"""compact, clean, publish and timeline."""
 
 from __future__ import annotations
 
@@ -100,6 +100,22 @@ def clean(
         return facts | {"bytes": size, "done": not dry_run}, [
             ", ".join(parts) or "nothing to clean"
         ]
+
+    _for_each(project, tables, one, as_json)
+
+
+def publish(
+    tables: TableNames = None, project: ProjectFolder = HERE, as_json: AsJson = False
+) -> None:
+    """Bring the Iceberg and Delta views up to the base files. Compaction and cleaning do too."""
+    from coexist_platform.measures.status import view_ages, view_summary
+    from coexist_platform.upkeep import publication
+
+    def one(bench: Workbench, spec: TableSpec) -> Report:
+        published, ages = publication.publish(bench, spec), view_ages(bench, spec)
+        done = f"published for {' and '.join(published)}" if published else "nothing to publish"
+        lines = [done, *view_summary(ages)] if spec.engines else [f"no `engines` in {spec.file}"]
+        return {"published": published, "view_age_seconds": ages}, lines
 
     _for_each(project, tables, one, as_json)
 

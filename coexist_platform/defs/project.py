@@ -19,6 +19,7 @@ from coexist_platform.defs.upkeep import (
     check_tables,
     clean_tables,
     compact_tables,
+    publish_tables,
     upkeep_schedules,
 )
 from coexist_platform.defs.user_code import user_definitions
@@ -32,7 +33,15 @@ def project_definitions(folder: Path | None = None) -> dg.Definitions:
     ours = dg.Definitions(
         assets=[*topic_assets(project), table_assets(project)] if has_tables else [],
         asset_checks=[table_checks(project)] if has_tables else [],
-        jobs=[drain_kafka, compact_tables, clean_tables, check_tables, prune_history, *REPAIR_JOBS],
+        jobs=[
+            drain_kafka,
+            compact_tables,
+            clean_tables,
+            publish_tables,
+            check_tables,
+            prune_history,
+            *REPAIR_JOBS,
+        ],
         schedules=[*upkeep_schedules(project), history_pruning],
         sensors=[kafka_offsets, table_health, failed_runs, send_alerts],
         resources={

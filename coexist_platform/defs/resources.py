@@ -1,7 +1,7 @@
 """Storage, Kafka and Spark, as Dagster resources."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import dagster as dg
@@ -9,11 +9,16 @@ from dagster_pyspark import LazyPySparkResource
 from pydantic import Field, PrivateAttr
 
 from coexist_platform.config.loader import load_project
+from coexist_platform.defs.consuming import Context, consuming
 from coexist_platform.ingest.sources import Sources
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.model.reporting import Reporter
+from coexist_platform.reading.consumer import Consumer
+from coexist_platform.reading.delivery import Request
 from coexist_platform.reading.register import Register, Table
+from coexist_platform.reading.results import Changes
+from coexist_platform.reading.stored import Stored
 from coexist_platform.services.spark import SparkAccess
 
 # Resources name only the project. Its secrets are read when needed, and never reach Dagster.
@@ -24,9 +29,34 @@ class StorageResource(dg.ConfigurableResource):  # type: ignore[type-arg]
     """The register's tables."""
 
     project: str = _PROJECT
+    _reads: dict[tuple[str, str], ExitStack] = PrivateAttr(default_factory=dict)
 
     def table(self, name: str) -> Table:
         return Register(self.project).table(name)
+
+    def changes(
+        self,
+        context: Context,
+        table: str,
+        *,
+        consumer: str | None = None,
+        images: bool = False,
+        columns: Sequence[str] | None = None,
+        resync: bool = False,
+    ) -> Changes:
+        """What changed since this asset last succeeded. The consumer is named after it."""
+        project, name = load_project(self.project), consumer or context.op_def.name
+        stored = Stored.of(project, table)
+        reader = Consumer(name, stored, Ledger(project).consumers)
+        request = Request(stored, reader, images=images, columns=columns, resync=resync)
+        # A step that is tried again in this process still has its first try's read open.
+        (read := self._reads.setdefault((name, table), ExitStack())).close()
+        return read.enter_context(consuming(context, request, reader))
+
+    def teardown_after_execution(self, context: dg.InitResourceContext) -> None:
+        with ExitStack() as exits:
+            while self._reads:
+                exits.push(self._reads.popitem()[1])
 
 
 class KafkaResource(dg.ConfigurableResource):  # type: ignore[type-arg]

@@ -1,4 +1,4 @@
-"""Jobs that compact, clean and check tables, and the schedules that start them."""
+"""Jobs that compact, clean, publish and check tables, and the schedules that start them."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -23,6 +23,7 @@ from coexist_platform.model.project import Project
 from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.upkeep.cleaning import clean, plan_clean
 from coexist_platform.upkeep.compaction import compact, plan_compaction
+from coexist_platform.upkeep.publication import publish
 
 # Dagster then fails a run that was killed along with it, which would otherwise stay started.
 _TAGS = {"dagster/max_runtime": str(6 * 3600)}
@@ -81,6 +82,11 @@ def _clean(bench: Workbench, spec: TableSpec) -> dict[str, int]:
 
 compact_tables = _service_job("compact", "Merge logs into base files, within budget.", _compact)
 clean_tables = _service_job("clean", "Remove what retention no longer covers.", _clean)
+publish_tables = _service_job(
+    "publish",
+    "Bring the Iceberg and Delta views up to the base files.",
+    lambda bench, spec: {"views_published": len(publish(bench, spec))},
+)
 
 
 @dg.op(out={})

@@ -34,7 +34,7 @@ def demo_project(root: Path) -> Project:
     wanted, present = yaml_files(_demo_assets()), yaml_files(root / "assets")
     if not present and not yaml_files(root / "resources"):
         create_project(root, examples=False)
-        for file in wanted:
+        for file in (*wanted, *_demo_assets().glob("*.py")):
             shutil.copyfile(file, root / "assets" / file.name)
     project = load_project(root)
     if (

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Literal
 
 from coexist_platform.hudi.options import CHECKPOINT_KEY
-from coexist_platform.hudi.timeline import Instant, all_instants, instant_moment
+from coexist_platform.hudi.timeline import Instant, all_instants
 from coexist_platform.model.checkpoint import Checkpoint
 from coexist_platform.model.errors import CoexistError
+from coexist_platform.model.point import AskedTime, instant_moment, instant_time
 
 Author = Literal["ingest", "upkeep", "outside"]
 
@@ -33,15 +34,28 @@ def last_commit(table: Path) -> Commit | None:
     for instant in completed_writes(table):
         has_writes = True
         if author(instant) == "ingest":
-            checkpoint = _checkpoint(instant.metadata()["extraMetadata"][CHECKPOINT_KEY], table)
-            completed = instant_moment(instant.completed or instant.time)
-            return Commit(instant.time, completed, bytes_written(instant), checkpoint)
+            return _commit(instant, table)
     if has_writes:
         raise CoexistError(
             str(table),
             "This Hudi table has commits, but none of ours.",
             "Move it away, or give the register's table another name.",
         )
+    return None
+
+
+def commit_at(table: Path, asked: AskedTime) -> Commit | None:
+    """Ingest's newest commit by then. None before its first, or before the last rebuild."""
+    until = instant_time(asked.at)
+    for instant in all_instants(table, until=until, metadata=False):
+        if (
+            instant.is_write
+            and instant.completed
+            and (asked.is_instant or instant.completed <= until)
+        ):
+            for whole in all_instants(table, instant.time, instant.time):
+                if whole.is_write and author(whole) == "ingest":
+                    return _commit(whole, table)
     return None
 
 
@@ -64,6 +78,19 @@ def author(instant: Instant) -> Author:
 def bytes_written(instant: Instant) -> int:
     partitions = instant.metadata().get("partitionToWriteStats") or {}
     return sum(file["totalWriteBytes"] or 0 for files in partitions.values() for file in files)
+
+
+def written_paths(table: Path, time: str) -> set[str]:
+    """Relative to the table's folder."""
+    writes = (instant for instant in all_instants(table, time, time) if instant.is_write)
+    partitions = [instant.metadata().get("partitionToWriteStats") or {} for instant in writes]
+    return {file["path"] for stats in partitions for files in stats.values() for file in files}
+
+
+def _commit(instant: Instant, table: Path) -> Commit:
+    checkpoint = _checkpoint(instant.metadata()["extraMetadata"][CHECKPOINT_KEY], table)
+    completed = instant_moment(instant.completed or instant.time)
+    return Commit(instant.time, completed, bytes_written(instant), checkpoint)
 
 
 def _checkpoint(stored: str, table: Path) -> Checkpoint:

@@ -11,6 +11,9 @@ from typing import NamedTuple
 
 from coexist_platform.hudi.timeline import Instant, active_instants, archived_instants
 
+VIEW_FOLDERS = {"iceberg": "metadata", "delta": "_delta_log"}
+"""Where other formats keep their metadata in a table's folder. Hudi's readers pass over both."""
+
 _BASE = re.compile(r"(?P<group>[^._][^_]*)_[\d-]+_(?P<instant>\d{17})\.parquet")
 _LOG = re.compile(r"\.(?P<group>[^_]+)_(?P<instant>\d{17})\.log\.\d+_[\d-]+(?P<cdc>\.cdc)?")
 
@@ -135,5 +138,5 @@ def _data_files(table: Path, partition: str = "") -> Iterator[DataFile]:
                 continue
             group, is_cdc = GroupId(partition, match["group"]), entry.name.endswith(".cdc")
             yield DataFile(Path(entry), group, match["instant"], size, match.re is _BASE, is_cdc)
-        elif entry.is_dir() and not entry.name.startswith("."):
+        elif entry.is_dir() and not entry.name.startswith((".", "_")):
             yield from _data_files(table, f"{partition}/{entry.name}".lstrip("/"))

@@ -13,12 +13,8 @@ from typing import Any
 import fastavro
 
 from coexist_platform.hudi.file_groups import DataFile, GroupId
-from coexist_platform.hudi.timeline import (
-    active_instants,
-    instant_moment,
-    instant_time,
-    timeline_folder,
-)
+from coexist_platform.hudi.timeline import active_instants, timeline_folder
+from coexist_platform.model.point import instant_moment, instant_time
 
 
 def _record(name: str, **fields: Any) -> dict[str, Any]:

@@ -5,12 +5,13 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
 import fastavro
+import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from coexist_platform.model.errors import CoexistError
@@ -21,6 +22,7 @@ WRITES = ("deltacommit", "commit", "replacecommit")
 
 _FILE_NAME = re.compile(r"(\d{17})(?:_(\d{17}))?(?:\.(?!inflight)([a-z]+))?(?:\.([a-z]+))?")
 _ARCHIVE_NAME = re.compile(r"(\d{17})_(\d{17})_\d+\.parquet")
+_END_OF_TIME = "9" * 17
 _PROGRESS: tuple[State, ...] = ("requested", "inflight", "completed")
 
 
@@ -71,43 +73,44 @@ def active_instants(table: Path) -> list[Instant]:
     return [latest[name] for name in sorted(latest)]
 
 
-def archived_instants(table: Path, since: str = "", *, metadata: bool = True) -> Iterator[Instant]:
-    """Newest first, as far back as `since`."""
+def archived_instants(
+    table: Path, since: str = "", until: str = _END_OF_TIME, *, metadata: bool = True
+) -> Iterator[Instant]:
+    """Newest first, from `until` back to `since`."""
     columns = ["instantTime", "action", "completionTime", *(["metadata"] if metadata else [])]
-    for path in _archive_files(table, since):
-        rows = pq.ParquetFile(path).read(columns).sort_by([("instantTime", "descending")])
-        for batch in rows.to_batches(256):
+    wanted = (pc.field("instantTime") >= since) & (pc.field("instantTime") <= until)
+    for path in _archive_files(table, since, until):
+        batches = pq.ParquetFile(path).iter_batches(1024, columns=columns)
+        rows = pa.concat_tables(pa.table(batch).filter(wanted) for batch in batches)
+        for batch in rows.sort_by([("instantTime", "descending")]).to_batches(256):
             for row in batch.to_pylist():
-                if row["instantTime"] >= since:
-                    time, action, completed = (row[name] for name in columns[:3])
-                    yield Instant(time, action, "completed", completed, row.get("metadata") or b"")
+                time, action, completed = (row[name] for name in columns[:3])
+                yield Instant(time, action, "completed", completed, row.get("metadata") or b"")
 
 
-def all_instants(table: Path) -> Iterator[Instant]:
+def all_instants(
+    table: Path, since: str = "", until: str = _END_OF_TIME, *, metadata: bool = True
+) -> Iterator[Instant]:
     """Newest first. The archive is opened only if the caller goes that far."""
     active = active_instants(table)
-    yield from reversed(active)
+    yield from (instant for instant in reversed(active) if since <= instant.time <= until)
     # An archival that was killed leaves instants in both places.
     seen = {instant.time for instant in active}
-    yield from (instant for instant in archived_instants(table) if instant.time not in seen)
+    archived = archived_instants(table, since, until, metadata=metadata)
+    yield from (instant for instant in archived if instant.time not in seen)
 
 
-def instant_moment(time: str) -> datetime:
-    return datetime.strptime(f"{time}000", "%Y%m%d%H%M%S%f").replace(tzinfo=UTC)
-
-
-def instant_time(moment: datetime) -> str:
-    return moment.astimezone(UTC).strftime("%Y%m%d%H%M%S%f")[:-3]
-
-
-def _archive_files(table: Path, since: str) -> list[Path]:
+def _archive_files(table: Path, since: str, until: str) -> list[Path]:
     history = timeline_folder(table) / "history"
     if not (history / "_version_").exists():
         return []
     manifest = history / f"manifest_{(history / '_version_').read_text().strip()}"
     names = (file["fileName"] for file in json.loads(manifest.read_text())["files"])
-    spans = [(match[2], name) for name in names if (match := _ARCHIVE_NAME.fullmatch(name))]
-    return [history / name for last, name in sorted(spans, reverse=True) if last >= since]
+    spans = [
+        (match[2], match[1], match[0]) for match in map(_ARCHIVE_NAME.fullmatch, names) if match
+    ]
+    spans.sort(reverse=True)
+    return [history / name for last, first, name in spans if last >= since and first <= until]
 
 
 @lru_cache(maxsize=256)

@@ -21,6 +21,8 @@ class ColumnPlan:
     def __init__(self, spec: TableSpec, checkpoint: Checkpoint, events: Sequence[Event]) -> None:
         self.bindings: dict[RowSchema, Binding] = {}
         self.notices: list[str] = []
+        self.leaves_rows_behind = False
+        """Whether the source's older rows now hold values that no event has told of."""
         self._spec = spec
         self._checkpoint = checkpoint
         self._columns = {
@@ -186,6 +188,7 @@ class ColumnPlan:
         for name in added:
             field = binding[name]
             if self._has_rows and (field.has_default or not field.optional):
+                self.leaves_rows_behind = True
                 yield (
                     f"`{name}` was added with a default, which no event gives to the older rows. "
                     f"They hold null until they change; `coexist resnapshot {self._spec.name}` "

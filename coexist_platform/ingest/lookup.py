@@ -53,6 +53,9 @@ def _take_from_events(
         return False
     first = {change.key: change for change in reversed(changes)}
     images = {key: c.event.before for key, c in first.items() if key and c.event.before}
+    # The table may hold values in a column that the source has dropped.
+    if any(len(pool.plan.bindings[row.schema]) < len(pool.plan.columns) for row in images.values()):
+        return False
     slots = pool.add_sent(list(images.values()))
     if any(slot.fault or slot.unavailable for slot in slots):
         return False

@@ -40,6 +40,7 @@ def prepare(
     permit: Permit,
 ) -> Prepared:
     stream = checkpoint.stream(spec.source_name)
+    stream = stream.but(is_whole=stream.is_whole and not plan.leaves_rows_behind)
     pool = RowPool(plan)
     changes = screen(tabulate(events, pool, keyed=not spec.append_only))
     earlier = find_earlier(changes, pool, store, checkpoint, stream)

@@ -98,7 +98,7 @@ def require_types(
     columns: Sequence[Column],
 ) -> Checkpoint:
     """Rebuild the table if a stored column has to change its type."""
-    retyped = old.but(columns=tuple(columns[: len(old.columns)]))
+    retyped = old.rebuilt_as(columns=tuple(columns[: len(old.columns)]))
     if retyped.columns == old.columns:
         return old
     try:

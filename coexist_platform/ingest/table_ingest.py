@@ -4,6 +4,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from coexist_platform.debezium.decoder import Decoder
@@ -27,8 +28,9 @@ from coexist_platform.ingest.store import Store, Write
 from coexist_platform.ledger.dead_letters import DeadLetter
 from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.model.checkpoint import Checkpoint, Moment
-from coexist_platform.model.errors import StopReason, TableStopped, accept_command
+from coexist_platform.model.errors import CoexistError, StopReason, TableStopped, accept_command
 from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.publishing.views import lacks_a_view, publish_views
 
 _COUNTED = {"insert": "inserted", "update": "updated", "delete": "deleted"}
 
@@ -91,6 +93,9 @@ class TableIngest:
             progress = self._apply(writer, fetched, events, permit)
             if commit := self.store.table.last_commit():
                 writer.match_indexes(self.spec, commit.checkpoint)
+            if lacks_a_view(self.store.table, self.spec):
+                with suppress(CoexistError):  # The `views` check tells of it. Ingest goes on.
+                    publish_views(self.store.table, self.spec)
         if commit and progress.counts["commits"]:
             progress.counts["bytes_written"] = commit.bytes_written
             self._feed.committed(commit.checkpoint.stream(source))

@@ -8,7 +8,7 @@ import json
 import os
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 from coexist_platform.journal.horizon import Horizon
 from coexist_platform.model.arrow import conform, stored_schema
 from coexist_platform.model.checkpoint import Checkpoint, Column
-from coexist_platform.model.errors import CoexistError
+from coexist_platform.model.errors import CoexistError, HistoryUnavailable
 
 ENTRY_SCHEMA = pa.schema(
     [
@@ -41,12 +41,16 @@ ENTRY_SCHEMA = pa.schema(
 )
 """What each entry has beside its `before` and `after` images, and the time it was written."""
 
+IMAGES = ("before", "after")
+IS_CHANGE = pc.field("op") != "unchanged"
 WRITTEN = "written_ms"
 
 _FORMAT = 1
 _METADATA_KEY = b"coexist"
 _FILE_NAME = re.compile(r"(\d{19})-(\d{19})\.parquet")
 _LISTINGS = 5
+# The least that a read of the newest changes has to decode.
+_ROW_GROUP = 10_000
 
 
 @dataclass(frozen=True)
@@ -96,7 +100,9 @@ class Journal:
         draft = self.folder / draft_name
         with draft.open("wb") as out:
             entries = entries.replace_schema_metadata({_METADATA_KEY: json.dumps(about)})
-            pq.write_table(entries, out, compression="zstd", write_statistics=["sequence", WRITTEN])
+            pq.write_table(
+                entries, out, _ROW_GROUP, compression="zstd", write_statistics=["sequence", WRITTEN]
+            )
             out.flush()
             os.fsync(out.fileno())
         draft.replace(self.folder / f"{first:019d}-{last:019d}.parquet")
@@ -107,21 +113,44 @@ class Journal:
     def entries(
         self, checkpoint: Checkpoint, where: pc.Expression | None = None, after: int = 0
     ) -> pa.Table:
-        """Committed entries in order, without their images."""
-        pieces = self._read(checkpoint, where, after, ENTRY_SCHEMA.names)
+        """The committed entries that are left, in order, without their images."""
+        pieces = self._read(after, checkpoint.sequence, ENTRY_SCHEMA.names, where)
         return pa.concat_tables([ENTRY_SCHEMA.empty_table(), *(piece for piece, _ in pieces)])
 
     def changes(
         self, checkpoint: Checkpoint, where: pc.Expression | None = None, after: int = 0
     ) -> Iterator[pa.Table]:
-        """Committed entries in order, with their images in the checkpoint's column types."""
-        for entries, columns in self._read(checkpoint, where, after, None):
-            if len(entries):
-                images = {
-                    name: _conform_image(entries[name], columns, checkpoint.columns)
-                    for name in ("before", "after")
-                }
-                yield pa.table({name: entries[name] for name in ENTRY_SCHEMA.names} | images)
+        """The same with their images, in the checkpoint's column types."""
+        pieces = self._read(after, checkpoint.sequence, [*ENTRY_SCHEMA.names, *IMAGES], where)
+        return _conformed(pieces, checkpoint.columns)
+
+    def between(
+        self,
+        after: int,
+        through: int,
+        names: Sequence[str],
+        where: pc.Expression | None = None,
+        columns: Sequence[Column] = (),
+    ) -> Iterator[pa.Table]:
+        """These fields of every entry in the span, or an error. Images get these columns."""
+        return _conformed(self._read(after, through, names, where, whole=True), columns)
+
+    def written_ms(self, sequence: int) -> int | None:
+        """None for an entry behind the horizon."""
+        for entry, _ in self._read(sequence - 1, sequence, ["sequence", WRITTEN], None):
+            return int(entry[WRITTEN][0].as_py())
+        horizon = self.horizon()
+        return horizon.written_ms if horizon.sequence == sequence else None
+
+    def last_written_by(self, time_ms: int, committed: int) -> tuple[int, int, int] | None:
+        """The sequence, time and number of columns of the last entry by then, if it is left."""
+        found = None
+        for entries, columns in self._read(0, committed, ["sequence", WRITTEN], None):
+            if len(by_then := entries.filter(pc.field(WRITTEN) <= time_ms)):
+                found = by_then["sequence"][-1].as_py(), by_then[WRITTEN][-1].as_py(), len(columns)
+            if len(by_then) < len(entries):
+                break
+        return found
 
     def all_files(self) -> list[JournalFile]:
         names = ((_FILE_NAME.fullmatch(p.name), p) for p in self.folder.glob("*.parquet"))
@@ -130,30 +159,58 @@ class Journal:
 
     def _read(
         self,
-        checkpoint: Checkpoint,
-        where: pc.Expression | None,
         after: int,
-        names: Sequence[str] | None,
+        through: int,
+        names: Sequence[str],
+        where: pc.Expression | None,
+        *,
+        whole: bool = False,
     ) -> Iterator[tuple[pa.Table, list[Column]]]:
         """Upkeep may merge files meanwhile, so a missing one is looked for again."""
         fruitless = 0
-        while (after := max(after, self.horizon().sequence)) < checkpoint.sequence:
+        while after < through:
+            if (start := max(after, self.horizon().sequence)) > after and whole:
+                cause = "Retention removed changes while they were being read."
+                remedy = "Start from a snapshot, and lengthen `retention`."
+                raise HistoryUnavailable(f"Table {self.folder.name}", cause, remedy)
             if (fruitless := fruitless + 1) > _LISTINGS:
                 cause = f"The journal lacks the file with change {after + 1:,}."
                 raise CoexistError(str(self.folder), cause, "Restore it from a backup.")
+            after = start
             for file in self.all_files():
-                if after < checkpoint.sequence and file.first <= after + 1 <= file.last:
+                if after < through and file.first <= after + 1 <= file.last:
                     try:
                         parquet, columns = file.open()
                     except FileNotFoundError:
                         break
-                    sequence = pc.field("sequence")
-                    wanted = (sequence > after) & (sequence <= checkpoint.sequence)
-                    entries = parquet.read(names).filter(
-                        wanted if where is None else wanted & where
-                    )
-                    yield entries.replace_schema_metadata(), columns
+                    for entries in _row_groups(parquet, after, through, names, where):
+                        yield entries, columns
                     after, fruitless = file.last, 0
+
+
+def _row_groups(
+    parquet: pq.ParquetFile,
+    after: int,
+    through: int,
+    names: Sequence[str],
+    where: pc.Expression | None,
+) -> Iterator[pa.Table]:
+    wanted = (pc.field("sequence") > after) & (pc.field("sequence") <= through)
+    for number in range(parquet.num_row_groups):
+        sequences = parquet.metadata.row_group(number).column(0).statistics
+        if sequences.max > after and sequences.min <= through:
+            entries = parquet.read_row_group(number, names).replace_schema_metadata()
+            if len(entries := entries.filter(wanted if where is None else wanted & where)):
+                yield entries
+
+
+def _conformed(
+    pieces: Iterable[tuple[pa.Table, list[Column]]], wanted: Sequence[Column]
+) -> Iterator[pa.Table]:
+    for entries, columns in pieces:
+        fields = dict(zip(entries.column_names, entries.columns, strict=True))
+        images = {n: _conform_image(fields[n], columns, wanted) for n in IMAGES if n in fields}
+        yield pa.table(fields | images)
 
 
 def image(rows: pa.Table, absent: pa.Array | pa.ChunkedArray) -> pa.StructArray:

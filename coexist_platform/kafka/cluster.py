@@ -134,6 +134,21 @@ class Cluster:
         whole = [p for p in finished if not read[p] or (p, read[p][-1].offset) in kept]
         return records, {partition: finished[partition] for partition in whole}
 
+    def last_time_ms(self, extent: TopicExtent) -> int | None:
+        """When the topic got its newest record."""
+        # The very last offset may be a transaction's marker.
+        recent = {p: max(extent.starts[p], end - 3) for p, end in extent.ends.items()}
+        records, _ = self.read(extent, recent, max_bytes=10**8)
+        return max((record.timestamp_ms for record in records), default=None)
+
+    def offsets_at(self, extent: TopicExtent, time_ms: int) -> dict[int, int]:
+        """Each partition's first offset from that time on, or else its end."""
+        spec = OffsetSpec.for_timestamp(max(0, time_ms))
+        answers = self._offsets([(extent.topic, p) for p in extent.ends], spec)
+        with self._as_outage():
+            found = {p: answers[extent.topic, p].result().offset for p in extent.ends}
+        return {p: end if found[p] < 0 else min(found[p], end) for p, end in extent.ends.items()}
+
     def publish_offsets(self, topic: str, offsets: Mapping[int, int]) -> None:
         """Copy offsets to the consumer group, for monitoring tools. They are never read back."""
         positions = [TopicPartition(topic, p, offset) for p, offset in offsets.items()]

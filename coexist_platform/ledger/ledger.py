@@ -1,6 +1,7 @@
 from coexist_platform.ledger.alerts import Alerts
 from coexist_platform.ledger.audits import Audits
 from coexist_platform.ledger.conditions import Conditions
+from coexist_platform.ledger.consumers import Consumers
 from coexist_platform.ledger.database import Database
 from coexist_platform.ledger.dead_letters import DeadLetters
 from coexist_platform.ledger.notices import Notices
@@ -19,3 +20,4 @@ class Ledger:
         self.spending = Spending(database)
         self.audits = Audits(database)
         self.alerts = Alerts(database)
+        self.consumers = Consumers(database, project.state_folder / "run" / "consumers")

@@ -103,3 +103,28 @@ alert_channels = sa.Table(
     sa.Column("retry_at", sa.Double, nullable=False),
     sa.Column("problem", sa.Text),
 )
+
+cursors = sa.Table(
+    "cursors",
+    metadata,
+    sa.Column("consumer", sa.Text, primary_key=True),
+    sa.Column("table_name", sa.Text, primary_key=True),
+    sa.Column("point", sa.Text, nullable=False),
+    sa.Column("confirmed_at", sa.Double, nullable=False),
+)
+
+reads = sa.Table(
+    "reads",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("consumer", sa.Text, nullable=False),
+    sa.Column("table_name", sa.Text, nullable=False),
+    sa.Column("at", sa.Double, nullable=False),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("since_instant", sa.Text),
+    sa.Column("point", sa.Text, nullable=False),
+    sa.Column("is_confirmed", sa.Boolean, nullable=False),
+    sa.Column("awaits", sa.Text),
+    sa.Index("reads_of_consumer", "consumer", "table_name", "id"),
+    sqlite_autoincrement=True,
+)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from coexist_platform.measures import source_checks, table_checks, upkeep_checks
+from coexist_platform.measures import reader_checks, source_checks, table_checks, upkeep_checks
 from coexist_platform.measures.inspection import Inspection
 from coexist_platform.measures.verdict import Figures, Verdict
 from coexist_platform.model.errors import describe
@@ -21,6 +21,8 @@ CHECKS: dict[str, Callable[[Inspection, TableSpec], Verdict]] = {
         source_checks.replication_slot,
         upkeep_checks.compaction_debt,
         upkeep_checks.retention,
+        reader_checks.consumers,
+        reader_checks.views,
     )
 }
 

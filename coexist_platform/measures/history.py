@@ -7,7 +7,8 @@ from datetime import datetime
 
 from coexist_platform.hudi.commits import Author, author, bytes_written
 from coexist_platform.hudi.table import HudiTable
-from coexist_platform.hudi.timeline import Instant, State, all_instants, instant_moment
+from coexist_platform.hudi.timeline import Instant, State, all_instants
+from coexist_platform.model.point import instant_moment
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The register's state, for Prometheus."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import get_args
 
@@ -11,8 +11,9 @@ from prometheus_client.registry import Collector
 
 from coexist_platform.config.loader import load_project
 from coexist_platform.ingest.workbench import Workbench
+from coexist_platform.measures.consumers import consumer_statuses
 from coexist_platform.measures.status import State, TableStatus, table_statuses
-from coexist_platform.model.errors import UsageError
+from coexist_platform.model.errors import CoexistError, UsageError
 
 _GAUGES = {
     "rows": "Rows in the table.",
@@ -62,6 +63,7 @@ class _RegisterCollector(Collector):
         bench = replace(self._bench, project=load_project(self._bench.project.root))
         statuses = table_statuses(bench)
         yield from _tables(bench, statuses)
+        yield from _readers(bench, statuses)
         checks = GaugeMetricFamily(
             "coexist_check_passed", "As last evaluated.", labels=["table", "check"]
         )
@@ -95,6 +97,23 @@ def _tables(bench: Workbench, statuses: list[TableStatus]) -> Iterator[Metric]:
                 if value is not None:
                     gauges[name].add_metric([status.table], value)
     yield from (states, changes, *gauges.values())
+
+
+def _readers(bench: Workbench, statuses: list[TableStatus]) -> Iterator[Metric]:
+    about = "Since the first commit that the view lacks."
+    views = GaugeMetricFamily("coexist_view_age_seconds", about, labels=["table", "engine"])
+    about = "How long the consumer's oldest unread change has waited."
+    unread = GaugeMetricFamily(
+        "coexist_consumer_unread_seconds", about, labels=["table", "consumer"]
+    )
+    for status in statuses:
+        for engine, age in status.view_age_seconds.items():
+            if age is not None:
+                views.add_metric([status.table, engine], age)
+        with suppress(CoexistError):  # The `consumers` check says what is wrong.
+            for reader in consumer_statuses(bench, status.table):
+                unread.add_metric([status.table, reader.consumer], reader.unread_seconds)
+    yield from (views, unread)
 
 
 def _figures(bench: Workbench, status: TableStatus) -> dict[str, float | None]:

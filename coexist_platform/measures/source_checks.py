@@ -149,10 +149,8 @@ def _silence(bench: Workbench, spec: TableSpec) -> tuple[str, float] | None:
     cluster = bench.sources.cluster(spec.source_name)
     for topic, extent in cluster.extents(heartbeat_topics(spec.source.topic)).items():
         if not isinstance(extent, CoexistError) and any(extent.ends.values()):
-            # The very last offset may be a transaction's marker.
-            recent = {p: max(extent.starts[p], end - 3) for p, end in extent.ends.items()}
-            beats = [beat.timestamp_ms for beat in cluster.read(extent, recent, max_bytes=10**6)[0]]
-            return topic, time.time() - max(beats) / 1000 if beats else math.inf
+            beat_ms = cluster.last_time_ms(extent)
+            return topic, math.inf if beat_ms is None else time.time() - beat_ms / 1000
     return None
 
 

@@ -1,6 +1,7 @@
 """Where each table stands, from its timeline, the ledger and Kafka."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Literal
@@ -13,6 +14,8 @@ from coexist_platform.model.checkpoint import Stream
 from coexist_platform.model.errors import CoexistError, describe
 from coexist_platform.model.records import TopicExtent
 from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.model.units import format_seconds
+from coexist_platform.publishing.views import View, views_of
 
 State = Literal[
     "caught_up", "behind", "waiting", "offline", "paused", "stopped", "retrying", "invalid"
@@ -36,6 +39,8 @@ class TableStatus:
     """How far back it can be read."""
     gone_within_seconds: float | None = None
     """From a delete until no file holds the row."""
+    view_age_seconds: dict[str, float | None] = field(default_factory=dict)
+    """For each engine, since the first commit that its view lacks. None if there is no view."""
 
 
 def table_statuses(bench: Workbench, names: Sequence[str] | None = None) -> list[TableStatus]:
@@ -70,9 +75,33 @@ def table_statuses(bench: Workbench, names: Sequence[str] | None = None) -> list
                 bench.ledger.notices.of(name),
                 spec.retention.total_seconds(),
                 spec.gone_within.total_seconds(),
+                view_ages(bench, spec),
             )
         )
     return sorted(statuses, key=lambda status: status.table)
+
+
+def view_ages(bench: Workbench, spec: TableSpec) -> dict[str, float | None]:
+    ages: dict[str, float | None] = dict.fromkeys(spec.engines)
+    with suppress(CoexistError):  # The `views` check says what is wrong.
+        ages |= {view.engine: view_age(view) for view in views_of(bench.store(spec).table, spec)}
+    return ages
+
+
+def view_age(view: View) -> float | None:
+    if not view.is_published:
+        return None
+    since = view.lacks_since
+    return max(0.1, round((datetime.now(UTC) - since).total_seconds(), 1)) if since else 0
+
+
+def view_summary(ages: Mapping[str, float | None]) -> list[str]:
+    def state(age: float | None) -> str:
+        if age is None:
+            return "is not published"
+        return f"is {format_seconds(age)} old" if age else "is up to date"
+
+    return [f"The {engine} view {state(age)}." for engine, age in ages.items()]
 
 
 def _state(

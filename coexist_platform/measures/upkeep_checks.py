@@ -13,7 +13,7 @@ from coexist_platform.model.units import count, format_duration, format_seconds,
 from coexist_platform.upkeep.cleaning import expired_files
 from coexist_platform.upkeep.compaction_plan import Candidate, candidates, within_budget
 
-_TIME_TO_RUN = timedelta(minutes=15)
+TIME_TO_RUN = timedelta(minutes=15)
 
 
 def compaction_debt(inspection: Inspection, spec: TableSpec) -> Verdict:
@@ -23,7 +23,7 @@ def compaction_debt(inspection: Inspection, spec: TableSpec) -> Verdict:
     # The groups in a plan under way are still among those due, and must not count twice.
     under_way = {instant.time for instant in view.instants if not instant.completed}
     slices, spent = view.current, sum(s.size for s in spends if s.instant not in under_way)
-    latest = now - spec.compact_after - longest_gap(policy.schedule) - _TIME_TO_RUN
+    latest = now - spec.compact_after - longest_gap(policy.schedule) - TIME_TO_RUN
     due = candidates(spec, slices, now)
     late = [c for c in due if c.oldest_log < latest or c.log_files > 2 * policy.max_log_files]
     # One that is due only by age can wait for its schedule, and the budget of that day.
@@ -69,11 +69,11 @@ def _steady_need(spec: TableSpec, late: Sequence[Candidate], now: datetime) -> i
 def retention(inspection: Inspection, spec: TableSpec) -> Verdict:
     """No old file version or journal entry has outstayed the table's retention."""
     store, now = inspection.bench.store(spec), datetime.now(UTC)
-    last_due = now - longest_gap(spec.cleaning.schedule) - _TIME_TO_RUN
+    last_due = now - longest_gap(spec.cleaning.schedule) - TIME_TO_RUN
     # Files beyond `max_old_files` are the next cleaning's to remove, and break no promise.
     uncapped = spec.but(cleaning=spec.cleaning.but(max_old_files=sys.maxsize))
     files, _ = expired_files(uncapped, store.files(), last_due)
-    limit, committed = spec.gone_within + _TIME_TO_RUN, store.checkpoint().sequence
+    limit, committed = spec.gone_within + TIME_TO_RUN, store.checkpoint().sequence
     journal = plan_tidying(store.journal, committed, now, limit, timedelta(0))
     overdue = len(files) + len(journal.expired) + bool(journal.to_trim)
     if not overdue:

@@ -1,7 +1,7 @@
 """A table's progress. It is stored in the Hudi commit that holds the rows, so they agree."""
 
 from collections.abc import Iterable, Mapping
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field
 
@@ -40,6 +40,13 @@ class Moment(NamedTuple):
     since_sequence: int = 0
 
 
+class Era(NamedTuple):
+    """Changes whose journaled keys were made in a way that a rebuild has since replaced."""
+
+    through_sequence: int
+    key: tuple[str, ...]
+
+
 class Window(Frozen):
     """A running count that outlives a batch, so that a limit does not depend on batch size."""
 
@@ -60,7 +67,7 @@ class Stream(Frozen):
     marks: dict[int, Mark] = Field(default_factory=dict)
     records_read: int = 0
     is_whole: bool = True
-    """False once a change was set aside, skipped or ignored, until the next resnapshot."""
+    """False from when the table may differ from its source, until the next resnapshot."""
     snapshot: Moment | None = None
     truncate: Moment | None = None
     deletes: Window = Window()
@@ -113,6 +120,14 @@ class Checkpoint(Frozen):
     caught_up_ms: int | None = None
     """When the last batch was applied, if it left no backlog."""
     streams: dict[str, Stream] = Field(default_factory=dict)
+    eras: tuple[Era, ...] = ()
+
+    def rebuilt_as(self, **changes: Any) -> Self:
+        rebuilt = self.but(**changes)
+        if not self.sequence or rebuilt.key_columns == self.key_columns:
+            return rebuilt
+        ended = Era(self.sequence, tuple(column.name for column in self.key_columns))
+        return rebuilt.but(eras=(*self.eras, ended))
 
     def stream(self, source: str) -> Stream:
         return self.streams.get(source, Stream())

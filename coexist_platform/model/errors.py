@@ -26,6 +26,10 @@ class Outage(CoexistError):
     """Something outside is unreachable or refuses us. Waiting may cure it."""
 
 
+class HistoryUnavailable(CoexistError):
+    """A time or a cursor lies outside what the table still knows of its past."""
+
+
 class StopReason(StrEnum):
     BAD_RECORDS = "bad_records"
     EXPIRED_JOURNAL = "expired_journal"

@@ -58,4 +58,5 @@ def _partition_name(text: str | None, by: str) -> str:
         text = "-".join(text.partition("T")[0].rsplit("-", 2)[: _DATE_PARTS[by]])
     # Hudi's readers decode percent signs, and skip folders that start with a dot or underscore.
     name = quote(text, safe="").replace("%", "~").replace(".", "~2E").replace("_", "~5F")
-    return name[:_LONGEST_PARTITION]
+    # hudi-rs takes a folder of this name for Iceberg's, and leaves its rows out.
+    return "~6Detadata" if name == "metadata" else name[:_LONGEST_PARTITION]

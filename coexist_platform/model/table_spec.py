@@ -82,6 +82,14 @@ class TableFile(Upkeep, Layout):
     secondary_indexes: Names = ()
     expression_indexes: tuple[ExpressionIndex, ...] = ()
     hudi_options: dict[str, Property] = Field(default_factory=dict)
+    engines: tuple[Literal["iceberg", "delta"], ...] = ()
+
+    @field_validator("engines", mode="before")
+    @classmethod
+    def _one_or_several(cls, written: Any) -> Any:
+        if isinstance(written, list) and all(isinstance(name, str) for name in written):
+            return list(dict.fromkeys(written))
+        return [written] if isinstance(written, str) else written
 
     @property
     def gone_within(self) -> timedelta:

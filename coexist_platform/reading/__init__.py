@@ -1,1 +1,1 @@
-"""Rows out of the register, with no JVM."""
+"""Rows and changes out of the register, with no JVM."""

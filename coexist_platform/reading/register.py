@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from coexist_platform.config.loader import load_project
 from coexist_platform.hudi.options import Tuning, table_options
-from coexist_platform.hudi.table import HudiTable
-from coexist_platform.model.arrow import public_type
 from coexist_platform.model.errors import UsageError
-from coexist_platform.reading.rows import scan_columns
+from coexist_platform.model.point import When
+from coexist_platform.model.project import Project
+from coexist_platform.reading.delivery import Delivery, Request, confirming
+from coexist_platform.reading.filters import Filter
+from coexist_platform.reading.results import Changes, Version
+from coexist_platform.reading.stored import Stored
+from coexist_platform.reading.versions import consumer_of, points_together, version_point
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 class Register:
-    """A project's tables. Reading them needs neither Spark nor Kafka."""
+    """A project's tables. Reading them needs no JVM."""
 
     def __init__(self, project: str | PathLike[str] = ".") -> None:
         self._project = load_project(Path(project))
@@ -30,17 +35,22 @@ class Register:
         return list(self._project.tables)
 
     def table(self, name: str) -> Table:
-        spec = self._project.table(name)
-        options = table_options(name, spec.layout, Tuning.of(spec))
-        return Table(HudiTable(self._project.storage_folder, name), options)
+        return Table(self._project, Stored.of(self._project, name))
+
+    def together(
+        self, *names: str, as_of: When | None = None, consumer: str | None = None
+    ) -> dict[str, Version]:
+        """These tables as of one source commit that all have reached."""
+        points = points_together(self._project, names, as_of, consumer)
+        return {n: Version(Stored.of(self._project, n), point) for n, point in points.items()}
 
 
 class Table:
     """Get one from `Register.table`."""
 
-    def __init__(self, stored: HudiTable, options: Mapping[str, str]) -> None:
+    def __init__(self, project: Project, stored: Stored) -> None:
+        self._project = project
         self._stored = stored
-        self._options = options
 
     @property
     def name(self) -> str:
@@ -49,28 +59,71 @@ class Table:
     @property
     def path(self) -> Path:
         """The Hudi table, for Spark and other engines."""
-        return self._stored.path
+        return self._stored.table.path
 
     def write_options(self) -> dict[str, str]:
         """The Hudi options for a Spark job that writes beside ingest, on the same Spark server."""
-        commit = self._stored.last_commit()
-        if not commit or not commit.checkpoint.layout.is_shared:
+        if not self._stored.checkpoint().layout.is_shared:
             cause = "It is not stored for more than one writer."
             remedy = "Set `concurrency: non_blocking` in its file, then ingest or rebuild it."
-            raise UsageError(f"Table {self.name}", cause, remedy)
-        return dict(self._options)
+            raise UsageError(self._stored.place, cause, remedy)
+        spec = self._project.table(self.name)
+        return table_options(self.name, spec.layout, Tuning.of(spec))
 
-    def snapshot(self, *, columns: Sequence[str] | None = None) -> pd.DataFrame:
-        """The current rows. Columns are backed by Arrow, so decimals and nulls stay exact."""
-        import pandas as pd
+    def version(
+        self,
+        *,
+        as_of: When | None = None,
+        consumer: str | None = None,
+        seen_by: str | None = None,
+    ) -> Version:
+        """The table now, at a time, or as a consumer last saw it by then.
 
-        rows = self.snapshot_batches(columns=columns).read_all()
-        frame: pd.DataFrame = rows.to_pandas(types_mapper=pd.ArrowDtype)
-        return frame
+        The read is recorded under the name in `consumer`.
+        """
+        point = version_point(self._project, self._stored, as_of, consumer, seen_by)
+        return Version(self._stored, point)
 
-    def snapshot_batches(self, *, columns: Sequence[str] | None = None) -> pa.RecordBatchReader:
-        """The current rows as a stream, for tables larger than memory."""
-        chosen, pieces = scan_columns(self._stored, columns)
-        schema = pa.schema([(column.name, public_type(column.type)) for column in chosen])
-        batches = (batch for piece in pieces for batch in piece.cast(schema).to_batches())
-        return pa.RecordBatchReader.from_batches(schema, batches)
+    def snapshot(
+        self,
+        *,
+        as_of: When | None = None,
+        columns: Sequence[str] | None = None,
+        filters: Sequence[Filter] | None = None,
+        key: Any = None,
+        consumer: str | None = None,
+    ) -> pd.DataFrame:
+        """The rows, with the instant that they show in `attrs["instant"]`."""
+        version = self.version(as_of=as_of, consumer=consumer)
+        return version.snapshot(columns=columns, filters=filters, key=key)
+
+    def snapshot_batches(
+        self,
+        *,
+        as_of: When | None = None,
+        columns: Sequence[str] | None = None,
+        filters: Sequence[Filter] | None = None,
+        key: Any = None,
+        consumer: str | None = None,
+    ) -> pa.RecordBatchReader:
+        """The same as a stream, with the instant in its schema's metadata."""
+        version = self.version(as_of=as_of, consumer=consumer)
+        return version.snapshot_batches(columns=columns, filters=filters, key=key)
+
+    def changes(
+        self,
+        consumer: str | None = None,
+        *,
+        since: When | None = None,
+        until: When | None = None,
+        images: bool = False,
+        columns: Sequence[str] | None = None,
+        resync: bool = False,
+    ) -> Changes:
+        """What changed after a consumer's cursor, or between two times.
+
+        Each changed key comes once, in its latest state. With `images`, every change comes.
+        """
+        reader = consumer_of(self._project, self._stored, consumer)
+        request = Request(self._stored, reader, since, until, images, columns, resync)
+        return Changes(Delivery(request), partial(confirming, request))

@@ -1,47 +1,68 @@
-"""A table's rows, without its bookkeeping columns."""
+"""A table's rows at some point, chosen and in order, without its bookkeeping columns."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 
-from coexist_platform.hudi.table import HudiTable
 from coexist_platform.model.arrow import plain_values
-from coexist_platform.model.checkpoint import Checkpoint, Column
-from coexist_platform.model.errors import UsageError, suggest
+from coexist_platform.model.checkpoint import Column
+from coexist_platform.model.errors import UsageError
 from coexist_platform.model.names import SEQUENCE
+from coexist_platform.model.point import Point
+from coexist_platform.reading.filters import Condition, Filter, condition, key_filters
+from coexist_platform.reading.stored import Stored
+from coexist_platform.reading.undo import rows_at
 
 _MOST_ROWS_SORTED = 200_000
 
 
-def scan_columns(
-    table: HudiTable, names: Sequence[str] | None = None
-) -> tuple[list[Column], Iterator[pa.Table]]:
-    """The named columns, or all, and their rows. A small table comes in the order of its key."""
-    commit = table.last_commit()
-    if commit is None or not commit.checkpoint.columns:
-        return [], iter(())
-    checkpoint = commit.checkpoint
-    columns = [_column(table, checkpoint, name) for name in dict.fromkeys(names or ())]
-    columns = columns or list(checkpoint.columns)
-    key = [column for column in checkpoint.key_columns if not column.type.children]
-    pieces = table.scan([*columns, *(column for column in key if column not in columns)])
-    if checkpoint.rows <= _MOST_ROWS_SORTED and (everything := list(pieces)):
-        order = [(name, "ascending") for name in [column.name for column in key] or [SEQUENCE]]
-        pieces = iter([pa.concat_tables(everything).sort_by(order)])
-    return columns, (piece.select([column.name for column in columns]) for piece in pieces)
+@dataclass(frozen=True)
+class Rows:
+    columns: Sequence[Column]
+    pieces: Iterator[pa.Table]
+
+    def plain(self) -> Iterator[tuple[Any, ...]]:
+        for piece in self.pieces:
+            by_column = (plain_values(piece[c.name], c.type) for c in self.columns)
+            yield from zip(*by_column, strict=True)
 
 
-def plain_rows(
-    table: HudiTable, names: Sequence[str] | None = None
-) -> tuple[list[Column], Iterator[tuple[Any, ...]]]:
-    columns, pieces = scan_columns(table, names)
-    by_column = ([plain_values(piece[c.name], c.type) for c in columns] for piece in pieces)
-    return columns, (row for values in by_column for row in zip(*values, strict=True))
+def select_rows(
+    stored: Stored,
+    point: Point | None,
+    names: Sequence[str] | None = None,
+    filters: Sequence[Filter] | None = None,
+    key: Any = None,
+) -> Rows:
+    """A small table comes in the order of its key."""
+    if point is None or not (columns := stored.columns(point, names)):
+        return Rows([], iter(()))
+    checkpoint = stored.checkpoint()
+    by_key = [] if key is None else key_filters(stored.place, checkpoint.key_columns, key)
+    conditions = [_condition(stored, point, given) for given in [*(filters or ()), *by_key]]
+    order = [column for column in checkpoint.key_columns if not column.type.children]
+    needed = dict.fromkeys([*columns, *order, *(condition.column for condition in conditions)])
+    pieces = _meeting(conditions, rows_at(stored, point, list(needed)))
+    most_rows = checkpoint.rows + checkpoint.sequence - point.unchanged_through
+    if most_rows <= _MOST_ROWS_SORTED and (everything := list(pieces)):
+        by = [(name, "ascending") for name in [column.name for column in order] or [SEQUENCE]]
+        pieces = iter([pa.concat_tables(everything).sort_by(by)])
+    return Rows(columns, (piece.select([column.name for column in columns]) for piece in pieces))
 
 
-def _column(table: HudiTable, checkpoint: Checkpoint, name: str) -> Column:
-    if (column := checkpoint.column(name)) is None:
-        remedy = suggest(name, (column.name for column in checkpoint.columns))
-        raise UsageError(f"Table {table.name}", f"It has no column `{name}`.", remedy)
-    return column
+def _condition(stored: Stored, point: Point, given: Filter) -> Condition:
+    match given:
+        case (str(name), str(comparison), value):
+            return condition(stored.place, stored.columns(point, [name])[0], comparison, value)
+    cause = "A filter is a column, a comparison and a value."
+    raise UsageError(stored.place, cause, 'Write filters as [("status", "=", "open")].')
+
+
+def _meeting(conditions: Sequence[Condition], pieces: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    for piece in pieces:
+        for each in conditions:
+            piece = piece.filter(each.is_met(piece))
+        if len(piece):
+            yield piece

@@ -1,16 +1,20 @@
 """Removes what retention no longer covers, and keeps the timeline and the journal short."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 from coexist_platform.hudi.file_groups import DataFile, FileView
-from coexist_platform.hudi.timeline import WRITES, Instant, instant_time
+from coexist_platform.hudi.timeline import WRITES, Instant
 from coexist_platform.ingest.outside import audit_commits
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.journal.tidying import JournalPlan, plan_tidying, tidy
 from coexist_platform.model.cron import longest_gap
+from coexist_platform.model.point import instant_time
 from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.publishing.views import files_in_views, is_publishing_due
+from coexist_platform.upkeep.publication import publish
 
 LONGEST_TIMELINE = 60
 _COMMITS_LEFT_ACTIVE = 20
@@ -33,16 +37,17 @@ class CleanPlan:
     unfinished: Sequence[Instant]
     """Writes to roll back, unless they are still running, and cleans to finish."""
     has_stray_journal: bool
+    has_views_to_publish: bool
 
     def __bool__(self) -> bool:
-        leftovers = self.unfinished or self.has_stray_journal
+        leftovers = self.unfinished or self.has_stray_journal or self.has_views_to_publish
         return bool(self.files or self.journal or self.commits_to_archive or leftovers)
 
 
 def plan_clean(bench: Workbench, spec: TableSpec) -> CleanPlan:
     store, now = bench.store(spec), datetime.now(UTC)
     committed, view = store.checkpoint().sequence, store.files()
-    files, readable_from = expired_files(spec, view, now)
+    files, readable_from = expired_files(spec, view, now, files_in_views(store.table))
     grace = spec.gone_within - spec.retention - longest_gap(spec.cleaning.schedule)
     commits = sum(instant.is_write for instant in view.instants)
     # A table that is paused or missing may be in the middle of a restore.
@@ -55,12 +60,16 @@ def plan_clean(bench: Workbench, spec: TableSpec) -> CleanPlan:
         commits - _COMMITS_LEFT_ACTIVE if commits > LONGEST_TIMELINE else 0,
         store.table.pending(*WRITES, "clean"),
         is_in_place and any(file.last > committed for file in store.journal.all_files()),
+        is_publishing_due(store.table, spec),
     )
 
 
-def expired_files(spec: TableSpec, view: FileView, now: datetime) -> tuple[list[DataFile], str]:
+def expired_files(
+    spec: TableSpec, view: FileView, now: datetime, spared: Container[Path] = ()
+) -> tuple[list[DataFile], str]:
     """Versions superseded before retention began, and the oldest beyond `max_old_files`."""
-    versions = [(s.superseded_at or "", s.superseded_by or "", s.files) for s in view.superseded]
+    free = [s for s in view.superseded if not any(file.path in spared for file in s.files)]
+    versions = [(s.superseded_at or "", s.superseded_by or "", s.files) for s in free]
     # Hudi files a change log with the newest slice, where a deleted row would outlive the rest.
     versions += [(file.instant, file.instant, [file]) for file in view.cdc_files]
     cutoff, safe = instant_time(now - spec.retention), instant_time(now - _READERS_GRACE)
@@ -75,6 +84,15 @@ def expired_files(spec: TableSpec, view: FileView, now: datetime) -> tuple[list[
 
 
 def clean(bench: Workbench, spec: TableSpec) -> CleanPlan:
+    """Views are published first, to free their old files. One that fails keeps only its own."""
+    try:
+        publish(bench, spec)
+    finally:
+        plan = _clean(bench, spec)
+    return plan
+
+
+def _clean(bench: Workbench, spec: TableSpec) -> CleanPlan:
     store = bench.store(spec)
     if not (plan := plan_clean(bench, spec)):
         return plan
@@ -87,7 +105,8 @@ def clean(bench: Workbench, spec: TableSpec) -> CleanPlan:
                 store.journal.drop_after(store.checkpoint().sequence)
             if store.table.pending("clean"):
                 writer.clean([], "")
-            files, readable_from = expired_files(spec, store.files(), datetime.now(UTC))
+            spared = files_in_views(store.table)
+            files, readable_from = expired_files(spec, store.files(), datetime.now(UTC), spared)
             if files or store.table.pending(*WRITES):
                 writer.clean(files, readable_from)
             if readable_from > instant_time(datetime.now(UTC) - spec.retention):

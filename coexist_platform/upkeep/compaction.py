@@ -17,6 +17,7 @@ from coexist_platform.upkeep.compaction_plan import (
     candidates,
     within_budget,
 )
+from coexist_platform.upkeep.publication import publish
 
 LARGEST_RELIEF = 2 * 10**9
 """A few minutes' work. A run of ingest cannot end until its relief has."""
@@ -71,6 +72,8 @@ def compact(
             if groups and (instant := writer.services.schedule_compaction(groups)):
                 bench.ledger.spending.record(spec.name, instant, plan.cost)
     written = _carry_out(bench, store)
+    if resumed or written or not relief:
+        publish(bench, spec)
     return Compacted(plan, len(resumed), sum(resumed) + sum(written))
 
 

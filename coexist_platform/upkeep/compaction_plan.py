@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Literal
 
 from coexist_platform.hudi.file_groups import GroupId, Slice
-from coexist_platform.hudi.timeline import instant_moment
+from coexist_platform.model.point import instant_moment
 from coexist_platform.model.table_spec import TableSpec
 
 Reason = Literal["age", "log_files", "log_size", "small", "asked"]

@@ -16,6 +16,7 @@ from coexist_platform.model.layout import Layout
 from coexist_platform.model.names import KEY
 from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.model.units import count
+from coexist_platform.upkeep.publication import publish
 
 
 @dataclass(frozen=True)
@@ -52,12 +53,13 @@ def rebuild(bench: Workbench, spec: TableSpec) -> RebuildPlan:
     store = bench.store(spec)
     with store.locked() as writer:
         plan, old = plan_rebuild(bench, spec), store.checkpoint()
-        new = store.recounted(old).but(layout=spec.layout)
+        new = store.recounted(old).rebuilt_as(layout=spec.layout)
         require_indexable(spec, new)
         audit_commits(store.table, bench.ledger)  # The timeline is about to go.
         writer.rebuild(_with_unique_keys(spec, store, old, new), new)
         writer.match_indexes(spec, new)
     bench.ledger.conditions.record_success(spec.name)
+    publish(bench, spec)
     return plan
 
 

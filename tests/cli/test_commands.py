@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.captures import CAPTURES
 
-HEAVY = {"pyspark", "dagster", "pandas"}
+HEAVY = {"pyspark", "dagster", "pandas", "pyiceberg", "deltalake"}
 
 
 @pytest.mark.parametrize(
@@ -44,6 +44,10 @@ def test_a_broken_table_file_is_a_wrong_file(site, command):
     ("arguments", "words"),
     [
         ("show itmes", "Did you mean `items`?"),
+        ("show items --as-of tuesday", "17 digits"),
+        ("show items --where status", "That is no test"),
+        ("changes items --resync", "Only a consumer"),
+        ("consumers reset nobody", "It has read nothing"),
         ("status --project nowhere", "coexist init"),
         ("ingest --events missing.jsonl", "No such file"),
         ("ingest --events . --continuous", "A file has an end"),

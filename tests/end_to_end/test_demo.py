@@ -1,11 +1,15 @@
 """The demo as a user runs it, watched in a real browser."""
 
 import json
+import math
 import re
 import shutil
 import signal
+import sqlite3
 import subprocess
-from contextlib import contextmanager, suppress
+import sys
+from collections import Counter
+from contextlib import closing, contextmanager, suppress
 
 import httpx
 import psutil
@@ -15,6 +19,7 @@ from playwright.sync_api import expect, sync_playwright
 from coexist_platform import Register
 from coexist_platform.config.loader import load_project
 from coexist_platform.hudi.table import HudiTable
+from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.measures.checks import CHECKS
 from coexist_platform.measures.history import timeline_entries
 from coexist_platform.model.reporting import Reporter
@@ -135,6 +140,15 @@ def test_schedules_compact_and_clean_under_traffic(demo, folder):
     eventually(lambda: has_run("compact_tables") and has_run("clean_tables"))
 
 
+def test_under_traffic_no_order_is_read_without_its_lines(demo, folder):
+    seen = set()
+    while len(seen) < 5:
+        tables = Register(folder).together("orders", "order_lines").values()
+        heads, lines = (set(t.snapshot(columns=["order_id"])["order_id"]) for t in tables)
+        assert heads == lines
+        seen.add(max(heads))
+
+
 def test_a_killed_run_is_followed_by_another(demo, folder):
     def holders():
         found = []
@@ -171,3 +185,20 @@ def test_a_signal_stops_every_process_and_a_second_start_ends_equal(demo, folder
     report = json.loads(done.stdout)
     assert (report["equal"], [table["table"] for table in report["tables"]]) == (True, TABLES)
     assert max(orders(folder)) > newest
+
+
+def test_the_balances_kept_from_changes_equal_a_full_recomputation(demo, folder):
+    command = "asset materialize -m coexist_platform.definitions --select open_balances"
+    subprocess.run([sys.executable, "-m", "dagster", *command.split()], cwd=folder, check=True)
+    reads = Ledger(load_project(folder)).consumers.reads("open_balances", 0, math.inf)
+    assert [read.kind for read in reads if read.table == "payments"][-2:] == ["changes"] * 2
+
+    invoices, payments = (Register(folder).table(n).snapshot() for n in ("invoices", "payments"))
+    paid = payments.merge(invoices[["invoice_id", "customer_id"]])
+    owed = Counter()
+    for rows, sign in ((invoices, 100), (paid, -100)):
+        for row in rows.itertuples():
+            owed[row.customer_id] += sign * row.amount
+    with closing(sqlite3.connect(folder / ".coexist" / "open_balances.sqlite")) as books:
+        kept = dict(books.execute("SELECT * FROM open_balances"))
+    assert kept == {customer: amount for customer, amount in owed.items() if amount} != {}

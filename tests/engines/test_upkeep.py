@@ -12,9 +12,9 @@ import pytest
 from pyspark.errors import PySparkException
 
 from coexist_platform.hudi import table_services
-from coexist_platform.hudi.timeline import instant_moment
 from coexist_platform.measures import table_checks
 from coexist_platform.model.names import KEY, SEQUENCE
+from coexist_platform.model.point import instant_moment
 from coexist_platform.model.reporting import Reporter
 from coexist_platform.services.server import Server
 from coexist_platform.services.spark import SparkAccess

@@ -64,7 +64,8 @@ class Topic:
 
     def source(self):
         lsn = next(self._lsn)
-        return {"connector": "postgresql", "sequence": f'["{lsn}","{lsn + 1}"]', "ts_ms": lsn}
+        position = f'["{lsn}","{lsn + 1}"]'
+        return {"connector": "postgresql", "sequence": position, "ts_ms": lsn, "txId": lsn}
 
     def insert(self, **row):
         return self.send("c", after=row)

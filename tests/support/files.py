@@ -7,9 +7,10 @@ from itertools import count
 import fastavro
 
 from coexist_platform.hudi.options import CHECKPOINT_KEY
-from coexist_platform.hudi.timeline import instant_time, timeline_folder
+from coexist_platform.hudi.timeline import timeline_folder
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.model.checkpoint import Checkpoint
+from coexist_platform.model.point import instant_time
 
 MB = 10**6
 

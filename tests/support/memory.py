@@ -17,11 +17,13 @@ from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.model.arrow import stored_schema
 from coexist_platform.model.checkpoint import Checkpoint
 from coexist_platform.model.names import KEY, PARTITION, SEQUENCE
+from coexist_platform.model.point import instant_time
 
 
 class MemoryTable:
     def __init__(self):
         self.name, self.path = "in_memory", Path("/nowhere")
+        self.instant = ""
         self.rows = {}
         self.stored_checkpoint = None
         self.scans = 0
@@ -31,14 +33,18 @@ class MemoryTable:
         if self.stored_checkpoint is None:
             return None
         checkpoint = Checkpoint.model_validate_json(self.stored_checkpoint)
-        return Commit("", datetime.now(UTC), 0, checkpoint)
+        return Commit(self.instant, datetime.now(UTC), 0, checkpoint)
+
+    def commit_at(self, asked):
+        """It keeps no timeline, like a table that has just been rebuilt."""
 
     def scan(self, columns):
         self.scans += 1
         schema = pa.schema([(KEY, pa.string()), (SEQUENCE, pa.int64()), *stored_schema(columns)])
-        if self.rows:
-            rows = [schema.empty_table(), *self.rows.values()]
-            yield pa.concat_tables(rows, promote_options="default").select(schema.names)
+        rows = pa.concat_tables(
+            [schema.empty_table(), *self.rows.values()], promote_options="default"
+        )
+        return iter([rows.select(schema.names)] if self.rows else [])
 
     def upsert(self, rows, deleted, checkpoint):
         if self.fail_next_commit:
@@ -47,6 +53,7 @@ class MemoryTable:
         for place, _ in _placed(deleted):
             del self.rows[place]
         self.rows.update(_placed(rows))
+        self.instant = instant_time(datetime.now(UTC))
         self.stored_checkpoint = checkpoint.model_dump_json()
 
     def rebuild(self, pieces, checkpoint):
@@ -76,4 +83,5 @@ class MemoryWorkbench(Workbench):
     def store(self, spec):
         store = MemoryStore(self.project, spec, self.spark)
         store.table = self.tables[spec.name]
+        store.table.name = spec.name
         return store

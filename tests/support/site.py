@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
+from datetime import UTC, datetime, timedelta
 
 import pyarrow as pa
 
@@ -14,15 +15,20 @@ from coexist_platform.ingest.catch_up import catch_up, ingest_file
 from coexist_platform.ingest.feeds import FileFeed
 from coexist_platform.ingest.sources import Sources
 from coexist_platform.ingest.workbench import Workbench
+from coexist_platform.journal.tidying import plan_tidying, tidy
 from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.measures.checks import run_checks
 from coexist_platform.measures.inspection import Inspection
 from coexist_platform.model.arrow import plain_values
 from coexist_platform.model.values import to_json
-from coexist_platform.reading.rows import plain_rows
+from coexist_platform.reading.points import point_at
+from coexist_platform.reading.register import Table
+from coexist_platform.reading.rows import select_rows
+from coexist_platform.reading.stored import Stored
 from coexist_platform.upkeep.cleaning import clean
 from coexist_platform.upkeep.compaction import compact
 from coexist_platform.upkeep.dead_letters import choose_letters, replay_letters
+from coexist_platform.upkeep.rebuild import rebuild
 from tests.support.events import TOPIC
 from tests.support.memory import MemoryTable, MemoryWorkbench
 
@@ -80,8 +86,20 @@ class Site:
             _raise_errors(catch_up(bench, bench.project.select(names)))
 
     def rows(self, name="items"):
-        columns, rows = plain_rows(self.store(name).table)
-        return [{c.name: to_json(v, c.type) for c, v in zip(columns, r, strict=True)} for r in rows]
+        stored = self.stored(name)
+        rows = select_rows(stored, point_at(stored, None))
+        return [
+            {c.name: to_json(v, c.type) for c, v in zip(rows.columns, r, strict=True)}
+            for r in rows.plain()
+        ]
+
+    def stored(self, name="items"):
+        store = self.store(name)
+        return Stored(store.table, store.journal)
+
+    def reader(self, name="items"):
+        """What `Register.table` gives, but for tables in memory too."""
+        return Table(load_project(self.root), self.stored(name))
 
     def values(self, name="items"):
         return [tuple(row.values()) for row in self.rows(name)]
@@ -110,6 +128,20 @@ class Site:
 
     def clean(self, name="items"):
         return clean(self.bench, self.spec(name))
+
+    def rebuild(self, name="items"):
+        return rebuild(self.bench, self.spec(name))
+
+    def tidy_journal(self, gone_by=None, name="items"):
+        """Merge its files, and remove the entries that were written by that time."""
+        store, kept = self.store(name), timedelta(days=7)
+        now = gone_by + kept if gone_by else datetime.now(UTC)
+        checkpoint = store.checkpoint()
+        tidy(
+            store.journal,
+            plan_tidying(store.journal, checkpoint.sequence, now, kept, timedelta(0)),
+            checkpoint,
+        )
 
     def check(self, check, name="items", *, thorough=True):
         bench = self.bench

@@ -6,10 +6,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from coexist_platform.hudi.locks import table_lock
-from coexist_platform.hudi.timeline import instant_time, timeline_folder
+from coexist_platform.hudi.timeline import timeline_folder
 from coexist_platform.measures import table_checks
 from coexist_platform.measures.checks import run_checks
 from coexist_platform.measures.inspection import Inspection
+from coexist_platform.model.point import instant_time
 from coexist_platform.upkeep.caretaker import relieve
 from coexist_platform.upkeep.cleaning import plan_clean
 from coexist_platform.upkeep.compaction import plan_compaction

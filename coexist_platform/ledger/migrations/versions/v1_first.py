@@ -95,3 +95,24 @@ def upgrade() -> None:
         sa.Column("retry_at", sa.Double, nullable=False),
         sa.Column("problem", sa.Text),
     )
+    op.create_table(
+        "cursors",
+        sa.Column("consumer", sa.Text, primary_key=True),
+        sa.Column("table_name", sa.Text, primary_key=True),
+        sa.Column("point", sa.Text, nullable=False),
+        sa.Column("confirmed_at", sa.Double, nullable=False),
+    )
+    op.create_table(
+        "reads",
+        sa.Column("id", sa.Integer, primary_key=True),
+        sa.Column("consumer", sa.Text, nullable=False),
+        sa.Column("table_name", sa.Text, nullable=False),
+        sa.Column("at", sa.Double, nullable=False),
+        sa.Column("kind", sa.Text, nullable=False),
+        sa.Column("since_instant", sa.Text),
+        sa.Column("point", sa.Text, nullable=False),
+        sa.Column("is_confirmed", sa.Boolean, nullable=False),
+        sa.Column("awaits", sa.Text),
+        sa.Index("reads_of_consumer", "consumer", "table_name", "id"),
+        sqlite_autoincrement=True,
+    )

@@ -1,0 +1,135 @@
+"""Each consumer's cursor in each table, and the record of what it has read."""
+
+import hashlib
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import sqlalchemy as sa
+from filelock import FileLock, Timeout
+
+from coexist_platform.ledger.database import Database
+from coexist_platform.ledger.schema import cursors, reads
+from coexist_platform.model.errors import Outage
+from coexist_platform.model.point import Point
+
+Kind = Literal["rows", "snapshot", "changes"]
+"""A plain read of rows, the snapshot that starts a feed, or the changes since a cursor."""
+
+
+@dataclass(frozen=True)
+class Cursor:
+    consumer: str
+    table: str
+    point: Point
+    confirmed_at: float
+
+
+@dataclass(frozen=True)
+class Read:
+    id: int
+    consumer: str
+    table: str
+    at: float
+    kind: Kind
+    since_instant: str | None
+    point: Point
+    is_confirmed: bool
+    awaits: str | None
+    """Work whose success confirms the read, for whoever can tell how it ended."""
+
+
+class Consumers:
+    def __init__(self, database: Database, lock_folder: Path) -> None:
+        self._database = database
+        self._lock_folder = lock_folder
+
+    @contextmanager
+    def lock(self, consumer: str, table: str, patience: float = 0) -> Iterator[None]:
+        """Two readers under one name would both get the same changes."""
+        self._lock_folder.mkdir(parents=True, exist_ok=True)
+        name = hashlib.sha256(f"{table}/{consumer}".encode()).hexdigest()[:32]
+        lock = FileLock(self._lock_folder / f"{name}.lock", timeout=patience, thread_local=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            cause = f"It is already reading {table}."
+            remedy = "Wait for that read, or give each reader a name of its own."
+            raise Outage(f"Consumer {consumer}", cause, remedy) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def cursors(self, consumer: str | None = None, table: str | None = None) -> list[Cursor]:
+        query = _narrowed(cursors, consumer, table).order_by(*cursors.primary_key)
+        with self._database.transaction() as connection:
+            rows = connection.execute(query).all()
+        return [
+            Cursor(r.consumer, r.table_name, Point.model_validate_json(r.point), r.confirmed_at)
+            for r in rows
+        ]
+
+    def reads(self, consumer: str, start: float, end: float) -> list[Read]:
+        query = _narrowed(reads, consumer, None).where(reads.c.at.between(start, end))
+        with self._database.transaction() as connection:
+            return [_read(row) for row in connection.execute(query.order_by(reads.c.id))]
+
+    def last_read(
+        self, consumer: str, table: str, *, by: float | None = None, of_feed: bool = False
+    ) -> Read | None:
+        query = _narrowed(reads, consumer, table).order_by(reads.c.id.desc()).limit(1)
+        query = query if by is None else query.where(reads.c.at <= by)
+        query = query.where(reads.c.kind != "rows") if of_feed else query
+        with self._database.transaction() as connection:
+            return next(map(_read, connection.execute(query).all()), None)
+
+    def names(self) -> list[str]:
+        with self._database.transaction() as connection:
+            return list(connection.scalars(sa.select(reads.c.consumer).distinct()))
+
+    def record(
+        self, consumer: str, table: str, kind: Kind, point: Point, since: Point | None = None
+    ) -> int:
+        row = {"consumer": consumer, "table_name": table, "at": time.time(), "kind": kind}
+        row |= {"since_instant": since and since.instant, "point": point.model_dump_json()}
+        with self._database.transaction() as connection:
+            added = reads.insert().values(**row, is_confirmed=False).returning(reads.c.id)
+            return int(connection.execute(added).scalar_one())
+
+    def leave_to(self, read: int, work: str) -> None:
+        with self._database.transaction() as connection:
+            connection.execute(reads.update().filter_by(id=read).values(awaits=work))
+
+    def confirm(self, read: int) -> None:
+        """Under the consumer's lock."""
+        with self._database.transaction() as connection:
+            row = connection.execute(reads.select().filter_by(id=read)).one()
+            whose = {"consumer": row.consumer, "table_name": row.table_name}
+            connection.execute(
+                reads.update().filter_by(id=read).values(is_confirmed=True, awaits=None)
+            )
+            connection.execute(cursors.delete().filter_by(**whose))
+            connection.execute(
+                cursors.insert().values(**whose, point=row.point, confirmed_at=time.time())
+            )
+
+    def reset(self, consumer: str, table: str) -> None:
+        """Its next read starts from a snapshot. The record of its reads stays."""
+        whose = {"consumer": consumer, "table_name": table}
+        with self.lock(consumer, table), self._database.transaction() as connection:
+            connection.execute(cursors.delete().filter_by(**whose))
+            connection.execute(reads.update().filter_by(**whose).values(awaits=None))
+
+
+def _narrowed(source: sa.Table, consumer: str | None, table: str | None) -> sa.Select[Any]:
+    given = {"consumer": consumer, "table_name": table}
+    return source.select().filter_by(**{k: v for k, v in given.items() if v is not None})
+
+
+def _read(row: sa.Row[Any]) -> Read:
+    fields: dict[str, Any] = dict(row._mapping) | {"point": Point.model_validate_json(row.point)}
+    return Read(table=fields.pop("table_name"), **fields)

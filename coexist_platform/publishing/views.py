@@ -1,0 +1,148 @@
+"""Which files a table's views should show, which they do show, and how old that makes them."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from importlib import import_module
+from pathlib import Path
+from typing import Protocol, cast
+
+import pyarrow as pa
+
+from coexist_platform.hudi.commits import written_paths
+from coexist_platform.hudi.file_groups import VIEW_FOLDERS, DataFile, FileView, file_view
+from coexist_platform.hudi.table import HudiTable
+from coexist_platform.model.arrow import stored_schema
+from coexist_platform.model.checkpoint import Checkpoint
+from coexist_platform.model.errors import CoexistError
+from coexist_platform.model.point import instant_moment
+from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.publishing.listing import Listing
+
+
+class _Format(Protocol):
+    def read(self, table: Path) -> Listing | None: ...
+
+    def write(self, table: Path, files: frozenset[str], schema: pa.Schema) -> None: ...
+
+
+@dataclass(frozen=True)
+class View:
+    engine: str
+    is_published: bool
+    lacks_since: datetime | None
+    """The first commit that it may lack. None if it shows the table as it is."""
+    due_since: datetime | None
+    """From when there has been a base file that publishing would add."""
+    is_due: bool
+    lost_files: int
+
+
+def views_of(table: HudiTable, spec: TableSpec) -> list[View]:
+    """Empty until the table has columns."""
+    if not spec.engines or not (state := _state(table)):
+        return []
+    checkpoint, files = state
+    wanted = _wanted(table, checkpoint, files)
+    return [_view(table, engine, files, wanted) for engine in spec.engines]
+
+
+def is_publishing_due(table: HudiTable, spec: TableSpec) -> bool:
+    return bool(_unwanted(table, spec)) or any(view.is_due for view in views_of(table, spec))
+
+
+def lacks_a_view(table: HudiTable, spec: TableSpec) -> bool:
+    """Cheap enough to ask after each commit."""
+    return not all((table.path / VIEW_FOLDERS[engine]).is_dir() for engine in spec.engines)
+
+
+def publish_views(table: HudiTable, spec: TableSpec) -> list[str]:
+    """Under the writer's lock, which keeps cleaning away. Returns the engines it brought up."""
+    for folder in _unwanted(table, spec):
+        shutil.rmtree(folder)
+    if not spec.engines or not (state := _state(table)):
+        return []
+    wanted, schema = _wanted(table, *state), stored_schema(state[0].columns)
+    due: list[str] = [engine for engine in spec.engines if _listing(table, engine) != wanted]
+
+    def write(engine: str) -> None:
+        with _format(table, engine, "written") as format_:
+            format_.write(table.path, wanted.files, schema)
+
+    with ExitStack() as regardless_of_failures:
+        for engine in due:
+            regardless_of_failures.callback(write, engine)
+    return due
+
+
+def files_in_views(table: HudiTable) -> set[Path]:
+    listings = (_listing(table, engine) for engine in VIEW_FOLDERS)
+    return {table.path / name for listing in listings if listing for name in listing.files}
+
+
+def _state(table: HudiTable) -> tuple[Checkpoint, FileView] | None:
+    commit = table.last_commit()
+    if commit is None or not commit.checkpoint.columns:
+        return None
+    return commit.checkpoint, file_view(table.path, is_shared=commit.checkpoint.layout.is_shared)
+
+
+def _wanted(table: HudiTable, checkpoint: Checkpoint, files: FileView) -> Listing:
+    names = set()
+    for slice_ in files.current.values():
+        if slice_.base:
+            bases = {_name(table, file) for file in (slice_.base, *slice_.twins)}
+            names |= (
+                bases & written_paths(table.path, slice_.base.instant) if slice_.twins else bases
+            )
+    return Listing(frozenset(names), tuple(column.name for column in checkpoint.columns))
+
+
+def _view(table: HudiTable, engine: str, files: FileView, wanted: Listing) -> View:
+    shown = _listing(table, engine)
+    names = shown.files if shown else frozenset()
+    stored = [
+        file for slice_ in (*files.superseded, *files.current.values()) for file in slice_.files
+    ]
+    reached = {file.group: file.instant for file in stored if _name(table, file) in names}
+    logs = [log for slice_ in files.current.values() for log in slice_.logs]
+    lacking = [*logs, *(file for file in stored if file.instant > reached.get(file.group, ""))]
+    unlisted = [file for file in stored if _name(table, file) in wanted.files - names]
+    lost = sum(not (table.path / name).exists() for name in names)
+    return View(engine, bool(shown), _oldest(lacking), _oldest(unlisted), shown != wanted, lost)
+
+
+def _oldest(files: list[DataFile]) -> datetime | None:
+    return instant_moment(min(file.instant for file in files)) if files else None
+
+
+def _name(table: HudiTable, file: DataFile) -> str:
+    return file.path.relative_to(table.path).as_posix()
+
+
+def _unwanted(table: HudiTable, spec: TableSpec) -> list[Path]:
+    folders = (
+        table.path / name for engine, name in VIEW_FOLDERS.items() if engine not in spec.engines
+    )
+    return [folder for folder in folders if folder.is_dir()]
+
+
+def _listing(table: HudiTable, engine: str) -> Listing | None:
+    if not (table.path / VIEW_FOLDERS[engine]).is_dir():
+        return None
+    with _format(table, engine, "read") as format_:
+        return format_.read(table.path)
+
+
+@contextmanager
+def _format(table: HudiTable, engine: str, verb: str) -> Iterator[_Format]:
+    """Each library takes a second to load, so only a table with that view loads it."""
+    try:
+        yield cast(_Format, import_module(f"{__package__}.{engine}"))
+    except Exception as error:
+        detail = getattr(error, "strerror", None) or type(error).__name__
+        cause = f"The {engine} view cannot be {verb} ({detail})."
+        remedy = f"Remove this folder, and run `coexist publish {table.name}` to make it anew."
+        raise CoexistError(str(table.path / VIEW_FOLDERS[engine]), cause, remedy) from error

@@ -1,0 +1,82 @@
+"""Finds the point in a table's history that a time stands for, or says why it is out of reach."""
+
+from datetime import datetime
+
+from coexist_platform.hudi.commits import Commit
+from coexist_platform.model.errors import HistoryUnavailable
+from coexist_platform.model.point import AskedTime, Point, When, from_ms, instant_time, parse_when
+from coexist_platform.reading.stored import Stored
+
+BEGINNING = Point(instant="000", sequence=0, width=0)
+
+
+def point_of(commit: Commit) -> Point:
+    checkpoint = commit.checkpoint
+    return Point(
+        instant=commit.instant, sequence=checkpoint.sequence, width=len(checkpoint.columns)
+    )
+
+
+def point_at(stored: Stored, when: When | None) -> Point | None:
+    """Without a time, the last commit, if there is one."""
+    if when is None:
+        commit = stored.table.last_commit()
+        return point_of(commit) if commit else None
+    point = _find(stored, parse_when(when, stored.place))
+    if point is None or point.sequence < stored.journal.horizon().sequence:
+        raise out_of_reach(stored, f"It cannot be read as of {when}.")
+    return point
+
+
+def start_at(stored: Stored, when: When | None) -> Point:
+    """Where changes are to start. Before a table's first commit, that is its beginning."""
+    is_beginning = when in (None, BEGINNING.instant)
+    point = None if when is None or is_beginning else _find(stored, parse_when(when, stored.place))
+    if (point or BEGINNING).sequence < stored.journal.horizon().sequence:
+        since = "its beginning" if is_beginning else when
+        raise out_of_reach(stored, f"It no longer has every change since {since}.")
+    return point or BEGINNING
+
+
+def stamped(stored: Stored, point: Point) -> Point:
+    """Fit to be kept: `is_in_history` can then tell it from another use of its number."""
+    return point.but(written_ms=stored.journal.written_ms(point.sequence))
+
+
+def is_in_history(stored: Stored, point: Point) -> bool:
+    """False once the table has been restored from an earlier backup, or made anew."""
+    if point.sequence > stored.checkpoint().sequence:
+        return False
+    return stored.journal.written_ms(point.sequence) in (None, point.written_ms)
+
+
+def out_of_reach(stored: Stored, cause: str) -> HistoryUnavailable:
+    if (earliest := _earliest_time(stored)) is None:
+        remedy = "It has no rows yet; `coexist status` says what it is waiting for."
+    else:
+        remedy = f"The earliest time available is {earliest.isoformat(timespec='milliseconds')}."
+    return HistoryUnavailable(stored.place, cause, remedy)
+
+
+def _find(stored: Stored, asked: AskedTime) -> Point | None:
+    if commit := stored.table.commit_at(asked):
+        return point_of(commit)
+    # A rebuild starts a new timeline. Before that, only the journal tells the time.
+    checkpoint, horizon = stored.checkpoint(), stored.journal.horizon()
+    found = stored.journal.last_written_by(asked.ms, checkpoint.sequence)
+    if found is None and horizon.sequence and horizon.written_ms <= asked.ms:
+        found = horizon.sequence, horizon.written_ms, len(checkpoint.columns)
+    if found is None:
+        return None
+    sequence, written_ms, width = found
+    return Point(instant=instant_time(from_ms(written_ms)), sequence=sequence, width=width)
+
+
+def _earliest_time(stored: Stored) -> datetime | None:
+    if not stored.checkpoint().sequence:
+        return None
+    written = from_ms(stored.journal.written_ms(max(1, stored.journal.horizon().sequence)) or 0)
+    if stored.table.commit_at(AskedTime(written)) is None:
+        return written
+    commit = stored.table.first_commit_since(written)
+    return commit.completed if commit else written

@@ -1,0 +1,51 @@
+"""A user's asset that takes a table's changes, on a real Dagster instance."""
+
+import dagster as dg
+
+from coexist_platform import StorageResource
+from coexist_platform.defs import consuming
+
+
+def test_the_cursor_moves_only_when_the_asset_succeeds(site, topic, monkeypatch):
+    received, troubles = [], []
+
+    class Shelf(dg.IOManager):
+        def handle_output(self, context, obj):
+            if troubles:
+                raise OSError(troubles.pop())
+
+        def load_input(self, context):
+            raise NotImplementedError
+
+    @dg.asset(deps=["items"])
+    def report(context, storage: StorageResource):
+        received.append(list(storage.changes(context, "items").to_pandas()["key"].struct.field(0)))
+        return len(received)
+
+    def run(asset=report):
+        resources = {"storage": StorageResource(project=str(site.root)), "io_manager": Shelf()}
+        dg.materialize([asset], instance=instance, resources=resources, raise_on_error=False)
+        return received[-1]
+
+    def insert(number):
+        topic.insert(id=number)
+        site.ingest(topic.records)
+
+    with dg.DagsterInstance.ephemeral() as instance:
+        insert(1)
+        troubles.append("The function returns, but its output cannot be stored.")
+        assert (run(), run(), run()) == ([1], [1], [])
+
+        insert(2)
+        troubles.append("It is tried again in the same run.")
+        retried = dg.asset(name="report", retry_policy=dg.RetryPolicy(1))(
+            report.op.compute_fn.decorated_fn
+        )
+        assert (run(retried), received[-2]) == ([2], [2])
+        assert site.bench.ledger.consumers.cursors("report")[0].point.sequence == 2
+
+        insert(3)
+        with monkeypatch.context() as killed_after_success:
+            killed_after_success.setattr(consuming, "_settle", lambda *_: None)
+            assert run() == [3]
+        assert run() == []

@@ -1,0 +1,106 @@
+"""Iceberg and Delta views, read by pyiceberg and deltalake."""
+
+import json
+from datetime import timedelta
+
+import pyarrow as pa
+import pytest
+
+from coexist_platform import CoexistError
+from coexist_platform.measures import reader_checks
+from coexist_platform.measures.status import view_ages
+from coexist_platform.publishing import iceberg
+from coexist_platform.upkeep.publication import publish
+from tests.ingest.test_types import TYPES
+from tests.support.engines import assert_plain_hudi, files_holding
+from tests.support.events import Topic
+from tests.support.views import view_rows
+
+ENGINES = ["iceberg", "delta"]
+
+
+def assert_views_are_current(site):
+    store = site.store()
+    columns = store.checkpoint().columns
+    ours = pa.concat_tables(store.table.scan(columns)).select([c.name for c in columns])
+    for engine in ENGINES:
+        theirs = view_rows(site, engine)
+        assert theirs.to_string(preview_cols=99) == ours.sort_by("id").to_string(preview_cols=99)
+    assert view_ages(site.bench, site.spec()) == {"iceberg": 0, "delta": 0}
+
+
+def test_views_follow_compaction_new_columns_cleaning_and_a_change_of_type(site, topic, spark):
+    site.table(engines=ENGINES, retention="0s")
+    topic.snapshot({"id": 1, "name": "short-lived"}, *({"id": n, "name": "a"} for n in range(2, 6)))
+    site.ingest(topic.records)
+    assert_views_are_current(site)
+
+    topic.columns["vat"] = "int32"
+    topic.update(id=2, name="b", vat=25)
+    topic.delete(id=1)
+    site.ingest(topic.records)
+    [status] = json.loads(site.run("status", "--json").stdout)
+    assert min(status["view_age_seconds"].values()) > 0
+    site.compact(everything=True)
+    site.clean()
+    assert_views_are_current(site)
+    assert files_holding(site, "short-lived") == []
+
+    topic.columns["vat"] = "int64"
+    topic.update(id=3, name="c", vat=2**40)
+    site.ingest(topic.records)
+    site.compact(everything=True)
+    assert_views_are_current(site)
+    assert_plain_hudi(site, spark)
+
+    site.root = site.root.rename(site.root.with_name("moved #2?"))
+    assert publish(site.bench, site.spec()) == ["iceberg"]
+    assert view_rows(site, "iceberg") == view_rows(site, "delta")
+
+    site.table(engines="delta").run("publish")
+    assert iceberg.read(site.store().table.path) is None
+
+
+def test_every_type_and_partition_is_read_through_the_views(site, spark):
+    columns = {"id": "int32", "part": "string"} | {f"c{n}": t[0] for n, t in enumerate(TYPES)}
+    topic, row = Topic(columns), {f"c{n}": case[1] for n, case in enumerate(TYPES)}
+    site.table(engines=ENGINES, partition_by="part")
+    for number, part in enumerate(["metadata", "_delta_log", "blå / 5%", "metadata"]):
+        topic.send("c", after={"id": number, "part": part} | row, source={"connector": "mysql"})
+    site.ingest_in_batches_of(3, topic.records)
+    site.compact(everything=True)
+    assert len(site.rows()) == 4
+    assert_views_are_current(site)
+    assert_plain_hudi(site, spark)
+
+
+def test_cleaning_spares_a_view_that_cannot_be_published_and_a_check_tells(
+    site, topic, monkeypatch
+):
+    def fail(*_):
+        raise OSError(28, "No space left on device")
+
+    site.table(engines=ENGINES, retention="0s", type="copy_on_write")
+    topic.insert(id=1, name="first")
+    site.ingest(topic.records)
+    for name in ("second", "third"):
+        topic.update(id=1, name=name)
+        site.ingest(topic.records)
+    with monkeypatch.context() as broken:
+        broken.setattr(iceberg, "_save", fail)
+        with pytest.raises(CoexistError, match=r"iceberg view cannot be written \(No space"):
+            site.clean()
+        assert (files_holding(site, "second"), site.check("views").passed) == ([], True)
+        broken.setattr(reader_checks, "TIME_TO_RUN", -timedelta(hours=1))
+        assert "should have been published" in site.check("views").message
+    assert [view_rows(site, engine)["name"].to_pylist() for engine in ENGINES] == [
+        ["first"],
+        ["third"],
+    ]
+
+    [old] = iceberg.read(site.store().table.path).files
+    (site.store().table.path / old).unlink()
+    assert "names 1 missing file" in site.check("views").message
+    assert publish(site.bench, site.spec()) == ["iceberg"]
+    assert_views_are_current(site)
+    assert site.check("views").passed

@@ -1,0 +1,37 @@
+"""Orders and their lines, each order made in one transaction."""
+
+from coexist_platform.reading.results import Version
+from coexist_platform.reading.together import common_points
+from tests.support.events import Topic
+from tests.support.replica import rows_of
+
+NAMES = ("orders", "lines")
+
+
+class Shop:
+    def __init__(self, site, prefix="erp"):
+        self.site = site
+        self.orders = Topic(name=f"{prefix}.public.orders")
+        self.lines = Topic({"id": "int32", "no": "int32"}, ("id", "no"), f"{prefix}.public.lines")
+        for name, topic in zip(NAMES, (self.orders, self.lines), strict=True):
+            site.table(name, topic.key, topic.name)
+
+    def order(self, number):
+        source = self.orders.source()
+        self.lines.send("c", after={"id": number, "no": 1}, source=source)
+        # A later change in the transaction: its place in the log is further on.
+        later = source | {"sequence": source["sequence"].replace('1"]', '5"]')}
+        self.orders.send("c", after={"id": number}, source=later)
+        self.lines.send("c", after={"id": number, "no": 2}, source=later)
+
+    def together(self, as_of=None):
+        """The order numbers in each table."""
+        bench = self.site.bench
+        with bench.sources:
+            points = common_points(bench, bench.project.select(NAMES), as_of)
+        versions = map(Version, map(self.site.stored, NAMES), points)
+        return [[row["id"] for row in rows_of(version)] for version in versions]
+
+
+def whole(last):
+    return [list(range(1, last + 1)), sorted(2 * list(range(1, last + 1)))]

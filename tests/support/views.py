@@ -1,0 +1,15 @@
+"""A table as Iceberg's and Delta's readers see it, knowing only its path."""
+
+from deltalake import DeltaTable
+from pyiceberg.table import StaticTable
+
+from coexist_platform.model.arrow import stored_schema
+
+
+def view_rows(site, engine, name="items"):
+    store = site.store(name)
+    if engine == "iceberg":
+        rows = StaticTable.from_metadata(str(store.table.path)).scan().to_arrow()
+    else:
+        rows = DeltaTable(store.table.path.as_uri()).to_pyarrow_table(engine="datafusion")
+    return rows.cast(stored_schema(store.checkpoint().columns)).sort_by("id")
