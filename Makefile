@@ -9,10 +9,10 @@ demo: $(INSTALLED)
 	@exec $(BIN)/coexist demo $(ARGS)
 
 test: $(INSTALLED)
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
 
 test-fast: $(INSTALLED)
-	$(BIN)/pytest --ignore tests/engines --ignore tests/end_to_end $(ARGS)
+	$(BIN)/pytest -n 2 --ignore tests/engines --ignore tests/end_to_end $(ARGS)
 
 test-other-engines: $(INSTALLED)
 	$(UV) run --frozen --group other-engines pytest tests/other_engines/*.py $(ARGS)

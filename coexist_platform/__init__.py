@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from coexist_platform.defs.resources import StorageResource
-    from coexist_platform.model.errors import CoexistError, HistoryUnavailable
+    from coexist_platform.model.errors import CoexistError, HistoryUnavailable, Outage, UsageError
     from coexist_platform.reading.register import Register, Table
     from coexist_platform.reading.results import Changes, Version
 
@@ -16,9 +16,11 @@ __all__ = [
     "Changes",
     "CoexistError",
     "HistoryUnavailable",
+    "Outage",
     "Register",
     "StorageResource",
     "Table",
+    "UsageError",
     "Version",
 ]
 
@@ -26,9 +28,11 @@ _MODULES = {
     "Changes": "reading.results",
     "CoexistError": "model.errors",
     "HistoryUnavailable": "model.errors",
+    "Outage": "model.errors",
     "Register": "reading.register",
     "StorageResource": "defs.resources",
     "Table": "reading.register",
+    "UsageError": "model.errors",
     "Version": "reading.results",
 }
 

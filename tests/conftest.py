@@ -5,6 +5,22 @@ import pytest
 from tests.support.events import Topic
 from tests.support.site import Site
 
+ON_SERVERS = ["engines", "end_to_end"]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker has the servers. The demo comes last, when it has the machine to itself."""
+
+    def turn(item):
+        folder = item.path.parent.name
+        return ON_SERVERS.index(folder) if folder in ON_SERVERS else len(ON_SERVERS)
+
+    items.sort(key=turn)
+    for item in items:
+        if turn(item) < len(ON_SERVERS):
+            item.add_marker(pytest.mark.xdist_group("servers"))
+
 
 @pytest.fixture
 def site(tmp_path):

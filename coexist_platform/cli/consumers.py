@@ -76,7 +76,8 @@ def reads(
             "table": read.table,
             "read": read.kind,
             "since": read.since_instant,
-            "instant": read.point.instant,
+            "instant": read.instant,
+            "cut_at": read.point.cut_at.isoformat() if read.point.cut_at else None,
             "confirmed": None if read.kind == "rows" else read.is_confirmed,
         }
         for read in found
@@ -86,7 +87,7 @@ def reads(
         return
     words = {None: "-", True: "yes", False: "no"}
     rows = [[cell if isinstance(cell, str) else words[cell] for cell in r.values()] for r in listed]
-    write(grid(("AT", "TABLE", "READ", "SINCE", "INSTANT", "CONFIRMED"), rows))
+    write(grid(("AT", "TABLE", "READ", "SINCE", "INSTANT", "CUT AT", "CONFIRMED"), rows))
 
 
 @app.command()

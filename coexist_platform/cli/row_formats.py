@@ -44,12 +44,14 @@ def _csv_cell(value: Any, column: Column, verbatim: bool) -> str:
     return '"' + text.replace('"', '""') + '"' if re.search(r'^$|[",;\r\n]', text) else text
 
 
-def write_table(columns: Sequence[Column], rows: Rows) -> None:
-    cells = [[_short(value, c) for c, value in zip(columns, row, strict=True)] for row in rows]
+def write_table(columns: Sequence[Column], rows: Rows, widest: int | None = _WIDEST_CELL) -> None:
+    cells = [
+        [_short(value, c, widest) for c, value in zip(columns, row, strict=True)] for row in rows
+    ]
     numeric = [number for number, column in enumerate(columns) if column.type.kind in _NUMERIC]
     write(grid([column.name for column in columns], cells, right=numeric))
 
 
-def _short(value: Any, column: Column) -> str:
+def _short(value: Any, column: Column, widest: int | None) -> str:
     text = "null" if value is None else to_text(value, column.type)
-    return text if len(text) <= _WIDEST_CELL else text[: _WIDEST_CELL - 1] + "…"
+    return text if widest is None or len(text) <= widest else text[: widest - 1] + "…"

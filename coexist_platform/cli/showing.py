@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from enum import StrEnum
 from itertools import islice
 from typing import TYPE_CHECKING, Annotated
@@ -11,16 +10,14 @@ import typer
 
 from coexist_platform.cli.options import HERE, ProjectFolder, TableName
 from coexist_platform.cli.terminal import finish_output, say, write
+from coexist_platform.cli.where import parse_test
 from coexist_platform.model.errors import UsageError
 
 if TYPE_CHECKING:
     from coexist_platform.model.point import Point
-    from coexist_platform.reading.filters import Filter
     from coexist_platform.reading.rows import Rows
 
 _ROWS_ON_SCREEN = 100
-_COMPARISON = re.compile(r"\s*(.+?)\s*(==|!=|<=|>=|=|<|>)\s*(.*?)\s*", re.DOTALL)
-_NULL_TEST = re.compile(r"\s*([^=<>]+?)\s+is\s+(not\s+)?null\s*", re.IGNORECASE)
 
 
 class Format(StrEnum):
@@ -73,25 +70,24 @@ def show(
 ) -> None:
     """Print a table's rows, as they are or as they were."""
     from coexist_platform.config.loader import load_project
-    from coexist_platform.reading.rows import select_rows
     from coexist_platform.reading.stored import Stored
-    from coexist_platform.reading.versions import points_together, version_point
+    from coexist_platform.reading.versions import sight_of, sights_together
 
     loaded, form = load_project(project), Format.JSONL if as_json else form
-    stores = {name: Stored.of(loaded, name) for name in tables}
-    filters, is_several = [_filter(test) for test in where or ()], len(stores) > 1
+    stores = [Stored.of(loaded, name) for name in dict.fromkeys(tables)]
+    filters, is_several = [parse_test(test) for test in where or ()], len(stores) > 1
     if is_several and form is Format.CSV:
         raise UsageError("--format", "A CSV file holds one table.", "Use jsonl for several.")
-    points = points_together(loaded, tables, as_of, consumer) if is_several and not seen_by else {}
-    reads = []
-    for name, stored in stores.items():
-        point = points.get(name) or version_point(loaded, stored, as_of, consumer, seen_by)
-        reads.append((name, point, select_rows(stored, point, columns, filters, key or None)))
-    for name, point, rows in reads:
-        if point is None or not rows.columns:
+    if is_several and not seen_by:
+        sights = sights_together(loaded, tables, as_of, consumer)
+    else:
+        sights = [sight_of(loaded, stored, as_of, consumer, seen_by) for stored in stores]
+    for sight, rows in [(sight, sight.rows(columns, filters, key or ...)) for sight in sights]:
+        name = sight.stored.name
+        if sight.point is None or not rows.columns:
             say(f"{name} has no rows yet. `coexist status` says what it is waiting for.")
             continue
-        say(_seen(name, point))
+        say(_seen(name, sight.point))
         _write_rows(rows, form, limit, verbatim, name if is_several else None)
 
 
@@ -134,7 +130,7 @@ def changes(
     loaded, form = load_project(project), Format.JSONL if as_json else form
     stored = Stored.of(loaded, table)
     reader = consumer_of(loaded, stored, consumer)
-    request = Request(stored, reader, since, until, images, columns, resync)
+    request = Request(stored, reader, since, until, images, columns, resync, is_recorded=not peek)
     with nullcontext(Delivery(request)) if peek else confirming(request) as delivery:
         if delivery.until is None:
             say(f"{table} has no rows yet. `coexist status` says what it is waiting for.")
@@ -149,28 +145,15 @@ def changes(
         elif form is Format.CSV:
             row_formats.write_csv(*rows, verbatim=verbatim)
         else:
-            row_formats.write_table(*rows)
+            row_formats.write_table(*rows, widest=None)
         finish_output()
 
 
-def _filter(test: str) -> Filter:
-    if match := _NULL_TEST.fullmatch(test):
-        return match[1], "!=" if match[2] else "=", None
-    if match := _COMPARISON.fullmatch(test.replace("<>", "!=", "=" not in test)):
-        quoted = re.fullmatch(r"""(['"])(.*)\1""", match[3], re.DOTALL)
-        return match[1], match[2], quoted[2] if quoted else match[3]
-    remedy = 'Write a column, one of = != < <= > >= and a value; or "COLUMN is [not] null".'
-    raise UsageError("--where", "That is no test.", remedy)
-
-
 def _seen(name: str, point: Point) -> str:
-    from coexist_platform.model.point import from_ms
-
     seen = f"{name} as of instant {point.instant}"
-    if point.cut is None:
+    if point.cut_at is None:
         return f"{seen}."
-    cut_at = from_ms(point.cut.commit.time_ms).isoformat(timespec="milliseconds")
-    return f"{seen}, without the source's commits from {cut_at} on."
+    return f"{seen}, without the source's commits from {point.cut_at.isoformat()} on."
 
 
 def _write_rows(

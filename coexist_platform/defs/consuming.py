@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 
 import dagster as dg
 
+from coexist_platform.model.errors import UsageError
 from coexist_platform.reading.consumer import Consumer
 from coexist_platform.reading.delivery import Delivery, Request
 from coexist_platform.reading.results import Changes
@@ -16,23 +17,47 @@ _PATIENCE = 600
 Context = dg.AssetExecutionContext | dg.OpExecutionContext
 
 
+def consumer_name(context: Context) -> str:
+    """The asset's key, and its partition. Two that shared a name would each miss changes."""
+    step = context.get_step_execution_context()
+    is_whole_asset = context.has_assets_def and not step.node_handle.parent
+    if (
+        not is_whole_asset
+        or len(context.assets_def.keys_by_output_name) != 1
+        or context.assets_def.can_subset
+    ):
+        cause = "It is not one asset, so its cursor has no name of its own."
+        raise UsageError(f"Step {step.step.key}", cause, "Pass `consumer`.")
+    name = context.assets_def.key.to_user_string()
+    return f"{name}[{context.partition_key}]" if context.assets_def.partitions_def else name
+
+
 @contextmanager
 def consuming(context: Context, request: Request, consumer: Consumer) -> Iterator[Changes]:
     """To be left after the step has ended. If the run is killed first, the next read settles it."""
     step = context.get_step_execution_context().step.key
     instance, work = context.instance, json.dumps([context.run.run_id, step])
+
+    @contextmanager
+    def unless_it_fails() -> Iterator[Delivery]:
+        try:
+            yield delivery
+        except BaseException:
+            consumer.stop_awaiting()
+            raise
+
     with consumer.lock(_PATIENCE):
         _settle(instance, consumer)
+        consumer.stop_awaiting()
         delivery = Delivery(request, lambda read: consumer.ledger.leave_to(read, work))
         try:
-            yield Changes(delivery, lambda: nullcontext(delivery))
+            yield Changes(delivery, unless_it_fails)
         finally:
             _settle(instance, consumer)
 
 
 def _settle(instance: dg.DagsterInstance, consumer: Consumer) -> None:
-    read = consumer.last_feed_read()
-    if read and read.awaits:
+    if (read := consumer.awaiting_read()) and read.awaits:
         run_id, step = json.loads(read.awaits)
         successes = instance.all_logs(run_id, dg.DagsterEventType.STEP_SUCCESS)
         if any(event.step_key == step for event in successes):

@@ -9,7 +9,7 @@ from dagster_pyspark import LazyPySparkResource
 from pydantic import Field, PrivateAttr
 
 from coexist_platform.config.loader import load_project
-from coexist_platform.defs.consuming import Context, consuming
+from coexist_platform.defs.consuming import Context, consumer_name, consuming
 from coexist_platform.ingest.sources import Sources
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.ledger.ledger import Ledger
@@ -45,7 +45,7 @@ class StorageResource(dg.ConfigurableResource):  # type: ignore[type-arg]
         resync: bool = False,
     ) -> Changes:
         """What changed since this asset last succeeded. The consumer is named after it."""
-        project, name = load_project(self.project), consumer or context.op_def.name
+        project, name = load_project(self.project), consumer or consumer_name(context)
         stored = Stored.of(project, table)
         reader = Consumer(name, stored, Ledger(project).consumers)
         request = Request(stored, reader, images=images, columns=columns, resync=resync)

@@ -42,7 +42,6 @@ ENTRY_SCHEMA = pa.schema(
 """What each entry has beside its `before` and `after` images, and the time it was written."""
 
 IMAGES = ("before", "after")
-IS_CHANGE = pc.field("op") != "unchanged"
 WRITTEN = "written_ms"
 
 _FORMAT = 1
@@ -211,6 +210,10 @@ def _conformed(
         fields = dict(zip(entries.column_names, entries.columns, strict=True))
         images = {n: _conform_image(fields[n], columns, wanted) for n in IMAGES if n in fields}
         yield pa.table(fields | images)
+
+
+def is_change() -> pc.Expression:
+    return pc.field("op") != "unchanged"
 
 
 def image(rows: pa.Table, absent: pa.Array | pa.ChunkedArray) -> pa.StructArray:

@@ -16,6 +16,8 @@ class Horizon(Frozen):
     sequence: int = 0
     """Entries up to this one are gone, whether or not their files still are."""
     written_ms: int = 0
+    width: int = 0
+    """How many columns the table had then."""
     source_time_ms: int = 0
     """The newest source commit among them."""
     last_changes: tuple[tuple[str, int | None], ...] = ()

@@ -90,7 +90,8 @@ def _advance(
     last_changes = [change for change in horizon.last_changes if change[0] in marks]
     for file in files:
         names = ["sequence", WRITTEN, "source_time_ms", "position", "fingerprint"]
-        entries = file.open()[0].read(names).filter(pc.field("sequence") > horizon.sequence)
+        parquet, columns = file.open()
+        entries = parquet.read(names).filter(pc.field("sequence") > horizon.sequence)
         first_kept = pc.index(pc.greater(entries[WRITTEN], cutoff_ms), True).as_py()
         if gone := entries if first_kept < 0 else entries.slice(0, first_kept):
             tied = gone.filter(pc.field("position").isin(pa.array(list(marks), pa.string())))
@@ -99,6 +100,7 @@ def _advance(
             horizon = horizon.but(
                 sequence=gone["sequence"][-1].as_py(),
                 written_ms=gone[WRITTEN][-1].as_py(),
+                width=len(columns),
                 source_time_ms=max(horizon.source_time_ms, newest_source_ms),
             )
     return horizon.but(last_changes=tuple(c for c in last_changes if c[1] is not None))

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from coexist_platform.ledger.database import Database
 from coexist_platform.ledger.schema import cursors, reads
 from coexist_platform.model.errors import Outage
-from coexist_platform.model.point import Point
+from coexist_platform.model.point import AskedTime, Point, instant_time
 
 Kind = Literal["rows", "snapshot", "changes"]
 """A plain read of rows, the snapshot that starts a feed, or the changes since a cursor."""
@@ -36,6 +36,7 @@ class Read:
     at: float
     kind: Kind
     since_instant: str | None
+    instant: str
     point: Point
     is_confirmed: bool
     awaits: str | None
@@ -78,14 +79,17 @@ class Consumers:
         with self._database.transaction() as connection:
             return [_read(row) for row in connection.execute(query.order_by(reads.c.id))]
 
-    def last_read(
-        self, consumer: str, table: str, *, by: float | None = None, of_feed: bool = False
-    ) -> Read | None:
-        query = _narrowed(reads, consumer, table).order_by(reads.c.id.desc()).limit(1)
-        query = query if by is None else query.where(reads.c.at <= by)
-        query = query.where(reads.c.kind != "rows") if of_feed else query
-        with self._database.transaction() as connection:
-            return next(map(_read, connection.execute(query).all()), None)
+    def last_read(self, consumer: str, table: str, by: AskedTime | None) -> Read | None:
+        """By that time, or of that instant."""
+        query = _narrowed(reads, consumer, table)
+        if by and by.is_instant:
+            query = query.filter_by(instant=instant_time(by.at))
+        elif by:
+            query = query.where(reads.c.at <= by.ms / 1000)
+        return self._newest(query)
+
+    def awaiting_read(self, consumer: str, table: str) -> Read | None:
+        return self._newest(_narrowed(reads, consumer, table).where(reads.c.awaits.is_not(None)))
 
     def names(self) -> list[str]:
         with self._database.transaction() as connection:
@@ -94,24 +98,34 @@ class Consumers:
     def record(
         self, consumer: str, table: str, kind: Kind, point: Point, since: Point | None = None
     ) -> int:
-        row = {"consumer": consumer, "table_name": table, "at": time.time(), "kind": kind}
-        row |= {"since_instant": since and since.instant, "point": point.model_dump_json()}
+        row: dict[str, str | None] = {
+            "consumer": consumer,
+            "table_name": table,
+            "kind": kind,
+            "instant": point.instant,
+        }
+        row |= {"since_instant": since.instant if since else None, "point": point.model_dump_json()}
+        # In whole milliseconds, so that the time printed for a read finds it again.
+        at = int(time.time() * 1000) / 1000
         with self._database.transaction() as connection:
-            added = reads.insert().values(**row, is_confirmed=False).returning(reads.c.id)
+            added = reads.insert().values(**row, at=at, is_confirmed=False).returning(reads.c.id)
             return int(connection.execute(added).scalar_one())
 
     def leave_to(self, read: int, work: str) -> None:
         with self._database.transaction() as connection:
             connection.execute(reads.update().filter_by(id=read).values(awaits=work))
 
+    def stop_awaiting(self, consumer: str, table: str) -> None:
+        with self._database.transaction() as connection:
+            _stop_awaiting(connection, consumer, table)
+
     def confirm(self, read: int) -> None:
         """Under the consumer's lock."""
         with self._database.transaction() as connection:
             row = connection.execute(reads.select().filter_by(id=read)).one()
             whose = {"consumer": row.consumer, "table_name": row.table_name}
-            connection.execute(
-                reads.update().filter_by(id=read).values(is_confirmed=True, awaits=None)
-            )
+            connection.execute(reads.update().filter_by(id=read).values(is_confirmed=True))
+            _stop_awaiting(connection, row.consumer, row.table_name)
             connection.execute(cursors.delete().filter_by(**whose))
             connection.execute(
                 cursors.insert().values(**whose, point=row.point, confirmed_at=time.time())
@@ -122,7 +136,17 @@ class Consumers:
         whose = {"consumer": consumer, "table_name": table}
         with self.lock(consumer, table), self._database.transaction() as connection:
             connection.execute(cursors.delete().filter_by(**whose))
-            connection.execute(reads.update().filter_by(**whose).values(awaits=None))
+            _stop_awaiting(connection, consumer, table)
+
+    def _newest(self, query: sa.Select[Any]) -> Read | None:
+        with self._database.transaction() as connection:
+            row = connection.execute(query.order_by(reads.c.id.desc()).limit(1)).first()
+        return _read(row) if row else None
+
+
+def _stop_awaiting(connection: sa.Connection, consumer: str, table: str) -> None:
+    its = reads.update().filter_by(consumer=consumer, table_name=table)
+    connection.execute(its.where(reads.c.awaits.is_not(None)).values(awaits=None))
 
 
 def _narrowed(source: sa.Table, consumer: str | None, table: str | None) -> sa.Select[Any]:

@@ -122,6 +122,7 @@ reads = sa.Table(
     sa.Column("at", sa.Double, nullable=False),
     sa.Column("kind", sa.Text, nullable=False),
     sa.Column("since_instant", sa.Text),
+    sa.Column("instant", sa.Text, nullable=False),
     sa.Column("point", sa.Text, nullable=False),
     sa.Column("is_confirmed", sa.Boolean, nullable=False),
     sa.Column("awaits", sa.Text),

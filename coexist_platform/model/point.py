@@ -5,6 +5,8 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Literal, NamedTuple
 
+from pydantic import Field
+
 from coexist_platform.model.errors import UsageError
 from coexist_platform.model.frozen import Frozen
 
@@ -37,12 +39,18 @@ class Point(Frozen):
     """How many columns the table had. They are only ever added, at the end."""
     written_ms: int | None = None
     """When that change was journaled. A table restored from a backup uses its number again."""
+    key_types: dict[str, str] = Field(default_factory=dict)
+    """As its reader was given them."""
     cut: Cut | None = None
 
     @property
     def unchanged_through(self) -> int:
         """The journal has to hold every change after this one, to show the table as it was."""
         return self.cut.after_sequence if self.cut else self.sequence
+
+    @property
+    def cut_at(self) -> datetime | None:
+        return from_ms(self.cut.commit.time_ms) if self.cut else None
 
 
 class AskedTime(NamedTuple):
@@ -55,24 +63,24 @@ class AskedTime(NamedTuple):
         return (self.at - datetime.fromtimestamp(0, UTC)) // timedelta(milliseconds=1)
 
 
-def parse_when(given: When, place: str) -> AskedTime:
-    """A time without a zone is local. A date is the end of that day, as in a ledger."""
+def parse_when(given: When, place: str, time_of_day: time = time.max) -> AskedTime:
+    """A time without a zone is local. A date is by default the end of that day, as in a ledger."""
     with suppress(ValueError, OverflowError, TypeError):
-        moment = _moment(given.strip() if isinstance(given, str) else given)
+        moment = _moment(given.strip() if isinstance(given, str) else given, time_of_day)
         if moment.at.year in _YEARS:
             return moment
     remedy = "Give an instant of 17 digits, a date, or a time such as 2026-03-31T16:00+02:00."
     raise UsageError(place, f"`{given}` is not a time in a table's life.", remedy)
 
 
-def _moment(given: When) -> AskedTime:
+def _moment(given: When, time_of_day: time) -> AskedTime:
     if isinstance(given, str):
         if re.fullmatch(r"\d{17}", given):
             return AskedTime(instant_moment(given), is_instant=True)
         is_day = len(given) <= len("2026-03-31")
         given = date.fromisoformat(given) if is_day else datetime.fromisoformat(given)
     if not isinstance(given, datetime):
-        given = datetime.combine(given, time.max)
+        given = datetime.combine(given, time_of_day)
     # Through text, since pandas' own timestamps do not convert without a zone.
     return AskedTime(datetime.fromisoformat(given.isoformat()).astimezone(UTC))
 

@@ -50,7 +50,10 @@ def views_of(table: HudiTable, spec: TableSpec) -> list[View]:
 
 
 def is_publishing_due(table: HudiTable, spec: TableSpec) -> bool:
-    return bool(_unwanted(table, spec)) or any(view.is_due for view in views_of(table, spec))
+    try:
+        return bool(_unwanted(table, spec)) or any(view.is_due for view in views_of(table, spec))
+    except CoexistError:  # Publishing will say what is wrong.
+        return True
 
 
 def lacks_a_view(table: HudiTable, spec: TableSpec) -> bool:
@@ -65,20 +68,26 @@ def publish_views(table: HudiTable, spec: TableSpec) -> list[str]:
     if not spec.engines or not (state := _state(table)):
         return []
     wanted, schema = _wanted(table, *state), stored_schema(state[0].columns)
-    due: list[str] = [engine for engine in spec.engines if _listing(table, engine) != wanted]
+    published = []
 
-    def write(engine: str) -> None:
-        with _format(table, engine, "written") as format_:
-            format_.write(table.path, wanted.files, schema)
+    def publish(engine: str) -> None:
+        if _listing(table, engine) != wanted:
+            with _format(table, engine, "written") as format_:
+                format_.write(table.path, wanted.files, schema)
+            published.append(engine)
 
     with ExitStack() as regardless_of_failures:
-        for engine in due:
-            regardless_of_failures.callback(write, engine)
-    return due
+        for engine in reversed(spec.engines):
+            regardless_of_failures.callback(publish, engine)
+    return published
 
 
 def files_in_views(table: HudiTable) -> set[Path]:
-    listings = (_listing(table, engine) for engine in VIEW_FOLDERS)
+    """A view that cannot be read may need any base file."""
+    try:
+        listings = [_listing(table, engine) for engine in VIEW_FOLDERS]
+    except CoexistError:
+        return set(table.path.rglob("*.parquet"))
     return {table.path / name for listing in listings if listing for name in listing.files}
 
 

@@ -8,7 +8,13 @@ from typing import TYPE_CHECKING
 
 from coexist_platform.model.errors import HistoryUnavailable, UsageError, suggest
 from coexist_platform.model.point import Point, When, parse_when
-from coexist_platform.reading.points import is_in_history, out_of_reach, stamped
+from coexist_platform.reading.points import (
+    is_in_history,
+    key_types,
+    out_of_reach,
+    require_in_history,
+    stamped,
+)
 from coexist_platform.reading.stored import Stored
 
 if TYPE_CHECKING:
@@ -19,7 +25,8 @@ _LONGEST_NAME = 200
 
 class Consumer:
     def __init__(self, name: str, stored: Stored, ledger: Consumers) -> None:
-        if not (name.isprintable() and name == name.strip() and 0 < len(name) <= _LONGEST_NAME):
+        is_text = isinstance(name, str) and name.isprintable() and name == name.strip()
+        if not (is_text and 0 < len(name) <= _LONGEST_NAME):
             remedy = f"Use 1 to {_LONGEST_NAME} printable characters, with no space at either end."
             raise UsageError(f"Consumer {name!r}", "That is not a name.", remedy)
         self.name = name
@@ -43,13 +50,16 @@ class Consumer:
         table = self._stored.name
         return self.ledger.record(self.name, table, kind, stamped(self._stored, point), since)
 
-    def last_feed_read(self) -> Read | None:
-        return self.ledger.last_read(self.name, self._stored.name, of_feed=True)
+    def awaiting_read(self) -> Read | None:
+        return self.ledger.awaiting_read(self.name, self._stored.name)
+
+    def stop_awaiting(self) -> None:
+        self.ledger.stop_awaiting(self.name, self._stored.name)
 
     def last_seen(self, by: When | None) -> Point:
         stored = self._stored
-        moment = None if by is None else parse_when(by, stored.place).at.timestamp()
-        if (read := self.ledger.last_read(self.name, stored.name, by=moment)) is None:
+        asked = None if by is None else parse_when(by, stored.place)
+        if (read := self.ledger.last_read(self.name, stored.name, asked)) is None:
             cause = f"It had not read {stored.name} by {by or 'now'}."
             known = self.ledger.names()
             remedy = "`coexist consumers reads` lists its reads."
@@ -58,9 +68,7 @@ class Consumer:
         if read.point.unchanged_through < stored.journal.horizon().sequence:
             cause = f"{self.name} saw it at instant {read.point.instant}, which is past retention."
             raise out_of_reach(stored, cause)
-        if not is_in_history(stored, read.point):
-            cause = f"It has been restored or made anew since {self.name} saw it."
-            raise HistoryUnavailable(stored.place, cause, "Look in a backup of that time.")
+        require_in_history(stored, read.point)
         return read.point
 
 
@@ -69,6 +77,11 @@ def why_stranded(stored: Stored, cursor: Point) -> str | None:
         return f"Changes to {stored.name} that it has not read are past retention, and gone."
     if not is_in_history(stored, cursor):
         return f"{stored.name} has been restored or made anew since it last read it."
+    now = key_types(stored)
+    if retyped := [
+        name for name, type_ in cursor.key_types.items() if now.get(name, type_) != type_
+    ]:
+        return f"The key `{retyped[0]}` has a new type, so the keys it holds would no longer match."
     return None
 
 

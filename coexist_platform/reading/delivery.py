@@ -23,6 +23,7 @@ class Request:
     images: bool = False
     columns: Sequence[str] | None = None
     resync: bool = False
+    is_recorded: bool = True
 
     def __post_init__(self) -> None:
         if self.consumer and (self.since, self.until) != (None, None):
@@ -59,7 +60,7 @@ class Delivery:
         since, until = self.since, self.until
         if until is None or (since and since.sequence == until.sequence):
             return
-        if consumer and self._read is None:
+        if consumer and self._request.is_recorded and self._read is None:
             self._read = consumer.record("changes" if since else "snapshot", until, since)
         if since is None:
             yield from snapshot_changes(stored, until, self.shape) if self.shape.columns else ()

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coexist_platform.journal.files import IMAGES, IS_CHANGE, image
+from coexist_platform.journal.files import IMAGES, image, is_change
 from coexist_platform.model.arrow import stored_type
 from coexist_platform.model.checkpoint import Checkpoint, Column
 from coexist_platform.model.column_types import STRING, ColumnType
@@ -63,12 +63,14 @@ def _struct(columns: Sequence[Column]) -> ColumnType:
 
 def snapshot_changes(stored: Stored, point: Point, shape: Shape) -> Iterator[pa.Table]:
     """Every row at that point, as an insert."""
+    source = next(iter(stored.checkpoint().streams), None)
     for rows in filter(len, rows_at(stored, point, shape.needed)):
         count = len(rows)
         after = image(rows.select([c.name for c in shape.needed]), pa.repeat(False, count))
         entries = {"sequence": pa.repeat(point.sequence, count), "op": pa.repeat("insert", count)}
         entries |= {"key": rows[KEY], "before": pa.nulls(count, after.type), "after": after}
         entries |= {name: pa.nulls(count) for name in _PROVENANCE}
+        entries["source"] = pa.repeat(source, count)
         yield _shaped(pa.table(entries), shape, is_snapshot=True)
 
 
@@ -87,7 +89,7 @@ def latest_changes(stored: Stored, since: Point, until: Point, shape: Shape) -> 
         lines = _entries(stored, since, until, shape)
     else:
         names = ["sequence", "op", "key"]
-        lines = stored.journal.between(since.sequence, until.sequence, names, IS_CHANGE)
+        lines = stored.journal.between(since.sequence, until.sequence, names, is_change())
     if not (listed := [entries.select(["key", "op"]) for entries in lines]):
         return
     latest = _latest(pa.concat_tables(listed))
@@ -114,7 +116,9 @@ def _latest(lines: pa.Table) -> pa.Table:
 
 def _entries(stored: Stored, since: Point, until: Point, shape: Shape) -> Iterator[pa.Table]:
     names = ["sequence", "op", "key", *IMAGES, *_PROVENANCE]
-    pieces = stored.journal.between(since.sequence, until.sequence, names, IS_CHANGE, shape.needed)
+    pieces = stored.journal.between(
+        since.sequence, until.sequence, names, is_change(), shape.needed
+    )
     if shape.key and _is_rekeyed(stored.checkpoint(), since):
         return (_under_key(entries, shape.key) for entries in pieces)
     return pieces

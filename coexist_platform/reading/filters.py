@@ -84,7 +84,7 @@ def key_filters(place: str, key: Sequence[Column], given: Any) -> list[Filter]:
     if isinstance(given, Mapping):
         given = [given[name] for name in names] if set(given) == set(names) else []
     values = given if isinstance(given, tuple | list) else [given]
-    if len(values) != len(names):
+    if len(values) != len(names) or any(value is None for value in values):
         raise UsageError(place, f"Its key is ({', '.join(names)}).", "Give one value for each.")
     return [(name, "=", value) for name, value in zip(names, values, strict=True)]
 

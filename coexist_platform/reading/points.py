@@ -1,6 +1,6 @@
 """Finds the point in a table's history that a time stands for, or says why it is out of reach."""
 
-from datetime import datetime
+from datetime import datetime, time
 
 from coexist_platform.hudi.commits import Commit
 from coexist_platform.model.errors import HistoryUnavailable
@@ -31,7 +31,8 @@ def point_at(stored: Stored, when: When | None) -> Point | None:
 def start_at(stored: Stored, when: When | None) -> Point:
     """Where changes are to start. Before a table's first commit, that is its beginning."""
     is_beginning = when in (None, BEGINNING.instant)
-    point = None if when is None or is_beginning else _find(stored, parse_when(when, stored.place))
+    asked = None if when is None or is_beginning else parse_when(when, stored.place, time.min)
+    point = _find(stored, asked) if asked else None
     if (point or BEGINNING).sequence < stored.journal.horizon().sequence:
         since = "its beginning" if is_beginning else when
         raise out_of_reach(stored, f"It no longer has every change since {since}.")
@@ -40,7 +41,21 @@ def start_at(stored: Stored, when: When | None) -> Point:
 
 def stamped(stored: Stored, point: Point) -> Point:
     """Fit to be kept: `is_in_history` can then tell it from another use of its number."""
-    return point.but(written_ms=stored.journal.written_ms(point.sequence))
+    return point.but(
+        written_ms=stored.journal.written_ms(point.sequence), key_types=key_types(stored)
+    )
+
+
+def key_types(stored: Stored) -> dict[str, str]:
+    """A whole number is the same key at any width."""
+    key = stored.checkpoint().key_columns
+    return {c.name: "long" if c.type.kind == "int" else str(c.type) for c in key}
+
+
+def require_in_history(stored: Stored, point: Point) -> None:
+    if not is_in_history(stored, point):
+        cause = f"It has been restored or made anew since instant {point.instant}."
+        raise HistoryUnavailable(stored.place, cause, "Look in a backup of that time.")
 
 
 def is_in_history(stored: Stored, point: Point) -> bool:
@@ -65,7 +80,7 @@ def _find(stored: Stored, asked: AskedTime) -> Point | None:
     checkpoint, horizon = stored.checkpoint(), stored.journal.horizon()
     found = stored.journal.last_written_by(asked.ms, checkpoint.sequence)
     if found is None and horizon.sequence and horizon.written_ms <= asked.ms:
-        found = horizon.sequence, horizon.written_ms, len(checkpoint.columns)
+        found = horizon.sequence, horizon.written_ms, horizon.width
     if found is None:
         return None
     sequence, written_ms, width = found

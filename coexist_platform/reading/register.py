@@ -19,7 +19,7 @@ from coexist_platform.reading.delivery import Delivery, Request, confirming
 from coexist_platform.reading.filters import Filter
 from coexist_platform.reading.results import Changes, Version
 from coexist_platform.reading.stored import Stored
-from coexist_platform.reading.versions import consumer_of, points_together, version_point
+from coexist_platform.reading.versions import consumer_of, sight_of, sights_together
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,8 +41,8 @@ class Register:
         self, *names: str, as_of: When | None = None, consumer: str | None = None
     ) -> dict[str, Version]:
         """These tables as of one source commit that all have reached."""
-        points = points_together(self._project, names, as_of, consumer)
-        return {n: Version(Stored.of(self._project, n), point) for n, point in points.items()}
+        sights = sights_together(self._project, names, as_of, consumer)
+        return {sight.stored.name: Version(sight.kept()) for sight in sights}
 
 
 class Table:
@@ -79,10 +79,9 @@ class Table:
     ) -> Version:
         """The table now, at a time, or as a consumer last saw it by then.
 
-        The read is recorded under the name in `consumer`.
+        Each read of it is recorded under the name in `consumer`.
         """
-        point = version_point(self._project, self._stored, as_of, consumer, seen_by)
-        return Version(self._stored, point)
+        return Version(sight_of(self._project, self._stored, as_of, consumer, seen_by).kept())
 
     def snapshot(
         self,
@@ -90,12 +89,12 @@ class Table:
         as_of: When | None = None,
         columns: Sequence[str] | None = None,
         filters: Sequence[Filter] | None = None,
-        key: Any = None,
+        key: Any = ...,
         consumer: str | None = None,
     ) -> pd.DataFrame:
         """The rows, with the instant that they show in `attrs["instant"]`."""
-        version = self.version(as_of=as_of, consumer=consumer)
-        return version.snapshot(columns=columns, filters=filters, key=key)
+        version = Version(sight_of(self._project, self._stored, as_of, consumer))
+        return version.to_pandas(columns=columns, filters=filters, key=key)
 
     def snapshot_batches(
         self,
@@ -103,17 +102,17 @@ class Table:
         as_of: When | None = None,
         columns: Sequence[str] | None = None,
         filters: Sequence[Filter] | None = None,
-        key: Any = None,
+        key: Any = ...,
         consumer: str | None = None,
     ) -> pa.RecordBatchReader:
         """The same as a stream, with the instant in its schema's metadata."""
-        version = self.version(as_of=as_of, consumer=consumer)
-        return version.snapshot_batches(columns=columns, filters=filters, key=key)
+        version = Version(sight_of(self._project, self._stored, as_of, consumer))
+        return version.to_batches(columns=columns, filters=filters, key=key)
 
     def changes(
         self,
-        consumer: str | None = None,
         *,
+        consumer: str | None = None,
         since: When | None = None,
         until: When | None = None,
         images: bool = False,

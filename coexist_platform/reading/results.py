@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING, Any, Self
 import pyarrow as pa
 
 from coexist_platform.model.arrow import public_type
-from coexist_platform.model.point import Point, from_ms
+from coexist_platform.model.point import Point
 from coexist_platform.reading.filters import Filter
-from coexist_platform.reading.rows import select_rows
-from coexist_platform.reading.stored import Stored
+from coexist_platform.reading.versions import Sight
 
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
@@ -28,9 +27,9 @@ if TYPE_CHECKING:
 class Version:
     """A table at one point. Every read of it gives the same rows, while retention lasts."""
 
-    def __init__(self, stored: Stored, point: Point | None) -> None:
-        self._stored = stored
-        self._point = point
+    def __init__(self, sight: Sight) -> None:
+        self._sight = sight
+        self._point = sight.point
 
     @property
     def instant(self) -> str | None:
@@ -40,30 +39,29 @@ class Version:
     @property
     def cut_at(self) -> datetime | None:
         """In a read of several tables, when the first source commit that is left out was made."""
-        return from_ms(self._point.cut.commit.time_ms) if self._point and self._point.cut else None
+        return self._point.cut_at if self._point else None
 
-    def snapshot(
+    def to_pandas(
         self,
         *,
         columns: Sequence[str] | None = None,
         filters: Sequence[Filter] | None = None,
-        key: Any = None,
+        key: Any = ...,
     ) -> pd.DataFrame:
         """Columns are backed by Arrow, so decimals and nulls stay exact."""
-        batches = self.snapshot_batches(columns=columns, filters=filters, key=key)
-        return _frame(batches, self.instant)
+        return _frame(self.to_batches(columns=columns, filters=filters, key=key))
 
-    def snapshot_batches(
+    def to_batches(
         self,
         *,
         columns: Sequence[str] | None = None,
         filters: Sequence[Filter] | None = None,
-        key: Any = None,
+        key: Any = ...,
     ) -> pa.RecordBatchReader:
         """The same as a stream, for tables larger than memory."""
-        rows = select_rows(self._stored, self._point, columns, filters, key)
+        rows = self._sight.rows(columns, filters, key)
         schema = pa.schema([(column.name, public_type(column.type)) for column in rows.columns])
-        return _stream(rows.pieces, schema, self.instant)
+        return _stream(rows.pieces, schema, self._point)
 
 
 class Changes:
@@ -97,10 +95,10 @@ class Changes:
 
     def to_batches(self) -> pa.RecordBatchReader:
         schema = self._delivery.shape.schema(public_type)
-        return _stream(self._delivery.pieces(), schema, self.instant)
+        return _stream(self._delivery.pieces(), schema, self._delivery.until)
 
     def to_pandas(self) -> pd.DataFrame:
-        return _frame(self.to_batches(), self.instant)
+        return _frame(self.to_batches())
 
     def to_spark(self, spark: SparkSession) -> DataFrame:
         """In the types that Spark sees in the table. The changes pass through this process."""
@@ -124,16 +122,19 @@ class Changes:
 
 
 def _stream(
-    pieces: Iterable[pa.Table], schema: pa.Schema, instant: str | None
+    pieces: Iterable[pa.Table], schema: pa.Schema, point: Point | None
 ) -> pa.RecordBatchReader:
-    schema = schema.with_metadata({"instant": instant} if instant else {})
+    seen = {"instant": point.instant} if point else {}
+    seen |= {"cut_at": point.cut_at.isoformat()} if point and point.cut_at else {}
+    schema = schema.with_metadata(seen)
     batches = (batch for piece in pieces for batch in piece.cast(schema).to_batches())
     return pa.RecordBatchReader.from_batches(schema, batches)
 
 
-def _frame(batches: pa.RecordBatchReader, instant: str | None) -> pd.DataFrame:
+def _frame(batches: pa.RecordBatchReader) -> pd.DataFrame:
     import pandas as pd
 
     frame: pd.DataFrame = batches.read_all().to_pandas(types_mapper=pd.ArrowDtype)
-    frame.attrs["instant"] = instant
+    seen = {name.decode(): text.decode() for name, text in (batches.schema.metadata or {}).items()}
+    frame.attrs = {"instant": None, **seen}
     return frame

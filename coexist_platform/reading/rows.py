@@ -34,13 +34,13 @@ def select_rows(
     point: Point | None,
     names: Sequence[str] | None = None,
     filters: Sequence[Filter] | None = None,
-    key: Any = None,
+    key: Any = ...,
 ) -> Rows:
     """A small table comes in the order of its key."""
     if point is None or not (columns := stored.columns(point, names)):
         return Rows([], iter(()))
     checkpoint = stored.checkpoint()
-    by_key = [] if key is None else key_filters(stored.place, checkpoint.key_columns, key)
+    by_key = [] if key is ... else key_filters(stored.place, checkpoint.key_columns, key)
     conditions = [_condition(stored, point, given) for given in [*(filters or ()), *by_key]]
     order = [column for column in checkpoint.key_columns if not column.type.children]
     needed = dict.fromkeys([*columns, *order, *(condition.column for condition in conditions)])

@@ -41,7 +41,7 @@ class Stored:
             return []
         then = (now := self.checkpoint()).but(columns=now.columns[: point.width])
         chosen = []
-        for name in [names] if isinstance(names, str) else names or ():
+        for name in [names] if isinstance(names, str) else map(str, names or ()):
             if (column := then.column(name)) is None:
                 verb = "had no column `{}` then" if now.column(name) else "has no column `{}`"
                 remedy = suggest(name, (column.name for column in then.columns))

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coexist_platform.journal.files import IS_CHANGE, Journal
+from coexist_platform.journal.files import Journal, is_change
 from coexist_platform.model.checkpoint import Checkpoint, Column
 from coexist_platform.model.keys import record_keys
 from coexist_platform.model.names import KEY, SEQUENCE
@@ -39,7 +39,7 @@ def rows_at(stored: Stored, point: Point, columns: Sequence[Column]) -> Iterator
     if after.eras != before.eras:
         return rows_at(stored, point, columns)
     is_later = pc.field("sequence") > point.sequence
-    where = IS_CHANGE & ((is_later | is_from(point.cut.commit)) if point.cut else is_later)
+    where = is_change() & ((is_later | is_from(point.cut.commit)) if point.cut else is_later)
     for stretch in _stretches(after, point):
         pieces = _undone(pieces, stored.journal, stretch, where, needed)
     return pieces

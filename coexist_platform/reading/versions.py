@@ -1,17 +1,40 @@
-"""Which point a read of rows is to show, recorded if the reader gives its name.
+"""A read of rows: the point that it shows, and whose read it is.
 
 The ledger and Kafka are loaded only on demand: a plain read needs no right to write, or to connect.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 from coexist_platform.model.errors import UsageError
 from coexist_platform.model.point import Point, When
 from coexist_platform.model.project import Project
 from coexist_platform.model.reporting import Reporter
 from coexist_platform.reading.consumer import Consumer
-from coexist_platform.reading.points import point_at
+from coexist_platform.reading.filters import Filter
+from coexist_platform.reading.points import point_at, require_in_history, stamped
+from coexist_platform.reading.rows import Rows, select_rows
 from coexist_platform.reading.stored import Stored
+
+
+@dataclass(frozen=True)
+class Sight:
+    stored: Stored
+    point: Point | None
+    consumer: Consumer | None = None
+
+    def kept(self) -> Self:
+        """To be read later, when the table may have been restored."""
+        return replace(self, point=self.point and stamped(self.stored, self.point))
+
+    def rows(self, names: Sequence[str] | None, filters: Sequence[Filter] | None, key: Any) -> Rows:
+        if self.point and self.point.written_ms is not None:
+            require_in_history(self.stored, self.point)
+        rows = select_rows(self.stored, self.point, names, filters, key)
+        if self.consumer and self.point:
+            self.consumer.record("rows", self.point)
+        return rows
 
 
 def consumer_of(project: Project, stored: Stored, name: str | None) -> Consumer | None:
@@ -22,18 +45,21 @@ def consumer_of(project: Project, stored: Stored, name: str | None) -> Consumer 
     return Consumer(name, stored, Ledger(project).consumers)
 
 
-def version_point(
-    project: Project, stored: Stored, as_of: When | None, consumer: str | None, seen_by: str | None
-) -> Point | None:
+def sight_of(
+    project: Project,
+    stored: Stored,
+    as_of: When | None,
+    consumer: str | None,
+    seen_by: str | None = None,
+) -> Sight:
     witness = consumer_of(project, stored, seen_by)
     point = witness.last_seen(as_of) if witness else point_at(stored, as_of)
-    _record(project, stored, consumer, point)
-    return point
+    return Sight(stored, point, consumer_of(project, stored, consumer))
 
 
-def points_together(
+def sights_together(
     project: Project, names: Sequence[str], as_of: When | None, consumer: str | None
-) -> dict[str, Point]:
+) -> list[Sight]:
     from coexist_platform.ingest.workbench import open_workbench
     from coexist_platform.reading.together import common_points
 
@@ -42,13 +68,9 @@ def points_together(
         raise UsageError("A read of several tables", "It names no table.", remedy)
     specs = project.select(names)
     with open_workbench(project, Reporter()) as bench:
-        found = common_points(bench, specs, as_of)
-    points = {spec.name: point for spec, point in zip(specs, found, strict=True)}
-    for name, point in points.items():
-        _record(project, Stored.of(project, name), consumer, point)
-    return points
-
-
-def _record(project: Project, stored: Stored, name: str | None, point: Point | None) -> None:
-    if (consumer := consumer_of(project, stored, name)) and point:
-        consumer.record("rows", point)
+        points = common_points(bench, specs, as_of)
+    stores = [Stored.of(project, spec.name) for spec in specs]
+    return [
+        Sight(stored, point, consumer_of(project, stored, consumer))
+        for stored, point in zip(stores, points, strict=True)
+    ]

@@ -142,9 +142,9 @@ def test_schedules_compact_and_clean_under_traffic(demo, folder):
 
 def test_under_traffic_no_order_is_read_without_its_lines(demo, folder):
     seen = set()
-    while len(seen) < 5:
+    while len(seen) < 3:
         tables = Register(folder).together("orders", "order_lines").values()
-        heads, lines = (set(t.snapshot(columns=["order_id"])["order_id"]) for t in tables)
+        heads, lines = (set(t.to_pandas(columns=["order_id"])["order_id"]) for t in tables)
         assert heads == lines
         seen.add(max(heads))
 

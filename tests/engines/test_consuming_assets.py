@@ -1,8 +1,11 @@
 """A user's asset that takes a table's changes, on a real Dagster instance."""
 
-import dagster as dg
+from contextlib import suppress
 
-from coexist_platform import StorageResource
+import dagster as dg
+import pytest
+
+from coexist_platform import StorageResource, UsageError
 from coexist_platform.defs import consuming
 
 
@@ -48,4 +51,30 @@ def test_the_cursor_moves_only_when_the_asset_succeeds(site, topic, monkeypatch)
         with monkeypatch.context() as killed_after_success:
             killed_after_success.setattr(consuming, "_settle", lambda *_: None)
             assert run() == [3]
+        site.reader().changes(consumer="report").to_pandas()
         assert run() == []
+
+
+def test_each_partition_has_its_own_cursor_and_a_failed_block_leaves_it(site, topic):
+    received = []
+
+    @dg.asset(key_prefix="sales", partitions_def=dg.StaticPartitionsDefinition(["DK", "SE"]))
+    def report(context, storage: StorageResource):
+        with suppress(KeyError), storage.changes(context, "items") as changes:
+            received.append(len(changes.to_pandas()))
+            if len(received) == 1:
+                raise KeyError
+
+    @dg.multi_asset(specs=[dg.AssetSpec("a"), dg.AssetSpec("b")], can_subset=True)
+    def several(context, storage: StorageResource):
+        storage.changes(context, "items")
+
+    topic.insert(id=1)
+    site.ingest(topic.records)
+    resources = {"storage": StorageResource(project=str(site.root))}
+    for country in ("DK", "DK", "DK", "SE"):
+        dg.materialize([report], partition_key=country, resources=resources)
+    assert received == [1, 1, 0, 1]
+    assert site.bench.ledger.consumers.names() == ["sales/report[DK]", "sales/report[SE]"]
+    with pytest.raises(UsageError, match="Pass `consumer`"):
+        dg.materialize([several], selection="a", resources=resources)

@@ -161,11 +161,13 @@ def test_the_commands_follow_a_table_and_show_its_past_without_java(site, topic)
 
     today = date.today()  # noqa: DTZ011
     reads = json.loads(run("consumers", "reads", "report", "--json").stdout)
-    assert [read["confirmed"] for read in reads] == [True, False, False, True]
+    assert [read["confirmed"] for read in reads] == [True, False, True]
     assert lines("show", "items", "--seen-by", "report", "--as-of", today, "--json") == site.rows()
+    for when in (reads[0]["at"], reads[0]["instant"]):
+        assert len(site.reader().version(seen_by="report", as_of=when).to_pandas()) == 2
     assert json.loads(run("consumers", "--json").stdout)[0]["unread_changes"] == 0
     run("consumers", "reset", "report")
-    assert site.reader().changes("report").is_snapshot
+    assert site.reader().changes(consumer="report").is_snapshot
 
     site.tidy_journal(gone_by=moment())
     assert "earliest time" in run("show", "items", "--as-of", first, expect=1).stderr
@@ -178,7 +180,7 @@ def test_a_read_under_way_shows_its_instant_whatever_is_committed_meanwhile(site
     for name in ("first", "second"):
         topic.update(id=1, name=name)
         site.ingest(topic.records)
-    with site.reader().changes("report") as changes:
+    with site.reader().changes(consumer="report") as changes:
         topic.update(id=1, name="third")
         pieces = site.store().scan(site.store().checkpoint())
         site.ingest(topic.records)

@@ -104,3 +104,10 @@ def test_cleaning_spares_a_view_that_cannot_be_published_and_a_check_tells(
     assert publish(site.bench, site.spec()) == ["iceberg"]
     assert_views_are_current(site)
     assert site.check("views").passed
+
+    topic.update(id=1, name="fourth")
+    site.ingest(topic.records)
+    (site.store().table.path / "metadata" / "version-hint.text").write_text("damaged")
+    with pytest.raises(CoexistError, match="iceberg view cannot be read"):
+        site.clean()
+    assert (site.store().journal.all_files(), len(files_holding(site, "third"))) == ([], 1)

@@ -1,4 +1,4 @@
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 import pyarrow as pa
@@ -78,7 +78,8 @@ def test_a_span_of_time_and_chosen_columns(site, topic):
         times.append(moment())
     [change] = listed(site.reader().changes(since=times[0], until=times[1], columns=["name"]))
     assert (change["key"], change["after"]) == ({"id": 1}, {"name": "b"})
-    assert len(listed(site.reader().changes(since="2001-01-01", images=True))) == 3
+    for since in ("2001-01-01", (times[0] - timedelta(minutes=1)).astimezone().date()):
+        assert len(listed(site.reader().changes(since=since, images=True))) == 3
     with pytest.raises(CoexistError, match="later than"):
         site.reader().changes(since=times[1], until=times[0])
 
@@ -104,7 +105,7 @@ def test_the_cost_follows_the_change(site, topic, monkeypatch):
     monkeypatch.setattr(
         pq.ParquetFile, "read_row_group", lambda *given: decoded.append(given[1]) or read(*given)
     )
-    assert brief(site.reader().changes("report")) == [("update", 1, "new")]
+    assert brief(site.reader().changes(consumer="report")) == [("update", 1, "new")]
     assert (set(decoded), site.memory["items"].scans) == ({79, 80}, scans)
 
 
@@ -131,7 +132,9 @@ def test_an_append_only_tables_rows_are_known_by_number(site):
     topic.send("c", after={"id": 7, "name": "a"}, partition=0)
     site.table(key=(), append_only=True).ingest(topic.records)
     expected = [("insert", "1", "a"), ("insert", "2", "a")]
-    assert brief(site.reader().changes()) == brief(site.reader().changes("new")) == expected
+    assert (
+        brief(site.reader().changes()) == brief(site.reader().changes(consumer="new")) == expected
+    )
 
 
 def test_a_new_key_that_earlier_rows_shared_gives_no_wrong_delete(site, topic):
@@ -148,6 +151,6 @@ def test_a_new_key_that_earlier_rows_shared_gives_no_wrong_delete(site, topic):
 
 
 def test_a_table_with_no_rows_yet_has_no_changes(site):
-    with site.reader().changes("early") as changes:
+    with site.reader().changes(consumer="early") as changes:
         assert (len(changes.to_pandas()), changes.instant) == (0, None)
     assert site.bench.ledger.consumers.cursors() == []

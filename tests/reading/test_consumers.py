@@ -20,12 +20,12 @@ def change(site, topic):
 
 
 def take(site, consumer="report", **choices):
-    with site.reader().changes(consumer, **choices) as changes:
+    with site.reader().changes(consumer=consumer, **choices) as changes:
         return [(c["key"]["id"], c["snapshot"]) for c in listed(changes)]
 
 
 def test_a_new_consumer_gets_a_snapshot_and_then_each_change_once(site, change):
-    with site.reader().changes("report") as changes:
+    with site.reader().changes(consumer="report") as changes:
         change(2)
         assert ([c["key"] for c in listed(changes)], changes.is_snapshot) == ([{"id": 1}], True)
     assert (take(site), take(site)) == ([(2, False)], [])
@@ -38,19 +38,22 @@ def test_the_cursor_stays_unless_all_was_taken_and_the_block_ended_well(site, ch
     change(2)
     change(3)
     table = site.reader()
-    listed(table.changes("report"))
-    with table.changes("report"):
+    listed(table.changes(consumer="report"))
+    with table.changes(consumer="report"):
         pass
-    with table.changes("report") as changes:
+    with table.changes(consumer="report") as changes:
         next(changes.to_batches())
-    with suppress(KeyError), table.changes("report") as changes:
+    with suppress(KeyError), table.changes(consumer="report") as changes:
         listed(changes)
         raise KeyError
     assert take(site) == [(2, False), (3, False)]
 
 
 def test_two_readers_cannot_share_a_name(site, change):
-    with site.reader().changes("report"), pytest.raises(CoexistError, match="already reading"):
+    with (
+        site.reader().changes(consumer="report"),
+        pytest.raises(CoexistError, match="already reading"),
+    ):
         take(site)
     assert take(site) == [(1, True)]
 
@@ -90,7 +93,7 @@ def test_retention_passing_a_read_under_way_is_an_error_and_no_short_answer(site
     change(2)
     gone_by = moment()
     change(3)
-    with site.reader().changes("report", images=images) as changes:
+    with site.reader().changes(consumer="report", images=images) as changes:
         site.tidy_journal(gone_by)
         with pytest.raises(HistoryUnavailable, match="while they were being read"):
             listed(changes)
@@ -104,9 +107,10 @@ def test_a_restored_table_does_not_pass_for_the_one_that_was_read(
     shutil.copytree(journal, tmp_path / "backup")
     change(2)
     take(site)
+    version = site.reader().version()
     shutil.rmtree(journal)
     shutil.copytree(tmp_path / "backup", journal)
-    site.memory["items"] = backup
+    vars(site.memory["items"]).update(vars(backup))
     topic.records.pop()
     for number in range(changes_since):
         change(10 + number)
@@ -114,6 +118,19 @@ def test_a_restored_table_does_not_pass_for_the_one_that_was_read(
         take(site)
     with pytest.raises(HistoryUnavailable, match="restored or made anew"):
         site.reader().version(seen_by="report")
+    with pytest.raises(HistoryUnavailable, match="restored or made anew"):
+        version.to_pandas()
+
+
+def test_a_key_may_widen_but_one_that_would_no_longer_match_needs_a_resync(site, topic, change):
+    take(site)
+    topic.columns["id"] = "int64"
+    change(1, "wider")
+    assert take(site) == [(1, False)]
+    site.table(types={"id": "string"})
+    change(1, "text")
+    with pytest.raises(HistoryUnavailable, match="`id` has a new type"):
+        take(site)
 
 
 def test_what_a_consumer_saw_can_be_seen_again(site, change):
@@ -124,8 +141,10 @@ def test_what_a_consumer_saw_can_be_seen_again(site, change):
     tuesday = moment()
     wednesdays = table.snapshot(consumer="agent", key=1)
     change(1, "never seen")
+    with pytest.raises(CoexistError):
+        table.snapshot(consumer="agent", columns=["misspelt"])
     assert rows_of(table.version(seen_by="agent", as_of=tuesday)) == replica.rows
-    assert table.version(seen_by="agent").snapshot().equals(wednesdays)
+    assert table.version(seen_by="agent").to_pandas().equals(wednesdays)
     with pytest.raises(CoexistError, match="had not read items by"):
         table.version(seen_by="agent", as_of=before)
     with pytest.raises(CoexistError, match="Did you mean `agent`"):

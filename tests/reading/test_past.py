@@ -38,6 +38,7 @@ def test_the_past_has_the_columns_of_its_day_in_todays_types(site, topic):
     topic.insert(id=2**40, name="c")
     site.ingest(topic.records)
     assert rows_of(site.reader(), as_of=then) == [{"id": 1, "name": "a"}]
+    site.tidy_journal(gone_by=then)
     with pytest.raises(CoexistError, match="had no column `vat` then"):
         site.reader().snapshot(as_of=then, columns=["vat"])
 
@@ -68,8 +69,8 @@ def test_a_version_stays_as_it_was_and_its_instant_finds_it_again(site, topic):
         == rows_of(site.reader(), as_of=version.instant)
         == [{"id": 1, "name": "a"}]
     )
-    assert version.snapshot().attrs["instant"] == version.instant
-    assert version.snapshot_batches().schema.metadata[b"instant"].decode() == version.instant
+    assert version.to_pandas().attrs["instant"] == version.instant
+    assert version.to_batches().schema.metadata[b"instant"].decode() == version.instant
 
 
 @pytest.mark.parametrize(
@@ -140,12 +141,15 @@ def test_filters_and_keys_apply_to_the_rows_as_they_were(lines, choices, ids):
         ({"filters": [("id", "<", None)]}, "It is int"),
         ({"filters": [("id", "in", 1)]}, "takes a list"),
         ({"filters": ("id", "=", 1)}, "A filter is"),
+        ({"key": None}, "one value for each"),
+        ({"key": (1, None)}, "one value for each"),
+        ({"columns": [1]}, "no column `1`"),
         ({"key": 1}, r"Its key is \(id, no\)"),
     ],
 )
 def test_a_wrong_filter_is_refused(lines, choices, cause):
     with pytest.raises(CoexistError, match=cause):
-        lines.snapshot(**choices)
+        lines.to_pandas(**choices)
 
 
 def test_a_value_of_any_plain_type_is_found_by_the_text_it_is_shown_as(site):

@@ -33,7 +33,10 @@ def test_replicas_equal_the_table_and_the_past_is_as_it_was(site, seed, monkeypa
         for images, replica in replicas.items():
             replica.rekey(key)
             if chance.random() < 0.3:
-                with contextlib.suppress(OSError), table.changes(f"{images}", images=images) as c:
+                with (
+                    contextlib.suppress(OSError),
+                    table.changes(consumer=f"{images}", images=images) as c,
+                ):
                     listed(c)
                     raise OSError
             if chance.random() < 0.5 or step == 11:

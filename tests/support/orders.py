@@ -2,6 +2,7 @@
 
 from coexist_platform.reading.results import Version
 from coexist_platform.reading.together import common_points
+from coexist_platform.reading.versions import Sight
 from tests.support.events import Topic
 from tests.support.replica import rows_of
 
@@ -29,7 +30,7 @@ class Shop:
         bench = self.site.bench
         with bench.sources:
             points = common_points(bench, bench.project.select(NAMES), as_of)
-        versions = map(Version, map(self.site.stored, NAMES), points)
+        versions = map(Version, map(Sight, map(self.site.stored, NAMES), points))
         return [[row["id"] for row in rows_of(version)] for version in versions]
 
 

@@ -3,6 +3,8 @@
 import time
 from datetime import UTC, datetime
 
+from coexist_platform import Version
+
 
 class Replica:
     def __init__(self, key="id"):
@@ -22,7 +24,7 @@ class Replica:
                 self._rows[change["key"][self.key]] = change["after"]
 
     def follow(self, table, consumer, **choices):
-        with table.changes(consumer, **choices) as changes:
+        with table.changes(consumer=consumer, **choices) as changes:
             self.apply(listed(changes), changes.is_snapshot)
 
     def rekey(self, key):
@@ -38,7 +40,8 @@ def listed(changes):
 
 
 def rows_of(table, **choices):
-    return by_id(table.snapshot_batches(**choices).read_all().to_pylist())
+    read = table.to_batches if isinstance(table, Version) else table.snapshot_batches
+    return by_id(read(**choices).read_all().to_pylist())
 
 
 def by_id(rows):
