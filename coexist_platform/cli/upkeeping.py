@@ -145,7 +145,7 @@ def timeline(
             e.instant,
             e.action,
             e.state + (", archived" if e.archived else ""),
-            f"{e.completed_at:%Y-%m-%d %H:%M:%S}" if e.completed_at else "-",
+            f"{e.completed_at:%Y-%m-%d %H:%M:%S.%f}"[:-3] if e.completed_at else "-",
             e.by or "-",
             "-" if e.bytes_written is None else f"{e.bytes_written:,}",
         )
