@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
@@ -30,6 +31,12 @@ from coexist_platform.model.settings import KafkaSettings
 
 _TIMEOUT = 6
 _STALL_TIMEOUT = 20
+_WAITS_FOR_LEADER = (0.1, 0.4, 1.5)
+_NO_LEADER = (
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.UNKNOWN_TOPIC_OR_PART,
+)
 _RECORD_OVERHEAD = 200
 _NO_TOPIC_ID = "AAAAAAAAAAAAAAAAAAAAAA"
 
@@ -200,6 +207,16 @@ class Cluster:
         return read, finished
 
     def _offsets(self, partitions: list[tuple[str, int]], spec: OffsetSpec) -> dict[Any, Any]:
+        """A new topic, or one whose leader is moving, has none to answer for a moment."""
+        answers = self._ask_offsets(partitions, spec)
+        for wait in _WAITS_FOR_LEADER:
+            if not (leaderless := [p for p, answer in answers.items() if _lacks_leader(answer)]):
+                break
+            time.sleep(wait)
+            answers |= self._ask_offsets(leaderless, spec)
+        return answers
+
+    def _ask_offsets(self, partitions: list[tuple[str, int]], spec: OffsetSpec) -> dict[Any, Any]:
         if not partitions:
             return {}
         answers = self._admin.list_offsets(
@@ -265,6 +282,11 @@ class Cluster:
         detail = (unanswered and self._complaint) or error.str()
         remedy = "Check that it runs, and its address, certificates and credentials in resources/."
         return Outage(self._place, f"It cannot be read ({detail}).", remedy)
+
+
+def _lacks_leader(answer: Future[Any]) -> bool:
+    error = answer.exception()
+    return isinstance(error, KafkaException) and error.args[0].code() in _NO_LEADER
 
 
 def _record(message: Message, extent: TopicExtent, partition: int, offset: int) -> Record:

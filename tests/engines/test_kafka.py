@@ -3,10 +3,17 @@
 import json
 import signal
 import subprocess
+from concurrent.futures import Future
 
 import pytest
-from confluent_kafka import ConsumerGroupTopicPartitions, Producer, TopicPartition
-from confluent_kafka.admin import NewPartitions
+from confluent_kafka import (
+    ConsumerGroupTopicPartitions,
+    KafkaError,
+    KafkaException,
+    Producer,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, NewPartitions
 
 from coexist_platform.model.errors import Outage, TableStopped
 from coexist_platform.services.server import free_port
@@ -142,3 +149,20 @@ def test_continuous_ingest_isolates_trouble_and_admits_new_tables(empty_site, se
     assert follower.returncode == 0
     assert "broken.yaml:1" in errors
     assert "far: Kafka at 127.0.0.1" in errors
+
+
+def test_a_partition_that_has_no_leader_for_a_moment_is_waited_for(
+    site, servers, topic, monkeypatch
+):
+    ask, refusals = AdminClient.list_offsets, [KafkaError.NOT_LEADER_FOR_PARTITION]
+
+    def refuse_once(admin, partitions, **options):
+        if not refusals:
+            return ask(admin, partitions, **options)
+        (refusal := Future()).set_exception(KafkaException(KafkaError(refusals.pop())))
+        return dict.fromkeys(partitions, refusal)
+
+    servers.produce([topic.insert(id=1)])
+    monkeypatch.setattr(AdminClient, "list_offsets", refuse_once)
+    site.catch_up()
+    assert (ids(site), refusals) == ([1], [])

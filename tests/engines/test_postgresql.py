@@ -50,8 +50,8 @@ def test_northwind_arrives_equal_from_table_files_alone(empty_site, servers, nam
             INSERT INTO customer_demographics VALUES ('ø', 'A table that was empty');
         """)
         settle(site, database)
+        site.run("check")
     assert len(Register(site.root).table_names()) == 14
-    site.run("check")
 
 
 def test_the_comparison_sees_one_changed_value(site, servers, name, topic):

@@ -65,6 +65,7 @@ def ask_trino(tmp_path_factory):
         "node.properties": "node.environment=test node.bind-ip=127.0.0.1 "
         "node.internal-address=127.0.0.1",
         "config.properties": f"http-server.http.port={port} discovery.uri=http://127.0.0.1:{port}",
+        "catalog/tpch.properties": "connector.name=tpch",
         "catalog/iceberg.properties": "connector.name=iceberg "
         "iceberg.catalog.type=TESTING_FILE_METASTORE "
         f"iceberg.register-table-procedure.enabled=true {metastore}/iceberg",
@@ -81,7 +82,8 @@ def ask_trino(tmp_path_factory):
 
     def is_up():
         with suppress(trino.exceptions.Error, trino.exceptions.HttpError):
-            return ask("SELECT * FROM system.runtime.nodes")
+            # It answers about itself some seconds before it has a node to scan a table with.
+            return ask("SELECT * FROM tpch.tiny.region")
 
     # The script has no first line that names its shell.
     command = ["sh", TRINO, "run", "--etc-dir", home / "etc", "--data-dir", home / "data"]
