@@ -118,20 +118,18 @@ def changes(
     as_json: AsLines = False,
 ) -> None:
     """Print the latest state of each key that has changed, deletes included."""
-    from contextlib import nullcontext
-
     from coexist_platform.cli import row_formats
     from coexist_platform.cli.change_rows import change_rows
     from coexist_platform.config.loader import load_project
-    from coexist_platform.reading.delivery import Delivery, Request, confirming
+    from coexist_platform.reading.delivery import Request, confirming
     from coexist_platform.reading.stored import Stored
     from coexist_platform.reading.versions import consumer_of
 
     loaded, form = load_project(project), Format.JSONL if as_json else form
     stored = Stored.of(loaded, table)
     reader = consumer_of(loaded, stored, consumer)
-    request = Request(stored, reader, since, until, images, columns, resync, is_recorded=not peek)
-    with nullcontext(Delivery(request)) if peek else confirming(request) as delivery:
+    request = Request(stored, reader, since, until, images, columns, resync, is_peek=peek)
+    with confirming(request) as delivery:
         if delivery.until is None:
             say(f"{table} has no rows yet. `coexist status` says what it is waiting for.")
             return
@@ -141,11 +139,11 @@ def changes(
         say(f"{table}: {start}, as of instant {delivery.until.instant}.")
         rows = change_rows(delivery.shape, delivery.pieces(), flat=form is not Format.JSONL)
         if form is Format.JSONL:
-            row_formats.write_jsonl(*rows)
+            row_formats.write_jsonl(rows.columns, rows.plain())
         elif form is Format.CSV:
-            row_formats.write_csv(*rows, verbatim=verbatim)
+            row_formats.write_csv(rows.columns, rows.plain(), verbatim=verbatim)
         else:
-            row_formats.write_table(*rows, widest=None)
+            row_formats.write_table(rows.columns, rows.plain(), widest=None)
         finish_output()
 
 

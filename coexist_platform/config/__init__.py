@@ -1,1 +1,1 @@
-"""A project's YAML files, read into the model."""
+"""A project's YAML files, read into the model; and the plain I/O that the layers above share."""

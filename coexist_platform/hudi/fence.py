@@ -15,6 +15,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from coexist_platform.config.drafts import replacing
 from coexist_platform.model.errors import Outage
 
 if TYPE_CHECKING:
@@ -80,6 +81,5 @@ def _interrupt(spark: SparkSession, write: dict[str, Any]) -> list[str]:
 
 
 def _write_note(note: Path, write: dict[str, Any]) -> None:
-    draft = note.with_suffix(".tmp")
-    draft.write_text(json.dumps(write))
-    draft.replace(note)
+    with replacing(note, note.with_suffix(".tmp")) as out:
+        out.write(json.dumps(write).encode())

@@ -1,11 +1,11 @@
 """A table's two locks. Whoever needs both takes the writer's first."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Literal
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock
 
+from coexist_platform.config.locks import holding, is_held
 from coexist_platform.hudi.table import HudiTable
 from coexist_platform.model.errors import Outage
 
@@ -14,25 +14,16 @@ Role = Literal["writing", "servicing"]
 _PATIENCE: dict[Role, int] = {"writing": 600, "servicing": 3600}
 
 
-@contextmanager
-def table_lock(table: HudiTable, role: Role) -> Iterator[None]:
-    """The kernel releases it when its holder dies, so a leftover file blocks nobody."""
+def table_lock(table: HudiTable, role: Role) -> AbstractContextManager[None]:
     table.work_folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(table.work_folder / f"{role}.lock", timeout=_PATIENCE[role])
-    try:
-        lock.acquire()
-    except Timeout:
-        cause = f"Another process has been {role} it for {_PATIENCE[role] // 60} minutes."
-        raise Outage(f"Table {table.name}", cause, "Wait for it, or end it.") from None
-    try:
-        yield
-    finally:
-        lock.release()
+    cause = f"Another process has been {role} it for {_PATIENCE[role] // 60} minutes."
+    refusal = Outage(f"Table {table.name}", cause, "Wait for it, or end it.")
+    return holding(_lock(table, role), _PATIENCE[role], refusal)
 
 
 def is_being_serviced(table: HudiTable) -> bool:
-    try:
-        with FileLock(table.work_folder / "servicing.lock", timeout=0):
-            return False
-    except Timeout:
-        return True
+    return is_held(_lock(table, "servicing"))
+
+
+def _lock(table: HudiTable, role: Role) -> BaseFileLock:
+    return FileLock(table.work_folder / f"{role}.lock")

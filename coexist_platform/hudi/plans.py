@@ -12,6 +12,7 @@ from typing import Any
 
 import fastavro
 
+from coexist_platform.config.drafts import replacing
 from coexist_platform.hudi.file_groups import DataFile, GroupId
 from coexist_platform.hudi.timeline import active_instants, timeline_folder
 from coexist_platform.model.point import instant_moment, instant_time
@@ -73,7 +74,5 @@ def request_clean(table: Path, files: Iterable[DataFile], readable_from: str) ->
 
 
 def _write(path: Path, schema: Any, plan: dict[str, Any]) -> None:
-    draft = path.parent.parent / ".plan.draft"
-    with draft.open("wb") as file:
-        fastavro.writer(file, schema, [plan])
-    draft.replace(path)
+    with replacing(path, path.parent.parent / ".plan.draft") as out:
+        fastavro.writer(out, schema, [plan])

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
+from coexist_platform.config.drafts import replacing
 from coexist_platform.model.checkpoint import Checkpoint
 from coexist_platform.model.table_spec import TableSpec
 
@@ -63,9 +64,9 @@ def built_indexes(table: Path) -> set[str]:
 
 def forget_indexes(table: Path) -> None:
     """Hudi keeps the definitions of a metadata table that it has removed."""
-    draft = _definitions_file(table).with_suffix(".draft")
-    draft.write_text(json.dumps({"indexDefinitions": {}}))
-    draft.replace(_definitions_file(table))
+    path = _definitions_file(table)
+    with replacing(path, path.with_suffix(".draft")) as out:
+        out.write(json.dumps({"indexDefinitions": {}}).encode())
 
 
 def _definitions_file(table: Path) -> Path:

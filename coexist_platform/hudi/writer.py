@@ -32,7 +32,7 @@ from coexist_platform.hudi.query_indexes import (
     wanted_indexes,
 )
 from coexist_platform.hudi.spark_calls import FencedSpark, GetSpark
-from coexist_platform.hudi.table import HudiTable
+from coexist_platform.hudi.table import BOOKKEEPING, HudiTable
 from coexist_platform.hudi.table_services import TableServices, servicing
 from coexist_platform.hudi.timeline import active_instants
 from coexist_platform.model.arrow import stored_schema
@@ -197,9 +197,8 @@ class HudiWriter:
 
 
 def _written_schema(checkpoint: Checkpoint) -> pa.Schema:
-    bookkeeping = [(KEY, pa.string()), (SEQUENCE, pa.int64()), (DELETED, pa.bool_())]
-    partition = [(PARTITION, pa.string())] if checkpoint.layout.partition_by else []
-    return pa.schema([*bookkeeping, *partition, *stored_schema(checkpoint.columns)])
+    names = [KEY, SEQUENCE, DELETED, *([PARTITION] if checkpoint.layout.partition_by else [])]
+    return pa.schema([*map(BOOKKEEPING.field, names), *stored_schema(checkpoint.columns)])
 
 
 def _complete(rows: pa.Table, deleted: bool, schema: pa.Schema) -> pa.Table:

@@ -144,8 +144,8 @@ class Follower:
         if spec.name not in self._ingests or self._ingests[spec.name].spec != spec:
             self._ingests[spec.name] = self.bench.ingest(spec)
         ingest = self._ingests[spec.name]
-        checkpoint = ingest.store.checkpoint()
-        progress = ingest.step() if time.time() >= next_commit_at(spec, checkpoint) else None
-        progress = progress or Progress(spec.name, checkpoint)
+        due_at = next_commit_at(spec, ingest.store.checkpoint()) if spec.commit_interval else 0
+        progress = ingest.step() if time.time() >= due_at else None
+        progress = progress or Progress(spec.name, ingest.store.checkpoint())
         self._rests_until[spec.name] = next_commit_at(spec, progress.checkpoint)
         return progress

@@ -5,7 +5,6 @@ Where one file's range lies within another's, the wider one counts.
 """
 
 import json
-import os
 import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from coexist_platform.config.drafts import replacing
 from coexist_platform.journal.horizon import Horizon
 from coexist_platform.model.arrow import conform, stored_schema
 from coexist_platform.model.checkpoint import Checkpoint, Column
@@ -96,15 +96,12 @@ class Journal:
         about = {"format": _FORMAT, "columns": [column.model_dump() for column in columns]}
         first, last = entries["sequence"][0].as_py(), entries["sequence"][-1].as_py()
         self.folder.mkdir(parents=True, exist_ok=True)
-        draft = self.folder / draft_name
-        with draft.open("wb") as out:
-            entries = entries.replace_schema_metadata({_METADATA_KEY: json.dumps(about)})
+        entries = entries.replace_schema_metadata({_METADATA_KEY: json.dumps(about)})
+        path = self.folder / f"{first:019d}-{last:019d}.parquet"
+        with replacing(path, self.folder / draft_name, sync=True) as out:
             pq.write_table(
                 entries, out, _ROW_GROUP, compression="zstd", write_statistics=["sequence", WRITTEN]
             )
-            out.flush()
-            os.fsync(out.fileno())
-        draft.replace(self.folder / f"{first:019d}-{last:019d}.parquet")
 
     def horizon(self) -> Horizon:
         return Horizon.read(self.folder)

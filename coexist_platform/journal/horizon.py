@@ -1,10 +1,10 @@
 """Where a journal now begins, once retention has removed its oldest entries."""
 
 import json
-import os
 from pathlib import Path
 from typing import Literal, Self
 
+from coexist_platform.config.drafts import replacing
 from coexist_platform.model.errors import CoexistError
 from coexist_platform.model.frozen import Frozen
 
@@ -42,9 +42,5 @@ class Horizon(Frozen):
         raise CoexistError(str(path), cause, "Upgrade coexist-platform.")
 
     def write(self, folder: Path) -> None:
-        draft = folder / ".horizon.draft"
-        with draft.open("w") as out:
-            out.write(self.model_dump_json())
-            out.flush()
-            os.fsync(out.fileno())
-        draft.replace(folder / _FILE_NAME)
+        with replacing(folder / _FILE_NAME, folder / ".horizon.draft", sync=True) as out:
+            out.write(self.model_dump_json().encode())

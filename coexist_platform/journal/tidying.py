@@ -35,7 +35,6 @@ class JournalPlan:
     expired: Sequence[JournalFile] = ()
     to_trim: JournalFile | None = None
     merges: Sequence[Sequence[JournalFile]] = ()
-    oldest_ms: int | None = None
 
     def __bool__(self) -> bool:
         return bool(self.leftovers or self.expired or self.to_trim or self.merges)
@@ -55,13 +54,13 @@ def plan_tidying(
             with suppress(FileNotFoundError):  # Another tidying is under way.
                 live.append(_survey(file))
             reached = file.last
-    oldest_ms, expired, to_trim = live[0].oldest_ms if live else None, [], None
+    expired, to_trim = [], None
     while live and live[0].newest_ms <= cutoff_ms:
         expired.append(live.pop(0).file)
     if live and (live[0].oldest_ms <= cutoff_ms - _ms(grace) or live[0].file.first <= horizon):
         to_trim = live.pop(0).file
     merges = list(_merges(live, _ms(retention) // _SPANS_IN_RETENTION))
-    return JournalPlan(cutoff_ms, leftovers, expired, to_trim, merges, oldest_ms)
+    return JournalPlan(cutoff_ms, leftovers, expired, to_trim, merges)
 
 
 def tidy(journal: Journal, plan: JournalPlan, checkpoint: Checkpoint) -> None:

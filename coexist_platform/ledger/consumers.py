@@ -2,15 +2,15 @@
 
 import hashlib
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 import sqlalchemy as sa
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
+from coexist_platform.config.locks import holding
 from coexist_platform.ledger.database import Database
 from coexist_platform.ledger.schema import cursors, reads
 from coexist_platform.model.errors import Outage
@@ -48,22 +48,14 @@ class Consumers:
         self._database = database
         self._lock_folder = lock_folder
 
-    @contextmanager
-    def lock(self, consumer: str, table: str, patience: float = 0) -> Iterator[None]:
+    def lock(self, consumer: str, table: str, patience: float = 0) -> AbstractContextManager[None]:
         """Two readers under one name would both get the same changes."""
         self._lock_folder.mkdir(parents=True, exist_ok=True)
         name = hashlib.sha256(f"{table}/{consumer}".encode()).hexdigest()[:32]
-        lock = FileLock(self._lock_folder / f"{name}.lock", timeout=patience, thread_local=False)
-        try:
-            lock.acquire()
-        except Timeout:
-            cause = f"It is already reading {table}."
-            remedy = "Wait for that read, or give each reader a name of its own."
-            raise Outage(f"Consumer {consumer}", cause, remedy) from None
-        try:
-            yield
-        finally:
-            lock.release()
+        lock = FileLock(self._lock_folder / f"{name}.lock", thread_local=False)
+        cause = f"It is already reading {table}."
+        remedy = "Wait for that read, or give each reader a name of its own."
+        return holding(lock, patience, Outage(f"Consumer {consumer}", cause, remedy))
 
     def cursors(self, consumer: str | None = None, table: str | None = None) -> list[Cursor]:
         query = _narrowed(cursors, consumer, table).order_by(*cursors.primary_key)

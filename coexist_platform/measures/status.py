@@ -12,6 +12,7 @@ from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.ledger.conditions import Condition
 from coexist_platform.model.checkpoint import Stream
 from coexist_platform.model.errors import CoexistError, describe
+from coexist_platform.model.point import from_ms
 from coexist_platform.model.records import TopicExtent
 from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.model.units import format_seconds
@@ -69,7 +70,7 @@ def table_statuses(bench: Workbench, names: Sequence[str] | None = None) -> list
                 checkpoint.rows if checkpoint else 0,
                 topic.lag(stream.offsets) if isinstance(topic, TopicExtent) else None,
                 commit.completed if commit else None,
-                datetime.fromtimestamp(changed_ms / 1000, UTC) if changed_ms else None,
+                from_ms(changed_ms) if changed_ms else None,
                 letters.get(name, 0),
                 problem,
                 bench.ledger.notices.of(name),

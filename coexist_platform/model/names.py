@@ -38,7 +38,7 @@ def _respell(original: str) -> str:
     return name if is_safe(name) else f"c_{name}"
 
 
-def _as_list(written: object) -> object:
+def as_list(written: object) -> object:
     return [written] if isinstance(written, str) else written
 
 
@@ -48,4 +48,4 @@ def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
     return names
 
 
-Names = Annotated[tuple[str, ...], BeforeValidator(_as_list), AfterValidator(_distinct)]
+Names = Annotated[tuple[str, ...], BeforeValidator(as_list), AfterValidator(_distinct)]

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     Field,
     ValidationInfo,
     field_validator,
@@ -17,7 +18,7 @@ from coexist_platform.model.column_types import WrittenType, parse_type
 from coexist_platform.model.cron import Cron, longest_gap
 from coexist_platform.model.frozen import Frozen
 from coexist_platform.model.layout import ExpressionIndex, Index, Layout
-from coexist_platform.model.names import Names, is_safe, safe_name
+from coexist_platform.model.names import Names, as_list, is_safe, safe_name
 from coexist_platform.model.settings import Property
 from coexist_platform.model.units import Duration, Share, Whole
 from coexist_platform.model.upkeep_spec import Upkeep
@@ -82,14 +83,11 @@ class TableFile(Upkeep, Layout):
     secondary_indexes: Names = ()
     expression_indexes: tuple[ExpressionIndex, ...] = ()
     hudi_options: dict[str, Property] = Field(default_factory=dict)
-    engines: tuple[Literal["iceberg", "delta"], ...] = ()
-
-    @field_validator("engines", mode="before")
-    @classmethod
-    def _one_or_several(cls, written: Any) -> Any:
-        if isinstance(written, list) and all(isinstance(name, str) for name in written):
-            return list(dict.fromkeys(written))
-        return [written] if isinstance(written, str) else written
+    engines: Annotated[
+        tuple[Literal["iceberg", "delta"], ...],
+        BeforeValidator(as_list),
+        AfterValidator(lambda engines: tuple(dict.fromkeys(engines))),
+    ] = ()
 
     @property
     def gone_within(self) -> timedelta:

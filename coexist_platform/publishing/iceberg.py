@@ -18,6 +18,7 @@ from pyiceberg.table.sorting import UNSORTED_SORT_ORDER
 from pyiceberg.table.update import TableRequirement, TableUpdate, update_table_metadata
 from pyiceberg.typedef import Record
 
+from coexist_platform.config.drafts import replacing
 from coexist_platform.hudi.table import BOOKKEEPING
 from coexist_platform.publishing.listing import Listing
 
@@ -136,8 +137,8 @@ def _save(table: Path, version: int, metadata: TableMetadata, manifests: set[str
     contents = {f"v{version}.metadata.json": metadata.model_dump_json()}
     contents["version-hint.text"] = str(version)
     for name, text in contents.items():
-        (folder / ".draft").write_bytes(text.encode())
-        (folder / ".draft").replace(folder / name)
+        with replacing(folder / name, folder / ".draft") as out:
+            out.write(text.encode())
     for path in list(folder.iterdir()):
         if path.name not in {*contents, *manifests, f"v{version - 1}.metadata.json"}:
             path.unlink()

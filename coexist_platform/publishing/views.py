@@ -112,13 +112,12 @@ def _wanted(table: HudiTable, checkpoint: Checkpoint, files: FileView) -> Listin
 def _view(table: HudiTable, engine: str, files: FileView, wanted: Listing) -> View:
     shown = _listing(table, engine)
     names = shown.files if shown else frozenset()
-    stored = [
-        file for slice_ in (*files.superseded, *files.current.values()) for file in slice_.files
-    ]
-    reached = {file.group: file.instant for file in stored if _name(table, file) in names}
+    slices = (*files.superseded, *files.current.values())
+    stored = {_name(table, file): file for slice_ in slices for file in slice_.files}
+    reached = {file.group: file.instant for name, file in stored.items() if name in names}
     logs = [log for slice_ in files.current.values() for log in slice_.logs]
-    lacking = [*logs, *(file for file in stored if file.instant > reached.get(file.group, ""))]
-    unlisted = [file for file in stored if _name(table, file) in wanted.files - names]
+    lacking = [*logs, *(f for f in stored.values() if f.instant > reached.get(f.group, ""))]
+    unlisted = [stored[name] for name in wanted.files - names]
     lost = sum(not (table.path / name).exists() for name in names)
     return View(engine, bool(shown), _oldest(lacking), _oldest(unlisted), shown != wanted, lost)
 

@@ -23,7 +23,8 @@ class Request:
     images: bool = False
     columns: Sequence[str] | None = None
     resync: bool = False
-    is_recorded: bool = True
+    is_peek: bool = False
+    """It takes no lock, and leaves neither a record nor a new cursor."""
 
     def __post_init__(self) -> None:
         if self.consumer and (self.since, self.until) != (None, None):
@@ -46,8 +47,9 @@ class Delivery:
         self.until = point_at(stored, request.until)
         if self.since and self.until and self.since.sequence > self.until.sequence:
             raise UsageError(stored.place, "`since` is later than `until`.", "Swap them.")
-        columns = stored.columns(self.until, request.columns)
-        self.shape = Shape(stored.checkpoint().key_columns, columns, request.images)
+        checkpoint = stored.checkpoint()
+        columns = stored.columns(checkpoint, self.until, request.columns)
+        self.shape = Shape(checkpoint.key_columns, columns, request.images)
         self._read: int | None = None
         self._on_complete = on_complete
 
@@ -60,7 +62,7 @@ class Delivery:
         since, until = self.since, self.until
         if until is None or (since and since.sequence == until.sequence):
             return
-        if consumer and self._request.is_recorded and self._read is None:
+        if consumer and not self._request.is_peek and self._read is None:
             self._read = consumer.record("changes" if since else "snapshot", until, since)
         if since is None:
             yield from snapshot_changes(stored, until, self.shape) if self.shape.columns else ()
@@ -74,7 +76,7 @@ class Delivery:
 @contextmanager
 def confirming(request: Request) -> Iterator[Delivery]:
     """The consumer's cursor moves if the block takes every change and ends without an error."""
-    if not request.consumer:
+    if not request.consumer or request.is_peek:
         yield Delivery(request)
         return
     with request.consumer.lock():

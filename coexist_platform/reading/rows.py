@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from coexist_platform.model.arrow import plain_values
-from coexist_platform.model.checkpoint import Column
+from coexist_platform.model.checkpoint import Checkpoint, Column
 from coexist_platform.model.errors import UsageError
 from coexist_platform.model.names import SEQUENCE
 from coexist_platform.model.point import Point
@@ -37,11 +37,11 @@ def select_rows(
     key: Any = ...,
 ) -> Rows:
     """A small table comes in the order of its key."""
-    if point is None or not (columns := stored.columns(point, names)):
-        return Rows([], iter(()))
     checkpoint = stored.checkpoint()
+    if point is None or not (columns := stored.columns(checkpoint, point, names)):
+        return Rows([], iter(()))
     by_key = [] if key is ... else key_filters(stored.place, checkpoint.key_columns, key)
-    conditions = [_condition(stored, point, given) for given in [*(filters or ()), *by_key]]
+    conditions = [_condition(stored, checkpoint, point, f) for f in [*(filters or ()), *by_key]]
     order = [column for column in checkpoint.key_columns if not column.type.children]
     needed = dict.fromkeys([*columns, *order, *(condition.column for condition in conditions)])
     pieces = _meeting(conditions, rows_at(stored, point, list(needed)))
@@ -52,10 +52,11 @@ def select_rows(
     return Rows(columns, (piece.select([column.name for column in columns]) for piece in pieces))
 
 
-def _condition(stored: Stored, point: Point, given: Filter) -> Condition:
+def _condition(stored: Stored, now: Checkpoint, point: Point, given: Filter) -> Condition:
     match given:
         case (str(name), str(comparison), value):
-            return condition(stored.place, stored.columns(point, [name])[0], comparison, value)
+            [column] = stored.columns(now, point, [name])
+            return condition(stored.place, column, comparison, value)
     cause = "A filter is a column, a comparison and a value."
     raise UsageError(stored.place, cause, 'Write filters as [("status", "=", "open")].')
 

@@ -35,11 +35,13 @@ class Stored:
         commit = self.table.last_commit()
         return commit.checkpoint if commit else Checkpoint(layout=Layout())
 
-    def columns(self, point: Point | None, names: Sequence[str] | None = None) -> list[Column]:
+    def columns(
+        self, now: Checkpoint, point: Point | None, names: Sequence[str] | None = None
+    ) -> list[Column]:
         """The named columns, or all that the table had at that point, in today's types."""
         if point is None or not point.width:
             return []
-        then = (now := self.checkpoint()).but(columns=now.columns[: point.width])
+        then = now.but(columns=now.columns[: point.width])
         chosen = []
         for name in [names] if isinstance(names, str) else map(str, names or ()):
             if (column := then.column(name)) is None:

@@ -21,10 +21,10 @@ def common_points(bench: Workbench, specs: Sequence[TableSpec], as_of: When | No
     stores = [Stored(store.table, store.journal) for store in map(bench.store, specs)]
     points, checkpoints, lacking = [], {}, []
     for stored in stores:
-        earlier, commit = point_at(stored, as_of), stored.table.last_commit()
-        if commit is None:
+        earlier = None if as_of is None else point_at(stored, as_of)
+        if (commit := stored.table.last_commit()) is None:
             raise unfinished(stored.name)
-        points.append(point_of(commit) if as_of is None or earlier is None else earlier)
+        points.append(earlier or point_of(commit))
         checkpoints[stored.name] = commit.checkpoint
         lacking += _first_commit_after(stored, commit.checkpoint, points[-1])
     source = specs[0].source_name

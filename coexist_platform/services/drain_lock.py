@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from filelock import FileLock, Timeout
 
+from coexist_platform.config.locks import is_held
 from coexist_platform.model.project import Project
 
 
@@ -31,24 +32,16 @@ class DrainLock:
 
     @property
     def is_taken(self) -> bool:
-        return _is_taken(self._lock)
+        return is_held(self._lock)
 
     @property
     def is_asked_to_stop(self) -> bool:
-        return _is_taken(self._stop_request, patience=0.05)
+        return is_held(self._stop_request, patience=0.05)
 
     @contextmanager
     def stopped(self, patience: float = 20) -> Iterator[None]:
         """Let a run finish its commits and end well, rather than be killed with Dagster."""
         with self._stop_request:
-            if self.is_taken and not _is_taken(self._lock, patience):
+            if self.is_taken and not is_held(self._lock, patience):
                 time.sleep(1)  # It has yet to tell Dagster that it succeeded.
             yield
-
-
-def _is_taken(lock: FileLock, patience: float = 0) -> bool:
-    try:
-        with lock.acquire(timeout=patience):
-            return False
-    except Timeout:
-        return True

@@ -16,6 +16,7 @@ from typing import Any
 import httpx
 import psutil
 
+from coexist_platform.config.drafts import replacing
 from coexist_platform.model.errors import CoexistError
 from coexist_platform.model.project import Project
 
@@ -145,9 +146,8 @@ class Server:
 
     def _write_record(self, record: Mapping[str, Any]) -> None:
         self._record_path.parent.mkdir(parents=True, exist_ok=True)
-        draft = self._record_path.with_suffix(".tmp")
-        draft.write_text(json.dumps({**record, "folder": str(self.state_folder)}))
-        draft.replace(self._record_path)
+        with replacing(self._record_path, self._record_path.with_suffix(".tmp")) as out:
+            out.write(json.dumps({**record, "folder": str(self.state_folder)}).encode())
 
 
 def _start_time(process: psutil.Process) -> float:

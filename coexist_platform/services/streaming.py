@@ -7,6 +7,7 @@ import uuid
 import zipfile
 from pathlib import Path
 
+from coexist_platform.config.drafts import replacing
 from coexist_platform.model.errors import CoexistError, Outage
 from coexist_platform.model.project import Project
 from coexist_platform.model.reporting import Reporter
@@ -125,7 +126,6 @@ def _announce_converter(path: Path) -> None:
     """Apicurio's jar lacks the manifest that spares Connect a scan of every class."""
     if not path.exists():
         draft = path.with_suffix(f".{uuid.uuid4().hex}")
-        with zipfile.ZipFile(draft, "w") as jar:
+        with replacing(path, draft) as out, zipfile.ZipFile(out, "w") as jar:
             name = "META-INF/services/org.apache.kafka.connect.storage.Converter"
             jar.writestr(name, "io.apicurio.registry.utils.converter.AvroConverter\n")
-        draft.replace(path)

@@ -6,8 +6,9 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
+from coexist_platform.config.locks import holding
 from coexist_platform.debezium.connect import Connector, with_safe_defaults
 from coexist_platform.model.errors import CoexistError
 from coexist_platform.model.project import Project
@@ -100,14 +101,10 @@ def open_stack(project: Project, port: int | None, reporter: Reporter) -> Iterat
     if needs_streaming(project) or not project.settings.spark.remote:
         find_java()
     (project.state_folder / "run").mkdir(parents=True, exist_ok=True)
-    lock = FileLock(project.state_folder / "run" / "stack.lock", timeout=0)
-    try:
-        lock.acquire()
-    except Timeout:
-        cause = "`coexist up` or `coexist demo` already runs for this project."
-        raise CoexistError(str(project.root), cause, "Use that one, or stop it first.") from None
-    with ExitStack() as exits:
-        exits.callback(lock.release)
+    lock = FileLock(project.state_folder / "run" / "stack.lock")
+    cause = "`coexist up` or `coexist demo` already runs for this project."
+    refusal = CoexistError(str(project.root), cause, "Use that one, or stop it first.")
+    with holding(lock, 0, refusal), ExitStack() as exits:
         # Servers outlive a command that was killed outright.
         for name in ("dagster", "connect", "registry", "kafka"):
             Server.of(project, name).stop()
