@@ -74,7 +74,7 @@ def file_view(table: Path, *, is_shared: bool) -> FileView:
     completions = {instant.time: instant.completed for instant in writes}
     files = [
         file
-        for file in _data_files(table)
+        for file in data_files(table)
         if completions.setdefault(file.instant, _if_archived(file.instant, writes))
     ]
     if is_shared and files:
@@ -128,7 +128,7 @@ def _replacements(writes: Sequence[Instant]) -> dict[GroupId, Instant]:
     }
 
 
-def _data_files(table: Path, partition: str = "") -> Iterator[DataFile]:
+def data_files(table: Path, partition: str = "") -> Iterator[DataFile]:
     folder = table / partition
     for entry in list(os.scandir(folder)) if folder.is_dir() else ():
         if match := _BASE.fullmatch(entry.name) or _LOG.fullmatch(entry.name):
@@ -139,4 +139,4 @@ def _data_files(table: Path, partition: str = "") -> Iterator[DataFile]:
             group, is_cdc = GroupId(partition, match["group"]), entry.name.endswith(".cdc")
             yield DataFile(Path(entry), group, match["instant"], size, match.re is _BASE, is_cdc)
         elif entry.is_dir() and not entry.name.startswith((".", "_")):
-            yield from _data_files(table, f"{partition}/{entry.name}".lstrip("/"))
+            yield from data_files(table, f"{partition}/{entry.name}".lstrip("/"))

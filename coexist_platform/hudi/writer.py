@@ -32,6 +32,7 @@ from coexist_platform.hudi.query_indexes import (
     wanted_indexes,
 )
 from coexist_platform.hudi.spark_calls import FencedSpark, GetSpark
+from coexist_platform.hudi.strays import remove_strays
 from coexist_platform.hudi.table import BOOKKEEPING, HudiTable
 from coexist_platform.hudi.table_services import TableServices, servicing
 from coexist_platform.hudi.timeline import active_instants
@@ -73,6 +74,7 @@ class HudiWriter:
         self._fenced.end_abandoned_call()
         shutil.rmtree(self._building, ignore_errors=True)
         self._swap_in_rebuild()
+        remove_strays(self._table.path)
 
     def upsert(self, rows: pa.Table, deleted: pa.Table, checkpoint: Checkpoint) -> None:
         """Write rows and delete others. Deleted ones need only the bookkeeping columns."""

@@ -119,3 +119,18 @@ def test_a_first_write_that_spark_died_in_hides_no_later_commit(site, host, spar
     site.run("ingest")
     assert_each_change_once(site, history)
     assert spark().read.format("hudi").load(str(table.path)).count() == len(history)
+
+
+def test_a_file_that_a_cancelled_task_leaves_late_is_removed_and_no_other(site, topic):
+    topic.insert(id=1, name="a")
+    site.ingest(topic.records)
+    table, earlier = site.store().table, "20200101000000000"
+    [base], committed = table.path.glob("*.parquet"), table.last_commit().instant
+    stray = table.path / f"{base.name[:8]}-late_0-1-1_{earlier}.parquet"
+    stray.write_bytes(base.read_bytes())
+    for instant in (earlier, committed):
+        (table.path / ".hoodie" / ".temp" / instant).mkdir(parents=True, exist_ok=True)
+
+    topic.update(id=1, name="b")
+    site.ingest(topic.records)
+    assert (site.values(), list(table.path.glob("*.parquet"))) == ([(1, "b")], [base])
