@@ -3,7 +3,7 @@ UV := $(or $(shell command -v uv),.uv/bin/uv)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-fast test-other-engines bench-upkeep bench-changes lint install
+.PHONY: demo test test-fast test-other-engines bench-upkeep bench-changes bench-erasure lint install
 
 demo: $(INSTALLED)
 	@exec $(BIN)/coexist demo $(ARGS)
@@ -19,6 +19,9 @@ test-other-engines: $(INSTALLED)
 
 bench-changes: $(INSTALLED)
 	$(BIN)/python -m benchmarks.changes $(ARGS)
+
+bench-erasure: $(INSTALLED)
+	$(BIN)/python -m benchmarks.erasure $(ARGS)
 
 bench-upkeep: $(INSTALLED)
 	$(BIN)/python -m benchmarks.upkeep $(ARGS)

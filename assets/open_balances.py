@@ -46,18 +46,23 @@ def open_balances(
         progress, applied = dict(books.execute("SELECT * FROM progress")), 0
         for table in _POST:
             changes = storage.changes(context, table, images=True, resync=table not in progress)
-            applied += _apply(books, table, changes, progress.get(table, 0))
+            while (count := _apply(books, table, changes, progress.get(table, 0))) is None:
+                changes = storage.changes(context, table, images=True, resync=True)
+            applied += count
         [(customers,)] = books.execute("SELECT count(*) FROM open_balances")
     return dg.MaterializeResult(metadata={"changes": applied, "dagster/row_count": customers})
 
 
-def _apply(books: sqlite3.Connection, table: str, changes: Changes, done: int) -> int:
+def _apply(books: sqlite3.Connection, table: str, changes: Changes, done: int) -> int | None:
+    """None at an erased row, which comes without the amount to take back."""
     if changes.is_snapshot:
         books.execute(_START_OVER[table])
     count = 0
     for change in (row for batch in changes.to_batches() for row in batch.to_pylist()):
         # A run that is killed after saving gets its changes again, so their numbers are saved too.
         if changes.is_snapshot or change["sequence"] > done:
+            if change["erased"]:
+                return None
             count += 1
             for row, sign in ((change["before"], -1), (change["after"], 1)):
                 if row:

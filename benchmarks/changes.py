@@ -1,8 +1,4 @@
-"""Does reading 1,000 changes cost the same in a table of 1 million rows as in one of 10 million?
-
-The first rows are committed straight from Arrow, journal and all, since decoding them would take
-most of the run. The changes go through ingest.
-"""
+"""Do 1,000 changes cost as much to read in a table of 1 million rows as in one of 10 million?"""
 
 import argparse
 import json
@@ -13,38 +9,14 @@ import time
 from pathlib import Path
 from statistics import median
 
-import numpy as np
-import pyarrow as pa
-
-from coexist_platform.ingest.store import Write
-from coexist_platform.journal.files import ENTRY_SCHEMA, image
-from coexist_platform.model.names import KEY, SEQUENCE
+from benchmarks.loading import COLUMNS, load
 from coexist_platform.model.reporting import Reporter
 from coexist_platform.services.spark import SparkAccess
 from tests.support.events import Topic
 from tests.support.site import Site
 
-CHANGES, COMMITS, ROWS_IN_LOAD, TRIES = 1000, 10, 500_000, 7
-COLUMNS = {"id": "int64", "amount": "int64", "name": "string"}
+CHANGES, COMMITS, TRIES = 1000, 10, 7
 LIMIT = 2
-
-
-def load(site, topic, rows):
-    site.ingest(topic.snapshot({"id": 0, "amount": 0, "name": "customer 0"}))
-    store = site.store()
-    for first in range(1, rows, ROWS_IN_LOAD):
-        ids = np.arange(first, min(first + ROWS_IN_LOAD, rows))
-        count, keys = len(ids), pa.array(ids).cast(pa.string())
-        data = pa.table({"id": ids, "amount": ids, "name": [f"customer {n}" for n in ids]})
-        after = image(data, pa.repeat(False, count))
-        lines = {field.name: pa.nulls(count, field.type) for field in ENTRY_SCHEMA}
-        lines |= {"sequence": ids + 1, "op": pa.repeat("insert", count), "key": keys}
-        lines |= {"before": pa.nulls(count, after.type), "after": after}
-        written = data.append_column(KEY, keys).append_column(SEQUENCE, pa.array(ids + 1))
-        checkpoint = store.checkpoint().but(sequence=first + count, rows=first + count)
-        with store.locked() as writer:
-            store.commit(writer, Write(checkpoint, pa.table(lines), written, written[:0]))
-    site.compact(everything=True)
 
 
 def seconds(read, expected, tries=TRIES):

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from coexist_platform.defs.resources import StorageResource
     from coexist_platform.model.errors import CoexistError, HistoryUnavailable, Outage, UsageError
-    from coexist_platform.reading.register import Register, Table
     from coexist_platform.reading.results import Changes, Version
+    from coexist_platform.reading.table import Table
+    from coexist_platform.register import Register
 
 __all__ = [
     "Changes",
@@ -29,9 +30,9 @@ _MODULES = {
     "CoexistError": "model.errors",
     "HistoryUnavailable": "model.errors",
     "Outage": "model.errors",
-    "Register": "reading.register",
+    "Register": "register",
     "StorageResource": "defs.resources",
-    "Table": "reading.register",
+    "Table": "reading.table",
     "UsageError": "model.errors",
     "Version": "reading.results",
 }

@@ -13,6 +13,8 @@ import typer
 from coexist_platform.cli import (
     consumers,
     dead_letters,
+    erasing,
+    erasures,
     ingesting,
     inspecting,
     monitoring,
@@ -33,6 +35,7 @@ _COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
     "Read": (showing.show, showing.changes),
     "Watch": (monitoring.alerts, monitoring.metrics),
     "Upkeep": (upkeeping.compact, upkeeping.clean, upkeeping.publish, upkeeping.timeline),
+    "Erase": (erasing.erase,),
     "Repair": (
         repairing.pause,
         repairing.resume,
@@ -45,6 +48,7 @@ for panel, commands in _COMMANDS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
 app.add_typer(consumers.app, name="consumers", rich_help_panel="Read")
+app.add_typer(erasures.app, name="erasures", rich_help_panel="Erase")
 app.add_typer(dead_letters.app, name="dead-letters", rich_help_panel="Repair")
 
 

@@ -21,3 +21,7 @@ TableNames = Annotated[
     list[str] | None, typer.Argument(metavar="[TABLE]...", help="By default, all of them.")
 ]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only print the plan.")]
+Now = Annotated[bool, typer.Option("--now", help="Compact and clean at once, whatever the budget.")]
+Reason = Annotated[
+    str, typer.Option(metavar="TEXT", help="For the receipt, such as a case number. Name nobody.")
+]

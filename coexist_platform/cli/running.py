@@ -81,13 +81,13 @@ def demo(
     try:
         with open_demo(loaded, port, reporter) as running:
             _introduce(running, loaded.root, as_json)
-            comparisons = _play(running, duration)
-            _report(comparisons, as_json)
+            comparisons, receipt = _play(running, duration)
+            _report(comparisons, receipt, as_json)
             say("Stopping the servers")
     except KeyboardInterrupt:
         say("Stopped. Running the demo again goes on from here.")
         raise typer.Exit(0 if duration is None else 1) from None
-    raise typer.Exit(0 if all(comparison.is_equal for comparison in comparisons) else 1)
+    raise typer.Exit(0 if receipt and all(comparison.is_equal for comparison in comparisons) else 1)
 
 
 def _introduce(running: Demo, root: Path, as_json: bool) -> None:
@@ -99,28 +99,34 @@ def _introduce(running: Demo, root: Path, as_json: bool) -> None:
     say("Ctrl-C stops everything.")
 
 
-def _play(running: Demo, duration: float | None) -> list[Comparison]:
+def _play(running: Demo, duration: float | None) -> tuple[list[Comparison], Path | None]:
+    """Returns the comparisons, and the page of the demo's erasure."""
     from coexist_platform.cli.status_board import StatusBoard
+    from coexist_platform.demo.erasure import DemoErasure
 
-    with workbench(running.stack.project.root) as bench, StatusBoard(bench) as board:
+    project = running.stack.project
+    with workbench(project.root) as bench, StatusBoard(bench) as board:
+        erasure = DemoErasure(project, running.connect, board.say)
 
         def watch() -> bool:
             running.stack.tend()
             time.sleep(1)
-            return all(status.state not in ("stopped", "paused") for status in board.refresh())
+            statuses = board.refresh()
+            erasure.tend(statuses)
+            return all(status.state not in ("stopped", "paused") for status in statuses)
 
         with running.traffic():
             started = time.monotonic()
             while duration is None or time.monotonic() - started < duration:
                 watch()
         board.say("The traffic has stopped. Waiting for the register to catch up.")
-        return running.settle(watch)
+        return running.settle(watch, lambda: erasure.is_over), erasure.page
 
 
-def _report(comparisons: list[Comparison], as_json: bool) -> None:
+def _report(comparisons: list[Comparison], receipt: Path | None, as_json: bool) -> None:
     is_equal = all(comparison.is_equal for comparison in comparisons)
     if as_json:
-        write_json({"equal": is_equal, "tables": comparisons})
+        write_json({"equal": is_equal, "tables": comparisons, "receipt": receipt and str(receipt)})
         return
     header = ("TABLE", "ERP", "REGISTER", "ONLY IN ERP", "ONLY IN REGISTER")
     rows = [
@@ -134,4 +140,7 @@ def _report(comparisons: list[Comparison], as_json: bool) -> None:
         for c in comparisons
     ]
     write(grid(header, rows, right=range(1, 5)))
-    write("Every row and column is equal." if is_equal else "The register differs from the ERP.")
+    equal = "Every row and column is equal, apart from the erased."
+    write(equal if is_equal else "The register differs from the ERP.")
+    if receipt:
+        write(f"The erasure's receipt: {receipt.as_uri()}")

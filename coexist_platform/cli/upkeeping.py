@@ -65,7 +65,7 @@ def compact(
             lines.append(
                 f"{count(len(plan.deferred), 'file group')} must wait: "
                 f"{format_size(sum(c.cost for c in plan.deferred))} to write, with "
-                f"{format_size(plan.budget_left - plan.cost)} left of the day's `compaction.budget`"
+                f"{format_size(plan.room)} left of the day's `compaction.budget`"
             )
         facts = {"groups": plan.chosen, "deferred": plan.deferred, "budget_left": plan.budget_left}
         return facts | {"resumed": resumed, "bytes_written": written, "done": not dry_run}, lines
@@ -80,6 +80,8 @@ def clean(
     as_json: AsJson = False,
 ) -> None:
     """Remove what retention no longer covers, archive the timeline and merge the journal."""
+    from coexist_platform.erasure.operations import finish_due
+    from coexist_platform.erasure.page import headline
     from coexist_platform.model.units import count, format_size
     from coexist_platform.upkeep import cleaning
 
@@ -93,6 +95,7 @@ def clean(
             "journal_files_merged": (sum(map(len, journal.merges)), "journal file", "{}merged"),
             "commits_archived": (plan.commits_to_archive, "commit", "{}archived"),
             "unfinished": (len(plan.unfinished), "unfinished instant", "{}settled"),
+            "indexes_renewed": (int(plan.has_indexes_to_renew), "metadata table", "{}made anew"),
         }
         mood = "to be " if dry_run else ""
         parts = [f"{count(n, noun)} {verb.format(mood)}" for n, noun, verb in work.values() if n]
@@ -101,7 +104,12 @@ def clean(
             ", ".join(parts) or "nothing to clean"
         ]
 
-    _for_each(project, tables, one, as_json)
+    def finish_erasures(bench: Workbench) -> None:
+        for outcome in () if dry_run else finish_due(bench):
+            for receipt in outcome.receipts:
+                say(f"Erasure {receipt.erasure}: {headline(receipt)}")
+
+    _for_each(project, tables, one, as_json, finish_erasures)
 
 
 def publish(
@@ -161,6 +169,7 @@ def _for_each(
     tables: list[str] | None,
     serve: Callable[[Workbench, TableSpec], Report],
     as_json: bool,
+    afterwards: Callable[[Workbench], None] = lambda _: None,
 ) -> None:
     """One table's failure holds up no other."""
     reports: list[dict[str, Any]] = []
@@ -178,6 +187,7 @@ def _for_each(
             reports.append({"table": spec.name, **facts, "error": None})
             if not as_json:
                 write(f"{spec.name}: " + "\n  ".join(map(visible, lines)))
-    if as_json:
-        write_json(reports)
+        if as_json:
+            write_json(reports)
+        afterwards(bench)
     raise typer.Exit(2 if broken else 1 if any(report["error"] for report in reports) else 0)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from coexist_platform.config.erasability import broken_links, require_erasable
 from coexist_platform.config.reserved_options import why_reserved
 from coexist_platform.config.yaml_file import YamlFile
 from coexist_platform.model.errors import UsageError, suggest
@@ -34,7 +35,8 @@ def load_project(folder: Path | str) -> Project:
         except UsageError as error:
             tables.pop(path.stem, None)
             broken[path.stem] = error
-    return Project(root, settings, tables, broken)
+    broken |= broken_links(tables, broken)
+    return Project(root, settings, {n: s for n, s in tables.items() if n not in broken}, broken)
 
 
 def load_alerts_only(folder: Path | str) -> Project:
@@ -87,6 +89,7 @@ def _read_table(path: Path, settings: Settings) -> TableSpec:
             raise UsageError(
                 file.place(["hudi_options", option]), f"`{option}` {why}.", "Remove it."
             )
+    require_erasable(spec, file)
     return spec
 
 

@@ -11,7 +11,7 @@ from coexist_platform.defs.metadata import check_evaluation, latest_check_result
 from coexist_platform.defs.resources import KafkaResource, StorageResource, workbench_of
 from coexist_platform.defs.upkeep import check_tables, run_request
 from coexist_platform.ingest.workbench import Workbench
-from coexist_platform.measures.checks import CHECKS, CheckResult, run_checks
+from coexist_platform.measures.checks import CHECKS, CheckResult, evaluate, recorded
 from coexist_platform.measures.inspection import Inspection
 from coexist_platform.measures.table_checks import keys_are_in_doubt
 
@@ -33,14 +33,12 @@ def table_health(
     with workbench_of(storage, kafka) as bench:
         inspection = Inspection(bench, thorough=False)
         for table in sorted(table_names(bench.project), key=lambda name: (name <= last, name)):
-            is_doubtful = _needs_a_full_read(context.instance, bench, table)
-            if is_doubtful and can_launch:
-                doubtful.append(table)
-            else:
-                # An outside commit is told together with what it did to the keys.
-                later = ("key_uniqueness", *(["outside_commits"] if is_doubtful else []))
-                results = run_checks(inspection, table, [n for n in CHECKS if n not in later])
-                news += [result for result in results if _is_news(context.instance, result)]
+            results = evaluate(inspection, table, [n for n in CHECKS if n != "key_uniqueness"])
+            # Asked afterwards, so that an outside commit is told with what it did to the keys.
+            if _needs_a_full_read(context.instance, bench, table):
+                doubtful += [table] if can_launch else []
+                results = [] if can_launch else [r for r in results if r.check != "outside_commits"]
+            news += [r for r in recorded(inspection, results) if _is_news(context.instance, r)]
             last = table
             if time.monotonic() > deadline:
                 break

@@ -10,6 +10,7 @@ from coexist_platform.config.loader import load_project
 from coexist_platform.defs.alerts import failed_runs, send_alerts
 from coexist_platform.defs.assets import table_assets, table_checks, table_names, topic_assets
 from coexist_platform.defs.drain import drain_kafka
+from coexist_platform.defs.erasure import ERASURE_JOBS, erasure_proofs, erasures_due
 from coexist_platform.defs.health import table_health
 from coexist_platform.defs.history import history_pruning, prune_history
 from coexist_platform.defs.repairs import REPAIR_JOBS
@@ -41,9 +42,10 @@ def project_definitions(folder: Path | None = None) -> dg.Definitions:
             check_tables,
             prune_history,
             *REPAIR_JOBS,
+            *ERASURE_JOBS,
         ],
-        schedules=[*upkeep_schedules(project), history_pruning],
-        sensors=[kafka_offsets, table_health, failed_runs, send_alerts],
+        schedules=[*upkeep_schedules(project), history_pruning, erasure_proofs],
+        sensors=[kafka_offsets, table_health, erasures_due, failed_runs, send_alerts],
         resources={
             "storage": StorageResource(project=root),
             "kafka": KafkaResource(project=root),

@@ -16,9 +16,10 @@ from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.model.reporting import Reporter
 from coexist_platform.reading.consumer import Consumer
 from coexist_platform.reading.delivery import Request
-from coexist_platform.reading.register import Register, Table
 from coexist_platform.reading.results import Changes
 from coexist_platform.reading.stored import Stored
+from coexist_platform.reading.table import Table
+from coexist_platform.register import Register
 from coexist_platform.services.spark import SparkAccess
 
 # Resources name only the project. Its secrets are read when needed, and never reach Dagster.

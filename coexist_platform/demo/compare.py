@@ -9,7 +9,9 @@ import psycopg
 import pyarrow as pa
 from psycopg import sql
 
-from coexist_platform.reading.register import Table
+from coexist_platform.reading.table import Table
+
+_NONE = sql.SQL("false")
 
 
 @dataclass(frozen=True)
@@ -27,9 +29,14 @@ class Comparison:
 
 
 def compare(
-    connection: psycopg.Connection[Any], relation: tuple[str, str], table: Table
+    connection: psycopg.Connection[Any],
+    relation: tuple[str, str],
+    table: Table,
+    but: sql.Composable = _NONE,
 ) -> Comparison:
-    cursor = connection.execute(sql.SQL("SELECT * FROM {}").format(sql.Identifier(*relation)))
+    """`but` is a condition for the source's rows that the register should lack."""
+    query = sql.SQL("SELECT * FROM {} WHERE NOT ({})").format(sql.Identifier(*relation), but)
+    cursor = connection.execute(query)
     names = [column.name for column in cursor.description or ()]
     stored = table.snapshot_batches().read_all()
     reals = {field.name for field in stored.schema if field.type == pa.float32()}

@@ -7,18 +7,20 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from threading import Event, Thread
+from typing import Any
 
 import psycopg
 
 from coexist_platform.config.loader import load_project, yaml_files
 from coexist_platform.config.scaffold import create_project
 from coexist_platform.demo.compare import Comparison, compare
+from coexist_platform.demo.erasure import erased_rows
 from coexist_platform.demo.wholesaler import Wholesaler
 from coexist_platform.model.errors import UsageError
 from coexist_platform.model.project import Project
 from coexist_platform.model.reporting import Reporter
 from coexist_platform.model.settings import ConnectorSettings, SourceSettings
-from coexist_platform.reading.register import Register
+from coexist_platform.register import Register
 from coexist_platform.services.postgresql import USER, PostgreSQL
 from coexist_platform.services.server import HOST
 from coexist_platform.upkeep.stack import Stack, open_stack
@@ -65,7 +67,7 @@ class Demo:
         def trade() -> None:
             while not ending.wait(0.5):
                 # The database may be restarting.
-                with suppress(psycopg.OperationalError), self.database.connect(DATABASE) as erp:
+                with suppress(psycopg.OperationalError), self.connect() as erp:
                     wholesaler = Wholesaler(erp)
                     while not ending.wait(1 / _TRANSACTIONS_PER_SECOND):
                         wholesaler.transact()
@@ -78,20 +80,26 @@ class Demo:
             ending.set()
             thread.join()
 
-    def settle(self, meanwhile: Callable[[], bool]) -> list[Comparison]:
+    def connect(self) -> psycopg.Connection[Any]:
+        return self.database.connect(DATABASE)
+
+    def settle(
+        self, meanwhile: Callable[[], bool], is_still: Callable[[], bool]
+    ) -> list[Comparison]:
         """Compare until equal, or until `meanwhile` says that waiting longer is no use."""
         deadline = time.monotonic() + _PATIENCE
         while True:
-            comparisons = self.compare()
-            is_equal = all(comparison.is_equal for comparison in comparisons)
+            comparisons = self.compare() if is_still() else []
+            is_equal = comparisons and all(comparison.is_equal for comparison in comparisons)
             if is_equal or time.monotonic() > deadline or not meanwhile():
-                return comparisons
+                return comparisons or self.compare()
 
     def compare(self) -> list[Comparison]:
         register = Register(self.stack.project.root)
         names = [file.stem for file in yaml_files(_demo_assets())]
-        with self.database.connect(DATABASE) as erp:
-            return [compare(erp, ("public", name), register.table(name)) for name in names]
+        with self.connect() as erp:
+            erased = erased_rows(self.stack.project, erp)
+            return [compare(erp, ("public", n), register.table(n), erased[n]) for n in names]
 
 
 @contextmanager

@@ -53,6 +53,15 @@ class Wholesaler:
         with self._db.transaction():
             work()
 
+    def close_an_account(self) -> Any:
+        """One with invoices, and always the same one. The ERP keeps its rows."""
+        customer = self._one(
+            "SELECT customer_id FROM customers JOIN invoices USING (customer_id)"
+            " ORDER BY credit_limit > 0, customer_id LIMIT 1"
+        )
+        self._run("UPDATE customers SET credit_limit = 0 WHERE customer_id = %s", customer)
+        return customer
+
     def _add_product(self, name: str) -> None:
         product = self._one(
             "INSERT INTO products (name, unit_price, vat_rate, weight_kg, active)"
@@ -88,7 +97,8 @@ class Wholesaler:
         order = self._one(
             "INSERT INTO orders (customer_id, status, ordered_at, deliver_on)"
             " VALUES (%s, 'open', clock_timestamp(), current_date + %s::int) RETURNING order_id",
-            *(self._any("SELECT customer_id FROM customers"), self._random.randint(1, 10)),
+            self._any("SELECT customer_id FROM customers WHERE credit_limit > 0"),
+            self._random.randint(1, 10),
         )
         for line in range(1, self._random.randint(2, 6)):
             self._run(

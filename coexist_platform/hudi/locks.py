@@ -1,4 +1,4 @@
-"""A table's two locks. Whoever needs both takes the writer's first."""
+"""A table's locks. Whoever needs several takes them in the order of `Role`."""
 
 from contextlib import AbstractContextManager
 from typing import Literal
@@ -9,9 +9,9 @@ from coexist_platform.config.locks import holding, is_held
 from coexist_platform.hudi.table import HudiTable
 from coexist_platform.model.errors import Outage
 
-Role = Literal["writing", "servicing"]
+Role = Literal["writing", "servicing", "tidying"]
 
-_PATIENCE: dict[Role, int] = {"writing": 600, "servicing": 3600}
+_PATIENCE: dict[Role, int] = {"writing": 600, "servicing": 3600, "tidying": 600}
 
 
 def table_lock(table: HudiTable, role: Role) -> AbstractContextManager[None]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from coexist_platform.config.drafts import replacing
-from coexist_platform.model.checkpoint import Checkpoint
+from coexist_platform.model.checkpoint import Checkpoint, Column
 from coexist_platform.model.table_spec import TableSpec
 
 WITHOUT_METADATA_TABLE = {
@@ -19,6 +19,7 @@ WITHOUT_METADATA_TABLE = {
 BUILD_ONLY = {"hoodie.metadata.index.async": "false", "hoodie.allow.empty.commit": "false"}
 _BUILD_NONE = {"hoodie.metadata.index.async": "true"}
 
+RECORD_INDEX = "record_index"
 _SECONDARY, _EXPRESSION = "secondary_index_", "expr_index_"
 
 
@@ -49,6 +50,16 @@ def expression_index_options(table: Path) -> dict[str, str]:
     return _BUILD_NONE if any(name.startswith(_EXPRESSION) for name in built_indexes(table)) else {}
 
 
+def has_metadata_table(table: Path) -> bool:
+    return (table / ".hoodie" / "metadata").is_dir()
+
+
+def indexed_column(index: str, checkpoint: Checkpoint) -> Column | None:
+    """Of a secondary index."""
+    named = (c for c in checkpoint.columns if index.lower() == f"{_SECONDARY}{c.name}".lower())
+    return next(named, None)
+
+
 def defined_indexes(table: Path) -> set[str]:
     return {name for name in _definitions(table) if name.startswith((_SECONDARY, _EXPRESSION))}
 
@@ -64,7 +75,8 @@ def built_indexes(table: Path) -> set[str]:
 
 def forget_indexes(table: Path) -> None:
     """Hudi keeps the definitions of a metadata table that it has removed."""
-    path = _definitions_file(table)
+    if not (path := _definitions_file(table)).exists():
+        return
     with replacing(path, path.with_suffix(".draft")) as out:
         out.write(json.dumps({"indexDefinitions": {}}).encode())
 

@@ -18,6 +18,8 @@ from coexist_platform.model.errors import CoexistError
 from coexist_platform.model.names import KEY, PARTITION, SEQUENCE
 from coexist_platform.model.point import AskedTime, instant_moment, instant_time
 
+RECORD_KEY = "_hoodie_record_key"
+FOOTER_KEYS = (b"hoodie_min_record_key", b"hoodie_max_record_key")
 _HUDIS_OWN = ("commit_time", "commit_seqno", "record_key", "partition_path", "file_name")
 BOOKKEEPING = pa.schema(
     [

@@ -111,15 +111,24 @@ class HudiWriter:
             return
         with self._no_service():
             if not defined_indexes(path) <= built & wanted.keys():
-                self._commit_nothing(checkpoint, WITHOUT_METADATA_TABLE)
-                forget_indexes(path)
-                self._commit_nothing(checkpoint, {})
+                self._remake_metadata_table(checkpoint, checkpoint)
             for name in sorted(wanted.keys() - built_indexes(path)):
                 self._commit_nothing(checkpoint, {**wanted[name], **BUILD_ONLY})
             self._commit_nothing(checkpoint, {})
         if missing := wanted.keys() - built_indexes(path):
             cause = f"Hudi did not build {', '.join(sorted(missing))}."
             raise Outage(spec.file, cause, "See Spark's log, or remove the index from the file.")
+
+    def renew_metadata_table(
+        self, spec: TableSpec, checkpoint: Checkpoint, first_delete_ms: int | None
+    ) -> None:
+        """Make it anew from the current files. It is left for later if a compaction is pending."""
+        if self._table.pending("compaction"):
+            return
+        renewed = checkpoint.but(first_delete_ms=first_delete_ms)
+        with self._no_service():
+            self._remake_metadata_table(checkpoint, renewed)
+        self.match_indexes(spec, renewed)
 
     def clean(self, files: Sequence[DataFile], readable_from: str) -> None:
         """Delete these files, finish any earlier clean, and roll back failed writes.
@@ -149,6 +158,11 @@ class HudiWriter:
         """In a shared table, the completed writes that are not compactions."""
         instants = active_instants(self._table.path)
         return {i.time for i in instants if i.completed and i.is_write and i.action != "commit"}
+
+    def _remake_metadata_table(self, old: Checkpoint, new: Checkpoint) -> None:
+        self._commit_nothing(old, WITHOUT_METADATA_TABLE)
+        forget_indexes(self._table.path)
+        self._commit_nothing(new, {})
 
     def _commit_nothing(self, checkpoint: Checkpoint, options: Mapping[str, str]) -> None:
         self._write(self._table.path, "upsert", (), checkpoint, options)

@@ -96,9 +96,8 @@ def _keyed(rows: pa.Table, picks: Sequence[tuple[str, int, int]]) -> pa.Table:
 def _journal_lines(entries: Sequence[Entry], rows: pa.Table, first: int, source: str) -> pa.Table:
     lines = [
         provenance(entry.change.event, source)
-        | {"sequence": first + n, "op": entry.op, "key": entry.key}
-        | {"source_key": None if entry.change.identity == entry.key else entry.change.identity}
-        | {"fingerprint": entry.change.fingerprint}
+        | {"sequence": first + n, "op": entry.op, "fingerprint": entry.change.fingerprint}
+        | _naming(entry)
         for n, entry in enumerate(entries)
     ]
     table = pa.Table.from_pylist(lines, ENTRY_SCHEMA)
@@ -107,6 +106,11 @@ def _journal_lines(entries: Sequence[Entry], rows: pa.Table, first: int, source:
         absent = pa.array([number is None for number in numbers])
         table = table.append_column(name, image(_take(rows, numbers), absent))
     return table
+
+
+def _naming(entry: Entry) -> dict[str, str | None]:
+    identity = None if entry.change.identity == entry.key else entry.change.identity
+    return {"key": entry.key, "source_key": identity} if entry.key else {}
 
 
 def _take(values: pa.Table | pa.ChunkedArray, numbers: Sequence[int | None]) -> Any:

@@ -23,6 +23,11 @@ class Change:
     after: int | None = None
     unavailable: tuple[str, ...] = ()
     fingerprint: int | None = None
+    key_row: int = -1
+    """Its key alone, where it has no `after`."""
+    is_listed: bool = False
+    """Its row is or was an erased person's, so the table may not hold what the source does."""
+    is_suppressed: bool = False
 
 
 class Entry(NamedTuple):

@@ -39,7 +39,9 @@ class Fold:
         for change in changes:
             if change.event.op is Op.SNAPSHOT:
                 self._note_snapshot(change)
-            if not change.fault:
+            if change.is_suppressed:
+                self._suppress(change)
+            elif not change.fault:
                 if self._spec.append_only:
                     self._append(change)
                 elif change.event.op is Op.DELETE:
@@ -67,6 +69,15 @@ class Fold:
     @property
     def _next_sequence(self) -> int:
         return self._first_sequence + len(self.entries)
+
+    def _suppress(self, change: Change) -> None:
+        """A row that becomes an erased person's leaves the table."""
+        identity = change.old_identity or change.identity
+        if identity in self._keys:
+            self._remove(change, identity)
+        else:
+            # Journaled without its key, so that a new snapshot's rows can still be counted.
+            self.entries.append(Entry(change, "unchanged", "", None, None))
 
     def _append(self, change: Change) -> None:
         if change.event.op in (Op.UPDATE, Op.DELETE) or change.unavailable:

@@ -10,6 +10,7 @@ from coexist_platform.debezium.events import Op
 from coexist_platform.ingest.batch import Change
 from coexist_platform.ingest.pool import RowPool
 from coexist_platform.ingest.store import Store
+from coexist_platform.journal.files import is_erased_delete
 from coexist_platform.model.arrow import conform
 from coexist_platform.model.checkpoint import Checkpoint, Stream
 from coexist_platform.model.keys import record_keys
@@ -69,7 +70,9 @@ def _tells_its_past(change: Change, snapshot_time_ms: int) -> bool:
     is_told = event.op is Op.INSERT or (event.op is Op.UPDATE and event.before is not None)
     is_placed = bool(event.key and event.origin.position)
     is_after_snapshot = (event.origin.time_ms or 0) > snapshot_time_ms
-    return is_told and is_placed and is_after_snapshot and not change.unavailable
+    return (
+        is_told and is_placed and is_after_snapshot and not (change.unavailable or change.is_listed)
+    )
 
 
 def _find_stored(
@@ -98,7 +101,7 @@ def _find_moved(
     old_keys = pa.array([c.old_identity for c in moves], pa.string())
     unplaced = pc.field("position").is_null() & pc.field("key").isin(old_keys)
     placed = pc.field("position").isin(positions.drop_null())
-    deletes = (pc.field("op") == "delete") & (placed | unplaced)
+    deletes = (pc.field("op") == "delete") & ~is_erased_delete() & (placed | unplaced)
     for entries in store.journal.changes(checkpoint.but(columns=pool.plan.columns), deletes):
         numbers = pool.add_stored(pa.Table.from_struct_array(entries["before"]))
         for position, number in zip(entries["position"].to_pylist(), numbers, strict=True):

@@ -12,6 +12,7 @@ from coexist_platform.ingest.lookup import find_earlier
 from coexist_platform.ingest.pool import RowPool
 from coexist_platform.ingest.reshape import require_followable_moves, require_indexable
 from coexist_platform.ingest.store import Store, Write
+from coexist_platform.ingest.suppression import Suppressed, Suppression
 from coexist_platform.ingest.tabulate import tabulate
 from coexist_platform.ingest.unavailable import Filler
 from coexist_platform.ledger.dead_letters import DeadLetter
@@ -27,6 +28,7 @@ class Prepared:
     write: Write
     entries: Sequence[Entry]
     faulty: Sequence[Change]
+    suppressed: Suppressed
 
 
 def prepare(
@@ -36,6 +38,7 @@ def prepare(
     plan: ColumnPlan,
     events: Sequence[Event],
     screen: Screen,
+    suppression: Suppression,
     letters: Sequence[DeadLetter],
     permit: Permit,
 ) -> Prepared:
@@ -43,11 +46,13 @@ def prepare(
     stream = stream.but(is_whole=stream.is_whole and not plan.leaves_rows_behind)
     pool = RowPool(plan)
     changes = screen(tabulate(events, pool, keyed=not spec.append_only))
+    grown = suppression.in_step(_grown(checkpoint, plan), permit)
+    suppressed = suppression.mark(changes, pool, grown)
     earlier = find_earlier(changes, pool, store, checkpoint, stream)
     filler = Filler(spec, pool, earlier, letters)
     fold = Fold(spec, checkpoint, pool, earlier, filler, permit)
     fold.apply(changes)
-    rows, entries = pool.table(filler.fills), fold.entries
+    rows, entries = suppressed.blank(pool.table(filler.fills)), fold.entries
 
     resent = [
         n
@@ -60,9 +65,13 @@ def prepare(
     for n in unchanged:
         entries[n] = entries[n]._replace(op="unchanged")
 
-    grown = checkpoint.but(columns=plan.columns)
     grown = grown.with_stream(spec.source_name, stream.but(snapshot=fold.snapshot))
     require_indexable(spec, grown)
     write = assemble(entries, rows, earlier.rows, grown, spec.source_name)
     require_followable_moves(spec, write)
-    return Prepared(write, entries, [change for change in changes if change.fault])
+    return Prepared(write, entries, [change for change in changes if change.fault], suppressed)
+
+
+def _grown(checkpoint: Checkpoint, plan: ColumnPlan) -> Checkpoint:
+    source_key = tuple(column.name for column in plan.identity if plan.identity != plan.key)
+    return checkpoint.but(columns=plan.columns, source_key=source_key or checkpoint.source_key)

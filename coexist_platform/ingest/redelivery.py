@@ -121,7 +121,8 @@ class RedeliveryFilter:
         return any(
             (later.source_time_ms or 0) >= (origin.time_ms or 0)
             if later.snapshot
-            else (later.position or "") > (origin.position or "")
+            # Erasure takes the fingerprints from a row that it blanks.
+            else (later.position or "", not later.fingerprint) > (origin.position or "", False)
             for later in self._history.of_key(change)
         )
 

@@ -45,23 +45,29 @@ def remove_rows(
     cause: Mapping[str, Any],
 ) -> Checkpoint:
     """Takes several commits for a large table. After a kill, doing it again finishes it."""
-    for doomed in _in_commits(rows.filter(is_doomed(rows)) for rows in store.scan(checkpoint)):
-        count, first = len(doomed), checkpoint.sequence + 1
-        sequences = pa.array(range(first, first + count), pa.int64())
-        lines = {
-            f.name: pa.repeat(pa.scalar(cause.get(f.name), f.type), count) for f in ENTRY_SCHEMA
-        }
-        lines |= {"sequence": sequences, "op": pa.repeat("delete", count), "key": doomed[KEY]}
+    for doomed in in_commits(rows.filter(is_doomed(rows)) for rows in store.scan(checkpoint)):
+        lines = unprompted_lines(doomed[KEY], checkpoint.sequence + 1, {**cause, "op": "delete"})
+        count = len(doomed)
         data = doomed.drop_columns([KEY, SEQUENCE])
         lines["before"] = image(data, pa.repeat(False, count))
         lines["after"] = pa.nulls(count, lines["before"].type)
-        checkpoint = checkpoint.but(sequence=first + count - 1, rows=checkpoint.rows - count)
-        deleted = doomed.drop_columns(SEQUENCE).append_column(SEQUENCE, sequences)
-        store.commit(writer, Write(checkpoint, pa.table(lines), deleted.slice(0, 0), deleted))
+        checkpoint = checkpoint.but(
+            sequence=checkpoint.sequence + count, rows=checkpoint.rows - count
+        )
+        deleted = doomed.drop_columns(SEQUENCE).append_column(SEQUENCE, lines["sequence"])
+        checkpoint = store.commit(writer, Write(checkpoint, pa.table(lines), deleted[:0], deleted))
     return checkpoint
 
 
-def _in_commits(pieces: Iterator[pa.Table]) -> Iterator[pa.Table]:
+def unprompted_lines(keys: pa.ChunkedArray, first: int, facts: Mapping[str, Any]) -> dict[str, Any]:
+    """Journal lines for these keys, still without their images."""
+    lines = {
+        f.name: pa.repeat(pa.scalar(facts.get(f.name), f.type), len(keys)) for f in ENTRY_SCHEMA
+    }
+    return lines | {"sequence": pa.array(range(first, first + len(keys)), pa.int64()), "key": keys}
+
+
+def in_commits(pieces: Iterator[pa.Table]) -> Iterator[pa.Table]:
     pending: list[pa.Table] = []
     for piece in filter(len, pieces):
         pending.append(piece)

@@ -19,8 +19,8 @@ from coexist_platform.ingest.redelivery import precedes
 from coexist_platform.ingest.reshape import require_layout, require_types
 from coexist_platform.ingest.store import Store
 from coexist_platform.ingest.unavailable import NO_EARLIER_ROW
+from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.ledger.dead_letters import DeadLetter
-from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.model.checkpoint import Checkpoint, Stream
 from coexist_platform.model.records import FILE_PARTITION, Record
 from coexist_platform.model.table_spec import TableSpec
@@ -29,14 +29,14 @@ _LETTERS_PER_COMMIT = 5000
 
 
 def replay(
+    bench: Workbench,
     spec: TableSpec,
-    store: Store,
-    ledger: Ledger,
     decode: Callable[[DeadLetter], Event],
     ids: Collection[int],
 ) -> Counter[str]:
     """Counts the letters replayed, superseded by a later change, and still open."""
     outcomes: Counter[str] = Counter()
+    store, ledger = bench.store(spec), bench.ledger
     with store.locked() as writer:
         stream = require_layout(spec, writer, store.checkpoint()).stream(spec.source_name)
         letters = [
@@ -47,7 +47,7 @@ def replay(
         size = _LETTERS_PER_COMMIT
         while letters:
             try:
-                outcomes += _replay_batch(spec, store, writer, ledger, letters[:size], decode)
+                outcomes += _replay_batch(bench, spec, writer, letters[:size], decode)
             except Barrier as barrier:
                 if not barrier.index:
                     if barrier.stop:
@@ -68,13 +68,13 @@ def _is_committed(record: Record, stream: Stream) -> bool:
 
 
 def _replay_batch(
+    bench: Workbench,
     spec: TableSpec,
-    store: Store,
     writer: HudiWriter,
-    ledger: Ledger,
     letters: list[DeadLetter],
     decode: Callable[[DeadLetter], Event],
 ) -> Counter[str]:
+    store, ledger, suppression = bench.store(spec), bench.ledger, bench.suppression(spec)
     events, checkpoint = [decode(letter) for letter in letters], store.checkpoint()
     plan = ColumnPlan(spec, checkpoint, events)
     checkpoint = require_types(spec, store, writer, ledger, checkpoint, plan.columns)
@@ -85,10 +85,11 @@ def _replay_batch(
         for letter in ledger.dead_letters.open_in(spec.name, values=False)
         if letter.id not in chosen and letter.id < letters[-1].id
     ]
-    prepared = prepare(spec, store, checkpoint, plan, events, screen, others, Permit())
+    prepared = prepare(spec, store, checkpoint, plan, events, screen, suppression, others, Permit())
     ledger.notices.add(spec.name, plan.notices)
     if prepared.entries:
-        store.commit(writer, prepared.write)
+        with suppression.recording(prepared.suppressed):
+            store.commit(writer, prepared.write)
 
     # After a kill here, the next replay finds these changes in the journal and closes them.
     faulty = [replace(letters[c.index], cause=c.fault or "") for c in prepared.faulty]

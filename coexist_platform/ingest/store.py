@@ -1,5 +1,6 @@
 """A table and its journal, written together."""
 
+import time
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from coexist_platform.hudi.file_groups import FileView, file_view
+from coexist_platform.hudi.locks import table_lock
 from coexist_platform.hudi.options import Tuning
 from coexist_platform.hudi.spark_calls import GetSpark
 from coexist_platform.hudi.table import HudiTable
@@ -63,13 +65,20 @@ class Store:
     def servicing(self) -> AbstractContextManager[TableServices]:
         return servicing(self.table, self._spark, self._tuning)
 
-    def commit(self, writer: HudiWriter, write: Write) -> None:
+    def tidying(self) -> AbstractContextManager[None]:
+        """For whoever rewrites the journal's committed files."""
+        return table_lock(self.table, "tidying")
+
+    def commit(self, writer: HudiWriter, write: Write) -> Checkpoint:
         checkpoint = write.checkpoint
+        if len(write.deleted) and checkpoint.first_delete_ms is None:
+            checkpoint = checkpoint.but(first_delete_ms=int(time.time() * 1000))
         committed = checkpoint.sequence - len(write.entries)
         self.journal.append(write.entries, committed, checkpoint.columns)
         rows, deleted = (with_partition(part, checkpoint) for part in (write.rows, write.deleted))
         bookkeeping = [name for name in (KEY, SEQUENCE, PARTITION) if name in deleted.column_names]
         writer.upsert(rows, deleted.select(bookkeeping), checkpoint)
+        return checkpoint
 
 
 def with_partition(rows: pa.Table, checkpoint: Checkpoint) -> pa.Table:

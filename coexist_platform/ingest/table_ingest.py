@@ -25,6 +25,7 @@ from coexist_platform.ingest.reshape import (
     require_usable_buckets,
 )
 from coexist_platform.ingest.store import Store, Write
+from coexist_platform.ingest.suppression import Suppression
 from coexist_platform.ledger.dead_letters import DeadLetter
 from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.model.checkpoint import Checkpoint, Moment
@@ -41,6 +42,7 @@ class TableIngest:
         spec: TableSpec,
         store: Store,
         ledger: Ledger,
+        suppression: Suppression,
         feed: Feed,
         decoder: Decoder,
         batch_size: int,
@@ -49,6 +51,7 @@ class TableIngest:
         self.spec = spec
         self.store = store
         self._ledger = ledger
+        self._suppression = suppression
         self._feed = feed
         self._decoder = decoder
         self._batch_size = batch_size
@@ -133,7 +136,8 @@ class TableIngest:
         checkpoint = require_types(spec, store, writer, self._ledger, checkpoint, plan.columns)
         screen = RedeliveryFilter(spec, checkpoint, store.journal, permit)
         letters, leftovers = self._open_letters(events)
-        prepared = prepare(spec, store, checkpoint, plan, events, screen, letters, permit)
+        steps = screen, self._suppression
+        prepared = prepare(spec, store, checkpoint, plan, events, *steps, letters, permit)
 
         stream = prepared.write.checkpoint.stream(spec.source_name)
         stream = stream.after(event.record for event in events)
@@ -153,7 +157,8 @@ class TableIngest:
         advanced = advanced.but(caught_up_ms=now_ms if passed >= fetched.backlog else None)
         self._set_aside(prepared, checkpoint, leftovers)
         notices = self._ledger.notices.add(spec.name, plan.notices)
-        store.commit(writer, replace(prepared.write, checkpoint=advanced))
+        with self._suppression.recording(prepared.suppressed):
+            store.commit(writer, replace(prepared.write, checkpoint=advanced))
         return _progress(spec, advanced, prepared, len(events), notices)
 
     def _open_letters(self, events: Sequence[Event]) -> tuple[list[DeadLetter], list[DeadLetter]]:

@@ -34,7 +34,7 @@ def _add_identities(changes: list[Change], pool: RowPool) -> None:
             change.old_identity = pool.identities[slot.number]
         else:
             change.identity, change.key = pool.identities[slot.number], pool.keys[slot.number]
-            change.fault = change.fault or slot.fault
+            change.fault, change.key_row = change.fault or slot.fault, slot.number
     for change in changes:
         if change.event.op is Op.DELETE and change.identity is None and not change.fault:
             change.fault = "This delete names no row: it has no key, and no key in `before`."

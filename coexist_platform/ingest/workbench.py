@@ -9,6 +9,7 @@ from coexist_platform.hudi.spark_calls import GetSpark
 from coexist_platform.ingest.feeds import Feed, KafkaFeed
 from coexist_platform.ingest.sources import Sources
 from coexist_platform.ingest.store import Store
+from coexist_platform.ingest.suppression import Suppression
 from coexist_platform.ingest.table_ingest import TableIngest
 from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.model.project import Project
@@ -27,6 +28,9 @@ class Workbench:
     def store(self, spec: TableSpec) -> Store:
         return Store(self.project, spec, self.spark)
 
+    def suppression(self, spec: TableSpec) -> Suppression:
+        return Suppression(self.project, spec, self.ledger)
+
     def ingest(
         self, spec: TableSpec, feed: Feed | None = None, schemas: SchemaFile | None = None
     ) -> TableIngest:
@@ -35,6 +39,7 @@ class Workbench:
             spec,
             self.store(spec),
             self.ledger,
+            self.suppression(spec),
             feed or KafkaFeed(spec, self.sources),
             self.sources.decoder(spec, schemas),
             self.project.settings.ingest.batch_size,

@@ -37,6 +37,7 @@ ENTRY_SCHEMA = pa.schema(
         ("position", pa.string()),
         ("step", pa.string()),
         ("fingerprint", pa.int64()),
+        ("erased", pa.bool_()),
     ]
 )
 """What each entry has beside its `before` and `after` images, and the time it was written."""
@@ -209,8 +210,17 @@ def _conformed(
         yield pa.table(fields | images)
 
 
+def is_journal(parquet: pq.ParquetFile) -> bool:
+    return _METADATA_KEY in (parquet.schema_arrow.metadata or {})
+
+
 def is_change() -> pc.Expression:
     return pc.field("op") != "unchanged"
+
+
+def is_erased_delete() -> pc.Expression:
+    """It tells consumers to drop a row, and its `before` holds nothing but the key."""
+    return pc.coalesce(pc.field("erased"), False) & (pc.field("op") == "delete")
 
 
 def image(rows: pa.Table, absent: pa.Array | pa.ChunkedArray) -> pa.StructArray:

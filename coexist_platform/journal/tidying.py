@@ -14,7 +14,7 @@ from coexist_platform.model.checkpoint import Checkpoint, Column
 
 _LARGEST_MERGE = 64 * 10**6
 _SPANS_IN_RETENTION = 20
-_DRAFT = ".tidying.draft"
+DRAFT = ".tidying.draft"
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def plan_tidying(
 
 
 def tidy(journal: Journal, plan: JournalPlan, checkpoint: Checkpoint) -> None:
-    (journal.folder / _DRAFT).unlink(missing_ok=True)
+    (journal.folder / DRAFT).unlink(missing_ok=True)
     cut = [*plan.expired, *filter(None, [plan.to_trim])]
     if cut:
         horizon = _advance(journal.horizon(), cut, plan.cutoff_ms, checkpoint)
@@ -72,13 +72,13 @@ def tidy(journal: Journal, plan: JournalPlan, checkpoint: Checkpoint) -> None:
         if plan.to_trim and plan.to_trim.first <= horizon.sequence:
             parquet, columns = plan.to_trim.open()
             if len(kept := parquet.read().filter(pc.field("sequence") > horizon.sequence)):
-                journal.save(kept, columns, _DRAFT)
+                journal.save(kept, columns, DRAFT)
         _remove([file for file in cut if file.first <= horizon.sequence])
     # The cut file may have been left by a kill, beside the very remainder just written again.
     _remove([f for f in plan.leftovers if not plan.to_trim or f.last != plan.to_trim.last])
     for files in plan.merges:
         entries = pa.concat_tables(file.open()[0].read() for file in files)
-        journal.save(entries, files[0].open()[1], _DRAFT)
+        journal.save(entries, files[0].open()[1], DRAFT)
         _remove(files)
 
 

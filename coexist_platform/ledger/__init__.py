@@ -1,1 +1,1 @@
-"""What is known about tables outside their commits: holds, dead letters, budgets, alerts."""
+"""What is known about tables outside their commits: holds, dead letters, cursors, erasures."""

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 import sqlalchemy as sa
-from filelock import FileLock
+from filelock import BaseFileLock, FileLock
 
-from coexist_platform.config.locks import holding
+from coexist_platform.config.locks import holding, is_held
 from coexist_platform.ledger.database import Database
 from coexist_platform.ledger.schema import cursors, reads
 from coexist_platform.model.errors import Outage
@@ -50,12 +50,14 @@ class Consumers:
 
     def lock(self, consumer: str, table: str, patience: float = 0) -> AbstractContextManager[None]:
         """Two readers under one name would both get the same changes."""
-        self._lock_folder.mkdir(parents=True, exist_ok=True)
-        name = hashlib.sha256(f"{table}/{consumer}".encode()).hexdigest()[:32]
-        lock = FileLock(self._lock_folder / f"{name}.lock", thread_local=False)
+        lock = self._lock(consumer, table)
         cause = f"It is already reading {table}."
         remedy = "Wait for that read, or give each reader a name of its own."
         return holding(lock, patience, Outage(f"Consumer {consumer}", cause, remedy))
+
+    def is_reading(self, consumer: str, table: str) -> bool:
+        """Whether a read is under way that may yet be confirmed."""
+        return is_held(self._lock(consumer, table)) or bool(self.awaiting_read(consumer, table))
 
     def cursors(self, consumer: str | None = None, table: str | None = None) -> list[Cursor]:
         query = _narrowed(cursors, consumer, table).order_by(*cursors.primary_key)
@@ -83,9 +85,10 @@ class Consumers:
     def awaiting_read(self, consumer: str, table: str) -> Read | None:
         return self._newest(_narrowed(reads, consumer, table).where(reads.c.awaits.is_not(None)))
 
-    def names(self) -> list[str]:
+    def names(self, table: str | None = None) -> list[str]:
+        query = _narrowed(reads, None, table).with_only_columns(reads.c.consumer).distinct()
         with self._database.transaction() as connection:
-            return list(connection.scalars(sa.select(reads.c.consumer).distinct()))
+            return list(connection.scalars(query))
 
     def record(
         self, consumer: str, table: str, kind: Kind, point: Point, since: Point | None = None
@@ -129,6 +132,11 @@ class Consumers:
         with self.lock(consumer, table), self._database.transaction() as connection:
             connection.execute(cursors.delete().filter_by(**whose))
             _stop_awaiting(connection, consumer, table)
+
+    def _lock(self, consumer: str, table: str) -> BaseFileLock:
+        self._lock_folder.mkdir(parents=True, exist_ok=True)
+        name = hashlib.sha256(f"{table}/{consumer}".encode()).hexdigest()[:32]
+        return FileLock(self._lock_folder / f"{name}.lock", thread_local=False)
 
     def _newest(self, query: sa.Select[Any]) -> Read | None:
         with self._database.transaction() as connection:

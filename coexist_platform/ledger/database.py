@@ -1,7 +1,8 @@
 """Opens the ledger, bringing it up to date first."""
 
+import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,16 @@ import sqlalchemy as sa
 from coexist_platform.ledger.schema import REVISION
 from coexist_platform.model.errors import CoexistError, Outage
 
+_PATIENCE = 60
+
 
 class Database:
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self._path = folder / "ledger.sqlite"
-        url = sa.URL.create("sqlite", database=str(self._path))
+        self.path = folder / "ledger.sqlite"
+        url = sa.URL.create("sqlite", database=str(self.path))
         self._engine = sa.create_engine(
-            url, connect_args={"timeout": 60}, hide_parameters=True, poolclass=sa.NullPool
+            url, connect_args={"timeout": _PATIENCE}, hide_parameters=True, poolclass=sa.NullPool
         )
         sa.event.listen(self._engine, "connect", _configure)
         # Python's driver would otherwise leave reads and DDL outside the transaction.
@@ -31,8 +34,20 @@ class Database:
             with self._engine.begin() as connection:
                 yield connection
         except sa.exc.DatabaseError as error:
-            remedy = "Check its disk and permissions, or restore it from a backup."
-            raise Outage(str(self._path), f"The ledger fails ({error.orig}).", remedy) from None
+            raise self._failure(error.orig) from None
+
+    def wipe(self) -> None:
+        """Write the file anew, so that it holds its rows and nothing else."""
+        try:
+            with closing(sqlite3.connect(self.path, _PATIENCE, isolation_level=None)) as connection:
+                connection.execute("VACUUM")
+                connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        except sqlite3.DatabaseError as error:
+            raise self._failure(error) from None
+
+    def _failure(self, error: BaseException | None) -> Outage:
+        remedy = "Check its disk and permissions, or restore it from a backup."
+        return Outage(str(self.path), f"The ledger fails ({error}).", remedy)
 
     def _upgrade(self, connection: sa.Connection) -> None:
         revision = "0"
@@ -40,7 +55,7 @@ class Database:
             revision = connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
         if int(revision) > int(REVISION):
             cause = f"A later release wrote this ledger (format {revision})."
-            raise CoexistError(str(self._path), cause, "Upgrade coexist-platform.")
+            raise CoexistError(str(self.path), cause, "Upgrade coexist-platform.")
         if revision != REVISION:
             from alembic import command
             from alembic.config import Config

@@ -13,7 +13,7 @@ from coexist_platform.ledger.database import Database
 from coexist_platform.ledger.schema import dead_letters
 from coexist_platform.model.records import Record
 
-Outcome = Literal["replayed", "superseded", "discarded"]
+Outcome = Literal["replayed", "superseded", "discarded", "erased"]
 
 _column = dead_letters.c
 
@@ -41,14 +41,17 @@ class DeadLetters:
         """A record that is already here keeps its number, so a retried commit adds nothing."""
         if not letters:
             return
+        changed = 0
         with self._database.transaction() as connection:
             for letter in letters:
                 address = _address(letter.table, letter.record)
                 news = {"cause": letter.cause, "row_key": letter.row_key}
                 known = dead_letters.update().filter_by(**address)
-                connection.execute(known.where(_column.state == "open").values(news))
+                known = known.where(_column.state == "open")
+                changed += connection.execute(known.values(news)).rowcount
                 if not connection.execute(sa.select(_column.id).filter_by(**address)).first():
                     connection.execute(dead_letters.insert().values(address | news | _body(letter)))
+        self._wipe_if(changed)
 
     def open_in(self, table: str, *, values: bool = True) -> list[DeadLetter]:
         """Oldest first. Leave out the values where only the keys matter."""
@@ -66,10 +69,17 @@ class DeadLetters:
     def close(self, ids: Iterable[int], outcome: Outcome) -> None:
         """The fact is kept and the record's bytes are not."""
         emptied = {"raw_key": None, "raw_value": None, "row_key": None, "headers": "[]"}
+        changed = 0
         with self._database.transaction() as connection:
             for letter_id in ids:
                 letter = dead_letters.update().filter_by(id=letter_id, state="open")
-                connection.execute(letter.values(state=outcome, **emptied))
+                changed += connection.execute(letter.values(state=outcome, **emptied)).rowcount
+        self._wipe_if(changed)
+
+    def _wipe_if(self, changed: int) -> None:
+        """A changed row leaves bytes behind in its page, which no proof could account for."""
+        if changed:
+            self._database.wipe()
 
     def _select(self, *conditions: sa.ColumnElement[bool], values: bool) -> list[DeadLetter]:
         columns = [column for column in _column if values or column.name != "raw_value"]

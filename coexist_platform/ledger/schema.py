@@ -129,3 +129,43 @@ reads = sa.Table(
     sa.Index("reads_of_consumer", "consumer", "table_name", "id"),
     sqlite_autoincrement=True,
 )
+
+erasures = sa.Table(
+    "erasures",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("subject", sa.Text, nullable=False),
+    sa.Column("key_check", sa.Text, nullable=False),
+    sa.Column("receipt", sa.Integer, nullable=False),
+    sa.Column("due_at", sa.Double),
+    sa.Column("is_urgent", sa.Boolean, nullable=False),
+    sa.Column("writes_suppressed", sa.BigInteger, nullable=False),
+)
+
+erasure_files = sa.Table(
+    "erasure_files",
+    metadata,
+    sa.Column("erasure", sa.Integer, primary_key=True),
+    sa.Column("table_name", sa.Text, primary_key=True),
+    sa.Column("path", sa.Text, primary_key=True),
+    sa.Column("is_awaited", sa.Boolean, nullable=False),
+)
+
+receipts = sa.Table(
+    "receipts",
+    metadata,
+    sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("erasure", sa.Integer, nullable=False),
+    sa.Column("document", sa.Text, nullable=False),
+)
+
+suppressions = sa.Table(
+    "suppressions",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("scope", sa.Text, nullable=False),
+    sa.Column("digest", sa.LargeBinary, nullable=False),
+    sa.Column("erasure", sa.Integer, nullable=False),
+    sa.UniqueConstraint("scope", "digest", "erasure", name="one_per_erasure"),
+    sqlite_autoincrement=True,
+)

@@ -1,9 +1,11 @@
 """A table's checks. Dagster and `coexist check` run the same ones."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from coexist_platform.ingest.outside import audit_commits
 from coexist_platform.measures import reader_checks, source_checks, table_checks, upkeep_checks
+from coexist_platform.measures.deletion_check import deletion_complete
 from coexist_platform.measures.inspection import Inspection
 from coexist_platform.measures.verdict import Figures, Verdict
 from coexist_platform.model.errors import describe
@@ -21,6 +23,7 @@ CHECKS: dict[str, Callable[[Inspection, TableSpec], Verdict]] = {
         source_checks.replication_slot,
         upkeep_checks.compaction_debt,
         upkeep_checks.retention,
+        deletion_complete,
         reader_checks.consumers,
         reader_checks.views,
     )
@@ -37,15 +40,40 @@ class CheckResult:
 
 
 def run_checks(
-    inspection: Inspection, table: str, names: Iterable[str] = tuple(CHECKS)
+    inspection: Inspection, table: str, names: Sequence[str] = tuple(CHECKS)
 ) -> list[CheckResult]:
-    """A check that cannot be evaluated fails. Any change of state is recorded, for alerts."""
-    bench, results = inspection.bench, []
-    for name in names:
-        try:
-            verdict = CHECKS[name](inspection, bench.project.table(table))
-        except Exception as error:
-            verdict = Verdict(False, describe(error))
-        results.append(CheckResult(table, name, verdict.passed, verdict.message, verdict.figures))
-    bench.ledger.alerts.record_checks((r.table, r.check, r.passed, r.message) for r in results)
+    return recorded(inspection, evaluate(inspection, table, names))
+
+
+def evaluate(inspection: Inspection, table: str, names: Sequence[str]) -> list[CheckResult]:
+    """Done again if an outside commit lands meanwhile, so that one alert tells all that it did."""
+    before = _last_outside_commit(inspection, table)
+    results = [_evaluate(inspection, table, name) for name in names]
+    if _last_outside_commit(inspection, table) == before:
+        return results
+    return [_evaluate(inspection, table, name) for name in names]
+
+
+def recorded(inspection: Inspection, results: list[CheckResult]) -> list[CheckResult]:
+    """Any change of state becomes an alert."""
+    states = ((r.table, r.check, r.passed, r.message) for r in results)
+    inspection.bench.ledger.alerts.record_checks(states)
     return results
+
+
+def _evaluate(inspection: Inspection, table: str, name: str) -> CheckResult:
+    """A check that cannot be evaluated fails."""
+    try:
+        verdict = CHECKS[name](inspection, inspection.bench.project.table(table))
+    except Exception as error:
+        verdict = Verdict(False, describe(error))
+    return CheckResult(table, name, verdict.passed, verdict.message, verdict.figures)
+
+
+def _last_outside_commit(inspection: Inspection, table: str) -> str | None:
+    bench = inspection.bench
+    try:
+        stored = bench.store(bench.project.table(table)).table
+        return audit_commits(stored, bench.ledger).last_outside_commit
+    except Exception:  # The checks will say what is wrong.
+        return None

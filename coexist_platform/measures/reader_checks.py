@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 from coexist_platform.measures.consumers import consumer_statuses
 from coexist_platform.measures.inspection import Inspection
 from coexist_platform.measures.status import view_age, view_summary
-from coexist_platform.measures.upkeep_checks import TIME_TO_RUN
 from coexist_platform.measures.verdict import Figures, Verdict
 from coexist_platform.model.cron import longest_gap
 from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.model.units import count, format_duration, format_seconds
+from coexist_platform.model.upkeep_spec import TIME_TO_RUN
 from coexist_platform.publishing.views import views_of
 from coexist_platform.reading.consumer import reset_command
 

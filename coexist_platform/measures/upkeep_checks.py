@@ -10,10 +10,9 @@ from coexist_platform.measures.verdict import Figures, Verdict
 from coexist_platform.model.cron import longest_gap
 from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.model.units import count, format_duration, format_seconds, format_size
+from coexist_platform.model.upkeep_spec import TIME_TO_RUN
 from coexist_platform.upkeep.cleaning import expired_files
 from coexist_platform.upkeep.compaction_plan import Candidate, candidates, within_budget
-
-TIME_TO_RUN = timedelta(minutes=15)
 
 
 def compaction_debt(inspection: Inspection, spec: TableSpec) -> Verdict:

@@ -121,6 +121,12 @@ class Checkpoint(Frozen):
     """When the last batch was applied, if it left no backlog."""
     streams: dict[str, Stream] = Field(default_factory=dict)
     eras: tuple[Era, ...] = ()
+    source_key: tuple[str, ...] = ()
+    """The columns of Kafka's key, where they are not the table's own."""
+    erased_through: int = 0
+    """The last erasure applied. It tells when the table or the ledger has been restored."""
+    first_delete_ms: int | None = None
+    """Of those since Hudi's metadata table, which keeps deleted keys, was last made anew."""
 
     def rebuilt_as(self, **changes: Any) -> Self:
         rebuilt = self.but(**changes)
@@ -134,6 +140,11 @@ class Checkpoint(Frozen):
 
     def with_stream(self, source: str, stream: Stream) -> Self:
         return self.but(streams={**self.streams, source: stream})
+
+    def doubting_sources(self) -> Self:
+        """For when the table may no longer hold what an event's before image says."""
+        streams = {name: stream.but(is_whole=False) for name, stream in self.streams.items()}
+        return self.but(streams=streams)
 
     def column(self, name: str) -> Column | None:
         """A column by its name in the register, or else in the source."""

@@ -34,6 +34,7 @@ class StopReason(StrEnum):
     BAD_RECORDS = "bad_records"
     EXPIRED_JOURNAL = "expired_journal"
     LAYOUT = "layout"
+    LOST_ERASURES = "lost_erasures"
     LOST_OFFSETS = "lost_offsets"
     MASS_DELETE = "mass_delete"
     NEW_TOPIC = "new_topic"

@@ -111,10 +111,16 @@ class DagsterSettings(Frozen):
     history: Duration = timedelta(days=14)
 
 
+class ErasureSettings(Frozen):
+    key: Annotated[SecretStr, Field(min_length=32)] | None = None
+    """For the suppression list and the receipts. By default one is made, in .coexist/."""
+
+
 class Settings(Frozen):
     sources: dict[str, SourceSettings] = Field(default_factory=dict)
     storage: StorageSettings = StorageSettings()
     spark: SparkSettings = SparkSettings()
     ingest: IngestSettings = IngestSettings()
     dagster: DagsterSettings = DagsterSettings()
+    erasure: ErasureSettings = ErasureSettings()
     alerts: dict[str, Channel] = Field(default_factory=dict)

@@ -19,9 +19,10 @@ from coexist_platform.model.cron import Cron, longest_gap
 from coexist_platform.model.frozen import Frozen
 from coexist_platform.model.layout import ExpressionIndex, Index, Layout
 from coexist_platform.model.names import Names, as_list, is_safe, safe_name
+from coexist_platform.model.personal_data import LegalHold, PersonalData, one_or_more
 from coexist_platform.model.settings import Property
 from coexist_platform.model.units import Duration, Share, Whole
-from coexist_platform.model.upkeep_spec import Upkeep
+from coexist_platform.model.upkeep_spec import USUAL_DEADLINE, Upkeep
 
 InfinityPolicy = Literal["set_aside", "clamp", "set_null"]
 
@@ -88,12 +89,28 @@ class TableFile(Upkeep, Layout):
         BeforeValidator(as_list),
         AfterValidator(lambda engines: tuple(dict.fromkeys(engines))),
     ] = ()
+    personal_data: Annotated[tuple[PersonalData, ...], BeforeValidator(one_or_more)] = ()
+    personal_key: bool | None = None
+    """By default a key is personal unless it is made of whole numbers."""
+    legal_hold: LegalHold | None = None
+
+    @property
+    def deadline(self) -> timedelta:
+        is_usual = self.personal_data and self.erasure_deadline is None
+        return USUAL_DEADLINE if is_usual else super().deadline
+
+    @property
+    def soonest_gone(self) -> timedelta:
+        if self.type == "merge_on_read":
+            return super().soonest_gone
+        return self.retention + longest_gap(self.cleaning.schedule)
 
     @property
     def gone_within(self) -> timedelta:
-        if self.type == "merge_on_read":
-            return super().gone_within
-        return self.retention + longest_gap(self.cleaning.schedule)
+        return super().gone_within if self.type == "merge_on_read" else self.soonest_gone
+
+    def rules_for(self, subject: str) -> list[PersonalData]:
+        return [rule for rule in self.personal_data if rule.subject == subject]
 
     @field_validator("compaction")
     @classmethod

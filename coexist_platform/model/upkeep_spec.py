@@ -9,6 +9,10 @@ from coexist_platform.model.cron import Cron, longest_gap
 from coexist_platform.model.frozen import Frozen
 from coexist_platform.model.units import DailySize, Duration, Share, Whole
 
+USUAL_DEADLINE = timedelta(days=30)
+TIME_TO_RUN = timedelta(minutes=15)
+"""What a scheduled run is allowed, from its tick until its work is done."""
+
 
 class Compaction(Frozen):
     schedule: Cron = "0 * * * *"
@@ -28,16 +32,35 @@ class Upkeep(Frozen):
     compaction: Compaction = Compaction()
     cleaning: Cleaning = Cleaning()
     commit_interval: Duration = timedelta(0)
+    erasure_deadline: Duration | None = None
+
+    @property
+    def deadline(self) -> timedelta:
+        """From an erasure or a delete until no file may hold the row, whatever the budget."""
+        if self.erasure_deadline is None:
+            return self.soonest_gone + USUAL_DEADLINE
+        return self.erasure_deadline
+
+    @property
+    def compact_by(self) -> timedelta:
+        """A log with an erased or deleted row can wait no longer, if the deadline is to be met."""
+        return max(timedelta(0), self.deadline - self.soonest_gone - TIME_TO_RUN)
 
     @property
     def compact_after(self) -> timedelta:
         """A log this old is compacted, early enough to allow for the wait for both schedules."""
-        return max(timedelta(0), self.compaction.max_wait - self._schedule_gaps)
+        wait = max(timedelta(0), self.compaction.max_wait - self._schedule_gaps)
+        return min(wait, self.compact_by)
+
+    @property
+    def soonest_gone(self) -> timedelta:
+        """The least that upkeep can promise, with no wait for compaction."""
+        return self.retention + self._schedule_gaps
 
     @property
     def gone_within(self) -> timedelta:
         """From a delete until no file of the table or its journal holds the row."""
-        return self.retention + self.compact_after + self._schedule_gaps
+        return self.soonest_gone + self.compact_after
 
     @property
     def _schedule_gaps(self) -> timedelta:

@@ -72,6 +72,18 @@ class Consumer:
         return read.point
 
 
+def read_by_all(stored: Stored, ledger: Consumers) -> int:
+    """The last change that no consumer has yet to be given."""
+    cursors = {cursor.consumer: cursor.point for cursor in ledger.cursors(table=stored.name)}
+    # One that is taking its first snapshot may be about to get a cursor anywhere.
+    if any(
+        ledger.is_reading(n, stored.name) for n in ledger.names(stored.name) if n not in cursors
+    ):
+        return 0
+    going_on = (point.sequence for point in cursors.values() if not why_stranded(stored, point))
+    return min(going_on, default=stored.checkpoint().sequence)
+
+
 def why_stranded(stored: Stored, cursor: Point) -> str | None:
     if cursor.sequence < stored.journal.horizon().sequence:
         return f"Changes to {stored.name} that it has not read are past retention, and gone."

@@ -26,6 +26,7 @@ _FACTS = {
     "source_time": ColumnType("timestamp"),
     "sequence": ColumnType("long"),
     "snapshot": ColumnType("boolean"),
+    "erased": ColumnType("boolean"),
 }
 
 
@@ -70,7 +71,7 @@ def snapshot_changes(stored: Stored, point: Point, shape: Shape) -> Iterator[pa.
         entries = {"sequence": pa.repeat(point.sequence, count), "op": pa.repeat("insert", count)}
         entries |= {"key": rows[KEY], "before": pa.nulls(count, after.type), "after": after}
         entries |= {name: pa.nulls(count) for name in _PROVENANCE}
-        entries["source"] = pa.repeat(source, count)
+        entries |= {"source": pa.repeat(source, count), "erased": pa.repeat(False, count)}
         yield _shaped(pa.table(entries), shape, is_snapshot=True)
 
 
@@ -115,12 +116,12 @@ def _latest(lines: pa.Table) -> pa.Table:
 
 
 def _entries(stored: Stored, since: Point, until: Point, shape: Shape) -> Iterator[pa.Table]:
-    names = ["sequence", "op", "key", *IMAGES, *_PROVENANCE]
+    names = ["sequence", "op", "key", "erased", *IMAGES, *_PROVENANCE]
     pieces = stored.journal.between(
         since.sequence, until.sequence, names, is_change(), shape.needed
     )
     if shape.key and _is_rekeyed(stored.checkpoint(), since):
-        return (_under_key(entries, shape.key) for entries in pieces)
+        return (_under_key(entries, shape.key, stored.place) for entries in pieces)
     return pieces
 
 
@@ -128,9 +129,12 @@ def _is_rekeyed(checkpoint: Checkpoint, since: Point) -> bool:
     return any(era.through_sequence > since.sequence for era in checkpoint.eras)
 
 
-def _under_key(entries: pa.Table, key: Sequence[Column]) -> pa.Table:
+def _under_key(entries: pa.Table, key: Sequence[Column], place: str) -> pa.Table:
     """An update from before a rebuild may change today's key. It becomes a delete and an insert."""
     old, new = (record_keys(pa.Table.from_struct_array(entries[n]), key) for n in IMAGES)
+    if pc.any(pc.and_(entries["erased"], old.is_null())).as_py():
+        cause = "It was rebuilt under a new key, which an erased row no longer has."
+        raise HistoryUnavailable(place, cause, "Start again from a snapshot with `resync`.")
     moves = pc.and_(pc.equal(entries["op"], "update"), pc.fill_null(pc.not_equal(old, new), True))
     nothing = pa.nulls(len(entries), entries["after"].type)
     deletes = _with(entries, op=pa.repeat("delete", len(entries)), key=old, after=nothing)
@@ -158,7 +162,7 @@ def _require_sound_keys(stored: Stored, until: Point, shape: Shape, latest: pa.T
 
 def _shaped(entries: pa.Table, shape: Shape, *, is_snapshot: bool = False) -> pa.Table:
     rows = {name: pa.Table.from_struct_array(entries[name]) for name in IMAGES}
-    is_delete = entries["after"].is_null()
+    is_delete, is_erased = entries["after"].is_null(), pc.fill_null(entries["erased"], False)
     key = {c.name: pc.if_else(is_delete, *(rows[n][c.name] for n in IMAGES)) for c in shape.key}
     fields = {name: entries[name] for name in entries.column_names} | {
         "key": image(
@@ -166,10 +170,12 @@ def _shaped(entries: pa.Table, shape: Shape, *, is_snapshot: bool = False) -> pa
         ),
         "source_time": entries["source_time_ms"].cast(pa.timestamp("ms", "UTC")),
         "snapshot": pa.repeat(is_snapshot, len(entries)),
+        "erased": is_erased,
     }
     for name in IMAGES:
         chosen = rows[name].select([column.name for column in shape.columns])
-        fields[name] = image(chosen, entries[name].is_null())
+        is_absent = pc.or_(entries[name].is_null(), pc.and_(is_erased, is_delete))
+        fields[name] = image(chosen, is_absent)
     schema = shape.schema()
     return pa.table({name: fields[name] for name in schema.names}).cast(schema)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coexist_platform.journal.files import Journal, is_change
+from coexist_platform.journal.files import Journal, is_change, is_erased_delete
 from coexist_platform.model.checkpoint import Checkpoint, Column
 from coexist_platform.model.keys import record_keys
 from coexist_platform.model.names import KEY, SEQUENCE
@@ -74,8 +74,8 @@ def _undone(
 ) -> Iterator[pa.Table]:
     def images(name: str, sequences: pa.ChunkedArray) -> Iterator[pa.Table]:
         wanted = np.sort(sequences.to_numpy())
-        fields = ["sequence", "key", name]
-        for entries in journal.between(stretch.after, stretch.through, fields, None, columns):
+        fields, has_row = ["sequence", "op", "erased", "key", name], ~is_erased_delete()
+        for entries in journal.between(stretch.after, stretch.through, fields, has_row, columns):
             here = entries["sequence"].to_numpy()
             near = wanted[wanted.searchsorted(here[0]) : wanted.searchsorted(here[-1], "right")]
             entries = entries.filter(np.isin(here, near)).filter(pc.field(name).is_valid())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import fcntl
 import os
+import shutil
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -126,6 +127,7 @@ class SparkAccess:
     def _start_server(self) -> None:
         java, bundle = find_java(), next(fetch("hudi", self._reporter).glob("*.jar"))
         self._reporter.say("Starting Spark")
+        shutil.rmtree(scratch_folder(self._project), ignore_errors=True)  # A killed server's.
         pyspark, port = find_spec("pyspark"), self._server.choose_port()
         assert pyspark is not None
         home = Path(str(pyspark.origin)).parent
@@ -150,6 +152,23 @@ class SparkAccess:
             "PYSPARK_PYTHON": sys.executable,
         }
         self._server.start(command, port, lambda: accepts(port), environment)
+
+
+def scratch_folder(project: Project) -> Path:
+    """The embedded server's shuffle files, which hold rows until its JVM collects its garbage."""
+    return Server.of(project, "spark").folder / _SETTINGS["spark.local.dir"]
+
+
+def release_scratch(project: Project, spark: Callable[[], SparkSession]) -> None:
+    """Have the embedded server remove the files that no job needs. That takes it a moment."""
+    server = Server.of(project, "spark")
+    if not server.folder.exists():
+        return
+    with FileLock(server.folder / "lock"):
+        if server.process() is None:
+            shutil.rmtree(scratch_folder(project), ignore_errors=True)
+            return
+    spark().sql("SELECT java_method('java.lang.System', 'gc') FROM VALUES (1)").collect()
 
 
 def _fail_fast(session: Any) -> None:

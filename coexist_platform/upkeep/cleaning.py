@@ -14,6 +14,7 @@ from coexist_platform.model.cron import longest_gap
 from coexist_platform.model.point import instant_time
 from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.publishing.views import files_in_views, is_publishing_due
+from coexist_platform.upkeep.deadlines import is_renewal_due, renew_metadata_table
 from coexist_platform.upkeep.publication import publish
 
 LONGEST_TIMELINE = 60
@@ -38,10 +39,12 @@ class CleanPlan:
     """Writes to roll back, unless they are still running, and cleans to finish."""
     has_stray_journal: bool
     has_views_to_publish: bool
+    has_indexes_to_renew: bool
 
     def __bool__(self) -> bool:
         leftovers = self.unfinished or self.has_stray_journal or self.has_views_to_publish
-        return bool(self.files or self.journal or self.commits_to_archive or leftovers)
+        expired = self.files or self.journal or self.has_indexes_to_renew
+        return bool(expired or self.commits_to_archive or leftovers)
 
 
 def plan_clean(bench: Workbench, spec: TableSpec) -> CleanPlan:
@@ -61,6 +64,7 @@ def plan_clean(bench: Workbench, spec: TableSpec) -> CleanPlan:
         store.table.pending(*WRITES, "clean"),
         is_in_place and any(file.last > committed for file in store.journal.all_files()),
         is_publishing_due(store.table, spec),
+        is_renewal_due(store, spec, now),
     )
 
 
@@ -111,11 +115,14 @@ def _clean(bench: Workbench, spec: TableSpec) -> CleanPlan:
                 writer.clean(files, readable_from)
             if readable_from > instant_time(datetime.now(UTC) - spec.retention):
                 bench.ledger.notices.add(spec.name, [_CUT_SHORT])
-    with store.servicing() as services:
+    with store.tidying():
         # Planned again: this lock is what keeps two tidyings apart.
         checkpoint, rest = store.checkpoint(), plan_clean(bench, spec)
         tidy(store.journal, rest.journal, checkpoint)
-        if rest.commits_to_archive:
+    if rest.commits_to_archive:
+        with store.servicing() as services:
             audit_commits(store.table, bench.ledger)
             services.archive(keep=_COMMITS_LEFT_ACTIVE)
+    if rest.has_indexes_to_renew:
+        renew_metadata_table(store, spec)
     return plan

@@ -1,11 +1,13 @@
 """Compacts a table. Ingest waits only while the plan is made."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from itertools import accumulate
 
 from coexist_platform.hudi.commits import bytes_written
+from coexist_platform.hudi.file_groups import GroupId
 from coexist_platform.hudi.timeline import active_instants
 from coexist_platform.ingest.store import Store
 from coexist_platform.ingest.workbench import Workbench
@@ -17,6 +19,7 @@ from coexist_platform.upkeep.compaction_plan import (
     candidates,
     within_budget,
 )
+from coexist_platform.upkeep.deadlines import groups_at_deadline
 from coexist_platform.upkeep.publication import publish
 
 LARGEST_RELIEF = 2 * 10**9
@@ -36,7 +39,9 @@ def plan_compaction(
 ) -> CompactionPlan:
     """A `relief` comes between scheduled runs, and takes only groups with too many log files."""
     now, spends = datetime.now(UTC), bench.ledger.spending.last_day(spec.name)
-    due = candidates(spec, bench.store(spec).files().current, now, everything=everything)
+    view = bench.store(spec).files()
+    pressing = () if relief else groups_at_deadline(bench, spec, view, now)
+    due = candidates(spec, view.current, now, everything=everything, for_erasure=pressing)
     if relief:
         due = _for_relief(spec, due) if _is_paid_off(spec, spends, now) else []
     return within_budget(spec, due, sum(spend.size for spend in spends))
@@ -61,18 +66,39 @@ def _for_relief(spec: TableSpec, due: Sequence[Candidate]) -> list[Candidate]:
 def compact(
     bench: Workbench, spec: TableSpec, *, everything: bool = False, relief: bool = False
 ) -> Compacted:
+    planner = partial(plan_compaction, bench, spec, everything=everything, relief=relief)
+    return _compact(bench, spec, planner, is_relief=relief)
+
+
+def compact_at_once(bench: Workbench, spec: TableSpec, groups: Container[GroupId]) -> Compacted:
+    """Just these groups, whatever the budget. What they cost still counts against it."""
+
+    def planner() -> CompactionPlan:
+        slices = bench.store(spec).files().current
+        due = candidates(spec, slices, datetime.now(UTC), for_erasure=groups)
+        return within_budget(spec, [c for c in due if c.reason == "erasure"], 0)
+
+    return _compact(bench, spec, planner)
+
+
+def _compact(
+    bench: Workbench,
+    spec: TableSpec,
+    planner: Callable[[], CompactionPlan],
+    *,
+    is_relief: bool = False,
+) -> Compacted:
     store = bench.store(spec)
-    resumed = _carry_out(bench, store)
-    plan = plan_compaction(bench, spec, everything=everything, relief=relief)
+    resumed, plan = _carry_out(bench, store), planner()
     if plan.chosen:
         bench.spark()  # Started first, so that ingest does not wait for that too.
         with store.locked() as writer:
-            plan = plan_compaction(bench, spec, everything=everything, relief=relief)
+            plan = planner()
             groups = {candidate.group for candidate in plan.chosen}
             if groups and (instant := writer.services.schedule_compaction(groups)):
                 bench.ledger.spending.record(spec.name, instant, plan.cost)
     written = _carry_out(bench, store)
-    if resumed or written or not relief:
+    if resumed or written or not is_relief:
         publish(bench, spec)
     return Compacted(plan, len(resumed), sum(resumed) + sum(written))
 

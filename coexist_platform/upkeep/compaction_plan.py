@@ -1,6 +1,6 @@
 """Chooses the file groups where compaction buys most, within what is left of the budget."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
@@ -9,7 +9,7 @@ from coexist_platform.hudi.file_groups import GroupId, Slice
 from coexist_platform.model.point import instant_moment
 from coexist_platform.model.table_spec import TableSpec
 
-Reason = Literal["age", "log_files", "log_size", "small", "asked"]
+Reason = Literal["erasure", "age", "log_files", "log_size", "small", "asked"]
 
 _SMALL_GROUP = 10**6
 # Opening a log file costs a reader about as much as reading this many bytes of one.
@@ -50,9 +50,18 @@ class CompactionPlan:
     def cost(self) -> int:
         return sum(candidate.cost for candidate in self.chosen)
 
+    @property
+    def room(self) -> int:
+        return max(0, self.budget_left - self.cost)
+
 
 def candidates(
-    spec: TableSpec, slices: Mapping[GroupId, Slice], now: datetime, *, everything: bool = False
+    spec: TableSpec,
+    slices: Mapping[GroupId, Slice],
+    now: datetime,
+    *,
+    everything: bool = False,
+    for_erasure: Container[GroupId] = (),
 ) -> list[Candidate]:
     """Those that a deleted row is waiting for come first, oldest first; then the best buys."""
     found = []
@@ -60,13 +69,15 @@ def candidates(
         if slice_.logs:
             oldest = instant_moment(min(log.instant for log in slice_.logs))
             reason = "age" if now - oldest >= spec.compact_after else _reason(spec, slice_)
+            reason = "erasure" if group in for_erasure else reason
             if reason or everything:
                 logs = len(slice_.logs), slice_.log_size
                 found.append(Candidate(*group, reason or "asked", *logs, cost(slice_), oldest))
     return sorted(
         found,
         key=lambda c: (
-            (0, c.oldest_log.timestamp()) if c.reason == "age" else (1, -c.relief_per_byte)
+            c.reason != "erasure",
+            *((0, c.oldest_log.timestamp()) if c.reason == "age" else (1, -c.relief_per_byte)),
         ),
     )
 
@@ -79,7 +90,7 @@ def within_budget(spec: TableSpec, due: Sequence[Candidate], spent: int) -> Comp
     left = room = max(0, spec.compaction.budget - spent)
     chosen, deferred = [], []
     for candidate in due:
-        if candidate.cost <= room:
+        if candidate.cost <= room or candidate.reason == "erasure":
             chosen.append(candidate)
             room -= candidate.cost
             continue

@@ -1,7 +1,7 @@
 """What a person can do with dead letters."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -40,11 +40,12 @@ def choose_letters(
 def replay_letters(bench: Workbench, letters: Sequence[DeadLetter]) -> Counter[str]:
     outcomes: Counter[str] = Counter()
     for spec in [bench.project.table(name) for name in dict.fromkeys(d.table for d in letters)]:
-        outcomes += _replay_table(bench, spec, {d.id for d in letters if d.table == spec.name})
+        ids = {letter.id for letter in letters if letter.table == spec.name}
+        outcomes += replay(bench, spec, letter_decoder(bench, spec), ids)
     return outcomes
 
 
-def _replay_table(bench: Workbench, spec: TableSpec, ids: set[int]) -> Counter[str]:
+def letter_decoder(bench: Workbench, spec: TableSpec) -> Callable[[DeadLetter], Event]:
     @cache
     def decoder(schemas: str | None) -> Decoder:
         return bench.sources.decoder(spec, SchemaFile(Path(schemas)) if schemas else None)
@@ -52,4 +53,4 @@ def _replay_table(bench: Workbench, spec: TableSpec, ids: set[int]) -> Counter[s
     def decode(letter: DeadLetter) -> Event:
         return decoder(letter.schemas).decode(letter.record)
 
-    return replay(spec, bench.store(spec), bench.ledger, decode, ids)
+    return decode

@@ -34,11 +34,7 @@ def acknowledge(bench: Workbench, spec: TableSpec) -> int:
     store = bench.store(spec)
     if commits := audit_commits(store.table, bench.ledger).outside_commits:
         with store.locked() as writer:
-            # An event's before image may no longer be what the table holds.
-            checkpoint = store.recounted(store.checkpoint())
-            stream = checkpoint.stream(spec.source_name).but(is_whole=False)
-            store.commit(
-                writer, Write.progress_only(checkpoint.with_stream(spec.source_name, stream))
-            )
+            checkpoint = store.recounted(store.checkpoint()).doubting_sources()
+            store.commit(writer, Write.progress_only(checkpoint))
         bench.ledger.audits.acknowledge(spec.name, commits)
     return commits

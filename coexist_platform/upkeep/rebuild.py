@@ -53,7 +53,7 @@ def rebuild(bench: Workbench, spec: TableSpec) -> RebuildPlan:
     store = bench.store(spec)
     with store.locked() as writer:
         plan, old = plan_rebuild(bench, spec), store.checkpoint()
-        new = store.recounted(old).rebuilt_as(layout=spec.layout)
+        new = store.recounted(old).rebuilt_as(layout=spec.layout, first_delete_ms=None)
         require_indexable(spec, new)
         audit_commits(store.table, bench.ledger)  # The timeline is about to go.
         writer.rebuild(_with_unique_keys(spec, store, old, new), new)

@@ -16,7 +16,7 @@ HEAVY = {"pyspark", "dagster", "pandas", "pyiceberg", "deltalake"}
     [
         ("cli.main", HEAVY | {"pyarrow", "sqlalchemy", "confluent_kafka"}),
         ("measures.status", HEAVY),
-        ("reading.register", HEAVY | {"sqlalchemy", "confluent_kafka"}),
+        ("register", HEAVY | {"sqlalchemy", "confluent_kafka"}),
     ],
 )
 def test_heavy_libraries_load_only_where_used(module, absent):

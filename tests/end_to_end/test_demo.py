@@ -23,8 +23,10 @@ from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.measures.checks import CHECKS
 from coexist_platform.measures.history import timeline_entries
 from coexist_platform.model.reporting import Reporter
+from coexist_platform.services.postgresql import PostgreSQL
 from coexist_platform.services.server import free_port
 from coexist_platform.services.spark import SparkAccess
+from tests.support.engines import paths_holding
 from tests.support.http import webhook
 from tests.support.outside import plant_duplicate
 from tests.support.site import COEXIST, eventually
@@ -79,6 +81,27 @@ def shows_checks(page, url, table, failed):
 
 
 needs_browser = pytest.mark.skipif(not BROWSER, reason="Neither Chromium nor Chrome is installed")
+
+
+@needs_browser
+def test_a_customer_is_erased_under_traffic_with_invoices_held(demo, folder):
+    path = folder / ".coexist" / "receipts" / "erasure-1.json"
+    eventually(lambda: path.exists() and json.loads(path.read_text())["state"] == "gone", 240)
+    with PostgreSQL(load_project(folder)).connect("erp") as erp:
+        query = "SELECT customer_id, email, phone FROM customers WHERE credit_limit = 0"
+        [(customer, *values)] = erp.execute(query)
+    theirs = [("customer_id", "=", customer)]
+    rows = {
+        n: len(Register(folder).table(n).snapshot(filters=theirs)) for n in ("invoices", "orders")
+    }
+    assert (rows["invoices"] > 0, rows["orders"]) == (True, 0)
+    for value in values:
+        places = {path.relative_to(folder).parts[1] for path in paths_holding(folder, value)}
+        assert places - {"postgresql"} == {"kafka"}
+    with browser_page(page_url := path.with_suffix(".html").as_uri()) as page:
+        page.goto(page_url)
+        for text in ("Gone from the register, apart from held rows", "Bookkeeping Act §13"):
+            expect(page.get_by_text(text).first).to_be_visible()
 
 
 @needs_browser
@@ -185,6 +208,7 @@ def test_a_signal_stops_every_process_and_a_second_start_ends_equal(demo, folder
     report = json.loads(done.stdout)
     assert (report["equal"], [table["table"] for table in report["tables"]]) == (True, TABLES)
     assert max(orders(folder)) > newest
+    assert report["receipt"] == str(folder / ".coexist" / "receipts" / "erasure-1.html")
 
 
 def test_the_balances_kept_from_changes_equal_a_full_recomputation(demo, folder):

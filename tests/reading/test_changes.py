@@ -65,6 +65,7 @@ def test_every_change_has_typed_images_and_its_origin(site):
         "source_time": datetime.fromtimestamp(1.01, UTC),
         "sequence": 2,
         "snapshot": False,
+        "erased": False,
     }
     assert frame["after"].struct.field("amount").sum() == Decimal("4.25")
     assert frame.attrs["instant"] == changes.instant == site.memory["items"].instant

@@ -1,7 +1,12 @@
 """A table as other programs see it."""
 
+import io
+import re
 import time
+import zlib
+from contextlib import suppress
 
+import fastavro
 import hudi
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -26,14 +31,28 @@ def assert_plain_hudi(site, spark, name="items"):
 
 
 def files_holding(site, text):
-    """Searches every file of the project as bytes, and each Parquet file as rows too."""
+    return [path.name for path in paths_holding(site.root, text)]
+
+
+def paths_holding(folder, text):
+    """Knows nothing of the product: bytes, whatever unpacks from them, and Parquet as rows."""
     found = []
-    for path in filter(lambda path: path.is_file(), site.root.rglob("*")):
-        is_parquet = path.suffix == ".parquet"
-        rows = str(pq.ParquetFile(path).read().to_pylist()) if is_parquet else ""
-        if text.encode() in path.read_bytes() or text in rows:
-            found.append(path.name)
+    for path in filter(lambda path: path.is_file(), folder.rglob("*")):
+        with suppress(FileNotFoundError):
+            if any(text.lower().encode() in part.lower() for part in _unpacked(path.read_bytes())):
+                found.append(path)
     return found
+
+
+def _unpacked(data):
+    yield data
+    for start in re.finditer(b"\x1f\x8b\x08", data):
+        with suppress(zlib.error):
+            yield zlib.decompressobj(31).decompress(data[start.start() :])
+    if data.startswith(b"PAR1"):
+        yield str(pq.ParquetFile(pa.BufferReader(data)).read().to_pylist()).encode()
+    elif data.startswith(b"Obj\1"):
+        yield str(list(fastavro.reader(io.BytesIO(data)))).encode()
 
 
 def unfinished(site):

@@ -35,6 +35,9 @@ class MemoryTable:
         checkpoint = Checkpoint.model_validate_json(self.stored_checkpoint)
         return Commit(self.instant, datetime.now(UTC), 0, checkpoint)
 
+    def pending(self, *actions):
+        return []
+
     def commit_at(self, asked):
         """It keeps no timeline, like a table that has just been rebuilt."""
 
@@ -82,6 +85,6 @@ class MemoryWorkbench(Workbench):
 
     def store(self, spec):
         store = MemoryStore(self.project, spec, self.spark)
-        store.table = self.tables[spec.name]
-        store.table.name = spec.name
+        on_disk, store.table = store.table, self.tables[spec.name]
+        store.table.name, store.table.work_folder = spec.name, on_disk.work_folder
         return store

@@ -11,6 +11,8 @@ from datetime import UTC, datetime, timedelta
 import pyarrow as pa
 
 from coexist_platform.config.loader import load_project
+from coexist_platform.erasure import operations
+from coexist_platform.erasure.ids import given_ids
 from coexist_platform.ingest.catch_up import catch_up, ingest_file
 from coexist_platform.ingest.feeds import FileFeed
 from coexist_platform.ingest.sources import Sources
@@ -22,9 +24,9 @@ from coexist_platform.measures.inspection import Inspection
 from coexist_platform.model.arrow import plain_values
 from coexist_platform.model.values import to_json
 from coexist_platform.reading.points import point_at
-from coexist_platform.reading.register import Table
 from coexist_platform.reading.rows import select_rows
 from coexist_platform.reading.stored import Stored
+from coexist_platform.reading.table import Table
 from coexist_platform.upkeep.cleaning import clean
 from coexist_platform.upkeep.compaction import compact
 from coexist_platform.upkeep.dead_letters import choose_letters, replay_letters
@@ -58,7 +60,7 @@ class Site:
     @property
     def bench(self):
         project = load_project(self.root)
-        parts = (project, Sources(project), Ledger(project), self.spark)
+        parts = (project, Sources(project), Ledger(project), self.spark or (lambda: None))
         return Workbench(*parts) if self.spark else MemoryWorkbench(*parts, self.memory)
 
     def spec(self, name="items"):
@@ -147,6 +149,20 @@ class Site:
         bench = self.bench
         with bench.sources:
             return run_checks(Inspection(bench, thorough=thorough), name, [check])[0]
+
+    def erase(self, *ids, subject="customer", **choices):
+        bench = self.bench
+        with bench.sources:
+            people = given_ids(bench.project, subject, ids)
+            return operations.erase(bench, subject, people, operations.signed("Kari"), **choices)
+
+    def erasing(self, operation, *arguments, **choices):
+        bench = self.bench
+        with bench.sources:
+            return operation(bench, *arguments, **choices)
+
+    def receipt(self, number=1):
+        return self.bench.ledger.erasures.all()[number - 1].receipt
 
     def letters(self):
         return choose_letters(self.bench)

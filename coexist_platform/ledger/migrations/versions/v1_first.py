@@ -117,3 +117,35 @@ def upgrade() -> None:
         sa.Index("reads_of_consumer", "consumer", "table_name", "id"),
         sqlite_autoincrement=True,
     )
+    op.create_table(
+        "erasures",
+        sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("subject", sa.Text, nullable=False),
+        sa.Column("key_check", sa.Text, nullable=False),
+        sa.Column("receipt", sa.Integer, nullable=False),
+        sa.Column("due_at", sa.Double),
+        sa.Column("is_urgent", sa.Boolean, nullable=False),
+        sa.Column("writes_suppressed", sa.BigInteger, nullable=False),
+    )
+    op.create_table(
+        "erasure_files",
+        sa.Column("erasure", sa.Integer, primary_key=True),
+        sa.Column("table_name", sa.Text, primary_key=True),
+        sa.Column("path", sa.Text, primary_key=True),
+        sa.Column("is_awaited", sa.Boolean, nullable=False),
+    )
+    op.create_table(
+        "receipts",
+        sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("erasure", sa.Integer, nullable=False),
+        sa.Column("document", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "suppressions",
+        sa.Column("id", sa.Integer, primary_key=True),
+        sa.Column("scope", sa.Text, nullable=False),
+        sa.Column("digest", sa.LargeBinary, nullable=False),
+        sa.Column("erasure", sa.Integer, nullable=False),
+        sa.UniqueConstraint("scope", "digest", "erasure", name="one_per_erasure"),
+        sqlite_autoincrement=True,
+    )

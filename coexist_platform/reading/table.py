@@ -1,16 +1,14 @@
-"""The register, from Python."""
+"""One table, from Python."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from coexist_platform.config.loader import load_project
 from coexist_platform.hudi.options import Tuning, table_options
 from coexist_platform.model.errors import UsageError
 from coexist_platform.model.point import When
@@ -19,30 +17,10 @@ from coexist_platform.reading.delivery import Delivery, Request, confirming
 from coexist_platform.reading.filters import Filter
 from coexist_platform.reading.results import Changes, Version
 from coexist_platform.reading.stored import Stored
-from coexist_platform.reading.versions import consumer_of, sight_of, sights_together
+from coexist_platform.reading.versions import consumer_of, sight_of
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-class Register:
-    """A project's tables. Reading them needs no JVM."""
-
-    def __init__(self, project: str | PathLike[str] = ".") -> None:
-        self._project = load_project(Path(project))
-
-    def table_names(self) -> list[str]:
-        return list(self._project.tables)
-
-    def table(self, name: str) -> Table:
-        return Table(self._project, Stored.of(self._project, name))
-
-    def together(
-        self, *names: str, as_of: When | None = None, consumer: str | None = None
-    ) -> dict[str, Version]:
-        """These tables as of one source commit that all have reached."""
-        sights = sights_together(self._project, names, as_of, consumer)
-        return {sight.stored.name: Version(sight.kept()) for sight in sights}
 
 
 class Table:

@@ -1,0 +1,29 @@
+"""Commits a table's first rows straight from Arrow, journal and all. Decoding would take long."""
+
+import numpy as np
+import pyarrow as pa
+
+from coexist_platform.ingest.store import Write
+from coexist_platform.journal.files import ENTRY_SCHEMA, image
+from coexist_platform.model.names import KEY, SEQUENCE
+
+COLUMNS = {"id": "int64", "amount": "int64", "name": "string"}
+ROWS_IN_LOAD = 500_000
+
+
+def load(site, topic, rows):
+    site.ingest(topic.snapshot({"id": 0, "amount": 0, "name": "customer 0"}))
+    store = site.store()
+    for first in range(1, rows, ROWS_IN_LOAD):
+        ids = np.arange(first, min(first + ROWS_IN_LOAD, rows))
+        count, keys = len(ids), pa.array(ids).cast(pa.string())
+        data = pa.table({"id": ids, "amount": ids, "name": [f"customer {n}" for n in ids]})
+        after = image(data, pa.repeat(False, count))
+        lines = {field.name: pa.nulls(count, field.type) for field in ENTRY_SCHEMA}
+        lines |= {"sequence": ids + 1, "op": pa.repeat("insert", count), "key": keys}
+        lines |= {"before": pa.nulls(count, after.type), "after": after}
+        written = data.append_column(KEY, keys).append_column(SEQUENCE, pa.array(ids + 1))
+        checkpoint = store.checkpoint().but(sequence=first + count, rows=first + count)
+        with store.locked() as writer:
+            store.commit(writer, Write(checkpoint, pa.table(lines), written, written[:0]))
+    site.compact(everything=True)

@@ -1,0 +1,184 @@
+"""Jobs that erase people, finish and verify erasures, and what starts them."""
+
+import time
+from collections.abc import Callable, Sequence
+from datetime import UTC
+from typing import TypeVar
+
+import dagster as dg
+from pydantic import Field
+
+from coexist_platform.defs.resources import (
+    KafkaResource,
+    SparkResource,
+    StorageResource,
+    workbench_of,
+)
+from coexist_platform.erasure import operations
+from coexist_platform.erasure.course import Outcome, is_erasing
+from coexist_platform.erasure.due import due_erasures, standing
+from coexist_platform.erasure.ids import given_ids, ids_in_file
+from coexist_platform.erasure.page import headline
+from coexist_platform.erasure.plan import plan_erasure, plan_facts
+from coexist_platform.erasure.receipts import receipt_path
+from coexist_platform.ingest.workbench import Workbench
+from coexist_platform.model.errors import CoexistError, describe
+
+Choices = TypeVar("Choices", bound=dg.Config)
+# Dagster then fails a run that was killed along with it, which would otherwise stay started.
+_TAGS = {"dagster/max_runtime": str(6 * 3600)}
+_TIME_TO_START, _REST_AFTER_FAILURE = 120, 300
+
+
+class EraseRequest(dg.Config):
+    subject: str = Field(description="The kind of person, as the table files name it.")
+    by: str = Field(description="Who decides this.")
+    ids: list[int] = Field(
+        default=[], description="Only numbers, since Dagster keeps a run's configuration."
+    )
+    file: str = Field(default="", description="A file of any ids, from the project's folder.")
+    reason: str = ""
+    now: bool = Field(default=False, description="Compact and clean at once.")
+    anyway: bool = Field(default=False, description="Keep out an id that matches nothing yet.")
+    dry_run: bool = False
+
+
+class FinishRequest(dg.Config):
+    reapply: bool = Field(default=False, description="Apply the whole list, as after a restore.")
+    now: bool = Field(default=False, description="Compact and clean at once.")
+
+
+class VerifyRequest(dg.Config):
+    erasures: list[int] = Field(default=[], description="By default, all of them.")
+
+
+class LiftRequest(dg.Config):
+    erasure: int
+    by: str = Field(description="Who decides this.")
+    reason: str = ""
+
+
+def _job(
+    name: str,
+    description: str,
+    choices: type[Choices],
+    work: Callable[[dg.OpExecutionContext, Workbench, Choices], CoexistError | None],
+) -> dg.JobDefinition:
+    @dg.op(name=name.partition("_")[0], config_schema=choices.to_fields_dict())
+    def run(
+        context: dg.OpExecutionContext,
+        storage: StorageResource,
+        kafka: KafkaResource,
+        spark: SparkResource,
+    ) -> None:
+        with workbench_of(storage, kafka, spark) as bench:
+            try:
+                failure = work(context, bench, choices(**context.op_config))
+                problem = str(failure) if failure else None
+            except Exception as error:
+                problem = describe(error)
+        # Raised out here, or Dagster would store the first error's own text along with it.
+        if problem:
+            raise dg.Failure(problem)
+
+    @dg.job(name=name, description=description, executor_def=dg.in_process_executor, tags=_TAGS)
+    def job() -> None:
+        run()
+
+    return job
+
+
+def _erase(
+    context: dg.OpExecutionContext, bench: Workbench, asked: EraseRequest
+) -> CoexistError | None:
+    project, subject = bench.project, asked.subject
+    people = given_ids(project, subject, asked.ids)
+    people += ids_in_file(project, subject, project.root / asked.file) if asked.file else []
+    if asked.dry_run:
+        facts = plan_facts(bench, plan_erasure(bench, subject, people))
+        context.add_output_metadata({"plan": facts})
+        return None
+    signature = operations.signed(asked.by, asked.reason)
+    erased = operations.erase(bench, subject, people, signature, now=asked.now, anyway=asked.anyway)
+    _report(context, bench, erased.outcomes)
+    return erased.failure()
+
+
+def _finish(
+    context: dg.OpExecutionContext, bench: Workbench, asked: FinishRequest
+) -> CoexistError | None:
+    if asked.now or asked.reapply:
+        outcomes = operations.finish(bench, now=asked.now, all_too=asked.reapply)
+    else:
+        outcomes = operations.finish_due(bench)
+    _report(context, bench, outcomes)
+    return operations.Erased(outcomes).failure()
+
+
+def _verify(
+    context: dg.OpExecutionContext, bench: Workbench, asked: VerifyRequest
+) -> CoexistError | None:
+    """One that is still on its way is no failure here. `deletion_complete` watches its deadline."""
+    _report(context, bench, outcomes := operations.verify(bench, asked.erasures))
+    is_back = any(r.state == "found_again" for outcome in outcomes for r in outcome.receipts)
+    if is_back or any(outcome.findings.doubts for outcome in outcomes):
+        cause = "A person was found again, or something could not be decoded."
+        return CoexistError("The proof", cause, "`coexist erasures verify` says where.")
+    return None
+
+
+def _lift(context: dg.OpExecutionContext, bench: Workbench, asked: LiftRequest) -> None:
+    tables = operations.lift(bench, asked.erasure, operations.signed(asked.by, asked.reason))
+    context.log.info(f"Lifted. A resnapshot brings back what the source has: {', '.join(tables)}.")
+
+
+def _report(context: dg.OpExecutionContext, bench: Workbench, outcomes: Sequence[Outcome]) -> None:
+    for receipt in (receipt for outcome in outcomes for receipt in outcome.receipts):
+        page = receipt_path(bench.project, receipt.erasure, ".html")
+        context.log.info(f"Erasure {receipt.erasure}: {headline(receipt)}. Receipt: {page}")
+
+
+erase_people = _job("erase_people", "Erase people from every table.", EraseRequest, _erase)
+finish_erasures = _job("finish_erasures", "Take the due erasures further.", FinishRequest, _finish)
+verify_erasures = _job(
+    "verify_erasures", "Check the receipts, and search again.", VerifyRequest, _verify
+)
+lift_erasure = _job("lift_erasure", "Let an erased person's rows in again.", LiftRequest, _lift)
+ERASURE_JOBS = [erase_people, finish_erasures, verify_erasures, lift_erasure]
+
+
+@dg.sensor(
+    job=finish_erasures, minimum_interval_seconds=30, default_status=dg.DefaultSensorStatus.RUNNING
+)
+def erasures_due(
+    context: dg.SensorEvaluationContext, storage: StorageResource, kafka: KafkaResource
+) -> dg.RunRequest | dg.SkipReason:
+    """Launches a run when an erasure's files have gone, its hold has ended, or it was cut short."""
+    with workbench_of(storage, kafka) as bench:
+        if not due_erasures(bench):
+            return dg.SkipReason("No erasure has work to do.")
+        if is_erasing(bench.project):
+            return dg.SkipReason("An erasure is under way.")
+    ours = dg.RunsFilter(job_name=finish_erasures.name)
+    for record in context.instance.get_run_records(ours, limit=1):
+        run, age = (
+            record.dagster_run,
+            time.time() - record.update_timestamp.replace(tzinfo=UTC).timestamp(),
+        )
+        if age < (
+            _REST_AFTER_FAILURE if run.is_failure else 0 if run.is_finished else _TIME_TO_START
+        ):
+            return dg.SkipReason("The last run is starting, or has just failed.")
+    return dg.RunRequest()
+
+
+@dg.schedule(
+    "45 4 * * 0",
+    job=verify_erasures,
+    execution_timezone="UTC",
+    default_status=dg.DefaultScheduleStatus.RUNNING,
+)
+def erasure_proofs(storage: StorageResource, kafka: KafkaResource) -> dg.RunRequest | dg.SkipReason:
+    """Repeats every proof, Kafka's included."""
+    with workbench_of(storage, kafka) as bench:
+        return dg.RunRequest() if standing(bench) else dg.SkipReason("Nobody has been erased.")

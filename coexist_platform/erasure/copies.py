@@ -1,0 +1,80 @@
+"""The places outside the register where a person may still be."""
+
+import math
+import time
+from collections.abc import Collection, Sequence
+from datetime import UTC, datetime
+
+from coexist_platform.erasure.events import read_events
+from coexist_platform.ingest.claims import Claims
+from coexist_platform.ingest.workbench import Workbench
+from coexist_platform.model.errors import CoexistError
+from coexist_platform.model.receipt import Copy, Receipt
+from coexist_platform.model.table_spec import TableSpec
+
+_BYTES_AT_ONCE = 4 * 10**6
+
+
+def listed_copies(
+    bench: Workbench, specs: Sequence[TableSpec], receipt: Receipt
+) -> dict[str, Copy]:
+    """Each one that there is today. Those that the receipt has keep their status."""
+    details = {f"kafka:{spec.source.topic}": "It has not been searched yet." for spec in specs}
+    details |= {f"source:{spec.source_name}": "Erase the person there." for spec in specs}
+    details["backups"] = "Let those of the register, its ledger and its event files expire."
+    if bench.project.settings.spark.remote:
+        details["spark"] = "Its shuffle files can hold rows until it removes them or restarts."
+    if receipt.is_pending:
+        readers = (name for t in receipt.tables for name in bench.ledger.consumers.names(t))
+        told = "It may have kept what it read. The feed tells it with a change marked `erased`."
+        details |= {f"consumer:{name}": told for name in sorted(readers)}
+    copies = {name: Copy(status="outstanding", detail=text) for name, text in details.items()}
+    detail = "The storage is a folder, which keeps no versions of its files."
+    versions = receipt.copies.get("object_versions")
+    if not versions or versions.status != "verified":
+        versions = Copy(status="verified", detail=detail, at=datetime.now(UTC))
+    return copies | receipt.copies | {"object_versions": versions}
+
+
+def search_topic(
+    bench: Workbench, claims: Claims, erasures: Collection[int], until: float = math.inf
+) -> dict[int, Copy]:
+    """Reads the topic from its start, until everybody is found in it or the time is up."""
+    found: dict[int, Copy] = {}
+    try:
+        problem = _search(bench, claims, erasures, until, found)
+    except CoexistError as error:
+        problem = f"It could not be read. {error.cause}"
+    if problem:
+        rest = Copy(status="outstanding", detail=problem)
+    else:
+        detail = "Every record was decoded, and none has anything that should be gone."
+        rest = Copy(status="verified", detail=detail, at=datetime.now(UTC))
+    return {erasure: found.get(erasure, rest) for erasure in erasures}
+
+
+def _search(
+    bench: Workbench,
+    claims: Claims,
+    erasures: Collection[int],
+    until: float,
+    found: dict[int, Copy],
+) -> str | None:
+    spec, problem = claims.spec, None
+    cluster, decoder = bench.sources.cluster(spec.source_name), bench.sources.decoder(spec)
+    extent = cluster.extent(spec.source.topic)
+    offsets = dict(extent.starts) if extent else {}
+    while extent and extent.lag(offsets) and not found.keys() >= set(erasures):
+        if time.monotonic() > until:
+            return "It has not been searched to its end. Run `coexist erasures verify`."
+        records, ends = cluster.read(extent, offsets, _BYTES_AT_ONCE)
+        offsets |= {record.partition: record.offset + 1 for record in records} | ends
+        for reading in read_events(bench.project, claims, list(map(decoder.decode, records))):
+            address = reading.event.record.address
+            for erasure in reading.exposes:
+                detail = f"The person is in {address}. Let it expire, or delete the records."
+                copy = Copy(status="outstanding", detail=detail, at=datetime.now(UTC))
+                found.setdefault(erasure, copy)
+            if not reading.is_certain:
+                problem = problem or f"The record in {address} cannot be decoded."
+    return problem

@@ -1,0 +1,169 @@
+"""Takes erasures as far as they can go now. Each step looks first, so any can be done again."""
+
+import time
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from filelock import FileLock
+
+from coexist_platform.config.locks import holding, is_held
+from coexist_platform.erasure import accounts
+from coexist_platform.erasure.copies import listed_copies, search_topic
+from coexist_platform.erasure.hiding import hide
+from coexist_platform.erasure.proof.findings import Findings
+from coexist_platform.erasure.proof.search import search_register, search_scratch
+from coexist_platform.erasure.purging import HUDIS_FILES, purge_ledger, purge_table
+from coexist_platform.erasure.receipts import issue
+from coexist_platform.erasure.subjects import stored_claims, subject_tables
+from coexist_platform.ingest.workbench import Workbench
+from coexist_platform.ledger.erasures import Erasure, HoldingFile
+from coexist_platform.ledger.suppressions import Listed
+from coexist_platform.model.errors import Outage
+from coexist_platform.model.project import Project
+from coexist_platform.model.receipt import Receipt
+from coexist_platform.services.spark import release_scratch
+
+_LOCK_PATIENCE = 3600
+_SCRATCH_PATIENCE = 20
+_MOST_PURGES = 3
+GLANCE_AT_KAFKA = 5
+"""Seconds. A topic is read to its end only on request, since that can take hours."""
+
+
+def erasing(project: Project, patience: float = _LOCK_PATIENCE) -> AbstractContextManager[None]:
+    """One run at a time issues receipts. Whatever falls due meanwhile is the next one's batch."""
+    cause = "Another one is under way."
+    return holding(_lock(project), patience, Outage("Erasure", cause, "Wait for it, or end it."))
+
+
+def is_erasing(project: Project) -> bool:
+    return is_held(_lock(project))
+
+
+def _lock(project: Project) -> FileLock:
+    (folder := project.state_folder / "run").mkdir(parents=True, exist_ok=True)
+    return FileLock(folder / "erasure.lock")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    receipts: Sequence[Receipt]
+    findings: Findings
+    urgent: Collection[int] = ()
+    """Those whose files were to go at once."""
+
+
+class Course:
+    """Some erasures of one subject, worked on together. For the holder of `erasing`."""
+
+    def __init__(
+        self, bench: Workbench, subject: str, numbers: Collection[int], known: Iterable[Listed] = ()
+    ) -> None:
+        """Texts that are `known` need not be found by hashing."""
+        self._bench = bench
+        self._subject = subject
+        self._numbers = set(numbers)
+        self.specs = subject_tables(bench.project, subject)
+        self._listed = bench.ledger.suppressions.of(numbers)
+        self._listed.add(known)
+
+    @property
+    def receipts(self) -> list[Receipt]:
+        return [erasure.receipt for erasure in self._erasures()]
+
+    def advance(self) -> Outcome:
+        bench, ledger = self._bench, self._bench.ledger.erasures
+        # Due until this has ended, so that a kill leaves it to the next run.
+        ledger.update(self._numbers, due_at=0)
+        started = time.time()
+        tallies = {spec.name: hide(bench, spec, self._listed) for spec in self.specs}
+        issue(bench, [accounts.hidden(receipt, tallies) for receipt in self.receipts])
+        findings = self.search(as_found_again=False)
+        now = datetime.now(UTC)
+        urgent = [e.id for e in self._erasures() if e.is_urgent or e.receipt.deadline <= now]
+        for _ in range(_MOST_PURGES):
+            done = [purge_table(bench, spec, findings, urgent) for spec in self.specs]
+            if not any([*done, purge_ledger(bench, findings)]):
+                break
+            findings = self.search(as_found_again=False)
+        was_pending = {receipt.erasure for receipt in self.receipts if receipt.is_pending}
+        self.record(findings)
+        gone = [r.erasure for r in self.receipts if r.erasure in was_pending and not r.is_pending]
+        self.look_at_copies(gone, time.monotonic() + GLANCE_AT_KAFKA)
+        ledger.schedule(self._next_looks(), unless_since=started)
+        return Outcome(self.receipts, findings, urgent)
+
+    def search(self, *, as_found_again: bool) -> Findings:
+        """An erasure that was finished, and is found, is open again from here on."""
+        bench = self._bench
+        findings = search_register(bench, self._subject, self._listed)
+        gone = {r.erasure: r.gone_from_register_at for r in self.receipts}
+        search_scratch(bench.project, findings, {n: at.timestamp() for n, at in gone.items() if at})
+        bench.ledger.erasures.note_files(self._numbers, list(self._holding_files(findings)))
+        found = [n for n, at in gone.items() if at and findings.holds_anything_of(n)]
+        self.reopen(found, as_found_again=as_found_again)
+        return findings
+
+    def reopen(self, numbers: Collection[int], *, as_found_again: bool) -> None:
+        """A hold that has just ended, or a row that ingest has told of, is no surprise."""
+        now, drafts = time.time(), []
+        for erasure in self._erasures():
+            if erasure.id in numbers and not erasure.receipt.is_pending:
+                is_surprise = as_found_again and (erasure.due_at is None or erasure.due_at > now)
+                drafts.append(
+                    accounts.reopened(erasure.receipt, self.specs, is_found_again=is_surprise)
+                )
+        issue(self._bench, drafts)
+        if as_found_again:
+            self._bench.ledger.erasures.update((draft.erasure for draft in drafts), due_at=now)
+
+    def record(self, findings: Findings) -> None:
+        bench = self._bench
+        if clear := [
+            r.erasure
+            for r in self.receipts
+            if r.is_pending and not (findings.holds_anything_of(r.erasure) or findings.doubts)
+        ]:
+            since = dict.fromkeys(clear, time.time())
+            release_scratch(bench.project, bench.spark)
+            search_scratch(bench.project, findings, since, _SCRATCH_PATIENCE)
+        drafts = (r.but(copies=listed_copies(bench, self.specs, r)) for r in self.receipts)
+        drafts = (accounts.searched(draft, findings, self.specs) for draft in drafts)
+        issue(bench, [accounts.with_copies(draft, draft.copies) for draft in drafts])
+        finished = (receipt.erasure for receipt in self.receipts if not receipt.is_pending)
+        bench.ledger.erasures.update(finished, is_urgent=False)
+
+    def look_at_copies(self, numbers: Collection[int], until: float) -> None:
+        if not numbers:
+            return
+        receipts = [receipt for receipt in self.receipts if receipt.erasure in numbers]
+        copies = {receipt.erasure: dict(receipt.copies) for receipt in receipts}
+        outstanding = set()
+        for claims in stored_claims(self._bench, self._subject, self._listed):
+            name = f"kafka:{claims.spec.source.topic}"
+            for number, copy in search_topic(self._bench, claims, numbers, until).items():
+                # Two tables may read one topic. A person's word stands unless the topic belies it.
+                was = copies[number].get(name)
+                is_vouched = was and was.attested and copy.status == "outstanding" and not copy.at
+                if not is_vouched and (number, name) not in outstanding:
+                    copies[number][name] = copy
+                if copy.status == "outstanding":
+                    outstanding.add((number, name))
+        drafts = (r.but(event="copies searched") for r in receipts)
+        issue(self._bench, [accounts.with_copies(r, copies[r.erasure]) for r in drafts])
+
+    def _erasures(self) -> list[Erasure]:
+        return [e for e in self._bench.ledger.erasures.all() if e.id in self._numbers]
+
+    def _next_looks(self) -> dict[int, float | None]:
+        looks = {receipt.erasure: accounts.next_look(receipt) for receipt in self.receipts}
+        return {number: at.timestamp() if at else None for number, at in looks.items()}
+
+    def _holding_files(self, findings: Findings) -> Iterator[HoldingFile]:
+        folders = {spec.name: self._bench.store(spec).table.path for spec in self.specs}
+        for number in self._numbers:
+            paths = {(p.table, p.path) for p in findings.traces[number] if p.kind in HUDIS_FILES}
+            for table, path in paths:
+                yield HoldingFile(number, table, path.relative_to(folders[table]).as_posix())

@@ -1,0 +1,67 @@
+"""Whose data a Kafka record holds, be it in a topic or among the dead letters."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from coexist_platform.debezium.events import Event, Op, Row
+from coexist_platform.ingest.batch import Barrier
+from coexist_platform.ingest.claims import Claims
+from coexist_platform.ingest.columns import ColumnPlan
+from coexist_platform.ingest.pool import RowPool
+from coexist_platform.model.project import Project
+
+
+class Reading(NamedTuple):
+    event: Event
+    exposes: set[int]
+    """The erasures whose people it should no longer hold."""
+    is_certain: bool
+
+
+def read_events(project: Project, claims: Claims, events: Sequence[Event]) -> Iterator[Reading]:
+    while events:
+        try:
+            yield from _read(project, claims, events)
+            return
+        except Barrier as barrier:
+            if barrier.index:
+                yield from _read(project, claims, events[: barrier.index])
+            else:
+                yield Reading(events[0], set(), is_certain=False)
+            events = events[max(1, barrier.index) :]
+
+
+def _read(project: Project, claims: Claims, events: Sequence[Event]) -> list[Reading]:
+    plan = ColumnPlan(claims.spec, claims.checkpoint, events)
+    # The source's types may have widened since the table's last commit.
+    grown = claims.checkpoint.but(columns=plan.columns)
+    claims, pool = Claims(project, claims.spec, grown, claims.listed), RowPool(plan)
+    sent = [(n, row) for n, event in enumerate(events) for row in _rows(event)]
+    slots = pool.add_sent([row for _, row in sent], {c.name for c in claims.needed_columns})
+    event_of = {slot.number: n for (n, _), slot in zip(sent, slots, strict=True)}
+    unfit = {event_of[slot.number] for slot in slots if slot.fault}
+    exposes: list[set[int]] = [set() for _ in events]
+    for claim in claims.on(pool.table({})):
+        if claim.is_exposed:
+            exposes[event_of[claim.row]].add(claim.erasure)
+    is_told_by_key = claims.is_told_by(plan.identity)
+
+    def reading(n: int, event: Event) -> Reading:
+        if not event.fault and n not in unfit:
+            return Reading(event, exposes[n], is_certain=True)
+        if claims.spec.legal_hold:  # The date may be the very value that cannot be read.
+            return Reading(event, set(), is_certain=False)
+        is_named = bool(event.key) and is_told_by_key and pool.identities[last[n]] is not None
+        return Reading(event, exposes[n], is_certain=bool(exposes[n]) or is_named)
+
+    last = {n: slot.number for (n, _), slot in zip(sent, slots, strict=True)}
+    return [reading(n, event) for n, event in enumerate(events)]
+
+
+def _rows(event: Event) -> list[Row]:
+    """A key by itself comes last, and counts only where there is no new row to say more."""
+    if event.fault:
+        return [event.key] if event.key else []
+    if event.op in (Op.NOTHING, Op.TRUNCATE):
+        return []
+    return [row for row in (event.before, event.after or event.key) if row]

@@ -1,0 +1,70 @@
+"""Where an erased person is in a table's journal."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from coexist_platform.ingest.claims import Claim, Claims
+from coexist_platform.journal.files import IMAGES, JournalFile
+from coexist_platform.ledger.suppressions import Listed
+from coexist_platform.model.arrow import conform
+from coexist_platform.model.checkpoint import Column
+from coexist_platform.model.names import KEY
+
+
+@dataclass(frozen=True)
+class JournalClaims:
+    entries: pa.Table
+    rows: dict[str, pa.Table]
+    """Each image's columns that tell whose it is."""
+    on: dict[str, list[Claim]]
+    bare_keys: dict[int, list[Listed]]
+    """Entries that changed nothing have a key and no image."""
+    notices: list[int]
+    """The deletes that tell consumers of an erasure, anybody's."""
+
+    @property
+    def is_exposed(self) -> bool:
+        return any(claim.is_exposed for claims in self.on.values() for claim in claims)
+
+
+def judge_file(claims: Claims, file: JournalFile) -> Iterator[JournalClaims]:
+    """Reads only what it takes to tell."""
+    parquet, columns = file.open()
+    needed = {column.name for column in claims.needed_columns}
+    wanted = [column for column in columns if column.name in needed] or columns[:1]
+    names = ["sequence", "op", "key", "source_key", "erased"]
+    names += [f"{image}.{column.name}" for image in IMAGES for column in wanted]
+    for batch in parquet.iter_batches(2**17, columns=names):
+        yield judge_entries(claims, pa.table(batch), wanted)
+
+
+def judge_entries(claims: Claims, entries: pa.Table, columns: Sequence[Column]) -> JournalClaims:
+    is_notice = pc.and_(pc.equal(entries["op"], "delete"), pc.fill_null(entries["erased"], False))
+    notices = set(_numbers(is_notice))
+    rows = {name: _rows(claims, entries, name, columns) for name in IMAGES}
+    on = {name: [c for c in claims.on(rows[name]) if c.row not in notices] for name in IMAGES}
+    bare = _numbers(pc.equal(entries["op"], "unchanged"))
+    names = pc.coalesce(entries["source_key"], entries["key"]).take(pa.array(bare, pa.int64()))
+    listed: dict[str, list[Listed]] = {}
+    for key in set(claims.on_source_keys(names)):
+        listed.setdefault(key.text, []).append(key)
+    texts = zip(bare, names.to_pylist(), strict=True) if listed else ()
+    bare_keys = {number: listed[text] for number, text in texts if text in listed}
+    return JournalClaims(entries, rows, on, bare_keys, sorted(notices))
+
+
+def _rows(claims: Claims, entries: pa.Table, image: str, columns: Sequence[Column]) -> pa.Table:
+    wanted = claims.needed_columns
+    rows = pa.Table.from_struct_array(entries[image]) if columns else entries.select([])
+    keys = pc.if_else(entries[image].is_valid(), entries["key"], pa.scalar(None, pa.string()))
+    old = [column for column in columns if column.name in {c.name for c in wanted}]
+    rows = pa.table({KEY: keys, **{column.name: rows[column.name] for column in old}})
+    return conform(rows, old, wanted)
+
+
+def _numbers(mask: pa.ChunkedArray) -> list[int]:
+    numbers: list[int] = pc.indices_nonzero(mask).to_pylist()
+    return numbers

@@ -1,0 +1,145 @@
+"""Finds the people that a request names, before anything is changed."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+import pyarrow as pa
+
+from coexist_platform.erasure.accounts import Tally, held_rows
+from coexist_platform.erasure.ids import PersonId
+from coexist_platform.erasure.proof.findings import Findings
+from coexist_platform.erasure.proof.search import new_findings, search_table
+from coexist_platform.erasure.purging import doomed_files
+from coexist_platform.erasure.subjects import claims_of, subject_tables
+from coexist_platform.ingest.claims import Claims
+from coexist_platform.ingest.store import Store
+from coexist_platform.ingest.workbench import Workbench
+from coexist_platform.ledger.suppressions import Listed, SuppressionList
+from coexist_platform.model.errors import UsageError
+from coexist_platform.model.receipt import TableAccount
+from coexist_platform.model.table_spec import TableSpec
+
+
+@dataclass
+class Plan:
+    """Until they are recorded, people are known by their positions in the request."""
+
+    subject: str
+    specs: Sequence[TableSpec]
+    ids: Sequence[PersonId]
+    findings: Findings
+    known: dict[int, int] = field(default_factory=dict)
+    """Those who have been erased before, with that erasure's number."""
+    entries: set[Listed] = field(default_factory=set)
+    tables: dict[int, dict[str, TableAccount]] = field(default_factory=lambda: defaultdict(dict))
+
+    @property
+    def unmatched(self) -> list[int]:
+        return [n for n in range(len(self.ids)) if not self.tables[n] and n not in self.known]
+
+    def deadline(self, now: datetime) -> datetime:
+        return now + min(spec.deadline for spec in self.specs)
+
+
+def plan_erasure(bench: Workbench, subject: str, ids: Sequence[PersonId]) -> Plan:
+    specs, ids = subject_tables(bench.project, subject), _distinct(ids)
+    if not ids:
+        raise UsageError(f"Erasing a {subject}", "No id is given.", "Give at least one.")
+    plan = Plan(subject, specs, ids, new_findings(bench.project, subject))
+    listed = SuppressionList(bench.ledger.erasures.key, dict.fromkeys(range(len(ids)), subject))
+    plan.entries = {entry for n, one in enumerate(ids) for entry in one.listings(subject, n)}
+    listed.add(plan.entries)
+    plan.known = _erased_before(plan, bench.ledger.suppressions.whole())
+    for spec in specs:
+        _find_in(bench, spec, listed, plan)
+    return plan
+
+
+def plan_facts(bench: Workbench, plan: Plan) -> dict[str, Any]:
+    """As `--dry-run --json` gives it."""
+    everybody, tables = range(len(plan.ids)), []
+    places = plan.findings.places(everybody)
+    for spec in plan.specs:
+        accounts = [plan.tables[n][spec.name] for n in everybody if spec.name in plan.tables[n]]
+        if not accounts:
+            continue
+        store, held = bench.store(spec), held_rows(plan.findings, everybody, spec)
+        kinds = Counter(place.kind for place in places if place.table == spec.name)
+        files = doomed_files(store, places, current_too=True)
+        tables.append(
+            {
+                "table": spec.name,
+                "rows_deleted": sum(account.rows_deleted for account in accounts),
+                "rows_blanked": sum(account.rows_blanked for account in accounts),
+                "blanked_columns": list(accounts[0].blanked_columns),
+                "held": held.model_dump(mode="json") if held else None,
+                "found_in": dict(sorted(kinds.items())),
+                "file_versions": [f.path.relative_to(store.table.path).as_posix() for f in files],
+            }
+        )
+    return {
+        "subject": plan.subject,
+        "people": len(plan.ids) - len(plan.unmatched),
+        "unmatched": [plan.ids[n].place for n in plan.unmatched],
+        "erased_before": sorted(set(plan.known.values())),
+        "deadline": plan.deadline(datetime.now(UTC)).isoformat(timespec="seconds"),
+        "tables": tables,
+        "doubts": list(map(str, plan.findings.doubts)),
+    }
+
+
+def _distinct(ids: Sequence[PersonId]) -> list[PersonId]:
+    first: dict[tuple[str, ...], PersonId] = {}
+    for one in ids:
+        first.setdefault(one.parts, one)
+    return list(first.values())
+
+
+def _erased_before(plan: Plan, earlier: SuppressionList) -> dict[int, int]:
+    """Only the id as it was written counts, since 042 may be another person than 42."""
+    as_written = (next(one.listings(plan.subject, n)) for n, one in enumerate(plan.ids))
+    return {
+        entry.erasure: min(erasures)
+        for entry in as_written
+        for erasures in earlier.find(entry.scope, pa.array([entry.text])).values()
+    }
+
+
+def _find_in(bench: Workbench, spec: TableSpec, listed: SuppressionList, plan: Plan) -> None:
+    store, findings = bench.store(spec), plan.findings
+    tally, keys = Tally(), set[Listed]()
+    if claims := claims_of(bench, spec, listed):
+        for rows in store.table.scan(claims.needed_columns):
+            found = claims.on(rows)
+            keys |= claims.keys_of(rows, found)
+            tally.add(found)
+        listed.add(keys)
+    findings.keys.clear()
+    search_table(bench, spec, listed, findings)
+    if claims and (former := findings.keys - keys):
+        keys |= _no_longer_stored(store, claims, former)
+        listed.add(keys)
+    plan.entries |= keys
+    with_keys = {key.erasure for key in keys}
+    for n in range(len(plan.ids)):
+        is_here = any(place.table == spec.name for place in findings.traces[n])
+        held = held_rows(findings, [n], spec)
+        if is_here or held or n in with_keys:
+            plan.tables[n][spec.name] = TableAccount(
+                rows_deleted=tally.deleted[n],
+                rows_blanked=tally.blanked[n],
+                blanked_columns=claims.blanked_for(n) if claims else (),
+                held=held,
+            )
+
+
+def _no_longer_stored(store: Store, claims: Claims, keys: set[Listed]) -> set[Listed]:
+    """A deleted row is still theirs, with those that depend on it. A live one is another's."""
+    asked = SuppressionList(claims.listed.key, claims.listed.subjects)
+    asked.add(keys)
+    live = claims.with_list(asked)
+    pieces = store.table.scan(claims.telling_columns)
+    return keys - {key for rows in pieces for key in live.listed_keys(rows)}

@@ -1,0 +1,1 @@
+"""Lists storage, decodes every file, and says where a person still is. It changes nothing."""

@@ -1,0 +1,106 @@
+"""Searches the files that hold rows: Parquet with its footer, and each kind of log block."""
+
+import json
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from coexist_platform.erasure.proof.findings import Place
+from coexist_platform.erasure.proof.sieve import Sieve
+from coexist_platform.hudi.log_blocks import Block, BlockType, blocks
+from coexist_platform.hudi.table import FOOTER_KEYS, RECORD_KEY
+from coexist_platform.ingest.claims import Claims
+from coexist_platform.model.arrow import stored_type
+from coexist_platform.model.names import KEY
+from coexist_platform.model.receipt import PlaceKind
+
+_ROWS_AT_ONCE = 2**17
+
+
+def search_parquet(sieve: Sieve, place: Place, parquet: pq.ParquetFile) -> None:
+    claims, present = sieve.claims, set(parquet.schema_arrow.names)
+    if not (KEY in present or {column.name for column in claims.telling_columns} <= present):
+        raise ValueError("These are not the table's rows")
+    names = [name for name in (KEY, *(c.name for c in claims.needed_columns)) if name in present]
+    in_rows = set()
+    for batch in parquet.iter_batches(_ROWS_AT_ONCE, columns=names):
+        in_rows |= {claim.erasure for claim in sieve.rows(place, _typed(claims, pa.table(batch)))}
+    sieve.findings.searched.add(place)
+    _search_footer(sieve, _as(place, "footers"), parquet.metadata, in_rows)
+
+
+def search_log(sieve: Sieve, place: Place) -> None:
+    for block in blocks(place.path):
+        match block.type:
+            case BlockType.AVRO:
+                _search_records(sieve, place, block.records())
+            case BlockType.PARQUET:
+                search_parquet(sieve, place, pq.ParquetFile(pa.BufferReader(block.content)))
+            case BlockType.DELETE:
+                sieve.findings.searched.add(deletes := _as(place, "delete_blocks"))
+                sieve.lone_keys(deletes, sieve.claims.on_keys(block.deleted_keys()))
+            case BlockType.CHANGES:
+                _search_changes(sieve, place, block)
+            case _ if block.content:
+                raise ValueError("A table's log has no such block")
+    sieve.findings.searched.add(place)
+
+
+def _search_changes(sieve: Sieve, place: Place, block: Block) -> None:
+    changes = list(block.records())
+    sieve.lone_keys(place, sieve.claims.on_keys([change.get("record_key") for change in changes]))
+    images = (change.get(name) for change in changes for name in ("before", "after"))
+    _search_records(sieve, place, (json.loads(i) if isinstance(i, str) else i for i in images if i))
+
+
+def _search_records(sieve: Sieve, place: Place, records: Iterator[dict[str, Any]]) -> None:
+    claims = sieve.claims
+    while chunk := list(islice(records, 10_000)):
+        # Of a column that is to be blanked, all that matters is whether it is null.
+        arrays = {
+            column.name: pa.array([row.get(column.name) is not None or None for row in chunk])
+            for column in claims.needed_columns
+        }
+        for name in (KEY, *(column.name for column in claims.telling_columns)):
+            arrays[name] = pa.array([row.get(name) for row in chunk])
+        sieve.rows(place, _typed(claims, pa.table(arrays)))
+
+
+def _search_footer(sieve: Sieve, place: Place, footer: pq.FileMetaData, in_rows: set[int]) -> None:
+    claims, noted = sieve.claims, footer.metadata or {}
+    keys = [noted[name].decode() for name in FOOTER_KEYS if name in noted]
+    sieve.lone_keys(place, claims.on_keys([*keys, *_extremes(footer, [KEY, RECORD_KEY])]))
+    for column in claims.telling_columns:
+        if column.type.kind in ("int", "long", "string", "decimal"):
+            extremes = pa.table({column.name: pa.array(_extremes(footer, [column.name]))})
+            # Where the rows have the person too, it is they that say whether that is allowed.
+            for erasure in {
+                claim.erasure for claim in claims.on(_typed(claims, extremes))
+            } - in_rows:
+                sieve.findings.traces[erasure].add(place)
+    sieve.findings.searched.add(place)
+
+
+def _extremes(footer: pq.FileMetaData, names: Sequence[str]) -> list[Any]:
+    numbers = [n for n in range(footer.num_columns) if footer.schema.column(n).path in names]
+    groups = (footer.row_group(n) for n in range(footer.num_row_groups))
+    known = (group.column(n).statistics for group in groups for n in numbers)
+    return [end for s in known if s is not None and s.has_min_max for end in (s.min, s.max)]
+
+
+def _typed(claims: Claims, rows: pa.Table) -> pa.Table:
+    """In the table's types, which Avro and files from before a rebuild do not have."""
+    types = {KEY: pa.string(), **{c.name: stored_type(c.type) for c in claims.telling_columns}}
+    arrays = {name: rows[name] for name in rows.column_names}
+    for name in types.keys() & arrays.keys():
+        if types[name] == pa.date32() and arrays[name].type == pa.int64():
+            arrays[name] = arrays[name].cast(pa.int32())
+        arrays[name] = arrays[name].cast(types[name])
+    return pa.table(arrays)
+
+
+def _as(place: Place, kind: PlaceKind) -> Place:
+    return place if place.kind == "leftovers" else place._replace(kind=kind)

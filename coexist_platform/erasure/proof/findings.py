@@ -1,0 +1,75 @@
+"""What a search has found."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from coexist_platform.ledger.suppressions import Listed
+from coexist_platform.model.receipt import PlaceKind, Search
+
+
+class Place(NamedTuple):
+    table: str
+    """Empty for what belongs to the whole project."""
+    kind: PlaceKind
+    path: Path
+
+
+class Doubt(NamedTuple):
+    place: Place
+    why: str
+
+    def __str__(self) -> str:
+        return f"{self.place.path}: {self.why}"
+
+
+class Notice(NamedTuple):
+    """A delete in the journal, with nothing but its key."""
+
+    table: str
+    sequence: int
+    is_personal: bool
+
+
+@dataclass
+class Findings:
+    """Erasures are known by their numbers."""
+
+    at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    searched: set[Place] = field(default_factory=set)
+    traces: dict[int, set[Place]] = field(default_factory=lambda: defaultdict(set))
+    doubts: list[Doubt] = field(default_factory=list)
+    holds: dict[tuple[int, str], set[tuple[str, date]]] = field(
+        default_factory=lambda: defaultdict(set)
+    )
+    """For an erasure and a table: each held row's key, and its last day."""
+    notices: dict[int, set[Notice]] = field(default_factory=lambda: defaultdict(set))
+    letters: dict[int, str] = field(default_factory=dict)
+    """The dead letters that hold somebody, with their tables."""
+    keys: set[Listed] = field(default_factory=set)
+    """Of every row that was somebody's when last seen."""
+    tables_passed_over: tuple[str, ...] = ()
+
+    def holds_anything_of(self, erasure: int) -> bool:
+        return bool(self.traces[erasure]) or any(n.is_personal for n in self.notices[erasure])
+
+    def places(self, erasures: Iterable[int]) -> set[Place]:
+        return {place for erasure in erasures for place in self.traces[erasure]}
+
+    def summary(self, erasure: int) -> Search:
+        """Without the files' names, since somebody may have named a copy after the person."""
+        doubts = (f"{doubt.place.table or 'The project'}: {doubt.why}" for doubt in self.doubts)
+        return Search(
+            at=self.at,
+            files=_by_kind(self.searched),
+            found=_by_kind(self.traces[erasure]),
+            doubts=tuple(sorted(set(doubts))),
+            tables_passed_over=self.tables_passed_over,
+        )
+
+
+def _by_kind(places: Iterable[Place]) -> dict[PlaceKind, int]:
+    return dict(sorted(Counter(place.kind for place in places).items()))

@@ -1,0 +1,78 @@
+"""Searches every version of Hudi's metadata table: its indexes of keys, values and ranges."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+
+from coexist_platform.erasure.proof.findings import Place
+from coexist_platform.erasure.proof.sieve import Sieve
+from coexist_platform.hudi.hfile import hfile_entries, hfile_schema
+from coexist_platform.hudi.log_blocks import BlockType, avro_record, blocks
+from coexist_platform.hudi.query_indexes import RECORD_INDEX, indexed_column
+from coexist_platform.model.arrow import stored_type
+from coexist_platform.model.checkpoint import Column
+
+_VALUE_AND_KEY = re.compile(r"((?:\\.|[^\\$])*)\$(.*)", re.DOTALL)
+_NULL = "\0"
+
+
+def search_index_file(sieve: Sieve, place: Place) -> None:
+    index, entries = place.path.parent.name, _entries(place)
+    if index == RECORD_INDEX:
+        sieve.lone_keys(place, sieve.claims.on_keys([key for key, _, _ in entries]))
+    elif column := indexed_column(index, sieve.claims.checkpoint):
+        _search_values(sieve, place, column, [_value_and_key(key) for key, _, _ in entries])
+    else:
+        for _, record, schema in entries:
+            if record:
+                _search_ranges(sieve, place, avro_record(record, schema))
+    sieve.findings.searched.add(place)
+
+
+def _entries(place: Place) -> Iterator[tuple[str, bytes, str]]:
+    """Each key, with its record and that record's schema. A delete has neither."""
+    if place.path.suffix == ".hfile":
+        schema = hfile_schema(data := place.path.read_bytes())
+        yield from ((key, record, schema) for key, record in hfile_entries(data))
+        return
+    for block in blocks(place.path):
+        if block.type is BlockType.HFILE:
+            yield from ((key, record, block.schema) for key, record in hfile_entries(block.content))
+        elif block.type is BlockType.DELETE:
+            yield from ((key, b"", "") for key in block.deleted_keys())
+        elif block.content:
+            raise ValueError("The metadata table's log has no such block")
+
+
+def _value_and_key(text: str) -> tuple[str | None, str]:
+    if not (match := _VALUE_AND_KEY.fullmatch(text)):
+        raise ValueError("Not a secondary index's key")
+    value, key = (re.sub(r"\\(.)", r"\1", part, flags=re.DOTALL) for part in match.groups())
+    return None if match[1] == _NULL else value, key
+
+
+def _search_values(
+    sieve: Sieve, place: Place, column: Column, entries: list[tuple[str | None, str]]
+) -> None:
+    claims = sieve.claims
+    sieve.lone_keys(place, claims.on_keys([key for _, key in entries]))
+    for key in claims.on_keys([key for value, key in entries if value is not None]):
+        if column.name in claims.blanked_for(key.erasure):
+            sieve.indexed_value(place, key, may_stay=False)
+    if column in claims.telling_columns:
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):  # A date is no id.
+            values = pa.array([value for value, _ in entries], pa.string())
+            for claim in claims.on(pa.table({column.name: values.cast(stored_type(column.type))})):
+                key = claims.own_key(entries[claim.row][1], claim.erasure)
+                sieve.indexed_value(place, key, may_stay=column.name not in claim.blank)
+
+
+def _search_ranges(sieve: Sieve, place: Place, record: dict[str, Any]) -> None:
+    if record.get("SecondaryIndexMetadata"):
+        raise ValueError("An index of a column that is not known")
+    ranges = record.get("ColumnStatsMetadata")
+    if ranges and (ranges["minValue"], ranges["maxValue"]) != (None, None):
+        sieve.statistics_of(place, ranges["fileName"] or "")

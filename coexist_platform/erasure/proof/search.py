@@ -1,0 +1,111 @@
+"""One search of everything that the register stores, for some erased people of one subject."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from coexist_platform.erasure.events import read_events
+from coexist_platform.erasure.proof.findings import Doubt, Findings, Place
+from coexist_platform.erasure.proof.sieve import Sieve
+from coexist_platform.erasure.proof.table_files import TableSearch
+from coexist_platform.erasure.subjects import claims_of, subject_tables
+from coexist_platform.ingest.claims import Claims
+from coexist_platform.ingest.workbench import Workbench
+from coexist_platform.ledger.residue import residue
+from coexist_platform.ledger.suppressions import SuppressionList
+from coexist_platform.model.project import Project
+from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.services.spark import scratch_folder
+from coexist_platform.upkeep.dead_letters import letter_decoder
+
+_TABLE_FOLDERS = ("register", "journal", "work")
+
+
+def search_register(bench: Workbench, subject: str, listed: SuppressionList) -> Findings:
+    findings = new_findings(bench.project, subject)
+    for spec in subject_tables(bench.project, subject):
+        search_table(bench, spec, listed, findings)
+    ledger = Place("", "ledger", bench.ledger.database.path)
+    findings.searched.add(ledger)
+    for where in residue(ledger.path):
+        why = f"There are bytes in {where} that belong to no row."
+        findings.doubts.append(Doubt(ledger, why))
+    findings.doubts += _strangers(bench.project)
+    return findings
+
+
+def new_findings(project: Project, subject: str) -> Findings:
+    others = (name for name, spec in project.tables.items() if not spec.rules_for(subject))
+    return Findings(tables_passed_over=tuple(others))
+
+
+def search_table(
+    bench: Workbench, spec: TableSpec, listed: SuppressionList, findings: Findings
+) -> None:
+    if (claims := claims_of(bench, spec, listed)) is None:
+        findings.doubts += _without_columns(bench, spec)
+        return
+    earlier = bench.ledger.erasures.files(table_name=spec.name)
+    TableSearch(bench.store(spec), Sieve(claims, findings, earlier)).run()
+    _search_letters(bench, claims, findings)
+
+
+def search_scratch(
+    project: Project, findings: Findings, cleared_at: Mapping[int, float], patience: float = 0
+) -> None:
+    """Shuffle files cannot be decoded outside Spark, so none may date from the person's time."""
+    deadline, latest = time.monotonic() + patience, max(cleared_at.values(), default=0)
+    while True:
+        files = dict(_written_at(scratch_folder(project).rglob("*")))
+        if min(files.values(), default=latest) >= latest or time.monotonic() > deadline:
+            break
+        time.sleep(0.1)
+    for path, written_at in files.items():
+        findings.searched.add(place := Place("", "spark_scratch", path))
+        for erasure in (erasure for erasure, at in cleared_at.items() if written_at < at):
+            findings.traces[erasure].add(place)
+
+
+def _written_at(paths: Iterable[Path]) -> Iterator[tuple[Path, float]]:
+    for path in paths:
+        with suppress(FileNotFoundError):
+            if path.is_file():
+                yield path, path.stat().st_mtime
+
+
+def _search_letters(bench: Workbench, claims: Claims, findings: Findings) -> None:
+    table, decode = claims.spec.name, letter_decoder(bench, claims.spec)
+    letters = bench.ledger.dead_letters.open_in(table)
+    place = Place(table, "ledger", bench.ledger.database.path)
+    readings = read_events(bench.project, claims, list(map(decode, letters)))
+    for letter, reading in zip(letters, readings, strict=True):
+        for erasure in reading.exposes:
+            findings.traces[erasure].add(place)
+            findings.letters[letter.id] = table
+        if not reading.is_certain:
+            why = f"Dead letter {letter.id} cannot be decoded. Replay or discard it."
+            findings.doubts.append(Doubt(place, why))
+
+
+def _without_columns(bench: Workbench, spec: TableSpec) -> Iterator[Doubt]:
+    """A table with no rows committed gives nothing to read its leftovers by."""
+    store = bench.store(spec)
+    why = f"It has no rows committed, so this cannot be read. Run `coexist ingest {spec.name}`."
+    for folder in (store.table.path, store.journal.folder, store.table.work_folder):
+        for path in folder.rglob("*"):
+            is_data = path.suffix in (".parquet", ".draft") or ".log." in path.name
+            if is_data and ".hoodie" not in path.relative_to(folder).parts:
+                yield Doubt(Place(spec.name, "leftovers", path), why)
+    if bench.ledger.dead_letters.open_counts().get(spec.name):
+        why = "It has dead letters, and no columns to read them by. Replay or discard them."
+        yield Doubt(Place(spec.name, "ledger", bench.ledger.database.path), why)
+
+
+def _strangers(project: Project) -> Iterator[Doubt]:
+    why = "No table file describes this, so it cannot be searched. Move it away, or add the file."
+    for folder in _TABLE_FOLDERS:
+        for path in sorted((project.storage_folder / folder).glob("*")):
+            files = (p for p in (path, *path.rglob("*")) if p.is_file() and p.stat().st_size)
+            if path.name not in project.tables and any(files):
+                yield Doubt(Place("", "other", path), why)

@@ -1,0 +1,136 @@
+"""Goes through everything in a table's folders, whether or not Hudi or the journal know of it."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from coexist_platform.erasure.journal_claims import JournalClaims, judge_file
+from coexist_platform.erasure.proof.bookkeeping import is_bookkeeping, view_holds_values
+from coexist_platform.erasure.proof.data_files import search_log, search_parquet
+from coexist_platform.erasure.proof.findings import Doubt, Notice, Place
+from coexist_platform.erasure.proof.metadata_table import search_index_file
+from coexist_platform.erasure.proof.sieve import Sieve
+from coexist_platform.hudi.file_groups import VIEW_FOLDERS
+from coexist_platform.hudi.locks import is_being_serviced, table_lock
+from coexist_platform.ingest.store import Store
+from coexist_platform.journal.files import IMAGES, JournalFile, is_journal
+from coexist_platform.model.receipt import PlaceKind
+
+_UNDECODED = "This file cannot be decoded. Move it away, or mend it."
+_STATISTICS = "This view has statistics, which may be the person's values."
+_KINDS: dict[str, PlaceKind] = {".parquet": "base_files", ".cdc": "change_files"}
+_TRIES = 3
+Stamp = tuple[int, int, int]
+
+
+class TableSearch:
+    def __init__(self, store: Store, sieve: Sieve) -> None:
+        self._store = store
+        self._sieve = sieve
+        self._done: dict[Path, Stamp] = {}
+        self._doubts: dict[Path, Doubt] = {}
+
+    def run(self) -> None:
+        """Most is read while writers go on. What they leave meanwhile is read with them held."""
+        table = self._store.table
+        self._search_new_files()
+        for _ in range(_TRIES):
+            with table_lock(table, "writing"), table_lock(table, "tidying"):
+                was_serviced = is_being_serviced(table)
+                self._search_new_files()
+            if not (self._doubts and was_serviced):
+                break
+            with table_lock(table, "servicing"):
+                pass  # A compaction's file cannot be decoded until it is whole.
+        self._sieve.finish()
+        self._sieve.findings.doubts += self._doubts.values()
+
+    def _search_new_files(self) -> None:
+        table, self._doubts = self._store.table, {}
+        listed = [
+            (path, folder)
+            for folder in (table.path, self._store.journal.folder, table.work_folder)
+            for path in _walk(folder)
+        ]
+        view = self._store.files()
+        slices = (*view.current.values(), *view.superseded)
+        known = {file.path for file in (*view.cdc_files, *(f for s in slices for f in s.files))}
+        for path, folder in listed:
+            place = Place(table.name, self._kind(path, folder, known), path)
+            try:
+                stat = path.stat()
+                stamp = stat.st_ino, stat.st_size, stat.st_mtime_ns
+                if self._done.get(path) != stamp:
+                    self._search(place, path.relative_to(folder).parts)
+                    if path not in self._doubts:
+                        self._done[path] = stamp
+            except Exception:  # Damage surfaces as nearly any type, and the text may quote a row.
+                if os.path.lexists(path):
+                    self._doubts[path] = Doubt(place, _UNDECODED)
+
+    def _kind(self, path: Path, folder: Path, known: set[Path]) -> PlaceKind:
+        parts = path.relative_to(folder).parts
+        if folder == self._store.journal.folder:
+            return "journal"
+        if folder == self._store.table.work_folder:
+            return "other" if path.suffix in (".lock", ".json") and not parts[1:] else "leftovers"
+        if path in known:
+            return _KINDS.get(path.suffix, "log_blocks")
+        if parts[0] in VIEW_FOLDERS.values():
+            return "views"
+        if parts[0] == ".hoodie":
+            return "metadata_table" if parts[1] == "metadata" else "timeline"
+        return "other" if path.name.endswith(("_partition_metadata", ".crc")) else "leftovers"
+
+    def _search(self, place: Place, parts: tuple[str, ...]) -> None:
+        sieve, path = self._sieve, place.path
+        with path.open("rb") as file:
+            start = file.read(6)
+        if ".hoodie" not in parts and path.parent.name in VIEW_FOLDERS.values():
+            if view_holds_values(path):
+                self._doubts[path] = Doubt(place, _STATISTICS)
+        elif not start or is_bookkeeping(path):
+            pass
+        elif ".hoodie/metadata/" in "/".join(parts):
+            search_index_file(sieve, place)
+        elif not start.startswith(b"PAR1"):
+            search_log(sieve, place)
+        elif is_journal(parquet := pq.ParquetFile(path)):
+            for judged in judge_file(sieve.claims, JournalFile(0, 0, path)):
+                _search_journal(sieve, place, judged)
+        else:
+            search_parquet(sieve, place, parquet)
+        sieve.findings.searched.add(place)
+
+
+def _search_journal(sieve: Sieve, place: Place, judged: JournalClaims) -> None:
+    claims, entries = sieve.claims, judged.entries
+    for name in IMAGES:
+        sieve.rows(place, judged.rows[name], judged.on[name])
+    sieve.lone_keys(place, (key for keys in judged.bare_keys.values() for key in keys))
+    for row in judged.notices:
+        notice = Notice(place.table, entries["sequence"][row].as_py(), claims.has_personal_key)
+        for key in claims.on_keys([entries["key"][row].as_py()]):
+            sieve.findings.notices[key.erasure].add(notice)
+    theirs_after = {claim[:2] for claim in judged.on["after"]}
+    for claim in sorted([*judged.on["before"], *judged.on["after"]], key=lambda claim: claim.row):
+        if claim[:2] in theirs_after:
+            if sieve.passed_on:
+                sieve.passed_on -= claims.keys_of(judged.rows["after"], [claim])
+        elif entries["after"][claim.row].is_valid:
+            sieve.passed_on |= claims.keys_of(judged.rows["before"], [claim])
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    """In order. A link to a folder, or one that cannot be listed, comes as a file would."""
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except FileNotFoundError:
+        return
+    except OSError:
+        yield folder
+        return
+    for entry in entries:
+        yield from _walk(Path(entry)) if entry.is_dir(follow_symlinks=False) else [Path(entry)]

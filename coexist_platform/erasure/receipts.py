@@ -1,0 +1,83 @@
+"""Issues receipts, keeps each erasure's latest as files, and checks the chain."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from coexist_platform.config.drafts import replacing
+from coexist_platform.erasure.page import receipt_page
+from coexist_platform.ingest.workbench import Workbench
+from coexist_platform.ledger.erasure_key import ErasureKey
+from coexist_platform.ledger.erasures import seal_of
+from coexist_platform.model.errors import CoexistError
+from coexist_platform.model.project import Project
+from coexist_platform.model.receipt import Receipt
+
+_WHEN_AND_WHY = {"event": True, "last_search": {"at", "files"}}
+_RESTORE = "Restore the ledger from a backup."
+
+
+def receipt_path(project: Project, erasure: int, suffix: str = ".json") -> Path:
+    return project.state_folder / "receipts" / f"erasure-{erasure}{suffix}"
+
+
+def issue(bench: Workbench, drafts: Iterable[Receipt]) -> None:
+    """Those that say nothing new are left out."""
+    erasures = {erasure.id: erasure for erasure in bench.ledger.erasures.all()}
+    counted = (d.but(writes_suppressed=erasures[d.erasure].writes_suppressed) for d in drafts)
+    news = [draft for draft in counted if _gist(draft) != _gist(erasures[draft.erasure].receipt)]
+    for receipt in bench.ledger.erasures.issue(news):
+        save_files(bench.project, receipt)
+
+
+def save_files(project: Project, receipt: Receipt) -> None:
+    texts = {".json": receipt.model_dump_json(indent=2) + "\n", ".html": receipt_page(receipt)}
+    for suffix, text in texts.items():
+        path = receipt_path(project, receipt.erasure, suffix)
+        path.parent.mkdir(exist_ok=True)
+        with replacing(path, path.with_name(".draft")) as out:
+            out.write(text.encode())
+
+
+def require_sound_chain(bench: Workbench) -> None:
+    """Raises if the chain or a file has been edited. Files that a kill left behind are renewed."""
+    project, erasures = bench.project, bench.ledger.erasures
+    chain = [_parsed(text) for text in erasures.chain()]
+    for fault in broken_links(chain, erasures.key):
+        raise CoexistError("The ledger", fault, _RESTORE)
+    latest = {document["erasure"]: document["number"] for document in chain}
+    standing = [erasure.receipt for erasure in erasures.all()]
+    if latest != {r.erasure: r.number for r in standing} or len(latest) != erasures.last_id():
+        raise CoexistError("The ledger", "The chain's newest receipts are missing.", _RESTORE)
+    for path in sorted(receipt_path(project, 0).parent.glob("erasure-*.json")):
+        if _parsed(path.read_bytes()) not in chain:
+            cause = "This is no receipt in the chain. It has been edited, or the ledger is older."
+            raise CoexistError(str(path), cause, "Move it away to have it written again.")
+    for receipt in standing:
+        save_files(project, receipt)
+
+
+def broken_links(chain: Iterable[dict[str, Any]], key: ErasureKey) -> Iterator[str]:
+    previous = ""
+    for number, document in enumerate(chain, start=1):
+        if document.get("seal") != seal_of(document, key):
+            yield f"Receipt {number} in the chain has been edited."
+        elif (document["number"], document["previous"]) != (number, previous):
+            yield f"Receipt {number} in the chain does not follow the one before it."
+            return
+        previous = document.get("seal", "")
+
+
+def _parsed(text: str | bytes) -> dict[str, Any]:
+    with suppress(ValueError):
+        if isinstance(document := json.loads(text), dict):
+            return document
+    return {}
+
+
+def _gist(receipt: Receipt) -> dict[str, Any]:
+    chained = dict.fromkeys(("number", "issued_at", "previous", "seal"), True)
+    unsaid: Any = _WHEN_AND_WHY | chained | {"copies": {"__all__": {"at"}}}
+    return receipt.model_dump(exclude=unsaid)

@@ -1,0 +1,75 @@
+"""Takes a person out of a journal. Every entry keeps its number, so every cursor stays good."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from coexist_platform.erasure.journal_claims import JournalClaims, judge_entries, judge_file
+from coexist_platform.ingest.claims import Claims, among, blanked
+from coexist_platform.ingest.store import Store
+from coexist_platform.journal.files import IMAGES, image
+from coexist_platform.journal.tidying import DRAFT
+from coexist_platform.ledger.suppressions import Listed
+from coexist_platform.model.checkpoint import Column
+
+
+def redact(store: Store, claims: Claims, staying: Collection[Listed], read_through: int) -> None:
+    """`staying` are the keys of held and blanked rows. Notices go once they have been read."""
+
+    def spent(judged: JournalClaims) -> list[int]:
+        bare = [n for n, keys in judged.bare_keys.items() if any(k not in staying for k in keys)]
+        sequences = judged.entries["sequence"]
+        return bare + [n for n in judged.notices if sequences[n].as_py() <= read_through]
+
+    with store.tidying():
+        (store.journal.folder / DRAFT).unlink(missing_ok=True)
+        committed = store.checkpoint().sequence
+        for file in store.journal.all_files():
+            if file.last <= committed and any(
+                judged.is_exposed or spent(judged) for judged in judge_file(claims, file)
+            ):
+                parquet, columns = file.open()
+                judged = judge_entries(claims, parquet.read(), columns)
+                entries = _redacted(judged, spent(judged), claims.checkpoint.key_columns)
+                store.journal.save(entries, columns, DRAFT)
+
+
+def only_key(rows: pa.Table, key: Sequence[Column], where: Collection[int]) -> pa.Table:
+    """In those rows, every other column becomes null."""
+    kept = pa.array(np.arange(len(rows)), mask=among(len(rows), where))
+    names = {column.name for column in key}
+    columns = [rows[n] if n in names else rows[n].take(kept) for n in rows.column_names]
+    return pa.Table.from_arrays(columns, schema=rows.schema)
+
+
+def _redacted(judged: JournalClaims, spent: Sequence[int], key: Sequence[Column]) -> pa.Table:
+    entries, count = judged.entries, len(judged.entries)
+    had_before, had_after = (entries[name].is_valid().to_numpy() for name in IMAGES)
+    before_goes, after_goes = (
+        among(count, (claim.row for claim in judged.on[name] if claim.dooms)) for name in IMAGES
+    )
+    has_before, has_after = had_before & ~before_goes, had_after & ~after_goes
+    # A delete may be unread, so it stays as a notice. Otherwise nothing is left to tell.
+    is_notice = before_goes & ~had_after
+    is_empty = among(count, spent) | (after_goes & ~has_before)
+    is_touched = among(count, (c.row for on in judged.on.values() for c in on if c.is_exposed))
+
+    rows = {n: blanked(pa.Table.from_struct_array(entries[n]), judged.on[n]) for n in IMAGES}
+    notices = only_key(rows["before"], key, np.flatnonzero(is_notice).tolist())
+    op = pc.if_else(after_goes, "delete", entries["op"])
+    changed = {
+        "before": image(notices, pa.array(is_empty | ~(has_before | is_notice))),
+        "after": image(rows["after"], pa.array(~has_after)),
+        "op": pc.if_else(is_empty, "unchanged", op),
+        "erased": pc.if_else(before_goes, True, entries["erased"]),
+        "key": _without(entries["key"], is_empty),
+        "source_key": _without(entries["source_key"], is_empty | is_notice),
+        "fingerprint": _without(entries["fingerprint"], is_empty | is_touched),
+    }
+    return pa.table({name: changed.get(name, entries[name]) for name in entries.column_names})
+
+
+def _without(values: pa.ChunkedArray, where: object) -> pa.ChunkedArray:
+    return pc.if_else(where, pa.scalar(None, values.type), values)

@@ -1,0 +1,122 @@
+"""Keeps erased people out of a batch, whoever sends them again."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from coexist_platform.debezium.events import Op
+from coexist_platform.ingest.batch import Change, Permit
+from coexist_platform.ingest.claims import Claim, Claims, blanked
+from coexist_platform.ingest.pool import RowPool
+from coexist_platform.ledger.ledger import Ledger
+from coexist_platform.ledger.suppressions import Listed
+from coexist_platform.model.checkpoint import Checkpoint
+from coexist_platform.model.errors import StopReason, TableStopped, accept_command
+from coexist_platform.model.project import Project
+from coexist_platform.model.table_spec import TableSpec
+
+
+@dataclass
+class Suppressed:
+    """What a batch has shown of erased people."""
+
+    claims: Claims | None = None
+    keys: set[Listed] = field(default_factory=set)
+    passed_on: set[Listed] = field(default_factory=set)
+    """Listed keys whose rows now name someone else."""
+    writes: Counter[int] = field(default_factory=Counter)
+
+    def blank(self, rows: pa.Table) -> pa.Table:
+        return blanked(rows, self.claims.on(rows)) if self.claims else rows
+
+
+@dataclass(frozen=True)
+class Suppression:
+    project: Project
+    spec: TableSpec
+    ledger: Ledger
+
+    def in_step(self, checkpoint: Checkpoint, permit: Permit) -> Checkpoint:
+        """A ledger from an older backup would let back the people that it does not know of."""
+        if checkpoint.sequence and not checkpoint.erased_through:
+            return checkpoint
+        known = self.ledger.erasures.last_id() if self._is_concerned(checkpoint) else 0
+        if checkpoint.erased_through <= known:
+            # A table that starts now has never had them.
+            return checkpoint if checkpoint.sequence else checkpoint.but(erased_through=known)
+        if permit.passes(StopReason.LOST_ERASURES):
+            return checkpoint.but(erased_through=known)
+        raise lost_erasures(self.spec)
+
+    def mark(self, changes: Sequence[Change], pool: RowPool, checkpoint: Checkpoint) -> Suppressed:
+        """Under the table's lock, so that no erasure comes between this and the commit."""
+        if not (self.spec.personal_data and changes and checkpoint.columns):
+            return Suppressed()
+        listed = self.ledger.suppressions.whole()
+        if not any(map(self.spec.rules_for, set(listed.subjects.values()))):
+            return Suppressed()
+        if not checkpoint.sequence and not any(change.after is not None for change in changes):
+            return Suppressed()  # Only the key's columns are known yet.
+        claims, rows = Claims(self.project, self.spec, checkpoint, listed), pool.table({})
+        by_row, outcome = defaultdict(list), Suppressed(claims)
+        for claim in claims.on(rows):
+            by_row[claim.row].append(claim)
+        known = {key.text for key in claims.listed_keys(rows)}
+        for change in changes:
+            theirs = by_row.get(change.after if change.after is not None else change.key_row, [])
+            change.is_listed = bool(theirs) or change.identity in known
+            self._judge(change, theirs, outcome.writes)
+        last = {c.identity: c.after for c in changes if c.after is not None and not c.fault}
+        theirs = [claim for row in last.values() for claim in by_row.get(row, [])]
+        outcome.keys = claims.keys_of(rows, theirs)
+        latest = rows.take(pa.array(list(last.values()), pa.int64()))
+        outcome.passed_on = claims.listed_keys(latest) - outcome.keys
+        return outcome
+
+    @contextmanager
+    def recording(self, suppressed: Suppressed) -> Iterator[None]:
+        """Around the commit."""
+        if suppressed.keys:
+            # Rows that depend on a new key may be stored already, so its erasure has work to do.
+            woken = self.ledger.suppressions.add(suppressed.keys)
+            self.ledger.erasures.update(woken, due_at=time.time())
+        yield
+        if suppressed.writes:
+            self.ledger.erasures.count_suppressed(suppressed.writes)
+        if not suppressed.passed_on:
+            return
+        self.ledger.suppressions.remove(suppressed.passed_on)
+        for spec in self.project.tables.values():
+            if any(rule.through == self.spec.name for rule in spec.personal_data):
+                notice = (
+                    f"A row of {self.spec.name} has passed from an erased person to someone else. "
+                    f"`coexist resnapshot {spec.name}` brings the rows that were kept out with it."
+                )
+                self.ledger.notices.add(spec.name, [notice])
+
+    def _is_concerned(self, checkpoint: Checkpoint) -> bool:
+        return bool(self.spec.personal_data or checkpoint.erased_through)
+
+    def _judge(self, change: Change, theirs: Sequence[Claim], writes: Counter[int]) -> None:
+        # The date of a hold may be the very value that could not be read.
+        if change.fault and self.spec.legal_hold:
+            return
+        if any(claim.dooms for claim in theirs):
+            change.is_suppressed, change.fault = True, None
+        if exposed := {claim.erasure for claim in theirs if claim.is_exposed}:
+            change.fingerprint = None  # It would confirm a guess at their values.
+            writes.update(() if change.event.op is Op.DELETE or change.fault else exposed)
+
+
+def lost_erasures(spec: TableSpec) -> TableStopped:
+    return TableStopped(
+        StopReason.LOST_ERASURES,
+        f"Table {spec.name}",
+        "It has had erasures that the ledger does not know, so those people could come back.",
+        "Run `coexist erasures reapply --list FILE` with the latest export. If there is none, "
+        f"{accept_command(spec.name)}, and erase them again.",
+    )

@@ -1,0 +1,128 @@
+"""The suppression list: keyed hashes of erased people's ids, and of their rows' keys."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from threading import Lock
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import sqlalchemy as sa
+
+from coexist_platform.ledger.database import Database
+from coexist_platform.ledger.erasure_key import ErasureKey
+from coexist_platform.ledger.schema import erasures, suppressions
+
+Digested = tuple[int, str, bytes]
+_DIGESTED = ("erasure", "scope", "digest")
+
+
+class Listed(NamedTuple):
+    scope: str
+    """One subject's id, or one table's key. It tells equal numbers apart."""
+    text: str
+    erasure: int
+
+
+class SuppressionList:
+    """Some of the list, in memory."""
+
+    def __init__(self, key: ErasureKey, subjects: Mapping[int, str]) -> None:
+        self.subjects = dict(subjects)
+        """Each erasure's subject."""
+        self.key = key
+        self._unseen: dict[str, dict[bytes, set[int]]] = defaultdict(dict)
+        self._seen: dict[str, dict[str, set[int]]] = defaultdict(dict)
+        self._lock = Lock()
+
+    def add_digest(self, scope: str, digest: bytes, erasure: int) -> None:
+        self._unseen[scope].setdefault(digest, set()).add(erasure)
+
+    def add(self, entries: Iterable[Listed]) -> None:
+        with self._lock:
+            for scope, text, erasure in entries:
+                erasures = self._seen[scope].setdefault(text, set())
+                if unseen := self._unseen[scope]:
+                    erasures |= unseen.pop(self.key.digests(scope, [text])[0], set())
+                erasures.add(erasure)
+
+    def find(self, scope: str, texts: pa.Array | pa.ChunkedArray) -> dict[int, set[int]]:
+        """The position of each listed text, with the erasures that list it."""
+        with self._lock:
+            seen, unseen = self._seen[scope], self._unseen[scope]
+            # Hashing is the slow part, and is over once each digest's text has turned up.
+            if unseen:
+                distinct = pc.unique(texts).drop_null().to_pylist()
+                for text, digest in zip(distinct, self.key.digests(scope, distinct), strict=True):
+                    if digest in unseen:
+                        seen.setdefault(text, set()).update(unseen.pop(digest))
+            if not seen or not len(texts):
+                return {}
+            positions = pc.indices_nonzero(pc.is_in(texts, pa.array(list(seen), pa.string())))
+            found = zip(positions.to_pylist(), texts.take(positions).to_pylist(), strict=True)
+            return {position: set(seen[text]) for position, text in found}
+
+
+class Suppressions:
+    def __init__(self, database: Database, key: ErasureKey) -> None:
+        self._database = database
+        self._key = key
+        self._whole: tuple[object, SuppressionList] | None = None
+
+    def whole(self) -> SuppressionList:
+        """As it is now. It is read again only if it has changed."""
+        stamp = sa.select(sa.func.count(), sa.func.max(suppressions.c.id))
+        with self._database.transaction() as connection:
+            now, kept = tuple(connection.execute(stamp).one()), self._whole
+            if kept is None or kept[0] != now:
+                kept = self._whole = now, self._load(connection, sa.true())
+        return kept[1]
+
+    def of(self, numbers: Collection[int]) -> SuppressionList:
+        with self._database.transaction() as connection:
+            return self._load(connection, erasures.c.id.in_(_literals(numbers)))
+
+    def dump(self) -> list[Digested]:
+        query = sa.select(*(suppressions.c[name] for name in _DIGESTED))
+        with self._database.transaction() as connection:
+            return [(n, s, d) for n, s, d in connection.execute(query.order_by(suppressions.c.id))]
+
+    def add(self, entries: Iterable[Listed]) -> set[int]:
+        """Returns the erasures that had not listed all of these."""
+        with self._database.transaction() as connection:
+            return add_digests(connection, digested(self._key, entries))
+
+    def remove(self, entries: Iterable[Listed]) -> None:
+        with self._database.transaction() as connection:
+            for entry in digested(self._key, entries):
+                row = dict(zip(_DIGESTED, entry, strict=True))
+                connection.execute(suppressions.delete().filter_by(**row))
+
+    def _load(self, connection: sa.Connection, where: sa.ColumnElement[bool]) -> SuppressionList:
+        query = sa.select(suppressions, erasures.c.subject, erasures.c.key_check).where(where)
+        rows = connection.execute(query.join(erasures, erasures.c.id == suppressions.c.erasure))
+        loaded, checks = SuppressionList(self._key, {}), set()
+        for row in rows:
+            loaded.subjects[row.erasure] = row.subject
+            loaded.add_digest(row.scope, row.digest, row.erasure)
+            checks.add(row.key_check)
+        self._key.require(checks)
+        return loaded
+
+
+def digested(key: ErasureKey, entries: Iterable[Listed]) -> set[Digested]:
+    return {(e.erasure, e.scope, key.digests(e.scope, [e.text])[0]) for e in entries}
+
+
+def add_digests(connection: sa.Connection, entries: set[Digested]) -> set[int]:
+    theirs = suppressions.c.erasure.in_(_literals({erasure for erasure, _, _ in entries}))
+    known = connection.execute(sa.select(*(suppressions.c[n] for n in _DIGESTED)).where(theirs))
+    if new := entries - set(map(tuple, known)):
+        rows = [dict(zip(_DIGESTED, entry, strict=True)) for entry in new]
+        connection.execute(suppressions.insert(), rows)
+    return {erasure for erasure, _, _ in new}
+
+
+def _literals(numbers: Collection[int]) -> sa.BindParameter[Any]:
+    """A statement can take only so many parameters."""
+    return sa.bindparam(None, list(numbers), sa.Integer, expanding=True, literal_execute=True)

@@ -1,0 +1,76 @@
+"""The register, from Python."""
+
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from coexist_platform.config.loader import load_project
+from coexist_platform.model.point import When
+from coexist_platform.model.reporting import Reporter
+from coexist_platform.reading.results import Version
+from coexist_platform.reading.stored import Stored
+from coexist_platform.reading.table import Table
+from coexist_platform.reading.versions import sights_together
+
+
+class Register:
+    """A project's tables. Reading them needs no JVM."""
+
+    def __init__(self, project: str | PathLike[str] = ".") -> None:
+        self._project = load_project(Path(project))
+
+    def table_names(self) -> list[str]:
+        return list(self._project.tables)
+
+    def table(self, name: str) -> Table:
+        return Table(self._project, Stored.of(self._project, name))
+
+    def together(
+        self, *names: str, as_of: When | None = None, consumer: str | None = None
+    ) -> dict[str, Version]:
+        """These tables as of one source commit that all have reached."""
+        sights = sights_together(self._project, names, as_of, consumer)
+        return {sight.stored.name: Version(sight.kept()) for sight in sights}
+
+    def plan_erasure(self, subject: str, ids: object) -> dict[str, Any]:
+        """What `erase` would do, as `coexist erase --dry-run --json` gives it."""
+        from coexist_platform.erasure.ids import given_ids
+        from coexist_platform.erasure.plan import plan_erasure, plan_facts
+        from coexist_platform.ingest.workbench import open_workbench
+
+        with open_workbench(load_project(self._project.root), Reporter()) as bench:
+            people = given_ids(bench.project, subject, _many(ids))
+            return plan_facts(bench, plan_erasure(bench, subject, people))
+
+    def erase(
+        self,
+        subject: str,
+        ids: object,
+        *,
+        by: str,
+        reason: str = "",
+        now: bool = False,
+        anyway: bool = False,
+    ) -> list[dict[str, Any]]:
+        """Erase one person, or a list of them. An id of several columns is a tuple.
+
+        Returns a receipt for each. If an id matches nothing, the others are erased and it raises.
+        """
+        from coexist_platform.erasure import operations
+        from coexist_platform.erasure.ids import given_ids
+        from coexist_platform.ingest.workbench import open_workbench
+
+        signature = operations.signed(by, reason)
+        # Read again, since a table that was added meanwhile may hold the person.
+        with open_workbench(load_project(self._project.root), Reporter()) as bench:
+            people = given_ids(bench.project, subject, _many(ids))
+            erased = operations.erase(bench, subject, people, signature, now=now, anyway=anyway)
+        if failure := erased.failure():
+            raise failure
+        return [receipt.model_dump(mode="json") for receipt in erased.receipts]
+
+
+def _many(ids: object) -> Iterable[object]:
+    is_many = isinstance(ids, Iterable) and not isinstance(ids, str | bytes | tuple)
+    return ids if is_many and isinstance(ids, Iterable) else [ids]
