@@ -66,8 +66,7 @@ class Register:
         with open_workbench(load_project(self._project.root), Reporter()) as bench:
             people = given_ids(bench.project, subject, _many(ids))
             erased = operations.erase(bench, subject, people, signature, now=now, anyway=anyway)
-        if failure := erased.failure():
-            raise failure
+        erased.require_success()
         return [receipt.model_dump(mode="json") for receipt in erased.receipts]
 
 

@@ -60,8 +60,7 @@ def erase(
         signature = operations.signed(by, reason)
         erased = operations.erase(bench, subject, people, signature, now=now, anyway=anyway)
         report(bench.project, erased.outcomes, as_json, places=now)
-    if failure := erased.failure():
-        raise failure
+    erased.require_success()
 
 
 def report(project: Project, outcomes: Sequence[Outcome], as_json: bool, *, places: bool) -> None:
@@ -120,7 +119,9 @@ def _plan(facts: dict[str, Any]) -> Iterator[str]:
             yield f"  Found in: {', '.join(found)}"
         if versions := table["file_versions"]:
             yield f"  {count(len(versions), 'Hudi file version')} to go:"
-            yield from (f"    {name}" for name in versions)
+            yield from (f"    {name}" for name in versions[:_PLACES_SHOWN])
+        if more := versions[_PLACES_SHOWN:]:
+            yield f"    ... and {len(more):,} more, which --json lists"
     yield from (f"{place}: nothing in the register matches." for place in facts["unmatched"])
     yield from (
         f"Erasure {n} has one of them, and is taken further." for n in facts["erased_before"]

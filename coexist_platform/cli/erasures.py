@@ -80,8 +80,7 @@ def finish(
     report(bench.project, outcomes, as_json, places=now)
     if not outcomes:
         say("No erasure is pending.")
-    if failure := operations.Erased(outcomes).failure():
-        raise failure
+    operations.Erased(outcomes).require_success()
 
 
 @app.command()
@@ -174,5 +173,4 @@ def reapply(
             import_list(bench, exported)
         outcomes = operations.finish(bench, now=now, all_too=True)
     report(bench.project, outcomes, as_json, places=now)
-    if failure := operations.Erased(outcomes).failure():
-        raise failure
+    operations.Erased(outcomes).require_success()

@@ -1,16 +1,15 @@
 """Jobs that erase people, finish and verify erasures, and what starts them."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import UTC
-from typing import TypeVar
 
 import dagster as dg
 from pydantic import Field
 
+from coexist_platform.defs.jobs import command_job
 from coexist_platform.defs.resources import (
     KafkaResource,
-    SparkResource,
     StorageResource,
     workbench_of,
 )
@@ -22,11 +21,8 @@ from coexist_platform.erasure.page import headline
 from coexist_platform.erasure.plan import plan_erasure, plan_facts
 from coexist_platform.erasure.receipts import receipt_path
 from coexist_platform.ingest.workbench import Workbench
-from coexist_platform.model.errors import CoexistError, describe
+from coexist_platform.model.errors import CoexistError
 
-Choices = TypeVar("Choices", bound=dg.Config)
-# Dagster then fails a run that was killed along with it, which would otherwise stay started.
-_TAGS = {"dagster/max_runtime": str(6 * 3600)}
 _TIME_TO_START, _REST_AFTER_FAILURE = 120, 300
 
 
@@ -58,73 +54,36 @@ class LiftRequest(dg.Config):
     reason: str = ""
 
 
-def _job(
-    name: str,
-    description: str,
-    choices: type[Choices],
-    work: Callable[[dg.OpExecutionContext, Workbench, Choices], CoexistError | None],
-) -> dg.JobDefinition:
-    @dg.op(name=name.partition("_")[0], config_schema=choices.to_fields_dict())
-    def run(
-        context: dg.OpExecutionContext,
-        storage: StorageResource,
-        kafka: KafkaResource,
-        spark: SparkResource,
-    ) -> None:
-        with workbench_of(storage, kafka, spark) as bench:
-            try:
-                failure = work(context, bench, choices(**context.op_config))
-                problem = str(failure) if failure else None
-            except Exception as error:
-                problem = describe(error)
-        # Raised out here, or Dagster would store the first error's own text along with it.
-        if problem:
-            raise dg.Failure(problem)
-
-    @dg.job(name=name, description=description, executor_def=dg.in_process_executor, tags=_TAGS)
-    def job() -> None:
-        run()
-
-    return job
-
-
-def _erase(
-    context: dg.OpExecutionContext, bench: Workbench, asked: EraseRequest
-) -> CoexistError | None:
+def _erase(context: dg.OpExecutionContext, bench: Workbench, asked: EraseRequest) -> None:
     project, subject = bench.project, asked.subject
     people = given_ids(project, subject, asked.ids)
     people += ids_in_file(project, subject, project.root / asked.file) if asked.file else []
     if asked.dry_run:
         facts = plan_facts(bench, plan_erasure(bench, subject, people))
         context.add_output_metadata({"plan": facts})
-        return None
+        return
     signature = operations.signed(asked.by, asked.reason)
     erased = operations.erase(bench, subject, people, signature, now=asked.now, anyway=asked.anyway)
     _report(context, bench, erased.outcomes)
-    return erased.failure()
+    erased.require_success()
 
 
-def _finish(
-    context: dg.OpExecutionContext, bench: Workbench, asked: FinishRequest
-) -> CoexistError | None:
+def _finish(context: dg.OpExecutionContext, bench: Workbench, asked: FinishRequest) -> None:
     if asked.now or asked.reapply:
         outcomes = operations.finish(bench, now=asked.now, all_too=asked.reapply)
     else:
         outcomes = operations.finish_due(bench)
     _report(context, bench, outcomes)
-    return operations.Erased(outcomes).failure()
+    operations.Erased(outcomes).require_success()
 
 
-def _verify(
-    context: dg.OpExecutionContext, bench: Workbench, asked: VerifyRequest
-) -> CoexistError | None:
+def _verify(context: dg.OpExecutionContext, bench: Workbench, asked: VerifyRequest) -> None:
     """One that is still on its way is no failure here. `deletion_complete` watches its deadline."""
     _report(context, bench, outcomes := operations.verify(bench, asked.erasures))
     is_back = any(r.state == "found_again" for outcome in outcomes for r in outcome.receipts)
     if is_back or any(outcome.findings.doubts for outcome in outcomes):
         cause = "A person was found again, or something could not be decoded."
-        return CoexistError("The proof", cause, "`coexist erasures verify` says where.")
-    return None
+        raise CoexistError("The proof", cause, "`coexist erasures verify` says where.")
 
 
 def _lift(context: dg.OpExecutionContext, bench: Workbench, asked: LiftRequest) -> None:
@@ -138,12 +97,16 @@ def _report(context: dg.OpExecutionContext, bench: Workbench, outcomes: Sequence
         context.log.info(f"Erasure {receipt.erasure}: {headline(receipt)}. Receipt: {page}")
 
 
-erase_people = _job("erase_people", "Erase people from every table.", EraseRequest, _erase)
-finish_erasures = _job("finish_erasures", "Take the due erasures further.", FinishRequest, _finish)
-verify_erasures = _job(
+erase_people = command_job("erase_people", "Erase people from every table.", EraseRequest, _erase)
+finish_erasures = command_job(
+    "finish_erasures", "Take the due erasures further.", FinishRequest, _finish
+)
+verify_erasures = command_job(
     "verify_erasures", "Check the receipts, and search again.", VerifyRequest, _verify
 )
-lift_erasure = _job("lift_erasure", "Let an erased person's rows in again.", LiftRequest, _lift)
+lift_erasure = command_job(
+    "lift_erasure", "Let an erased person's rows in again.", LiftRequest, _lift
+)
 ERASURE_JOBS = [erase_people, finish_erasures, verify_erasures, lift_erasure]
 
 
@@ -161,13 +124,9 @@ def erasures_due(
             return dg.SkipReason("An erasure is under way.")
     ours = dg.RunsFilter(job_name=finish_erasures.name)
     for record in context.instance.get_run_records(ours, limit=1):
-        run, age = (
-            record.dagster_run,
-            time.time() - record.update_timestamp.replace(tzinfo=UTC).timestamp(),
-        )
-        if age < (
-            _REST_AFTER_FAILURE if run.is_failure else 0 if run.is_finished else _TIME_TO_START
-        ):
+        run, changed = record.dagster_run, record.update_timestamp.replace(tzinfo=UTC)
+        rest = _REST_AFTER_FAILURE if run.is_failure else 0 if run.is_finished else _TIME_TO_START
+        if time.time() - changed.timestamp() < rest:
             return dg.SkipReason("The last run is starting, or has just failed.")
     return dg.RunRequest()
 

@@ -5,14 +5,8 @@ from collections.abc import Callable
 import dagster as dg
 from pydantic import Field
 
-from coexist_platform.defs.resources import (
-    KafkaResource,
-    SparkResource,
-    StorageResource,
-    workbench_of,
-)
+from coexist_platform.defs.jobs import command_job
 from coexist_platform.ingest.workbench import Workbench
-from coexist_platform.model.errors import describe
 from coexist_platform.model.reporting import Reporter
 from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.upkeep import holds
@@ -28,28 +22,10 @@ class TableChoice(dg.Config):
 def _repair_job(
     name: str, description: str, repair: Callable[[Workbench, TableSpec], object]
 ) -> dg.JobDefinition:
-    @dg.op(name=name)
-    def run(
-        context: dg.OpExecutionContext,
-        config: TableChoice,
-        storage: StorageResource,
-        kafka: KafkaResource,
-        spark: SparkResource,
-    ) -> None:
-        with workbench_of(storage, kafka, spark) as bench:
-            try:
-                context.log.info(str(repair(bench, bench.project.table(config.table)) or "Done."))
-                return
-            except Exception as error:
-                problem = describe(error)
-        # Raised out here, or Dagster would store the first error's own text along with it.
-        raise dg.Failure(problem)
+    def work(context: dg.OpExecutionContext, bench: Workbench, choice: TableChoice) -> None:
+        context.log.info(str(repair(bench, bench.project.table(choice.table)) or "Done."))
 
-    @dg.job(name=f"{name}_table", description=description, executor_def=dg.in_process_executor)
-    def job() -> None:
-        run()
-
-    return job
+    return command_job(f"{name}_table", description, TableChoice, work)
 
 
 REPAIR_JOBS = [

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import dagster as dg
 from pydantic import Field
 
+from coexist_platform.defs.jobs import TIME_LIMIT
 from coexist_platform.defs.metadata import check_evaluation
 from coexist_platform.defs.resources import (
     KafkaResource,
@@ -25,8 +26,6 @@ from coexist_platform.upkeep.cleaning import clean, plan_clean
 from coexist_platform.upkeep.compaction import compact, plan_compaction
 from coexist_platform.upkeep.publication import publish
 
-# Dagster then fails a run that was killed along with it, which would otherwise stay started.
-_TAGS = {"dagster/max_runtime": str(6 * 3600)}
 _RUNNING = dg.DefaultScheduleStatus.RUNNING
 
 
@@ -63,7 +62,7 @@ def _service_job(
 
     executor = dg.in_process_executor
 
-    @dg.job(name=f"{name}_tables", description=description, executor_def=executor, tags=_TAGS)
+    @dg.job(name=f"{name}_tables", description=description, executor_def=executor, tags=TIME_LIMIT)
     def job() -> None:
         run()
 
@@ -103,7 +102,7 @@ def check(
                 yield check_evaluation(context.instance, result)
 
 
-@dg.job(executor_def=dg.in_process_executor, tags=_TAGS)
+@dg.job(executor_def=dg.in_process_executor, tags=TIME_LIMIT)
 def check_tables() -> None:
     """Run every check, reading all of each table's keys."""
     check()

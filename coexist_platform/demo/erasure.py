@@ -12,7 +12,7 @@ from psycopg import sql
 
 from coexist_platform.demo.wholesaler import Wholesaler
 from coexist_platform.erasure.receipts import receipt_path
-from coexist_platform.ingest.claims import id_scope
+from coexist_platform.ingest.personal_columns import id_scope
 from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.measures.status import TableStatus
 from coexist_platform.model.errors import describe

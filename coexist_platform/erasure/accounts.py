@@ -88,6 +88,18 @@ def with_copies(receipt: Receipt, copies: dict[str, Copy]) -> Receipt:
     return receipt
 
 
+def counted(receipt: Receipt, previous: Receipt, writes_suppressed: int) -> Receipt:
+    """A write that was kept out belies what had been said of the source and its topics."""
+    if writes_suppressed == previous.writes_suppressed:
+        return receipt
+    belied = [n for n in previous.upstream_cleared if receipt.copies.get(n) == previous.copies[n]]
+    again = Copy(status="outstanding", detail="The source has sent the person again since.")
+    receipt = receipt.but(writes_suppressed=writes_suppressed)
+    return (
+        with_copies(receipt, receipt.copies | dict.fromkeys(belied, again)) if belied else receipt
+    )
+
+
 def next_look(receipt: Receipt) -> datetime | None:
     """Sooner if its files go, or its consumers catch up."""
     ends = (held.first_until for held in receipt.holds.values() if held.first_until.year < 9999)

@@ -1,7 +1,7 @@
 """Takes erasures as far as they can go now. Each step looks first, so any can be done again."""
 
 import time
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -11,11 +11,12 @@ from filelock import FileLock
 from coexist_platform.config.locks import holding, is_held
 from coexist_platform.erasure import accounts
 from coexist_platform.erasure.copies import listed_copies, search_topic
+from coexist_platform.erasure.gathering import gather_keys
 from coexist_platform.erasure.hiding import hide
 from coexist_platform.erasure.proof.findings import Findings
 from coexist_platform.erasure.proof.search import search_register, search_scratch
 from coexist_platform.erasure.purging import HUDIS_FILES, purge_ledger, purge_table
-from coexist_platform.erasure.receipts import issue
+from coexist_platform.erasure.receipts import issue, save_files
 from coexist_platform.erasure.subjects import stored_claims, subject_tables
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.ledger.erasures import Erasure, HoldingFile
@@ -23,10 +24,9 @@ from coexist_platform.ledger.suppressions import Listed
 from coexist_platform.model.errors import Outage
 from coexist_platform.model.project import Project
 from coexist_platform.model.receipt import Receipt
-from coexist_platform.services.spark import release_scratch
+from coexist_platform.services.scratch import release_scratch
 
 _LOCK_PATIENCE = 3600
-_SCRATCH_PATIENCE = 20
 _MOST_PURGES = 3
 GLANCE_AT_KAFKA = 5
 """Seconds. A topic is read to its end only on request, since that can take hours."""
@@ -59,15 +59,20 @@ class Course:
     """Some erasures of one subject, worked on together. For the holder of `erasing`."""
 
     def __init__(
-        self, bench: Workbench, subject: str, numbers: Collection[int], known: Iterable[Listed] = ()
+        self,
+        bench: Workbench,
+        subject: str,
+        numbers: Collection[int],
+        known: Collection[Listed] = (),
     ) -> None:
-        """Texts that are `known` need not be found by hashing."""
+        """`known` is what a plan has just found, which then need not be looked for again."""
         self._bench = bench
         self._subject = subject
         self._numbers = set(numbers)
         self.specs = subject_tables(bench.project, subject)
         self._listed = bench.ledger.suppressions.of(numbers)
         self._listed.add(known)
+        self._has_keys = bool(known)
 
     @property
     def receipts(self) -> list[Receipt]:
@@ -78,7 +83,12 @@ class Course:
         # Due until this has ended, so that a kill leaves it to the next run.
         ledger.update(self._numbers, due_at=0)
         started = time.time()
-        tallies = {spec.name: hide(bench, spec, self._listed) for spec in self.specs}
+        tallies = {}
+        for spec in self.specs:
+            is_new = (spec.name not in r.tables or r.state == "found_again" for r in self.receipts)
+            if not self._has_keys and any(is_new):
+                bench.ledger.suppressions.add(gather_keys(bench, spec, self._listed, Findings())[0])
+            tallies[spec.name] = hide(bench, spec, self._listed)
         issue(bench, [accounts.hidden(receipt, tallies) for receipt in self.receipts])
         findings = self.search(as_found_again=False)
         now = datetime.now(UTC)
@@ -92,6 +102,8 @@ class Course:
         self.record(findings)
         gone = [r.erasure for r in self.receipts if r.erasure in was_pending and not r.is_pending]
         self.look_at_copies(gone, time.monotonic() + GLANCE_AT_KAFKA)
+        for receipt in self.receipts:
+            save_files(bench.project, receipt)  # A kill may have left an earlier one there.
         ledger.schedule(self._next_looks(), unless_since=started)
         return Outcome(self.receipts, findings, urgent)
 
@@ -126,9 +138,8 @@ class Course:
             for r in self.receipts
             if r.is_pending and not (findings.holds_anything_of(r.erasure) or findings.doubts)
         ]:
-            since = dict.fromkeys(clear, time.time())
-            release_scratch(bench.project, bench.spark)
-            search_scratch(bench.project, findings, since, _SCRATCH_PATIENCE)
+            release_scratch(bench.project, bench.spark, before := time.time())
+            search_scratch(bench.project, findings, dict.fromkeys(clear, before))
         drafts = (r.but(copies=listed_copies(bench, self.specs, r)) for r in self.receipts)
         drafts = (accounts.searched(draft, findings, self.specs) for draft in drafts)
         issue(bench, [accounts.with_copies(draft, draft.copies) for draft in drafts])

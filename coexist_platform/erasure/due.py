@@ -20,7 +20,7 @@ def due_erasures(bench: Workbench) -> list[Erasure]:
     if not (erasures := standing(bench)):
         return []
     now, specs = time.time(), bench.project.tables.values()
-    undone = {e.id for spec in specs for e in undone_by_restore(bench, spec, erasures)}
+    undone = {e.id for spec in specs for e in unapplied(bench, spec, erasures)}
     undone |= _with_files_gone(bench)
     return [
         erasure
@@ -28,18 +28,26 @@ def due_erasures(bench: Workbench) -> list[Erasure]:
         if erasure.id in undone
         or (erasure.due_at is not None and erasure.due_at <= now)
         or _has_been_read(bench, erasure.receipt)
+        or (
+            erasure.writes_suppressed > erasure.receipt.writes_suppressed
+            and erasure.receipt.upstream_cleared
+        )
     ]
+
+
+def unapplied(bench: Workbench, spec: TableSpec, erasures: Sequence[Erasure]) -> list[Erasure]:
+    """The table has been restored, or has only since declared their subject."""
+    hidden = [e for e in erasures if e.receipt.hidden_at and spec.rules_for(e.receipt.subject)]
+    checkpoint = bench.store(spec).checkpoint() if hidden else None
+    if checkpoint is None or not (checkpoint.sequence and checkpoint.columns):
+        return []
+    return [erasure for erasure in hidden if erasure.id > checkpoint.erased_through]
 
 
 def undone_by_restore(
     bench: Workbench, spec: TableSpec, erasures: Sequence[Erasure]
 ) -> list[Erasure]:
-    """Those that hid rows in this table, if it is now older than they are."""
-    applied = [e for e in erasures if e.receipt.hidden_at and spec.name in e.receipt.tables]
-    checkpoint = bench.store(spec).checkpoint() if applied else None
-    if checkpoint is None or not checkpoint.sequence:
-        return []
-    return [erasure for erasure in applied if erasure.id > checkpoint.erased_through]
+    return [e for e in unapplied(bench, spec, erasures) if spec.name in e.receipt.tables]
 
 
 def _with_files_gone(bench: Workbench) -> set[int]:

@@ -1,5 +1,6 @@
 """Whose data a Kafka record holds, be it in a topic or among the dead letters."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from coexist_platform.ingest.batch import Barrier
 from coexist_platform.ingest.claims import Claims
 from coexist_platform.ingest.columns import ColumnPlan
 from coexist_platform.ingest.pool import RowPool
+from coexist_platform.ledger.suppressions import Listed
 from coexist_platform.model.project import Project
 
 
@@ -16,6 +18,7 @@ class Reading(NamedTuple):
     exposes: set[int]
     """The erasures whose people it should no longer hold."""
     is_certain: bool
+    keys: set[Listed]
 
 
 def read_events(project: Project, claims: Claims, events: Sequence[Event]) -> Iterator[Reading]:
@@ -27,7 +30,7 @@ def read_events(project: Project, claims: Claims, events: Sequence[Event]) -> It
             if barrier.index:
                 yield from _read(project, claims, events[: barrier.index])
             else:
-                yield Reading(events[0], set(), is_certain=False)
+                yield Reading(events[0], set(), False, set())
             events = events[max(1, barrier.index) :]
 
 
@@ -40,21 +43,23 @@ def _read(project: Project, claims: Claims, events: Sequence[Event]) -> list[Rea
     slots = pool.add_sent([row for _, row in sent], {c.name for c in claims.needed_columns})
     event_of = {slot.number: n for (n, _), slot in zip(sent, slots, strict=True)}
     unfit = {event_of[slot.number] for slot in slots if slot.fault}
-    exposes: list[set[int]] = [set() for _ in events]
-    for claim in claims.on(pool.table({})):
-        if claim.is_exposed:
-            exposes[event_of[claim.row]].add(claim.erasure)
+    rows, last = pool.table({}), {n: slot.number for (n, _), slot in zip(sent, slots, strict=True)}
+    theirs = defaultdict(list)
+    for claim in claims.on(rows):
+        theirs[event_of[claim.row]].append(claim)
     is_told_by_key = claims.is_told_by(plan.identity)
 
     def reading(n: int, event: Event) -> Reading:
+        latest = [claim for claim in theirs[n] if claim.row == last[n]]
+        keys = claims.keys_of(rows, latest) if latest else set()
         if not event.fault and n not in unfit:
-            return Reading(event, exposes[n], is_certain=True)
+            return Reading(event, {c.erasure for c in theirs[n] if c.is_exposed}, True, keys)
         if claims.spec.legal_hold:  # The date may be the very value that cannot be read.
-            return Reading(event, set(), is_certain=False)
+            return Reading(event, set(), False, keys)
+        # What cannot be read is not known to be blank.
         is_named = bool(event.key) and is_told_by_key and pool.identities[last[n]] is not None
-        return Reading(event, exposes[n], is_certain=bool(exposes[n]) or is_named)
+        return Reading(event, {c.erasure for c in theirs[n]}, bool(theirs[n]) or is_named, keys)
 
-    last = {n: slot.number for (n, _), slot in zip(sent, slots, strict=True)}
     return [reading(n, event) for n, event in enumerate(events)]
 
 

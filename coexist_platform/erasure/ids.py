@@ -10,7 +10,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from coexist_platform.erasure.subjects import subject_tables
-from coexist_platform.ingest.claims import id_scope
+from coexist_platform.ingest.personal_columns import id_scope
 from coexist_platform.ledger.suppressions import Listed
 from coexist_platform.model.checkpoint import Column
 from coexist_platform.model.column_types import STRING, ColumnType
@@ -53,12 +53,12 @@ def given_ids(project: Project, subject: str, ids: Iterable[object]) -> list[Per
     """An id of several columns is a sequence, or text with commas."""
     width = len(_id_columns(project, subject)[0])
 
-    def parts(one: object) -> Sequence[object]:
+    def read(place: str, one: object) -> PersonId:
         if isinstance(one, tuple | list):
-            return one
-        return next(csv.reader([str(one)])) if width > 1 else [one]
+            return _checked(place, one, width)
+        return _checked(place, _split(place, str(one)) if width > 1 else [one], width)
 
-    return [_checked(f"Id {n}", parts(one), width) for n, one in enumerate(ids, start=1)]
+    return [read(f"Id {n}", one) for n, one in enumerate(ids, start=1)]
 
 
 def ids_in_file(project: Project, subject: str, path: Path) -> list[PersonId]:
@@ -74,27 +74,44 @@ def ids_in_file(project: Project, subject: str, path: Path) -> list[PersonId]:
     numbered = [(n, line) for n, line in enumerate(lines, 1) if line.strip(" \t,;\xa0")]
     numbered = [(n, line) for n, line in numbered if not line.startswith(("# ", "sep="))]
     delimiter = max(",;\t", key=numbered[0][1].count) if numbered else ","
-    rows = [
-        (n, [cell.strip() for cell in next(csv.reader([line.strip(" ")], delimiter=delimiter))])
-        for n, line in numbered
-    ]
+    rows = [(f"{path.name}, line {n}", line) for n, line in numbered]
+    cells = [(place, _split(place, line, delimiter)) for place, line in rows]
     names = _id_columns(project, subject)
-    chosen = _chosen_by_header(rows[0][1], [*names, (subject,), ("id",)]) if rows else None
+    chosen = _chosen_by_header(*cells[0], [*names, (subject,)]) if cells else None
     return [
-        _checked(f"{path.name}, line {n}", _cells(cells, chosen), len(names[0]))
-        for n, cells in rows[bool(chosen) :]
+        _checked(place, _cells(row, chosen), len(names[0])) for place, row in cells[bool(chosen) :]
     ]
 
 
-def _chosen_by_header(cells: Sequence[str], names: Iterable[Sequence[str]]) -> list[int] | None:
+def _split(place: str, line: str, delimiter: str = ",") -> list[str]:
+    try:
+        return [
+            cell.strip() for cell in next(csv.reader([line.strip(" ")], delimiter=delimiter), [])
+        ]
+    except csv.Error:
+        raise UsageError(place, "This is not an id.", "Nobody was erased. Correct it.") from None
+
+
+def _chosen_by_header(
+    place: str, cells: Sequence[str], names: Iterable[Sequence[str]]
+) -> list[int] | None:
+    """Beside other columns, `id` is as likely to be a ticket's or a row's."""
+
     def plain(name: str) -> str:
         return "".join(filter(str.isalnum, name.casefold()))
 
     header = list(map(plain, cells))
-    for columns in names:
-        if all(plain(name) in header for name in columns):
-            return [header.index(plain(name)) for name in columns]
-    return None
+    if list(filter(None, header)) == ["id"]:
+        return [header.index("id")]
+    fitting = {
+        tuple(header.index(plain(name)) for name in columns)
+        for columns in names
+        if all(plain(name) in header for name in columns) and list(map(plain, columns)) != ["id"]
+    }
+    if len(fitting) > 1 or ("id" in header and not fitting):
+        cause = "More than one column could hold the ids."
+        raise UsageError(place, cause, "Nobody was erased. Keep only the right one.")
+    return list(fitting.pop()) if fitting else None
 
 
 def _cells(cells: list[str], chosen: Sequence[int] | None) -> list[str]:
@@ -106,7 +123,7 @@ def _cells(cells: list[str], chosen: Sequence[int] | None) -> list[str]:
 
 
 def _checked(place: str, parts: Sequence[object], width: int) -> PersonId:
-    texts = tuple("" if part is None else str(part) for part in parts)
+    texts = tuple("" if part is None else str(part).rstrip(" ") for part in parts)
     if len(texts) != width or not all(text.strip() and text.isprintable() for text in texts):
         shape = "one value" if width == 1 else f"{width} values, parted by commas"
         remedy = "In a file with other columns too, name the id's in a header."

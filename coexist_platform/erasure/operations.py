@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from coexist_platform.erasure import accounts
 from coexist_platform.erasure.course import Course, Outcome, erasing
-from coexist_platform.erasure.due import due_erasures, standing, undone_by_restore
+from coexist_platform.erasure.due import due_erasures, standing, unapplied, undone_by_restore
 from coexist_platform.erasure.ids import PersonId
 from coexist_platform.erasure.plan import Plan, plan_erasure
 from coexist_platform.erasure.receipts import issue, require_sound_chain
@@ -37,6 +37,10 @@ class Erased:
     @property
     def receipts(self) -> list[Receipt]:
         return [receipt for outcome in self.outcomes for receipt in outcome.receipts]
+
+    def require_success(self) -> None:
+        if failure := self.failure():
+            raise failure
 
     def failure(self) -> CoexistError | None:
         """Waiting for upkeep, or for a consumer, is none."""
@@ -80,7 +84,7 @@ def erase(
 ) -> Erased:
     """Someone who was erased before keeps that erasure, which is taken further."""
     with erasing(bench.project):
-        _require_whole_ledger(bench)
+        _note_restores(bench)
         plan = plan_erasure(bench, subject, ids)
         unmatched = [] if anyway else plan.unmatched
         numbers, entries = _open(bench, plan, signature, unmatched)
@@ -192,13 +196,19 @@ def _open(
 
 
 def _advance(bench: Workbench, erasures: Sequence[Erasure]) -> list[Outcome]:
+    _note_restores(bench)
+    return [course.advance() for course in _courses(bench, erasures)]
+
+
+def _note_restores(bench: Workbench) -> None:
+    """Before any erasure marks a table as having had all those up to itself."""
     _require_whole_ledger(bench)
-    outcomes = []
-    for course in _courses(bench, erasures):
-        restored = {e.id for s in course.specs for e in undone_by_restore(bench, s, erasures)}
-        course.reopen(restored, as_found_again=True)
-        outcomes.append(course.advance())
-    return outcomes
+    erasures, specs = standing(bench), bench.project.tables.values()
+    undone = {e.id: e for spec in specs for e in undone_by_restore(bench, spec, erasures)}
+    for course in _courses(bench, list(undone.values())):
+        course.reopen(undone, as_found_again=True)
+    behind = {erasure.id for spec in specs for erasure in unapplied(bench, spec, erasures)}
+    bench.ledger.erasures.update(behind, due_at=0)
 
 
 def _courses(bench: Workbench, erasures: Sequence[Erasure]) -> Iterator[Course]:

@@ -38,7 +38,7 @@ def headline(receipt: Receipt) -> str:
     last = receipt.last_search
     if receipt.state == "hidden" and last and not last.found:
         return "Hidden, and not yet proved gone" if last.doubts else "Gone but for keys"
-    is_partial = receipt.holds and receipt.state in ("hidden", "gone")
+    is_partial = receipt.holds and receipt.state == "gone"
     return _HEADLINES[receipt.state] + (", apart from held rows" if is_partial else "")
 
 
@@ -56,7 +56,7 @@ def table_lines(account: TableAccount, mood: str = "") -> Iterator[str]:
     if keys := account.keys_awaiting_consumers:
         yield f"{count(keys, 'key')} kept until every consumer has read the delete"
     if numbers := account.numbers_kept_for_consumers:
-        yield f"{count(numbers, 'delete')} in the feed, each with only a key that is not personal"
+        yield f"{count(numbers, 'row number')} left in the feed's deletes, until retention"
     if account.files_left:
         yield f"still in {count(account.files_left, 'file')}"
 

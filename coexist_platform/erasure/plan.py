@@ -8,14 +8,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from coexist_platform.erasure.accounts import Tally, held_rows
+from coexist_platform.erasure.accounts import held_rows
+from coexist_platform.erasure.gathering import gather_keys
 from coexist_platform.erasure.ids import PersonId
 from coexist_platform.erasure.proof.findings import Findings
-from coexist_platform.erasure.proof.search import new_findings, search_table
+from coexist_platform.erasure.proof.search import new_findings
 from coexist_platform.erasure.purging import doomed_files
 from coexist_platform.erasure.subjects import claims_of, subject_tables
-from coexist_platform.ingest.claims import Claims
-from coexist_platform.ingest.store import Store
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.ledger.suppressions import Listed, SuppressionList
 from coexist_platform.model.errors import UsageError
@@ -109,19 +108,8 @@ def _erased_before(plan: Plan, earlier: SuppressionList) -> dict[int, int]:
 
 
 def _find_in(bench: Workbench, spec: TableSpec, listed: SuppressionList, plan: Plan) -> None:
-    store, findings = bench.store(spec), plan.findings
-    tally, keys = Tally(), set[Listed]()
-    if claims := claims_of(bench, spec, listed):
-        for rows in store.table.scan(claims.needed_columns):
-            found = claims.on(rows)
-            keys |= claims.keys_of(rows, found)
-            tally.add(found)
-        listed.add(keys)
-    findings.keys.clear()
-    search_table(bench, spec, listed, findings)
-    if claims and (former := findings.keys - keys):
-        keys |= _no_longer_stored(store, claims, former)
-        listed.add(keys)
+    findings, claims = plan.findings, claims_of(bench, spec, listed)
+    keys, tally = gather_keys(bench, spec, listed, findings)
     plan.entries |= keys
     with_keys = {key.erasure for key in keys}
     for n in range(len(plan.ids)):
@@ -134,12 +122,3 @@ def _find_in(bench: Workbench, spec: TableSpec, listed: SuppressionList, plan: P
                 blanked_columns=claims.blanked_for(n) if claims else (),
                 held=held,
             )
-
-
-def _no_longer_stored(store: Store, claims: Claims, keys: set[Listed]) -> set[Listed]:
-    """A deleted row is still theirs, with those that depend on it. A live one is another's."""
-    asked = SuppressionList(claims.listed.key, claims.listed.subjects)
-    asked.add(keys)
-    live = claims.with_list(asked)
-    pieces = store.table.scan(claims.telling_columns)
-    return keys - {key for rows in pieces for key in live.listed_keys(rows)}

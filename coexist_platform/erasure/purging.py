@@ -18,8 +18,8 @@ from coexist_platform.upkeep.publication import publish
 HUDIS_FILES = ("base_files", "footers", "log_blocks", "delete_blocks", "change_files")
 """These go with ordinary upkeep. The rest costs little, and waits for nothing."""
 _LETTER_ERASED = (
-    "A record that was set aside has been erased unapplied. If its row is to stay, blanked, "
-    "`coexist resnapshot {}` brings it up to date."
+    "A record that was set aside has been erased unapplied. If it changed a row that stays, "
+    "`coexist resnapshot {}` brings that up to date."
 )
 
 
@@ -61,8 +61,7 @@ def purge_table(
 def purge_ledger(bench: Workbench, findings: Findings) -> bool:
     bench.ledger.dead_letters.close(findings.letters, "erased")
     for table in set(findings.letters.values()):
-        if any(rule.blank for rule in bench.project.table(table).personal_data):
-            bench.ledger.notices.add(table, [_LETTER_ERASED.format(table)])
+        bench.ledger.notices.add(table, [_LETTER_ERASED.format(table)])
     if has_residue := any(doubt.place[:2] == ("", "ledger") for doubt in findings.doubts):
         bench.ledger.database.wipe()
     return bool(findings.letters) or has_residue

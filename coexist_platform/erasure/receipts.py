@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from coexist_platform.config.drafts import replacing
+from coexist_platform.erasure.accounts import counted
 from coexist_platform.erasure.page import receipt_page
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.ledger.erasure_key import ErasureKey
@@ -26,8 +27,11 @@ def receipt_path(project: Project, erasure: int, suffix: str = ".json") -> Path:
 def issue(bench: Workbench, drafts: Iterable[Receipt]) -> None:
     """Those that say nothing new are left out."""
     erasures = {erasure.id: erasure for erasure in bench.ledger.erasures.all()}
-    counted = (d.but(writes_suppressed=erasures[d.erasure].writes_suppressed) for d in drafts)
-    news = [draft for draft in counted if _gist(draft) != _gist(erasures[draft.erasure].receipt)]
+    news = []
+    for draft in drafts:
+        erasure = erasures[draft.erasure]
+        draft = counted(draft, erasure.receipt, erasure.writes_suppressed)
+        news += [draft] if _gist(draft) != _gist(erasure.receipt) else []
     for receipt in bench.ledger.erasures.issue(news):
         save_files(bench.project, receipt)
 

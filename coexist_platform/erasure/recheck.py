@@ -4,7 +4,7 @@ import time
 from contextlib import suppress
 
 from coexist_platform.erasure.course import Course, erasing
-from coexist_platform.erasure.due import standing
+from coexist_platform.erasure.due import standing, unapplied
 from coexist_platform.erasure.proof.findings import Findings
 from coexist_platform.erasure.proof.search import search_table
 from coexist_platform.ingest.workbench import Workbench
@@ -30,9 +30,12 @@ def recheck_table(bench: Workbench, spec: TableSpec) -> set[int]:
 
 def _at_rest(bench: Workbench, spec: TableSpec) -> dict[int, tuple[str, int]]:
     """Each one's subject, and the number of its latest receipt."""
+    erasures = standing(bench)
+    behind = {erasure.id for erasure in unapplied(bench, spec, erasures)}
     return {
         erasure.id: (erasure.receipt.subject, erasure.receipt.number)
-        for erasure in standing(bench)
+        for erasure in erasures
+        if erasure.id not in behind
         if spec.rules_for(erasure.receipt.subject) and not erasure.receipt.is_pending
         if erasure.due_at is None or erasure.due_at > time.time()
     }

@@ -14,6 +14,8 @@ import fastavro
 _MAGIC = b"#HUDI#"
 _SCHEMA_HEADER = 2
 _AVRO_DELETES = 3
+_LENGTH = {"name": "_coexist_length", "type": {"type": "fixed", "name": "_Length", "size": 4}}
+_SYNC = b"sixteen bytes..."
 # A delete's ordering value is one of these, each in a record of its own. Ours is a long.
 _WRAPPERS = [
     {"type": "record", "name": f"Wrapped_{type_}", "fields": [{"name": "value", "type": type_}]}
@@ -50,11 +52,21 @@ class Block:
 
     def records(self) -> Iterator[dict[str, Any]]:
         """Of an Avro block, or of one with Hudi's own changes."""
-        stream = io.BytesIO(self.content)
-        _, count = _number(stream, 4), _number(stream, 4)
-        for _ in range(count):
-            yield avro_record(_sized(stream, 4), self.schema)
-        _require(not stream.read())
+        count, body = int.from_bytes(self.content[4:8], "big"), self.content[8:]
+        # Each record follows its length. As a field of it, they read as one Avro file, and fast.
+        schema = _plain(self.schema)
+        schema["fields"] = [_LENGTH, *schema["fields"]]
+        fastavro.writer(file := io.BytesIO(), schema, [], sync_marker=_SYNC)
+        for part, type_ in ((count, "long"), (body, "bytes")):
+            fastavro.schemaless_writer(file, type_, part)
+        file.write(_SYNC)
+        file.seek(0)
+        records: Iterator[Any] = fastavro.reader(file)
+        size = 0
+        for record in records:
+            size += 4 + int.from_bytes(record["_coexist_length"], "big")
+            yield record
+        _require(size == len(body))
 
     def deleted_keys(self) -> list[str]:
         stream = io.BytesIO(self.content)
@@ -95,12 +107,17 @@ def avro_record(data: bytes, schema: str) -> dict[str, Any]:
 
 @lru_cache(maxsize=32)
 def _parsed(schema: str) -> Any:
+    return fastavro.parse_schema(_plain(schema))
+
+
+def _plain(schema: str) -> Any:
     """Dates and times stay integers, since Python's own end at the years 1 and 9999."""
 
     def plain(node: dict[str, Any]) -> dict[str, Any]:
-        return {k: v for k, v in node.items() if k != "logicalType" or v == "decimal"}
+        unwanted = ("default", *(() if node.get("logicalType") == "decimal" else ["logicalType"]))
+        return {name: value for name, value in node.items() if name not in unwanted}
 
-    return fastavro.parse_schema(json.loads(schema, object_hook=plain), _ignore_default_error=True)
+    return json.loads(schema, object_hook=plain)
 
 
 def _outline(file: BinaryIO) -> Iterator[tuple[BlockType, int]]:

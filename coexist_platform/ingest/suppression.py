@@ -29,6 +29,8 @@ class Suppressed:
     passed_on: set[Listed] = field(default_factory=set)
     """Listed keys whose rows now name someone else."""
     writes: Counter[int] = field(default_factory=Counter)
+    to_look_at: set[int] = field(default_factory=set)
+    """Erasures with a held row that has changed, or a record that is set aside."""
 
     def blank(self, rows: pa.Table) -> pa.Table:
         return blanked(rows, self.claims.on(rows)) if self.claims else rows
@@ -61,15 +63,17 @@ class Suppression:
             return Suppressed()
         if not checkpoint.sequence and not any(change.after is not None for change in changes):
             return Suppressed()  # Only the key's columns are known yet.
-        claims, rows = Claims(self.project, self.spec, checkpoint, listed), pool.table({})
-        by_row, outcome = defaultdict(list), Suppressed(claims)
+        claims = Claims(self.project, self.spec, checkpoint, listed)
+        befores = _add_before_images(changes, pool, claims)
+        rows, by_row, outcome = pool.table({}), defaultdict(list), Suppressed(claims)
         for claim in claims.on(rows):
             by_row[claim.row].append(claim)
         known = {key.text for key in claims.listed_keys(rows)}
         for change in changes:
             theirs = by_row.get(change.after if change.after is not None else change.key_row, [])
-            change.is_listed = bool(theirs) or change.identity in known
-            self._judge(change, theirs, outcome.writes)
+            was_theirs = befores.get(change.index) in by_row or change.identity in known
+            change.is_listed = bool(theirs) or was_theirs
+            self._judge(change, theirs, outcome)
         last = {c.identity: c.after for c in changes if c.after is not None and not c.fault}
         theirs = [claim for row in last.values() for claim in by_row.get(row, [])]
         outcome.keys = claims.keys_of(rows, theirs)
@@ -79,17 +83,18 @@ class Suppression:
 
     @contextmanager
     def recording(self, suppressed: Suppressed) -> Iterator[None]:
-        """Around the commit."""
-        if suppressed.keys:
-            # Rows that depend on a new key may be stored already, so its erasure has work to do.
-            woken = self.ledger.suppressions.add(suppressed.keys)
+        """Around the commit. What the source has said of whose rows are whose holds without it."""
+        # Rows that depend on a new key may be stored already, so its erasure has work to do.
+        woken = self.ledger.suppressions.add(suppressed.keys) if suppressed.keys else set()
+        if woken := woken | suppressed.to_look_at:
             self.ledger.erasures.update(woken, due_at=time.time())
+        if suppressed.passed_on:
+            self._release(suppressed.passed_on)
         yield
         if suppressed.writes:
             self.ledger.erasures.count_suppressed(suppressed.writes)
-        if not suppressed.passed_on:
-            return
-        self.ledger.suppressions.remove(suppressed.passed_on)
+
+    def _release(self, keys: set[Listed]) -> None:
         for spec in self.project.tables.values():
             if any(rule.through == self.spec.name for rule in spec.personal_data):
                 notice = (
@@ -97,19 +102,27 @@ class Suppression:
                     f"`coexist resnapshot {spec.name}` brings the rows that were kept out with it."
                 )
                 self.ledger.notices.add(spec.name, [notice])
+        self.ledger.suppressions.remove(keys)
 
     def _is_concerned(self, checkpoint: Checkpoint) -> bool:
         return bool(self.spec.personal_data or checkpoint.erased_through)
 
-    def _judge(self, change: Change, theirs: Sequence[Claim], writes: Counter[int]) -> None:
+    def _judge(self, change: Change, theirs: Sequence[Claim], outcome: Suppressed) -> None:
         # The date of a hold may be the very value that could not be read.
-        if change.fault and self.spec.legal_hold:
-            return
-        if any(claim.dooms for claim in theirs):
+        if any(claim.dooms for claim in theirs) and not (change.fault and self.spec.legal_hold):
             change.is_suppressed, change.fault = True, None
+        outcome.to_look_at |= {c.erasure for c in theirs if change.fault or c.held_until}
         if exposed := {claim.erasure for claim in theirs if claim.is_exposed}:
             change.fingerprint = None  # It would confirm a guess at their values.
-            writes.update(() if change.event.op is Op.DELETE or change.fault else exposed)
+            outcome.writes.update(() if change.event.op is Op.DELETE or change.fault else exposed)
+
+
+def _add_before_images(changes: Sequence[Change], pool: RowPool, claims: Claims) -> dict[int, int]:
+    """Each update's row in the pool. If that was an erased person's, the table has not got it."""
+    updates = {c.index: c.event.before for c in changes if c.after is not None and c.event.before}
+    names = {column.name for column in claims.telling_columns}
+    slots = pool.add_sent(list(updates.values()), only=names)
+    return {index: slot.number for index, slot in zip(updates, slots, strict=True)}
 
 
 def lost_erasures(spec: TableSpec) -> TableStopped:

@@ -30,6 +30,8 @@ class SuppressionList:
     def __init__(self, key: ErasureKey, subjects: Mapping[int, str]) -> None:
         self.subjects = dict(subjects)
         """Each erasure's subject."""
+        self.scopes: dict[str, set[int]] = {}
+        """The erasures that list anything in each."""
         self.key = key
         self._unseen: dict[str, dict[bytes, set[int]]] = defaultdict(dict)
         self._seen: dict[str, dict[str, set[int]]] = defaultdict(dict)
@@ -37,6 +39,7 @@ class SuppressionList:
 
     def add_digest(self, scope: str, digest: bytes, erasure: int) -> None:
         self._unseen[scope].setdefault(digest, set()).add(erasure)
+        self.scopes.setdefault(scope, set()).add(erasure)
 
     def add(self, entries: Iterable[Listed]) -> None:
         with self._lock:
@@ -45,6 +48,7 @@ class SuppressionList:
                 if unseen := self._unseen[scope]:
                     erasures |= unseen.pop(self.key.digests(scope, [text])[0], set())
                 erasures.add(erasure)
+                self.scopes.setdefault(scope, set()).add(erasure)
 
     def find(self, scope: str, texts: pa.Array | pa.ChunkedArray) -> dict[int, set[int]]:
         """The position of each listed text, with the erasures that list it."""
@@ -88,9 +92,12 @@ class Suppressions:
             return [(n, s, d) for n, s, d in connection.execute(query.order_by(suppressions.c.id))]
 
     def add(self, entries: Iterable[Listed]) -> set[int]:
-        """Returns the erasures that had not listed all of these."""
+        """Returns the erasures that had not listed all of these. A lifted one takes none."""
         with self._database.transaction() as connection:
-            return add_digests(connection, digested(self._key, entries))
+            standing = set(connection.scalars(sa.select(suppressions.c.erasure).distinct()))
+            return add_digests(
+                connection, digested(self._key, (e for e in entries if e.erasure in standing))
+            )
 
     def remove(self, entries: Iterable[Listed]) -> None:
         with self._database.transaction() as connection:

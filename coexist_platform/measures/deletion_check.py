@@ -49,7 +49,9 @@ def deletion_complete(inspection: Inspection, spec: TableSpec) -> Verdict:
     deleted = count(deletes.rows, "deleted row") if deletes.rows else "deleted rows"
     waiting = [count(len(pending), "erasure")] * bool(pending) + [deleted] * bool(deletes.oldest)
     left = format_seconds(figures["seconds_to_completion"])
-    return Verdict(True, f"Pending: {' and '.join(waiting)}. Complete within {left}.", figures)
+    doubts = [doubt for r in pending if r.last_search for doubt in r.last_search.doubts]
+    outlook = f"The proof is held up. {doubts[0]}" if doubts else f"Complete within {left}."
+    return Verdict(True, f"Pending: {' and '.join(waiting)}. {outlook}", figures)
 
 
 def _erasure_problem(

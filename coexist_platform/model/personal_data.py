@@ -49,6 +49,8 @@ class PersonalData(Frozen):
     through: str | None = None
     blank: Names = ()
     """The columns that erasure empties. With none, it deletes the row."""
+    own_record: bool = False
+    """The row is the person, so it stays theirs when `by` changes, as an e-mail address may."""
 
 
 def one_or_more(written: object) -> object:

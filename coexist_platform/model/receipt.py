@@ -107,3 +107,9 @@ class Receipt(Frozen):
     @property
     def holds(self) -> dict[str, Held]:
         return {name: table.held for name, table in self.tables.items() if table.held}
+
+    @property
+    def upstream_cleared(self) -> list[str]:
+        """The sources and topics that are said not to have the person."""
+        upstream = (name for name in self.copies if name.startswith(("source:", "kafka:")))
+        return [name for name in upstream if self.copies[name].status != "outstanding"]

@@ -19,6 +19,7 @@ from coexist_platform.model.project import Project
 from coexist_platform.model.reporting import Reporter
 from coexist_platform.services.artifacts import fetch
 from coexist_platform.services.java import find_java, write_log_settings
+from coexist_platform.services.scratch import SCRATCH, scratch_folder
 from coexist_platform.services.server import HOST, Server, accepts
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ _SETTINGS = {
     "spark.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.shuffle.partitions": "4",
-    "spark.local.dir": "scratch",
+    "spark.local.dir": SCRATCH,
     "spark.ui.enabled": "false",
     "spark.driver.host": HOST,
     "spark.driver.bindAddress": HOST,
@@ -152,23 +153,6 @@ class SparkAccess:
             "PYSPARK_PYTHON": sys.executable,
         }
         self._server.start(command, port, lambda: accepts(port), environment)
-
-
-def scratch_folder(project: Project) -> Path:
-    """The embedded server's shuffle files, which hold rows until its JVM collects its garbage."""
-    return Server.of(project, "spark").folder / _SETTINGS["spark.local.dir"]
-
-
-def release_scratch(project: Project, spark: Callable[[], SparkSession]) -> None:
-    """Have the embedded server remove the files that no job needs. That takes it a moment."""
-    server = Server.of(project, "spark")
-    if not server.folder.exists():
-        return
-    with FileLock(server.folder / "lock"):
-        if server.process() is None:
-            shutil.rmtree(scratch_folder(project), ignore_errors=True)
-            return
-    spark().sql("SELECT java_method('java.lang.System', 'gc') FROM VALUES (1)").collect()
 
 
 def _fail_fast(session: Any) -> None:

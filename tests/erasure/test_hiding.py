@@ -7,7 +7,7 @@ import pytest
 
 from coexist_platform.erasure.operations import finish, finish_due
 from tests.support.engines import files_holding
-from tests.support.events import Topic
+from tests.support.events import UNAVAILABLE, Topic
 from tests.support.people import CUSTOMER, SECRET, WITHOUT_SEVEN, People
 from tests.support.replica import Replica, listed, moment, rows_of
 
@@ -193,3 +193,46 @@ def test_everyone_elses_rows_are_the_same_at_every_moment(site, seed):
     assert {when: rows_of(table, as_of=when) for when in past} == past
     replica.follow(table, "copy")
     assert (replica.rows, files_holding(site, SECRET)) == (rows_of(table), [])
+
+
+def test_a_row_whose_link_the_source_has_nulled_is_still_theirs(site, people):
+    people.orders.update(id=8, customer_id=None, note=SECRET), people.customers.delete(id=7)
+    people.ingest()
+    assert site.erase(7).receipts[0].tables["orders"].rows_deleted == 1
+    assert (people.ids(), files_holding(site, SECRET)) == (WITHOUT_SEVEN, [])
+
+
+@pytest.mark.parametrize("given", ["old", "new"])
+def test_a_persons_own_record_stays_theirs_when_their_id_changes(site, given):
+    site.table(personal_data={"subject": "customer", "by": "name", "own_record": True})
+    topic = Topic()
+    site.ingest(
+        [topic.insert(id=1, name=f"{SECRET} old"), topic.update(id=1, name=f"{SECRET} new")]
+    )
+    site.erase(f"{SECRET} {given}")
+    site.ingest([topic.update(id=1, name=f"{SECRET} newer")])
+    assert (site.values(), files_holding(site, SECRET)) == ([], [])
+
+
+def test_each_of_two_links_blanks_only_its_own_columns(site):
+    topic = Topic({"id": "int32", "buyer": "int32", "to": "int32", "a": "string", "b": "string"})
+    links = [("buyer", "a"), ("to", "b")]
+    site.table(
+        personal_data=[{"subject": "customer", "by": by, "blank": [by, c]} for by, c in links]
+    )
+    site.ingest([topic.insert(id=1, to=7, a="Walk-in", b=SECRET)])
+    assert site.erase(7, now=True).receipts[0].state == "gone"
+    site.ingest([topic.update(id=1, buyer=8, a="Eight", b=SECRET)])
+    assert [change[2] for change in site.changes()] == [
+        *[(1, None, None, "Walk-in", None)] * 2,
+        (1, 8, None, "Eight", None),
+    ]
+
+
+def test_rows_that_depend_on_a_dead_letter_go_with_it(site, people):
+    people.orders.insert(id=9, customer_id=7, note=UNAVAILABLE)
+    people.lines.insert(id=9, order_id=9, note=SECRET), people.ingest()
+    assert len(site.letters()) == 1
+    site.erase(7)
+    assert (people.ids(), site.letters(), files_holding(site, SECRET)) == (WITHOUT_SEVEN, [], [])
+    assert "erased unapplied" in site.notices("orders")

@@ -8,7 +8,7 @@ import pytest
 
 from coexist_platform.erasure.operations import finish, verify
 from coexist_platform.ledger.dead_letters import DeadLetter
-from coexist_platform.services.spark import scratch_folder
+from coexist_platform.services.scratch import scratch_folder
 from tests.support.engines import files_holding
 from tests.support.people import SECRET
 

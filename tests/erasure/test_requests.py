@@ -57,6 +57,12 @@ def test_as_text_a_leading_zero_makes_another_person(site):
     assert (site.erase("42").receipts[0].erasure, site.values()) == (2, [])
 
 
+def test_padding_is_no_part_of_an_id(site):
+    site.table(personal_data={"subject": "customer", "by": "name"})
+    site.ingest(Topic().snapshot({"id": 1, "name": "AB   "}))
+    assert (site.erase("AB").failure(), site.values()) == (None, [])
+
+
 def test_an_id_of_two_columns(site):
     site.table(personal_data={"subject": "customer", "by": ["name", "id"]})
     site.ingest(Topic().snapshot(*({"id": n, "name": "a,b"} for n in (1, 2, 3))))
@@ -70,10 +76,11 @@ def test_an_id_of_two_columns(site):
     "content",
     [
         b"7\n8",
+        b"id,customer_id\n8,7\n7,8",
         b"\xef\xbb\xbf7\r\n\r\n 8 \r\n",
         "Customer ID\r\n7\r\n8\r\n".encode("utf-16"),
         b'# from the case file\n"7",\n"8",\n,\n',
-        "sep=;\nNavn;id\nBjørn;7\nÅse;8\n".encode("cp1252"),
+        "sep=;\nNavn;customer_id\nBjørn;7\nÅse;8\n".encode("cp1252"),
     ],
 )
 def test_a_file_of_ids_as_people_save_it(site, people, tmp_path, content):
@@ -86,7 +93,14 @@ def test_a_file_of_ids_as_people_save_it(site, people, tmp_path, content):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(f"7\n{SECRET},8".encode(), "ids.csv, line 2: An id is one value"), (b"PK\3\4\0", "not text")],
+    [
+        (f"7\n{SECRET},8".encode(), "ids.csv, line 2: An id is one value"),
+        (b"PK\3\4\0", "not text"),
+        (b"ID;Customer no\n8;7", "More than one column"),
+        (b"customer,customer_id\n8,7", "More than one column"),
+        (b"7" * 200_000, "line 1: This is not an id"),
+    ],
+    ids=lambda part: str(part)[:20],
 )
 def test_a_bad_file_of_ids_is_refused_without_repeating_any(
     site, people, tmp_path, content, message

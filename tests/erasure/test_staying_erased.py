@@ -6,7 +6,7 @@ from copy import deepcopy
 import pytest
 
 from coexist_platform import UsageError
-from coexist_platform.erasure.operations import finish, finish_due, lift, signed, verify
+from coexist_platform.erasure.operations import attest, finish, finish_due, lift, signed, verify
 from coexist_platform.erasure.transfer import export_list, import_list
 from coexist_platform.ingest import lookup
 from coexist_platform.model.errors import CoexistError, TableStopped
@@ -187,3 +187,70 @@ def test_nothing_is_ingested_without_the_lists_own_key(site, people, key):
     site.resources("erasure", erasure={"key": original})
     people.ingest()
     assert people.ids() == WITHOUT_SEVEN
+
+
+def test_a_later_erasure_does_not_hide_a_restore(site, people, tmp_path):
+    backup = Backup(site, tmp_path / "backup")
+    site.erase(7), backup.restore_tables(), site.erase(70)
+    assert not site.check("deletion_complete", "orders", thorough=False).passed
+    site.erasing(finish_due)
+    assert (people.ids()["customers"], files_holding(site, SECRET)) == ([8], [])
+
+
+def test_a_table_that_declares_its_subject_later_is_erased_too(site, people):
+    people.declare("lines", personal_data=[]), people.declare("orders", personal_data=[])
+    site.erase(7)
+    people.orders.delete(id=8), people.ingest()
+    people.declare("orders"), people.declare("lines")
+    site.erasing(finish_due)
+    assert (people.ids(), files_holding(site, SECRET)) == (WITHOUT_SEVEN, [])
+
+
+def test_dependent_rows_stay_out_after_their_parent_gets_another_key(site, people):
+    site.erase(7)
+    people.declare("orders", key=["id", "customer_id"]), site.rebuild("orders")
+    through = {"subject": "customer", "through": "orders", "by": ["order_id", "id"]}
+    people.declare("lines", personal_data=through)
+    people.lines.update(id=1, order_id=8, note=SECRET), people.ingest("lines")
+    assert (people.ids()["lines"], files_holding(site, SECRET)) == ([7], [])
+
+
+def test_a_correction_counts_once_though_its_commit_fails_first(site, people, monkeypatch):
+    monkeypatch.setattr(lookup, "SMALL_TABLE", 0)
+    people.orders.snapshot({"id": 7, "customer_id": 8}), people.ingest(), site.erase(7)
+    people.orders.send("u", {"id": 8, "customer_id": 7}, {"id": 8, "customer_id": 8})
+    site.memory["orders"].fail_next_commit = True
+    with pytest.raises(OSError, match="No space"):
+        people.ingest()
+    people.ingest()
+    assert site.changes("orders")[-1] == ("insert", None, (8, 8, None))
+    assert site.store("orders").checkpoint().rows == 2
+
+
+@pytest.mark.parametrize("comes_first", [True, False])
+def test_an_unreadable_record_of_a_blanked_row_is_erased(site, people, comes_first):
+    people.declare("customers", personal_data={"subject": "customer", "by": "id", "blank": "name"})
+    people.customers.damage(people.customers.update(id=7, name=SECRET))
+    people.ingest() if comes_first else None
+    site.erase(7), people.ingest(), site.erasing(finish_due)
+    assert (site.receipt().state, files_holding(site, SECRET)) == ("gone", [])
+
+
+def test_a_corrected_date_moves_the_end_of_a_hold(site, people):
+    site.erase(7)
+    [before] = site.bench.ledger.erasures.all()
+    people.invoices.update(
+        id=1, customer_id=7, issued_on=days(before.receipt.requested.at.year - 2)
+    )
+    people.ingest(), site.erasing(finish_due)
+    assert site.bench.ledger.erasures.all()[0].due_at < before.due_at
+
+
+def test_a_write_that_is_kept_out_belies_the_word_that_the_source_is_clear(site, people):
+    site.erase(70)
+    site.erasing(attest, [1], list(site.receipt().copies), signed("Ola"))
+    assert site.receipt().state == "complete"
+    people.customers.update(id=70), people.ingest(), site.erasing(finish_due)
+    statuses = [site.receipt().copies[name].status for name in ("source:erp", "backups")]
+    assert (site.receipt().state, statuses) == ("gone", ["outstanding", "attested"])
+    assert site.erasing(finish_due) == []

@@ -1,9 +1,6 @@
 """One search of everything that the register stores, for some erased people of one subject."""
 
-import time
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Iterator, Mapping
 
 from coexist_platform.erasure.events import read_events
 from coexist_platform.erasure.proof.findings import Doubt, Findings, Place
@@ -16,7 +13,7 @@ from coexist_platform.ledger.residue import residue
 from coexist_platform.ledger.suppressions import SuppressionList
 from coexist_platform.model.project import Project
 from coexist_platform.model.table_spec import TableSpec
-from coexist_platform.services.spark import scratch_folder
+from coexist_platform.services.scratch import scratch_files
 from coexist_platform.upkeep.dead_letters import letter_decoder
 
 _TABLE_FOLDERS = ("register", "journal", "work")
@@ -51,27 +48,12 @@ def search_table(
     _search_letters(bench, claims, findings)
 
 
-def search_scratch(
-    project: Project, findings: Findings, cleared_at: Mapping[int, float], patience: float = 0
-) -> None:
+def search_scratch(project: Project, findings: Findings, cleared_at: Mapping[int, float]) -> None:
     """Shuffle files cannot be decoded outside Spark, so none may date from the person's time."""
-    deadline, latest = time.monotonic() + patience, max(cleared_at.values(), default=0)
-    while True:
-        files = dict(_written_at(scratch_folder(project).rglob("*")))
-        if min(files.values(), default=latest) >= latest or time.monotonic() > deadline:
-            break
-        time.sleep(0.1)
-    for path, written_at in files.items():
+    for path, written_at in scratch_files(project).items():
         findings.searched.add(place := Place("", "spark_scratch", path))
         for erasure in (erasure for erasure, at in cleared_at.items() if written_at < at):
             findings.traces[erasure].add(place)
-
-
-def _written_at(paths: Iterable[Path]) -> Iterator[tuple[Path, float]]:
-    for path in paths:
-        with suppress(FileNotFoundError):
-            if path.is_file():
-                yield path, path.stat().st_mtime
 
 
 def _search_letters(bench: Workbench, claims: Claims, findings: Findings) -> None:
@@ -80,6 +62,7 @@ def _search_letters(bench: Workbench, claims: Claims, findings: Findings) -> Non
     place = Place(table, "ledger", bench.ledger.database.path)
     readings = read_events(bench.project, claims, list(map(decode, letters)))
     for letter, reading in zip(letters, readings, strict=True):
+        findings.keys |= reading.keys
         for erasure in reading.exposes:
             findings.traces[erasure].add(place)
             findings.letters[letter.id] = table

@@ -119,7 +119,7 @@ def _search_journal(sieve: Sieve, place: Place, judged: JournalClaims) -> None:
         if claim[:2] in theirs_after:
             if sieve.passed_on:
                 sieve.passed_on -= claims.keys_of(judged.rows["after"], [claim])
-        elif entries["after"][claim.row].is_valid:
+        elif claims.passed_on(judged.rows["after"].slice(claim.row, 1), claim):
             sieve.passed_on |= claims.keys_of(judged.rows["before"], [claim])
 
 
