@@ -55,7 +55,7 @@ class TableAccount(Frozen):
 class Search(Frozen):
     at: datetime
     files: dict[PlaceKind, int]
-    """How many were decoded."""
+    """How many were searched."""
     found: dict[PlaceKind, int]
     """How many of them held the person."""
     doubts: tuple[str, ...] = ()

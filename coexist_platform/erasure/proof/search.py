@@ -24,7 +24,6 @@ def search_register(bench: Workbench, subject: str, listed: SuppressionList) -> 
     for spec in subject_tables(bench.project, subject):
         search_table(bench, spec, listed, findings)
     ledger = Place("", "ledger", bench.ledger.database.path)
-    findings.searched.add(ledger)
     for where in residue(ledger.path):
         why = f"There are bytes in {where} that belong to no row."
         findings.doubts.append(Doubt(ledger, why))
@@ -60,6 +59,7 @@ def _search_letters(bench: Workbench, claims: Claims, findings: Findings) -> Non
     table, decode = claims.spec.name, letter_decoder(bench, claims.spec)
     letters = bench.ledger.dead_letters.open_in(table)
     place = Place(table, "ledger", bench.ledger.database.path)
+    findings.searched.add(place._replace(table=""))
     readings = read_events(bench.project, claims, list(map(decode, letters)))
     for letter, reading in zip(letters, readings, strict=True):
         findings.keys |= reading.keys
