@@ -8,6 +8,7 @@ from typing import Any
 from coexist_platform.config.loader import load_project
 from coexist_platform.model.point import When
 from coexist_platform.model.reporting import Reporter
+from coexist_platform.model.signature import signed
 from coexist_platform.reading.results import Version
 from coexist_platform.reading.stored import Stored
 from coexist_platform.reading.table import Table
@@ -61,7 +62,7 @@ class Register:
         from coexist_platform.erasure.ids import given_ids
         from coexist_platform.ingest.workbench import open_workbench
 
-        signature = operations.signed(by, reason)
+        signature = signed(by, reason)
         # Read again, since a table that was added meanwhile may hold the person.
         with open_workbench(load_project(self._project.root), Reporter()) as bench:
             people = given_ids(bench.project, subject, _many(ids))

@@ -10,10 +10,13 @@ ON_SERVERS = ["engines", "end_to_end"]
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """One worker has the servers. The demo comes last, when it has the machine to itself."""
+    """One worker has the servers. The demo comes last, when it has the machine to itself.
+
+    The story has servers of its own and mostly waits, so the other worker plays it meanwhile.
+    """
 
     def turn(item):
-        folder = item.path.parent.name
+        folder = "" if item.path.name == "test_story.py" else item.path.parent.name
         return ON_SERVERS.index(folder) if folder in ON_SERVERS else len(ON_SERVERS)
 
     items.sort(key=turn)

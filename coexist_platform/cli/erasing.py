@@ -43,6 +43,7 @@ def erase(
     from coexist_platform.erasure import operations
     from coexist_platform.erasure.ids import given_ids, ids_in_file
     from coexist_platform.erasure.plan import plan_erasure, plan_facts
+    from coexist_platform.model.signature import signed
 
     if not (by or dry_run):
         raise UsageError("erase", "A receipt has to say who asked.", "Pass --by NAME.")
@@ -57,7 +58,7 @@ def erase(
             for line in _plan(facts):
                 say(line)
             confirm("Erase? It cannot be undone.", yes=not (facts["people"] or anyway))
-        signature = operations.signed(by, reason)
+        signature = signed(by, reason)
         erased = operations.erase(bench, subject, people, signature, now=now, anyway=anyway)
         report(bench.project, erased.outcomes, as_json, places=now)
     erased.require_success()

@@ -116,9 +116,10 @@ def attest(
     """Vouch that the person is gone from a copy that the register cannot search."""
     from coexist_platform.erasure import operations
     from coexist_platform.erasure.page import headline
+    from coexist_platform.model.signature import signed
 
     with workbench(chosen_folder(context, project)) as bench:
-        operations.attest(bench, numbers, copies, operations.signed(by, reason))
+        operations.attest(bench, numbers, copies, signed(by, reason))
         for erasure in operations.chosen(bench, numbers):
             write(f"Erasure {erasure.id}: {headline(erasure.receipt)}")
 
@@ -136,9 +137,10 @@ def lift(
     import sys
 
     from coexist_platform.erasure import operations
+    from coexist_platform.model.signature import signed
 
     with workbench(chosen_folder(context, project)) as bench:
-        signature, _ = operations.signed(by, reason), operations.chosen(bench, [number])
+        signature, _ = signed(by, reason), operations.chosen(bench, [number])
         confirm(f"Lift erasure {number}?", yes=yes or not sys.stdin.isatty())
         tables = operations.lift(bench, number, signature)
     write(f"Erasure {number} is lifted. `coexist resnapshot` brings back what the source still has")

@@ -18,7 +18,17 @@ if TYPE_CHECKING:
     from coexist_platform.ingest.catch_up import Outcome
     from coexist_platform.ingest.workbench import Workbench
 
-_COUNTS = ("records", "inserted", "updated", "deleted", "set_aside", "commits", "bytes_written")
+_COUNTS = (
+    "records",
+    "inserted",
+    "updated",
+    "deleted",
+    "echoes",
+    "conflicts",
+    "set_aside",
+    "commits",
+    "bytes_written",
+)
 
 
 def ingest(
@@ -95,6 +105,8 @@ def _report(table: str, outcome: Outcome, *, quiet: bool) -> dict[str, Any]:
         say(f"Note: {table}: {notice}")
     if counts["set_aside"]:
         say(f"Warning: {table}: {counts['set_aside']:,} set aside. See `coexist dead-letters`.")
+    if progress and counts["conflicts"] and (left := progress.checkpoint.conflicts.open):
+        say(f"Warning: {table}: {left:,} open in `coexist conflicts`.")
     if error:
         say(f"Error: {table}: {error}")
     if not quiet and (progress or not error):

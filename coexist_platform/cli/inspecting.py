@@ -14,6 +14,7 @@ def status(
     tables: TableNames = None, project: ProjectFolder = HERE, as_json: AsJson = False
 ) -> None:
     """Show each table's state and lag."""
+    from coexist_platform.cli.migrating import owners_grid
     from coexist_platform.cli.status_board import render
     from coexist_platform.measures.status import table_statuses
 
@@ -23,6 +24,9 @@ def status(
         write_json(statuses)
     else:
         write(render(statuses) if statuses else "There are no tables. Add a file to assets/.")
+        is_migrating = any(spec.has_several_sources for spec in bench.project.tables.values())
+        if is_migrating and all(status.state != "invalid" for status in statuses):
+            write(f"\n{owners_grid(bench)}")
     broken = [error for name, error in bench.project.broken.items() if name in (tables or [name])]
     for error in broken:
         say(f"Error: {error}")

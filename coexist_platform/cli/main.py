@@ -11,13 +11,16 @@ from typing import Annotated, NoReturn
 import typer
 
 from coexist_platform.cli import (
+    conflicts,
     consumers,
     dead_letters,
     erasing,
     erasures,
     ingesting,
     inspecting,
+    migrating,
     monitoring,
+    reconciling,
     repairing,
     running,
     showing,
@@ -35,6 +38,7 @@ _COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
     "Read": (showing.show, showing.changes),
     "Watch": (monitoring.alerts, monitoring.metrics),
     "Upkeep": (upkeeping.compact, upkeeping.clean, upkeeping.publish, upkeeping.timeline),
+    "Migrate": (migrating.processes, reconciling.reconcile, migrating.handover, migrating.retire),
     "Erase": (erasing.erase,),
     "Repair": (
         repairing.pause,
@@ -48,6 +52,7 @@ for panel, commands in _COMMANDS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
 app.add_typer(consumers.app, name="consumers", rich_help_panel="Read")
+app.add_typer(conflicts.app, name="conflicts", rich_help_panel="Migrate")
 app.add_typer(erasures.app, name="erasures", rich_help_panel="Erase")
 app.add_typer(dead_letters.app, name="dead-letters", rich_help_panel="Repair")
 

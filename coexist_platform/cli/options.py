@@ -23,5 +23,5 @@ TableNames = Annotated[
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only print the plan.")]
 Now = Annotated[bool, typer.Option("--now", help="Compact and clean at once, whatever the budget.")]
 Reason = Annotated[
-    str, typer.Option(metavar="TEXT", help="For the receipt, such as a case number. Name nobody.")
+    str, typer.Option(metavar="TEXT", help="For the record, such as a case number. Name nobody.")
 ]

@@ -50,13 +50,17 @@ def resnapshot(
     timeout: Annotated[
         float, typer.Option(metavar="SECONDS", min=0, help="How long to wait for the rows.")
     ] = 3600,
+    source: Annotated[
+        str | None, typer.Option("--source", metavar="SOURCE", help="By default, its owner.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Have the source send a table again, then remove the rows it no longer has."""
     from coexist_platform.upkeep import resnapshot as operation
 
     with workbench(project) as bench:
-        done = operation.resnapshot(bench, bench.project.table(table), timeout, reporter)
+        spec = operation.from_source(bench, bench.project.table(table), source)
+        done = operation.resnapshot(bench, spec, timeout, reporter)
     if as_json:
         write_json(done)
     else:

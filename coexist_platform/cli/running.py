@@ -12,6 +12,7 @@ import typer
 from coexist_platform.cli.opening import workbench
 from coexist_platform.cli.options import HERE, AsJson, Port, ProjectFolder
 from coexist_platform.cli.terminal import grid, reporter, say, write, write_json
+from coexist_platform.model.errors import UsageError
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -72,11 +73,21 @@ def demo(
             help="Stop the traffic after this long, then compare the register with the ERP.",
         ),
     ] = None,
+    story: Annotated[
+        bool, typer.Option("--story", help="Play a whole migration to a second system, and end.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Run a made-up wholesaler's ERP into the register, with every server embedded."""
     from coexist_platform.demo.run import demo_project, open_demo
 
+    if story:
+        if duration is not None:
+            raise UsageError(
+                "--duration", "The story ends by itself.", "Leave it out with --story."
+            )
+        _tell_story(project.resolve() / ".coexist" / "story", port, as_json)
+        return
     loaded = demo_project(project.resolve())
     try:
         with open_demo(loaded, port, reporter) as running:
@@ -88,6 +99,26 @@ def demo(
         say("Stopped. Running the demo again goes on from here.")
         raise typer.Exit(0 if duration is None else 1) from None
     raise typer.Exit(0 if receipt and all(comparison.is_equal for comparison in comparisons) else 1)
+
+
+def _tell_story(root: Path, port: int | None, as_json: bool) -> None:
+    from coexist_platform.demo.story.acts import play
+    from coexist_platform.demo.story.stage import open_stage
+
+    tell, played = say if as_json else write, []
+    with open_stage(root, port, reporter) as stage:
+        tell(f"Dagster UI: {stage.url}")
+        tell(f"The owners: coexist status --project {shlex.quote(str(root))}")
+        for act in play(stage):
+            played.append(act)
+            tell(
+                "{number}. {stage}. {what}\n   The register is right: {right}.".format(
+                    number=len(played), **act
+                )
+            )
+        say("Stopping the servers")
+    if as_json:
+        write_json(played)
 
 
 def _introduce(running: Demo, root: Path, as_json: bool) -> None:

@@ -34,6 +34,7 @@ def render(statuses: Sequence[TableStatus]) -> str:
     remarks: dict[str, list[str]] = {}
     for status in statuses:
         views = view_summary(status.view_age_seconds)
+        views += [f"{status.conflicts:,} open in `coexist conflicts`."] * bool(status.conflicts)
         for remark in filter(None, (status.problem, *status.notices, *views, _retention(status))):
             remarks.setdefault(remark, []).append(status.table)
     lines = [visible(f"{', '.join(tables)}: {remark}") for remark, tables in remarks.items()]

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from coexist_platform.config.erasability import broken_links, require_erasable
+from coexist_platform.config.references import broken_references
 from coexist_platform.config.reserved_options import why_reserved
 from coexist_platform.config.yaml_file import YamlFile
 from coexist_platform.model.errors import UsageError, suggest
@@ -35,7 +36,7 @@ def load_project(folder: Path | str) -> Project:
         except UsageError as error:
             tables.pop(path.stem, None)
             broken[path.stem] = error
-    broken |= broken_links(tables, broken)
+    broken |= broken_links(tables, broken) | broken_references(tables, broken)
     return Project(root, settings, {n: s for n, s in tables.items() if n not in broken}, broken)
 
 
@@ -78,12 +79,13 @@ def _check_name(path: Path, taken: list[str]) -> None:
 def _read_table(path: Path, settings: Settings) -> TableSpec:
     file = YamlFile.read(path, f"assets/{path.name}")
     spec = TableSpec.model_construct(name=path.stem, **dict(file.validate(TableFile)))
-    if settings.sources and spec.source_name not in settings.sources:
-        raise UsageError(
-            file.place(["sources", spec.source_name]),
-            f"No file in resources/ describes the source `{spec.source_name}`.",
-            suggest(spec.source_name, settings.sources),
-        )
+    for source in spec.sources if settings.sources else ():
+        if source not in settings.sources:
+            raise UsageError(
+                file.place(["sources", source]),
+                f"No file in resources/ describes the source `{source}`.",
+                suggest(source, settings.sources),
+            )
     for option in spec.hudi_options:
         if why := why_reserved(option):
             raise UsageError(

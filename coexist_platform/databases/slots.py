@@ -1,5 +1,6 @@
 """PostgreSQL's replication slots, and how much log each keeps on the database's disk."""
 
+import re
 from typing import NamedTuple
 
 from coexist_platform.model.errors import Outage
@@ -25,8 +26,9 @@ def replication_slots(database: DatabaseSettings) -> list[Slot]:
     import psycopg
 
     password = database.password.get_secret_value() if database.password else None
+    url = re.sub(r"\+\w+://", "://", database.url, count=1)  # Without SQLAlchemy's driver.
     try:
-        with psycopg.connect(database.url, password=password, connect_timeout=5) as connection:
+        with psycopg.connect(url, password=password, connect_timeout=5) as connection:
             return [Slot(*row) for row in connection.execute(_QUERY)]
     except psycopg.Error as error:
         cause = f"Its replication slots cannot be read ({type(error).__name__})."

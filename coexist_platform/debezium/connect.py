@@ -12,6 +12,7 @@ from coexist_platform.model.errors import CoexistError, Outage
 from coexist_platform.model.settings import DatabaseSettings, HttpSettings, SourceSettings
 
 _WHAT = "Kafka Connect"
+_PORTS = {"postgresql": 5432, "mysql": 3306, "mariadb": 3306}
 _AVRO = "io.apicurio.registry.utils.converter.AvroConverter"
 
 
@@ -52,6 +53,9 @@ class Connector:
             cause = f"Kafka Connect refuses it: {' '.join(message.split())[:400].rstrip('.')}."
             raise CoexistError(f"Connector {self.name}", cause, "Correct its `settings`.")
 
+    def remove(self) -> None:
+        request(self._server, _WHAT, f"/connectors/{self.name}", "DELETE")
+
     def _get(self, part: str) -> Any:
         response = request(self._server, _WHAT, f"/connectors/{self.name}/{part}")
         if not response.is_success or "json" not in response.headers.get("content-type", ""):
@@ -68,14 +72,17 @@ def heartbeat_topics(topic: str) -> tuple[str, ...]:
     return tuple(f"__debezium-heartbeat.{prefix}" for prefix in prefixes)
 
 
-def postgresql_of(settings: Mapping[str, str]) -> DatabaseSettings | None:
-    """The database that a connector reads, if it is PostgreSQL."""
-    if "postgresql" not in settings.get("connector.class", ""):
+def database_of(settings: Mapping[str, str]) -> DatabaseSettings | None:
+    """The database that a connector reads, if its kind needs no driver beyond ours."""
+    kinds = (kind for kind in _PORTS if kind in settings.get("connector.class", ""))
+    if (kind := next(kinds, None)) is None:
         return None
-    user, name = (quote(settings[f"database.{part}"], safe="") for part in ("user", "dbname"))
-    server = f"{settings['database.hostname']}:{settings.get('database.port', 5432)}"
+    user, name = (
+        quote(settings.get(f"database.{part}", ""), safe="") for part in ("user", "dbname")
+    )
+    server = f"{settings['database.hostname']}:{settings.get('database.port', _PORTS[kind])}"
     password = SecretStr(settings.get("database.password", ""))
-    return DatabaseSettings(url=f"postgresql://{user}@{server}/{name}", password=password)
+    return DatabaseSettings(url=f"{kind}://{user}@{server}/{name}", password=password)
 
 
 def with_safe_defaults(name: str, source: SourceSettings) -> dict[str, str]:

@@ -29,7 +29,7 @@ def table_names(project: Project) -> list[str]:
 
 
 def topic_assets(project: Project) -> list[dg.AssetSpec]:
-    topics = {topic_key(spec): spec for spec in project.tables.values()}
+    topics = {topic_key(spec): spec for table in project.tables.values() for spec in table.intakes}
     return [
         dg.AssetSpec(
             key,
@@ -102,7 +102,7 @@ def _spec(project: Project, name: str) -> dg.AssetSpec:
             metadata["dagster/column_schema"] = table_schema(commit.checkpoint)
     return dg.AssetSpec(
         name,
-        deps=[topic_key(spec)] if spec else [],
+        deps=list(map(topic_key, spec.intakes)) if spec else [],
         description=(spec.description or None) if spec else str(project.broken[name]),
         group_name="register",
         kinds={"hudi", "spark"},

@@ -22,6 +22,7 @@ from coexist_platform.erasure.plan import plan_erasure, plan_facts
 from coexist_platform.erasure.receipts import receipt_path
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.model.errors import CoexistError
+from coexist_platform.model.signature import signed
 
 _TIME_TO_START, _REST_AFTER_FAILURE = 120, 300
 
@@ -62,7 +63,7 @@ def _erase(context: dg.OpExecutionContext, bench: Workbench, asked: EraseRequest
         facts = plan_facts(bench, plan_erasure(bench, subject, people))
         context.add_output_metadata({"plan": facts})
         return
-    signature = operations.signed(asked.by, asked.reason)
+    signature = signed(asked.by, asked.reason)
     erased = operations.erase(bench, subject, people, signature, now=asked.now, anyway=asked.anyway)
     _report(context, bench, erased.outcomes)
     erased.require_success()
@@ -87,7 +88,7 @@ def _verify(context: dg.OpExecutionContext, bench: Workbench, asked: VerifyReque
 
 
 def _lift(context: dg.OpExecutionContext, bench: Workbench, asked: LiftRequest) -> None:
-    tables = operations.lift(bench, asked.erasure, operations.signed(asked.by, asked.reason))
+    tables = operations.lift(bench, asked.erasure, signed(asked.by, asked.reason))
     context.log.info(f"Lifted. A resnapshot brings back what the source has: {', '.join(tables)}.")
 
 

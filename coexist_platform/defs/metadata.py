@@ -19,13 +19,6 @@ def topic_key(spec: TableSpec) -> dg.AssetKey:
     return dg.AssetKey(["kafka", spec.source_name, spec.source.topic])
 
 
-def topic_materialization(spec: TableSpec, progress: Progress) -> dg.AssetMaterialization:
-    """Debezium fills a topic, not Dagster, so what was read from it stands as its history."""
-    return dg.AssetMaterialization(
-        topic_key(spec), metadata={"records": progress.counts["records"]}
-    )
-
-
 def table_schema(checkpoint: Checkpoint) -> dg.TableSchema:
     key = checkpoint.key_columns
     return dg.TableSchema([_column(column, column in key) for column in checkpoint.columns])
@@ -46,6 +39,11 @@ def progress_metadata(progress: Progress) -> dict[str, Any]:
         "dagster/column_schema": table_schema(progress.checkpoint),
         "lag_records": progress.backlog,
         **lag,
+        **{
+            name: progress.counts[name]
+            for name in ("echoes", "conflicts")
+            if progress.checkpoint.owners
+        },
         **{name: progress.counts[name] for name in _COUNTS},
     }
 

@@ -13,6 +13,7 @@ from coexist_platform.defs.drain import drain_kafka
 from coexist_platform.defs.erasure import ERASURE_JOBS, erasure_proofs, erasures_due
 from coexist_platform.defs.health import table_health
 from coexist_platform.defs.history import history_pruning, prune_history
+from coexist_platform.defs.migration import MIGRATION_JOBS, migration_asset, migration_progress
 from coexist_platform.defs.repairs import REPAIR_JOBS
 from coexist_platform.defs.resources import KafkaResource, SparkResource, StorageResource
 from coexist_platform.defs.sensor import kafka_offsets
@@ -32,7 +33,9 @@ def project_definitions(folder: Path | None = None) -> dg.Definitions:
     root, has_tables = str(project.root), bool(table_names(project))
     theirs = user_definitions(project.root)
     ours = dg.Definitions(
-        assets=[*topic_assets(project), table_assets(project)] if has_tables else [],
+        assets=[*topic_assets(project), table_assets(project), *migration_asset(project)]
+        if has_tables
+        else [],
         asset_checks=[table_checks(project)] if has_tables else [],
         jobs=[
             drain_kafka,
@@ -43,9 +46,17 @@ def project_definitions(folder: Path | None = None) -> dg.Definitions:
             prune_history,
             *REPAIR_JOBS,
             *ERASURE_JOBS,
+            *MIGRATION_JOBS,
         ],
         schedules=[*upkeep_schedules(project), history_pruning, erasure_proofs],
-        sensors=[kafka_offsets, table_health, erasures_due, failed_runs, send_alerts],
+        sensors=[
+            kafka_offsets,
+            table_health,
+            erasures_due,
+            migration_progress,
+            failed_runs,
+            send_alerts,
+        ],
         resources={
             "storage": StorageResource(project=root),
             "kafka": KafkaResource(project=root),

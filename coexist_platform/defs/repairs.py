@@ -12,7 +12,7 @@ from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.upkeep import holds
 from coexist_platform.upkeep.dead_letters import choose_letters, replay_letters
 from coexist_platform.upkeep.rebuild import rebuild
-from coexist_platform.upkeep.resnapshot import DEFAULT_PATIENCE, resnapshot
+from coexist_platform.upkeep.resnapshot import DEFAULT_PATIENCE, from_source, resnapshot
 
 
 class TableChoice(dg.Config):
@@ -39,7 +39,9 @@ REPAIR_JOBS = [
     _repair_job(
         "resnapshot",
         "Have the source send a table again, then remove the rows it no longer has.",
-        lambda bench, spec: resnapshot(bench, spec, DEFAULT_PATIENCE, Reporter()),
+        lambda bench, spec: resnapshot(
+            bench, from_source(bench, spec, None), DEFAULT_PATIENCE, Reporter()
+        ),
     ),
     _repair_job(
         "acknowledge", "Keep what other programs have written to a table.", holds.acknowledge

@@ -1,7 +1,7 @@
 """Gathers each table's commits into a materialization, with its checks, now and then."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
@@ -10,7 +10,7 @@ import dagster as dg
 from coexist_platform.defs.metadata import (
     check_evaluation,
     progress_metadata,
-    topic_materialization,
+    topic_key,
 )
 from coexist_platform.ingest.follow import Follower, Round
 from coexist_platform.ingest.progress import Progress
@@ -36,6 +36,7 @@ class Reports:
         self._inspection = Inspection(follower.bench, thorough=False)
         self._inspected_at = time.monotonic()
         self._unreported: dict[str, Progress | None] = {}
+        self._records: dict[str, Counter[dg.AssetKey]] = defaultdict(Counter)
         self._not_before: dict[str, float] = {}
         self._reported: Counter[str] = Counter()
         self._last_problem: dict[str, str] = {}
@@ -45,13 +46,14 @@ class Reports:
             earlier = self._unreported.get(spec.name)
             if progress := outcome.progress:
                 self._unreported[spec.name] = earlier + progress if earlier else progress
-                self._last_problem.pop(spec.name, None)
+                self._records[spec.name][topic_key(spec)] += progress.counts["records"]
+                self._last_problem.pop(spec.intake, None)
                 for notice in progress.notices:
                     self._context.log.warning(f"{spec.name}: {notice}")
-            elif outcome.error and self._last_problem.get(spec.name) != describe(outcome.error):
+            elif outcome.error and self._last_problem.get(spec.intake) != describe(outcome.error):
                 self._unreported[spec.name] = earlier
                 self._not_before.pop(spec.name, None)
-                self._last_problem[spec.name] = describe(outcome.error)
+                self._last_problem[spec.intake] = describe(outcome.error)
                 self._context.log.error(f"{spec.name}: {describe(outcome.error)}")
 
     def due(self) -> Events:
@@ -82,8 +84,9 @@ class Reports:
 
     def _report(self, table: str, results: list[CheckResult]) -> Events:
         if progress := self._unreported.pop(table):
-            if spec := self._follower.bench.project.tables.get(table):
-                yield topic_materialization(spec, progress)
+            # Debezium fills a topic, not Dagster, so what was read from it stands as its history.
+            for topic, records in self._records.pop(table).items():
+                yield dg.AssetMaterialization(topic, metadata={"records": records})
             yield dg.AssetMaterialization(table, metadata=progress_metadata(progress))
         for result in results:
             # Dagster keeps one result for each run, and any other run's would hide a later one.

@@ -52,11 +52,14 @@ def kafka_offsets(
 
 def _survey(bench: Workbench) -> tuple[list[str], list[str]]:
     """The tables with work to do, and why others cannot even be looked at."""
-    specs, conditions = bench.project.select(None), bench.ledger.conditions.all()
+    specs, conditions = (
+        bench.flowing_into(bench.project.select(None)),
+        bench.ledger.conditions.all(),
+    )
     seen, behind = bench.sources.look(specs), []
     problems = [str(error) for error in bench.project.broken.values()]
     for spec in specs:
-        topic, condition = seen[spec.name], conditions[spec.name]
+        topic, condition = seen[spec.intake], conditions[spec.intake]
         try:
             checkpoint = bench.store(spec).checkpoint()
         except CoexistError as error:

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from coexist_platform.defs.jobs import TIME_LIMIT
 from coexist_platform.defs.metadata import check_evaluation
+from coexist_platform.defs.migration import reconcile_tables
 from coexist_platform.defs.resources import (
     KafkaResource,
     SparkResource,
@@ -22,6 +23,8 @@ from coexist_platform.measures.inspection import Inspection
 from coexist_platform.model.errors import describe
 from coexist_platform.model.project import Project
 from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.reconciling.reconcile import comparisons
+from coexist_platform.reconciling.source_rows import database_for
 from coexist_platform.upkeep.cleaning import clean, plan_clean
 from coexist_platform.upkeep.compaction import compact, plan_compaction
 from coexist_platform.upkeep.publication import publish
@@ -116,6 +119,12 @@ class _Chore:
     is_due: Callable[[Workbench, TableSpec], object]
 
 
+def _can_be_reconciled(bench: Workbench, spec: TableSpec) -> bool:
+    owners = [one.source_name for one, _ in comparisons(bench, spec)]
+    has_rows = bool(bench.store(spec).checkpoint().columns)
+    return has_rows and bool(owners) and all(database_for(bench, source) for source in owners)
+
+
 _CHORES = (
     _Chore(
         "compaction",
@@ -127,6 +136,12 @@ _CHORES = (
     ),
     _Chore("cleaning", clean_tables, lambda spec: spec.cleaning.schedule, plan_clean),
     _Chore("full_checks", check_tables, lambda spec: spec.check_schedule, lambda *_: True),
+    _Chore(
+        "reconciliation",
+        reconcile_tables,
+        lambda spec: None if spec.append_only else spec.reconcile.schedule,
+        _can_be_reconciled,
+    ),
 )
 
 

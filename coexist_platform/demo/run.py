@@ -113,19 +113,19 @@ def open_demo(project: Project, port: int | None, reporter: Reporter) -> Iterato
                 server.execute("CREATE DATABASE erp")
         with database.connect(DATABASE) as erp:
             Wholesaler(erp, seed=1).open_books()
-        stack.add_source(SOURCE, _source(database))
+        stack.add_source(SOURCE, captured(database, DATABASE))
         stack.run_streaming()
         yield Demo(stack, database, stack.run_register())
 
 
-def _source(database: PostgreSQL) -> SourceSettings:
+def captured(database: PostgreSQL, name: str) -> SourceSettings:
     settings = {
         "connector.class": "io.debezium.connector.postgresql.PostgresConnector",
         "database.hostname": HOST,
         "database.port": str(database.port),
         "database.user": USER,
         "database.password": database.password,
-        "database.dbname": DATABASE,
+        "database.dbname": name,
         "field.name.adjustment.mode": "none",
     }
     return SourceSettings(connector=ConnectorSettings(settings=settings))

@@ -1,6 +1,5 @@
 """The places outside the register where a person may still be."""
 
-import math
 import time
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
@@ -19,6 +18,7 @@ def listed_copies(
     bench: Workbench, specs: Sequence[TableSpec], receipt: Receipt
 ) -> dict[str, Copy]:
     """Each one that there is today. Those that the receipt has keep their status."""
+    specs = [intake for spec in specs for intake in spec.intakes]
     details = {f"kafka:{spec.source.topic}": "It has not been searched yet." for spec in specs}
     details |= {f"source:{spec.source_name}": "Erase the person there." for spec in specs}
     details["backups"] = "Let those of the register, its ledger and its event files expire."
@@ -37,12 +37,12 @@ def listed_copies(
 
 
 def search_topic(
-    bench: Workbench, claims: Claims, erasures: Collection[int], until: float = math.inf
+    bench: Workbench, spec: TableSpec, claims: Claims, erasures: Collection[int], until: float
 ) -> dict[int, Copy]:
     """Reads the topic from its start, until everybody is found in it or the time is up."""
     found: dict[int, Copy] = {}
     try:
-        problem = _search(bench, claims, erasures, until, found)
+        problem = _search(bench, spec, claims, erasures, until, found)
     except CoexistError as error:
         problem = f"It could not be read. {error.cause}"
     if problem:
@@ -55,12 +55,13 @@ def search_topic(
 
 def _search(
     bench: Workbench,
+    spec: TableSpec,
     claims: Claims,
     erasures: Collection[int],
     until: float,
     found: dict[int, Copy],
 ) -> str | None:
-    spec, problem = claims.spec, None
+    problem = None
     cluster, decoder = bench.sources.cluster(spec.source_name), bench.sources.decoder(spec)
     extent = cluster.extent(spec.source.topic)
     offsets = dict(extent.starts) if extent else {}
@@ -69,7 +70,7 @@ def _search(
             return "It has not been searched to its end. Run `coexist erasures verify`."
         records, ends = cluster.read(extent, offsets, _BYTES_AT_ONCE)
         offsets |= {record.partition: record.offset + 1 for record in records} | ends
-        for reading in read_events(bench.project, claims, list(map(decoder.decode, records))):
+        for reading in read_events(bench.intake(spec), claims, list(map(decoder.decode, records))):
             address = reading.event.record.address
             for erasure in reading.exposes:
                 detail = f"The person is in {address}. Let it expire, or delete the records."

@@ -152,9 +152,10 @@ class Course:
         receipts = [receipt for receipt in self.receipts if receipt.erasure in numbers]
         copies = {receipt.erasure: dict(receipt.copies) for receipt in receipts}
         outstanding = set()
-        for claims in stored_claims(self._bench, self._subject, self._listed):
-            name = f"kafka:{claims.spec.source.topic}"
-            for number, copy in search_topic(self._bench, claims, numbers, until).items():
+        tables = stored_claims(self._bench, self._subject, self._listed)
+        for spec, claims in ((spec, its) for its in tables for spec in its.spec.intakes):
+            name = f"kafka:{spec.source.topic}"
+            for number, copy in search_topic(self._bench, spec, claims, numbers, until).items():
                 # Two tables may read one topic. A person's word stands unless the topic belies it.
                 was = copies[number].get(name)
                 is_vouched = was and was.attested and copy.status == "outstanding" and not copy.at

@@ -7,10 +7,9 @@ from typing import NamedTuple
 from coexist_platform.debezium.events import Event, Op, Row
 from coexist_platform.ingest.batch import Barrier
 from coexist_platform.ingest.claims import Claims
-from coexist_platform.ingest.columns import ColumnPlan
+from coexist_platform.ingest.intake import Intake
 from coexist_platform.ingest.pool import RowPool
 from coexist_platform.ledger.suppressions import Listed
-from coexist_platform.model.project import Project
 
 
 class Reading(NamedTuple):
@@ -21,24 +20,27 @@ class Reading(NamedTuple):
     keys: set[Listed]
 
 
-def read_events(project: Project, claims: Claims, events: Sequence[Event]) -> Iterator[Reading]:
+def read_events(intake: Intake, claims: Claims, events: Sequence[Event]) -> Iterator[Reading]:
     while events:
         try:
-            yield from _read(project, claims, events)
+            yield from _read(intake, claims, events)
             return
         except Barrier as barrier:
             if barrier.index:
-                yield from _read(project, claims, events[: barrier.index])
+                yield from _read(intake, claims, events[: barrier.index])
             else:
                 yield Reading(events[0], set(), False, set())
             events = events[max(1, barrier.index) :]
 
 
-def _read(project: Project, claims: Claims, events: Sequence[Event]) -> list[Reading]:
-    plan = ColumnPlan(claims.spec, claims.checkpoint, events)
+def _read(intake: Intake, claims: Claims, events: Sequence[Event]) -> list[Reading]:
+    plan = intake.plan(claims.checkpoint, events)
     # The source's types may have widened since the table's last commit.
     grown = claims.checkpoint.but(columns=plan.columns)
-    claims, pool = Claims(project, claims.spec, grown, claims.listed), RowPool(plan)
+    claims, pool = (
+        Claims(intake.suppression.project, claims.spec, grown, claims.listed),
+        RowPool(plan),
+    )
     sent = [(n, row) for n, event in enumerate(events) for row in _rows(event)]
     slots = pool.add_sent([row for _, row in sent], {c.name for c in claims.needed_columns})
     event_of = {slot.number: n for (n, _), slot in zip(sent, slots, strict=True)}

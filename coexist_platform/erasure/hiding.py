@@ -1,6 +1,7 @@
 """Takes a person out of everything that this product reads: the rows, the past and the feed."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -8,10 +9,12 @@ import pyarrow.compute as pc
 from coexist_platform.erasure.accounts import Tally
 from coexist_platform.erasure.redaction import only_key, redact
 from coexist_platform.erasure.subjects import claims_of
+from coexist_platform.ingest.assemble import unprompted_lines
 from coexist_platform.ingest.claims import Claim, Claims, among, blanked
-from coexist_platform.ingest.removal import in_commits, unprompted_lines
+from coexist_platform.ingest.removal import in_commits
 from coexist_platform.ingest.store import Store, Write
 from coexist_platform.ingest.workbench import Workbench
+from coexist_platform.journal.conflicts import conflict_rows, conflicts_in
 from coexist_platform.journal.files import image
 from coexist_platform.ledger.suppressions import Listed, SuppressionList
 from coexist_platform.model.checkpoint import Checkpoint
@@ -37,8 +40,13 @@ def hide(bench: Workbench, spec: TableSpec, listed: SuppressionList) -> Tally:
         for rows in in_commits(_exposed_rows(bench, store, claims, staying)):
             tally.add(found := claims.on(rows))
             checkpoint = store.commit(writer, _erasing(rows, found, checkpoint))
-        if checkpoint.erased_through < last:
-            store.commit(writer, Write.progress_only(checkpoint.but(erased_through=last)))
+        conflicts = _conflicts_without(claims, store.conflicts.read(checkpoint))
+        if checkpoint.erased_through < last or conflicts is not None:
+            stamped = checkpoint.but(erased_through=max(last, checkpoint.erased_through))
+            checkpoint = store.commit(
+                writer, replace(Write.progress_only(stamped), conflicts=conflicts)
+            )
+        store.conflicts.drop_others(checkpoint)
     told = read_by_all(Stored(store.table, store.journal), bench.ledger.consumers)
     redact(store, claims, staying, told if claims.has_personal_key else 0)
     return tally
@@ -54,6 +62,18 @@ def _exposed_rows(
             claims.listed.add(keys)
             staying |= claims.keys_of(rows, [claim for claim in found if not claim.dooms])
             yield rows.filter(among(len(rows), (c.row for c in found if c.is_exposed)))
+
+
+def _conflicts_without(claims: Claims, stored: pa.Table) -> pa.Table | None:
+    """None if no conflict has anything of theirs. A blanked column is no longer in conflict."""
+    if not (found := [claim for claim in claims.on(stored) if claim.is_exposed]):
+        return None
+    conflicts = list(conflicts_in(stored))
+    for claim in found:
+        conflict = conflicts[claim.row // 2]
+        conflict.columns = [n for n in conflict.columns if claim.blank and n not in claim.blank]
+    rows = blanked(stored, found).select([column.name for column in claims.checkpoint.columns])
+    return conflict_rows([conflict for conflict in conflicts if conflict.columns], rows)
 
 
 def _erasing(rows: pa.Table, found: Sequence[Claim], checkpoint: Checkpoint) -> Write:

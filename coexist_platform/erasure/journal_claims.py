@@ -1,5 +1,6 @@
 """Where an erased person is in a table's journal."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -35,7 +36,7 @@ def judge_file(claims: Claims, file: JournalFile) -> Iterator[JournalClaims]:
     parquet, columns = file.open()
     needed = {column.name for column in claims.needed_columns}
     wanted = [column for column in columns if column.name in needed] or columns[:1]
-    names = ["sequence", "op", "key", "source_key", "erased"]
+    names = ["sequence", "op", "key", "source", "source_key", "erased"]
     names += [f"{image}.{column.name}" for image in IMAGES for column in wanted]
     for batch in parquet.iter_batches(2**17, columns=names):
         yield judge_entries(claims, pa.table(batch), wanted)
@@ -46,14 +47,20 @@ def judge_entries(claims: Claims, entries: pa.Table, columns: Sequence[Column]) 
     notices = set(_numbers(is_notice))
     rows = {name: _rows(claims, entries, name, columns) for name in IMAGES}
     on = {name: [c for c in claims.on(rows[name]) if c.row not in notices] for name in IMAGES}
-    bare = _numbers(pc.equal(entries["op"], "unchanged"))
-    names = pc.coalesce(entries["source_key"], entries["key"]).take(pa.array(bare, pa.int64()))
-    listed: dict[str, list[Listed]] = {}
-    for key in set(claims.on_source_keys(names)):
-        listed.setdefault(key.text, []).append(key)
-    texts = zip(bare, names.to_pylist(), strict=True) if listed else ()
-    bare_keys = {number: listed[text] for number, text in texts if text in listed}
-    return JournalClaims(entries, rows, on, bare_keys, sorted(notices))
+    return JournalClaims(entries, rows, on, _bare_keys(claims, entries), sorted(notices))
+
+
+def _bare_keys(claims: Claims, entries: pa.Table) -> dict[int, list[Listed]]:
+    found: dict[int, list[Listed]] = {}
+    for source in claims.checkpoint.streams:
+        is_bare = pc.and_(pc.equal(entries["op"], "unchanged"), pc.equal(entries["source"], source))
+        bare, listed = _numbers(is_bare), defaultdict(list)
+        names = pc.coalesce(entries["source_key"], entries["key"]).take(pa.array(bare, pa.int64()))
+        for key in set(claims.on_source_keys(source, names)):
+            listed[key.text].append(key)
+        texts = zip(bare, names.to_pylist(), strict=True) if listed else ()
+        found |= {number: listed[text] for number, text in texts if text in listed}
+    return found
 
 
 def _rows(claims: Claims, entries: pa.Table, image: str, columns: Sequence[Column]) -> pa.Table:

@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from coexist_platform.erasure import accounts
 from coexist_platform.erasure.course import Course, Outcome, erasing
@@ -19,14 +18,14 @@ from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.ledger.erasures import Erasure
 from coexist_platform.ledger.suppressions import Listed
 from coexist_platform.model.errors import CoexistError, UsageError, suggest
-from coexist_platform.model.receipt import Copy, Receipt, Signature
+from coexist_platform.model.receipt import Copy, Receipt
+from coexist_platform.model.signature import Signature
 
 _NOTES = (
     "Other engines see the person until the files are gone: in Hudi's time travel, and in "
     "Iceberg and Delta views that have not been published since.",
     "The suppression list keeps keyed hashes of the person's id and of their rows' keys.",
 )
-_LONGEST_TEXT = 500
 
 
 @dataclass(frozen=True)
@@ -61,16 +60,6 @@ class Erased:
             "Nothing in the register matches, so nothing was recorded for it.",
             "Check the id. To keep out someone whose rows have yet to arrive, use `anyway`.",
         )
-
-
-def signed(by: str, reason: str = "") -> Signature:
-    if not (isinstance(by, str) and by.strip()):
-        raise UsageError("`by`", "It is empty.", "Give the name of whoever decides this.")
-    for text in (by, reason):
-        if not text.isprintable() or len(text) > _LONGEST_TEXT:
-            remedy = f"Use one line of at most {_LONGEST_TEXT} characters."
-            raise UsageError("`by` or `reason`", "It cannot go on a receipt.", remedy)
-    return Signature(by=by.strip(), at=datetime.now(UTC), reason=reason.strip())
 
 
 def erase(

@@ -8,7 +8,7 @@ import pyarrow as pa
 from coexist_platform.debezium.events import Event, Op
 from coexist_platform.ingest.batch import Entry
 from coexist_platform.ingest.store import Write, with_partition
-from coexist_platform.journal.files import ENTRY_SCHEMA, image
+from coexist_platform.journal.files import ENTRY_SCHEMA, IMAGES, image
 from coexist_platform.model.arrow import plain_values
 from coexist_platform.model.checkpoint import Checkpoint, Column
 from coexist_platform.model.names import KEY, PARTITION, SEQUENCE
@@ -50,9 +50,46 @@ def assemble(
     advanced = checkpoint.but(
         sequence=checkpoint.sequence + len(entries),
         rows=checkpoint.rows + sum((e.op == "insert") - (e.op == "delete") for e in entries),
-        source_time_ms=max(checkpoint.source_time_ms or 0, *times) or None,
+        source_time_ms=max(
+            0 if len(checkpoint.streams) > 1 else checkpoint.source_time_ms or 0, *times
+        )
+        or checkpoint.source_time_ms,
     )
     return Write(advanced, _journal_lines(entries, rows, first, source), written, deleted)
+
+
+def edited(
+    checkpoint: Checkpoint,
+    rows: pa.Table,
+    edits: Mapping[str, tuple[int | None, int | None]],
+    source: str | None,
+) -> Write:
+    """Changes that no event has told of. Each key has its row before, and its row after."""
+    if not edits:
+        return Write.progress_only(checkpoint)
+    first, sides = checkpoint.sequence + 1, list(zip(*edits.values(), strict=True))
+    lines = unprompted_lines(pa.chunked_array([list(edits)]), first, {"source": source})
+    ops = [
+        "insert" if b is None else "delete" if a is None else "update" for b, a in edits.values()
+    ]
+    lines["op"], keyed = pa.array(ops), []
+    for name, numbers in zip(IMAGES, sides, strict=True):
+        lines[name] = image(_take(rows, numbers), pa.array([number is None for number in numbers]))
+        picks = zip(edits, range(first, first + len(edits)), numbers, strict=True)
+        keyed.append(_keyed(rows, [pick for pick in picks if pick[2] is not None]))
+    advanced = checkpoint.doubting_sources().but(
+        sequence=checkpoint.sequence + len(edits),
+        rows=checkpoint.rows + ops.count("insert") - ops.count("delete"),
+    )
+    return Write(advanced, pa.table(lines), keyed[1], _left_behind(keyed[0], keyed[1], checkpoint))
+
+
+def unprompted_lines(keys: pa.ChunkedArray, first: int, facts: Mapping[str, Any]) -> dict[str, Any]:
+    """Journal lines for these keys, still without their images."""
+    lines = {
+        f.name: pa.repeat(pa.scalar(facts.get(f.name), f.type), len(keys)) for f in ENTRY_SCHEMA
+    }
+    return lines | {"sequence": pa.array(range(first, first + len(keys)), pa.int64()), "key": keys}
 
 
 def provenance(event: Event, source: str) -> dict[str, Any]:

@@ -6,6 +6,9 @@ from typing import Literal, NamedTuple
 from coexist_platform.debezium.events import Event
 from coexist_platform.model.errors import StopReason, TableStopped
 
+IN_FLIGHT_MS = 10_000
+"""A record this young may have overtaken one in another partition or topic."""
+
 EntryOp = Literal["insert", "update", "delete", "unchanged"]
 
 
@@ -21,6 +24,8 @@ class Change:
     """The row as the source knows it. It differs from `key` where Kafka's key does."""
     old_identity: str | None = None
     after: int | None = None
+    before: int | None = None
+    """The row as the source had it. Only tables with several sources need it."""
     unavailable: tuple[str, ...] = ()
     fingerprint: int | None = None
     key_row: int = -1
@@ -46,6 +51,14 @@ class Barrier(Exception):
     def __init__(self, index: int, stop: TableStopped | None = None) -> None:
         self.index = index
         self.stop = stop
+
+
+class Waiting(Barrier):
+    """Another intake has to come further first."""
+
+    def __init__(self, index: int, what_for: str) -> None:
+        super().__init__(index)
+        self.what_for = what_for
 
 
 class TruncateBarrier(Barrier):

@@ -1,6 +1,7 @@
 """Ingest that ends: up to where Kafka stands now, or to the end of a file."""
 
 import time
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
@@ -25,22 +26,27 @@ class Outcome:
     progress: Progress | None
     error: Exception | None = None
     remark: str | None = None
+    is_waiting: bool = False
 
 
+Job = tuple[TableIngest, Sighting]
 Outcomes = Iterator[tuple[TableSpec, Outcome]]
 
 
 def catch_up(bench: Workbench, specs: Sequence[TableSpec]) -> Outcomes:
     """Each table as it finishes. Changes that arrive meanwhile do not keep it going."""
-    seen = bench.sources.look(specs)
-    return _run_all(bench, [(bench.ingest(spec), seen[spec.name]) for spec in specs], True)
+    seen = bench.sources.look(intakes := bench.flowing_into(specs))
+    yield from _run_all(bench, [(bench.ingest(one), seen[one.intake]) for one in intakes], True)
+    for spec in specs:
+        if all(one.name != spec.name for one in intakes):
+            yield spec, Outcome(None, remark="its sources are retired")
 
 
 def ingest_file(
     bench: Workbench, specs: Sequence[TableSpec], path: Path, *, named: bool
 ) -> Outcomes:
     schemas = SchemaFile(path.resolve().with_name("schemas.json"))
-    routed = _route(read_event_file(path), specs, path, named)
+    routed = _route(read_event_file(path), bench.flowing_into(specs), path, named)
     ingests = [bench.ingest(spec, FileFeed(records), schemas) for spec, records in routed]
     return _run_all(bench, [(ingest, None) for ingest in ingests], False)
 
@@ -67,19 +73,47 @@ def _route(
     )
 
 
-def _run_all(
-    bench: Workbench, work: Sequence[tuple[TableIngest, Sighting]], from_kafka: bool
-) -> Outcomes:
+def _run_all(bench: Workbench, work: Sequence[Job], from_kafka: bool) -> Outcomes:
+    """Each table once. An intake that waits for another goes again when the others have moved."""
+    outcomes: dict[str, list[Outcome]] = defaultdict(list)
+    while work:
+        left, waiting, has_moved = Counter(ingest.spec.name for ingest, _ in work), [], False
+        for (ingest, seen), outcome in _run_each(bench, work):
+            spec, has_moved = ingest.spec, has_moved or bool(outcome.progress)
+            if from_kafka and seen is None and outcome == Outcome(None):
+                outcome = Outcome(
+                    None, remark=f"its topic, {spec.source.topic}, does not exist yet"
+                )
+            outcomes[spec.name].append(outcome)
+            waiting += [(ingest, seen)] * outcome.is_waiting
+            left[spec.name] -= not outcome.is_waiting
+            if not left[spec.name]:
+                yield spec.through(spec.first_source), _in_all(outcomes.pop(spec.name), False)
+        work = waiting if has_moved else []
+    for table, unfinished in outcomes.items():
+        yield bench.project.table(table), _in_all(unfinished, True)
+
+
+def _in_all(outcomes: Sequence[Outcome], is_waiting: bool) -> Outcome:
+    progress = sorted(
+        (o.progress for o in outcomes if o.progress), key=lambda p: p.checkpoint.sequence
+    )
+    remarks = [o.remark for o in outcomes if o.remark and o.is_waiting == is_waiting]
+    is_told = is_waiting or len(outcomes) == 1 or not progress
+    return Outcome(
+        sum(progress[1:], progress[0]) if progress else None,
+        next((outcome.error for outcome in outcomes if outcome.error), None),
+        remarks[-1] if remarks and is_told else None,
+    )
+
+
+def _run_each(bench: Workbench, work: Sequence[Job]) -> Iterator[tuple[Job, Outcome]]:
     ending = Event()
     with ThreadPoolExecutor(bench.project.settings.ingest.concurrent_tables) as pool:
         try:
             running = {pool.submit(_run, bench, *job, ending.is_set): job for job in work}
             for finished in as_completed(running):
-                (ingest, seen), outcome = running[finished], finished.result()
-                if from_kafka and seen is None and outcome == Outcome(None):
-                    remark = f"its topic, {ingest.spec.source.topic}, does not exist yet"
-                    outcome = Outcome(None, remark=remark)
-                yield ingest.spec, outcome
+                yield running[finished], finished.result()
         finally:
             ending.set()
 
@@ -103,8 +137,10 @@ def _run(
             continue
         if progress is None:
             break
+        if progress.waits_for:
+            return Outcome(total, remark=f"waiting for {progress.waits_for}", is_waiting=True)
         total = total + progress if total else progress
-        if target and progress.checkpoint.stream(spec.source_name).has_reached(target):
+        if target and progress.checkpoint.stream(spec.source_name).has_passed(target):
             break
         if not progress.counts["commits"]:
             time.sleep(0.2)

@@ -57,11 +57,9 @@ class Claims:
         self._hold = Hold.of(spec, checkpoint)
         self._key_scope = key_scope(spec.name, checkpoint.layout.key)
         self._keys = {self._key_scope: checkpoint.key_columns} if checkpoint.layout.key else {}
-        self._source_scope = key_scope(spec.name, checkpoint.source_key or checkpoint.layout.key)
-        if checkpoint.source_key:
-            self._keys[self._source_scope] = [
-                declared_column(spec, checkpoint, n) for n in checkpoint.source_key
-            ]
+        for names in filter(None, (stream.source_key for stream in checkpoint.streams.values())):
+            columns = [declared_column(spec, checkpoint, name) for name in names]
+            self._keys[key_scope(spec.name, names)] = columns
 
     @property
     def telling_columns(self) -> list[Column]:
@@ -132,8 +130,9 @@ class Claims:
         """Of keys that stand alone, as in an index."""
         return self._find(self._key_scope, texts)
 
-    def on_source_keys(self, texts: Sequence[str | None] | pa.ChunkedArray) -> list[Listed]:
-        return self._find(self._source_scope, texts)
+    def on_source_keys(self, source: str, texts: pa.ChunkedArray) -> list[Listed]:
+        names = self.checkpoint.stream(source).source_key or self.checkpoint.layout.key
+        return self._find(key_scope(self.spec.name, names), texts)
 
     def own_key(self, text: str, erasure: int) -> Listed:
         return Listed(self._key_scope, text, erasure)
@@ -146,7 +145,15 @@ class Claims:
             for claim, text in zip(claims, key_texts(chosen, columns).to_pylist(), strict=True)
             if text is not None
             for link in {"", claim.link}
-        }
+        } | set(self._made_up_ids(chosen, claims))
+
+    def _made_up_ids(self, rows: pa.Table, claims: Sequence[Claim]) -> Iterator[Listed]:
+        """Other tables may know the person by one, from before their row got the ERP's number."""
+        for rule in (rule for rule in self._rules if rule.modules):
+            ids = rule.named_in(rows)
+            for n in map(int, np.flatnonzero(rule.is_made_up(rows))):
+                if rule in self._rules_of(claims[n].erasure) and ids[n].is_valid:
+                    yield Listed(rule.scope, ids[n].as_py(), claims[n].erasure)
 
     def listed_keys(self, rows: pa.Table) -> set[Listed]:
         """Whether or not those rows are still theirs."""

@@ -16,7 +16,7 @@ from coexist_platform.model.checkpoint import Checkpoint, Stream
 from coexist_platform.model.errors import CoexistError, UsageError
 from coexist_platform.model.table_spec import TableSpec
 
-_LOOK_INTERVAL = 0.2
+_LOOK_INTERVAL, _REST_WHILE_WAITING = 0.2, 1
 
 Round = list[tuple[TableSpec, Outcome]]
 
@@ -82,14 +82,14 @@ class Follower:
         finished: Round = []
         for step in [step for step in self._steps if step.done()]:
             spec = self._steps.pop(step)
-            self._streams.pop(spec.name, None)
+            self._streams.pop(spec.intake, None)
             if step.cancelled():
                 continue
             if isinstance(error := step.exception(), Exception):
                 finished.append((spec, Outcome(None, error)))
                 continue
             progress = step.result()
-            self._streams[spec.name] = progress.checkpoint.stream(spec.source_name)
+            self._streams[spec.intake] = progress.checkpoint.stream(spec.source_name)
             if progress.counts["commits"]:
                 self._last_busy = time.monotonic()
                 finished.append((spec, Outcome(progress)))
@@ -109,7 +109,8 @@ class Follower:
 
     def _specs(self) -> list[TableSpec]:
         tables = self.bench.project.tables
-        return [spec for name, spec in tables.items() if not self._names or name in self._names]
+        chosen = (spec for name, spec in tables.items() if not self._names or name in self._names)
+        return self.bench.flowing_into(chosen)
 
     def _look(self, specs: list[TableSpec], watchers: ThreadPoolExecutor) -> Round:
         for source in [source for source, look in self._looks.items() if look.done()]:
@@ -121,31 +122,32 @@ class Follower:
                 self._looks[source] = watchers.submit(self.bench.sources.look, its_tables)
         outages = []
         for spec in specs:
-            if isinstance(error := self._seen.get(spec.name), CoexistError):
-                del self._seen[spec.name]
+            if isinstance(error := self._seen.get(spec.intake), CoexistError):
+                del self._seen[spec.intake]
                 outages.append((spec, Outcome(None, error)))
         return outages
 
     def _start_steps(self, specs: list[TableSpec], writers: ThreadPoolExecutor) -> None:
-        busy = {spec.name for spec in self._steps.values()}
-        waiting = [spec for spec in specs if spec.name in self._seen and spec.name not in busy]
+        busy = {spec.intake for spec in self._steps.values()}
+        waiting = [spec for spec in specs if spec.intake in self._seen and spec.intake not in busy]
         conditions = self.bench.ledger.conditions.all() if waiting else {}
         for spec in waiting:
-            seen, condition = self._seen.pop(spec.name), conditions[spec.name]
+            seen, condition = self._seen.pop(spec.intake), conditions[spec.intake]
             # Until a step has said where the table stands, one has to ask.
-            stream = self._streams.get(spec.name)
+            stream = self._streams.get(spec.intake)
             is_ready = condition.is_ready(spec) and time.time() >= self._rests_until.get(
-                spec.name, 0
+                spec.intake, 0
             )
             if is_ready and (stream is None or has_work(stream, seen, condition)):
                 self._steps[writers.submit(self._step, spec)] = spec
 
     def _step(self, spec: TableSpec) -> Progress:
-        if spec.name not in self._ingests or self._ingests[spec.name].spec != spec:
-            self._ingests[spec.name] = self.bench.ingest(spec)
-        ingest = self._ingests[spec.name]
+        if spec.intake not in self._ingests or self._ingests[spec.intake].spec != spec:
+            self._ingests[spec.intake] = self.bench.ingest(spec)
+        ingest = self._ingests[spec.intake]
         due_at = next_commit_at(spec, ingest.store.checkpoint()) if spec.commit_interval else 0
         progress = ingest.step() if time.time() >= due_at else None
         progress = progress or Progress(spec.name, ingest.store.checkpoint())
-        self._rests_until[spec.name] = next_commit_at(spec, progress.checkpoint)
+        rest = time.time() + _REST_WHILE_WAITING if progress.waits_for else 0
+        self._rests_until[spec.intake] = max(rest, next_commit_at(spec, progress.checkpoint))
         return progress

@@ -10,12 +10,18 @@ from coexist_platform.debezium.events import Event, Op
 from coexist_platform.ingest.batch import Change
 from coexist_platform.journal.files import Journal
 from coexist_platform.model.checkpoint import Checkpoint
+from coexist_platform.model.table_spec import TableSpec
 
 
 def fingerprint(event: Event) -> int:
     rows = [row and row.values for row in (event.key, event.before, event.after)]
     content = ascii((event.op.value, event.origin.step, rows)).encode()
     return int.from_bytes(hashlib.blake2b(content, digest_size=8).digest(), signed=True)
+
+
+def is_of(spec: TableSpec) -> pc.Expression:
+    """One source's entries. Its clock and its log positions say nothing of another's."""
+    return pc.field("source") == spec.source_name if spec.has_several_sources else pc.scalar(True)
 
 
 class Applied(NamedTuple):
@@ -31,7 +37,8 @@ class Applied(NamedTuple):
 class History:
     """The journal's latest entries, and the batch so far. `after` bounds the search by sequence."""
 
-    def __init__(self, journal: Journal, checkpoint: Checkpoint) -> None:
+    def __init__(self, journal: Journal, checkpoint: Checkpoint, spec: TableSpec) -> None:
+        self._spec = spec
         self._journal = journal
         self._checkpoint = checkpoint
         self._batch: list[Change] = []
@@ -45,7 +52,7 @@ class History:
 
     def may_have_forgotten(self, change: Change) -> bool:
         """Whether retention may have removed this change, or a later one, from the journal."""
-        return self._journal.horizon().may_hide(change.event.origin.time_ms)
+        return self._journal.horizon().may_hide(self._spec.source_name, change.event.origin.time_ms)
 
     def of_key(self, change: Change, after: int = 0) -> list[Applied]:
         """Changes to this one's key, in order, from its place in the source's log on."""
@@ -69,7 +76,9 @@ class History:
             # A snapshot's position says little about its place among live changes.
             resent = pc.field("snapshot") & (pc.field("source_time_ms") >= (origin.time_ms or 0))
             where = pc.or_kleene(pc.field("position") >= self._reach[0], resent)
-            entries = self._journal.entries(self._checkpoint, where, self._reach[1])
+            entries = self._journal.entries(
+                self._checkpoint, where & is_of(self._spec), self._reach[1]
+            )
             self._by_key, self._indexed = {}, 0
             self._copies = Counter(self._journal.horizon().last_changes)
             for entry in entries.select(Applied._fields).to_pylist():

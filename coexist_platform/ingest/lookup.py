@@ -39,7 +39,7 @@ def find_earlier(
         return earlier
     _find_moved(changes, pool, store, checkpoint, earlier)
     if checkpoint.rows and not _take_from_events(changes, pool, checkpoint, stream, earlier):
-        _find_stored(changes, pool, store, checkpoint, earlier)
+        find_stored(changes, pool, store, checkpoint, earlier)
     return earlier
 
 
@@ -75,10 +75,11 @@ def _tells_its_past(change: Change, snapshot_time_ms: int) -> bool:
     )
 
 
-def _find_stored(
+def find_stored(
     changes: Sequence[Change], pool: RowPool, store: Store, checkpoint: Checkpoint, into: Earlier
 ) -> None:
     names = {name for c in changes for name in (c.key, c.identity, c.old_identity) if name}
+    names |= {key for c in changes if c.before is not None and (key := pool.keys[c.before])}
     wanted = pa.array(list(names), pa.string())
     for piece in store.scan(checkpoint):
         rows = conform(piece, checkpoint.columns, pool.plan.columns)

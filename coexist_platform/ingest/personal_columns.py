@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from coexist_platform.ingest.translations import is_new_key
 from coexist_platform.model.arrow import plain_values
 from coexist_platform.model.checkpoint import Checkpoint, Column
 from coexist_platform.model.column_types import STRING
@@ -47,6 +48,8 @@ class Rule:
     declared: PersonalData
     link: str
     """Added to a key's scope where a subject has several rules, to tell which one it met."""
+    modules: tuple[str, ...]
+    """Where `by` is the table's key: the sources whose rows can be given one."""
 
     @classmethod
     def of(
@@ -60,7 +63,11 @@ class Rule:
         else:
             scope = id_scope(declared.subject, map(is_number, by))
         link = f":{','.join(declared.by)}" if len(spec.rules_for(declared.subject)) > 1 else ""
-        return cls(declared.subject, scope, by, tuple(c.name for c in blank), declared, link)
+        is_key = by == checkpoint.key_columns and not declared.through
+        modules = tuple(name for name, source in spec.sources.items() if is_key and source.own_key)
+        return cls(
+            declared.subject, scope, by, tuple(c.name for c in blank), declared, link, modules
+        )
 
     def named_in(self, rows: pa.Table) -> pa.ChunkedArray:
         if not self.declared.through:
@@ -71,10 +78,17 @@ class Rule:
         return key_texts(rows, self.by)
 
     def names_nobody(self, rows: pa.Table) -> np.ndarray[tuple[int], np.dtype[np.bool_]]:
-        lacking = np.zeros(len(rows), np.bool_)
+        lacking = self.is_made_up(rows)
         for name in (column.name for column in self.by):
             lacking |= rows[name].is_null().to_numpy() if name in rows.column_names else True
         return lacking
+
+    def is_made_up(self, rows: pa.Table) -> np.ndarray[tuple[int], np.dtype[np.bool_]]:
+        """Such an id only repeats a module's own key, and is whoever's that is."""
+        made_up = np.zeros(len(rows), np.bool_)
+        for column in (c for c in self.by if self.modules and c.name in rows.column_names):
+            made_up |= is_new_key(rows[column.name], column, self.modules).to_numpy()
+        return made_up
 
     def has_work(self, rows: pa.Table, row: int) -> bool:
         """False for a row that is blank already."""
@@ -129,7 +143,8 @@ def _require_usable(
 ) -> None:
     layout = checkpoint.layout
     partition = [layout.partition_by.column] if layout.partition_by else []
-    for name in (*layout.key, *checkpoint.source_key, *partition):
+    source_keys = (name for stream in checkpoint.streams.values() for name in stream.source_key)
+    for name in (*layout.key, *source_keys, *partition):
         if checkpoint.column(name) in blank:
             cause = f"Rows are found by `{name}`, so it cannot be blanked."
             raise UsageError(spec.file, cause, "Remove `blank` to delete the row.")

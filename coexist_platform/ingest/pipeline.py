@@ -1,18 +1,23 @@
 """One batch's way from events to a write. Nothing here writes; any step may raise a Barrier."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+
+import pyarrow as pa
 
 from coexist_platform.debezium.events import Event, Op
 from coexist_platform.ingest.assemble import assemble, equal_images
 from coexist_platform.ingest.batch import Change, Entry, Permit
 from coexist_platform.ingest.columns import ColumnPlan
 from coexist_platform.ingest.fold import Fold
+from coexist_platform.ingest.intake import Intake
 from coexist_platform.ingest.lookup import find_earlier
+from coexist_platform.ingest.merging import merged
 from coexist_platform.ingest.pool import RowPool
 from coexist_platform.ingest.reshape import require_followable_moves, require_indexable
-from coexist_platform.ingest.store import Store, Write
-from coexist_platform.ingest.suppression import Suppressed, Suppression
+from coexist_platform.ingest.store import Write
+from coexist_platform.ingest.suppression import Suppressed
 from coexist_platform.ingest.tabulate import tabulate
 from coexist_platform.ingest.unavailable import Filler
 from coexist_platform.ledger.dead_letters import DeadLetter
@@ -29,31 +34,44 @@ class Prepared:
     entries: Sequence[Entry]
     faulty: Sequence[Change]
     suppressed: Suppressed
+    disputes: Counter[str]
 
 
 def prepare(
-    spec: TableSpec,
-    store: Store,
+    intake: Intake,
     checkpoint: Checkpoint,
     plan: ColumnPlan,
     events: Sequence[Event],
     screen: Screen,
-    suppression: Suppression,
     letters: Sequence[DeadLetter],
     permit: Permit,
 ) -> Prepared:
-    stream = checkpoint.stream(spec.source_name)
-    stream = stream.but(is_whole=stream.is_whole and not plan.leaves_rows_behind)
-    pool = RowPool(plan)
+    spec, pool = intake.spec, RowPool(plan)
     changes = screen(tabulate(events, pool, keyed=not spec.append_only))
-    grown = suppression.in_step(_grown(checkpoint, plan), permit)
-    suppressed = suppression.mark(changes, pool, grown)
-    earlier = find_earlier(changes, pool, store, checkpoint, stream)
-    filler = Filler(spec, pool, earlier, letters)
-    fold = Fold(spec, checkpoint, pool, earlier, filler, permit)
-    fold.apply(changes)
-    rows, entries = suppressed.blank(pool.table(filler.fills)), fold.entries
+    intake.references.wait_for_first_source(changes, checkpoint)
+    intake.references.wait_for_unmatched(changes)
+    grown = intake.suppression.in_step(_grown(spec, checkpoint, plan), permit)
+    require_indexable(spec, grown)
+    suppressed = intake.suppression.mark(changes, pool, grown)
+    if spec.has_several_sources:
+        write, entries, disputes = merged(intake, changes, pool, suppressed, checkpoint, grown)
+    else:
+        stream, disputes = grown.stream(spec.source_name), Counter()
+        earlier = find_earlier(changes, pool, intake.store, checkpoint, stream)
+        filler = Filler(spec, pool, earlier, letters)
+        fold = Fold(spec, checkpoint, pool, earlier, filler, permit)
+        fold.apply(changes)
+        rows = suppressed.blank(pool.table(filler.fills))
+        entries = _without_resent(fold, rows, plan)
+        grown = grown.with_stream(spec.source_name, stream.but(snapshot=fold.snapshot))
+        write = assemble(entries, rows, earlier.rows, grown, spec.source_name)
+    require_followable_moves(spec, write)
+    return Prepared(write, entries, [c for c in changes if c.fault], suppressed, disputes)
 
+
+def _without_resent(fold: Fold, rows: pa.Table, plan: ColumnPlan) -> list[Entry]:
+    """A row that is sent again as it is counts as no change."""
+    entries = fold.entries
     resent = [
         n
         for n, entry in enumerate(entries)
@@ -62,16 +80,15 @@ def prepare(
     unchanged = equal_images(entries, resent, rows, plan.columns)
     for n in sorted(fold.suspects - unchanged):
         fold.refuse_second_row(entries[n].change)
-    for n in unchanged:
-        entries[n] = entries[n]._replace(op="unchanged")
-
-    grown = grown.with_stream(spec.source_name, stream.but(snapshot=fold.snapshot))
-    require_indexable(spec, grown)
-    write = assemble(entries, rows, earlier.rows, grown, spec.source_name)
-    require_followable_moves(spec, write)
-    return Prepared(write, entries, [change for change in changes if change.fault], suppressed)
+    return [e._replace(op="unchanged") if n in unchanged else e for n, e in enumerate(entries)]
 
 
-def _grown(checkpoint: Checkpoint, plan: ColumnPlan) -> Checkpoint:
+def _grown(spec: TableSpec, checkpoint: Checkpoint, plan: ColumnPlan) -> Checkpoint:
+    stream = checkpoint.stream(spec.source_name)
     source_key = tuple(column.name for column in plan.identity if plan.identity != plan.key)
-    return checkpoint.but(columns=plan.columns, source_key=source_key or checkpoint.source_key)
+    stream = stream.but(
+        columns=plan.sent_columns,
+        source_key=source_key or stream.source_key,
+        is_whole=stream.is_whole and not (plan.leaves_rows_behind or spec.has_several_sources),
+    )
+    return checkpoint.but(columns=plan.columns).with_stream(spec.source_name, stream)

@@ -46,7 +46,10 @@ class RowPool:
         for schema, positions in groups.items():
             slots = [Slot(len(self.keys) + n) for n in range(len(positions))]
             fields = {n: f for n, f in self.plan.bindings[schema].items() if not only or n in only}
-            self._add(self._convert([rows[p].values for p in positions], fields, slots), len(slots))
+            converted = self._convert([rows[p].values for p in positions], fields, slots)
+            if not only or all(column.name in only for column in self.plan.key):
+                converted = self.plan.with_new_keys(converted)
+            self._add(converted, len(slots))
             placed.update(zip(positions, slots, strict=True))
         return [placed[position] for position in range(len(rows))]
 

@@ -11,12 +11,13 @@ class Progress:
     table: str
     checkpoint: Checkpoint
     counts: Counter[str] = field(default_factory=Counter)
-    """Of records, inserted, updated, deleted, set_aside, commits and bytes_written."""
+    """Of records, commits, bytes_written, and what became of the changes."""
     backlog: int = 0
     """Records still to read, as of the last commit."""
     lag_seconds: float | None = None
     """From the source's commit of the last batch's oldest change until it could be read."""
     notices: tuple[str, ...] = ()
+    waits_for: str | None = None
 
     def __add__(self, later: "Progress") -> "Progress":
         lag = self.lag_seconds if later.lag_seconds is None else later.lag_seconds

@@ -30,7 +30,7 @@ class RedeliveryFilter:
         self.truncate = stream.truncate
         self._spec = spec
         self._sequence = checkpoint.sequence
-        self._history = History(journal, checkpoint)
+        self._history = History(journal, checkpoint, spec)
         self._permit = permit
 
     def __call__(self, changes: Iterable[Change]) -> list[Change]:
@@ -54,6 +54,12 @@ class RedeliveryFilter:
         if event.op is Op.TRUNCATE:
             if self._spec.on_truncate == "ignore":
                 return False
+            if self._spec.has_several_sources:
+                change.fault = (
+                    "A truncate cannot be applied to rows that other sources write too. Run "
+                    f"`coexist resnapshot {self._spec.name} --source {self._spec.source_name}`."
+                )
+                return True
             raise TruncateBarrier(change.index)
         self._history.add(change)
         return True

@@ -8,9 +8,9 @@ import pyarrow.compute as pc
 
 from coexist_platform.debezium.events import Event
 from coexist_platform.hudi.writer import HudiWriter
-from coexist_platform.ingest.assemble import provenance
+from coexist_platform.ingest.assemble import provenance, unprompted_lines
 from coexist_platform.ingest.store import Store, Write
-from coexist_platform.journal.files import ENTRY_SCHEMA, image
+from coexist_platform.journal.files import image
 from coexist_platform.model.checkpoint import Checkpoint
 from coexist_platform.model.names import KEY, SEQUENCE
 
@@ -57,14 +57,6 @@ def remove_rows(
         deleted = doomed.drop_columns(SEQUENCE).append_column(SEQUENCE, lines["sequence"])
         checkpoint = store.commit(writer, Write(checkpoint, pa.table(lines), deleted[:0], deleted))
     return checkpoint
-
-
-def unprompted_lines(keys: pa.ChunkedArray, first: int, facts: Mapping[str, Any]) -> dict[str, Any]:
-    """Journal lines for these keys, still without their images."""
-    lines = {
-        f.name: pa.repeat(pa.scalar(facts.get(f.name), f.type), len(keys)) for f in ENTRY_SCHEMA
-    }
-    return lines | {"sequence": pa.array(range(first, first + len(keys)), pa.int64()), "key": keys}
 
 
 def in_commits(pieces: Iterator[pa.Table]) -> Iterator[pa.Table]:

@@ -12,12 +12,12 @@ import pyarrow.compute as pc
 from coexist_platform.debezium.events import Event, Op
 from coexist_platform.hudi.writer import HudiWriter
 from coexist_platform.ingest.batch import Barrier, Change, Permit
-from coexist_platform.ingest.columns import ColumnPlan
-from coexist_platform.ingest.history import fingerprint
+from coexist_platform.ingest.history import fingerprint, is_of
+from coexist_platform.ingest.intake import Intake
+from coexist_platform.ingest.owners import precedes_handover, with_handovers
 from coexist_platform.ingest.pipeline import prepare
 from coexist_platform.ingest.redelivery import precedes
 from coexist_platform.ingest.reshape import require_layout, require_types
-from coexist_platform.ingest.store import Store
 from coexist_platform.ingest.unavailable import NO_EARLIER_ROW
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.ledger.dead_letters import DeadLetter
@@ -41,7 +41,7 @@ def replay(
         stream = require_layout(spec, writer, store.checkpoint()).stream(spec.source_name)
         letters = [
             letter
-            for letter in ledger.dead_letters.open_in(spec.name)
+            for letter in ledger.dead_letters.open_from(spec)
             if letter.id in ids and _is_committed(letter.record, stream)
         ]
         size = _LETTERS_PER_COMMIT
@@ -74,18 +74,19 @@ def _replay_batch(
     letters: list[DeadLetter],
     decode: Callable[[DeadLetter], Event],
 ) -> Counter[str]:
-    store, ledger, suppression = bench.store(spec), bench.ledger, bench.suppression(spec)
-    events, checkpoint = [decode(letter) for letter in letters], store.checkpoint()
-    plan = ColumnPlan(spec, checkpoint, events)
+    intake, events = bench.intake(spec), [decode(letter) for letter in letters]
+    store, ledger, suppression = intake.store, intake.ledger, intake.suppression
+    checkpoint, _ = with_handovers(spec, store.checkpoint(), ledger)
+    plan = intake.plan(checkpoint, events)
     checkpoint = require_types(spec, store, writer, ledger, checkpoint, plan.columns)
-    screen = _Supersession(spec, store, checkpoint, letters)
+    screen = _Supersession(intake, checkpoint, letters)
     chosen = {letter.id for letter in letters}
     others = [
         letter
-        for letter in ledger.dead_letters.open_in(spec.name, values=False)
+        for letter in ledger.dead_letters.open_from(spec, values=False)
         if letter.id not in chosen and letter.id < letters[-1].id
     ]
-    prepared = prepare(spec, store, checkpoint, plan, events, screen, suppression, others, Permit())
+    prepared = prepare(intake, checkpoint, plan, events, screen, others, Permit())
     ledger.notices.add(spec.name, plan.notices)
     if prepared.entries:
         with suppression.recording(prepared.suppressed):
@@ -103,12 +104,11 @@ def _replay_batch(
 class _Supersession:
     """Leaves out each letter whose key has changed since."""
 
-    def __init__(
-        self, spec: TableSpec, store: Store, checkpoint: Checkpoint, letters: list[DeadLetter]
-    ) -> None:
+    def __init__(self, intake: Intake, checkpoint: Checkpoint, letters: list[DeadLetter]) -> None:
         self.superseded: set[int] = set()
-        self._spec = spec
-        self._store = store
+        self._spec = intake.spec
+        self._store = intake.store
+        self._ledger = intake.ledger
         self._checkpoint = checkpoint
         self._letters = letters
 
@@ -128,16 +128,25 @@ class _Supersession:
             if precedes(event.origin, truncate) or any(
                 _is_later(e, letter, change) for e in entries
             ):
-                self.superseded.add(letter.id)
-                continue
-            is_older = (
-                event.op is not Op.SNAPSHOT
-                and (event.origin.time_ms or math.inf) < horizon.source_time_ms
-            )
+                # A later change in a table with several sources carries only its own columns.
+                is_applied = any(e["fingerprint"] == (change.fingerprint or "") for e in entries)
+                if is_applied or not self._spec.has_several_sources:
+                    self.superseded.add(letter.id)
+                    continue
+                change.fault = (
+                    f"Its row has changed since. Resnapshot {self._spec.name} from its source."
+                )
+            is_older = event.op is not Op.SNAPSHOT and (
+                event.origin.time_ms or math.inf
+            ) < horizon.newest_ms(self._spec.source_name)
             if not change.fault and (letter.sequence < horizon.sequence or is_older):
                 change.fault = (
                     "It is older than the journal, so a later change to its row cannot be ruled "
                     f"out. Run `coexist resnapshot {self._spec.name}`, or discard it."
+                )
+            if precedes_handover(self._spec, letter.record, self._checkpoint, self._ledger):
+                change.fault = (
+                    "It was sent before a handover. Discard it, and resnapshot the owner."
                 )
             # The old key's row may have missed a change whose letter has since been closed.
             is_move = change.unavailable and event.op is Op.INSERT
@@ -153,7 +162,9 @@ class _Supersession:
         wanted = pa.array(list(names), pa.string())
         where = pc.field("key").isin(wanted) | pc.field("source_key").isin(wanted)
         history: dict[str | None, list[dict[str, Any]]] = {}
-        for entry in self._store.journal.entries(self._checkpoint, where).to_pylist():
+        for entry in self._store.journal.entries(
+            self._checkpoint, where & is_of(self._spec)
+        ).to_pylist():
             for name in {entry["key"], entry["source_key"]} - {None}:
                 history.setdefault(name, []).append(entry)
         return history

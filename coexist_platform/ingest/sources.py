@@ -38,10 +38,12 @@ class Sources:
             return self._clusters[known_as]
 
     def look(self, specs: Sequence[TableSpec]) -> dict[str, Sighting]:
-        """Each table's topic, with one round of questions to each source."""
+        """Each intake's topic, with one round of questions to each source."""
         seen: dict[str, Sighting] = {}
         for source in dict.fromkeys(spec.source_name for spec in specs):
-            topics = {spec.name: spec.source.topic for spec in specs if spec.source_name == source}
+            topics = {
+                spec.intake: spec.source.topic for spec in specs if spec.source_name == source
+            }
             try:
                 extents = self.cluster(source).extents(topics.values())
                 seen |= {table: extents.get(topic) for table, topic in topics.items()}

@@ -14,6 +14,7 @@ from coexist_platform.hudi.spark_calls import GetSpark
 from coexist_platform.hudi.table import HudiTable
 from coexist_platform.hudi.table_services import TableServices, servicing
 from coexist_platform.hudi.writer import HudiWriter, locked_writer
+from coexist_platform.journal.conflicts import ConflictFile
 from coexist_platform.journal.files import Journal
 from coexist_platform.model.checkpoint import Checkpoint
 from coexist_platform.model.keys import partition_names
@@ -30,6 +31,8 @@ class Write:
     entries: pa.Table
     rows: pa.Table
     deleted: pa.Table
+    conflicts: pa.Table | None = None
+    """All that are open afterwards, if that is news."""
 
     @classmethod
     def progress_only(cls, checkpoint: Checkpoint) -> "Write":
@@ -41,6 +44,7 @@ class Store:
     def __init__(self, project: Project, spec: TableSpec, spark: GetSpark) -> None:
         self.table = HudiTable(project.storage_folder, spec.name)
         self.journal = Journal(project.storage_folder, spec.name)
+        self.conflicts = ConflictFile(self.journal.folder)
         self._spec = spec
         self._spark = spark
         self._tuning = Tuning.of(spec)
@@ -75,9 +79,17 @@ class Store:
             checkpoint = checkpoint.but(first_delete_ms=int(time.time() * 1000))
         committed = checkpoint.sequence - len(write.entries)
         self.journal.append(write.entries, committed, checkpoint.columns)
+        if write.conflicts is not None:
+            version, count = checkpoint.conflicts.version + 1, len(write.conflicts) // 2
+            checkpoint = checkpoint.but(
+                conflicts=checkpoint.conflicts.but(version=version, open=count)
+            )
+            self.conflicts.write(write.conflicts, checkpoint)
         rows, deleted = (with_partition(part, checkpoint) for part in (write.rows, write.deleted))
         bookkeeping = [name for name in (KEY, SEQUENCE, PARTITION) if name in deleted.column_names]
         writer.upsert(rows, deleted.select(bookkeeping), checkpoint)
+        if self._spec.has_several_sources or write.conflicts is not None:
+            self.conflicts.drop_others(checkpoint)
         return checkpoint
 
 

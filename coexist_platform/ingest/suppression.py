@@ -12,6 +12,7 @@ from coexist_platform.debezium.events import Op
 from coexist_platform.ingest.batch import Change, Permit
 from coexist_platform.ingest.claims import Claim, Claims, blanked
 from coexist_platform.ingest.pool import RowPool
+from coexist_platform.ingest.translations import ERASED
 from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.ledger.suppressions import Listed
 from coexist_platform.model.checkpoint import Checkpoint
@@ -107,9 +108,15 @@ class Suppression:
     def _is_concerned(self, checkpoint: Checkpoint) -> bool:
         return bool(self.spec.personal_data or checkpoint.erased_through)
 
+    def _refers_to_erased(self, change: Change) -> bool:
+        """By a module's own key, which only the list still knows."""
+        links = (name for rule in self.spec.personal_data if not rule.blank for name in rule.by)
+        return any(f"`{name}` {ERASED}" in (change.fault or "") for name in links)
+
     def _judge(self, change: Change, theirs: Sequence[Claim], outcome: Suppressed) -> None:
+        is_doomed = any(claim.dooms for claim in theirs) or self._refers_to_erased(change)
         # The date of a hold may be the very value that could not be read.
-        if any(claim.dooms for claim in theirs) and not (change.fault and self.spec.legal_hold):
+        if is_doomed and not (change.fault and self.spec.legal_hold):
             change.is_suppressed, change.fault = True, None
         outcome.to_look_at |= {c.erasure for c in theirs if change.fault or c.held_until}
         if exposed := {claim.erasure for claim in theirs if claim.is_exposed}:

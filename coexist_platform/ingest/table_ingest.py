@@ -10,10 +10,11 @@ from dataclasses import replace
 from coexist_platform.debezium.decoder import Decoder
 from coexist_platform.debezium.events import Event, Op, in_source_order
 from coexist_platform.hudi.writer import HudiWriter
-from coexist_platform.ingest.batch import Barrier, Permit, TruncateBarrier
-from coexist_platform.ingest.columns import ColumnPlan
+from coexist_platform.ingest.batch import Barrier, Permit, TruncateBarrier, Waiting
 from coexist_platform.ingest.feeds import Feed, Fetched
+from coexist_platform.ingest.intake import Intake
 from coexist_platform.ingest.limits import count_bad_records, count_deletes
+from coexist_platform.ingest.owners import before_barrier, with_handovers
 from coexist_platform.ingest.pipeline import Prepared, prepare
 from coexist_platform.ingest.progress import Progress
 from coexist_platform.ingest.redelivery import RedeliveryFilter
@@ -24,10 +25,8 @@ from coexist_platform.ingest.reshape import (
     require_types,
     require_usable_buckets,
 )
-from coexist_platform.ingest.store import Store, Write
-from coexist_platform.ingest.suppression import Suppression
+from coexist_platform.ingest.store import Write
 from coexist_platform.ledger.dead_letters import DeadLetter
-from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.model.checkpoint import Checkpoint, Moment
 from coexist_platform.model.errors import CoexistError, StopReason, TableStopped, accept_command
 from coexist_platform.model.table_spec import TableSpec
@@ -39,19 +38,16 @@ _COUNTED = {"insert": "inserted", "update": "updated", "delete": "deleted"}
 class TableIngest:
     def __init__(
         self,
-        spec: TableSpec,
-        store: Store,
-        ledger: Ledger,
-        suppression: Suppression,
+        intake: Intake,
         feed: Feed,
         decoder: Decoder,
         batch_size: int,
         schemas: str | None = None,
     ) -> None:
-        self.spec = spec
-        self.store = store
-        self._ledger = ledger
-        self._suppression = suppression
+        self.spec = intake.spec
+        self.store = intake.store
+        self._ledger = intake.ledger
+        self._intake = intake
         self._feed = feed
         self._decoder = decoder
         self._batch_size = batch_size
@@ -63,7 +59,7 @@ class TableIngest:
         Progress with no commit in it means the batch must be read again shortly.
         """
         try:
-            permit = Permit(self._ledger.conditions.of(self.spec.name).accepted)
+            permit = Permit(self._ledger.conditions.of(self.spec.intake).accepted)
             progress = self._step(permit)
         except Exception as error:
             self._ledger.conditions.record_failure(self.spec, error)
@@ -71,7 +67,7 @@ class TableIngest:
         if progress is None or progress.counts["commits"]:
             # An acceptance that turned out not to be needed must not wait for the next stop.
             is_spent = permit.used or progress is None
-            self._ledger.conditions.record_success(self.spec.name, acceptance_used=is_spent)
+            self._ledger.conditions.record_success(self.spec.intake, acceptance_used=is_spent)
         return progress
 
     def _step(self, permit: Permit) -> Progress | None:
@@ -90,7 +86,7 @@ class TableIngest:
             # Reading took no lock, so another writer or a person may have got there first.
             if (
                 checkpoint.stream(source) != seen
-                or self._ledger.conditions.of(self.spec.name).paused
+                or self._ledger.conditions.of(self.spec.intake).paused
             ):
                 return Progress(self.spec.name, checkpoint)
             progress = self._apply(writer, fetched, events, permit)
@@ -107,10 +103,18 @@ class TableIngest:
     def _apply(
         self, writer: HudiWriter, fetched: Fetched, events: Sequence[Event], permit: Permit
     ) -> Progress:
-        was_used = permit.used
+        was_used, source = permit.used, self.spec.source_name
         while True:
             permit.used = was_used
-            checkpoint = self.store.checkpoint().with_stream(self.spec.source_name, fetched.start)
+            checkpoint, handover = with_handovers(self.spec, self.store.checkpoint(), self._ledger)
+            # A jump to another topic, or past lost records, has no events to hold back.
+            if handover and (events or fetched.ends):
+                place, stream = handover.barrier[self.spec.name].get(source), fetched.start
+                if place is None or place.is_reached_by(stream):
+                    what_for = f"the other sources to reach the handover of {handover.process}"
+                    return Progress(self.spec.name, checkpoint, waits_for=what_for)
+                events, fetched = before_barrier(events, fetched, place)
+            checkpoint = checkpoint.with_stream(source, fetched.start)
             try:
                 return self._commit(writer, checkpoint, fetched, events, permit)
             except Barrier as barrier:
@@ -121,7 +125,8 @@ class TableIngest:
                 elif barrier.stop:
                     raise barrier.stop from None
                 else:
-                    return Progress(self.spec.name, self.store.checkpoint())
+                    awaited = barrier.what_for if isinstance(barrier, Waiting) else None
+                    return Progress(self.spec.name, self.store.checkpoint(), waits_for=awaited)
 
     def _commit(
         self,
@@ -132,12 +137,11 @@ class TableIngest:
         permit: Permit,
     ) -> Progress:
         spec, store, start = self.spec, self.store, fetched.start
-        plan = ColumnPlan(spec, checkpoint, events)
+        plan = self._intake.plan(checkpoint, events)
         checkpoint = require_types(spec, store, writer, self._ledger, checkpoint, plan.columns)
         screen = RedeliveryFilter(spec, checkpoint, store.journal, permit)
         letters, leftovers = self._open_letters(events)
-        steps = screen, self._suppression
-        prepared = prepare(spec, store, checkpoint, plan, events, *steps, letters, permit)
+        prepared = prepare(self._intake, checkpoint, plan, events, screen, letters, permit)
 
         stream = prepared.write.checkpoint.stream(spec.source_name)
         stream = stream.after(event.record for event in events)
@@ -157,13 +161,13 @@ class TableIngest:
         advanced = advanced.but(caught_up_ms=now_ms if passed >= fetched.backlog else None)
         self._set_aside(prepared, checkpoint, leftovers)
         notices = self._ledger.notices.add(spec.name, plan.notices)
-        with self._suppression.recording(prepared.suppressed):
+        with self._intake.suppression.recording(prepared.suppressed):
             store.commit(writer, replace(prepared.write, checkpoint=advanced))
         return _progress(spec, advanced, prepared, len(events), notices)
 
     def _open_letters(self, events: Sequence[Event]) -> tuple[list[DeadLetter], list[DeadLetter]]:
         """Earlier dead letters, and those that a failed try at these same records left."""
-        letters = self._ledger.dead_letters.open_in(self.spec.name, values=False)
+        letters = self._ledger.dead_letters.open_from(self.spec, values=False)
         here = {event.record.identity for event in events} if letters else set()
         leftovers = [letter for letter in letters if letter.record.identity in here]
         return [letter for letter in letters if letter.record.identity not in here], leftovers
@@ -171,9 +175,9 @@ class TableIngest:
     def _set_aside(
         self, prepared: Prepared, checkpoint: Checkpoint, leftovers: Sequence[DeadLetter]
     ) -> None:
-        name, sequence = self.spec.name, checkpoint.sequence
+        name, facts = self.spec.name, (checkpoint.sequence, self._schemas, self.spec.source_name)
         letters = [
-            DeadLetter(name, c.event.record, c.fault or "", c.identity, sequence, self._schemas)
+            DeadLetter(name, c.event.record, c.fault or "", c.identity, *facts)
             for c in prepared.faulty
         ]
         self._ledger.dead_letters.add(letters)
@@ -186,7 +190,7 @@ class TableIngest:
     ) -> Progress:
         spec, before = self.spec, self.store.checkpoint()
         later_ms = (event.origin.time_ms or math.inf) + 1
-        if self.store.journal.horizon().source_time_ms >= later_ms:
+        if self.store.journal.horizon().newest_ms(spec.source_name) >= later_ms:
             if not permit.passes(StopReason.EXPIRED_JOURNAL):
                 raise TableStopped(
                     StopReason.EXPIRED_JOURNAL,
@@ -216,7 +220,7 @@ def _progress(
     spec: TableSpec, checkpoint: Checkpoint, prepared: Prepared, records: int, notices: list[str]
 ) -> Progress:
     counts = Counter(_COUNTED[entry.op] for entry in prepared.entries if entry.op in _COUNTED)
-    counts.update(records=records, set_aside=len(prepared.faulty), commits=1)
+    counts.update(prepared.disputes, records=records, set_aside=len(prepared.faulty), commits=1)
     times = [ms for entry in prepared.entries if (ms := entry.change.event.origin.time_ms)]
     lag = max(0, time.time() - min(times) / 1000) if times else None
     return Progress(spec.name, checkpoint, counts, lag_seconds=lag, notices=tuple(notices))

@@ -4,15 +4,13 @@ import time
 from collections.abc import Iterable
 
 from coexist_platform.debezium.events import Op
-from coexist_platform.ingest.batch import Barrier, Change
+from coexist_platform.ingest.batch import IN_FLIGHT_MS, Barrier, Change
 from coexist_platform.ingest.lookup import Earlier
 from coexist_platform.ingest.pool import RowPool
 from coexist_platform.ledger.dead_letters import DeadLetter
 from coexist_platform.model.table_spec import TableSpec
 
 NO_EARLIER_ROW = "the table has no earlier row"
-
-_IN_FLIGHT_MS = 10_000
 
 
 class Filler:
@@ -71,6 +69,6 @@ class Filler:
             deleted = deleted[-1:]
         if len(deleted) == 1 and (position or change.old_identity):
             return deleted[0]
-        if abs(time.time() * 1000 - record.timestamp_ms) < _IN_FLIGHT_MS:
+        if abs(time.time() * 1000 - record.timestamp_ms) < IN_FLIGHT_MS:
             raise Barrier(change.index)
         return under_old_key

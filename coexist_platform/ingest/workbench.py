@@ -1,12 +1,14 @@
 """Everything that work on a project's tables needs, opened once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from coexist_platform.debezium.event_files import SchemaFile
 from coexist_platform.hudi.spark_calls import GetSpark
 from coexist_platform.ingest.feeds import Feed, KafkaFeed
+from coexist_platform.ingest.intake import Intake
+from coexist_platform.ingest.references import References
 from coexist_platform.ingest.sources import Sources
 from coexist_platform.ingest.store import Store
 from coexist_platform.ingest.suppression import Suppression
@@ -28,18 +30,24 @@ class Workbench:
     def store(self, spec: TableSpec) -> Store:
         return Store(self.project, spec, self.spark)
 
-    def suppression(self, spec: TableSpec) -> Suppression:
-        return Suppression(self.project, spec, self.ledger)
+    def intake(self, spec: TableSpec) -> Intake:
+        project, ledger = self.project, self.ledger
+        references = References(project, spec, ledger, self.sources, self.store)
+        return Intake(
+            spec, self.store(spec), ledger, Suppression(project, spec, ledger), references
+        )
+
+    def flowing_into(self, specs: Iterable[TableSpec]) -> list[TableSpec]:
+        """Each table through each of its sources that is not retired."""
+        retired = self.ledger.decisions.retired()
+        return [one for spec in specs for one in spec.intakes if one.source_name not in retired]
 
     def ingest(
         self, spec: TableSpec, feed: Feed | None = None, schemas: SchemaFile | None = None
     ) -> TableIngest:
         """From the table's topic, unless another feed is given."""
         return TableIngest(
-            spec,
-            self.store(spec),
-            self.ledger,
-            self.suppression(spec),
+            self.intake(spec),
             feed or KafkaFeed(spec, self.sources),
             self.sources.decoder(spec, schemas),
             self.project.settings.ingest.batch_size,

@@ -45,6 +45,9 @@ ENTRY_SCHEMA = pa.schema(
 IMAGES = ("before", "after")
 WRITTEN = "written_ms"
 
+RECENT = 100_000
+"""How many entries back it is cheap enough to look for each batch."""
+
 _FORMAT = 1
 _METADATA_KEY = b"coexist"
 _FILE_NAME = re.compile(r"(\d{19})-(\d{19})\.parquet")

@@ -4,6 +4,8 @@ import json
 from pathlib import Path
 from typing import Literal, Self
 
+from pydantic import Field
+
 from coexist_platform.config.drafts import replacing
 from coexist_platform.model.errors import CoexistError
 from coexist_platform.model.frozen import Frozen
@@ -18,14 +20,17 @@ class Horizon(Frozen):
     written_ms: int = 0
     width: int = 0
     """How many columns the table had then."""
-    source_time_ms: int = 0
-    """The newest source commit among them."""
+    source_times_ms: dict[str, int] = Field(default_factory=dict)
+    """Each source's newest commit among them, by its own clock."""
     last_changes: tuple[tuple[str, int | None], ...] = ()
     """Position and fingerprint of those at a partition's mark, which may yet be sent again."""
 
-    def may_hide(self, source_time_ms: int | None) -> bool:
+    def may_hide(self, source: str, source_time_ms: int | None) -> bool:
         """Whether a change made then, or one after it, may have been among the removed."""
-        return self.sequence > 0 and (source_time_ms or 0) <= self.source_time_ms
+        return self.sequence > 0 and (source_time_ms or 0) <= self.newest_ms(source)
+
+    def newest_ms(self, source: str) -> int:
+        return self.source_times_ms.get(source, 0)
 
     @classmethod
     def read(cls, folder: Path) -> Self:

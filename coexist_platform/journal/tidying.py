@@ -88,19 +88,23 @@ def _advance(
     marks = {m.position for stream in checkpoint.streams.values() for m in stream.marks.values()}
     last_changes = [change for change in horizon.last_changes if change[0] in marks]
     for file in files:
-        names = ["sequence", WRITTEN, "source_time_ms", "position", "fingerprint"]
+        names = ["sequence", WRITTEN, "source", "source_time_ms", "position", "fingerprint"]
         parquet, columns = file.open()
         entries = parquet.read(names).filter(pc.field("sequence") > horizon.sequence)
         first_kept = pc.index(pc.greater(entries[WRITTEN], cutoff_ms), True).as_py()
         if gone := entries if first_kept < 0 else entries.slice(0, first_kept):
             tied = gone.filter(pc.field("position").isin(pa.array(list(marks), pa.string())))
             last_changes += zip(*(tied[name].to_pylist() for name in names[-2:]), strict=True)
-            newest_source_ms = pc.max(gone["source_time_ms"]).as_py() or 0
+            newest = gone.group_by("source").aggregate([("source_time_ms", "max")]).drop_null()
+            times = {
+                source: max(time_ms, horizon.newest_ms(source))
+                for source, time_ms in zip(*newest.to_pydict().values(), strict=True)
+            }
             horizon = horizon.but(
                 sequence=gone["sequence"][-1].as_py(),
                 written_ms=gone[WRITTEN][-1].as_py(),
                 width=len(columns),
-                source_time_ms=max(horizon.source_time_ms, newest_source_ms),
+                source_times_ms=horizon.source_times_ms | times,
             )
     return horizon.but(last_changes=tuple(c for c in last_changes if c[1] is not None))
 

@@ -172,6 +172,11 @@ class Cluster:
         if failures[0]:
             raise self._outage(failures[0])
 
+    def delete_topics(self, topics: list[str]) -> None:
+        with self._as_outage():
+            for deletion in self._admin.delete_topics(topics).values():
+                deletion.result()
+
     def close(self) -> None:
         while not self._idle_consumers.empty():
             self._idle_consumers.get().close()

@@ -1,4 +1,4 @@
-"""Whether each table may flow: paused by a person, stopped for one, or waiting to retry."""
+"""Whether each intake may flow: paused by a person, stopped for one, or waiting to retry."""
 
 import time
 from collections import defaultdict
@@ -57,9 +57,9 @@ class Conditions:
         self._update(table, **_CLEARED, **({"accepted": None} if acceptance_used else {}))
 
     def record_failure(self, spec: TableSpec, error: Exception) -> None:
-        failures = self.of(spec.name).failures + 1
+        failures = self.of(spec.intake).failures + 1
         self._update(
-            spec.name,
+            spec.intake,
             problem=describe(error),
             stop_reason=error.reason.value if isinstance(error, TableStopped) else None,
             spec_digest=spec.digest,

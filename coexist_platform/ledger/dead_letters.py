@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from coexist_platform.ledger.database import Database
 from coexist_platform.ledger.schema import dead_letters
 from coexist_platform.model.records import Record
+from coexist_platform.model.table_spec import TableSpec
 
 Outcome = Literal["replayed", "superseded", "discarded", "erased"]
 
@@ -28,6 +29,7 @@ class DeadLetter:
     """The table's sequence when it was set aside. Later changes have higher numbers."""
     schemas: str | None = None
     """The schemas.json to read it with, if it came from a file."""
+    source: str = ""
     id: int = 0
     state: str = "open"
     created_at: float = 0
@@ -44,7 +46,7 @@ class DeadLetters:
         changed = 0
         with self._database.transaction() as connection:
             for letter in letters:
-                address = _address(letter.table, letter.record)
+                address = _address(letter)
                 news = {"cause": letter.cause, "row_key": letter.row_key}
                 known = dead_letters.update().filter_by(**address)
                 known = known.where(_column.state == "open")
@@ -56,6 +58,15 @@ class DeadLetters:
     def open_in(self, table: str, *, values: bool = True) -> list[DeadLetter]:
         """Oldest first. Leave out the values where only the keys matter."""
         return self._select(_column.table_name == table, _column.state == "open", values=values)
+
+    def open_from(self, spec: TableSpec, *, values: bool = True) -> list[DeadLetter]:
+        """Those of the table's chosen source."""
+        letters = self.open_in(spec.name, values=values)
+        return [
+            d
+            for d in letters
+            if spec.source_name == (d.source if d.source in spec.sources else spec.first_source)
+        ]
 
     def get(self, letter_id: int) -> DeadLetter | None:
         found = self._select(_column.id == letter_id, values=True) if letter_id < 2**63 else []
@@ -88,9 +99,10 @@ class DeadLetters:
             return [_letter(row) for row in rows.mappings()]
 
 
-def _address(table: str, record: Record) -> dict[str, Any]:
+def _address(letter: DeadLetter) -> dict[str, Any]:
+    record = letter.record
     return {
-        "table_name": table,
+        "table_name": letter.table,
         "topic": record.topic,
         "topic_id": record.topic_id,
         "kafka_partition": record.partition,
@@ -107,6 +119,7 @@ def _body(letter: DeadLetter) -> dict[str, Any]:
         "raw_value": record.value,
         "headers": json.dumps(headers),
         "schemas": letter.schemas,
+        "source": letter.source,
         "sequence": letter.sequence,
         "state": "open",
         "created_at": time.time(),
@@ -124,5 +137,5 @@ def _letter(row: sa.RowMapping) -> DeadLetter:
         row["timestamp_ms"],
         row["topic_id"],
     )
-    facts = ("cause", "row_key", "sequence", "schemas", "id", "state", "created_at")
+    facts = ("cause", "row_key", "sequence", "schemas", "source", "id", "state", "created_at")
     return DeadLetter(row["table_name"], record, **{name: row[name] for name in facts})

@@ -4,9 +4,11 @@ from coexist_platform.ledger.conditions import Conditions
 from coexist_platform.ledger.consumers import Consumers
 from coexist_platform.ledger.database import Database
 from coexist_platform.ledger.dead_letters import DeadLetters
+from coexist_platform.ledger.decisions import Decisions
 from coexist_platform.ledger.erasure_key import ErasureKey
 from coexist_platform.ledger.erasures import Erasures
 from coexist_platform.ledger.notices import Notices
+from coexist_platform.ledger.reconciliations import Reconciliations
 from coexist_platform.ledger.spending import Spending
 from coexist_platform.ledger.suppressions import Suppressions
 from coexist_platform.model.project import Project
@@ -23,6 +25,8 @@ class Ledger:
         self.spending = Spending(database)
         self.audits = Audits(database)
         self.alerts = Alerts(database)
+        self.decisions = Decisions(database)
+        self.reconciliations = Reconciliations(database)
         self.database = database
         self.suppressions = Suppressions(database, key := ErasureKey(project))
         self.erasures = Erasures(database, key)

@@ -24,6 +24,7 @@ dead_letters = sa.Table(
     metadata,
     sa.Column("id", sa.Integer, primary_key=True),
     sa.Column("table_name", sa.Text, nullable=False),
+    sa.Column("source", sa.Text, nullable=False),
     sa.Column("topic", sa.Text, nullable=False),
     sa.Column("topic_id", sa.Text, nullable=False),
     sa.Column("kafka_partition", sa.Integer, nullable=False),
@@ -168,4 +169,21 @@ suppressions = sa.Table(
     sa.Column("erasure", sa.Integer, nullable=False),
     sa.UniqueConstraint("scope", "digest", "erasure", name="one_per_erasure"),
     sqlite_autoincrement=True,
+)
+
+decisions = sa.Table(
+    "decisions",
+    metadata,
+    sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("document", sa.Text, nullable=False),
+)
+
+reconciliations = sa.Table(
+    "reconciliations",
+    metadata,
+    sa.Column("table_name", sa.Text, primary_key=True),
+    sa.Column("source", sa.Text, primary_key=True),
+    sa.Column("process", sa.Text, primary_key=True),
+    sa.Column("document", sa.Text, nullable=False),
 )

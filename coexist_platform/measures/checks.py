@@ -4,7 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from coexist_platform.ingest.outside import audit_commits
-from coexist_platform.measures import reader_checks, source_checks, table_checks, upkeep_checks
+from coexist_platform.measures import (
+    ownership_checks,
+    reader_checks,
+    source_checks,
+    table_checks,
+    upkeep_checks,
+)
 from coexist_platform.measures.deletion_check import deletion_complete
 from coexist_platform.measures.inspection import Inspection
 from coexist_platform.measures.verdict import Figures, Verdict
@@ -24,6 +30,8 @@ CHECKS: dict[str, Callable[[Inspection, TableSpec], Verdict]] = {
         upkeep_checks.compaction_debt,
         upkeep_checks.retention,
         deletion_complete,
+        ownership_checks.ownership,
+        ownership_checks.reconciled,
         reader_checks.consumers,
         reader_checks.views,
     )

@@ -11,9 +11,11 @@ from typing import Literal
 from coexist_platform.debezium.audit import audit
 from coexist_platform.debezium.connect import Connector
 from coexist_platform.hudi.spark_calls import spark_errors
+from coexist_platform.ingest.merge import NO_BEFORE_IMAGE
 from coexist_platform.ingest.reshape import layout_stop
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.kafka.registry import Registry
+from coexist_platform.measures.row_logging import logs_whole_rows
 from coexist_platform.model.errors import CoexistError, Outage, UsageError, describe, suggest
 from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.model.text import decode_text
@@ -40,9 +42,16 @@ def diagnose(bench: Workbench) -> Iterator[Finding]:
         yield _probe(f"table {spec.name}", partial(_table, bench, spec))
     yield _probe("storage", lambda: _storage(project.storage_folder))
     yield _probe("spark", lambda: _spark(bench))
-    used = [spec.source_name for spec in project.tables.values()]
+    used = [source for spec in project.tables.values() for source in spec.sources]
+    retired = bench.ledger.decisions.retired()
     for source in dict.fromkeys([*project.settings.sources, *used]):
-        yield from _source(bench, source)
+        yield from (
+            [Finding(f"source {source}", "ok", "It is retired.")]
+            if source in retired
+            else _source(bench, source)
+        )
+    for spec in bench.flowing_into(s for s in project.tables.values() if s.has_several_sources):
+        yield _before_images(bench, spec)
 
 
 def audit_connector_file(path: Path) -> list[Finding]:
@@ -78,6 +87,23 @@ def _table(bench: Workbench, spec: TableSpec) -> str:
     return f"{spec.file} is valid."
 
 
+def _before_images(bench: Workbench, spec: TableSpec) -> Finding:
+    subject, source = f"table {spec.name}", spec.source_name
+    try:
+        is_full = logs_whole_rows(bench, spec)
+    except CoexistError as error:
+        return Finding(
+            subject, "warning", f"Whether {source} logs whole rows is not known. {error}"
+        )
+    if is_full is None:
+        return Finding(
+            subject, "warning", f"It needs whole rows from {source}, which has shown no update yet."
+        )
+    if is_full:
+        return Finding(subject, "ok", f"{source} logs whole rows.")
+    return Finding(subject, "error", f"An update from {source}: {NO_BEFORE_IMAGE}")
+
+
 def _storage(folder: Path) -> str:
     existing = next(path for path in (folder, *folder.parents) if path.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK):
@@ -104,7 +130,7 @@ def _source(bench: Workbench, name: str) -> Iterator[Finding]:
         yield Finding(f"source {name}", "error", str(error))
     else:
         yield Finding(f"source {name}", "ok", f"Kafka answers, with {count(len(topics), 'topic')}.")
-        for spec in bench.project.tables.values():
+        for spec in bench.flowing_into(bench.project.tables.values()):
             if spec.source_name == name and spec.source.topic not in topics:
                 hint = suggest(spec.source.topic, topics)
                 hint = hint if hint.endswith("?") else "Debezium makes it at the table's first row."

@@ -2,13 +2,13 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, wraps
 from statistics import fmean
 
 from coexist_platform.databases.slots import Slot, replication_slots
-from coexist_platform.debezium.connect import Connector, heartbeat_topics, postgresql_of
+from coexist_platform.debezium.connect import Connector, heartbeat_topics
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.measures.inspection import Inspection
 from coexist_platform.measures.verdict import Figures, Verdict
@@ -16,6 +16,7 @@ from coexist_platform.model.errors import CoexistError
 from coexist_platform.model.records import TopicExtent
 from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.model.units import count, format_duration, format_seconds, format_size
+from coexist_platform.reconciling.source_rows import database_for
 from coexist_platform.services.server import Server
 
 _NOT_RUNNING = Verdict(True, "Not measured: the embedded Kafka is not running.")
@@ -31,6 +32,28 @@ class _Backlog:
     record_size: float
 
 
+Check = Callable[[Inspection, TableSpec], Verdict]
+
+
+def _of_each_source(check: Check) -> Check:
+    """The first verdict that fails, or else them all. A retired source is owed nothing."""
+
+    @wraps(check)
+    def checked(inspection: Inspection, spec: TableSpec) -> Verdict:
+        intakes = inspection.bench.flowing_into([spec])
+        verdicts = {one.source_name: check(inspection, one) for one in intakes}
+        shown = {name: v for name, v in verdicts.items() if not v.passed} or verdicts
+        prefix = "{}: " * spec.has_several_sources
+        message = " ".join(prefix.format(name) + verdict.message for name, verdict in shown.items())
+        names = {name for verdict in verdicts.values() for name in verdict.figures}
+        figures = {name: max(v.figures.get(name, 0) for v in verdicts.values()) for name in names}
+        is_passed = all(verdict.passed for verdict in verdicts.values())
+        return Verdict(is_passed, message or "Its source is retired.", figures)
+
+    return checked
+
+
+@_of_each_source
 def lag(inspection: Inspection, spec: TableSpec) -> Verdict:
     """No change has waited longer than `max_lag`, and the source's connector is alive."""
     if _is_switched_off(inspection.bench, spec):
@@ -62,6 +85,7 @@ def lag(inspection: Inspection, spec: TableSpec) -> Verdict:
     return Verdict(True, summary, figures)
 
 
+@_of_each_source
 def kafka_retention(inspection: Inspection, spec: TableSpec) -> Verdict:
     """Kafka is not about to drop records that the table has yet to read."""
     if _is_switched_off(inspection.bench, spec):
@@ -88,6 +112,7 @@ def kafka_retention(inspection: Inspection, spec: TableSpec) -> Verdict:
     return Verdict(False, f"{message} {remedy}", figures)
 
 
+@_of_each_source
 def replication_slot(inspection: Inspection, spec: TableSpec) -> Verdict:
     """No replication slot keeps so much log that it threatens the source database's disk."""
     source = spec.source_name
@@ -155,9 +180,7 @@ def _silence(bench: Workbench, spec: TableSpec) -> tuple[str, float] | None:
 
 
 def _slots(inspection: Inspection, spec: TableSpec) -> list[Slot] | None:
-    given = inspection.bench.project.source(spec.source_name)
-    database = given.database
-    if not database and not given.kafka and not _is_switched_off(inspection.bench, spec):
-        connector = _connector(inspection, spec)
-        database = postgresql_of(connector.settings()) if connector else None
-    return replication_slots(database) if database else None
+    bench, source = inspection.bench, spec.source_name
+    is_running = bench.project.source(source).database or not _is_switched_off(bench, spec)
+    database = database_for(bench, source) if is_running else None
+    return replication_slots(database) if database and database.url.startswith("postgres") else None

@@ -16,11 +16,22 @@ from coexist_platform.model.point import from_ms
 from coexist_platform.model.records import TopicExtent
 from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.model.units import format_seconds
+from coexist_platform.ownership.processes import owners_of
 from coexist_platform.publishing.views import View, views_of
 
 State = Literal[
-    "caught_up", "behind", "waiting", "offline", "paused", "stopped", "retrying", "invalid"
+    "caught_up",
+    "behind",
+    "waiting",
+    "offline",
+    "paused",
+    "stopped",
+    "retrying",
+    "invalid",
+    "retired",
 ]
+_GRAVITY = ("caught_up", "waiting", "behind", "offline", "retrying", "stopped", "paused")
+"""A table with several sources has the last of these that one of them has."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +53,9 @@ class TableStatus:
     """From a delete until no file holds the row."""
     view_age_seconds: dict[str, float | None] = field(default_factory=dict)
     """For each engine, since the first commit that its view lacks. None if there is no view."""
+    owners: dict[str, str] = field(default_factory=dict)
+    """For each of its processes."""
+    conflicts: int = 0
 
 
 def table_statuses(bench: Workbench, names: Sequence[str] | None = None) -> list[TableStatus]:
@@ -57,18 +71,28 @@ def table_statuses(bench: Workbench, names: Sequence[str] | None = None) -> list
         except (CoexistError, OSError) as error:
             statuses.append(TableStatus(spec.name, "invalid", problem=describe(error)))
     # Asked after the commits are read, so that no table can seem ahead of its topic.
-    seen = bench.sources.look(specs)
+    seen = bench.sources.look(intakes := bench.flowing_into(specs))
     for name, commit in commits.items():
-        spec, checkpoint, topic = project.tables[name], commit and commit.checkpoint, seen[name]
-        stream = checkpoint.stream(spec.source_name) if checkpoint else Stream()
-        state, problem = _state(spec, stream, topic, conditions[name])
+        spec, checkpoint = project.tables[name], commit and commit.checkpoint
+        states, lags = list[tuple[State, str | None]](), []
+        for one in (one for one in intakes if one.name == name):
+            stream, topic = (
+                checkpoint.stream(one.source_name) if checkpoint else Stream(),
+                seen[one.intake],
+            )
+            states.append(_state(one, stream, topic, conditions[one.intake]))
+            lags += [topic.lag(stream.offsets)] if isinstance(topic, TopicExtent) else []
+        state, problem = (
+            max(states, key=lambda s: _GRAVITY.index(s[0])) if states else ("retired", None)
+        )
+        owners = owners_of(bench, spec)
         changed_ms = checkpoint.source_time_ms if checkpoint else None
         statuses.append(
             TableStatus(
                 name,
                 state,
                 checkpoint.rows if checkpoint else 0,
-                topic.lag(stream.offsets) if isinstance(topic, TopicExtent) else None,
+                sum(lags) if lags else None,
                 commit.completed if commit else None,
                 from_ms(changed_ms) if changed_ms else None,
                 letters.get(name, 0),
@@ -77,6 +101,8 @@ def table_statuses(bench: Workbench, names: Sequence[str] | None = None) -> list
                 spec.retention.total_seconds(),
                 spec.gone_within.total_seconds(),
                 view_ages(bench, spec),
+                {process: owners.of_process(process) for process in spec.processes},
+                checkpoint.conflicts.open if checkpoint else 0,
             )
         )
     return sorted(statuses, key=lambda status: status.table)

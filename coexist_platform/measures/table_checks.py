@@ -86,10 +86,13 @@ def outside_commits(inspection: Inspection, spec: TableSpec) -> Verdict:
 
 def flowing(inspection: Inspection, spec: TableSpec) -> Verdict:
     """The table is neither stopped for a decision nor failing to commit."""
-    condition = inspection.bench.ledger.conditions.of(spec.name)
-    if condition.problem:
-        return Verdict(False, condition.problem, {"failures": condition.failures})
-    return Verdict(True, "Paused by a person." if condition.paused else "Nothing holds it up.")
+    bench = inspection.bench
+    conditions = [bench.ledger.conditions.of(one.intake) for one in bench.flowing_into([spec])]
+    for condition in conditions:
+        if condition.problem:
+            return Verdict(False, condition.problem, {"failures": condition.failures})
+    is_paused = any(condition.paused for condition in conditions)
+    return Verdict(True, "Paused by a person." if is_paused else "Nothing holds it up.")
 
 
 def dead_letters(inspection: Inspection, spec: TableSpec) -> Verdict:

@@ -1,6 +1,7 @@
 """A table's progress. It is stored in the Hudi commit that holds the rows, so they agree."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field
@@ -72,6 +73,10 @@ class Stream(Frozen):
     truncate: Moment | None = None
     deletes: Window = Window()
     bad_records: Window = Window()
+    columns: tuple[str, ...] = ()
+    """The register columns that it sends."""
+    source_key: tuple[str, ...] = ()
+    """Those that it knows a row by, where they are not the table's key."""
 
     def after(self, records: Iterable[Record]) -> Self:
         offsets, files, read = dict(self.offsets), dict(self.files), self.records_read
@@ -102,10 +107,22 @@ class Stream(Frozen):
             and all(offset <= extent.ends.get(p, 0) for p, offset in self.offsets.items())
         )
 
+    def has_passed(self, earlier: TopicExtent) -> bool:
+        """For where a topic ended a while ago. It may have grown since, and been read further."""
+        grown = {p: max(end, self.offsets.get(p, 0)) for p, end in earlier.ends.items()}
+        return self.has_reached(replace(earlier, ends=dict(self.offsets) | grown))
+
     def has_reached(self, extent: TopicExtent) -> bool:
         return self.follows(extent) and all(
             self.offsets.get(partition, 0) >= end for partition, end in extent.ends.items()
         )
+
+
+class Conflicts(Frozen):
+    version: int = 0
+    """Names the file that has them."""
+    open: int = 0
+    numbered: int = 0
 
 
 class Checkpoint(Frozen):
@@ -121,12 +138,16 @@ class Checkpoint(Frozen):
     """When the last batch was applied, if it left no backlog."""
     streams: dict[str, Stream] = Field(default_factory=dict)
     eras: tuple[Era, ...] = ()
-    source_key: tuple[str, ...] = ()
-    """The columns of Kafka's key, where they are not the table's own."""
     erased_through: int = 0
     """The last erasure applied. It tells when the table or the ledger has been restored."""
     first_delete_ms: int | None = None
     """Of those since Hudi's metadata table, which keeps deleted keys, was last made anew."""
+    owners: dict[str, str] = Field(default_factory=dict)
+    """For each process. Empty while the table has one source."""
+    usual_owner: str = ""
+    """That of the table's own process."""
+    handed_over_through: int = 0
+    conflicts: Conflicts = Conflicts()
 
     def rebuilt_as(self, **changes: Any) -> Self:
         rebuilt = self.but(**changes)

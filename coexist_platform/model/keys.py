@@ -27,6 +27,11 @@ def record_keys(rows: pa.Table, columns: Sequence[Column]) -> pa.ChunkedArray:
     return pc.binary_join_element_wise(*parts, "|")
 
 
+def key_text(text: str) -> str:
+    """Of a key that is one whole number, or one text."""
+    return text.translate(str.maketrans(_ESCAPES)) or _EMPTY
+
+
 def _key_part(values: pa.ChunkedArray, column: Column) -> pa.ChunkedArray:
     if column.type.kind in ("int", "long"):
         return values.cast(pa.string())

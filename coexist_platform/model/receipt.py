@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from coexist_platform.model.frozen import Frozen
+from coexist_platform.model.signature import Signature
 
 State = Literal["requested", "hidden", "found_again", "gone", "complete", "lifted"]
 PlaceKind = Literal[
@@ -23,12 +24,6 @@ PlaceKind = Literal[
     "spark_scratch",
     "other",
 ]
-
-
-class Signature(Frozen):
-    by: str
-    at: datetime
-    reason: str = ""
 
 
 class Held(Frozen):

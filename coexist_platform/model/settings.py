@@ -30,9 +30,12 @@ def _spark_url(url: str) -> str:
 
 
 def _database_url(url: str) -> str:
-    if not re.fullmatch(r"postgres(ql)?://([^\s/@:]+@)?[^\s/@]*(/\S*)?", url) or "password=" in url:
+    if not re.fullmatch(r"[\w+]+://([^\s/@:]+@)?[^\s/@]*(/.*)?", url) or re.search(
+        r"(?i)password=|pwd=", url
+    ):
         raise ValueError(
-            "Write `postgresql://user@host:port/name`, with `password` as its own key."
+            "Write an address such as `postgresql://user@host:port/name`, with `password` as its "
+            "own key."
         )
     return url
 

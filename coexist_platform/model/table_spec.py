@@ -9,6 +9,8 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    StrictBool,
+    StrictInt,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -19,11 +21,14 @@ from coexist_platform.model.cron import Cron, longest_gap
 from coexist_platform.model.frozen import Frozen
 from coexist_platform.model.layout import ExpressionIndex, Index, Layout
 from coexist_platform.model.names import Names, as_list, is_safe, safe_name
+from coexist_platform.model.ownership import Part, ProcessName
 from coexist_platform.model.personal_data import LegalHold, PersonalData, one_or_more
+from coexist_platform.model.reconciliation import Reconciling
 from coexist_platform.model.settings import Property
 from coexist_platform.model.units import Duration, Share, Whole
 from coexist_platform.model.upkeep_spec import USUAL_DEADLINE, Upkeep
 
+Code = StrictBool | StrictInt | str | None
 InfinityPolicy = Literal["set_aside", "clamp", "set_null"]
 
 WIRE_TYPES = ("time_ms", "timestamp_ms", "decimal_bytes", "variable_decimal")
@@ -53,11 +58,19 @@ class TableSource(Frozen):
     topic: Annotated[str, AfterValidator(_topic_name)]
     columns: dict[Annotated[str, AfterValidator(_column_name)], Names] = Field(default_factory=dict)
     """Register column: its name in the source, or each name it has had there."""
+    table: str | None = None
+    """As `schema.name` in the source's database, if that is not how the topic's name ends."""
     exclude: Names = ()
     declared: dict[str, Annotated[str, AfterValidator(_wire_type)]] = Field(
         default_factory=dict, alias="schema"
     )
     """Source column: its type, for JSON that carries no schema."""
+    codes: dict[str, dict[Property, Code]] = Field(default_factory=dict)
+    """Register column: each value in the source, with the register's for it."""
+    own_key: Names = ()
+    """The register columns that hold the source's key, where that is not the register's."""
+    references: dict[str, str] = Field(default_factory=dict)
+    """Register column: the table whose `own_key` the source has there."""
 
     @model_validator(mode="after")
     def _one_use_for_each_column(self) -> Self:
@@ -93,6 +106,10 @@ class TableFile(Upkeep, Layout):
     personal_key: bool | None = None
     """By default a key is personal unless it is made of whole numbers."""
     legal_hold: LegalHold | None = None
+    process: ProcessName | None = None
+    parts: tuple[Part, ...] = ()
+    reconcile: Reconciling = Reconciling()
+    echo_wait: Duration = timedelta(minutes=2)
 
     @property
     def deadline(self) -> timedelta:
@@ -149,21 +166,50 @@ class TableFile(Upkeep, Layout):
                 "Without a key, an update or a delete cannot find its row. Add `key: [column]`, "
                 "or `append_only: true` if rows are only ever inserted."
             )
-        if len(self.sources) != 1:
-            raise ValueError("A table takes one source: `sources: {erp: {topic: ...}}`.")
+        if not self.sources:
+            raise ValueError("A table needs a source: `sources: {erp: {topic: ...}}`.")
+        if len(self.sources) > 1 and self.append_only:
+            raise ValueError("Without a key, two sources' rows cannot be matched. Add `key`.")
         return self
 
 
 class TableSpec(TableFile):
     name: str
+    chosen_source: str | None = Field(default=None, exclude=True)
 
     @property
     def file(self) -> str:
         return f"assets/{self.name}.yaml"
 
     @property
-    def source_name(self) -> str:
+    def has_several_sources(self) -> bool:
+        return len(self.sources) > 1
+
+    @property
+    def first_source(self) -> str:
         return next(iter(self.sources))
+
+    def through(self, source: str) -> Self:
+        """The same table, with that source as its `source`."""
+        return self.but(chosen_source=None if source == self.first_source else source)
+
+    @property
+    def intakes(self) -> list[Self]:
+        return list(map(self.through, self.sources))
+
+    @property
+    def intake(self) -> str:
+        """Names the table and its source together. Each flows, or stops, by itself."""
+        return f"{self.name}@{self.chosen_source}" if self.chosen_source else self.name
+
+    @property
+    def processes(self) -> list[str]:
+        """The first has whatever no part has."""
+        return list(dict.fromkeys([self.process or self.name, *(p.process for p in self.parts)]))
+
+    @property
+    def source_name(self) -> str:
+        return self.chosen_source or self.first_source
 
     @property
     def source(self) -> TableSource:

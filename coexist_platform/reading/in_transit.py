@@ -23,7 +23,7 @@ def commits_in_transit(
 
     All of the source's tables are looked at, since a long transaction may be busy with any.
     """
-    specs = [spec for spec in bench.project.tables.values() if spec.source_name == source]
+    specs = [s.through(source) for s in bench.project.tables.values() if source in s.sources]
     cluster, seen = bench.sources.cluster(source), bench.sources.look(specs)
     for name, checkpoint in checkpoints.items():
         stream, topic = checkpoint.stream(source), seen[name]
@@ -43,7 +43,9 @@ def commits_in_transit(
             if name in checkpoints:
                 read = checkpoints[name].stream(source).offsets
                 offsets = {p: min(offset, read.get(p, 0)) for p, offset in offsets.items()}
-            events = _first_events(bench, bench.project.tables[name], topic, offsets)
+            events = _first_events(
+                bench, next(s for s in specs if s.intake == name), topic, offsets
+            )
             commits += [_commit_of(name, e) for e in events if name in checkpoints or _is_placed(e)]
     return commits
 

@@ -43,9 +43,9 @@ def common_points(bench: Workbench, specs: Sequence[TableSpec], as_of: When | No
 
 
 def _require_comparable(bench: Workbench, specs: Sequence[TableSpec]) -> None:
-    if len({spec.source_name for spec in specs}) != 1:
+    if len({spec.source_name for spec in specs}) != 1 or any(s.has_several_sources for s in specs):
         cause = "Only the tables of one source have commits in common."
-        raise UsageError("A read of several tables", cause, "Name one source's tables.")
+        raise UsageError("A read of several tables", cause, "Name tables that have just that one.")
     letters = bench.ledger.dead_letters.open_counts()
     for spec in specs:
         if letters.get(spec.name):
@@ -78,7 +78,7 @@ def _last_commits(stored: Stored, checkpoint: Checkpoint, source: str) -> Iterat
 def _cut(
     stored: Stored, checkpoint: Checkpoint, source: str, point: Point, commit: SourceCommit
 ) -> Point:
-    if stored.journal.horizon().may_hide(commit.time_ms):
+    if stored.journal.horizon().may_hide(source, commit.time_ms):
         cause = "The last source commit that all the tables have reached is past its retention."
         raise HistoryUnavailable(stored.place, cause, "Let the others catch up.")
     # Positions from before the last snapshot may be of a database that has been restored since.

@@ -40,8 +40,10 @@ def choose_letters(
 def replay_letters(bench: Workbench, letters: Sequence[DeadLetter]) -> Counter[str]:
     outcomes: Counter[str] = Counter()
     for spec in [bench.project.table(name) for name in dict.fromkeys(d.table for d in letters)]:
-        ids = {letter.id for letter in letters if letter.table == spec.name}
-        outcomes += replay(bench, spec, letter_decoder(bench, spec), ids)
+        for intake in spec.intakes:
+            its = bench.ledger.dead_letters.open_from(intake, values=False)
+            if ids := {letter.id for letter in letters} & {letter.id for letter in its}:
+                outcomes += replay(bench, intake, letter_decoder(bench, intake), ids)
     return outcomes
 
 

@@ -11,22 +11,28 @@ _NEEDS_AN_EDIT = (StopReason.SCHEMA, StopReason.LAYOUT)
 
 def pause(bench: Workbench, spec: TableSpec) -> None:
     """Returns once any commit under way has ended, so that its rows stand still."""
-    bench.ledger.conditions.pause(spec.name)
+    for intake in spec.intakes:
+        bench.ledger.conditions.pause(intake.intake)
     with bench.store(spec).locked():
         pass
 
 
 def resume(bench: Workbench, spec: TableSpec, *, accept: bool = False) -> None:
     """With `accept`, the table passes the stop it stands at, once."""
-    condition = bench.ledger.conditions.of(spec.name)
-    if accept and not condition.stop_reason:
+    conditions = {one.intake: bench.ledger.conditions.of(one.intake) for one in spec.intakes}
+    stops = [condition for condition in conditions.values() if condition.stop_reason]
+    if accept and not stops:
         cause = "It is not stopped, so there is nothing to accept."
         raise UsageError(f"Table {spec.name}", cause, "Leave out --accept.")
-    if accept and condition.stop_reason in _NEEDS_AN_EDIT:
-        cause = "This stop cannot be accepted."
-        raise UsageError(f"Table {spec.name}", cause, condition.problem or "")
-    accepted = condition.stop_reason if accept else condition.accepted
-    bench.ledger.conditions.resume(spec.name, accepted)
+    for stop in stops:
+        if accept and stop.stop_reason in _NEEDS_AN_EDIT:
+            raise UsageError(
+                f"Table {spec.name}", "This stop cannot be accepted.", stop.problem or ""
+            )
+    for name, condition in conditions.items():
+        bench.ledger.conditions.resume(
+            name, condition.stop_reason if accept else condition.accepted
+        )
 
 
 def acknowledge(bench: Workbench, spec: TableSpec) -> int:

@@ -45,6 +45,9 @@ def plan_rebuild(bench: Workbench, spec: TableSpec) -> RebuildPlan:
     if spec.key != checkpoint.layout.key and bench.ledger.dead_letters.open_counts().get(spec.name):
         cause = "It has open dead letters, which are filed under the old key."
         raise CoexistError(f"Table {spec.name}", cause, "Replay or discard them first.")
+    if spec.key != checkpoint.layout.key and checkpoint.conflicts.open:
+        cause = "It has open conflicts, which are filed under the old key."
+        raise CoexistError(f"Table {spec.name}", cause, "Resolve them first.")
     return RebuildPlan(spec.name, checkpoint.rows, checkpoint.layout, spec.layout)
 
 
@@ -58,7 +61,8 @@ def rebuild(bench: Workbench, spec: TableSpec) -> RebuildPlan:
         audit_commits(store.table, bench.ledger)  # The timeline is about to go.
         writer.rebuild(_with_unique_keys(spec, store, old, new), new)
         writer.match_indexes(spec, new)
-    bench.ledger.conditions.record_success(spec.name)
+    for intake in spec.intakes:
+        bench.ledger.conditions.record_success(intake.intake)
     publish(bench, spec)
     return plan
 

@@ -1,27 +1,35 @@
 """Has the source send a table again, then removes the rows that it no longer has."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from coexist_platform.debezium.connect import Connector
 from coexist_platform.debezium.snapshots import SnapshotRequest
 from coexist_platform.ingest.catch_up import catch_up
+from coexist_platform.ingest.cells import Cells
+from coexist_platform.ingest.history import is_of
 from coexist_platform.ingest.outside import audit_commits
+from coexist_platform.ingest.owners import Owners, with_handovers
 from coexist_platform.ingest.removal import remove_rows
 from coexist_platform.ingest.reshape import require_layout
 from coexist_platform.ingest.store import Write
 from coexist_platform.ingest.workbench import Workbench
+from coexist_platform.journal.conflicts import EXISTENCE
+from coexist_platform.model.checkpoint import Checkpoint
 from coexist_platform.model.errors import (
     BadRecord,
     CoexistError,
     StopReason,
     TableStopped,
     UsageError,
+    suggest,
 )
-from coexist_platform.model.names import SEQUENCE
+from coexist_platform.model.names import KEY, SEQUENCE
 from coexist_platform.model.reporting import Reporter
 from coexist_platform.model.table_spec import TableSpec
 
@@ -43,16 +51,29 @@ class Resnapshot:
     rows_removed: int
 
 
+def from_source(bench: Workbench, spec: TableSpec, source: str | None) -> TableSpec:
+    """By default, the owner of the table's own process."""
+    if source and source not in spec.sources:
+        cause = f"It takes no changes from `{source}`."
+        raise UsageError(f"Table {spec.name}", cause, suggest(source, spec.sources))
+    checkpoint, _ = with_handovers(spec, bench.store(spec).checkpoint(), bench.ledger)
+    return spec.through(source or Owners(spec, checkpoint).of_process(spec.processes[0]))
+
+
 def resnapshot(
     bench: Workbench, spec: TableSpec, patience: float, reporter: Reporter
 ) -> Resnapshot:
     """Nothing is removed until every row sent has arrived. After a kill, run it again."""
+    if not bench.flowing_into([spec]).count(spec):
+        raise UsageError(
+            f"Source {spec.source_name}", "It is retired.", "Name another with --source."
+        )
     request = _request(bench, spec)
     if bench.ledger.conditions.of(spec.name).paused:
         raise UsageError(f"Table {spec.name}", "It is paused.", "Resume it first.")
     _reach_the_present(bench, spec)
     since = bench.store(spec).checkpoint().sequence
-    older_letters = [letter.id for letter in bench.ledger.dead_letters.open_in(spec.name)]
+    older_letters = [letter.id for letter in bench.ledger.dead_letters.open_from(spec)]
 
     outside = audit_commits(bench.store(spec).table, bench.ledger).outside_commits
 
@@ -101,7 +122,7 @@ def _reach_the_present(bench: Workbench, spec: TableSpec) -> None:
         checkpoint = require_layout(spec, writer, store.checkpoint())
         stream = checkpoint.stream(spec.source_name).at_end_of(extent)
         store.commit(writer, Write.progress_only(checkpoint.with_stream(spec.source_name, stream)))
-    bench.ledger.conditions.record_success(spec.name)
+    bench.ledger.conditions.record_success(spec.intake)
 
 
 def _has_arrived(
@@ -118,12 +139,12 @@ def _has_arrived(
     [(_, outcome)] = catch_up(bench, [spec])
     if outcome.error:
         raise outcome.error
-    if any(d.id not in older_letters for d in bench.ledger.dead_letters.open_in(spec.name)):
+    if any(d.id not in older_letters for d in bench.ledger.dead_letters.open_from(spec)):
         raise _unfinished(spec, "some of its rows were set aside", "See `coexist dead-letters`.")
     if not request.is_finished or request.rows_sent is None:
         return False
     store = bench.store(spec)
-    resent = pc.field("snapshot") & (pc.field("op") != "delete")
+    resent = pc.field("snapshot") & (pc.field("op") != "delete") & is_of(spec)
     return len(store.journal.entries(store.checkpoint(), resent, since)) >= request.rows_sent
 
 
@@ -149,12 +170,40 @@ def _sweep(bench: Workbench, spec: TableSpec, since: int) -> int:
             store,
             writer,
             before,
-            lambda rows: pc.less_equal(rows[SEQUENCE], since),
+            _not_resent(bench, spec, before, since),
             {"source": source},
         )
         whole = after.with_stream(source, after.stream(source).but(is_whole=True))
         store.commit(writer, Write.progress_only(store.recounted(whole)))
     return before.rows - after.rows
+
+
+def _not_resent(
+    bench: Workbench, spec: TableSpec, checkpoint: Checkpoint, since: int
+) -> Callable[[pa.Table], pa.ChunkedArray]:
+    if not spec.has_several_sources:
+        return lambda rows: pc.less_equal(rows[SEQUENCE], since)
+    # Only rows whose being there is this source's to say. It has not rewritten those it left alone.
+    owners = Owners(spec, with_handovers(spec, checkpoint, bench.ledger)[0])
+    entries = bench.store(spec).journal.between(
+        since,
+        checkpoint.sequence,
+        ["sequence", "op", "key", "source"],
+        is_of(spec) | (pc.field("op") == "insert"),
+    )
+    named = pa.chunked_array(
+        [chunk for piece in entries for chunk in piece["key"].chunks], pa.string()
+    )
+
+    def is_doomed(rows: pa.Table) -> pa.ChunkedArray:
+        cells, is_named = Cells(rows, checkpoint.columns), pc.is_in(rows[KEY], named).to_pylist()
+        doomed = [
+            not was and owners.of(EXISTENCE, cells.texts(n)) == spec.source_name
+            for n, was in enumerate(is_named)
+        ]
+        return pa.chunked_array([doomed], pa.bool_())
+
+    return is_doomed
 
 
 def _unfinished(spec: TableSpec, why: str, remedy: str) -> CoexistError:

@@ -10,6 +10,7 @@ from filelock import FileLock
 
 from coexist_platform.config.locks import holding
 from coexist_platform.debezium.connect import Connector, with_safe_defaults
+from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.model.errors import CoexistError
 from coexist_platform.model.project import Project
 from coexist_platform.model.reporting import Reporter
@@ -75,8 +76,9 @@ class Stack:
     def _start_connect(self) -> None:
         streaming.start_connect(self.project, self._reporter)
         # A standalone worker forgets its connectors, though not their offsets.
+        retired = Ledger(self.project).decisions.retired()
         for name, given in self.project.settings.sources.items():
-            if given.connector.settings and not given.kafka:
+            if given.connector.settings and not given.kafka and name not in retired:
                 source = streaming.resolve_source(self.project, name)
                 if connector := Connector.of(name, source):
                     connector.configure(with_safe_defaults(name, source))

@@ -48,6 +48,7 @@ def test_every_table_is_on_a_running_schedule_for_each_chore(site):
         "compaction_rare": "For rare.",
         "cleaning": "For copied, items, rare.",
         "full_checks": "For copied, items, rare.",
+        "reconciliation": "For copied, items, rare.",
     }
     assert {d.default_status.value for d in (*definitions.schedules, *definitions.sensors)} == {
         "RUNNING"

@@ -6,6 +6,7 @@ import pytest
 
 from coexist_platform.config.loader import load_project
 from coexist_platform.model.reporting import Reporter
+from coexist_platform.services import server
 from coexist_platform.services.spark import SparkAccess
 from coexist_platform.upkeep.stack import open_stack
 from tests.support.servers import Servers
@@ -14,7 +15,10 @@ from tests.support.site import Site
 
 @pytest.fixture(scope="package")
 def host(tmp_path_factory):
-    return load_project(Site(tmp_path_factory.mktemp("servers") / "blå [host]").root)
+    with pytest.MonkeyPatch.context() as patch:
+        # The story's servers may be starting too, on the usual ports.
+        patch.setattr(server.Server, "usual_port", property(lambda _: 0, lambda *_: None), False)
+        yield load_project(Site(tmp_path_factory.mktemp("servers") / "blå [host]").root)
 
 
 @pytest.fixture(scope="package")
@@ -25,8 +29,9 @@ def spark(host):
 
 @pytest.fixture(scope="package")
 def servers(host):
-    with open_stack(host, None, Reporter()) as stack:
+    with pytest.MonkeyPatch.context() as patch, open_stack(host, None, Reporter()) as stack:
         yield Servers(stack)
+        patch.setattr(server, "_STOP_PATIENCE", 1)  # Nothing of theirs is needed again.
 
 
 @pytest.fixture

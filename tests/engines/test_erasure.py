@@ -7,8 +7,9 @@ import pytest
 from confluent_kafka import TopicPartition
 
 from coexist_platform import CoexistError, Register
-from coexist_platform.erasure.operations import attest, finish_due, signed, verify
+from coexist_platform.erasure.operations import attest, finish_due, verify
 from coexist_platform.hudi.query_indexes import built_indexes
+from coexist_platform.model.signature import signed
 from coexist_platform.upkeep import deadlines
 from coexist_platform.upkeep.compaction import plan_compaction
 from tests.support.dagster import deployed

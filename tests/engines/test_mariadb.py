@@ -87,5 +87,10 @@ def test_types_keys_and_schema_changes_arrive_from_the_binlog(site, servers, nam
 
         database.execute("SET sql_log_bin = 0")
         database.execute("DELETE FROM items WHERE id = 3")
+        url = f"mariadb://root@127.0.0.1:{port}"
+        servers.attach(site, connector={"name": name}, database={"url": url})
+        [report] = json.loads(site.run("reconcile", "--settle", 0, "--json", expect=1).stdout)
+        assert [(d["kind"], d["key"]) for d in report["differences"]] == [("extra", {"id": "3"})]
+        assert report["unreadable"] == 0
         done = json.loads(site.run("resnapshot", "items", "--json", "--timeout", 120).stdout)
         assert (done["rows_removed"], site.rows()) == (1, rows[:1])

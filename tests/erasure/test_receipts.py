@@ -8,8 +8,9 @@ import pytest
 
 from coexist_platform import CoexistError, UsageError
 from coexist_platform.erasure.ids import given_ids
-from coexist_platform.erasure.operations import attest, erase, signed, verify
+from coexist_platform.erasure.operations import attest, erase, verify
 from coexist_platform.erasure.receipts import receipt_path
+from coexist_platform.model.signature import signed
 from tests.support.replica import Replica
 
 

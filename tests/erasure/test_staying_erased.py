@@ -6,10 +6,11 @@ from copy import deepcopy
 import pytest
 
 from coexist_platform import UsageError
-from coexist_platform.erasure.operations import attest, finish, finish_due, lift, signed, verify
+from coexist_platform.erasure.operations import attest, finish, finish_due, lift, verify
 from coexist_platform.erasure.transfer import export_list, import_list
 from coexist_platform.ingest import lookup
 from coexist_platform.model.errors import CoexistError, TableStopped
+from coexist_platform.model.signature import signed
 from coexist_platform.upkeep.holds import resume
 from tests.support.engines import files_holding
 from tests.support.events import UNAVAILABLE

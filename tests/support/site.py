@@ -22,6 +22,7 @@ from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.measures.checks import run_checks
 from coexist_platform.measures.inspection import Inspection
 from coexist_platform.model.arrow import plain_values
+from coexist_platform.model.signature import signed
 from coexist_platform.model.values import to_json
 from coexist_platform.reading.points import point_at
 from coexist_platform.reading.rows import select_rows
@@ -69,10 +70,13 @@ class Site:
     def store(self, name="items"):
         return self.bench.store(self.spec(name))
 
-    def ingest(self, records, name="items"):
-        ingest = self.bench.ingest(self.spec(name), FileFeed(records))
-        while ingest.step():
-            pass
+    def ingest(self, records, name="items", source="erp"):
+        """Returns what it is left waiting for."""
+        ingest = self.bench.ingest(self.spec(name).through(source), FileFeed(records))
+        while progress := ingest.step():
+            if progress.waits_for:
+                return progress.waits_for
+        return None
 
     def ingest_in_batches_of(self, size, records, name="items"):
         for end in range(size, len(records) + size, size):
@@ -154,7 +158,7 @@ class Site:
         bench = self.bench
         with bench.sources:
             people = given_ids(bench.project, subject, ids)
-            return operations.erase(bench, subject, people, operations.signed("Kari"), **choices)
+            return operations.erase(bench, subject, people, signed("Kari"), **choices)
 
     def erasing(self, operation, *arguments, **choices):
         bench = self.bench

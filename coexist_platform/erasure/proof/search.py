@@ -44,7 +44,8 @@ def search_table(
         return
     earlier = bench.ledger.erasures.files(table_name=spec.name)
     TableSearch(bench.store(spec), Sieve(claims, findings, earlier)).run()
-    _search_letters(bench, claims, findings)
+    for intake in spec.intakes:
+        _search_letters(bench, intake, claims, findings)
 
 
 def search_scratch(project: Project, findings: Findings, cleared_at: Mapping[int, float]) -> None:
@@ -55,12 +56,12 @@ def search_scratch(project: Project, findings: Findings, cleared_at: Mapping[int
             findings.traces[erasure].add(place)
 
 
-def _search_letters(bench: Workbench, claims: Claims, findings: Findings) -> None:
-    table, decode = claims.spec.name, letter_decoder(bench, claims.spec)
-    letters = bench.ledger.dead_letters.open_in(table)
+def _search_letters(bench: Workbench, spec: TableSpec, claims: Claims, findings: Findings) -> None:
+    table, decode = spec.name, letter_decoder(bench, spec)
+    letters = bench.ledger.dead_letters.open_from(spec)
     place = Place(table, "ledger", bench.ledger.database.path)
     findings.searched.add(place._replace(table=""))
-    readings = read_events(bench.project, claims, list(map(decode, letters)))
+    readings = read_events(bench.intake(spec), claims, list(map(decode, letters)))
     for letter, reading in zip(letters, readings, strict=True):
         findings.keys |= reading.keys
         for erasure in reading.exposes:

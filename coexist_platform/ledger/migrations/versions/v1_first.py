@@ -23,6 +23,7 @@ def upgrade() -> None:
         "dead_letters",
         sa.Column("id", sa.Integer, primary_key=True),
         sa.Column("table_name", sa.Text, nullable=False),
+        sa.Column("source", sa.Text, nullable=False),
         sa.Column("topic", sa.Text, nullable=False),
         sa.Column("topic_id", sa.Text, nullable=False),
         sa.Column("kafka_partition", sa.Integer, nullable=False),
@@ -148,4 +149,17 @@ def upgrade() -> None:
         sa.Column("erasure", sa.Integer, nullable=False),
         sa.UniqueConstraint("scope", "digest", "erasure", name="one_per_erasure"),
         sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "decisions",
+        sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("kind", sa.Text, nullable=False),
+        sa.Column("document", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "reconciliations",
+        sa.Column("table_name", sa.Text, primary_key=True),
+        sa.Column("source", sa.Text, primary_key=True),
+        sa.Column("process", sa.Text, primary_key=True),
+        sa.Column("document", sa.Text, nullable=False),
     )

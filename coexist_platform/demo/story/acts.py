@@ -1,0 +1,143 @@
+"""What happens, in order. Each act raises unless the register does what it should."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+from coexist_platform.debezium.connect import Connector
+from coexist_platform.demo.story.stage import Stage, failure
+from coexist_platform.erasure.receipts import receipt_path
+from coexist_platform.measures.checks import CHECKS, run_checks
+from coexist_platform.measures.inspection import Inspection
+from coexist_platform.model.signature import signed
+from coexist_platform.ownership.conflicts import resolve, shown_conflicts
+from coexist_platform.ownership.gates import Gate
+from coexist_platform.ownership.handover import hand_over
+from coexist_platform.ownership.processes import progress_summary
+from coexist_platform.ownership.retirement import retire
+from coexist_platform.reconciling.reconcile import chosen, reconcile
+from coexist_platform.register import Register
+
+_BY = "demo"
+_SECONDS_OF_WORK = 3
+_CUSTOMER = 7
+
+
+def _erp_alone(stage: Stage) -> str:
+    return "The ERP is the only system."
+
+
+def _shadow(stage: Stage) -> str:
+    stage.company.copy_to_crm()
+    if hand_over(stage.bench, "contact", "crm", signed(_BY)).handover:
+        raise failure("A process was handed over without a reconciliation.")
+    return "The CRM is loaded and echoes the ERP. A handover is refused until it is reconciled."
+
+
+def _contact(stage: Stage) -> str:
+    _hand_over(stage, "contact", ["crm"])
+    return "Phone and e-mail belong to the CRM, and are no longer copied to the ERP."
+
+
+def _stray_write(stage: Stage) -> str:
+    stage.company.stray_write(_CUSTOMER, "+47 00 stray")
+    stage.require_right(conflicts=1)
+    stage.awaited(lambda: _failing(stage, ["ownership"]), "The check let a stray write pass.")
+    spec = stage.bench.project.table("customers")
+    [conflict] = (c for c in shown_conflicts(stage.bench, spec) if c.source == "erp")
+    if conflict.theirs != {"phone": "+47 00 stray"}:
+        raise failure("The conflict does not show what the ERP wrote.")
+    resolve(stage.bench, spec, [conflict.number], "register", signed(_BY))
+    return "A phone number typed into the ERP was caught, failed a check, and was resolved."
+
+
+def _orders(owner: str, other: str) -> Callable[[Stage], str]:
+    def act(stage: Stage) -> str:
+        _hand_over(stage, "sales", [owner, other])
+        return f"Orders are taken in the {owner.upper()}, and copied to the {other.upper()}."
+
+    return act
+
+
+def _erasure(stage: Stage) -> str:
+    project = stage.stack.project
+    stage.company.forget(_CUSTOMER)
+    [receipt] = Register(project.root).erase("customer", _CUSTOMER, by=_BY, now=True)
+    if receipt["state"] != "gone" or not receipt["tables"]["invoices"]["held"]:
+        raise failure("The erasure was not proved, or did not hold the invoice.")
+    page = receipt_path(project, receipt["erasure"], ".html")
+    return f"A customer is erased, though both systems keep them: {page.as_uri()}"
+
+
+def _retirement(stage: Stage) -> str:
+    bench = stage.bench
+    if retire(bench, "erp", signed(_BY)).retirement:
+        raise failure("The ERP was retired while it owned the customers.")
+    _hand_over(stage, "customer-master", ["crm"])
+    with stage.company.still:
+        stage.company.writers["sales"] = ["crm"]
+    stage.require_right()
+    _require_passed(retire(bench, "erp", signed(_BY)).gates)
+    _switch_off_erp(stage)
+    return f"The ERP's connector, topics and database are gone. {progress_summary(bench)}"
+
+
+def _afterwards(stage: Stage) -> str:
+    stage.awaited(lambda: not _failing(stage, list(CHECKS)), "A check fails.")
+    return "The consumer reads on from its first cursor, and every check passes."
+
+
+ACTS: dict[str, Callable[[Stage], str]] = {
+    "ERP alone": _erp_alone,
+    "Module in shadow": _shadow,
+    "Contact handed over": _contact,
+    "A stray write": _stray_write,
+    "Orders handed over": _orders("crm", "erp"),
+    "Orders handed back": _orders("erp", "crm"),
+    "Orders handed over again": _orders("crm", "erp"),
+    "An erasure": _erasure,
+    "ERP retired": _retirement,
+    "Life after the ERP": _afterwards,
+}
+
+
+def play(stage: Stage) -> Iterator[dict[str, str]]:
+    for name, act in ACTS.items():
+        what = act(stage)
+        time.sleep(_SECONDS_OF_WORK)
+        yield {"stage": name, "what": what, "right": stage.require_right()}
+
+
+def _hand_over(stage: Stage, process: str, writers: list[str]) -> None:
+    """It is reconciled under traffic. People stop only while they change systems."""
+    bench = stage.bench
+    for spec, processes in chosen(bench, (), writers[0], process):
+        report = reconcile(bench, spec, processes)
+        if not report.result.is_clean or not all(total.agrees for total in report.totals):
+            raise failure(f"{spec.name}: {report.result.summary}")
+    with stage.company.still:
+        stage.require_right()
+        _require_passed(hand_over(bench, process, writers[0], signed(_BY)).gates)
+        stage.company.writers[process] = writers
+
+
+def _require_passed(gates: Sequence[Gate]) -> None:
+    for gate in gates:
+        if not gate.passed:
+            raise failure(f"The gate {gate.name} was not passed. {gate.message}")
+
+
+def _failing(stage: Stage, checks: Sequence[str]) -> bool:
+    inspection, tables = Inspection(stage.bench), stage.bench.project.tables
+    return not all(r.passed for table in tables for r in run_checks(inspection, table, checks))
+
+
+def _switch_off_erp(stage: Stage) -> None:
+    sources = stage.bench.sources
+    if connector := Connector.of("erp", sources.settings("erp")):
+        connector.remove()
+    cluster = sources.cluster("erp")
+    cluster.delete_topics([topic for topic in cluster.topics() if topic.startswith("erp.public.")])
+    with stage.database.connect() as server:
+        in_use = "SELECT 1 FROM pg_replication_slots WHERE database = 'erp' AND active"
+        stage.awaited(lambda: not server.execute(in_use).fetchall(), "The connector did not stop.")
+        server.execute("DROP DATABASE erp WITH (FORCE)")  # Its slot goes with it.

@@ -1,0 +1,145 @@
+"""The story's project and servers, and the test that each of its stages has to pass."""
+
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from threading import Event, Thread
+from typing import TypeVar
+
+from filelock import FileLock
+from psycopg import sql
+
+from coexist_platform.config.loader import load_project, yaml_files
+from coexist_platform.config.locks import is_held
+from coexist_platform.config.scaffold import create_project
+from coexist_platform.demo.run import captured
+from coexist_platform.demo.story.company import KEYS, Company, Row
+from coexist_platform.ingest.workbench import Workbench, open_workbench
+from coexist_platform.model.errors import CoexistError
+from coexist_platform.model.reporting import Reporter
+from coexist_platform.ownership.conflicts import shown_conflicts
+from coexist_platform.register import Register
+from coexist_platform.services.postgresql import PostgreSQL
+from coexist_platform.services.server import Server
+from coexist_platform.upkeep.stack import Stack, open_stack
+
+Answer = TypeVar("Answer")
+_FILES = Path(__file__).parent
+_PATIENCE = 240
+_WRITES_PER_SECOND = 4
+
+
+@dataclass
+class Stage:
+    stack: Stack
+    database: PostgreSQL
+    bench: Workbench
+    company: Company
+    url: str
+    copy: dict[str, dict[int, Row]] = field(default_factory=dict)
+    """What a consumer has made of the feed alone."""
+
+    def require_right(self, conflicts: int = 0) -> str:
+        """The company pauses, and the register and its consumer have to come to what it knows."""
+        register, truth = Register(self.stack.project.root), self.company.truth
+
+        def is_right() -> bool:
+            rows = {
+                table: register.table(table).snapshot_batches().read_all().to_pylist()
+                for table in KEYS
+            }
+            stored = {table: {row[KEYS[table]]: row for row in rows[table]} for table in KEYS}
+            self._follow(register)
+            open_ones = sum(
+                len(shown_conflicts(self.bench, s)) for s in self.bench.project.tables.values()
+            )
+            is_true = all(_has_just(stored[table], truth[table]) for table in KEYS)
+            return is_true and self.copy == stored and open_ones == conflicts
+
+        with self.company.still:
+            self.awaited(is_right, "The register did not come to equal what the company knows.")
+            return " and ".join(f"{len(rows):,} {table}" for table, rows in truth.items())
+
+    def awaited(self, look: Callable[[], Answer], otherwise: str) -> Answer:
+        deadline = time.monotonic() + _PATIENCE
+        while not (answer := look()):
+            if time.monotonic() > deadline:
+                raise failure(otherwise)
+            self.stack.tend()
+            time.sleep(0.5)
+        return answer
+
+    def _follow(self, register: Register) -> None:
+        for table, key in KEYS.items():
+            with register.table(table).changes(consumer="story") as changes:
+                rows = self.copy.setdefault(table, {})
+                for change in changes.to_batches().read_all().to_pylist():
+                    rows.pop(change["key"][key], None)
+                    rows |= {change["key"][key]: change["after"]} if change["after"] else {}
+                # A column that has been added is null in the rows that have not changed since.
+                names = {name: None for row in rows.values() for name in row}
+                self.copy[table] = {number: names | row for number, row in rows.items()}
+
+
+def failure(cause: str) -> CoexistError:
+    return CoexistError("The story", cause, "`coexist status` in its folder may say why.")
+
+
+def _has_just(stored: dict[int, Row], truth: dict[int, Row]) -> bool:
+    return stored.keys() == truth.keys() and all(
+        truth[k].items() <= stored[k].items() for k in truth
+    )
+
+
+@contextmanager
+def open_stage(root: Path, port: int | None, reporter: Reporter) -> Iterator[Stage]:
+    """The story starts from nothing each time, in a folder of its own."""
+    _start_anew(root)
+    with open_stack(load_project(root), port, reporter) as stack, ExitStack() as exits:
+        reporter.say("Starting PostgreSQL")
+        database, connections = PostgreSQL(stack.project), {}
+        stack.run("postgresql", partial(database.start, reporter), database.stop)
+        for name in ("erp", "crm"):
+            with database.connect() as server:
+                server.execute(sql.SQL("CREATE DATABASE {}").format(sql.Identifier(name)))
+            connections[name] = exits.enter_context(closing(database.connect(name)))
+            connections[name].execute((_FILES / f"{name}.sql").read_bytes())
+            stack.add_source(name, captured(database, name))
+        (company := Company(connections)).open_books()
+        stack.run_streaming()
+        url = stack.run_register()
+        bench = exits.enter_context(open_workbench(load_project(root), reporter))
+        with _working(company):
+            yield Stage(stack, database, bench, company, url)
+
+
+def _start_anew(root: Path) -> None:
+    if (lock := root / ".coexist" / "run" / "stack.lock").exists():
+        if is_held(FileLock(lock)):
+            raise CoexistError(str(root), "The story is being played there.", "Wait for it to end.")
+        # Servers outlive a command that was killed outright.
+        for name in ("dagster", "spark", "connect", "registry", "kafka", "postgresql"):
+            Server.of(load_project(root), name).stop()
+    shutil.rmtree(root, ignore_errors=True)
+    create_project(root, examples=False)
+    for file in yaml_files(_FILES):
+        shutil.copyfile(file, root / "assets" / file.name)
+
+
+@contextmanager
+def _working(company: Company) -> Iterator[None]:
+    def work() -> None:
+        while not ending.wait(1 / _WRITES_PER_SECOND):
+            company.work()
+
+    ending, thread = Event(), Thread(target=work, name="company")
+    thread.start()
+    try:
+        yield
+    finally:
+        ending.set()
+        thread.join()

@@ -1,0 +1,97 @@
+"""The cross-reference. A row keeps each module's own key as a column, so the table is its map."""
+
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from coexist_platform.ingest.batch import IN_FLIGHT_MS, Change, Waiting
+from coexist_platform.ingest.personal_columns import key_scope
+from coexist_platform.ingest.sources import Sighting, Sources
+from coexist_platform.ingest.store import Store
+from coexist_platform.ingest.translations import UNMATCHED
+from coexist_platform.journal.files import RECENT, is_erased_delete
+from coexist_platform.ledger.ledger import Ledger
+from coexist_platform.model.arrow import plain_values
+from coexist_platform.model.checkpoint import Checkpoint
+from coexist_platform.model.column_types import ColumnType
+from coexist_platform.model.keys import key_text, record_keys
+from coexist_platform.model.project import Project
+from coexist_platform.model.records import TopicExtent
+from coexist_platform.model.table_spec import TableSpec
+
+
+@dataclass(frozen=True)
+class References:
+    project: Project
+    spec: TableSpec
+    ledger: Ledger
+    sources: Sources
+    store_of: Callable[[TableSpec], Store]
+    _awaited: dict[object, dict[str, Sighting]] = field(default_factory=dict)
+
+    def resolve(self, table: str, texts: Collection[str]) -> tuple[ColumnType, dict[str, Any]]:
+        """An erased person's keys come as None."""
+        parent = self.project.table(table).through(self.spec.source_name)
+        checkpoint = (store := self.store_of(parent)).checkpoint()
+        own = checkpoint.column(parent.source.own_key[0])
+        type_ = checkpoint.key_columns[0].type if checkpoint.key_columns else ColumnType("int")
+        if own is None:
+            return type_, {}
+        missing, found = {key_text(text): text for text in texts}, dict[str | None, Any]()
+        for rows in _rows(store, checkpoint.but(columns=(own, *checkpoint.key_columns))):
+            names = record_keys(rows, [own])
+            is_wanted = pc.is_in(names, pa.array(list(missing), pa.string()))
+            keys = plain_values(rows[checkpoint.key_columns[0].name].filter(is_wanted), type_)
+            for name, key in zip(names.filter(is_wanted).to_pylist(), keys, strict=True):
+                found.setdefault(missing.pop(name, None), key)
+            if not missing:
+                break
+        if missing and parent.personal_data:
+            names = pa.array(list(missing), pa.string())
+            erased = self.ledger.suppressions.whole().find(key_scope(table, [own.name]), names)
+            found |= {missing[names[position].as_py()]: None for position in erased}
+        return type_, {text: key for text, key in found.items() if text is not None}
+
+    def wait_for_unmatched(self, changes: Iterable[Change]) -> None:
+        """A row may only be on its way. If it is not, what refers to it is set aside."""
+        for change in changes if self.spec.source.references else ():
+            if UNMATCHED in (change.fault or ""):
+                age_ms = abs(time.time() * 1000 - change.event.record.timestamp_ms)
+                if age_ms < IN_FLIGHT_MS or self._are_behind(self._parents, change):
+                    raise Waiting(change.index, "the rows that its changes refer to")
+                return
+
+    def wait_for_first_source(self, changes: Sequence[Change], checkpoint: Checkpoint) -> None:
+        """Its columns and their types are the table's, so it goes first if it has sent any."""
+        first = self.spec.through(self.spec.first_source)
+        is_unheard = self.spec.chosen_source and not checkpoint.stream(first.source_name).columns
+        if changes and is_unheard and self._are_behind([first], changes[0]):
+            raise Waiting(0, f"the first rows from {first.source_name}")
+
+    @property
+    def _parents(self) -> list[TableSpec]:
+        tables = self.spec.source.references.values()
+        return [self.project.table(name).through(self.spec.source_name) for name in tables]
+
+    def _are_behind(self, intakes: Sequence[TableSpec], change: Change) -> bool:
+        """Behind where their topics ended when this change first had to wait."""
+        if (record := change.event.record.identity) not in self._awaited:
+            self._awaited.clear()
+            self._awaited[record] = self.sources.look(intakes)
+        return any(
+            isinstance(extent := self._awaited[record].get(one.intake), TopicExtent)
+            and not self.store_of(one).checkpoint().stream(one.source_name).has_passed(extent)
+            for one in intakes
+        )
+
+
+def _rows(store: Store, checkpoint: Checkpoint) -> Iterator[pa.Table]:
+    """Then those deleted lately, since an order's delete can overtake its lines'."""
+    yield from store.scan(checkpoint)
+    deletes = (pc.field("op") == "delete") & ~is_erased_delete()
+    for entries in store.journal.changes(checkpoint, deletes, max(0, checkpoint.sequence - RECENT)):
+        yield pa.Table.from_struct_array(entries["before"])

@@ -1,0 +1,1 @@
+"""Compares the register with a source's database."""
