@@ -195,6 +195,8 @@ class HudiWriter:
         for_expressions = expression_index_options(path)
         options |= {**for_expressions, **(more_options or {})}
         needs_a_file = for_expressions and not BUILD_ONLY.items() <= options.items()
+        if not checkpoint.layout.is_shared:
+            _allow_late_rollback(path)
         try:
             # Through a file, rows have no size limit and stay out of Spark's plans and logs.
             with pq.ParquetWriter(self._staged, schema) as file:
@@ -210,6 +212,20 @@ class HudiWriter:
                 frame.write.format("hudi").options(**options).mode("append").save(str(path))
         finally:
             self._staged.unlink(missing_ok=True)
+
+
+def _allow_late_rollback(table: Path) -> None:
+    """A compaction can complete between a killed write and its rollback.
+
+    Hudi then refuses that rollback, and every write with it, unless the killed one has a
+    heartbeat file. The compaction read only completed logs, so the order does not matter.
+    """
+    heartbeats = table / ".hoodie" / ".heartbeat"
+    shutil.rmtree(heartbeats, ignore_errors=True)  # Hudi leaves them after the rollback.
+    for instant in active_instants(table):
+        if instant.action == "deltacommit" and not instant.completed:
+            heartbeats.mkdir(exist_ok=True)
+            (heartbeats / instant.time).touch()
 
 
 def _written_schema(checkpoint: Checkpoint) -> pa.Schema:

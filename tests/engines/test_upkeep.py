@@ -169,6 +169,19 @@ def test_a_failed_write_is_rolled_back_by_cleaning(site, topic, tmp_path, index)
     assert site.values()[1] == (1, "never-committed")
 
 
+@pytest.mark.parametrize("index", ["bucket", "record"])
+def test_a_failed_write_is_rolled_back_though_a_compaction_came_after_it(site, topic, index):
+    rows = load(site.table(index=index), topic)
+    site.ingest([topic.update(id=1, name="never-committed")])
+    max((site.store().table.path / ".hoodie" / "timeline").glob("*_*.deltacommit")).unlink()
+    site.compact(everything=True)
+    assert (set(log_counts(site)), site.values()) == ({0}, rows)
+    site.clean()
+    assert (unfinished(site), files_holding(site, "never-committed")) == ([], [])
+    site.ingest(topic.records)
+    assert site.values() == [rows[0], (1, "never-committed"), *rows[2:]]
+
+
 def test_logs_that_a_retried_task_wrote_twice_lose_nothing(site, spark, topic):
     rows = load(site.table(retention="0s"), topic)
     for log in list(site.store().table.path.glob(".*.log.*")):
