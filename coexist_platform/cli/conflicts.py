@@ -7,7 +7,15 @@ from typing import Annotated, Any
 import typer
 
 from coexist_platform.cli.opening import chosen_folder, workbench
-from coexist_platform.cli.options import HERE, AsJson, ProjectFolder, Reason, TableName, TableNames
+from coexist_platform.cli.options import (
+    HERE,
+    AsJson,
+    By,
+    ProjectFolder,
+    Reason,
+    TableName,
+    TableNames,
+)
 from coexist_platform.cli.terminal import grid, write, write_json
 from coexist_platform.model.errors import UsageError
 
@@ -60,7 +68,7 @@ def resolve(
     context: typer.Context,
     table: TableName,
     keep: Annotated[Side, typer.Option(help="Whose values the register is to have.")],
-    by: Annotated[str, typer.Option(metavar="NAME", help="Who decides this.")],
+    by: By,
     numbers: Annotated[list[int] | None, typer.Argument(metavar="[NUMBER]...", min=1)] = None,
     everything: Annotated[bool, typer.Option("--all", help="All of the table's.")] = False,
     reason: Reason = "",

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from coexist_platform.cli.opening import workbench
-from coexist_platform.cli.options import HERE, AsJson, DryRun, Now, ProjectFolder, Reason, Yes
+from coexist_platform.cli.options import HERE, AsJson, By, DryRun, Now, ProjectFolder, Reason, Yes
 from coexist_platform.cli.terminal import confirm, say, visible, write, write_json
 from coexist_platform.model.errors import UsageError
 
@@ -25,7 +25,7 @@ _SHOWN_IN_FULL, _PLACES_SHOWN = 3, 20
 def erase(
     subject: Annotated[str, typer.Argument(metavar="SUBJECT", help="Such as `customer`.")],
     ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...")] = None,
-    by: Annotated[str, typer.Option(metavar="NAME", help="Who decides this.")] = "",
+    by: By = "",
     file: Annotated[
         Path | None, typer.Option("--file", metavar="FILE", help="Ids, one on each line.")
     ] = None,

@@ -7,13 +7,12 @@ import typer
 
 from coexist_platform.cli.erasing import receipt_lines, report
 from coexist_platform.cli.opening import chosen_folder, workbench
-from coexist_platform.cli.options import HERE, AsJson, Now, ProjectFolder, Reason, Yes
+from coexist_platform.cli.options import HERE, AsJson, By, Now, ProjectFolder, Reason, Yes
 from coexist_platform.cli.terminal import confirm, grid, say, visible, write, write_json
 from coexist_platform.model.errors import UsageError
 
 Number = Annotated[int, typer.Argument(metavar="NUMBER", min=1)]
 Numbers = Annotated[list[int] | None, typer.Argument(metavar="[NUMBER]...", min=1)]
-By = Annotated[str, typer.Option(metavar="NAME", help="Who decides this.")]
 app = typer.Typer()
 
 

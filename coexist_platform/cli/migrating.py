@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from coexist_platform.cli.opening import workbench
-from coexist_platform.cli.options import HERE, AsJson, DryRun, ProjectFolder, Reason
+from coexist_platform.cli.options import HERE, AsJson, By, DryRun, ProjectFolder, Reason
 from coexist_platform.cli.terminal import grid, say, visible, write, write_json
 
 if TYPE_CHECKING:
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from coexist_platform.model.ownership import Decision
     from coexist_platform.ownership.gates import Gate
 
-By = Annotated[str, typer.Option(metavar="NAME", help="Who decides this.")]
 Force = Annotated[bool, typer.Option("--force", help="Override the gates. It takes a --reason.")]
 
 

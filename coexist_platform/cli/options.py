@@ -22,6 +22,7 @@ TableNames = Annotated[
 ]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only print the plan.")]
 Now = Annotated[bool, typer.Option("--now", help="Compact and clean at once, whatever the budget.")]
+By = Annotated[str, typer.Option(metavar="NAME", help="Who decides this.")]
 Reason = Annotated[
     str, typer.Option(metavar="TEXT", help="For the record, such as a case number. Name nobody.")
 ]
