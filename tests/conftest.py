@@ -5,24 +5,21 @@ import pytest
 from tests.support.events import Topic
 from tests.support.site import Site
 
-ON_SERVERS = ["engines", "end_to_end"]
+GROUPS = ["engines", "end_to_end"]
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """One worker has the servers. The demo comes last, when it has the machine to itself.
-
-    The story has servers of its own and mostly waits, so the other worker plays it meanwhile.
-    """
+    """One worker has the shared servers, and the other the demos. The rest goes to either."""
 
     def turn(item):
-        folder = "" if item.path.name == "test_story.py" else item.path.parent.name
-        return ON_SERVERS.index(folder) if folder in ON_SERVERS else len(ON_SERVERS)
+        folder = item.path.parent.name
+        return GROUPS.index(folder) if folder in GROUPS else len(GROUPS)
 
     items.sort(key=turn)
     for item in items:
-        if turn(item) < len(ON_SERVERS):
-            item.add_marker(pytest.mark.xdist_group("servers"))
+        if turn(item) < len(GROUPS):
+            item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from coexist_platform.cli.opening import workbench
+from coexist_platform.cli.opening import warn_of_proposals, workbench
 from coexist_platform.cli.options import HERE, AsJson, By, DryRun, Now, ProjectFolder, Reason, Yes
 from coexist_platform.cli.terminal import confirm, say, visible, write, write_json
 from coexist_platform.model.errors import UsageError
@@ -48,6 +48,7 @@ def erase(
     if not (by or dry_run):
         raise UsageError("erase", "A receipt has to say who asked.", "Pass --by NAME.")
     with workbench(project) as bench:
+        warn_of_proposals(bench.project)
         people = given_ids(bench.project, subject, ids or ())
         people += ids_in_file(bench.project, subject, file) if file else []
         if dry_run or (sys.stdin.isatty() and not yes):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from coexist_platform.cli.opening import workbench
+from coexist_platform.cli.opening import warn_of_proposals, workbench
 from coexist_platform.cli.options import HERE, AsJson, ProjectFolder, TableNames
 from coexist_platform.cli.terminal import say, visible, write, write_json
 from coexist_platform.model.errors import UsageError, describe
@@ -52,11 +52,12 @@ def ingest(
         specs, broken = bench.project.select(tables), {} if tables else bench.project.broken
         for error in broken.values():
             say(f"Error: {error}")
+        warn_of_proposals(bench.project, tables)
         if continuous:
             _follow(bench, tables, as_json)
             return
         if not specs:
-            if broken:
+            if bench.project.names:
                 raise typer.Exit(2)
             raise UsageError(str(project / "assets"), "It has no table files.", "Add one.")
         outcomes = (

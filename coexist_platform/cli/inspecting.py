@@ -41,9 +41,15 @@ def check(
     from coexist_platform.measures.inspection import Inspection
 
     with workbench(project) as bench:
-        specs, broken = bench.project.select(tables), {} if tables else bench.project.broken
-        inspection = Inspection(bench)
-        results = [result for spec in specs for result in run_checks(inspection, spec.name)]
+        loaded, inspection = bench.project, Inspection(bench)
+        names, broken = (
+            tables or [*loaded.tables, *loaded.unapproved],
+            {} if tables else loaded.broken,
+        )
+        names = [
+            n if n in loaded.unapproved else loaded.table(n).name for n in dict.fromkeys(names)
+        ]
+        results = [result for name in names for result in run_checks(inspection, name)]
     if as_json:
         write_json(results)
     else:

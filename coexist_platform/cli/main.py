@@ -11,6 +11,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from coexist_platform.cli import (
+    approving,
     conflicts,
     consumers,
     dead_letters,
@@ -34,6 +35,7 @@ _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 _COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
     "Run": (running.demo, running.init, running.up, ingesting.ingest),
+    "Decide": (approving.approve, approving.approvals),
     "Look": (inspecting.status, inspecting.check, inspecting.doctor),
     "Read": (showing.show, showing.changes),
     "Watch": (monitoring.alerts, monitoring.metrics),

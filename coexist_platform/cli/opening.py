@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -7,10 +8,11 @@ from typing import TYPE_CHECKING
 import typer
 
 from coexist_platform.cli.options import HERE
-from coexist_platform.cli.terminal import reporter
+from coexist_platform.cli.terminal import reporter, say
 
 if TYPE_CHECKING:
     from coexist_platform.ingest.workbench import Workbench
+    from coexist_platform.model.project import Project
 
 
 def workbench(folder: Path) -> AbstractContextManager[Workbench]:
@@ -19,6 +21,12 @@ def workbench(folder: Path) -> AbstractContextManager[Workbench]:
     from coexist_platform.ingest.workbench import open_workbench
 
     return open_workbench(load_project(folder), reporter)
+
+
+def warn_of_proposals(project: Project, names: Sequence[str] | None = None) -> None:
+    for name, proposal in project.proposals.items():
+        if name in (names or [name]) and name not in project.broken:
+            say(f"Warning: {name}: {proposal.summary}")
 
 
 def chosen_folder(context: typer.Context, project: Path) -> Path:

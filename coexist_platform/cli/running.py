@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from coexist_platform.cli.opening import workbench
+from coexist_platform.cli.opening import warn_of_proposals, workbench
 from coexist_platform.cli.options import HERE, AsJson, Port, ProjectFolder
 from coexist_platform.cli.terminal import grid, reporter, say, write, write_json
 from coexist_platform.model.errors import UsageError
@@ -45,6 +45,7 @@ def up(project: ProjectFolder = HERE, port: Port = None) -> None:
     loaded = load_project(project)
     for error in loaded.broken.values():
         say(f"Error: {error}")
+    warn_of_proposals(loaded)
     with suppress(KeyboardInterrupt), open_stack(loaded, port, reporter) as stack:
         if needs_streaming(loaded):
             stack.run_streaming()

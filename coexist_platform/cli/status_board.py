@@ -35,7 +35,8 @@ def render(statuses: Sequence[TableStatus]) -> str:
     for status in statuses:
         views = view_summary(status.view_age_seconds)
         views += [f"{status.conflicts:,} open in `coexist conflicts`."] * bool(status.conflicts)
-        for remark in filter(None, (status.problem, *status.notices, *views, _retention(status))):
+        troubles = (status.problem, status.proposal, *status.notices)
+        for remark in filter(None, (*troubles, *views, _retention(status))):
             remarks.setdefault(remark, []).append(status.table)
     lines = [visible(f"{', '.join(tables)}: {remark}") for remark, tables in remarks.items()]
     return "\n".join([grid(header, rows, right=range(2, 6)), *([""] if lines else []), *lines])

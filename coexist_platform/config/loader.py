@@ -5,20 +5,21 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from coexist_platform.config.erasability import broken_links, require_erasable
-from coexist_platform.config.references import broken_references
-from coexist_platform.config.reserved_options import why_reserved
+from coexist_platform.config.approvals import read_approvals
+from coexist_platform.config.table_files import as_approved, link_errors, read_table
 from coexist_platform.config.yaml_file import YamlFile
-from coexist_platform.model.errors import UsageError, suggest
+from coexist_platform.model.approval import APPROVALS_FILE, Proposal
+from coexist_platform.model.errors import UsageError
 from coexist_platform.model.names import safe_name
 from coexist_platform.model.project import Project
-from coexist_platform.model.settings import Settings
-from coexist_platform.model.table_spec import TableFile, TableSpec
+from coexist_platform.model.settings import Settings, SourceSettings
+from coexist_platform.model.table_spec import TableSpec
 
 _TABLE_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,99}")
 
 
 def load_project(folder: Path | str) -> Project:
+    """Every way in comes through here, and gets each table as it was last approved."""
     root = Path(folder).resolve()
     if not (root / "assets").is_dir():
         raise UsageError(
@@ -26,18 +27,32 @@ def load_project(folder: Path | str) -> Project:
             "This is not a project: it has no assets/ folder.",
             "Run `coexist init` here, or pass --project DIR.",
         )
-    settings = _read_settings(root)
+    settings, approvals = _read_settings(root), read_approvals(root)
+    files, broken = _read_tables(root, settings)
     tables: dict[str, TableSpec] = {}
-    broken: dict[str, UsageError] = {}
-    for path in yaml_files(root / "assets"):
-        try:
-            _check_name(path, [*tables, *broken])
-            tables[path.stem] = _read_table(path, settings)
-        except UsageError as error:
-            tables.pop(path.stem, None)
-            broken[path.stem] = error
-    broken |= broken_links(tables, broken) | broken_references(tables, broken)
-    return Project(root, settings, {n: s for n, s in tables.items() if n not in broken}, broken)
+    proposals: dict[str, Proposal] = {}
+    for name, (spec, file) in files.items():
+        approved, proposal = as_approved(spec, file, approvals.latest.get(name), settings)
+        if proposal:
+            proposals[name] = proposal
+            # Going back to an older approval could clean away what a newer one had kept.
+            approved = approvals.doubts.get(name, approved)
+        if isinstance(approved, UsageError):
+            broken[name] = approved
+        elif approved:
+            tables[name] = approved
+    new = {name: proposal.spec for name, proposal in proposals.items() if proposal.is_new}
+    written = {name: spec for name, (spec, _) in files.items()}
+    broken |= {name: error for name, error in link_errors(written, broken).items() if name in new}
+    broken |= link_errors(tables, {*broken, *new})
+    return Project(
+        root,
+        settings,
+        {name: spec for name, spec in tables.items() if name not in broken},
+        broken,
+        proposals,
+        approvals.latest,
+    )
 
 
 def load_alerts_only(folder: Path | str) -> Project:
@@ -52,7 +67,12 @@ def load_alerts_only(folder: Path | str) -> Project:
 
 def files_stamp(root: Path) -> list[tuple[Path, int]]:
     """Differs whenever a project's files have been edited, added or removed."""
-    paths = yaml_files(root / "assets") + yaml_files(root / "resources")
+    resources = [(path, path.lstat().st_mtime_ns) for path in yaml_files(root / "resources")]
+    return tables_stamp(root) + resources
+
+
+def tables_stamp(root: Path) -> list[tuple[Path, int]]:
+    paths = [*yaml_files(root / "assets"), *root.glob(APPROVALS_FILE)]
     return [(path, path.lstat().st_mtime_ns) for path in paths]
 
 
@@ -76,38 +96,40 @@ def _check_name(path: Path, taken: list[str]) -> None:
         raise UsageError(place, "Another file has the same table name.", "Remove or rename one.")
 
 
-def _read_table(path: Path, settings: Settings) -> TableSpec:
-    file = YamlFile.read(path, f"assets/{path.name}")
-    spec = TableSpec.model_construct(name=path.stem, **dict(file.validate(TableFile)))
-    for source in spec.sources if settings.sources else ():
-        if source not in settings.sources:
-            raise UsageError(
-                file.place(["sources", source]),
-                f"No file in resources/ describes the source `{source}`.",
-                suggest(source, settings.sources),
-            )
-    for option in spec.hudi_options:
-        if why := why_reserved(option):
-            raise UsageError(
-                file.place(["hudi_options", option]), f"`{option}` {why}.", "Remove it."
-            )
-    require_erasable(spec, file)
-    return spec
+def _read_tables(
+    root: Path, settings: Settings
+) -> tuple[dict[str, tuple[TableSpec, YamlFile]], dict[str, UsageError]]:
+    tables: dict[str, tuple[TableSpec, YamlFile]] = {}
+    broken: dict[str, UsageError] = {}
+    for path in yaml_files(root / "assets"):
+        try:
+            _check_name(path, [*tables, *broken])
+            file = YamlFile.read(path, f"assets/{path.name}")
+            tables[path.stem] = read_table(path.stem, file, settings), file
+        except UsageError as error:
+            tables.pop(path.stem, None)
+            broken[path.stem] = error
+    return tables, broken
 
 
 def _read_settings(root: Path) -> Settings:
+    """A source may be spread over files too, so that its connector can have one of its own."""
     sections: dict[str, Any] = {}
-    sources: dict[str, Any] = {}
+    sources: dict[str, SourceSettings] = {}
     first_seen: dict[tuple[str, ...], str] = {}
     for path in yaml_files(root / "resources"):
         file = YamlFile.read(path, f"resources/{path.name}")
         settings = file.validate(Settings)
         given = settings.model_fields_set - {"sources"}
-        for location in [*((name,) for name in given), *(("sources", s) for s in settings.sources)]:
+        locations: list[tuple[str, ...]] = [(name,) for name in given]
+        for name, source in settings.sources.items():
+            parts = {part: getattr(source, part) for part in sorted(source.model_fields_set)}
+            locations += [("sources", name, part) for part in parts]
+            sources[name] = sources.get(name, source).but(**parts)
+        for location in locations:
             if location in first_seen:
                 cause = f"`{'.'.join(location)}` is also set at {first_seen[location]}."
                 raise UsageError(file.place(location), cause, "Keep one of them.")
             first_seen[location] = file.place(location)
         sections |= {name: getattr(settings, name) for name in given}
-        sources |= settings.sources
     return Settings(sources=sources, **sections)

@@ -33,6 +33,8 @@ _EXPECTED = {
 class YamlFile:
     name: str
     document: Any
+    expands: tuple[str, ...] | None = None
+    """The only sections in which `${NAME}` is replaced, if not all."""
 
     @classmethod
     def read(cls, path: Path, name: str) -> "YamlFile":
@@ -70,7 +72,7 @@ class YamlFile:
             return {k: self._expand(v, (*location, k), budget) for k, v in node.items()}
         if isinstance(node, list):
             return [self._expand(v, (*location, i), budget) for i, v in enumerate(node)]
-        if isinstance(node, str):
+        if isinstance(node, str) and (self.expands is None or location[0] in self.expands):
             return _VARIABLE.sub(lambda match: self._variable(match, location), node)
         return node
 

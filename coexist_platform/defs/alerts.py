@@ -38,7 +38,7 @@ def _users_checks(
 ) -> Iterator[tuple[str, str, bool, str]]:
     """Ours are recorded as they are evaluated. A user's own text might hold a row value."""
     assert context.repository_def is not None
-    tables = {*project.tables, *project.broken}
+    tables = set(project.names)
     for key in context.repository_def.asset_graph.asset_check_keys:
         subject = key.asset_key.to_user_string()
         is_ours = subject in tables and key.name in CHECKS

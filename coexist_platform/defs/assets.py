@@ -6,7 +6,12 @@ from typing import Any
 
 import dagster as dg
 
-from coexist_platform.defs.metadata import progress_metadata, table_schema, topic_key
+from coexist_platform.defs.metadata import (
+    approval_metadata,
+    progress_metadata,
+    table_schema,
+    topic_key,
+)
 from coexist_platform.defs.resources import (
     KafkaResource,
     SparkResource,
@@ -24,12 +29,13 @@ from coexist_platform.model.project import Project
 
 
 def table_names(project: Project) -> list[str]:
-    """A table whose file is broken keeps its asset, where the UI can say what is wrong."""
-    return [*project.tables, *filter(is_safe, project.broken)]
+    """A table that is broken or unapproved has its asset too, where the UI can say so."""
+    return list(filter(is_safe, project.names))
 
 
 def topic_assets(project: Project) -> list[dg.AssetSpec]:
-    topics = {topic_key(spec): spec for table in project.tables.values() for spec in table.intakes}
+    tables = [*project.tables.values(), *project.unapproved.values()]
+    topics = {topic_key(spec): spec for table in tables for spec in table.intakes}
     return [
         dg.AssetSpec(
             key,
@@ -52,8 +58,12 @@ def table_assets(project: Project) -> dg.AssetsDefinition:
     ) -> Iterator[dg.MaterializeResult[Any]]:
         names = [key.path[-1] for key in context.selected_asset_keys]
         with workbench_of(storage, kafka, spark) as bench:
-            problems = [str(bench.project.broken[n]) for n in names if n in bench.project.broken]
-            specs = [bench.project.tables[name] for name in names if name in bench.project.tables]
+            specs, problems = [], []
+            for name in names:
+                try:
+                    specs.append(bench.project.table(name))
+                except CoexistError as error:
+                    problems.append(str(error))
             for spec, outcome in catch_up(bench, specs):
                 if outcome.error:
                     problems.append(f"{spec.name}: {describe(outcome.error)}")
@@ -95,8 +105,9 @@ def table_checks(project: Project) -> dg.AssetChecksDefinition:
 
 
 def _spec(project: Project, name: str) -> dg.AssetSpec:
-    spec, table = project.tables.get(name), HudiTable(project.storage_folder, name)
-    metadata: dict[str, Any] = {"dagster/uri": str(table.path)}
+    spec = project.tables.get(name) or project.unapproved.get(name)
+    table = HudiTable(project.storage_folder, name)
+    metadata = {"dagster/uri": str(table.path), **approval_metadata(project, name)}
     with suppress(CoexistError):
         if commit := table.last_commit():
             metadata["dagster/column_schema"] = table_schema(commit.checkpoint)

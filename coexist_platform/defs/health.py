@@ -7,7 +7,7 @@ from datetime import UTC
 import dagster as dg
 
 from coexist_platform.defs.assets import table_names
-from coexist_platform.defs.metadata import check_evaluation, latest_check_result
+from coexist_platform.defs.metadata import check_evaluation, latest_check_result, latest_check_text
 from coexist_platform.defs.resources import KafkaResource, StorageResource, workbench_of
 from coexist_platform.defs.upkeep import check_tables, run_request
 from coexist_platform.ingest.workbench import Workbench
@@ -73,4 +73,6 @@ def _is_checking(instance: dg.DagsterInstance) -> bool:
 
 def _is_news(instance: dg.DagsterInstance, result: CheckResult) -> bool:
     key = dg.AssetCheckKey(dg.AssetKey(result.table), result.check)
+    if result.check == "approved":  # Its text names the signer, who may be a new one.
+        return latest_check_text(instance, key) != result.message
     return latest_check_result(instance, key) != result.passed

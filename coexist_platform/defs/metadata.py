@@ -9,7 +9,9 @@ from dagster._core.definitions.asset_checks.asset_check_evaluation import (
 
 from coexist_platform.ingest.progress import Progress
 from coexist_platform.measures.checks import CheckResult
+from coexist_platform.model.approval import shown
 from coexist_platform.model.checkpoint import Checkpoint, Column
+from coexist_platform.model.project import Project
 from coexist_platform.model.table_spec import TableSpec
 
 _COUNTS = ("inserted", "updated", "deleted", "set_aside", "commits", "bytes_written")
@@ -30,6 +32,19 @@ def _column(column: Column, is_key: bool) -> dg.TableColumn:
         about.append(f"In the source: {column.source_name}")
     constraints = dg.TableColumnConstraints(nullable=not is_key)
     return dg.TableColumn(column.name, str(column.type), " ".join(about) or None, constraints)
+
+
+def approval_metadata(project: Project, name: str) -> dict[str, Any]:
+    metadata: dict[str, Any] = {}
+    if proposal := project.proposals.get(name):
+        metadata["proposal"] = proposal.summary
+        metadata["proposed"] = "; ".join(map(str, proposal.changes))
+    if approval := project.approvals.get(name):
+        metadata["approval"] = approval.summary
+        metadata |= {f"approved {n}": shown(value) for n, value in approval.decisions.items()}
+    if spec := project.tables.get(name):
+        metadata["retention"] = spec.promise
+    return metadata
 
 
 def progress_metadata(progress: Progress) -> dict[str, Any]:
@@ -72,3 +87,9 @@ def latest_check_result(instance: dg.DagsterInstance, key: dg.AssetCheckKey) -> 
     """Whether Dagster shows the check as passed. None if it shows no result."""
     record = instance.get_latest_asset_check_evaluation_record(key)
     return {"SUCCEEDED": True, "FAILED": False}.get(record.status.name) if record else None
+
+
+def latest_check_text(instance: dg.DagsterInstance, key: dg.AssetCheckKey) -> str | None:
+    record = instance.get_latest_asset_check_evaluation_record(key)
+    evaluation = record.evaluation if record else None
+    return evaluation.description if isinstance(evaluation, dg.AssetCheckEvaluation) else None

@@ -149,7 +149,8 @@ def upkeep_schedules(project: Project) -> Iterator[dg.ScheduleDefinition]:
     """Tables with the same cron share a schedule and a run, since a launch costs seconds."""
     for chore in _CHORES:
         by_cron = defaultdict(list)
-        for spec in project.tables.values():
+        # A tick skips a table that is still unapproved.
+        for spec in (*project.tables.values(), *project.unapproved.values()):
             if cron := chore.cron(spec):
                 by_cron[cron].append(spec.name)
         for cron, tables in by_cron.items():

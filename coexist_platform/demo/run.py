@@ -36,13 +36,10 @@ def demo_project(root: Path) -> Project:
     wanted, present = yaml_files(_demo_assets()), yaml_files(root / "assets")
     if not present and not yaml_files(root / "resources"):
         create_project(root, examples=False)
-        for file in (*wanted, *_demo_assets().glob("*.py")):
+        for file in (*wanted, *_demo_assets().glob("*.py"), *_demo_assets().glob("*.jsonl")):
             shutil.copyfile(file, root / "assets" / file.name)
     project = load_project(root)
-    if (
-        not {file.stem for file in wanted} <= {*project.tables, *project.broken}
-        or project.source(SOURCE).kafka
-    ):
+    if not {file.stem for file in wanted} <= set(project.names) or project.source(SOURCE).kafka:
         cause = "This project is not the demo's, and the demo would write made-up rows into it."
         raise UsageError(str(root), cause, "Run it in an empty folder, or pass --project DIR.")
     project.select([file.stem for file in wanted])

@@ -52,7 +52,7 @@ class Claims:
         self.spec = spec
         self.checkpoint = checkpoint
         self.listed = listed
-        self._tables = {*project.tables, *project.broken}
+        self._tables = set(project.names)
         self._rules = [Rule.of(project, spec, checkpoint, rule) for rule in spec.personal_data]
         self._hold = Hold.of(spec, checkpoint)
         self._key_scope = key_scope(spec.name, checkpoint.layout.key)

@@ -20,6 +20,7 @@ from coexist_platform.model.table_spec import TableSpec
 CHECKS: dict[str, Callable[[Inspection, TableSpec], Verdict]] = {
     check.__name__: check
     for check in (
+        table_checks.approved,
         table_checks.key_uniqueness,
         table_checks.outside_commits,
         table_checks.flowing,
@@ -55,6 +56,14 @@ def run_checks(
 
 def evaluate(inspection: Inspection, table: str, names: Sequence[str]) -> list[CheckResult]:
     """Done again if an outside commit lands meanwhile, so that one alert tells all that it did."""
+    project = inspection.bench.project
+    if table in project.unapproved:
+        # Its other checks have nothing to judge, and must not raise an alert each.
+        waiting = CheckResult(table, "approved", False, project.proposals[table].summary, {})
+        return [
+            waiting if n == waiting.check else CheckResult(table, n, True, "It does not run.", {})
+            for n in names
+        ]
     before = _last_outside_commit(inspection, table)
     results = [_evaluate(inspection, table, name) for name in names]
     if _last_outside_commit(inspection, table) == before:

@@ -28,8 +28,10 @@ State = Literal[
     "stopped",
     "retrying",
     "invalid",
+    "unapproved",
     "retired",
 ]
+_UNAPPROVED = "It does not run until `coexist approve`."
 _GRAVITY = ("caught_up", "waiting", "behind", "offline", "retrying", "stopped", "paused")
 """A table with several sources has the last of these that one of them has."""
 
@@ -56,14 +58,19 @@ class TableStatus:
     owners: dict[str, str] = field(default_factory=dict)
     """For each of its processes."""
     conflicts: int = 0
+    approved_by: str | None = None
+    proposal: str | None = None
+    """What waits for approval."""
 
 
 def table_statuses(bench: Workbench, names: Sequence[str] | None = None) -> list[TableStatus]:
     project = bench.project
     broken = [name for name in names or project.broken if name in project.broken]
-    specs = [project.table(name) for name in names or project.tables if name not in broken]
+    new = [name for name in names or project.unapproved if name in project.unapproved]
+    specs = [project.table(name) for name in names or project.tables if name not in broken + new]
     conditions, letters = bench.ledger.conditions.all(), bench.ledger.dead_letters.open_counts()
     statuses = [TableStatus(name, "invalid", problem=str(project.broken[name])) for name in broken]
+    statuses += [TableStatus(name, "unapproved", proposal=_UNAPPROVED) for name in new]
     commits: dict[str, Commit | None] = {}
     for spec in specs:
         try:
@@ -103,6 +110,8 @@ def table_statuses(bench: Workbench, names: Sequence[str] | None = None) -> list
                 view_ages(bench, spec),
                 {process: owners.of_process(process) for process in spec.processes},
                 checkpoint.conflicts.open if checkpoint else 0,
+                project.approvals[name].by,
+                project.proposals[name].summary if name in project.proposals else None,
             )
         )
     return sorted(statuses, key=lambda status: status.table)

@@ -19,6 +19,15 @@ from coexist_platform.model.units import count
 _ALWAYS_READ_BELOW = 100_000
 
 
+def approved(inspection: Inspection, spec: TableSpec) -> Verdict:
+    """A person has signed the decisions in the table's file."""
+    project = inspection.bench.project
+    signature = project.approvals[spec.name].summary
+    if proposal := project.proposals.get(spec.name):
+        return Verdict(False, f"{proposal.summary} {signature}")
+    return Verdict(True, signature)
+
+
 def key_uniqueness(inspection: Inspection, spec: TableSpec) -> Verdict:
     """No two rows have the same key. Reads the key columns from the table's own files."""
     bench, store = inspection.bench, inspection.bench.store(spec)

@@ -6,10 +6,11 @@ from contextlib import suppress
 from datetime import date, timedelta
 from typing import Annotated, NamedTuple
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer
 
 from coexist_platform.model.frozen import Frozen
 from coexist_platform.model.names import Names
+from coexist_platform.model.units import count
 
 _TERM = re.compile(r"\s*(\d{1,4}(?:\.\d+)?)\s*(y|years?|months?|d|days?)\s*")
 
@@ -19,6 +20,12 @@ class Term(NamedTuple):
 
     months: int
     days: int
+
+    def written(self) -> str:
+        if self.months % 12:
+            return count(self.months, "month").replace(",", "")
+        amount, unit = (self.months // 12, "year") if self.months else (self.days, "day")
+        return count(amount, unit).replace(",", "")
 
 
 def _term(written: object) -> Term:
@@ -59,7 +66,9 @@ def one_or_more(written: object) -> object:
 
 class LegalHold(Frozen):
     column: str = Field(alias="from")
-    term: Annotated[Term, BeforeValidator(_term)] = Field(alias="for")
+    term: Annotated[
+        Term, BeforeValidator(_term, json_schema_input_type=str), PlainSerializer(Term.written)
+    ] = Field(alias="for")
     year_ends: Annotated[str, AfterValidator(_day_of_year)] | None = None
     """If given, the term runs from the end of that financial year."""
     basis: Annotated[str, Field(min_length=1)]

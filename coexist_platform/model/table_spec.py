@@ -25,7 +25,7 @@ from coexist_platform.model.ownership import Part, ProcessName
 from coexist_platform.model.personal_data import LegalHold, PersonalData, one_or_more
 from coexist_platform.model.reconciliation import Reconciling
 from coexist_platform.model.settings import Property
-from coexist_platform.model.units import Duration, Share, Whole
+from coexist_platform.model.units import Duration, Share, Whole, format_duration
 from coexist_platform.model.upkeep_spec import USUAL_DEADLINE, Upkeep
 
 Code = StrictBool | StrictInt | str | None
@@ -125,6 +125,12 @@ class TableFile(Upkeep, Layout):
     @property
     def gone_within(self) -> timedelta:
         return super().gone_within if self.type == "merge_on_read" else self.soonest_gone
+
+    @property
+    def promise(self) -> str:
+        back, gone = map(format_duration, (self.retention, self.gone_within))
+        who = "person" if self.personal_data else "row"
+        return f"Readable {back} back; a deleted {who} is gone within {gone}."
 
     def rules_for(self, subject: str) -> list[PersonalData]:
         return [rule for rule in self.personal_data if rule.subject == subject]

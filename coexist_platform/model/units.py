@@ -1,10 +1,11 @@
 """Sizes, durations and shares, as people write and read them."""
 
 import re
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import Annotated
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, PlainSerializer, WithJsonSchema
 
 _BYTES = {"b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12}
 _BYTES |= {"kib": 2**10, "mib": 2**20, "gib": 2**30, "tib": 2**40}
@@ -46,11 +47,47 @@ def _parse_share(written: object) -> float:
     return _quantity(written, {"%": 1}, "10%") / 100
 
 
-Size = Annotated[int, BeforeValidator(parse_size)]
-DailySize = Annotated[int, BeforeValidator(_parse_daily_size)]
+def _exactly(amount: float, units: Mapping[str, int]) -> tuple[str, str]:
+    """The shortest number that, with its unit, reads back as this amount."""
+    numbers = {u: f"{amount / size:.6f}".rstrip("0").rstrip(".") for u, size in units.items()}
+    exact = [unit for unit, number in numbers.items() if float(number) * units[unit] == amount]
+    unit = min(exact or units, key=lambda unit: ("." in numbers[unit], len(numbers[unit])))
+    return numbers[unit], unit
+
+
+def written_duration(duration: timedelta) -> str:
+    return "".join(_exactly(duration.total_seconds(), {unit: _SECONDS[unit] for unit in "smhd"}))
+
+
+def written_daily_size(size: int) -> str:
+    units = ("B", "kB", "MB", "GB", "TB", "MiB", "GiB", "TiB")
+    return " ".join(_exactly(size, {unit: _BYTES[unit.lower()] for unit in units})) + "/day"
+
+
+def _as_text(example: str) -> WithJsonSchema:
+    return WithJsonSchema({"type": "string", "pattern": r"^\s*(\d|\$\{)", "examples": [example]})
+
+
+Size = Annotated[int, BeforeValidator(parse_size, json_schema_input_type=str | int)]
+DailySize = Annotated[
+    int,
+    BeforeValidator(_parse_daily_size),
+    PlainSerializer(written_daily_size, when_used="json"),
+    _as_text("20 GB/day"),
+]
 Whole = Annotated[int, BeforeValidator(_not_a_truth_value)]
-Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
-Share = Annotated[float, BeforeValidator(_parse_share)]
+Duration = Annotated[
+    timedelta,
+    BeforeValidator(parse_duration),
+    PlainSerializer(written_duration, when_used="json"),
+    _as_text("7d"),
+]
+Share = Annotated[
+    float,
+    BeforeValidator(_parse_share),
+    PlainSerializer(lambda share: f"{round(share * 100, 9):f}".rstrip("0").rstrip(".") + "%"),
+    _as_text("10%"),
+]
 
 
 def format_size(size: float) -> str:

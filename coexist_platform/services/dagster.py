@@ -1,6 +1,7 @@
 """Dagster's UI and daemon, for one project."""
 
 import sys
+from contextlib import suppress
 
 import httpx
 
@@ -71,15 +72,22 @@ def start_dagster(project: Project, port: int) -> None:
         raise CoexistError(str(project.root), cause, remedy)
 
 
+def reload_definitions(project: Project) -> None:
+    """Runs that are under way go on."""
+    with suppress(httpx.HTTPError):
+        _ask(Server.of(project, "dagster").address, "mutation {reloadWorkspace {__typename}}")
+
+
 def _has_loaded(port: int) -> bool:
     query = (
         "{workspaceOrError {... on Workspace {locationEntries {locationOrLoadError {__typename}}}}}"
     )
-    url = f"http://{HOST}:{port}/graphql"
-    return (
-        "PythonError"
-        not in httpx.post(url, json={"query": query}, trust_env=False, timeout=60).text
-    )
+    return "PythonError" not in _ask(f"{HOST}:{port}", query)
+
+
+def _ask(address: str | None, query: str) -> str:
+    url = f"http://{address}/graphql"
+    return httpx.post(url, json={"query": query}, trust_env=False, timeout=60).text
 
 
 def stop_dagster(project: Project) -> None:

@@ -37,6 +37,10 @@ def plan_rebuild(bench: Workbench, spec: TableSpec) -> RebuildPlan:
     if commit is None:
         cause = "Nothing is stored yet, so there is nothing to rebuild."
         raise UsageError(f"Table {spec.name}", cause, "Its first commit follows its file.")
+    proposal = bench.project.proposals.get(spec.name)
+    if proposal and proposal.spec.layout != spec.layout:
+        cause = "The layout that it now gives has not been approved."
+        raise UsageError(spec.file, cause, f"Run `coexist approve {spec.name}` first.")
     checkpoint = commit.checkpoint
     for name in (*spec.key, *([spec.partition_by.column] if spec.partition_by else [])):
         if checkpoint.columns and not checkpoint.column(name):

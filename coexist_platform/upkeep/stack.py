@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from filelock import FileLock
 
+from coexist_platform.config.loader import tables_stamp
 from coexist_platform.config.locks import holding
 from coexist_platform.debezium.connect import Connector, with_safe_defaults
 from coexist_platform.ledger.ledger import Ledger
@@ -16,7 +18,12 @@ from coexist_platform.model.project import Project
 from coexist_platform.model.reporting import Reporter
 from coexist_platform.model.settings import SourceSettings
 from coexist_platform.services import streaming
-from coexist_platform.services.dagster import choose_ui_port, start_dagster, stop_dagster
+from coexist_platform.services.dagster import (
+    choose_ui_port,
+    reload_definitions,
+    start_dagster,
+    stop_dagster,
+)
 from coexist_platform.services.java import find_java
 from coexist_platform.services.server import Server
 from coexist_platform.services.spark import SparkAccess
@@ -32,6 +39,7 @@ class Stack:
         self._exits = exits
         self._starters: dict[str, Callable[[], object]] = {}
         self._restarted: dict[str, float] = {}
+        self._shown: list[tuple[Path, int]] | None = None
 
     def run(
         self, name: str, start: Callable[[], object], stop: Callable[[], None] | None = None
@@ -58,6 +66,7 @@ class Stack:
         if not self.project.settings.spark.remote:
             self.run("spark", spark.start, spark.close)
         self._reporter.say("Starting Dagster")
+        self._shown = tables_stamp(self.project.root)
         start = partial(start_dagster, self.project, self._port)
         self.run("dagster", start, partial(stop_dagster, self.project))
         return f"http://{Server.of(self.project, 'dagster').address}"
@@ -72,6 +81,10 @@ class Stack:
                 self._reporter.say(f"The embedded {name} has stopped; starting it again")
                 start()
                 self._restarted[name] = time.monotonic()
+        with suppress(FileNotFoundError):  # An editor is replacing a file.
+            if self._shown not in (None, stamp := tables_stamp(self.project.root)):
+                self._shown = stamp
+                reload_definitions(self.project)
 
     def _start_connect(self) -> None:
         streaming.start_connect(self.project, self._reporter)

@@ -10,6 +10,7 @@ TABLE = "key: [order_id]\n" + SOURCES
 
 def load(site, content, name="assets/orders.yaml"):
     (site.root / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    site.approve()
     return load_project(site.root)
 
 
@@ -112,5 +113,5 @@ def test_a_new_projects_examples_are_valid_and_nothing_is_overwritten(tmp_path, 
     create_project(tmp_path)
     for example in list(tmp_path.rglob("*.example")):
         example.rename(example.with_suffix(""))
-    assert list(load_project(tmp_path).tables) == ["orders"]
+    assert list(load_project(tmp_path).unapproved) == ["orders"]
     assert (tmp_path / "workspace.yaml").read_text() == "mine"

@@ -21,7 +21,7 @@ START = "key: id\nsources:\n  erp: {topic: t}\n"
 
 def table(site, lines):
     (site.root / "assets" / "items.yaml").write_text(START + lines)
-    return site.spec()
+    return site.approve().spec()
 
 
 @pytest.mark.parametrize(

@@ -99,6 +99,7 @@ def test_every_type_reconciles_and_one_oere_is_found_and_mended(
         path = site.root / "assets" / "items.yaml"
         (spec := json.loads(path.read_text()))["sources"]["crm"] = {"topic": f"{name}.unused"}
         path.write_text(json.dumps(spec)), site.resources("crm", sources={"crm": {}})
+        site.approve()
         for identity, level in (("DEFAULT", "error"), ("FULL", "ok")):
             database.execute(f"ALTER TABLE all_types REPLICA IDENTITY {identity}")
             with (bench := site.bench).sources:

@@ -84,7 +84,7 @@ def test_a_folder_that_no_table_file_describes_fails_the_proof(site, people):
     journal = site.store("lines").journal.folder
     shutil.copytree(journal, journal.with_name("lines.bak"))
     assert site.erase(7).receipts[0].state == "hidden"
-    assert "No table file describes this" in verdict(site)[2][0]
+    assert "No approved table file describes this" in verdict(site)[2][0]
 
 
 def test_a_shuffle_file_from_the_persons_time_is_found(site, people, tmp_path):

@@ -47,6 +47,7 @@ def visits(site, systems):
     spec = {"key": "id", "sources": {"crm": source | {"references": {"customer": "items"}}}}
     spec["personal_data"] = {"subject": "customer", "by": "customer"}
     (site.root / "assets" / "visits.yaml").write_text(json.dumps(spec))
+    site.approve()
     return visits
 
 

@@ -66,7 +66,7 @@ def test_a_busy_port_gets_one_message(empty_site):
 
 def test_the_demo_refuses_a_real_project(site):
     assert "not the demo's" in site.run("demo", expect=2).stderr
-    assert [path.name for path in (site.root / "assets").iterdir()] == ["items.yaml"]
+    assert [path.name for path in (site.root / "assets").glob("*.yaml")] == ["items.yaml"]
 
 
 def test_stopping_a_server_ends_its_children_and_no_stranger(tmp_path):

@@ -10,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 
 import pyarrow as pa
 
+from coexist_platform.config.approvals import append_approvals
 from coexist_platform.config.loader import load_project
 from coexist_platform.erasure import operations
 from coexist_platform.erasure.ids import given_ids
@@ -53,9 +54,15 @@ class Site:
     def resources(self, file, **settings):
         (self.root / "resources" / f"{file}.yaml").write_text(json.dumps(settings))
 
-    def table(self, name="items", key=("id",), topic=TOPIC, source=None, **settings):
+    def table(self, name="items", key=("id",), topic=TOPIC, source=None, approved=True, **settings):
         spec = {"key": key, "sources": {"erp": {"topic": topic, **(source or {})}}, **settings}
         (self.root / "assets" / f"{name}.yaml").write_text(json.dumps(spec, ensure_ascii=False))
+        return self.approve() if approved else self
+
+    def approve(self):
+        """Whatever waits, with none of the command's scruples."""
+        proposals = load_project(self.root).proposals.values()
+        append_approvals(self.root, [proposal.signed(signed("Kari")) for proposal in proposals])
         return self
 
     @property

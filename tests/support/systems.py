@@ -63,6 +63,7 @@ class Systems:
         sources = {"erp": {"topic": self.erp.topic.name}, "crm": self.mapping}
         spec = {"key": ["id"], "sources": sources, "process": "customers", "parts": PARTS}
         (self.site.root / "assets" / "items.yaml").write_text(json.dumps(spec | settings))
+        self.site.approve()
 
     def step(self, system, records=None):
         """Returns what it is left waiting for."""

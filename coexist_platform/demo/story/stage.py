@@ -21,7 +21,9 @@ from coexist_platform.demo.story.company import KEYS, Company, Row
 from coexist_platform.ingest.workbench import Workbench, open_workbench
 from coexist_platform.model.errors import CoexistError
 from coexist_platform.model.reporting import Reporter
+from coexist_platform.model.signature import signed
 from coexist_platform.ownership.conflicts import shown_conflicts
+from coexist_platform.proposals.approving import approve_all
 from coexist_platform.register import Register
 from coexist_platform.services.postgresql import PostgreSQL
 from coexist_platform.services.server import Server
@@ -128,6 +130,7 @@ def _start_anew(root: Path) -> None:
     create_project(root, examples=False)
     for file in yaml_files(_FILES):
         shutil.copyfile(file, root / "assets" / file.name)
+    approve_all(load_project(root), signed("demo"))
 
 
 @contextmanager

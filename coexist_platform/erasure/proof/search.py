@@ -87,7 +87,7 @@ def _without_columns(bench: Workbench, spec: TableSpec) -> Iterator[Doubt]:
 
 
 def _strangers(project: Project) -> Iterator[Doubt]:
-    why = "No table file describes this, so it cannot be searched. Move it away, or add the file."
+    why = "No approved table file describes this, so it cannot be searched. Move it, or add one."
     for folder in _TABLE_FOLDERS:
         for path in sorted((project.storage_folder / folder).glob("*")):
             files = (p for p in (path, *path.rglob("*")) if p.is_file() and p.stat().st_size)

@@ -1,0 +1,1 @@
+"""Drafts a table's decisions from evidence, and has a person sign them."""

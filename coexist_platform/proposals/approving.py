@@ -1,0 +1,53 @@
+"""Chooses the proposals to sign, and refuses a choice that would leave a table unable to run."""
+
+from collections.abc import Sequence
+
+from coexist_platform.config.approvals import append_approvals
+from coexist_platform.config.table_files import link_errors
+from coexist_platform.model.approval import Approval, Proposal
+from coexist_platform.model.errors import UsageError
+from coexist_platform.model.project import Project
+from coexist_platform.model.signature import Signature
+
+
+def chosen_proposals(project: Project, names: Sequence[str] | None) -> list[Proposal]:
+    """Those of the named tables, or all. A named table with nothing waiting is left out."""
+    for name in names or project.broken:
+        if name not in project.proposals:
+            project.table(name)
+    chosen = [p for name, p in project.proposals.items() if name in (names or [name])]
+    _require_links(project, chosen)
+    return chosen
+
+
+def approve(
+    project: Project, proposals: Sequence[Proposal], signature: Signature
+) -> list[Approval]:
+    """Signs them as they were read, so an edit made since the review waits for its own."""
+    approvals = [proposal.signed(signature) for proposal in proposals]
+    if approvals:
+        append_approvals(project.root, approvals)
+    return approvals
+
+
+def approve_all(project: Project, signature: Signature) -> list[Approval]:
+    return approve(project, chosen_proposals(project, None), signature)
+
+
+def _require_links(project: Project, chosen: Sequence[Proposal]) -> None:
+    unknown = project.broken.keys() - project.proposals.keys()
+    after = {**project.tables, **{proposal.spec.name: proposal.spec for proposal in chosen}}
+    written = {**project.tables, **{name: p.spec for name, p in project.proposals.items()}}
+    faults_of_files = link_errors(written, unknown)
+    faults_already = link_errors(project.tables, unknown).keys() - {p.spec.name for p in chosen}
+    for name, error in link_errors(after, unknown).items():
+        if name in faults_already:
+            continue
+        if name in faults_of_files:
+            raise faults_of_files[name]
+        spec = written[name]
+        linked = {rule.through for rule in spec.personal_data if rule.through} | {name}
+        linked |= {table for s in spec.sources.values() for table in s.references.values()}
+        left_out = sorted((linked & project.proposals.keys()) - {p.spec.name for p in chosen})
+        cause = "It is linked to a table whose own proposal would be left waiting."
+        raise UsageError(error.place, cause, f"Approve {' and '.join(left_out) or 'all'} as well.")

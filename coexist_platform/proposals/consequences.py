@@ -1,0 +1,113 @@
+"""What follows from signing a proposal, in words."""
+
+from collections.abc import Iterator
+
+from coexist_platform.ingest.workbench import Workbench
+from coexist_platform.model.approval import Proposal
+from coexist_platform.model.checkpoint import Checkpoint
+from coexist_platform.model.errors import CoexistError
+from coexist_platform.model.personal_data import PersonalData
+from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.model.units import count, format_duration, format_size
+
+
+def consequences(bench: Workbench, proposal: Proposal) -> list[str]:
+    new, old = proposal.spec, bench.project.tables.get(proposal.spec.name)
+    try:
+        stored = bench.store(new).checkpoint()
+    except CoexistError as error:
+        return [f"What follows for the stored table cannot be told. {error}"]
+    return [
+        *_of_layout(old, new, stored),
+        *_of_retention(old, new, stored),
+        *_of_compaction(bench, old, new),
+        *_of_sources(old, new, stored),
+        *_of_people(old, new),
+        *_of_readers(old, new),
+    ]
+
+
+def _of_layout(old: TableSpec | None, new: TableSpec, stored: Checkpoint) -> Iterator[str]:
+    if stored.sequence and stored.layout != new.layout:
+        yield (
+            f"The table stops until `coexist rebuild {new.name}` has copied its "
+            f"{count(stored.rows, 'row')} into the new layout."
+        )
+    if old is None or old.key != new.key:
+        yield (
+            f"Rows with the same ({', '.join(new.key)}) count as one row."
+            if new.key
+            else "It has no key, so the first update or delete stops it."
+        )
+
+
+def _of_retention(old: TableSpec | None, new: TableSpec, stored: Checkpoint) -> Iterator[str]:
+    if old is None or (old.retention, old.gone_within) != (new.retention, new.gone_within):
+        yield new.promise
+    if old and stored.sequence and new.retention < old.retention:
+        yield (
+            f"The next cleaning removes history older than {format_duration(new.retention)} for "
+            "good. A consumer that is further behind has to start again."
+        )
+
+
+def _of_compaction(bench: Workbench, old: TableSpec | None, new: TableSpec) -> Iterator[str]:
+    budget = new.compaction.budget
+    if new.type == "copy_on_write" and (old is None or old.type != new.type):
+        yield "Each commit rewrites every file that it touches, and no budget limits that."
+    elif new.type == "merge_on_read" and (old is None or old.compaction.budget != budget):
+        yield f"Compaction may write up to {format_size(budget)} a day."
+        spent = sum(spend.size for spend in bench.ledger.spending.last_day(new.name))
+        if spent > budget:
+            yield f"It wrote {format_size(spent)} in the last day, so reads will grow slower."
+
+
+def _of_sources(old: TableSpec | None, new: TableSpec, stored: Checkpoint) -> Iterator[str]:
+    before = old.sources if old else {}
+    for name, source in new.sources.items():
+        if name not in before:
+            yield f"It takes the changes in {source.topic}, from {name}."
+        elif stored.sequence and source.topic != before[name].topic:
+            yield f"The new topic stops the table until `coexist resnapshot {new.name}`."
+        elif stored.sequence and source != before[name]:
+            yield f"Stored rows stay as {name} sent them, until they change or are resnapshot."
+    for name in before.keys() - new.sources.keys():
+        yield f"Changes from {name} are no longer taken."
+    is_as_owned = old and (old.processes, old.parts) == (new.processes, new.parts)
+    if new.has_several_sources and not (is_as_owned and list(before) == list(new.sources)):
+        yield f"{new.first_source} owns each of {', '.join(new.processes)} until a handover."
+
+
+def _of_people(old: TableSpec | None, new: TableSpec) -> Iterator[str]:
+    before = old.personal_data if old else ()
+    for rule in (rule for rule in new.personal_data if rule not in before):
+        yield f"Erasing a person ({rule.subject}) {_effect(rule)}."
+    for subject in sorted(
+        {rule.subject for rule in before} - {r.subject for r in new.personal_data}
+    ):
+        yield f"Erasing a person ({subject}) no longer reaches this table, nor searches it."
+    if old is None and not new.personal_data:
+        yield "It declares no personal data, so erasure neither changes nor searches it."
+    if new.legal_hold != (old.legal_hold if old else None):
+        hold = new.legal_hold
+        yield (
+            f"Rows are kept from erasure for {hold.term.written()} after `{hold.column}`."
+            if hold
+            else "The rows of people already erased, which the hold has kept, go for good."
+        )
+
+
+def _effect(rule: PersonalData) -> str:
+    rows = f"the rows that are theirs by ({', '.join(rule.by)})"
+    rows += f", through {rule.through}" if rule.through else ""
+    return f"blanks {', '.join(rule.blank)} in {rows}" if rule.blank else f"deletes {rows}"
+
+
+def _of_readers(old: TableSpec | None, new: TableSpec) -> Iterator[str]:
+    before = old.engines if old else ()
+    for engine in (engine for engine in new.engines if engine not in before):
+        yield f"Its {engine} view is published, and is as fresh as the last compaction."
+    for engine in (engine for engine in before if engine not in new.engines):
+        yield f"Its {engine} view is removed, and whatever reads it fails."
+    if new.hudi_options != (old.hudi_options if old else {}):
+        yield "Raw options go to Hudi as they are, and what they do is not checked."
