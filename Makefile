@@ -3,7 +3,7 @@ UV := $(or $(shell command -v uv),.uv/bin/uv)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-fast test-other-engines bench-upkeep bench-changes bench-erasure bench-reconcile lint install
+.PHONY: demo test test-fast test-other-engines bench-upkeep bench-changes bench-erasure bench-proposal bench-reconcile lint install
 
 demo: $(INSTALLED)
 	@exec $(BIN)/coexist demo $(ARGS)
@@ -22,6 +22,9 @@ bench-changes: $(INSTALLED)
 
 bench-erasure: $(INSTALLED)
 	$(BIN)/python -m benchmarks.erasure $(ARGS)
+
+bench-proposal: $(INSTALLED)
+	$(BIN)/python -m benchmarks.proposal $(ARGS)
 
 bench-reconcile: $(INSTALLED)
 	$(BIN)/python -m benchmarks.reconcile $(ARGS)

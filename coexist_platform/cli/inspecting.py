@@ -8,6 +8,7 @@ import typer
 from coexist_platform.cli.opening import workbench
 from coexist_platform.cli.options import HERE, AsJson, ProjectFolder, TableNames
 from coexist_platform.cli.terminal import grid, say, write, write_json
+from coexist_platform.model.errors import UsageError
 
 
 def status(
@@ -23,7 +24,9 @@ def status(
     if as_json:
         write_json(statuses)
     else:
-        write(render(statuses) if statuses else "There are no tables. Add a file to assets/.")
+        write(
+            render(statuses) if statuses else "There are no tables. `coexist propose` drafts them."
+        )
         is_migrating = any(spec.has_several_sources for spec in bench.project.tables.values())
         if is_migrating and all(status.state != "invalid" for status in statuses):
             write(f"\n{owners_grid(bench)}")
@@ -69,17 +72,20 @@ def doctor(
     as_json: AsJson = False,
 ) -> None:
     """Check a project's files, its connections, and its connectors' settings."""
-    from coexist_platform.measures.doctor import audit_connector_file, diagnose
+    from coexist_platform.measures.doctor import Finding, audit_connector_file, diagnose
 
-    if connector:
-        findings, broken = audit_connector_file(connector), []
-    else:
-        with workbench(project) as bench:
-            findings, broken = list(diagnose(bench)), list(bench.project.broken.values())
+    try:
+        if connector:
+            findings, broken = audit_connector_file(connector), []
+        else:
+            with workbench(project) as bench:
+                findings, broken = list(diagnose(bench)), list(bench.project.broken.values())
+    except UsageError as error:
+        findings, broken = [Finding.of("connector" if connector else "project", error)], [error]
     if as_json:
         write_json(findings)
     else:
         write(grid(("RESULT", "SUBJECT", ""), [(f.level, f.subject, f.message) for f in findings]))
-    for error in broken:
-        say(f"Error: {error}")
+    for fault in broken:
+        say(f"Error: {fault}")
     raise typer.Exit(2 if broken else 1 if any(f.level == "error" for f in findings) else 0)

@@ -15,12 +15,14 @@ from coexist_platform.cli import (
     conflicts,
     consumers,
     dead_letters,
+    demonstrating,
     erasing,
     erasures,
     ingesting,
     inspecting,
     migrating,
     monitoring,
+    proposing,
     reconciling,
     repairing,
     running,
@@ -34,8 +36,8 @@ _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 _COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
-    "Run": (running.demo, running.init, running.up, ingesting.ingest),
-    "Decide": (approving.approve, approving.approvals),
+    "Run": (demonstrating.demo, running.init, running.up, ingesting.ingest),
+    "Decide": (proposing.propose, approving.approve, approving.approvals, proposing.schema),
     "Look": (inspecting.status, inspecting.check, inspecting.doctor),
     "Read": (showing.show, showing.changes),
     "Watch": (monitoring.alerts, monitoring.metrics),

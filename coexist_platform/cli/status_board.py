@@ -68,6 +68,7 @@ class StatusBoard:
             Live(console=self._console, auto_refresh=False) if sys.stderr.isatty() else None
         )
         self._next_print = 0.0
+        self.latest: list[TableStatus] = []
 
     def __enter__(self) -> Self:
         if self._live:
@@ -82,7 +83,7 @@ class StatusBoard:
         self._console.print(Text(text))
 
     def refresh(self) -> list[TableStatus]:
-        statuses = table_statuses(self._bench)
+        statuses = self.latest = table_statuses(self._bench)
         if self._live:
             self._live.update(Text(f"\n{render(statuses)}"), refresh=True)
         elif time.monotonic() >= self._next_print:

@@ -15,7 +15,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn
 
-from coexist_platform.model.errors import UsageError
+from coexist_platform.model.errors import CoexistError, UsageError
 from coexist_platform.model.reporting import Reporter
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -50,6 +50,8 @@ def write_json(value: object) -> None:
 def _jsonable(value: object) -> object:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return dataclasses.asdict(value)
+    if isinstance(value, CoexistError):
+        return {"place": value.place, "cause": value.cause, "remedy": value.remedy}
     if isinstance(value, datetime):
         return value.isoformat()
     raise TypeError(type(value))

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from coexist_platform.config.json_schema import SCHEMA_LINE, write_table_schema
+
 WORKSPACE = """\
 load_from:
   - python_module:
@@ -12,8 +14,9 @@ load_from:
 _FILES = {
     "workspace.yaml": WORKSPACE,
     ".gitignore": ".coexist/\n__pycache__/\n",
-    "assets/orders.yaml.example": """\
-# One file for each table. Save this as orders.yaml to make the table `orders`.
+    "assets/orders.yaml.example": SCHEMA_LINE
+    + """
+# One file for each table. `coexist propose` drafts them, or save this as orders.yaml.
 key: [order_id]
 sources:
   erp: {topic: erp.public.orders}
@@ -43,4 +46,6 @@ def create_project(root: Path, *, examples: bool = True) -> list[str]:
     missing = [name for name in wanted if not (root / name).exists()]
     for name in missing:
         (root / name).write_text(_FILES[name], encoding="utf-8")
+    if examples:
+        write_table_schema(root)
     return missing

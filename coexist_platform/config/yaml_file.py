@@ -21,6 +21,7 @@ Location = Sequence[str | int]
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _MOST_VALUES = 50_000
+_NOT_YAML = "This is not YAML.", "Save it as plain UTF-8 text."
 _EXPECTED = {
     "dict_type": "Write `name: value` pairs.",
     "model_type": "Write `name: value` pairs.",
@@ -39,13 +40,20 @@ class YamlFile:
     @classmethod
     def read(cls, path: Path, name: str) -> "YamlFile":
         try:
-            document = YAML().load(decode_text(path.read_bytes(), fallback="cp1252"))
+            return cls.of_text(decode_text(path.read_bytes(), fallback="cp1252"), name)
         except OSError as error:
             raise UsageError(name, f"{error.strerror}.", "Make the file readable.") from None
+        except UnicodeError:
+            raise UsageError(name, *_NOT_YAML) from None
+
+    @classmethod
+    def of_text(cls, text: str, name: str) -> "YamlFile":
+        try:
+            document = YAML().load(text)
         except MarkedYAMLError as error:
             raise _syntax_error(name, error) from None
         except (YAMLError, ValueError, RecursionError):
-            raise UsageError(name, "This is not YAML.", "Save it as plain UTF-8 text.") from None
+            raise UsageError(name, *_NOT_YAML) from None
         return cls(name, {} if document is None else document)
 
     def validate(self, model: type[Model]) -> Model:
@@ -97,6 +105,11 @@ class YamlFile:
         remedy = remedy.replace("Input should be", "It should be").rstrip(".")
         cause = f"`{path}` is not valid." if path else "The file is not valid."
         return UsageError(place, cause, remedy if remedy.endswith("?") else f"{remedy}.")
+
+
+def as_text(text: str) -> str:
+    """What to write, for this to be read back with nothing replaced from the environment."""
+    return re.sub(r"\$\{[A-Za-z_][A-Za-z0-9_]*\}", r"$\g<0>", text)
 
 
 def _syntax_error(name: str, error: MarkedYAMLError) -> UsageError:

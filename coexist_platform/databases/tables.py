@@ -1,8 +1,6 @@
 """Reads a source database's table, and never writes to it."""
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
@@ -10,34 +8,18 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from coexist_platform.model.errors import Outage, UsageError
+from coexist_platform.databases.connection import SourceDatabase
+from coexist_platform.model.errors import UsageError
 from coexist_platform.model.settings import DatabaseSettings
 
-_DRIVERS = {"postgres": "postgresql+psycopg", "postgresql": "postgresql+psycopg"}
-_DRIVERS |= {"mysql": "mysql+pymysql", "mariadb": "mysql+pymysql"}
-_SESSION = {
-    "postgresql": ["SET TRANSACTION READ ONLY", "SET LOCAL TIME ZONE 'UTC'"],
-    "mysql": ["SET time_zone = '+00:00'", "START TRANSACTION READ ONLY"],
-}
 _PLAIN = (bool, int, float, Decimal, str, bytes, UUID, date, datetime, time)
 _ROWS_AT_ONCE, _VALUES_AT_ONCE = 20_000, 1000
 
 
 class SourceTable:
     def __init__(self, database: DatabaseSettings, schema: str | None, name: str) -> None:
-        self._place = database.url
-        password = database.password.get_secret_value() if database.password else None
-        try:
-            url = sa.make_url(database.url)
-            url = url.set(
-                drivername=_DRIVERS.get(url.drivername, url.drivername), password=password
-            )
-            self._engine = sa.create_engine(url, poolclass=sa.NullPool, hide_parameters=True)
-        except (ImportError, ValueError, sa.exc.ArgumentError):
-            cause = "SQLAlchemy has no driver for this address."
-            raise UsageError(self._place, cause, "Install one, and name it there.") from None
-        with self._reading() as connection, warnings.catch_warnings():
-            warnings.simplefilter("ignore", sa.exc.SAWarning)  # Of a type that it does not know.
+        self._database = SourceDatabase(database)
+        with self._database.reflecting() as connection:
             try:
                 self._table = sa.Table(
                     name, sa.MetaData(schema), autoload_with=connection, resolve_fks=False
@@ -45,7 +27,7 @@ class SourceTable:
             except sa.exc.NoSuchTableError:
                 cause = f"It has no table {f'{schema}.' if schema else ''}{name}."
                 raise UsageError(
-                    self._place, cause, "Set `table` under the table's source."
+                    database.url, cause, "Set `table` under the table's source."
                 ) from None
 
     @property
@@ -63,7 +45,7 @@ class SourceTable:
             for name, values in (among or {}).items()
             for n in range(0, len(values), _VALUES_AT_ONCE)
         ]
-        with self._reading() as connection:
+        with self._database.reading() as connection:
             for each in [query] if among is None else queries:
                 result = connection.execution_options(yield_per=_ROWS_AT_ONCE).execute(each)
                 for rows in result.partitions(_ROWS_AT_ONCE):
@@ -71,7 +53,7 @@ class SourceTable:
 
     def _without_zero_dates(self, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
         """MySQL's driver gives one as text. Debezium sends null for it, or else 1970."""
-        for column in self._table.columns if self._engine.name == "mysql" else ():
+        for column in self._table.columns if self._database.kind == "mysql" else ():
             if isinstance(column.type, sa.Date | sa.DateTime):
                 for row in (row for row in rows if isinstance(row.get(column.name), str)):
                     row[column.name] = None if column.nullable else date(1970, 1, 1)
@@ -79,12 +61,12 @@ class SourceTable:
 
     def logs_whole_rows(self) -> bool | None:
         """None for a kind of database that is not known."""
-        with self._reading() as connection:
-            if self._engine.name == "postgresql":
-                name = self._engine.dialect.identifier_preparer.format_table(self._table)
+        with self._database.reading() as connection:
+            if self._database.kind == "postgresql":
+                name = connection.dialect.identifier_preparer.format_table(self._table)
                 query = "SELECT relreplident = 'f' FROM pg_class WHERE oid = to_regclass(:name)"
                 return bool(connection.scalar(sa.text(query), {"name": name}))
-            if self._engine.name == "mysql":
+            if self._database.kind == "mysql":
                 image = connection.scalar(sa.text("SELECT @@global.binlog_row_image"))
                 return str(image).startswith("FULL")
         return None
@@ -93,7 +75,7 @@ class SourceTable:
         if isinstance(type_, sa.ARRAY):
             return list if self._type(type_.item_type) else None
         if isinstance(type_, sa.JSON):
-            return str if self._engine.name == "postgresql" else None
+            return str if self._database.kind == "postgresql" else None
         if getattr(type_, "timezone", False) and isinstance(type_, sa.Time):
             return None
         try:
@@ -105,20 +87,7 @@ class SourceTable:
         """As MySQL's driver gives it: SQLAlchemy would round floats, and wrap times at 24:00."""
         if isinstance(column.type, sa.JSON):
             return sa.cast(column, sa.Text)
-        is_mysql = self._engine.name == "mysql"
+        is_mysql = self._database.kind == "mysql"
         if is_mysql and isinstance(column.type, sa.Float):
             return sa.type_coerce(column.op("+")(sa.literal_column("0e0")), sa.types.NullType())
         return sa.type_coerce(column, sa.types.NullType()) if is_mysql else column
-
-    @contextmanager
-    def _reading(self) -> Iterator[sa.Connection]:
-        try:
-            with self._engine.connect() as connection:
-                for statement in _SESSION.get(self._engine.name, ()):
-                    connection.exec_driver_sql(statement)
-                yield connection
-        except (sa.exc.DBAPIError, self._engine.dialect.loaded_dbapi.Error) as error:
-            # Only its kind, since its text may quote a row.
-            cause = f"It cannot be read ({type(getattr(error, 'orig', error)).__name__})."
-            remedy = "Check that it runs, the source's `database` in resources/, and its grants."
-            raise Outage(self._place, cause, remedy) from None

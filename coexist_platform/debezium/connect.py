@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from pydantic import SecretStr
 
@@ -13,6 +13,11 @@ from coexist_platform.model.settings import DatabaseSettings, HttpSettings, Sour
 
 _WHAT = "Kafka Connect"
 _PORTS = {"postgresql": 5432, "mysql": 3306, "mariadb": 3306}
+_CLASSES = {
+    "postgres": "postgresql.PostgresConnector",
+    "mysql": "mysql.MySqlConnector",
+    "mariadb": "mariadb.MariaDbConnector",
+}
 _AVRO = "io.apicurio.registry.utils.converter.AvroConverter"
 
 
@@ -65,6 +70,11 @@ class Connector:
         return response.json()
 
 
+def topic_name(*parts: str) -> str:
+    """As Debezium makes it of a prefix, a schema and a table."""
+    return re.sub(r"[^A-Za-z0-9._-]", "_", ".".join(parts))
+
+
 def heartbeat_topics(topic: str) -> tuple[str, ...]:
     """Where this topic's connector may send heartbeats. Its prefix can have dots of its own."""
     parts = topic.split(".")
@@ -85,10 +95,34 @@ def database_of(settings: Mapping[str, str]) -> DatabaseSettings | None:
     return DatabaseSettings(url=f"{kind}://{user}@{server}/{name}", password=password)
 
 
+def connection_settings(database: DatabaseSettings | None) -> dict[str, str]:
+    """The other way round. Empty for a kind of database that has no connector here."""
+    url = urlsplit(database.url if database else "")
+    kind = url.scheme.partition("+")[0].replace("postgresql", "postgres")
+    if not database or kind not in _CLASSES:
+        return {}
+    settings = {
+        "connector.class": f"io.debezium.connector.{_CLASSES[kind]}",
+        "database.hostname": url.hostname or "localhost",
+        "database.port": str(url.port or _PORTS.get(kind, 5432)),
+        "database.user": unquote(url.username or ""),
+        "database.password": database.password.get_secret_value() if database.password else "",
+    }
+    if kind != "postgres":
+        return settings
+    tls = {f"database.{n}": value for n, value in parse_qsl(url.query) if n.startswith("ssl")}
+    return settings | {"database.dbname": unquote(url.path[1:])} | tls
+
+
+def publication_name(source: str) -> str:
+    return re.sub(r"[^a-z0-9]", "_", f"coexist_{source}".lower())
+
+
 def with_safe_defaults(name: str, source: SourceSettings) -> dict[str, str]:
     """The user's settings, over defaults that lose nothing and let a table be sent again."""
     assert source.kafka
-    given, kafka = source.connector.settings, source.kafka.bootstrap_servers
+    given = connection_settings(source.database) | source.connector.settings
+    kafka = source.kafka.bootstrap_servers
     prefix = given.get("topic.prefix", name)
     defaults = {
         "topic.prefix": prefix,
@@ -108,7 +142,7 @@ def with_safe_defaults(name: str, source: SourceSettings) -> dict[str, str]:
         "notification.sink.topic.name": f"{prefix}.notifications",
     }
     if "postgresql" in given.get("connector.class", ""):
-        identifier = re.sub(r"[^a-z0-9]", "_", f"coexist_{name}".lower())
+        identifier = publication_name(name)
         defaults |= {"plugin.name": "pgoutput", "slot.name": identifier}
         defaults |= {"publication.name": identifier, "interval.handling.mode": "string"}
     else:

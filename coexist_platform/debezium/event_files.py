@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from coexist_platform.debezium.connect import topic_name
 from coexist_platform.debezium.payloads import is_wrapped
 from coexist_platform.model.errors import BadRecord, UsageError
 from coexist_platform.model.records import FILE_PARTITION, Record
@@ -121,7 +122,7 @@ def _topic(document: Any) -> str | None:
             source.get("schema") or source.get("db"),
             source["table"],
         )
-        return re.sub(r"[^A-Za-z0-9._-]", "_", ".".join(str(part) for part in parts if part))
+        return topic_name(*(str(part) for part in parts if part))
     topic, _, suffix = _schema_name(document).rpartition(".")
     return topic if suffix in ("Envelope", "Value", "Key") else None
 

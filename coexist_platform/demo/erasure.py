@@ -1,6 +1,5 @@
 """One of the wholesaler's customers asks to be forgotten. The ERP keeps them all the same."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from threading import Thread
@@ -39,7 +38,7 @@ class DemoErasure:
 
     def tend(self, statuses: Sequence[TableStatus]) -> None:
         """Begins once every table has rows."""
-        if self._thread.ident is None and all(status.rows for status in statuses):
+        if self._thread.ident is None and statuses and all(status.rows for status in statuses):
             self._thread.start()
 
     def _erase(self) -> None:
@@ -62,5 +61,4 @@ def erased_rows(project: Project, erp: psycopg.Connection[Any]) -> dict[str, sql
     listed = Ledger(project).suppressions.whole().find(id_scope(_SUBJECT, [True]), pa.array(ids))
     theirs = sql.SQL("customer_id = ANY({}::int[])").format([int(ids[n]) for n in listed])
     lines = sql.SQL("order_id IN (SELECT order_id FROM orders WHERE {})").format(theirs)
-    conditions = {"customers": theirs, "orders": theirs, "order_lines": lines}
-    return defaultdict(lambda: sql.SQL("false"), conditions)
+    return {"customers": theirs, "orders": theirs, "order_lines": lines}

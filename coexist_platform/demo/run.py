@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -10,6 +10,7 @@ from threading import Event, Thread
 from typing import Any
 
 import psycopg
+from psycopg import sql
 
 from coexist_platform.config.loader import load_project, yaml_files
 from coexist_platform.config.scaffold import create_project
@@ -20,7 +21,6 @@ from coexist_platform.model.errors import UsageError
 from coexist_platform.model.project import Project
 from coexist_platform.model.reporting import Reporter
 from coexist_platform.model.settings import ConnectorSettings, SourceSettings
-from coexist_platform.register import Register
 from coexist_platform.services.postgresql import USER, PostgreSQL
 from coexist_platform.services.server import HOST
 from coexist_platform.upkeep.stack import Stack, open_stack
@@ -52,11 +52,49 @@ def _demo_assets() -> Path:
 
 
 class Demo:
-    def __init__(self, stack: Stack, database: PostgreSQL, url: str) -> None:
+    def __init__(
+        self,
+        stack: Stack,
+        database: PostgreSQL,
+        url: str,
+        relations: Mapping[str, tuple[str | None, str]],
+    ) -> None:
         self.stack = stack
         self.database = database
         self.url = url
+        self._relations = relations
 
+    def connect(self) -> psycopg.Connection[Any]:
+        return self.database.connect(DATABASE)
+
+    def settle(
+        self, meanwhile: Callable[[], bool], is_still: Callable[[], bool]
+    ) -> list[Comparison]:
+        """Compare until equal, or until `meanwhile` says that waiting longer is no use."""
+        deadline, stored = time.monotonic() + _PATIENCE, 0
+        while True:
+            comparisons = self.compare() if is_still() else []
+            is_equal = comparisons and all(comparison.is_equal for comparison in comparisons)
+            # A large dump takes its time.
+            if (rows := sum(comparison.register_rows for comparison in comparisons)) > stored:
+                deadline, stored = time.monotonic() + _PATIENCE, rows
+            if is_equal or time.monotonic() > deadline or not meanwhile():
+                return comparisons or self.compare()
+
+    def compare(self) -> list[Comparison]:
+        project = self.stack.project
+        with self.connect() as erp:
+            erased = self._erased(erp)
+            return [
+                compare(erp, relation, project, name, erased.get(name))
+                for name, relation in self._relations.items()
+            ]
+
+    def _erased(self, erp: psycopg.Connection[Any]) -> Mapping[str, sql.Composable]:
+        return {}
+
+
+class WholesalerDemo(Demo):
     @contextmanager
     def traffic(self) -> Iterator[None]:
         ending = Event()
@@ -77,34 +115,14 @@ class Demo:
             ending.set()
             thread.join()
 
-    def connect(self) -> psycopg.Connection[Any]:
-        return self.database.connect(DATABASE)
-
-    def settle(
-        self, meanwhile: Callable[[], bool], is_still: Callable[[], bool]
-    ) -> list[Comparison]:
-        """Compare until equal, or until `meanwhile` says that waiting longer is no use."""
-        deadline = time.monotonic() + _PATIENCE
-        while True:
-            comparisons = self.compare() if is_still() else []
-            is_equal = comparisons and all(comparison.is_equal for comparison in comparisons)
-            if is_equal or time.monotonic() > deadline or not meanwhile():
-                return comparisons or self.compare()
-
-    def compare(self) -> list[Comparison]:
-        register = Register(self.stack.project.root)
-        names = [file.stem for file in yaml_files(_demo_assets())]
-        with self.connect() as erp:
-            erased = erased_rows(self.stack.project, erp)
-            return [compare(erp, ("public", n), register.table(n), erased[n]) for n in names]
+    def _erased(self, erp: psycopg.Connection[Any]) -> Mapping[str, sql.Composable]:
+        return erased_rows(self.stack.project, erp)
 
 
 @contextmanager
-def open_demo(project: Project, port: int | None, reporter: Reporter) -> Iterator[Demo]:
+def open_demo(project: Project, port: int | None, reporter: Reporter) -> Iterator[WholesalerDemo]:
     with open_stack(project, port, reporter) as stack:
-        reporter.say("Starting PostgreSQL")
-        database = PostgreSQL(project)
-        stack.run("postgresql", partial(database.start, reporter), database.stop)
+        database = start_database(stack, reporter)
         with database.connect() as server:
             if not server.execute("SELECT 1 FROM pg_database WHERE datname = 'erp'").fetchall():
                 server.execute("CREATE DATABASE erp")
@@ -112,7 +130,15 @@ def open_demo(project: Project, port: int | None, reporter: Reporter) -> Iterato
             Wholesaler(erp, seed=1).open_books()
         stack.add_source(SOURCE, captured(database, DATABASE))
         stack.run_streaming()
-        yield Demo(stack, database, stack.run_register())
+        relations = {f.stem: ("public", f.stem) for f in yaml_files(_demo_assets())}
+        yield WholesalerDemo(stack, database, stack.run_register(), relations)
+
+
+def start_database(stack: Stack, reporter: Reporter) -> PostgreSQL:
+    reporter.say("Starting PostgreSQL")
+    database = PostgreSQL(stack.project)
+    stack.run("postgresql", partial(database.start, reporter), database.stop)
+    return database
 
 
 def captured(database: PostgreSQL, name: str) -> SourceSettings:

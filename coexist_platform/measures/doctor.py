@@ -8,8 +8,13 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from coexist_platform.config.approvals import read_approvals
+from coexist_platform.config.table_files import link_errors
+from coexist_platform.databases.capture import setup_steps
+from coexist_platform.databases.catalogue import TableName
+from coexist_platform.databases.connection import SourceDatabase
 from coexist_platform.debezium.audit import audit
-from coexist_platform.debezium.connect import Connector
+from coexist_platform.debezium.connect import Connector, publication_name
 from coexist_platform.hudi.spark_calls import spark_errors
 from coexist_platform.ingest.merge import NO_BEFORE_IMAGE
 from coexist_platform.ingest.reshape import layout_stop
@@ -17,6 +22,8 @@ from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.kafka.registry import Registry
 from coexist_platform.measures.row_logging import logs_whole_rows
 from coexist_platform.model.errors import CoexistError, Outage, UsageError, describe, suggest
+from coexist_platform.model.project import Project
+from coexist_platform.model.settings import DatabaseSettings
 from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.model.text import decode_text
 from coexist_platform.model.units import count
@@ -30,19 +37,26 @@ class Finding:
     subject: str
     level: Level
     message: str
+    error: CoexistError | None = None
+    """The same in parts, where it has a place."""
+
+    @classmethod
+    def of(cls, subject: str, error: CoexistError, level: Level = "error") -> "Finding":
+        return cls(subject, level, str(error), error)
 
 
 def diagnose(bench: Workbench) -> Iterator[Finding]:
     project = bench.project
     for name, error in project.broken.items():
-        yield Finding(f"table {name}", "error", str(error))
-    if not project.tables and not project.broken:
-        yield Finding("tables", "warning", "There are none. Add a YAML file to assets/.")
+        yield Finding.of(f"table {name}", error)
+    if not project.names:
+        yield Finding("tables", "warning", "There are none. `coexist propose` drafts them.")
+    yield from _proposals(bench)
     for spec in project.tables.values():
         yield _probe(f"table {spec.name}", partial(_table, bench, spec))
     yield _probe("storage", lambda: _storage(project.storage_folder))
     yield _probe("spark", lambda: _spark(bench))
-    used = [source for spec in project.tables.values() for source in spec.sources]
+    used = [source for spec in project.written.values() for source in spec.sources]
     retired = bench.ledger.decisions.retired()
     for source in dict.fromkeys([*project.settings.sources, *used]):
         yield from (
@@ -52,6 +66,24 @@ def diagnose(bench: Workbench) -> Iterator[Finding]:
         )
     for spec in bench.flowing_into(s for s in project.tables.values() if s.has_several_sources):
         yield _before_images(bench, spec)
+
+
+def _proposals(bench: Workbench) -> Iterator[Finding]:
+    project = bench.project
+    for error in read_approvals(project.root).damage:
+        yield Finding.of("approvals", error)
+    for name, error in link_errors(project.written, project.broken).items():
+        if name not in project.broken:
+            yield Finding.of(f"table {name}", error)
+    for name, proposal in project.proposals.items():
+        if name not in project.broken:
+            finding = _probe(f"table {name}", partial(_types, bench, proposal.spec))
+            is_valid = finding.level == "ok"
+            yield (
+                Finding(finding.subject, "warning", f"{finding.message} {proposal.summary}")
+                if is_valid
+                else finding
+            )
 
 
 def audit_connector_file(path: Path) -> list[Finding]:
@@ -72,7 +104,9 @@ def audit_connector_file(path: Path) -> list[Finding]:
 def _probe(subject: str, look: Callable[[], str]) -> Finding:
     try:
         return Finding(subject, "ok", look())
-    except (CoexistError, OSError) as error:
+    except CoexistError as error:
+        return Finding.of(subject, error)
+    except OSError as error:
         return Finding(subject, "error", describe(error))
 
 
@@ -80,6 +114,11 @@ def _table(bench: Workbench, spec: TableSpec) -> str:
     checkpoint = bench.store(spec).checkpoint()
     if checkpoint.sequence and checkpoint.layout != spec.layout:
         raise layout_stop(spec, checkpoint.layout)
+    return _types(bench, spec)
+
+
+def _types(bench: Workbench, spec: TableSpec) -> str:
+    checkpoint = bench.store(spec).checkpoint()
     for name in spec.types if checkpoint.columns else ():
         if not checkpoint.column(name):
             remedy = suggest(name, (column.name for column in checkpoint.columns))
@@ -118,7 +157,22 @@ def _spark(bench: Workbench) -> str:
         return f"Spark {bench.spark().version} answers."
 
 
+def _database(project: Project, source: str, settings: DatabaseSettings) -> str:
+    database, publication = SourceDatabase(settings), publication_name(source)
+    with database.reading():
+        pass
+    if project.source(source).connector.settings.get("publication.name") == publication:
+        read = (t.sources[source].relation for t in project.written.values() if source in t.sources)
+        tables = [TableName(schema or "public", name) for schema, name in read]
+        if any(step.is_needed for step in setup_steps(database, tables, publication)):
+            remedy = f"Run `coexist propose` again, and then the SQL in resources/{source}.sql."
+            raise CoexistError(settings.url, "It is not ready for its connector.", remedy)
+    return f"{settings.url} answers."
+
+
 def _source(bench: Workbench, name: str) -> Iterator[Finding]:
+    if database := bench.project.source(name).database:
+        yield _probe(f"database {name}", partial(_database, bench.project, name, database))
     try:
         source = bench.sources.settings(name)
     except Outage as error:
@@ -127,10 +181,10 @@ def _source(bench: Workbench, name: str) -> Iterator[Finding]:
     try:
         topics = bench.sources.cluster(name).topics()
     except CoexistError as error:
-        yield Finding(f"source {name}", "error", str(error))
+        yield Finding.of(f"source {name}", error)
     else:
         yield Finding(f"source {name}", "ok", f"Kafka answers, with {count(len(topics), 'topic')}.")
-        for spec in bench.flowing_into(bench.project.tables.values()):
+        for spec in bench.flowing_into(bench.project.written.values()):
             if spec.source_name == name and spec.source.topic not in topics:
                 hint = suggest(spec.source.topic, topics)
                 hint = hint if hint.endswith("?") else "Debezium makes it at the table's first row."
@@ -150,7 +204,7 @@ def _connector(connector: Connector) -> Iterator[Finding]:
     try:
         settings, failure = connector.settings(), connector.failure()
     except CoexistError as error:
-        yield Finding(subject, "error", str(error))
+        yield Finding.of(subject, error)
         return
     if failure:
         yield Finding(subject, "error", f"It is {failure}. See Kafka Connect's log.")
@@ -161,6 +215,6 @@ def _audit(subject: str, settings: Mapping[str, str]) -> Iterator[Finding]:
     risks = audit(settings)
     for risk in risks:
         level: Level = "error" if risk.is_certain else "warning"
-        yield Finding(subject, level, f"{risk.setting}: {risk.cause} {risk.remedy}")
+        yield Finding.of(subject, CoexistError(risk.setting, risk.cause, risk.remedy), level)
     if not risks:
         yield Finding(subject, "ok", "None of its settings is known to lose data.")

@@ -120,4 +120,6 @@ def _split_fields(text: str) -> list[str]:
     return [*fields, text[start:]]
 
 
-WrittenType = Annotated[ColumnType, PlainValidator(parse_type), PlainSerializer(str)]
+WrittenType = Annotated[
+    ColumnType, PlainValidator(parse_type, json_schema_input_type=str), PlainSerializer(str)
+]

@@ -33,6 +33,14 @@ def longest_gap(cron: str) -> timedelta:
     return max([overnight, *(b - a for a, b in pairwise(in_a_day))])
 
 
+@cache
+def mean_gap(cron: str) -> timedelta:
+    minute, hour, days = cron.split(maxsplit=2)
+    clock = islice(CronSim(f"{minute} {hour} * * *", _START), 24 * 60)
+    first, *_, last = islice(CronSim(f"0 0 {days}", _START), 85)
+    return (last - first) / 84 / sum(tick <= _START + _DAY for tick in clock)
+
+
 def _cron(written: str) -> str:
     cron = _ALIASES.get(written.strip(), " ".join(written.split()))
     try:

@@ -48,4 +48,8 @@ def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
     return names
 
 
-Names = Annotated[tuple[str, ...], BeforeValidator(as_list), AfterValidator(_distinct)]
+Names = Annotated[
+    tuple[str, ...],
+    BeforeValidator(as_list, json_schema_input_type=list[str | int] | str),
+    AfterValidator(_distinct),
+]

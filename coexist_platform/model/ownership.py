@@ -33,9 +33,13 @@ class Part(Frozen):
 
     process: ProcessName
     columns: Names = ()
-    rows: dict[str, Annotated[tuple[Property, ...], BeforeValidator(_one_or_more)]] = Field(
-        default_factory=dict
-    )
+    rows: dict[
+        str,
+        Annotated[
+            tuple[Property, ...],
+            BeforeValidator(_one_or_more, json_schema_input_type=Property | list[Property]),
+        ],
+    ] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _is_a_part(self) -> Self:

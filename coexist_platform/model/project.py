@@ -28,6 +28,11 @@ class Project:
         return {spec.name: spec for spec in new if spec.name not in self.broken}
 
     @property
+    def written(self) -> dict[str, TableSpec]:
+        """As their files now stand, approved or not."""
+        return {**self.tables, **{name: p.spec for name, p in self.proposals.items()}}
+
+    @property
     def names(self) -> list[str]:
         """Of every table file."""
         return [*self.tables, *self.unapproved, *self.broken]

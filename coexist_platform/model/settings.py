@@ -46,7 +46,10 @@ def _local_path(path: str) -> str:
     return path
 
 
-Property = Annotated[str, BeforeValidator(_as_property)]
+_Plain = str | float | bool
+Property = Annotated[
+    str, BeforeValidator(_as_property, json_schema_input_type=_Plain | list[_Plain])
+]
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
 SchemaIds = Literal["confluent", "apicurio_global_4", "apicurio_global_8"]
 

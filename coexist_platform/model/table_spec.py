@@ -29,6 +29,7 @@ from coexist_platform.model.units import Duration, Share, Whole, format_duration
 from coexist_platform.model.upkeep_spec import USUAL_DEADLINE, Upkeep
 
 Code = StrictBool | StrictInt | str | None
+Engine = Literal["iceberg", "delta"]
 InfinityPolicy = Literal["set_aside", "clamp", "set_null"]
 
 WIRE_TYPES = ("time_ms", "timestamp_ms", "decimal_bytes", "variable_decimal")
@@ -72,6 +73,15 @@ class TableSource(Frozen):
     references: dict[str, str] = Field(default_factory=dict)
     """Register column: the table whose `own_key` the source has there."""
 
+    @property
+    def relation(self) -> tuple[str | None, str]:
+        """Its schema and its name in the source's database."""
+        if self.table:
+            schema, dot, name = self.table.partition(".")
+            return (schema, name) if dot else (None, self.table)
+        *before, name = self.topic.split(".")
+        return before[-1] if before else None, name
+
     @model_validator(mode="after")
     def _one_use_for_each_column(self) -> Self:
         used = [*self.exclude, *(name for names in self.columns.values() for name in names)]
@@ -98,11 +108,14 @@ class TableFile(Upkeep, Layout):
     expression_indexes: tuple[ExpressionIndex, ...] = ()
     hudi_options: dict[str, Property] = Field(default_factory=dict)
     engines: Annotated[
-        tuple[Literal["iceberg", "delta"], ...],
-        BeforeValidator(as_list),
+        tuple[Engine, ...],
+        BeforeValidator(as_list, json_schema_input_type=list[Engine] | Engine),
         AfterValidator(lambda engines: tuple(dict.fromkeys(engines))),
     ] = ()
-    personal_data: Annotated[tuple[PersonalData, ...], BeforeValidator(one_or_more)] = ()
+    personal_data: Annotated[
+        tuple[PersonalData, ...],
+        BeforeValidator(one_or_more, json_schema_input_type=list[PersonalData] | PersonalData),
+    ] = ()
     personal_key: bool | None = None
     """By default a key is personal unless it is made of whole numbers."""
     legal_hold: LegalHold | None = None

@@ -37,7 +37,7 @@ def approve_all(project: Project, signature: Signature) -> list[Approval]:
 def _require_links(project: Project, chosen: Sequence[Proposal]) -> None:
     unknown = project.broken.keys() - project.proposals.keys()
     after = {**project.tables, **{proposal.spec.name: proposal.spec for proposal in chosen}}
-    written = {**project.tables, **{name: p.spec for name, p in project.proposals.items()}}
+    written = project.written
     faults_of_files = link_errors(written, unknown)
     faults_already = link_errors(project.tables, unknown).keys() - {p.spec.name for p in chosen}
     for name, error in link_errors(after, unknown).items():

@@ -34,7 +34,7 @@ def database_for(bench: Workbench, source: str) -> DatabaseSettings | None:
     given = bench.project.source(source)
     if given.database or given.kafka:
         return given.database
-    if given.connector.settings:
+    if "database.hostname" in given.connector.settings:
         return database_of(given.connector.settings)
     if not Server.of(bench.project, "connect").address:
         return None
@@ -46,8 +46,7 @@ def source_table(bench: Workbench, spec: TableSpec) -> SourceTable:
     if (database := database_for(bench, spec.source_name)) is None:
         remedy = "Add `database: {url: ...}` to it in resources/."
         raise UsageError(f"Source {spec.source_name}", "Its database is not known.", remedy)
-    *before, name = (spec.source.table or spec.source.topic).split(".")
-    return SourceTable(database, before[-1] if before else None, name)
+    return SourceTable(database, *spec.source.relation)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from coexist_platform.model.table_spec import TableSpec
 
 Reason = Literal["erasure", "age", "log_files", "log_size", "small", "asked"]
 
-_SMALL_GROUP = 10**6
+SMALL_GROUP = 10**6
 # Opening a log file costs a reader about as much as reading this many bytes of one.
 _LOG_FILE_WEIGHT = 50_000
 # A first base file has a footer, however few rows it has.
@@ -103,7 +103,7 @@ def within_budget(spec: TableSpec, due: Sequence[Candidate], spent: int) -> Comp
 def _reason(spec: TableSpec, slice_: Slice) -> Reason | None:
     if len(slice_.logs) >= spec.compaction.max_log_files:
         return "log_files"
-    if slice_.base_size + slice_.log_size <= _SMALL_GROUP:
+    if slice_.base_size + slice_.log_size <= SMALL_GROUP:
         return "small"
     if slice_.log_size >= spec.compaction.max_log_share * slice_.base_size:
         return "log_size"

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coexist_platform.debezium.connect import Connector
+from coexist_platform.debezium.connect import Connector, topic_name
 from coexist_platform.debezium.snapshots import SnapshotRequest
 from coexist_platform.ingest.catch_up import catch_up
 from coexist_platform.ingest.cells import Cells
@@ -105,7 +105,11 @@ def _request(bench: Workbench, spec: TableSpec) -> SnapshotRequest:
         )
     if failure := connector.failure():
         raise CoexistError(f"Connector {connector.name}", f"It is {failure}.", "Mend it first.")
-    return SnapshotRequest.for_topic(spec.source.topic, connector.name, connector.settings())
+    request = SnapshotRequest.for_topic(spec.source.topic, connector.name, connector.settings())
+    # A topic's name has underscores for whatever Kafka does not allow.
+    if spec.source.table and topic_name(spec.source.table) == request.collection:
+        request.collection = spec.source.table
+    return request
 
 
 def _reach_the_present(bench: Workbench, spec: TableSpec) -> None:

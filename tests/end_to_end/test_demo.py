@@ -119,6 +119,7 @@ def test_the_ui_shows_each_table_materialized_with_its_checks_passed(demo):
             "order_id",
             "lag_seconds",
             "bytes_written",
+            "Approved by demo",
         ):
             expect(page.get_by_text(text).first).to_be_visible(timeout=60_000)
 
@@ -161,6 +162,15 @@ def test_schedules_compact_and_clean_under_traffic(demo, folder):
 
     eventually(lambda: {"compaction", "clean"} <= actions(), 240)
     eventually(lambda: has_run("compact_tables") and has_run("clean_tables"))
+
+
+def test_compaction_then_costs_within_twice_of_what_was_predicted(demo, folder):
+    command = [*COEXIST, "propose", "orders", "--watch", "0", "--dry-run", "--json"]
+    done = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, check=True)
+    [table], ledger = json.loads(done.stdout)["tables"], Ledger(load_project(folder))
+    # Its schedule compacts it each minute. The last may still be an estimate.
+    spent = eventually(lambda: ledger.spending.last_day("orders")[1:-1])[-1].size * 24 * 60
+    assert spent / 2 < table["compaction_bytes_per_day"] < spent * 2
 
 
 def test_under_traffic_no_order_is_read_without_its_lines(demo, folder):

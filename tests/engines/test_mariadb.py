@@ -31,7 +31,7 @@ def mariadb(tmp_path):
     server.stop()
 
 
-def test_types_keys_and_schema_changes_arrive_from_the_binlog(site, servers, name, mariadb):
+def test_types_keys_and_schema_changes_arrive_from_the_binlog(empty_site, servers, name, mariadb):
     database, port = mariadb
     for statement in (
         "CREATE DATABASE erp CHARACTER SET utf8mb4",
@@ -58,19 +58,13 @@ def test_types_keys_and_schema_changes_arrive_from_the_binlog(site, servers, nam
         "kind": "ø",
         "data": "AP8=",
     }
-    settings = {
-        "connector.class": "io.debezium.connector.mariadb.MariaDbConnector",
-        "database.port": str(port),
-        "database.user": "root",
-        "database.server.id": "2",
-        "database.include.list": "erp",
-    }
+    site, address = empty_site, {"url": f"mysql://root@127.0.0.1:{port}/erp"}
 
     def settle(rows):
         eventually(lambda: site.catch_up() or len(site.rows()) == len(rows))
         assert site.rows() == rows
 
-    with servers.capturing(site.table(topic=f"{name}.erp.items"), name, settings):
+    with servers.as_proposed(site, name, address, database):
         settle([{"id": "18446744073709551615"} | values])
         columns = "`beløp`, `Order No`, zero, maybe, local, instant, span, flags, kind, data"
         for statement in (

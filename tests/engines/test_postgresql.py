@@ -1,29 +1,26 @@
 """A live PostgreSQL, through Debezium, Kafka and the registry."""
 
 import json
+from pathlib import Path
 
 import httpx
 import pytest
 
 from coexist_platform import Register
 from coexist_platform.demo.compare import compare
-from coexist_platform.model.errors import TableStopped
+from coexist_platform.demo.dump.loading import load_dump
+from coexist_platform.model.errors import TableStopped, UsageError
 from coexist_platform.services.server import Server
 from tests.support.captures import SHARED, needs_public_data
 from tests.support.site import eventually
 
-PRIMARY_KEYS = """
-SELECT table_name::text, array_agg(column_name::text ORDER BY ordinal_position)
-FROM information_schema.key_column_usage JOIN information_schema.table_constraints
-USING (constraint_name, table_name) WHERE constraint_type = 'PRIMARY KEY'
-AND key_column_usage.table_schema = 'public' GROUP BY 1
-"""
+AWKWARD = Path(__file__).parents[1] / "data" / "awkward.sql"
 
 
 def differences(site, database):
-    register = Register(site.root)
-    tables = map(register.table, register.table_names())
-    return [c for t in tables if not (c := compare(database, ("public", t.name), t)).is_equal]
+    project = site.bench.project
+    found = (compare(database, s.source.relation, project, s.name) for s in project.tables.values())
+    return [comparison for comparison in found if not comparison.is_equal]
 
 
 def settle(site, database):
@@ -31,14 +28,22 @@ def settle(site, database):
 
 
 @needs_public_data
-def test_northwind_arrives_equal_from_table_files_alone(empty_site, servers, name):
+def test_northwind_arrives_equal_from_its_proposals_alone(empty_site, servers, name):
     site, database = empty_site, servers.create_database(name)
     database.execute((SHARED / "northwind" / "northwind.sql").read_bytes())
-    for table, key in database.execute(PRIMARY_KEYS):
-        site.table(table, key, f"{name}.public.{table}")
-    assert len(differences(site, database)) == 12
-
-    with database, servers.capturing(site, name, servers.postgresql_settings(name)):
+    with (
+        database,
+        servers.as_proposed(site, name, servers.postgresql_address(name), database) as tables,
+    ):
+        assert {n: t["key"] for n, t in tables.items() if len(t["key"]) > 1} == {
+            "customer_customer_demo": ["customer_id", "customer_type_id"],
+            "employee_territories": ["employee_id", "territory_id"],
+            "order_details": ["order_id", "product_id"],
+        }
+        assert {"contact_name", "address", "phone"} < {*tables["customers"]["personal_columns"]}
+        assert {"last_name", "birth_date", "photo"} < {*tables["employees"]["personal_columns"]}
+        assert site.spec("order_details").personal_data[0].through == "orders"
+        assert [rule.blank for rule in site.spec("orders").personal_data] == [(), ("employee_id",)]
         settle(site, database)
         database.execute("""
             UPDATE products SET unit_price = unit_price * 1.1 WHERE category_id = 1;
@@ -52,6 +57,57 @@ def test_northwind_arrives_equal_from_table_files_alone(empty_site, servers, nam
         settle(site, database)
         site.run("check")
     assert len(Register(site.root).table_names()) == 14
+
+
+def test_an_awkward_database_keeps_working_and_stays_equal(empty_site, servers, name):
+    site, database, remarks = empty_site, servers.create_database(name), []
+    load_dump(AWKWARD, database, remarks.append)
+    assert ["not_installed" in remark for remark in remarks] == [True]
+    with database, servers.as_proposed(site, name, servers.postgresql_address(name), database):
+        settle(site, database)
+        database.execute("""
+            UPDATE "Salg"."Kunder" SET land = NULL, gyldig_til = '-infinity';
+            UPDATE "Salg"."Ordre Hode" SET "Dato" = '2027-01-01' WHERE "OrdreId" = 1;
+            UPDATE "Salg"."Ordre Hode" SET "beløp" = 7;
+            UPDATE arkiv.bilag SET tekst = 'b' WHERE linje_nr = 2;
+            DELETE FROM arkiv.bilag WHERE bilag_nr = 3;
+            INSERT INTO public.hendelser SELECT * FROM public.hendelser;
+            INSERT INTO public.tom VALUES (1), (2);
+            UPDATE public.tom SET id = 3 WHERE id = 2;
+            UPDATE public.ting SET andel = 2;
+        """)
+        settle(site, database)
+        told = json.loads(site.run("propose", "--watch", 0, "--json").stdout)
+        changing = [t["table"] for t in told["tables"] if "key changes" in str(t["warnings"])]
+        assert (changing, any(step["is_needed"] for step in told["sql"])) == (
+            ["Ordre_Hode", "tom"],
+            False,
+        )
+        site.run("resnapshot", "Ordre_Hode", "--timeout", 120)
+
+        servers.attach(site, connector={"name": name})
+        from_topics = json.loads(site.run("propose", "--json").stdout)["tables"]
+        assert [t["table"] for t in from_topics if t["columns"]] == list(site.bench.project.tables)
+
+
+@pytest.mark.parametrize(
+    ("sql", "words"),
+    [
+        ("CREATE TABLE t (n int);\nCOPY t FROM stdin;\n1\nsecret\n\\.\n", r":2: .* in row 2"),
+        ("CREATE TABLE t (n nothing);", 'type "nothing" does not exist'),
+        ("CREATE TABLE t (n int); COPY t FROM 'rows.csv';", "reaches outside the dump"),
+        ("\\i rows.sql", "reads another file"),
+        ("\\c a\nCREATE TABLE t ();\n\\c b\nCREATE TABLE u ();", ":4: .* a second database"),
+    ],
+)
+def test_a_dump_that_cannot_be_loaded_whole_is_refused(servers, name, tmp_path, sql, words):
+    (dump := tmp_path / "dump.sql").write_text(sql)
+    with (
+        servers.create_database(name) as database,
+        pytest.raises(UsageError, match=words) as refusal,
+    ):
+        load_dump(dump, database, pytest.fail)
+    assert "secret" not in str(refusal.value)
 
 
 def test_the_comparison_sees_one_changed_value(site, servers, name, topic):

@@ -1,5 +1,6 @@
 """The real servers that tests share, and what tests do to them."""
 
+import json
 from contextlib import contextmanager
 from functools import cached_property, partial
 
@@ -63,6 +64,29 @@ class Servers:
             "database.password": self.postgresql.password,
             "database.dbname": name,
         }
+
+    def postgresql_address(self, name):
+        url = f"postgresql://postgres@127.0.0.1:{self.postgresql.port}/{name}"
+        return {"url": url, "password": self.postgresql.password}
+
+    @contextmanager
+    def as_proposed(self, site, name, address, database):
+        """Does all that `propose` says, and nothing else. Gives its tables."""
+        connector = {"name": name, "settings": {"topic.prefix": name, "slot.name": name}}
+        self.attach(site, connector=connector, database=address)
+        told = json.loads(site.run("propose", "--watch", 0, "--json").stdout)
+        if any(step["is_needed"] for step in told["sql"]):
+            database.execute((site.root / "resources" / "erp.sql").read_text())
+        site.run("approve", "--all", "--by", "Kari", "--yes")
+        document = json.loads((site.root / "resources" / "erp.connector.json").read_text())
+        assert document["config"]["database.password"] == "${env:ERP_PASSWORD}"
+        document["config"]["database.password"] = address.get("password", "")
+        connectors = f"{self.source.connect.url}/connectors"
+        httpx.post(connectors, json=document, trust_env=False, timeout=60).raise_for_status()
+        try:
+            yield {table["table"]: table for table in told["tables"]}
+        finally:
+            httpx.delete(f"{connectors}/{name}", trust_env=False, timeout=60)
 
     @contextmanager
     def capturing(self, site, name, settings):

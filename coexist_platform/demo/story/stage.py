@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from threading import Event, Thread
 from typing import TypeVar
@@ -16,7 +15,7 @@ from psycopg import sql
 from coexist_platform.config.loader import load_project, yaml_files
 from coexist_platform.config.locks import is_held
 from coexist_platform.config.scaffold import create_project
-from coexist_platform.demo.run import captured
+from coexist_platform.demo.run import captured, start_database
 from coexist_platform.demo.story.company import KEYS, Company, Row
 from coexist_platform.ingest.workbench import Workbench, open_workbench
 from coexist_platform.model.errors import CoexistError
@@ -102,9 +101,7 @@ def open_stage(root: Path, port: int | None, reporter: Reporter) -> Iterator[Sta
     """The story starts from nothing each time, in a folder of its own."""
     _start_anew(root)
     with open_stack(load_project(root), port, reporter) as stack, ExitStack() as exits:
-        reporter.say("Starting PostgreSQL")
-        database, connections = PostgreSQL(stack.project), {}
-        stack.run("postgresql", partial(database.start, reporter), database.stop)
+        database, connections = start_database(stack, reporter), {}
         for name in ("erp", "crm"):
             with database.connect() as server:
                 server.execute(sql.SQL("CREATE DATABASE {}").format(sql.Identifier(name)))

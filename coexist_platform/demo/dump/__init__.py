@@ -1,0 +1,1 @@
+"""The demo on a PostgreSQL dump of the user's own."""

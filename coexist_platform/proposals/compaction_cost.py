@@ -1,0 +1,63 @@
+"""Predicts what compaction will write, by the rules that decide when a file group is due."""
+
+import math
+from dataclasses import dataclass
+from datetime import timedelta
+
+from coexist_platform.ledger.spending import DAY
+from coexist_platform.model.cron import mean_gap
+from coexist_platform.model.table_spec import TableFile
+from coexist_platform.proposals.evidence import Traffic
+from coexist_platform.upkeep.compaction_plan import SMALL_GROUP
+
+# Measured on the demo's tables: what a file and a change take beside their values.
+_FOOTER, _FOOTER_PER_COLUMN = 1800, 230
+_LOG_HEADER, _LOG_HEADER_PER_COLUMN, _LOG_RECORD = 850, 60, 110
+_AVRO_TO_PARQUET = 3
+_SECONDS_FOR_A_COMMIT = 1.3
+_FILE_SIZE = 120 * 10**6
+"""What Hudi fills a file group to, where no buckets fix their number."""
+
+
+@dataclass(frozen=True)
+class Load:
+    rows: int | None
+    row_size: float
+    columns: int
+    traffic: Traffic | None
+
+    @property
+    def size(self) -> float:
+        return (self.rows or 0) * self.row_size
+
+
+def daily_compaction(table: TableFile, load: Load) -> int | None:
+    """Bytes, at today's size and with no budget to hold it back. None if the traffic is unknown."""
+    traffic = load.traffic
+    if traffic is None:
+        return None
+    if not traffic.changes or table.type == "copy_on_write":
+        return 0
+    is_fixed = table.index.type == "bucket"
+    groups = table.index.buckets if is_fixed else max(1, math.ceil(load.size / _FILE_SIZE))
+    base = load.size / groups + _FOOTER + _FOOTER_PER_COLUMN * load.columns
+    logs = _logs_per_second(traffic, groups, table.commit_interval)
+    record = _LOG_RECORD + _AVRO_TO_PARQUET * load.row_size
+    log_bytes = logs * (_LOG_HEADER + _LOG_HEADER_PER_COLUMN * load.columns)
+    log_bytes += traffic.changes / traffic.seconds / groups * record
+
+    policy, gap = table.compaction, mean_gap(table.compaction.schedule).total_seconds()
+    is_small = base + log_bytes * min(gap, policy.max_log_files / logs) <= SMALL_GROUP
+    until_due = min(policy.max_log_share * base / log_bytes, table.compact_after.total_seconds())
+    scheduled = max(gap, 1 / logs + (0 if is_small else until_due) + gap / 2)
+    between_rewrites = min(scheduled, policy.max_log_files / logs)
+    return round(groups * base * DAY / between_rewrites)
+
+
+def _logs_per_second(traffic: Traffic, groups: int, interval: timedelta) -> float:
+    """A group gets one log file from each commit that has a change for it."""
+    rate = traffic.changes / traffic.seconds
+    busy = traffic.busy_seconds / traffic.seconds if traffic.busy_seconds else -math.expm1(-rate)
+    reaches_group = min(1.0, busy) * (1 - (1 - 1 / groups) ** max(1, rate / busy))
+    cycle = max(_SECONDS_FOR_A_COMMIT, interval.total_seconds())
+    return float(1 - (1 - reaches_group) ** cycle) / cycle

@@ -1,0 +1,170 @@
+"""The files that set Debezium up for a source's tables: its settings, and SQL for the database."""
+
+import json
+import re
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from coexist_platform.databases.capture import Step, quoted, setup_steps
+from coexist_platform.databases.catalogue import TableName
+from coexist_platform.databases.connection import SourceDatabase
+from coexist_platform.debezium.connect import (
+    connection_settings,
+    publication_name,
+    with_safe_defaults,
+)
+from coexist_platform.model.names import safe_name
+from coexist_platform.model.settings import SourceSettings
+from coexist_platform.proposals.drafts import comment, inline
+from coexist_platform.proposals.from_database import Survey
+
+_JSON = "org.apache.kafka.connect.json.JsonConverter"
+_CONFLUENT = "io.confluent.connect.avro.AvroConverter"
+_SIDES = ("key.converter", "value.converter")
+_WHY = {
+    "table.include.list": "The tables that have a file in assets/.",
+    "column.exclude.list": "The columns that those files exclude never reach Kafka.",
+    "publication.autocreate.mode": "The SQL makes the publication. One for all tables would make "
+    "the database refuse updates to those without a key.",
+    "include.unknown.datatypes": "A column of a type that Debezium does not know is sent as bytes.",
+    "message.key.columns": "For tables that have a unique index and no primary key.",
+    "snapshot.select.statement.overrides": "Rows of tables that inherit from these are left out.",
+    "key.converter": "Some columns allow NULL and have a default, which Apicurio's Avro converter "
+    "would send in its place.",
+}
+
+
+@dataclass(frozen=True)
+class Captured:
+    key: Sequence[str]
+    exclude: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Capture:
+    """How to get a source's tables into Kafka."""
+
+    settings: Mapping[str, str]
+    """Without the password."""
+    steps: Sequence[Step]
+    files: Mapping[str, str]
+
+
+def password_variable(source: str) -> str:
+    return f"{safe_name(source).upper()}_PASSWORD"
+
+
+def plan_capture(
+    name: str,
+    source: SourceSettings,
+    database: SourceDatabase,
+    survey: Survey,
+    tables: Mapping[TableName, Captured],
+    prefix: str,
+    has_drafted: Callable[[str], bool],
+) -> Capture | None:
+    """None for a kind of database that has no connector here."""
+    if not tables or not (connection := connection_settings(source.database)):
+        return None
+    chosen = {"topic.prefix": prefix} | _selection(survey, tables)
+    if database.kind == "postgresql":
+        chosen |= _for_postgresql(name, survey, tables)
+    else:
+        # Any number will do that no server or replica has.
+        chosen["database.server.id"] = str(10**6 + zlib.crc32(name.encode()) % 10**9)
+        chosen["schema.history.internal.store.only.captured.databases.ddl"] = "true"
+        chosen["database.include.list"] = ",".join(sorted({_pattern(t.schema) for t in tables}))
+        if database.is_mariadb:
+            chosen["connector.class"] = "io.debezium.connector.mariadb.MariaDbConnector"
+    chosen |= _converters(source, any(survey.relations[t].has_nullable_default for t in tables))
+    stem = f"resources/{safe_name(name)}"
+    steps = setup_steps(database, list(tables), publication_name(name))
+    files = {f"{stem}.sql": _sql_text(steps)}
+    ours = f"{stem}.connector.yaml"
+    if not source.kafka and ("connector" not in source.model_fields_set or has_drafted(ours)):
+        return Capture(chosen, steps, files | {ours: _yaml_text(name, chosen)})
+    whole = connection | chosen
+    if source.kafka:
+        connector = source.connector.but(settings=chosen | source.connector.settings)
+        whole = with_safe_defaults(name, source.but(connector=connector))
+        whole["topic.creation.default.replication.factor"] = "-1"
+        whole = {n: value for n, value in whole.items() if _applies(n, whole)}
+    # Those of a person's own settings that may be secret stay out of a file meant for git.
+    whole = {n: value for n, value in whole.items() if not re.search("password|secret|jaas", n)}
+    whole["database.password"] = f"${{env:{password_variable(name)}}}"
+    document = {"name": source.connector.name or safe_name(name), "config": whole}
+    text = json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+    return Capture(whole, steps, files | {f"{stem}.connector.json": text})
+
+
+def _selection(survey: Survey, tables: Mapping[TableName, Captured]) -> dict[str, str]:
+    excluded = [(table, column) for table, its in tables.items() for column in its.exclude]
+    # Left to itself, Debezium would key these by whichever unique index comes first.
+    keyed = [
+        f"{_pattern(str(table))}:{','.join(map(_pattern, its.key))}"
+        for table, its in tables.items()
+        if its.key and survey.relations[table].unique and not survey.relations[table].primary_key
+    ]
+    settings = {
+        "table.include.list": ",".join(_pattern(str(table)) for table in tables),
+        "column.exclude.list": ",".join(
+            _pattern(f"{table}.{column}") for table, column in excluded
+        ),
+        "message.key.columns": ";".join(keyed),
+    }
+    return {name: value for name, value in settings.items() if value}
+
+
+def _for_postgresql(
+    name: str, survey: Survey, tables: Mapping[TableName, Captured]
+) -> dict[str, str]:
+    settings = {
+        "publication.autocreate.mode": "disabled",
+        "publication.name": publication_name(name),
+        "include.unknown.datatypes": "true",
+    }
+    if parents := [table for table in tables if table in survey.traits.inherited]:
+        overrides = "snapshot.select.statement.overrides"
+        settings[overrides] = ",".join(map(str, parents))
+        settings |= {f"{overrides}.{t}": f"SELECT * FROM ONLY {quoted(*t)}" for t in parents}
+    return settings
+
+
+def _converters(source: SourceSettings, has_nullable_defaults: bool) -> dict[str, str]:
+    if source.kafka and source.registry and "/apis/" not in source.registry.url:
+        options = {"": _CONFLUENT, ".schema.registry.url": source.registry.url}
+        options[".ignore.default.for.nullables"] = "true"
+        return {side + option: value for side in _SIDES for option, value in options.items()}
+    if has_nullable_defaults or (source.kafka and not source.registry):
+        return dict.fromkeys(_SIDES, _JSON)
+    return {}
+
+
+def _applies(name: str, settings: Mapping[str, str]) -> bool:
+    side, _, option = name.partition(".replace.null")
+    return not option or settings.get(side) != _CONFLUENT
+
+
+def _pattern(name: str) -> str:
+    """A regular expression for just this name, fit for lists with commas, colons and semicolons."""
+    return re.sub(r"[^\w]", lambda m: "\\." if m[0] == "." else f"\\x{{{ord(m[0]):x}}}", name)
+
+
+def _yaml_text(source: str, settings: Mapping[str, str]) -> str:
+    lines = comment("Proposed for `coexist up`, which adds the connection and its safe defaults.")
+    lines += ["sources:", f"  {inline(source)}:", "    connector:", "      settings:"]
+    for name, value in settings.items():
+        lines += [f"        {line}" for line in comment(_WHY.get(name, ""), width=92)]
+        lines.append(f"        {inline(name)}: {inline(value)}")
+    return "\n".join(lines) + "\n"
+
+
+def _sql_text(steps: Sequence[Step]) -> str:
+    is_needed = any(step.is_needed for step in steps)
+    first = "Run this as the database's administrator." if is_needed else "The database is ready."
+    lines = comment(first, "--")
+    for step in steps:
+        lines += ["", *comment(step.why if step.is_needed else f"Optional. {step.why}", "--")]
+        lines += [f"{'' if step.is_needed else '-- '}{statement};" for statement in step.statements]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,66 @@
+"""Writes drafts into a project, but never over a file that a person has made or edited."""
+
+import hashlib
+from pathlib import Path
+from typing import Literal
+
+from pydantic import ValidationError
+
+from coexist_platform.config.drafts import replacing
+from coexist_platform.model.errors import UsageError
+from coexist_platform.model.frozen import Frozen
+from coexist_platform.model.text import decode_text
+
+_RECORD = "assets/proposed.json"
+
+
+class _Record(Frozen):
+    format: Literal[1] = 1
+    files: dict[str, str]
+    """The digest of each, as it was drafted."""
+    topics: dict[str, str]
+    """The table that each was drafted as."""
+
+
+class DraftedFiles:
+    def __init__(self, root: Path, *, dry_run: bool) -> None:
+        self._root = root
+        self._dry_run = dry_run
+        try:
+            record = _Record.model_validate_json(decode_text((root / _RECORD).read_bytes()))
+        except FileNotFoundError:
+            record = _Record(files={}, topics={})
+        except ValidationError:
+            remedy = "Restore it from git, or remove it: every file then counts as edited."
+            raise UsageError(_RECORD, "It is damaged, or from a later release.", remedy) from None
+        self._files, self.topics = dict(record.files), dict(record.topics)
+
+    def has_drafted(self, name: str) -> bool:
+        return name in self._files and (self._root / name).exists()
+
+    def is_untouched(self, name: str) -> bool:
+        path = self._root / name
+        return path.is_file() and self._files.get(name) == _digest(decode_text(path.read_bytes()))
+
+    def write(self, name: str, text: str) -> bool:
+        """False where the file is a person's."""
+        path = self._root / name
+        if (path.exists() or path.is_symlink()) and not self.is_untouched(name):
+            return False
+        self._save(name, text)
+        self._files[name] = _digest(text)
+        self._save(
+            _RECORD, _Record(files=self._files, topics=self.topics).model_dump_json(indent=2) + "\n"
+        )
+        return True
+
+    def _save(self, name: str, text: str) -> None:
+        path = self._root / name
+        if not self._dry_run:
+            path.parent.mkdir(exist_ok=True)
+            with replacing(path, path.with_name(f".{path.name}.draft")) as out:
+                out.write(text.encode())
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]

@@ -1,0 +1,104 @@
+"""A table's decisions, each with its evidence, and the file that they make."""
+
+import io
+import textwrap
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from coexist_platform.config.json_schema import SCHEMA_LINE
+from coexist_platform.config.yaml_file import as_text
+from coexist_platform.model.table_spec import TableFile
+from coexist_platform.model.units import count, written_duration
+from coexist_platform.proposals.compaction_cost import Load
+from coexist_platform.proposals.evidence import Decision, Evidence
+from coexist_platform.proposals.sizing import sized, sizing_decisions
+
+
+def table_decisions(
+    source: str, evidence: Evidence, found: Sequence[Decision], load: Load, price: float | None
+) -> list[Decision]:
+    """`found` has the key and the personal data, which depend on the other tables too."""
+    key, *personal = found
+    rules: object = next((d.value for d in personal if d.setting == "personal_data"), [])
+    sources = {source: {"topic": evidence.topic}}
+    bare = TableFile.model_validate(
+        {key.setting: key.value, "sources": sources, "personal_data": rules}
+    )
+    table, extras = sized(bare, load), evidence.source_settings
+    sources[source] |= {extra.setting: extra.value for extra in extras}
+    return [
+        key,
+        Decision(
+            "sources",
+            sources,
+            [line for extra in extras for line in extra.evidence],
+            [*evidence.warnings, *(line for extra in extras for line in extra.warnings)],
+        ),
+        *sizing_decisions(table, load, price),
+        Decision("retention", written_duration(table.retention), [table.promise]),
+        *personal,
+        *_policies(evidence),
+    ]
+
+
+def _policies(evidence: Evidence) -> Iterator[Decision]:
+    if evidence.has_infinity:
+        why = "It has infinite dates, which become the years 0001 and 9999."
+        yield Decision("on_infinity", "clamp", [why])
+    if evidence.truncates:
+        why = f"It was truncated {count(evidence.truncates, 'time')}. The register is emptied too."
+        yield Decision("on_truncate", "apply", (), [f"{why} Remove this to stop and ask instead."])
+
+
+def table_text(name: str, evidence: Evidence, decisions: Sequence[Decision]) -> str:
+    lines = [SCHEMA_LINE]
+    lines += comment(f"Proposed for {evidence.table}. Edit it, then run `coexist approve {name}`.")
+    for decision in decisions:
+        lines += ["", *(line for text in decision.evidence for line in comment(text))]
+        lines += [line for text in decision.warnings for line in comment(f"WARNING: {text}")]
+        lines += _setting(decision.setting, decision.value)
+    return "\n".join(lines) + "\n"
+
+
+def comment(text: str, mark: str = "#", width: int = 100) -> list[str]:
+    """A name from the source must not be able to end the comment."""
+    plain = "".join(character if character.isprintable() else " " for character in text)
+    return textwrap.wrap(
+        plain,
+        width,
+        initial_indent=f"{mark} ",
+        subsequent_indent=f"{mark}   ",
+        break_on_hyphens=False,
+    )
+
+
+def inline(value: Any) -> str:
+    """As YAML on one line, with nothing in it taken for a variable."""
+    yaml, out = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.default_flow_style, yaml.width, yaml.allow_unicode = True, 10**6, True
+    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+    yaml.dump([_escaped(value)], out)
+    return out.getvalue().strip()[1:-1]
+
+
+def _escaped(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _escaped(part) for name, part in value.items()}
+    if isinstance(value, list):
+        return list(map(_escaped, value))
+    return as_text(value) if isinstance(value, str) else value
+
+
+def _setting(name: str, value: Any) -> Iterator[str]:
+    if name == "sources":
+        yield f"{name}:"
+        for source, settings in value.items():
+            yield f"  {inline(source)}:"
+            yield from (f"    {key}: {inline(part)}" for key, part in settings.items())
+    elif name == "personal_data" and value:
+        yield f"{name}:"
+        yield from (f"  - {inline(rule)}" for rule in value)
+    else:
+        yield f"{name}: {inline(value)}"

@@ -1,0 +1,132 @@
+"""What has been seen of a source table. Only a sample holds row values, and none is kept."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from coexist_platform.databases.catalogue import ForeignKey, Kind, TableName
+from coexist_platform.databases.sampling import KeyTest, Texts
+from coexist_platform.ledger.spending import DAY
+from coexist_platform.model.units import count, format_seconds
+
+# Hudi's five columns and our two, measured in zstd Parquet.
+_BOOKKEEPING_PER_ROW = 11
+
+
+@dataclass(frozen=True, repr=False)
+class Sample:
+    columns: Mapping[str, Kind]
+    rows: Sequence[Texts]
+    is_whole: bool
+
+    @cached_property
+    def values(self) -> dict[str, Sequence[str | None]]:
+        return {name: [row[n] for row in self.rows] for n, name in enumerate(self.columns)}
+
+    def try_key(self, key: Sequence[str]) -> KeyTest:
+        keys = [
+            row for row in zip(*map(self.values.__getitem__, key), strict=True) if None not in row
+        ]
+        rows = len(self.rows)
+        return KeyTest(rows, len(keys) - len(set(keys)), rows - len(keys), self.is_whole)
+
+    @property
+    def has_infinity(self) -> bool:
+        times = (self.values[name] for name, kind in self.columns.items() if kind == "time")
+        return any(value in ("infinity", "-infinity") for each in times for value in each)
+
+    @property
+    def stored_row_size(self) -> float:
+        """Found by compressing these rows as the register would."""
+        if not self.rows:
+            return _BOOKKEEPING_PER_ROW + 4 * len(self.columns)
+        texts = [[v and v.encode(errors="replace") for v in each] for each in self.values.values()]
+        table = pa.table(
+            [pa.array(each, pa.binary()) for each in texts], list(map(str, range(len(texts))))
+        )
+        sizes = []
+        for rows in (table, table[:1]):
+            pq.write_table(rows, sink := pa.BufferOutputStream(), compression="zstd")
+            sizes.append(sink.tell())
+        return _BOOKKEEPING_PER_ROW + max(0, int(sizes[0] - sizes[1])) / len(table)
+
+
+@dataclass(frozen=True)
+class Traffic:
+    seen_in: str
+    seconds: float
+    inserts: int
+    updates: int
+    deletes: int
+    busy_seconds: int | None = None
+    """How many of them had a change, where that is known."""
+
+    @property
+    def changes(self) -> int:
+        return self.inserts + self.updates + self.deletes
+
+    @property
+    def changes_per_day(self) -> float:
+        return self.changes * DAY / self.seconds
+
+    @property
+    def spans_a_day(self) -> bool:
+        """Anything shorter misses the nightly jobs, and says nothing of growth."""
+        return self.seconds >= 0.9 * DAY
+
+    def __str__(self) -> str:
+        seen = (
+            f"{count(self.changes, 'change')} in {format_seconds(self.seconds)} of {self.seen_in}"
+        )
+        return f"{seen}, or {self.changes_per_day:,.0f} a day" if self.changes else seen
+
+
+@dataclass(frozen=True)
+class KeyFinding:
+    columns: tuple[str, ...]
+    """Empty where none is safe."""
+    reasons: Sequence[str]
+    alternatives: Sequence[tuple[str, ...]] = ()
+    warnings: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class PersonalColumn:
+    holds: str
+    told_by: str
+    is_certain: bool = True
+    """False for such as `name` or `city`, which are personal only in a table of people."""
+
+
+@dataclass(frozen=True)
+class Decision:
+    """One key of a table file."""
+
+    setting: str
+    value: Any
+    evidence: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Evidence:
+    topic: str
+    table: TableName
+    columns: Mapping[str, Kind]
+    key: KeyFinding
+    personal: Mapping[str, PersonalColumn]
+    row_size: float
+    rows: int | None
+    traffic: Traffic | None = None
+    changed: Counter[frozenset[str]] = field(default_factory=Counter)
+    """How often each set of columns was seen to change in a row."""
+    foreign_keys: Sequence[ForeignKey] = ()
+    source_settings: Sequence[Decision] = ()
+    has_infinity: bool = False
+    truncates: int = 0
+    warnings: Sequence[str] = ()

@@ -1,0 +1,176 @@
+"""Evidence from a database: its catalogue, a sample of each table, and a short watch."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from coexist_platform.databases.capture import Traits, read_traits
+from coexist_platform.databases.catalogue import Relation, TableName, read_catalogue
+from coexist_platform.databases.connection import SourceDatabase
+from coexist_platform.databases.sampling import LONGEST_VALUE, count_rows, sample_rows, try_key
+from coexist_platform.databases.statistics import Statistics, read_statistics
+from coexist_platform.debezium.connect import topic_name
+from coexist_platform.ledger.spending import DAY
+from coexist_platform.model.errors import Outage
+from coexist_platform.model.reporting import Reporter
+from coexist_platform.proposals.evidence import Decision, Evidence, Sample, Traffic
+from coexist_platform.proposals.keys import Declared, find_key
+from coexist_platform.proposals.personal_columns import personal_columns
+
+_COUNTERS = "the database's counters"
+
+
+@dataclass
+class Survey:
+    tables: list[Evidence] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)
+    relations: dict[TableName, Relation] = field(default_factory=dict)
+    traits: Traits = field(default_factory=Traits)
+    topics: Sequence[str] | None = None
+    """Those that Kafka has, if it was asked."""
+
+    def lacks_topic(self, evidence: Evidence) -> bool:
+        return bool(self.relations and evidence.rows) and evidence.topic not in (self.topics or ())
+
+
+def survey_database(
+    database: SourceDatabase,
+    prefix: str,
+    watch: float,
+    reporter: Reporter,
+) -> Survey:
+    """Every table is sampled, since any may lie on another's path to a person."""
+    started, first = time.monotonic(), read_statistics(database)
+    (relations, views), traits = read_catalogue(database), read_traits(database)
+    survey = Survey(skipped={str(view): "It is a view, which has no log." for view in views})
+    survey.traits, marks = traits, {}
+    for relation in (r for r in relations if r.table not in traits.partitions):
+        table, topic = relation.table, topic_name(prefix, *relation.table)
+        try:
+            if why := _why_not(relation, traits, topic, survey.tables):
+                survey.skipped[str(table)] = why
+                continue
+            sample = _sample(database, relation)
+            evidence = _evidence(database, relation, sample, first.get(table, Statistics()), topic)
+        except Outage as error:
+            survey.skipped[str(table)] = error.cause
+            continue
+        hidden = ["It has row security, so a snapshot may miss rows."] * (
+            table in traits.hiding_rows
+        )
+        survey.tables.append(replace(evidence, warnings=hidden))
+        survey.relations[table] = relation
+        if watch:
+            marks[table] = _keys_by_content(sample, evidence.key.columns)
+    if watch:
+        reporter.say(f"Watching the database for {watch:g} s")
+        time.sleep(watch)
+    last, seconds = read_statistics(database), time.monotonic() - started
+    for number, evidence in enumerate(survey.tables):
+        table, changed = evidence.table, Counter[frozenset[str]]()
+        traffic = _traffic(first.get(table), last.get(table), seconds if watch else 0)
+        if marks.get(table):
+            later = _keys_by_content(
+                _sample(database, survey.relations[table]), evidence.key.columns
+            )
+            changed[frozenset(evidence.key.columns)] = _moves(marks[table], later)
+        survey.tables[number] = replace(evidence, traffic=traffic, changed=+changed)
+    return survey
+
+
+def _why_not(relation: Relation, traits: Traits, topic: str, earlier: Sequence[Evidence]) -> str:
+    if relation.table in traits.unlogged:
+        return "It is unlogged, so its changes cannot be captured."
+    if relation.table in traits.closed:
+        return "This user may not read it. Grant USAGE on its schema, and SELECT on it."
+    if not relation.columns:
+        return "It has no columns."
+    # Kafka takes a dot and an underscore for the same.
+    for twin in (t for t in earlier if t.topic.replace(".", "_") == topic.replace(".", "_")):
+        return f"Debezium would give it the topic of {twin.table}. Rename one, or route it."
+    return ""
+
+
+def _sample(database: SourceDatabase, relation: Relation) -> Sample:
+    return Sample(relation.columns, *sample_rows(database, relation))
+
+
+def _evidence(
+    database: SourceDatabase, relation: Relation, sample: Sample, known: Statistics, topic: str
+) -> Evidence:
+    table, settings = relation.table, []
+    # PostgreSQL logs no generated column, so only the snapshot would have it.
+    left_out = [c for c in relation.generated if database.kind == "postgresql"]
+    if left_out := [column for column in left_out if column not in relation.primary_key]:
+        settings.append(Decision("exclude", left_out, ["Generated columns are not in the log."]))
+    if not topic.endswith(f".{table}"):
+        settings.append(Decision("table", str(table)))
+    stored = {name: kind for name, kind in sample.columns.items() if name not in left_out}
+    kept = [number for number, name in enumerate(sample.columns) if name in stored]
+    sample = Sample(stored, [tuple(row[n] for n in kept) for row in sample.rows], sample.is_whole)
+    declared = [Declared(relation.primary_key, "The primary key")] * bool(relation.primary_key)
+    declared += [
+        Declared(columns, "A unique constraint, on columns that cannot be null")
+        for columns in sorted(relation.unique, key=len)
+        if relation.required & stored.keys() >= set(columns) and columns != relation.primary_key
+    ]
+    nullable = [columns for columns in relation.unique if stored.keys() >= set(columns)]
+    rows = len(sample.rows)
+    if not sample.is_whole:
+        rows = known.rows if known.rows > rows else count_rows(database, relation)
+    return Evidence(
+        topic,
+        table,
+        stored,
+        find_key(table.name, sample, declared, nullable, partial(try_key, database, relation)),
+        personal_columns(sample),
+        _row_size(sample, known.large_value_bytes / max(1, rows)),
+        rows,
+        foreign_keys=relation.foreign_keys,
+        source_settings=settings,
+        has_infinity=sample.has_infinity,
+    )
+
+
+def _row_size(sample: Sample, large_values: float) -> float:
+    """What the sample has cut off is taken to compress as well as the rest."""
+    lengths = [len(text or "") for row in sample.rows for text in row]
+    if LONGEST_VALUE not in lengths:
+        return sample.stored_row_size
+    return sample.stored_row_size * max(1, large_values * len(sample.rows) / sum(lengths))
+
+
+def _traffic(first: Statistics | None, last: Statistics | None, seconds: float) -> Traffic | None:
+    if not (first and last and last.seconds is not None):
+        return None
+    if last.seconds >= DAY:
+        return Traffic(_COUNTERS, last.seconds, last.inserts, last.updates, last.deletes)
+    # On a young server the totals are mostly the first load.
+    counts = (
+        last.inserts - first.inserts,
+        last.updates - first.updates,
+        last.deletes - first.deletes,
+    )
+    return Traffic(_COUNTERS, seconds, *counts) if seconds and min(counts) >= 0 else None
+
+
+def _keys_by_content(sample: Sample, key: Sequence[str]) -> dict[int, int]:
+    """Hashes, for the rows that their other columns tell apart."""
+    rest = [name for name in sample.columns if name not in key]
+    if not key or not rest:
+        return {}
+    contents, keys = (
+        list(map(hash, zip(*map(sample.values.__getitem__, names), strict=True)))
+        for names in (rest, key)
+    )
+    uses = Counter(contents)
+    return {content: key for content, key in zip(contents, keys, strict=True) if uses[content] == 1}
+
+
+def _moves(before: dict[int, int], after: dict[int, int]) -> int:
+    old, new = set(before.values()), set(after.values())
+    return sum(
+        key not in new and after.get(content, key) not in old for content, key in before.items()
+    )

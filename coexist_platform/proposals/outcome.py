@@ -1,0 +1,46 @@
+"""What `propose` has to tell. Its fields are those of `--json`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from coexist_platform.databases.capture import Step
+from coexist_platform.model.errors import CoexistError
+from coexist_platform.proposals.drift import Difference
+from coexist_platform.proposals.evidence import Decision, PersonalColumn
+
+
+@dataclass(frozen=True)
+class TableOutcome:
+    table: str
+    file: str
+    topic: str
+    state: Literal["drafted", "kept"]
+    """A file is kept as it is once it has been edited or approved."""
+    key: Sequence[str]
+    rows: int | None
+    stored_bytes: int | None
+    changes_per_day: int | None
+    compaction_bytes_per_day: int | None
+    compaction_price_per_day: float | None
+    retention: str
+    warnings: Sequence[str] = ()
+    differences: Sequence[Difference] = ()
+    columns: Sequence[str] = ()
+    alternative_keys: Sequence[Sequence[str]] = ()
+    personal_columns: Mapping[str, PersonalColumn] = field(default_factory=dict)
+    decisions: Sequence[Decision] = ()
+    text: str | None = None
+    """The draft, also where the file was kept."""
+
+
+@dataclass
+class SourceOutcome:
+    source: str
+    tables: list[TableOutcome] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)
+    connector: Mapping[str, str] | None = None
+    sql: Sequence[Step] = ()
+    files: dict[str, Literal["drafted", "kept"]] = field(default_factory=dict)
+    """Those of the connector."""
+    problems: list[CoexistError] = field(default_factory=list)

@@ -1,0 +1,35 @@
+"""Names of tables and columns as words, however they are cased and spelled."""
+
+import re
+
+from coexist_platform.model.names import safe_name
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
+_PLURALS = {"people": "person", "ansatte": "ansatt", "medlemmer": "medlem", "kunder": "kunde"}
+_PLURALS |= {"brukere": "bruker", "selgere": "selger", "kontakter": "kontakt", "ordrer": "ordre"}
+_PLURALS |= {"personer": "person", "pasienter": "pasient", "leverandorer": "leverandor"}
+_PLURALS |= {
+    "fakturaer": "faktura",
+    "kontaktpersoner": "kontaktperson",
+    "medarbeidere": "medarbeider",
+}
+
+
+def words(name: str) -> list[str]:
+    """`Fødselsnummer`, `foedselsnummer` and `FODSELSNUMMER` come out the same."""
+    if name.isupper():
+        name = name.lower()
+    found = (word.lower() for word in _WORD.findall(safe_name(name)))
+    return [re.sub(r"(?<=[^h])oe", "o", word).replace("aa", "a") for word in found]
+
+
+def singular(word: str) -> str:
+    if word in _PLURALS:
+        return _PLURALS[word]
+    return re.sub(r"(?<=ss)es$|(?<=[^su])s$", "", re.sub(r"ies$", "y", word))
+
+
+def noun(table: str) -> str:
+    """What one of its rows is."""
+    parts = [word for word in words(table) if word not in ("tbl", "t") and not word.isdigit()]
+    return "_".join([*parts[:-1], *map(singular, parts[-1:])]) or "row"
