@@ -27,7 +27,7 @@ class SourceDatabase:
             self.url = url.set(drivername=_DRIVERS.get(url.drivername, url.drivername))
             patience = {"connect_timeout": _CONNECT_PATIENCE} if url.drivername in _DRIVERS else {}
             self.engine = sa.create_engine(
-                self.url.set(password=password),
+                self.url.set(password=None if url.drivername == "sqlite" else password),
                 poolclass=sa.NullPool,
                 hide_parameters=True,
                 connect_args=patience,

@@ -51,6 +51,10 @@ class SourceTable:
                 for rows in result.partitions(_ROWS_AT_ONCE):
                     yield self._without_zero_dates([dict(zip(names, r, strict=True)) for r in rows])
 
+    def is_empty(self) -> bool:
+        with self._database.reading() as connection:
+            return connection.scalar(sa.select(1).select_from(self._table).limit(1)) is None
+
     def _without_zero_dates(self, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
         """MySQL's driver gives one as text. Debezium sends null for it, or else 1970."""
         for column in self._table.columns if self._database.kind == "mysql" else ():

@@ -86,12 +86,11 @@ def plan_capture(
         return Capture(chosen, steps, files | {ours: _yaml_text(name, chosen)})
     whole = connection | chosen
     if source.kafka:
-        connector = source.connector.but(settings=chosen | source.connector.settings)
+        # Without the source's own connector settings, which may hold secrets.
+        connector = source.connector.but(settings=chosen)
         whole = with_safe_defaults(name, source.but(connector=connector))
         whole["topic.creation.default.replication.factor"] = "-1"
         whole = {n: value for n, value in whole.items() if _applies(n, whole)}
-    # Those of a person's own settings that may be secret stay out of a file meant for git.
-    whole = {n: value for n, value in whole.items() if not re.search("password|secret|jaas", n)}
     whole["database.password"] = f"${{env:{password_variable(name)}}}"
     document = {"name": source.connector.name or safe_name(name), "config": whole}
     text = json.dumps(document, indent=2, ensure_ascii=False) + "\n"

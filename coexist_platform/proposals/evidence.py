@@ -126,6 +126,7 @@ class Evidence:
     changed: Counter[frozenset[str]] = field(default_factory=Counter)
     """How often each set of columns was seen to change in a row."""
     foreign_keys: Sequence[ForeignKey] = ()
+    required: frozenset[str] = frozenset()
     source_settings: Sequence[Decision] = ()
     has_infinity: bool = False
     truncates: int = 0

@@ -117,6 +117,7 @@ def _evidence(
         if relation.required & stored.keys() >= set(columns) and columns != relation.primary_key
     ]
     nullable = [columns for columns in relation.unique if stored.keys() >= set(columns)]
+    referring = {column for key in relation.foreign_keys for column in key.columns}
     rows = len(sample.rows)
     if not sample.is_whole:
         rows = known.rows if known.rows > rows else count_rows(database, relation)
@@ -124,11 +125,14 @@ def _evidence(
         topic,
         table,
         stored,
-        find_key(table.name, sample, declared, nullable, partial(try_key, database, relation)),
+        find_key(
+            table.name, sample, declared, nullable, referring, partial(try_key, database, relation)
+        ),
         personal_columns(sample),
         _row_size(sample, known.large_value_bytes / max(1, rows)),
         rows,
         foreign_keys=relation.foreign_keys,
+        required=relation.required,
         source_settings=settings,
         has_infinity=sample.has_infinity,
     )

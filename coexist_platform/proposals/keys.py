@@ -1,14 +1,14 @@
 """Chooses a table's key: the declared one, or else one that its rows bear out."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import combinations, islice
 from typing import NamedTuple
 
 from coexist_platform.databases.sampling import KeyTest
 from coexist_platform.model.units import count
 from coexist_platform.proposals.evidence import Decision, Evidence, KeyFinding, Sample
-from coexist_platform.proposals.words import noun, words
+from coexist_platform.proposals.words import ID_WORDS, names_for_id, words
 
 Key = tuple[str, ...]
 
@@ -30,6 +30,7 @@ def find_key(
     sample: Sample,
     declared: Sequence[Declared],
     hinted: Sequence[Key] = (),
+    referring: Collection[str] = (),
     try_in_full: Callable[[Key], KeyTest | None] = lambda _: None,
 ) -> KeyFinding:
     """`declared` are the keys that the source enforces, best first. `hinted` may allow nulls."""
@@ -58,6 +59,9 @@ def find_key(
         )
         reasons = ["The source declares no key.", *_by_chance(sample)]
         return KeyFinding((), reasons, (), [*tempting, unsafe])
+    # A reference to another table is most often unique only so far.
+    passing.sort(key=lambda found: not any(_is_its_own_id(table, name) for name in found[0]))
+    passing.sort(key=lambda found: len(found[0]) == 1 and found[0][0] in referring)
     (columns, test), *rest = passing
     unenforced = (
         f"Nothing in the source keeps {listed(columns)} unique. If two rows come to share it, the "
@@ -120,8 +124,7 @@ def _candidates(table: str, sample: Sample) -> Iterator[Key]:
             yield (name,)
         else:
             parts.append(name)
-    own = re.compile(f"({noun(table).replace('_', '')})?(id|no|nr|num|number|nummer|code|kode|key)")
-    yield from ((name,) for name in parts if own.fullmatch("".join(words(name))))
+    yield from ((name,) for name in parts if _is_its_own_id(table, name))
     dates = [
         name for name, kind in sample.columns.items() if kind == "time" and _is_a_day(sample, name)
     ]
@@ -139,6 +142,10 @@ def _by_chance(sample: Sample) -> list[str]:
     others = (name for name, kind in sample.columns.items() if kind != "other" and sample.rows)
     unique = [n for n in others if not _is_named_as_key(n) and sample.try_key([n]).passed]
     return [f"Unique so far, but perhaps by chance: {', '.join(unique)}."] if unique else []
+
+
+def _is_its_own_id(table: str, name: str) -> bool:
+    return "".join(words(name)) in {*ID_WORDS, *names_for_id(table)}
 
 
 def _is_named_as_key(name: str) -> bool:

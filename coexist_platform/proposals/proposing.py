@@ -7,9 +7,10 @@ from pathlib import Path
 from coexist_platform.config.json_schema import write_table_schema
 from coexist_platform.config.table_files import read_table
 from coexist_platform.config.yaml_file import YamlFile
+from coexist_platform.databases.catalogue import TableName
 from coexist_platform.databases.connection import SourceDatabase
 from coexist_platform.ingest.workbench import Workbench
-from coexist_platform.model.errors import UsageError, suggest
+from coexist_platform.model.errors import CoexistError, UsageError, suggest
 from coexist_platform.model.project import Project
 from coexist_platform.model.reporting import Reporter
 from coexist_platform.model.table_spec import TableSpec
@@ -96,7 +97,11 @@ class _Drafter:
         }
         self._removed = {*files.topics.values()} - {*project.names}
         self._chosen = self._choose()
-        self._people = People(tables, self._kept, {*self._chosen, *self._specs})
+        others = (spec for spec in project.written.values() if source not in spec.sources)
+        taken = {
+            rule.subject: f"{source}_{rule.subject}" for s in others for rule in s.personal_data
+        }
+        self._people = People(tables, self._kept, {*self._chosen, *self._specs}, taken)
         self._is_running = any(
             bench.store(spec).table.last_commit() for spec in self._kept.values()
         )
@@ -113,11 +118,20 @@ class _Drafter:
             elif load := stored_load(self._bench.store(self._specs[name]), None):
                 yield self._outcome(self._specs[name], load, is_kept=True)
 
-    def captured(self) -> dict[str, tuple[Evidence, Captured]]:
+    def captured(self) -> dict[TableName, Captured] | None:
+        """By the approved decisions. None while a table that may be running cannot be seen."""
+        project, skipped = self._bench.project, self._survey.skipped
+        specs = {name: project.tables.get(name, spec) for name, spec in self._specs.items()}
+        theirs = {n: s.sources[self._source] for n, s in specs.items() if self._source in s.sources}
+        if project.broken or any(
+            ".".join(map(str, s.relation)) in skipped for s in theirs.values()
+        ):
+            return None
+        seen = {evidence.topic: evidence.table for evidence in self._tables.values()}
         return {
-            name: (self._tables[name], Captured(spec.key, spec.sources[self._source].exclude))
-            for name, spec in sorted(self._specs.items())
-            if name in self._tables
+            seen[source.topic]: Captured(specs[name].key, source.exclude)
+            for name, source in sorted(theirs.items())
+            if source.topic in seen
         }
 
     def _choose(self) -> list[str]:
@@ -181,11 +195,16 @@ def _propose_capture(
     bench: Workbench,
     database: SourceDatabase,
     survey: Survey,
-    tables: Mapping[str, tuple[Evidence, Captured]],
+    captured: Mapping[TableName, Captured] | None,
     files: DraftedFiles,
     outcome: SourceOutcome,
 ) -> None:
-    name, captured = outcome.source, {seen.table: its for seen, its in tables.values()}
+    name = outcome.source
+    if captured is None:
+        cause = "It was left as it is, since a table's file is broken or its table was skipped."
+        remedy = "Mend that, and run `coexist propose` again."
+        outcome.problems.append(CoexistError(f"The connector of {name}", cause, remedy))
+        return
     source, prefix = bench.project.source(name), gathering.topic_prefix(bench, name)
     if capture := plan_capture(name, source, database, survey, captured, prefix, files.has_drafted):
         outcome.connector, outcome.sql = capture.settings, capture.steps

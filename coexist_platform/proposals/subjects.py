@@ -3,30 +3,22 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.proposals.evidence import Decision, Evidence, PersonalColumn
 from coexist_platform.proposals.keys import listed
+from coexist_platform.proposals.links import Link, links_from
 from coexist_platform.proposals.personal_columns import IDENTIFYING
 from coexist_platform.proposals.words import noun, words
 
-# A row that refers to one of these is theirs. One that refers to staff only mentions them.
-_SERVED = {"customer", "client", "user", "person", "member", "patient", "student", "guest"}
-_SERVED |= {"kunde", "klient", "bruker", "medlem", "pasient", "elev", "gjest", "debitor"}
-_SERVING = {"employee", "staff", "salesperson", "supplier", "vendor", "contact", "driver"}
-_SERVING |= {"ansatt", "medarbeider", "selger", "leverandor", "kontakt", "kontaktperson"}
-_ROLE = re.compile(r"\b(by|av|owner|eier|manager|leder|approver|author|rep)\b")
+_CUSTOMERS = {"customer", "client", "person", "member", "patient", "student", "guest"}
+_CUSTOMERS |= {"kunde", "klient", "medlem", "pasient", "elev", "gjest", "debitor"}
+_STAFF = {"employee", "staff", "salesperson", "user", "contact", "driver"}
+_STAFF |= {"ansatt", "medarbeider", "selger", "bruker", "kontakt", "kontaktperson"}
+_SUPPLIERS = {"supplier", "vendor", "leverandor"}
 _BOOKS = re.compile(r"invoice|payment|ledger|voucher|journal|faktura|betaling|bilag|postering")
-
-
-@dataclass(frozen=True)
-class _Link:
-    by: tuple[str, ...]
-    """In the order of the other table's key."""
-    table: str
-    is_declared: bool
 
 
 @dataclass(frozen=True)
@@ -42,13 +34,22 @@ class _Tie:
 
 
 class People:
+    """A wrong guess that deletes does more harm than one that blanks, so doubt blanks and warns."""
+
     def __init__(
-        self, tables: Mapping[str, Evidence], kept: Mapping[str, TableSpec], filed: Collection[str]
+        self,
+        tables: Mapping[str, Evidence],
+        kept: Mapping[str, TableSpec],
+        filed: Collection[str],
+        renamed: Mapping[str, str],
     ) -> None:
-        """`filed` have or will have a file, and what those that are `kept` say stands."""
+        """`filed` have or will have a file, and what those that are `kept` say stands.
+
+        `renamed` has a word for each subject that another source uses, with ids of its own.
+        """
         self._tables, self._kept, self._filed = tables, kept, filed
-        self._links = {name: list(self._find_links(name)) for name in tables}
-        self._subjects = self._find_subjects()
+        self._links = {name: list(links_from(table, tables)) for name, table in tables.items()}
+        self._subjects = self._find_subjects(renamed)
         self._ties = {name: list(self._direct_ties(name)) for name in tables}
         while self._follow_links():
             pass
@@ -62,7 +63,7 @@ class People:
         columns, ties, table = self.columns(name), self._ties[name], self._tables[name]
         evidence = [f"`{n}` looks like {c.holds}, by {c.told_by}." for n, c in columns.items()]
         evidence += [_told(name, tie) for tie in ties]
-        warnings = []
+        warnings = list(self._doubts(name))
         covered = {column for tie in ties for column in tie.blank or columns}
         if left := [n for n, column in columns.items() if column.is_certain and n not in covered]:
             warnings.append(
@@ -80,28 +81,24 @@ class People:
         if named := [n for n in table.key.columns if n in columns and table.columns[n] != "text"]:
             yield Decision("personal_key", True, [f"`{named[0]}` says something of the person."])
 
-    def _find_links(self, name: str) -> Iterator[_Link]:
-        table = self._tables[name]
-        declared = {column for key in table.foreign_keys for column in key.columns}
-        for other_name, other in self._tables.items():
-            key = other.key.columns
-            if not key or any(other.columns[column] == "other" for column in key):
-                continue
-            for foreign in table.foreign_keys:
-                if foreign.table == other.table and set(foreign.referred) == set(key):
-                    ours = dict(zip(foreign.referred, foreign.columns, strict=True))
-                    yield _Link(tuple(ours[column] for column in key), other_name, True)
-            if len(key) == 1 and other is not table and other.table.schema == table.table.schema:
-                names = _names_for_key(other)
-                for column in (column for column in table.columns if column not in declared):
-                    is_alike = table.columns[column] == other.columns[key[0]]
-                    if is_alike and "".join(words(column)) in names:
-                        yield _Link((column,), other_name, False)
+    def _doubts(self, name: str) -> Iterator[str]:
+        if name in self._subjects and not self._is_of(name, _CUSTOMERS | _STAFF | _SUPPLIERS):
+            yield "Only its columns suggest that its rows are people. If not, remove that rule."
+        for tie in self._ties[name]:
+            if tie.blank and self._is_of(tie.path[-1], _CUSTOMERS):
+                yield f"If a row is that {tie.subject}'s own by {listed(tie.by)}, remove `blank`."
 
-    def _find_subjects(self) -> dict[str, str]:
+    def _is_of(self, name: str, kinds: set[str]) -> bool:
+        row = noun(self._tables[name].table.name)
+        # A sales person is no customer.
+        return (whole if (whole := row.replace("_", "")) in _STAFF else row.split("_")[-1]) in kinds
+
+    def _find_subjects(self, renamed: Mapping[str, str]) -> dict[str, str]:
         """For each table of people, what one of them is called."""
-        keyed = {name: table for name, table in self._tables.items() if table.key.columns}
-        named = {n for n, t in keyed.items() if t.personal and _last_word(t) in _SERVED | _SERVING}
+        keyed = {
+            n: table for n, table in self._tables.items() if table.key.columns and table.personal
+        }
+        named = {name for name in keyed if self._is_of(name, _CUSTOMERS | _STAFF | _SUPPLIERS)}
         identified = {
             name
             for name, table in keyed.items()
@@ -113,20 +110,20 @@ class People:
             if name in named or (name in identified and not self._reaches(name, named))
         }
         uses = Counter(nouns.values())
-        return {name: word if uses[word] == 1 else name for name, word in nouns.items()} | {
+        distinct = {name: word if uses[word] == 1 else name for name, word in nouns.items()}
+        return {name: renamed.get(word, word) for name, word in distinct.items()} | {
             name: rule.subject
             for name, spec in self._kept.items()
             for rule in spec.personal_data
             if name in nouns and rule.by == spec.key and not rule.through
         }
 
-    def _reaches(self, name: str, wanted: set[str]) -> bool:
+    def _reaches(self, name: str, people: set[str]) -> bool:
         """Such a table has its names and addresses from the person that it refers to."""
-        served = {table for table in wanted if _last_word(self._tables[table]) in _SERVED}
-        near = {link.table for link in self._links[name]}
-        far = {link.table for table in near for link in self._links[table]}
-        is_about = any(self._is_named_after(name, table) for table in near & wanted)
-        return is_about or bool((near | far) & served)
+        near = self._links[name]
+        reached = {link.table for step in near for link in (step, *self._links[step.table])}
+        is_about = any(link.is_named_after for link in near if link.table in people)
+        return is_about or any(self._is_of(table, _CUSTOMERS) for table in reached & people)
 
     def _direct_ties(self, name: str) -> Iterator[_Tie]:
         table = self._tables[name]
@@ -139,18 +136,14 @@ class People:
             kept = tuple(column for column in blanked if column not in table.key.columns)
             yield _Tie(subject, link.by, (link.table,), kept, not link.is_declared)
 
-    def _is_theirs(self, name: str, link: _Link) -> bool:
+    def _is_theirs(self, name: str, link: Link) -> bool:
         """Whether erasing the person deletes the row, or only takes them off it."""
         if set(link.by) & set(self._tables[name].key.columns):
             return True
-        if link.table == name or _ROLE.search(" ".join(words(link.by[0]))):
+        if not link.is_plain or self._is_of(link.table, _SUPPLIERS):
             return False
-        is_served = _last_word(self._tables[link.table]) in _SERVED
-        return self._is_named_after(name, link.table) or (is_served and name not in self._subjects)
-
-    def _is_named_after(self, name: str, other: str) -> bool:
-        ours, theirs = (noun(self._tables[table].table.name) for table in (name, other))
-        return ours.startswith(theirs)
+        is_customer = self._is_of(link.table, _CUSTOMERS)
+        return link.is_named_after or (is_customer and name not in self._subjects)
 
     def _follow_links(self) -> bool:
         """One step further from the people, so that each table gets its shortest path."""
@@ -158,32 +151,36 @@ class People:
         for name in (name for name in self._tables if name not in self._subjects):
             for link in (link for link in self._links[name] if link.table not in self._subjects):
                 for tie in (tie for tie in self._ties[link.table] if not tie.blank):
-                    is_known = any(
-                        t.subject == tie.subject and not t.blank for t in self._ties[name]
-                    )
-                    is_open = self._can_lead(link.table, tie.subject)
-                    if is_open and not is_known and name not in (link.table, *tie.path):
-                        path, is_guess = (link.table, *tie.path), not link.is_declared
-                        further = _Tie(tie.subject, link.by, path, (), is_guess)
+                    if further := self._further(name, link, tie):
                         found.setdefault((name, tie.subject), further)
         for (name, _), tie in found.items():
             self._ties[name].append(tie)
         return bool(found)
 
+    def _further(self, name: str, link: Link, tie: _Tie) -> _Tie | None:
+        """The tie that a row gets from the row that it refers to."""
+        known = (t for t in self._ties[name] if t.subject == tie.subject)
+        is_known = any(not t.blank or t.by == link.by for t in known)
+        if (
+            is_known
+            or name in (link.table, *tie.path)
+            or not self._can_lead(link.table, tie.subject)
+        ):
+            return None
+        further = _Tie(tie.subject, link.by, (link.table, *tie.path), (), not link.is_declared)
+        is_customers = self._is_of(tie.path[-1], _CUSTOMERS)
+        # A table with the person's own key, such as a sales person's, stands for them.
+        is_the_person = len(tie.path) == 1 and tie.by == self._tables[link.table].key.columns
+        is_part = link.is_in_key or (link.is_named_after and link.is_plain)
+        if is_part or (is_customers and not is_the_person and (link.is_required or link.is_plain)):
+            return further
+        is_free = not set(link.by) & set(self._tables[name].key.columns)
+        return replace(further, blank=link.by) if is_the_person and is_free else None
+
     def _can_lead(self, name: str, subject: str) -> bool:
         if spec := self._kept.get(name):
             return bool(spec.rules_for(subject)) and spec.key == self._tables[name].key.columns
         return name in self._filed
-
-
-def _names_for_key(table: Evidence) -> set[str]:
-    """What a column that refers to it would be called: `customer_id`, or `kundenr`."""
-    row, key = noun(table.table.name).replace("_", ""), "".join(words(table.key.columns[0]))
-    return {key if key.startswith(row) else row + key}
-
-
-def _last_word(table: Evidence) -> str:
-    return noun(table.table.name).rpartition("_")[2]
 
 
 def _rule(tie: _Tie) -> dict[str, Any]:

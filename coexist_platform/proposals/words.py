@@ -4,6 +4,8 @@ import re
 
 from coexist_platform.model.names import safe_name
 
+ID_WORDS = ("id", "no", "nr", "num", "number", "nummer", "code", "kode", "key")
+
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _PLURALS = {"people": "person", "ansatte": "ansatt", "medlemmer": "medlem", "kunder": "kunde"}
 _PLURALS |= {"brukere": "bruker", "selgere": "selger", "kontakter": "kontakt", "ordrer": "ordre"}
@@ -33,3 +35,9 @@ def noun(table: str) -> str:
     """What one of its rows is."""
     parts = [word for word in words(table) if word not in ("tbl", "t") and not word.isdigit()]
     return "_".join([*parts[:-1], *map(singular, parts[-1:])]) or "row"
+
+
+def names_for_id(table: str) -> set[str]:
+    """The plain ways to name one of its rows, without separators."""
+    row = noun(table).replace("_", "")
+    return {row + ending for ending in ("", *ID_WORDS)}

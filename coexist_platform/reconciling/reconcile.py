@@ -24,7 +24,7 @@ from coexist_platform.reconciling.digests import Digests
 from coexist_platform.reconciling.recheck import Recheck, Suspect
 from coexist_platform.reconciling.repair import repair
 from coexist_platform.reconciling.scope import Scope
-from coexist_platform.reconciling.source_rows import SourceRows
+from coexist_platform.reconciling.source_rows import SourceRows, source_table
 from coexist_platform.reconciling.totals import TotalLine, Totals
 
 SETTLE = 10
@@ -110,11 +110,14 @@ def _compare(
 ) -> Report:
     store = bench.store(spec)
     commit = store.table.last_commit()
-    if spec.append_only or commit is None or not commit.checkpoint.columns:
-        cause = "It has no key to match rows by." if spec.append_only else "It has no rows yet."
-        raise CoexistError(
-            f"Table {spec.name}", cause, "Reconcile keyed tables, after `coexist ingest`."
-        )
+    if spec.append_only:
+        cause = "It has no key to match rows by."
+        raise CoexistError(f"Table {spec.name}", cause, "Reconcile the tables that have one.")
+    if commit is None or not commit.checkpoint.columns:
+        if not source_table(bench, spec).is_empty():
+            cause = "It has no rows yet, and its source has."
+            raise CoexistError(f"Table {spec.name}", cause, "See `coexist status`.")
+        return Report(begun, (), {}, ())
     checkpoint, point = commit.checkpoint, point_of(commit)
     source = SourceRows(bench, spec, checkpoint)
     scope = Scope(spec, checkpoint, owners_of(bench, spec), begun.processes, source.columns)

@@ -1,5 +1,6 @@
 """Has the source send a table again, then removes the rows that it no longer has."""
 
+import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -36,6 +37,7 @@ from coexist_platform.model.table_spec import TableSpec
 DEFAULT_PATIENCE = 3600
 
 # A snapshot cures these. The others are questions that it would answer on a person's behalf.
+_USUAL_WAIT = 30
 _BROKEN_STREAM = (
     StopReason.LOST_OFFSETS,
     StopReason.NEW_TOPIC,
@@ -82,8 +84,11 @@ def resnapshot(
     offsets = dict(heard_until.ends) if heard_until else {}
     cluster.send(request.signal_topic, *request.signal())
     reporter.say(f"Asked the connector to send {request.collection} again")
-    deadline = time.monotonic() + patience
+    deadline, hint_at = time.monotonic() + patience, time.monotonic() + _USUAL_WAIT
     while not _has_arrived(bench, spec, request, since, offsets, older_letters):
+        if time.monotonic() > hint_at and bench.store(spec).checkpoint().sequence == since:
+            reporter.say("No rows yet. After a restart, Debezium first waits for any change.")
+            hint_at = math.inf
         if time.monotonic() > deadline:
             raise _unfinished(
                 spec, f"it had not arrived after {patience:.0f} s", "Raise --timeout."

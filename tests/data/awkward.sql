@@ -37,6 +37,8 @@ BEGIN ATOMIC
     SELECT CASE WHEN n < 0 THEN -1 ELSE 1 END;
 END;
 
+ALTER FUNCTION public.gone(a integer, b integer) OWNER TO nobody_here;
+
 CREATE TABLE "Salg"."Kunder" (
     "KundeNr" integer NOT NULL,
     "Fornavn" public.short_text NOT NULL,

@@ -28,7 +28,7 @@ def read(tmp_path, content):
         "SELECT 'a\n\\c other\n;';",
         "SELECT $$a;$$, $x$ $$; $x$, a$b$c;",
         "CREATE RULE r AS ON INSERT TO t DO (SELECT 1; SELECT 2);",
-        "CREATE FUNCTION f() RETURNS int BEGIN ATOMIC SELECT CASE WHEN true THEN 1 END; END;",
+        "CREATE FUNCTION f() RETURNS int BEGIN ATOMIC SELECT CASE WHEN begin THEN 1 END; END;",
     ],
 )
 def test_a_semicolon_inside_a_statement_does_not_end_it(tmp_path, statement):
@@ -65,6 +65,7 @@ def test_a_declared_encoding_is_used(tmp_path):
     [
         ("SELECT 1;\nSELECT 'a", r"dump.sql:2: The file ends inside"),
         ("COPY t FROM stdin;\n1\n", r"dump.sql:1: The file ends inside"),
+        ("CREATE FUNCTION f() BEGIN ATOMIC SELECT 1;\nSELECT 2;", r"dump.sql:1: The file ends"),
         (b"PGDMP\x01", "pg_restore"),
         (gzip.compress(b"SELECT 1;")[:-9], "damaged"),
     ],

@@ -45,6 +45,7 @@ def test_northwind_arrives_equal_from_its_proposals_alone(empty_site, servers, n
         assert site.spec("order_details").personal_data[0].through == "orders"
         assert [rule.blank for rule in site.spec("orders").personal_data] == [(), ("employee_id",)]
         settle(site, database)
+        site.run("reconcile", "customer_demographics")
         database.execute("""
             UPDATE products SET unit_price = unit_price * 1.1 WHERE category_id = 1;
             UPDATE categories SET picture = '\\x00ff' WHERE category_id = 2;
@@ -84,6 +85,20 @@ def test_an_awkward_database_keeps_working_and_stays_equal(empty_site, servers, 
             False,
         )
         site.run("resnapshot", "Ordre_Hode", "--timeout", 120)
+
+        connector, file = (
+            site.root / "resources" / "erp.connector.json",
+            site.root / "assets" / "ting.yaml",
+        )
+        drafted, text = connector.read_text(), file.read_text()
+        for edit, code in (
+            (text.replace("key: [id]", "key: [nett]"), 0),
+            ("kye: id", 2),
+            (text, 0),
+        ):
+            file.write_text(edit)
+            site.run("propose", "--watch", 0, expect=code)
+            assert connector.read_text() == drafted
 
         servers.attach(site, connector={"name": name})
         from_topics = json.loads(site.run("propose", "--json").stdout)["tables"]

@@ -18,6 +18,8 @@ def filled(columns, row, rows=100):
         ("firma_id int, ordrenr int", "n % 2, n / 2", ["firma_id", "ordrenr"], "Nothing in"),
         ("vare_id int, dag date", "n % 9, date('now', (n / 9) || ' day')", ["vare_id", "dag"], "N"),
         ("order_no int, shop_id int", "min(n, 99), n % 7", [], "It has 1 repeat in all 100 rows"),
+        ("shop_id int REFERENCES orders, doc_no int", "n, n", ["doc_no"], "Nothing in the source"),
+        ("shop_id int, order_no int", "n, n", ["order_no"], "Nothing in the source"),
         ("order_no int", "nullif(n, 5)", [], "It has 1 null in all 100 rows"),
         ("label text UNIQUE", "nullif(n, 5)", [], "(label) looks like a key, but is not one"),
         ("id int", "n % 3", [], "(id) looks like a key, but is not one"),

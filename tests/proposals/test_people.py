@@ -10,9 +10,9 @@ CREATE TABLE Kunder (kundenr int PRIMARY KEY, navn text, felt7 text, selger int 
 CREATE TABLE ansatte (id int PRIMARY KEY, etternavn text, leder int REFERENCES ansatte);
 CREATE TABLE ordrer (ordrenr int, selskap int, kundenr int, godkjent_av int REFERENCES ansatte,
     leveringsadresse text, PRIMARY KEY (selskap, ordrenr));
-CREATE TABLE linjer (id int PRIMARY KEY, o int, s int, vare int REFERENCES varer,
+CREATE TABLE linjer (id int PRIMARY KEY, o int NOT NULL, s int NOT NULL, vare int REFERENCES varer,
     FOREIGN KEY (o, s) REFERENCES ordrer (ordrenr, selskap));
-CREATE TABLE fakturaer (id int PRIMARY KEY, linje int REFERENCES linjer, dato date);
+CREATE TABLE fakturaer (id int PRIMARY KEY, linje int NOT NULL REFERENCES linjer, dato date);
 CREATE TABLE varer (id int PRIMARY KEY, navn text);
 CREATE TABLE lager (id int PRIMARY KEY, telefon text);
 INSERT INTO Kunder VALUES (8675309, 'Eksempelkari', '{BIRTH_NUMBER}', NULL);
@@ -88,6 +88,45 @@ def test_each_table_gets_its_path_to_a_person_and_no_value_is_written_down(sourc
     assert source.site.approve().bench.project.broken == {}
     for value in ("8675309", "Eksempel", BIRTH_NUMBER):
         assert value not in source.text()
+
+
+PEOPLE = """
+CREATE TABLE users (id int PRIMARY KEY, email text);
+CREATE TABLE customers (id int PRIMARY KEY, name text);
+CREATE TABLE suppliers (id int PRIMARY KEY, phone text);
+CREATE TABLE Employee (EntityID int PRIMARY KEY, BirthDate date);
+CREATE TABLE SalesPerson (EntityID int PRIMARY KEY REFERENCES Employee);
+CREATE TABLE orders (id int PRIMARY KEY, customer_id int);
+"""
+
+
+@pytest.mark.parametrize(
+    ("table", "column", "effect"),
+    [
+        ("products", "created_user_id int REFERENCES users", "blanked"),
+        ("products", "createdby int NOT NULL REFERENCES users", "blanked"),
+        ("accounts", "user_id int REFERENCES users", "blanked"),
+        ("customer_groups", "primary_customer_id int REFERENCES customers", "blanked"),
+        ("supplier_invoices", "supplier_id int REFERENCES suppliers", "blanked"),
+        ("Store", "SalesPersonID int NOT NULL REFERENCES SalesPerson", "blanked"),
+        ("products", "last_order int REFERENCES orders", "kept"),
+        ("user_sessions", "user_id int REFERENCES users", "deleted"),
+        ("visits", "customer int REFERENCES customers", "deleted"),
+        ("shipments", "order_id int", "deleted"),
+    ],
+)
+def test_erasure_deletes_only_what_is_plainly_the_persons(source, table, column, effect):
+    source.execute(f"{PEOPLE} CREATE TABLE {table} (id int PRIMARY KEY, {column})").propose()
+    effects = ["blanked" if blank else "deleted" for *_, blank in source.rules()[table]]
+    assert (effects or ["kept"], source.site.approve().bench.project.broken) == ([effect], {})
+
+
+def test_another_sources_people_are_not_taken_for_the_same(source):
+    rule, sources = {"subject": "customer", "by": "id"}, {"crm": {"topic": "crm.accounts"}}
+    source.execute(PEOPLE).site.resources("crm", sources={"crm": {}})
+    source.site.table("accounts", sources=sources, personal_data=rule)
+    source.propose()
+    assert source.rules()["orders"][0][0] == "erp_customer"
 
 
 def test_no_path_leads_through_a_table_that_has_no_file(source):

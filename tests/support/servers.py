@@ -72,7 +72,7 @@ class Servers:
     @contextmanager
     def as_proposed(self, site, name, address, database):
         """Does all that `propose` says, and nothing else. Gives its tables."""
-        connector = {"name": name, "settings": {"topic.prefix": name, "slot.name": name}}
+        connector = {"name": name, "settings": {"topic.prefix": name, "a.token": "hunter2"}}
         self.attach(site, connector=connector, database=address)
         told = json.loads(site.run("propose", "--watch", 0, "--json").stdout)
         if any(step["is_needed"] for step in told["sql"]):
@@ -80,7 +80,8 @@ class Servers:
         site.run("approve", "--all", "--by", "Kari", "--yes")
         document = json.loads((site.root / "resources" / "erp.connector.json").read_text())
         assert document["config"]["database.password"] == "${env:ERP_PASSWORD}"
-        document["config"]["database.password"] = address.get("password", "")
+        assert "hunter2" not in str([told, document])
+        document["config"] |= {"database.password": address.get("password", ""), "slot.name": name}
         connectors = f"{self.source.connect.url}/connectors"
         httpx.post(connectors, json=document, trust_env=False, timeout=60).raise_for_status()
         try:

@@ -13,7 +13,8 @@ from coexist_platform.model.errors import UsageError
 _OF_THE_OLD_SERVER = re.compile(
     r"(CREATE|ALTER|DROP|COMMENT ON) (DATABASE|ROLE|USER|GROUP|TABLESPACE|PUBLICATION|SUBSCRIPTION"
     r"|POLICY|EVENT TRIGGER|SYSTEM|DEFAULT PRIVILEGES|SERVER|FOREIGN)\b"
-    r"|(GRANT|REVOKE|REASSIGN|SECURITY LABEL|IMPORT FOREIGN)\b|ALTER [^,]* OWNER TO [^,]*$"
+    r"|(GRANT|REVOKE|REASSIGN|SECURITY LABEL|IMPORT FOREIGN)\b"
+    r"|ALTER (TABLE [^,]*|(?!TABLE ).*) OWNER TO [^,]*$"
     r"|(RE)?SET (SESSION |LOCAL )?(AUTHORIZATION|ROLE|CLIENT_ENCODING|NAMES|DEFAULT_TABLESPACE)\b"
 )
 _HOLDS_DATA = re.compile(r"(CREATE (UNLOGGED )?TABLE|COPY|INSERT|UPDATE|DELETE|MERGE|WITH)\b")
@@ -44,6 +45,9 @@ class _Loader:
             try:
                 self._execute(statement, place, is_vital=bool(is_vital))
             except psycopg.Error as error:
+                # Such as a partition on another server, which was left out.
+                if isinstance(error, psycopg.errors.UndefinedTable) and "ATTACH" in outline:
+                    is_vital = None
                 if is_vital or self._connection.closed or _ENDS_A_TRANSACTION.match(outline):
                     earlier = f" Before it, {self.remarks[-1]}" if self.remarks else ""
                     remedy = "Correct or remove the statement, or dump the database again."

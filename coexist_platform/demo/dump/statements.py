@@ -81,7 +81,9 @@ class Dump:
                 depth += (mark == "(") - (mark == ")")
                 if mark == ";" and start and depth <= 0 and _is_whole(words := _joined(outline)):
                     return Statement(start, "".join(text).strip(), words)
-        return Statement(start, "".join(text).strip(), _joined(outline)) if start else None
+        if depth > 0 or not _is_whole(words := _joined(outline)):
+            raise self._cut_short(start)
+        return Statement(start, "".join(text).strip(), words) if start else None
 
     def _through(self, mark: str, start: int) -> str:
         """The mark, with all that it quotes."""
@@ -167,4 +169,6 @@ def _is_whole(outline: str) -> bool:
     """A function's body may have statements of its own, with no quotes around them."""
     if " BEGIN ATOMIC" not in outline:
         return True
-    return len(re.findall(r"\b(?:BEGIN|CASE)\b", outline)) <= len(re.findall(r"\bEND\b", outline))
+    return len(re.findall(r"\b(?:BEGIN ATOMIC|CASE)\b", outline)) <= len(
+        re.findall(r"\bEND\b", outline)
+    )

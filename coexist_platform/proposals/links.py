@@ -1,0 +1,61 @@
+"""Which tables refer to which: by foreign keys, or else by the names of their columns."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from coexist_platform.proposals.evidence import Evidence
+from coexist_platform.proposals.words import names_for_id, noun, words
+
+
+@dataclass(frozen=True)
+class Link:
+    by: tuple[str, ...]
+    """In the order of the other table's key."""
+    table: str
+    is_declared: bool
+    is_plain: bool
+    """Named for the other table alone, as `customer_id` is and `approved_by` is not."""
+    is_in_key: bool
+    is_required: bool
+    is_named_after: bool
+    """Its table's name starts with the other's, as `order_lines` does with `orders`."""
+
+
+def links_from(table: Evidence, tables: Mapping[str, Evidence]) -> Iterator[Link]:
+    for name, other in tables.items():
+        for by, is_declared in _references(table, other):
+            names = names_for_id(other.table.name) | _names_for_key(other)
+            yield Link(
+                by,
+                name,
+                is_declared,
+                is_plain=any("".join(words(column)) in names for column in by),
+                is_in_key=set(by) <= set(table.key.columns),
+                is_required=set(by) <= table.required,
+                is_named_after=noun(table.table.name).startswith(noun(other.table.name))
+                and other is not table,
+            )
+
+
+def _references(table: Evidence, other: Evidence) -> Iterator[tuple[tuple[str, ...], bool]]:
+    key = other.key.columns
+    if not key or any(other.columns[column] == "other" for column in key):
+        return
+    for foreign in table.foreign_keys:
+        if foreign.table == other.table and set(foreign.referred) == set(key):
+            ours = dict(zip(foreign.referred, foreign.columns, strict=True))
+            if table.columns.keys() >= set(foreign.columns):
+                yield tuple(ours[column] for column in key), True
+    if len(key) == 1 and other is not table and other.table.schema == table.table.schema:
+        declared = {column for foreign in table.foreign_keys for column in foreign.columns}
+        names, kind = _names_for_key(other), other.columns[key[0]]
+        for column in (column for column in table.columns if column not in declared):
+            if table.columns[column] == kind and "".join(words(column)) in names:
+                yield (column,), False
+
+
+def _names_for_key(table: Evidence) -> set[str]:
+    """What a column that refers to it would be called: `customer_id`, or `kundenr`."""
+    row = noun(table.table.name).replace("_", "")
+    keys = ("".join(words(column)) for column in table.key.columns)
+    return {key if key.startswith(row) else row + key for key in keys}
