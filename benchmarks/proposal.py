@@ -14,7 +14,8 @@ from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.ledger.spending import DAY
 from coexist_platform.model.reporting import Reporter
 from coexist_platform.model.units import format_size
-from coexist_platform.proposals.proposing import Request, propose
+from coexist_platform.proposals.drafter import Request
+from coexist_platform.proposals.proposing import propose
 
 
 def main():

@@ -92,7 +92,7 @@ def _run_dump(
     with open_dump_demo(root, dump, port, reporter) as (running, proposed):
         _introduce(running, next(iter(running.stack.project.tables), "TABLE"), as_json)
         tell(f"The files:  {root / 'assets'}")
-        for line in "\n".join(["", *proposal_lines(proposed), ""]).split("\n") if proposed else ():
+        for line in ["", *proposal_lines(proposed), ""] if proposed else ():
             tell(line)
         with workbench(root) as bench, StatusBoard(bench) as board:
             watch = partial(_watch, running, board)

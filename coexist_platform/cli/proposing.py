@@ -52,12 +52,13 @@ def propose(
     from coexist_platform.config.loader import load_project
     from coexist_platform.ingest.workbench import open_workbench
     from coexist_platform.proposals import proposing
+    from coexist_platform.proposals.drafter import Request
     from coexist_platform.proposals.new_source import with_database
     from coexist_platform.proposals.outcome import SourceOutcome
 
     if database and events:
         raise UsageError("--events", "It is read in place of the database.", "Pass one of them.")
-    request = proposing.Request(tables or (), events, watch, price, dry_run)
+    request = Request(tables or (), events, watch, price, dry_run)
     try:
         loaded = load_project(project)
         if database:
@@ -83,7 +84,7 @@ def propose(
 
 def proposal_lines(outcome: SourceOutcome) -> Iterator[str]:
     header = ("TABLE", "FILE", "KEY", "ROWS", "CHANGES/DAY", "COMPACTION/DAY", "PERSONAL COLUMNS")
-    yield grid(header, map(_row, outcome.tables), right=range(3, 7))
+    yield from grid(header, map(_row, outcome.tables), right=range(3, 7)).split("\n")
     remarks = [f"Skipped {table}: {why}" for table, why in outcome.skipped.items()]
     for table in outcome.tables:
         remarks += [f"Warning: {table.table}: {warning}" for warning in table.warnings]

@@ -141,7 +141,7 @@ def _captured(path: Path, piece: _Piece) -> Record:
             [(str(h["key"]), _base64(h["value_b64"])) for h in line.get("headers") or []],
             int(line.get("timestamp_ms") or 0),
         )
-    except (AttributeError, KeyError, TypeError, ValueError):
+    except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
         raise UsageError(
             f"{path}:{piece.line}",
             "This is not a Kafka record like the file's others, so nothing was ingested.",

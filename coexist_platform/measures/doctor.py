@@ -78,12 +78,11 @@ def _proposals(bench: Workbench) -> Iterator[Finding]:
     for name, proposal in project.proposals.items():
         if name not in project.broken:
             finding = _probe(f"table {name}", partial(_types, bench, proposal.spec))
-            is_valid = finding.level == "ok"
-            yield (
-                Finding(finding.subject, "warning", f"{finding.message} {proposal.summary}")
-                if is_valid
-                else finding
-            )
+            if finding.level == "ok":
+                finding = Finding(
+                    finding.subject, "warning", f"{finding.message} {proposal.summary}"
+                )
+            yield finding
 
 
 def audit_connector_file(path: Path) -> list[Finding]:

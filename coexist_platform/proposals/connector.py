@@ -63,10 +63,7 @@ def plan_capture(
     tables: Mapping[TableName, Captured],
     prefix: str,
     has_drafted: Callable[[str], bool],
-) -> Capture | None:
-    """None for a kind of database that has no connector here."""
-    if not tables or not (connection := connection_settings(source.database)):
-        return None
+) -> Capture:
     chosen = {"topic.prefix": prefix} | _selection(survey, tables)
     if database.kind == "postgresql":
         chosen |= _for_postgresql(name, survey, tables)
@@ -84,7 +81,7 @@ def plan_capture(
     ours = f"{stem}.connector.yaml"
     if not source.kafka and ("connector" not in source.model_fields_set or has_drafted(ours)):
         return Capture(chosen, steps, files | {ours: _yaml_text(name, chosen)})
-    whole = connection | chosen
+    whole = connection_settings(source.database) | chosen
     if source.kafka:
         # Without the source's own connector settings, which may hold secrets.
         connector = source.connector.but(settings=chosen)

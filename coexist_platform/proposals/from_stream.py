@@ -90,6 +90,7 @@ class _Replay:
         self.changes: list[Event] = []
         self._deleted: tuple[Event, Values] | None = None
         self._snapshot: str | None = None
+        self._last_events: dict[object, Event] = {}
         seen = set()
         for event in events:
             origin = event.origin
@@ -115,9 +116,12 @@ class _Replay:
         elif (event.before or event.after or event.key) and not event.is_tombstone:
             self.changes.append(event)
         before = self._take(event)
+        if before and event.after and self._is_second_row(event, before):
+            self.rows[object()] = before
         if event.after:
             after = _values(event.after)
-            self.rows[self._free_place(event, after)] = after
+            self.rows[place := self._free_place(event, after)] = after
+            self._last_events[place] = event
             self._note_change(event, before, after)
         elif event.op is Op.DELETE and not event.is_tombstone:
             self._deleted = event, before or {}
@@ -129,6 +133,21 @@ class _Replay:
         if before:
             self.rows.pop(_place(before), None)
         return before
+
+    def _is_second_row(self, event: Event, before: Values) -> bool:
+        """A connector can be told to key records by columns that are not unique."""
+        earlier = self._last_events.get(_place(_values(event.key))) if event.key else None
+        if (
+            not earlier
+            or not event.after
+            or not event.origin.position
+            or before == _values(event.after)
+        ):
+            return False
+        if event.op is Op.SNAPSHOT:
+            is_together = earlier.origin.position == event.origin.position
+            return earlier.op is Op.SNAPSHOT and is_together and not event.origin.incremental
+        return event.op is Op.INSERT and earlier.op is not Op.SNAPSHOT
 
     def _free_place(self, event: Event, after: Values) -> object:
         if event.key:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from coexist_platform.databases.sampling import KeyTest
 from coexist_platform.model.units import count
 from coexist_platform.proposals.evidence import Decision, Evidence, KeyFinding, Sample
-from coexist_platform.proposals.words import ID_WORDS, names_for_id, words
+from coexist_platform.proposals.words import ID_WORDS, folded, names_for_id, words
 
 Key = tuple[str, ...]
 
@@ -37,9 +37,8 @@ def find_key(
     if declared:
         key, others = declared[0], [other.columns for other in declared[1:]]
         reasons = [f"{key.what}. {_told(test := sample.try_key(key.columns))}"]
-        warnings = (
-            [] if test.passed else [f"{listed(key.columns)} is declared as the key, yet fails."]
-        )
+        unsafe = f"{listed(key.columns)} is not safe, and rows would be lost. {_told(test)}"
+        warnings = [] if test.passed else [f"{unsafe} Have the source key them by other columns."]
         return KeyFinding(key.columns, reasons, others[:_MOST_ALTERNATIVES], warnings)
     passing, tempting, queries = [], list[str](), 0
     for columns in dict.fromkeys([*hinted, *islice(_candidates(table, sample), _MOST_TRIED)]):
@@ -145,13 +144,13 @@ def _by_chance(sample: Sample) -> list[str]:
 
 
 def _is_its_own_id(table: str, name: str) -> bool:
-    return "".join(words(name)) in {*ID_WORDS, *names_for_id(table)}
+    return folded(name) in {*ID_WORDS, *names_for_id(table)}
 
 
 def _is_named_as_key(name: str) -> bool:
     *_, last = words(name) or [""]
     is_likely = last in _KEY_WORDS or bool(_KEY_ENDINGS.search(last))
-    return is_likely and not _NOT_KEYS.search("".join(words(name)))
+    return is_likely and not _NOT_KEYS.search(folded(name))
 
 
 def _is_a_day(sample: Sample, name: str) -> bool:
@@ -159,7 +158,7 @@ def _is_a_day(sample: Sample, name: str) -> bool:
 
 
 def _changes_often(name: str) -> bool:
-    return bool(re.search("mail|epost|phone|telefon|mobil|name|navn", "".join(words(name))))
+    return bool(re.search("mail|epost|phone|telefon|mobil|name|navn", folded(name)))
 
 
 def _changes_to(evidence: Evidence, key: Key) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from coexist_platform.proposals.evidence import Evidence
-from coexist_platform.proposals.words import names_for_id, noun, words
+from coexist_platform.proposals.words import folded, names_for_id, noun
 
 
 @dataclass(frozen=True)
@@ -22,14 +22,16 @@ class Link:
 
 
 def links_from(table: Evidence, tables: Mapping[str, Evidence]) -> Iterator[Link]:
+    declared = {column for foreign in table.foreign_keys for column in foreign.columns}
+    undeclared = {folded(column): column for column in table.columns if column not in declared}
     for name, other in tables.items():
-        for by, is_declared in _references(table, other):
+        for by, is_declared in _references(table, undeclared, other):
             names = names_for_id(other.table.name) | _names_for_key(other)
             yield Link(
                 by,
                 name,
                 is_declared,
-                is_plain=any("".join(words(column)) in names for column in by),
+                is_plain=any(folded(column) in names for column in by),
                 is_in_key=set(by) <= set(table.key.columns),
                 is_required=set(by) <= table.required,
                 is_named_after=noun(table.table.name).startswith(noun(other.table.name))
@@ -37,7 +39,9 @@ def links_from(table: Evidence, tables: Mapping[str, Evidence]) -> Iterator[Link
             )
 
 
-def _references(table: Evidence, other: Evidence) -> Iterator[tuple[tuple[str, ...], bool]]:
+def _references(
+    table: Evidence, undeclared: Mapping[str, str], other: Evidence
+) -> Iterator[tuple[tuple[str, ...], bool]]:
     key = other.key.columns
     if not key or any(other.columns[column] == "other" for column in key):
         return
@@ -47,15 +51,13 @@ def _references(table: Evidence, other: Evidence) -> Iterator[tuple[tuple[str, .
             if table.columns.keys() >= set(foreign.columns):
                 yield tuple(ours[column] for column in key), True
     if len(key) == 1 and other is not table and other.table.schema == table.table.schema:
-        declared = {column for foreign in table.foreign_keys for column in foreign.columns}
-        names, kind = _names_for_key(other), other.columns[key[0]]
-        for column in (column for column in table.columns if column not in declared):
-            if table.columns[column] == kind and "".join(words(column)) in names:
+        for column in filter(None, map(undeclared.get, _names_for_key(other))):
+            if table.columns[column] == other.columns[key[0]]:
                 yield (column,), False
 
 
 def _names_for_key(table: Evidence) -> set[str]:
     """What a column that refers to it would be called: `customer_id`, or `kundenr`."""
     row = noun(table.table.name).replace("_", "")
-    keys = ("".join(words(column)) for column in table.key.columns)
+    keys = (folded(column) for column in table.key.columns)
     return {key if key.startswith(row) else row + key for key in keys}

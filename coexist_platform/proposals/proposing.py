@@ -1,46 +1,25 @@
-"""Drafts a file for each of a source's tables, and differences for those that have one."""
+"""Proposes for one source: its evidence first, then its tables, then its connector."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Mapping
 
 from coexist_platform.config.json_schema import write_table_schema
-from coexist_platform.config.table_files import read_table
-from coexist_platform.config.yaml_file import YamlFile
 from coexist_platform.databases.catalogue import TableName
 from coexist_platform.databases.connection import SourceDatabase
+from coexist_platform.debezium.connect import connection_settings
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.model.errors import CoexistError, UsageError, suggest
 from coexist_platform.model.project import Project
 from coexist_platform.model.reporting import Reporter
-from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.proposals import gathering
-from coexist_platform.proposals.compaction_cost import Load, daily_compaction
 from coexist_platform.proposals.connector import Captured, plan_capture
 from coexist_platform.proposals.drafted_files import DraftedFiles
-from coexist_platform.proposals.drafts import table_decisions, table_text
-from coexist_platform.proposals.drift import drift, oversights
-from coexist_platform.proposals.evidence import Evidence
+from coexist_platform.proposals.drafter import Drafter, Request
 from coexist_platform.proposals.from_database import Survey
-from coexist_platform.proposals.from_register import stored_load
-from coexist_platform.proposals.keys import key_decision
-from coexist_platform.proposals.outcome import SourceOutcome, TableOutcome
-from coexist_platform.proposals.sizing import GB
-from coexist_platform.proposals.subjects import People
+from coexist_platform.proposals.outcome import SourceOutcome
 from coexist_platform.proposals.table_names import name_tables
 from coexist_platform.reconciling.source_rows import database_for
 
 USUAL_SOURCE = "erp"
-
-
-@dataclass(frozen=True)
-class Request:
-    tables: Sequence[str] = ()
-    events: Path | None = None
-    watch: float = 0
-    price: float | None = None
-    """Of writing a GB."""
-    dry_run: bool = False
 
 
 def chosen_source(project: Project, named: str | None) -> str:
@@ -66,129 +45,15 @@ def propose(bench: Workbench, source: str, request: Request, reporter: Reporter)
         )
     outcome.skipped |= survey.skipped
     tables = name_tables(project, source, survey.tables, files.topics)
-    drafter = _Drafter(bench, source, request, files, tables, survey)
+    drafter = Drafter(bench, source, request, files, tables, survey)
     outcome.tables = list(drafter.outcomes(outcome))
     if not outcome.tables and not outcome.skipped:
         raise _nothing_found(bench, source, database)
-    if database and project.source(source).database:
+    if database and connection_settings(project.source(source).database):
         _propose_capture(bench, database, survey, drafter.captured(), files, outcome)
     if not request.dry_run:
         write_table_schema(project.root)
     return outcome
-
-
-class _Drafter:
-    def __init__(
-        self,
-        bench: Workbench,
-        source: str,
-        request: Request,
-        files: DraftedFiles,
-        tables: Mapping[str, Evidence],
-        survey: Survey,
-    ) -> None:
-        self._bench, self._source, self._request, self._files = bench, source, request, files
-        self._tables, self._survey, project = tables, survey, bench.project
-        self._specs = {n: s for n, s in project.written.items() if source in s.sources}
-        self._kept = {
-            name: spec
-            for name, spec in self._specs.items()
-            if name in project.approvals or not files.is_untouched(spec.file)
-        }
-        self._removed = {*files.topics.values()} - {*project.names}
-        self._chosen = self._choose()
-        others = (spec for spec in project.written.values() if source not in spec.sources)
-        taken = {
-            rule.subject: f"{source}_{rule.subject}" for s in others for rule in s.personal_data
-        }
-        self._people = People(tables, self._kept, {*self._chosen, *self._specs}, taken)
-        self._is_running = any(
-            bench.store(spec).table.last_commit() for spec in self._kept.values()
-        )
-
-    def outcomes(self, outcome: SourceOutcome) -> Iterator[TableOutcome]:
-        for name in sorted(self._removed & self._tables.keys() - {*self._chosen}):
-            why = f"Its file was removed. `coexist propose {name}` drafts it again."
-            outcome.skipped[str(self._tables[name].table)] = why
-        for name in self._chosen:
-            if name in self._bench.project.broken and name not in self._specs:
-                outcome.problems.append(self._bench.project.broken[name])
-            elif name in self._tables:
-                yield self._drafted(name, self._tables[name])
-            elif load := stored_load(self._bench.store(self._specs[name]), None):
-                yield self._outcome(self._specs[name], load, is_kept=True)
-
-    def captured(self) -> dict[TableName, Captured] | None:
-        """By the approved decisions. None while a table that may be running cannot be seen."""
-        project, skipped = self._bench.project, self._survey.skipped
-        specs = {name: project.tables.get(name, spec) for name, spec in self._specs.items()}
-        theirs = {n: s.sources[self._source] for n, s in specs.items() if self._source in s.sources}
-        if project.broken or any(
-            ".".join(map(str, s.relation)) in skipped for s in theirs.values()
-        ):
-            return None
-        seen = {evidence.topic: evidence.table for evidence in self._tables.values()}
-        return {
-            seen[source.topic]: Captured(specs[name].key, source.exclude)
-            for name, source in sorted(theirs.items())
-            if source.topic in seen
-        }
-
-    def _choose(self) -> list[str]:
-        names = {name: name for name in sorted({*self._tables, *self._specs})}
-        if not self._request.tables:
-            return [name for name in names if name not in self._removed]
-        names |= {str(evidence.table): name for name, evidence in self._tables.items()}
-        for asked in (asked for asked in self._request.tables if asked not in names):
-            cause = self._survey.skipped.get(asked, f"{self._source} has no such table.")
-            raise UsageError(asked, cause, suggest(asked, {*names.values()}))
-        return sorted({names[asked] for asked in self._request.tables})
-
-    def _drafted(self, name: str, evidence: Evidence) -> TableOutcome:
-        if self._is_running and name not in self._kept and self._survey.lacks_topic(evidence):
-            late = f"A running connector sends no old rows, so run `coexist resnapshot {name}`."
-            evidence = replace(evidence, warnings=[*evidence.warnings, late])
-        load = Load(evidence.rows, evidence.row_size, len(evidence.columns), evidence.traffic)
-        if kept := self._kept.get(name):
-            load = stored_load(self._bench.store(kept), load) or load
-        found = [key_decision(evidence, list(self._tables.values())), *self._people.decisions(name)]
-        decisions = table_decisions(self._source, evidence, found, load, self._request.price)
-        text, file = table_text(name, evidence, decisions), f"assets/{name}.yaml"
-        if not kept:
-            settings = self._bench.project.settings
-            self._specs[name] = read_table(name, YamlFile.of_text(text, file), settings)
-            self._files.topics[evidence.topic] = name
-            self._files.write(file, text)
-        outcome = self._outcome(self._specs[name], load, is_kept=bool(kept))
-        # A person who has taken the file over has read the rest.
-        told = [d for d in decisions if not kept or (d.setting, d.value) == ("key", list(kept.key))]
-        return replace(
-            outcome,
-            warnings=[warning for decision in told for warning in decision.warnings],
-            differences=[*outcome.differences, *(oversights(kept, decisions) if kept else ())],
-            columns=list(evidence.columns),
-            alternative_keys=evidence.key.alternatives,
-            personal_columns=self._people.columns(name),
-            decisions=decisions,
-            text=text,
-        )
-
-    def _outcome(self, spec: TableSpec, load: Load, *, is_kept: bool) -> TableOutcome:
-        cost, price = daily_compaction(spec, load), self._request.price
-        return TableOutcome(
-            spec.name,
-            spec.file,
-            spec.sources[self._source].topic,
-            "kept" if is_kept else "drafted",
-            spec.key,
-            load.rows,
-            None if load.rows is None else round(load.size),
-            round(load.traffic.changes_per_day) if load.traffic else None,
-            cost,
-            None if cost is None or price is None else cost / GB * price,
-            spec.promise,
-            differences=list(drift(spec, load, price)) if is_kept else [],
-        )
 
 
 def _propose_capture(
@@ -206,7 +71,8 @@ def _propose_capture(
         outcome.problems.append(CoexistError(f"The connector of {name}", cause, remedy))
         return
     source, prefix = bench.project.source(name), gathering.topic_prefix(bench, name)
-    if capture := plan_capture(name, source, database, survey, captured, prefix, files.has_drafted):
+    if captured:
+        capture = plan_capture(name, source, database, survey, captured, prefix, files.has_drafted)
         outcome.connector, outcome.sql = capture.settings, capture.steps
         for file, text in capture.files.items():
             outcome.files[file] = "drafted" if files.write(file, text) else "kept"

@@ -131,7 +131,9 @@ class People:
             yield _Tie(self._subjects[name], table.key.columns, ())
         for link in (link for link in self._links[name] if link.table in self._subjects):
             subject, blank = self._subjects[link.table], list(link.by)
-            blank += [c for c in self.columns(name) if words(c)[0] == subject and c not in link.by]
+            blank += [
+                c for c in self.columns(name) if words(c)[:1] == [subject] and c not in link.by
+            ]
             blanked = () if self._is_theirs(name, link) else tuple(blank)
             kept = tuple(column for column in blanked if column not in table.key.columns)
             yield _Tie(subject, link.by, (link.table,), kept, not link.is_declared)

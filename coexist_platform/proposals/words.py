@@ -1,6 +1,7 @@
 """Names of tables and columns as words, however they are cased and spelled."""
 
 import re
+from functools import cache
 
 from coexist_platform.model.names import safe_name
 
@@ -25,12 +26,18 @@ def words(name: str) -> list[str]:
     return [re.sub(r"(?<=[^h])oe", "o", word).replace("aa", "a") for word in found]
 
 
+@cache
+def folded(name: str) -> str:
+    return "".join(words(name))
+
+
 def singular(word: str) -> str:
     if word in _PLURALS:
         return _PLURALS[word]
     return re.sub(r"(?<=ss)es$|(?<=[^su])s$", "", re.sub(r"ies$", "y", word))
 
 
+@cache
 def noun(table: str) -> str:
     """What one of its rows is."""
     parts = [word for word in words(table) if word not in ("tbl", "t") and not word.isdigit()]

@@ -80,6 +80,13 @@ def test_events_of_another_topic_need_the_table_named(site, tmp_path):
     assert site.values() == [(1, None)]
 
 
+def test_a_capture_with_an_endless_offset_is_refused(site, records, tmp_path):
+    path = write_capture(tmp_path / "records.jsonl", records)
+    path.write_text(path.read_text().replace('"offset": 0', '"offset": Infinity'))
+    with pytest.raises(UsageError, match="This is not a Kafka record"):
+        site.ingest_file(path)
+
+
 def test_a_capture_with_a_broken_line_is_refused_whole(site, records, tmp_path):
     path = write_capture(tmp_path / "records.jsonl", records)
     path.write_text(path.read_text()[:-30])

@@ -4,7 +4,8 @@ from contextlib import closing
 import pytest
 
 from coexist_platform.model.reporting import Reporter
-from coexist_platform.proposals.proposing import Request, propose
+from coexist_platform.proposals.drafter import Request
+from coexist_platform.proposals.proposing import propose
 from tests.support.events import write_capture
 
 

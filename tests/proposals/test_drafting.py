@@ -22,6 +22,7 @@ def files(site):
 def test_a_capture_arrives_equal_with_no_file_edited(source, capture):
     events = CAPTURES / capture / "records.jsonl"
     tables = source.propose(events=events)
+    assert "not safe" not in str([table.warnings for table in tables.values()])
     assert tables["order_lines"].key == ("order_id", "line_no")
     source.site.approve().ingest_file(events)
     for name in tables:

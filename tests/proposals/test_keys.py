@@ -69,6 +69,13 @@ def test_a_key_that_changes_in_the_stream_is_warned_of(source, topic):
     assert "(id) was changed 1 time" in source.propose(topic)["items"].warnings[0]
 
 
+@pytest.mark.parametrize("is_snapshot", [True, False])
+def test_a_kafka_key_that_two_rows_share_is_warned_of(source, topic, is_snapshot):
+    rows = [{"id": 1, "name": "a"}, {"id": 1, "name": "b"}]
+    topic.snapshot(*rows) if is_snapshot else [topic.insert(**row) for row in rows]
+    assert "(id) is not safe" in source.propose(topic)["items"].warnings[0]
+
+
 def test_a_keyless_stream_is_replayed_before_its_key_is_judged(source):
     topic, rows = Topic(key=()), [{"id": n, "name": "a"} for n in range(30)]
     topic.snapshot(*rows), topic.snapshot(*rows)

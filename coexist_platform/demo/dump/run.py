@@ -21,8 +21,9 @@ from coexist_platform.model.reporting import Reporter
 from coexist_platform.model.settings import DatabaseSettings
 from coexist_platform.model.signature import signed
 from coexist_platform.proposals.approving import approve_all
+from coexist_platform.proposals.drafter import Request
 from coexist_platform.proposals.outcome import SourceOutcome
-from coexist_platform.proposals.proposing import Request, propose
+from coexist_platform.proposals.proposing import propose
 from coexist_platform.services.postgresql import USER, PostgreSQL
 from coexist_platform.services.server import HOST
 from coexist_platform.upkeep.stack import open_stack
