@@ -25,6 +25,7 @@ from coexist_platform.cli import (
     proposing,
     reconciling,
     repairing,
+    reporting,
     running,
     showing,
     upkeeping,
@@ -38,7 +39,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 _COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
     "Run": (demonstrating.demo, running.init, running.up, ingesting.ingest),
     "Decide": (proposing.propose, approving.approve, approving.approvals, proposing.schema),
-    "Look": (inspecting.status, inspecting.check, inspecting.doctor),
+    "Look": (inspecting.status, inspecting.check, inspecting.doctor, reporting.report),
     "Read": (showing.show, showing.changes),
     "Watch": (monitoring.alerts, monitoring.metrics),
     "Upkeep": (upkeeping.compact, upkeeping.clean, upkeeping.publish, upkeeping.timeline),

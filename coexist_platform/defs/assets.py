@@ -23,6 +23,7 @@ from coexist_platform.ingest.catch_up import catch_up
 from coexist_platform.ingest.progress import Progress
 from coexist_platform.measures.checks import CHECKS, run_checks
 from coexist_platform.measures.inspection import Inspection
+from coexist_platform.measures.report import three_numbers
 from coexist_platform.model.errors import CoexistError, describe
 from coexist_platform.model.names import is_safe
 from coexist_platform.model.project import Project
@@ -70,7 +71,8 @@ def table_assets(project: Project) -> dg.AssetsDefinition:
                     continue
                 progress = outcome.progress or Progress(spec.name, bench.store(spec).checkpoint())
                 yield dg.MaterializeResult(
-                    asset_key=spec.name, metadata=progress_metadata(progress)
+                    asset_key=spec.name,
+                    metadata=progress_metadata(progress) | three_numbers(bench, spec.name),
                 )
         if problems:
             raise dg.Failure("\n".join(problems))

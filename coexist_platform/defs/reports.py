@@ -16,9 +16,12 @@ from coexist_platform.ingest.follow import Follower, Round
 from coexist_platform.ingest.progress import Progress
 from coexist_platform.measures.checks import CheckResult, run_checks
 from coexist_platform.measures.inspection import Inspection
+from coexist_platform.measures.report import three_numbers
+from coexist_platform.measures.verdict import Figures
 from coexist_platform.model.errors import describe
 
 Events = Iterator[dg.AssetMaterialization]
+Findings = tuple[list[CheckResult], Figures]
 
 # Each wait is twice the last: a run shows signs of life early, and does not fill the history.
 _FIRST_WAIT = 15
@@ -32,7 +35,7 @@ class Reports:
         self._context = context
         self._follower = follower
         self._checker = ThreadPoolExecutor(1, "checks")
-        self._checks: dict[str, Future[list[CheckResult]]] = {}
+        self._checks: dict[str, Future[Findings]] = {}
         self._inspection = Inspection(follower.bench, thorough=False)
         self._inspected_at = time.monotonic()
         self._unreported: dict[str, Progress | None] = {}
@@ -62,32 +65,34 @@ class Reports:
                 self._checks[table] = self._checker.submit(self._check, table)
         # One table a round, so that the writers are not kept waiting.
         if table := next((name for name, checks in self._checks.items() if checks.done()), ""):
-            yield from self._report(table, self._checks.pop(table).result())
+            yield from self._report(table, *self._checks.pop(table).result())
 
     def remaining(self) -> Events:
         self.close()
         inspection = Inspection(self._follower.bench, thorough=False)
         for table in list(self._unreported):
-            yield from self._report(table, run_checks(inspection, table))
+            yield from self._report(
+                table, run_checks(inspection, table), three_numbers(inspection.bench, table)
+            )
 
     def close(self) -> None:
         self._checker.shutdown(cancel_futures=True)
 
-    def _check(self, table: str) -> list[CheckResult]:
+    def _check(self, table: str) -> Findings:
         started, bench = time.monotonic(), self._follower.bench
         if started - self._inspected_at > _ANSWERS_KEPT or self._inspection.bench is not bench:
             self._inspection, self._inspected_at = Inspection(bench, thorough=False), started
         results = run_checks(self._inspection, table)
         self._not_before[table] = started + _FIRST_WAIT * 2 ** self._reported[table]
         self._reported[table] += 1
-        return results
+        return results, three_numbers(bench, table)
 
-    def _report(self, table: str, results: list[CheckResult]) -> Events:
+    def _report(self, table: str, results: list[CheckResult], figures: Figures) -> Events:
         if progress := self._unreported.pop(table):
             # Debezium fills a topic, not Dagster, so what was read from it stands as its history.
             for topic, records in self._records.pop(table).items():
                 yield dg.AssetMaterialization(topic, metadata={"records": records})
-            yield dg.AssetMaterialization(table, metadata=progress_metadata(progress))
+            yield dg.AssetMaterialization(table, metadata=progress_metadata(progress) | figures)
         for result in results:
             # Dagster keeps one result for each run, and any other run's would hide a later one.
             instance = self._context.instance

@@ -11,6 +11,7 @@ from coexist_platform.ledger.notices import Notices
 from coexist_platform.ledger.reconciliations import Reconciliations
 from coexist_platform.ledger.spending import Spending
 from coexist_platform.ledger.suppressions import Suppressions
+from coexist_platform.ledger.tallies import Tallies
 from coexist_platform.model.project import Project
 
 
@@ -27,6 +28,7 @@ class Ledger:
         self.alerts = Alerts(database)
         self.decisions = Decisions(database)
         self.reconciliations = Reconciliations(database)
+        self.tallies = Tallies(database)
         self.database = database
         self.suppressions = Suppressions(database, key := ErasureKey(project))
         self.erasures = Erasures(database, key)

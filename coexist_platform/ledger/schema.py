@@ -187,3 +187,18 @@ reconciliations = sa.Table(
     sa.Column("process", sa.Text, primary_key=True),
     sa.Column("document", sa.Text, nullable=False),
 )
+
+tallies = sa.Table(
+    "tallies",
+    metadata,
+    sa.Column("table_name", sa.Text, primary_key=True),
+    sa.Column("start", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("document", sa.Text, nullable=False),
+)
+
+tally_marks = sa.Table(
+    "tally_marks",
+    metadata,
+    sa.Column("table_name", sa.Text, primary_key=True),
+    sa.Column("document", sa.Text, nullable=False),
+)

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 
 from coexist_platform.model.alert_settings import Channel
 from coexist_platform.model.frozen import Frozen
-from coexist_platform.model.units import Duration, Size
+from coexist_platform.model.units import Duration, Share, Size
 
 
 def _as_property(written: object) -> object:
@@ -122,6 +122,23 @@ class ErasureSettings(Frozen):
     """For the suppression list and the receipts. By default one is made, in .coexist/."""
 
 
+class BaselineSettings(Frozen):
+    """Today's three numbers, for `coexist report` to show beside the tables' own."""
+
+    name: str = "Today"
+    age: Duration | None = None
+    rewritten: Share | None = None
+    deletion: Duration | None = None
+
+    def facts(self) -> dict[str, object]:
+        return {
+            "name": self.name,
+            "age_seconds": self.age.total_seconds() if self.age else None,
+            "share_per_day": self.rewritten,
+            "deletion_seconds": self.deletion.total_seconds() if self.deletion else None,
+        }
+
+
 class Settings(Frozen):
     sources: dict[str, SourceSettings] = Field(default_factory=dict)
     storage: StorageSettings = StorageSettings()
@@ -129,4 +146,5 @@ class Settings(Frozen):
     ingest: IngestSettings = IngestSettings()
     dagster: DagsterSettings = DagsterSettings()
     erasure: ErasureSettings = ErasureSettings()
+    baseline: BaselineSettings | None = None
     alerts: dict[str, Channel] = Field(default_factory=dict)

@@ -16,6 +16,7 @@ from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.publishing.views import files_in_views, is_publishing_due
 from coexist_platform.upkeep.deadlines import is_renewal_due, renew_metadata_table
 from coexist_platform.upkeep.publication import publish
+from coexist_platform.upkeep.tallying import tally_before_removal
 
 LONGEST_TIMELINE = 60
 _COMMITS_LEFT_ACTIVE = 20
@@ -100,6 +101,7 @@ def _clean(bench: Workbench, spec: TableSpec) -> CleanPlan:
     store = bench.store(spec)
     if not (plan := plan_clean(bench, spec)):
         return plan
+    tally_before_removal(bench, spec)
     if plan.files or plan.unfinished:
         bench.spark()  # Started first, so that ingest does not wait for that too.
     if plan.files or plan.unfinished or plan.has_stray_journal:

@@ -17,6 +17,7 @@ from coexist_platform.model.names import KEY
 from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.model.units import count
 from coexist_platform.upkeep.publication import publish
+from coexist_platform.upkeep.tallying import tally_before_removal
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ def rebuild(bench: Workbench, spec: TableSpec) -> RebuildPlan:
         new = store.recounted(old).rebuilt_as(layout=spec.layout, first_delete_ms=None)
         require_indexable(spec, new)
         audit_commits(store.table, bench.ledger)  # The timeline is about to go.
+        tally_before_removal(bench, spec)
         writer.rebuild(_with_unique_keys(spec, store, old, new), new)
         writer.match_indexes(spec, new)
     for intake in spec.intakes:

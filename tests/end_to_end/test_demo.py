@@ -120,6 +120,7 @@ def test_the_ui_shows_each_table_materialized_with_its_checks_passed(demo):
             "lag_seconds",
             "bytes_written",
             "Approved by demo",
+            "rewritten_percent_per_day",
         ):
             expect(page.get_by_text(text).first).to_be_visible(timeout=60_000)
 

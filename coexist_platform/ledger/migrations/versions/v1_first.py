@@ -163,3 +163,14 @@ def upgrade() -> None:
         sa.Column("process", sa.Text, primary_key=True),
         sa.Column("document", sa.Text, nullable=False),
     )
+    op.create_table(
+        "tallies",
+        sa.Column("table_name", sa.Text, primary_key=True),
+        sa.Column("start", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("document", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "tally_marks",
+        sa.Column("table_name", sa.Text, primary_key=True),
+        sa.Column("document", sa.Text, nullable=False),
+    )

@@ -1,0 +1,151 @@
+"""A table's three numbers: how old its copy is, how much it rewrites, and how soon it deletes."""
+
+import math
+import statistics
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from coexist_platform.ingest.workbench import Workbench
+from coexist_platform.ledger.spending import DAY
+from coexist_platform.measures.verdict import Figures
+from coexist_platform.model.errors import CoexistError
+from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.model.tally import PERIOD, Tally, Written, in_all
+from coexist_platform.upkeep.tallying import tally_up
+
+USUAL_DAYS = 7
+"""Long enough to take in a weekly compaction."""
+_MOST_PERIODS = 96
+
+
+@dataclass(frozen=True)
+class Age:
+    """From the source's commit until the row could be read. Snapshots are left out."""
+
+    changes: int
+    median_seconds: float | None
+    p99_seconds: float | None
+
+    @classmethod
+    def of(cls, tally: Tally) -> "Age":
+        return cls(tally.changes, tally.age_seconds(0.5), tally.age_seconds(0.99))
+
+
+@dataclass(frozen=True)
+class Rewriting:
+    share_per_day: float | None
+    bytes_per_day: int | None
+    table_bytes: int
+    written: Mapping[Written, int]
+
+
+@dataclass(frozen=True)
+class Proved:
+    erasure: int
+    at: datetime
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Deletion:
+    """From a request to erase until the proof. A delete in the source has only the promise."""
+
+    median_seconds: float | None
+    longest_seconds: float | None
+    pending: int
+    gone_within_seconds: float
+    erasures: Sequence[Proved]
+
+
+@dataclass(frozen=True)
+class Period:
+    start: datetime
+    seconds: int
+    age: Age
+    written: Mapping[Written, int]
+
+
+@dataclass(frozen=True)
+class TableReport:
+    table: str
+    measured_seconds: float
+    age: Age
+    rewriting: Rewriting
+    deletion: Deletion
+    periods: Sequence[Period]
+
+    @property
+    def figures(self) -> Figures:
+        share = self.rewriting.share_per_day
+        figures = {
+            "age_median_seconds": self.age.median_seconds,
+            "age_p99_seconds": self.age.p99_seconds,
+            "rewritten_percent_per_day": None if share is None else round(100 * share, 2),
+            "erasure_median_seconds": self.deletion.median_seconds,
+        }
+        return {name: float(value) for name, value in figures.items() if value is not None}
+
+
+def table_report(bench: Workbench, spec: TableSpec, days: float = USUAL_DAYS) -> TableReport:
+    tally_up(bench, spec)
+    now = time.time()
+    start = (now - days * DAY) // PERIOD * PERIOD
+    tallies, began = (
+        bench.ledger.tallies.since(spec.name, start),
+        bench.ledger.tallies.mark(spec.name).began,
+    )
+    whole, seconds = in_all(tallies.values()), now - max(start, began or now)
+    slices = bench.store(spec).files().current.values()
+    # Logs are bulkier than the rows in them, and would flatter the share.
+    size = sum(slice_.base_size or slice_.log_size for slice_ in slices)
+    daily = whole.rewritten * DAY / seconds if seconds > 0 else None
+    return TableReport(
+        spec.name,
+        round(seconds, 1),
+        Age.of(whole),
+        Rewriting(
+            daily / size if daily is not None and size else None,
+            None if daily is None else round(daily),
+            size,
+            whole.written,
+        ),
+        _deletion(bench, spec, datetime.fromtimestamp(start, UTC)),
+        _periods(tallies, seconds),
+    )
+
+
+def three_numbers(bench: Workbench, table: str) -> Figures:
+    """Empty if they cannot be had. The checks then say what is wrong."""
+    try:
+        return table_report(bench, bench.project.table(table)).figures
+    except (CoexistError, OSError):
+        return {}
+
+
+def _deletion(bench: Workbench, spec: TableSpec, since: datetime) -> Deletion:
+    receipts = [e.receipt for e in bench.ledger.erasures.all() if spec.name in e.receipt.tables]
+    proved = [
+        Proved(receipt.erasure, gone, round((gone - receipt.requested.at).total_seconds(), 1))
+        for receipt in receipts
+        if (gone := receipt.gone_from_register_at) and gone >= since
+    ]
+    times = [erasure.seconds for erasure in proved]
+    return Deletion(
+        statistics.median(times) if times else None,
+        max(times, default=None),
+        sum(receipt.is_pending for receipt in receipts),
+        spec.gone_within.total_seconds(),
+        proved,
+    )
+
+
+def _periods(tallies: Mapping[int, Tally], seconds: float) -> list[Period]:
+    length = PERIOD * max(1, math.ceil(seconds / PERIOD / _MOST_PERIODS))
+    groups = defaultdict(list)
+    for start, tally in tallies.items():
+        groups[start // length * length].append(tally)
+    wholes = ((datetime.fromtimestamp(start, UTC), in_all(each)) for start, each in groups.items())
+    return [Period(start, length, Age.of(whole), whole.written) for start, whole in wholes]
