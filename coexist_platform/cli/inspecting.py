@@ -81,6 +81,8 @@ def doctor(
             with workbench(project) as bench:
                 findings, broken = list(diagnose(bench)), list(bench.project.broken.values())
     except UsageError as error:
+        if not as_json:
+            raise
         findings, broken = [Finding.of("connector" if connector else "project", error)], [error]
     if as_json:
         write_json(findings)

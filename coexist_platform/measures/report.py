@@ -11,7 +11,6 @@ from datetime import UTC, datetime
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.ledger.spending import DAY
 from coexist_platform.measures.verdict import Figures
-from coexist_platform.model.errors import CoexistError
 from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.model.tally import PERIOD, Tally, Written, in_all
 from coexist_platform.upkeep.tallying import tally_up
@@ -121,7 +120,7 @@ def three_numbers(bench: Workbench, table: str) -> Figures:
     """Empty if they cannot be had. The checks then say what is wrong."""
     try:
         return table_report(bench, bench.project.table(table)).figures
-    except (CoexistError, OSError):
+    except Exception:
         return {}
 
 

@@ -19,7 +19,6 @@ from coexist_platform.hudi.timeline import WRITES, all_instants
 from coexist_platform.ingest.store import Store
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.journal.files import WRITTEN
-from coexist_platform.model.errors import CoexistError
 from coexist_platform.model.point import from_ms, instant_moment, instant_time
 from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.model.tally import PERIOD, STEPS_IN_A_DOUBLING, Tally, TallyMark, Written
@@ -55,7 +54,7 @@ def tally_up(bench: Workbench, spec: TableSpec) -> None:
 
 def tally_before_removal(bench: Workbench, spec: TableSpec) -> None:
     """Figures matter less than a deletion, so a failure here holds nothing up."""
-    with suppress(CoexistError, OSError):
+    with suppress(Exception):
         tally_up(bench, spec)
 
 
