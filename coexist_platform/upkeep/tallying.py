@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from coexist_platform.hudi.file_groups import data_files
-from coexist_platform.hudi.timeline import WRITES, all_instants
+from coexist_platform.hudi.timeline import WRITES, active_instants, all_instants
 from coexist_platform.ingest.store import Store
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.journal.files import WRITTEN
@@ -108,9 +108,12 @@ class _Sweep:
     def _files(self) -> Iterator[tuple[Written, float, int]]:
         table, old, new = self._store.table.path, self._old, self._new
         data = {file.path: file.is_base for file in data_files(table)}
+        instants = (instant for instant in active_instants(table) if instant.completed)
+        completed = {i.content: instant_moment(str(i.completed)).timestamp() for i in instants}
         for path, at, size in _files_in(table):
             if path not in data and old.other_files < at <= new.other_files:
-                yield "bookkeeping", at, size
+                # A commit's own last file is written just after the time that it gives.
+                yield "bookkeeping", min(at, completed.get(path, at)), size
             elif path in data and old.data_files < at <= new.data_files:
                 yield "base_files" if data[path] else "logs", at, size
         ranges = {file.path: file for file in self._store.journal.all_files()}

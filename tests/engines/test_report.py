@@ -6,7 +6,6 @@ import time
 import pytest
 
 from coexist_platform.measures.report import table_report
-from coexist_platform.upkeep.tallying import tally_up
 
 
 def files(site):
@@ -21,7 +20,8 @@ def test_they_are_what_happened_and_outlast_the_files(site, topic):
     site.resources("today", baseline={"name": "<b>Nightly</b>", "age": "12h", "rewritten": "100%"})
     site.ingest(topic.snapshot(*({"id": n, "name": "a"} for n in range(50))))
     seen = files(site)
-    tally_up(site.bench, site.spec())
+    loaded = table_report(site.bench, site.spec()).rewriting
+    assert (loaded.written, loaded.bytes_per_day) == ({"snapshots": sum(seen.values())}, 0)
     for minutes in (10, 10, 100):
         made = round((time.time() - 60 * minutes) * 1000)
         topic.send("u", after={"id": 1, "name": str(made)}, source=topic.source() | {"ts_ms": made})
