@@ -37,7 +37,10 @@ def sample_rows(database: SourceDatabase, relation: Relation) -> tuple[list[Text
     texts = (sa.func.substring(sa.cast(c, sa.Text), 1, LONGEST_VALUE) for c in table.columns)
     rows: list[Texts] = []
     with database.reading() as connection:
-        query, room = _bounded(connection, sa.select(*texts).limit(SAMPLE_ROWS)), _SAMPLE_SIZE
+        query, room = (
+            _bounded(database, connection, sa.select(*texts).limit(SAMPLE_ROWS)),
+            _SAMPLE_SIZE,
+        )
         with connection.execution_options(yield_per=200).execute(query) as result:
             for row in result:
                 rows.append(tuple(None if value is None else str(value) for value in row))
@@ -51,7 +54,7 @@ def count_rows(database: SourceDatabase, relation: Relation) -> int:
     first = sa.select(sa.literal(1).label("one")).select_from(_table(relation)).limit(_ROWS_COUNTED)
     with database.reading() as connection:
         query = sa.select(sa.func.count()).select_from(first.subquery())
-        return connection.scalar(_bounded(connection, query)) or 0
+        return connection.scalar(_bounded(database, connection, query)) or 0
 
 
 def try_key(database: SourceDatabase, relation: Relation, key: Sequence[str]) -> KeyTest | None:
@@ -63,7 +66,9 @@ def try_key(database: SourceDatabase, relation: Relation, key: Sequence[str]) ->
     group = sa.select(*counted).select_from(first).group_by(*first.c).subquery().c
     sums = (group.rows, (group.rows - 1) * (1 - group.has_null), group.rows * group.has_null)
     with suppress(Outage), database.reading() as connection:
-        answer = connection.execute(_bounded(connection, sa.select(*map(sa.func.sum, sums)))).one()
+        answer = connection.execute(
+            _bounded(database, connection, sa.select(*map(sa.func.sum, sums)))
+        ).one()
         rows, repeats, nulls = (int(number or 0) for number in answer)
         return KeyTest(rows, repeats, nulls, rows < _ROWS_COUNTED)
     return None
@@ -74,11 +79,13 @@ def _table(relation: Relation) -> sa.TableClause:
     return sa.table(relation.table.name, *columns, schema=relation.table.schema)
 
 
-def _bounded(connection: sa.Connection, query: sa.Select[*tuple[object, ...]]) -> sa.Executable:
-    if connection.dialect.name == "postgresql":
+def _bounded(
+    database: SourceDatabase, connection: sa.Connection, query: sa.Select[*tuple[object, ...]]
+) -> sa.Executable:
+    if database.kind == "postgresql":
         connection.exec_driver_sql(f"SET LOCAL statement_timeout = '{_SECONDS_FOR_A_QUERY}s'")
-    elif getattr(connection.dialect, "is_mariadb", False):
+    elif database.is_mariadb:
         connection.exec_driver_sql(f"SET max_statement_time = {_SECONDS_FOR_A_QUERY}")
-    elif connection.dialect.name == "mysql":
+    elif database.kind == "mysql":
         connection.exec_driver_sql(f"SET max_execution_time = {_SECONDS_FOR_A_QUERY * 1000}")
     return query

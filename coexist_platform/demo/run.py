@@ -3,10 +3,10 @@
 import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from threading import Event, Thread
+from threading import Event
 from typing import Any
 
 import psycopg
@@ -14,6 +14,7 @@ from psycopg import sql
 
 from coexist_platform.config.loader import load_project, yaml_files
 from coexist_platform.config.scaffold import create_project
+from coexist_platform.demo.background import in_background
 from coexist_platform.demo.compare import Comparison, compare
 from coexist_platform.demo.erasure import erased_rows
 from coexist_platform.demo.wholesaler import Wholesaler
@@ -95,11 +96,8 @@ class Demo:
 
 
 class WholesalerDemo(Demo):
-    @contextmanager
-    def traffic(self) -> Iterator[None]:
-        ending = Event()
-
-        def trade() -> None:
+    def traffic(self) -> AbstractContextManager[None]:
+        def trade(ending: Event) -> None:
             while not ending.wait(0.5):
                 # The database may be restarting.
                 with suppress(psycopg.OperationalError), self.connect() as erp:
@@ -107,13 +105,7 @@ class WholesalerDemo(Demo):
                     while not ending.wait(1 / _TRANSACTIONS_PER_SECOND):
                         wholesaler.transact()
 
-        thread = Thread(target=trade, name="traffic")
-        thread.start()
-        try:
-            yield
-        finally:
-            ending.set()
-            thread.join()
+        return in_background("traffic", trade)
 
     def _erased(self, erp: psycopg.Connection[Any]) -> Mapping[str, sql.Composable]:
         return erased_rows(self.stack.project, erp)

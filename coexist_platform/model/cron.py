@@ -25,20 +25,24 @@ _DAY = timedelta(days=1)
 @cache
 def longest_gap(cron: str) -> timedelta:
     """The longest time from one tick to the next."""
-    minute, hour, days = cron.split(maxsplit=2)
-    clock = islice(CronSim(f"{minute} {hour} * * *", _START), 24 * 60)
-    in_a_day = [tick for tick in clock if tick <= _START + _DAY]
-    between_days = max(b - a for a, b in pairwise(islice(CronSim(f"0 0 {days}", _START), 400)))
+    in_a_day, days = _ticks_and_days(cron)
+    between_days = max(b - a for a, b in pairwise(islice(days, 400)))
     overnight = between_days - (in_a_day[-1] - in_a_day[0])
     return max([overnight, *(b - a for a, b in pairwise(in_a_day))])
 
 
 @cache
 def mean_gap(cron: str) -> timedelta:
+    in_a_day, days = _ticks_and_days(cron)
+    first, *_, last = islice(days, 85)
+    return (last - first) / 84 / len(in_a_day)
+
+
+def _ticks_and_days(cron: str) -> tuple[list[datetime], CronSim]:
+    """The ticks within one day, and the days that have them."""
     minute, hour, days = cron.split(maxsplit=2)
     clock = islice(CronSim(f"{minute} {hour} * * *", _START), 24 * 60)
-    first, *_, last = islice(CronSim(f"0 0 {days}", _START), 85)
-    return (last - first) / 84 / sum(tick <= _START + _DAY for tick in clock)
+    return [tick for tick in clock if tick <= _START + _DAY], CronSim(f"0 0 {days}", _START)
 
 
 def _cron(written: str) -> str:

@@ -1,8 +1,9 @@
 """A project: its tables, its settings, and where its files go."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 from coexist_platform.model.approval import Approval, Proposal
 from coexist_platform.model.errors import UsageError, suggest
@@ -47,6 +48,10 @@ class Project:
 
     def source(self, name: str) -> SourceSettings:
         return self.settings.sources.get(name, SourceSettings())
+
+    def with_source(self, name: str, source: SourceSettings) -> Self:
+        settings = self.settings.but(sources={**self.settings.sources, name: source})
+        return replace(self, settings=settings)
 
     def table(self, name: str) -> TableSpec:
         if name in self.broken:

@@ -1,7 +1,6 @@
 """Describes a source in resources/, given only its database's address."""
 
 import os
-from dataclasses import replace
 
 from pydantic import ValidationError
 
@@ -42,5 +41,4 @@ def with_database(project: Project, name: str, url: str, *, dry_run: bool) -> Pr
     if not dry_run:
         (project.root / "resources").mkdir(exist_ok=True)
         (project.root / file).write_text("\n".join(lines) + "\n", encoding="utf-8")
-    sources = {**project.settings.sources, name: source.but(database=database)}
-    return replace(project, settings=project.settings.but(sources=sources))
+    return project.with_source(name, source.but(database=database))

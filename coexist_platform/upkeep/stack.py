@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -50,9 +49,7 @@ class Stack:
         start()
 
     def add_source(self, name: str, source: SourceSettings) -> None:
-        settings = self.project.settings
-        with_source = settings.but(sources={**settings.sources, name: source})
-        self.project = replace(self.project, settings=with_source)
+        self.project = self.project.with_source(name, source)
 
     def run_streaming(self) -> None:
         self._reporter.say("Starting Kafka, the schema registry and Kafka Connect")

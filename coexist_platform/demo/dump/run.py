@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 
 from pydantic import SecretStr
@@ -93,5 +92,4 @@ def _load(server: PostgreSQL, dump: Path, reporter: Reporter) -> None:
 
 def _with(database: DatabaseSettings, project: Project) -> Project:
     """Its port and password are the embedded server's, so they are in no file."""
-    sources = {**project.settings.sources, SOURCE: project.source(SOURCE).but(database=database)}
-    return replace(project, settings=project.settings.but(sources=sources))
+    return project.with_source(SOURCE, project.source(SOURCE).but(database=database))

@@ -3,10 +3,10 @@
 import shutil
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from threading import Event, Thread
+from threading import Event
 from typing import TypeVar
 
 from filelock import FileLock
@@ -15,6 +15,7 @@ from psycopg import sql
 from coexist_platform.config.loader import load_project, yaml_files
 from coexist_platform.config.locks import is_held
 from coexist_platform.config.scaffold import create_project
+from coexist_platform.demo.background import in_background
 from coexist_platform.demo.run import captured, start_database
 from coexist_platform.demo.story.company import KEYS, Company, Row
 from coexist_platform.ingest.workbench import Workbench, open_workbench
@@ -130,16 +131,9 @@ def _start_anew(root: Path) -> None:
     approve_all(load_project(root), signed("demo"))
 
 
-@contextmanager
-def _working(company: Company) -> Iterator[None]:
-    def work() -> None:
+def _working(company: Company) -> AbstractContextManager[None]:
+    def work(ending: Event) -> None:
         while not ending.wait(1 / _WRITES_PER_SECOND):
             company.work()
 
-    ending, thread = Event(), Thread(target=work, name="company")
-    thread.start()
-    try:
-        yield
-    finally:
-        ending.set()
-        thread.join()
+    return in_background("company", work)
