@@ -1,9 +1,9 @@
 """The cross-reference. A row keeps each module's own key as a column, so the table is its map."""
 
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -24,6 +24,11 @@ from coexist_platform.model.records import TopicExtent
 from coexist_platform.model.table_spec import TableSpec
 
 
+class _Look(NamedTuple):
+    at_ms: float
+    topics: dict[str, Sighting]
+
+
 @dataclass(frozen=True)
 class References:
     project: Project
@@ -31,12 +36,15 @@ class References:
     ledger: Ledger
     sources: Sources
     store_of: Callable[[TableSpec], Store]
-    _awaited: dict[object, dict[str, Sighting]] = field(default_factory=dict)
+    _awaited: dict[object, _Look] = field(default_factory=dict)
+    _resolved_by: dict[str, Checkpoint] = field(default_factory=dict)
+    """How far each other table had come when this batch's keys were looked for in it."""
 
     def resolve(self, table: str, texts: Collection[str]) -> tuple[ColumnType, dict[str, Any]]:
         """An erased person's keys come as None."""
         parent = self.project.table(table).through(self.spec.source_name)
         checkpoint = (store := self.store_of(parent)).checkpoint()
+        self._resolved_by.setdefault(table, checkpoint)
         own = checkpoint.column(parent.source.own_key[0])
         type_ = checkpoint.key_columns[0].type if checkpoint.key_columns else ColumnType("int")
         if own is None:
@@ -58,35 +66,52 @@ class References:
 
     def wait_for_unmatched(self, changes: Iterable[Change]) -> None:
         """A row may only be on its way. If it is not, what refers to it is set aside."""
-        for change in changes if self.spec.source.references else ():
-            if UNMATCHED in (change.fault or ""):
-                age_ms = abs(time.time() * 1000 - change.event.record.timestamp_ms)
-                if age_ms < IN_FLIGHT_MS or self._are_behind(self._parents, change):
-                    raise Waiting(change.index, "the rows that its changes refer to")
-                return
+        parents = dict(self._resolved_by)
+        self._resolved_by.clear()
+        look = None
+        for change in (c for c in changes if UNMATCHED in (c.fault or "")) if parents else ():
+            if look is None and not _is_in_flight(change, time.time() * 1000):
+                # A module's row is not in the table until its owner's is, so every source counts.
+                intakes = self._flowing_into(parents)
+                look = self._look(intakes, change)
+                look = None if _are_behind(intakes, parents, look) else look
+            if look is None or _is_in_flight(change, look.at_ms):
+                raise Waiting(change.index, "the rows that its changes refer to")
 
     def wait_for_first_source(self, changes: Sequence[Change], checkpoint: Checkpoint) -> None:
         """Its columns and their types are the table's, so it goes first if it has sent any."""
         first = self.spec.through(self.spec.first_source)
         is_unheard = self.spec.chosen_source and not checkpoint.stream(first.source_name).columns
-        if changes and is_unheard and self._are_behind([first], changes[0]):
-            raise Waiting(0, f"the first rows from {first.source_name}")
+        if changes and is_unheard:
+            look = self._look([first], changes[0])
+            if _are_behind([first], {first.name: checkpoint}, look):
+                raise Waiting(0, f"the first rows from {first.source_name}")
 
-    @property
-    def _parents(self) -> list[TableSpec]:
-        tables = self.spec.source.references.values()
-        return [self.project.table(name).through(self.spec.source_name) for name in tables]
+    def _flowing_into(self, tables: Iterable[str]) -> list[TableSpec]:
+        retired = self.ledger.decisions.retired()
+        intakes = (one for name in tables for one in self.project.table(name).intakes)
+        return [one for one in intakes if one.source_name not in retired]
 
-    def _are_behind(self, intakes: Sequence[TableSpec], change: Change) -> bool:
-        """Behind where their topics ended when this change first had to wait."""
+    def _look(self, intakes: Sequence[TableSpec], change: Change) -> _Look:
+        """Where their topics ended when this change first had to wait."""
         if (record := change.event.record.identity) not in self._awaited:
             self._awaited.clear()
-            self._awaited[record] = self.sources.look(intakes)
-        return any(
-            isinstance(extent := self._awaited[record].get(one.intake), TopicExtent)
-            and not self.store_of(one).checkpoint().stream(one.source_name).has_passed(extent)
-            for one in intakes
-        )
+            self._awaited[record] = _Look(time.time() * 1000, self.sources.look(intakes))
+        return self._awaited[record]
+
+
+def _is_in_flight(change: Change, now_ms: float) -> bool:
+    return abs(now_ms - change.event.record.timestamp_ms) < IN_FLIGHT_MS
+
+
+def _are_behind(
+    intakes: Sequence[TableSpec], checkpoints: Mapping[str, Checkpoint], look: _Look
+) -> bool:
+    return any(
+        isinstance(extent := look.topics.get(one.intake), TopicExtent)
+        and not checkpoints[one.name].stream(one.source_name).has_passed(extent)
+        for one in intakes
+    )
 
 
 def _rows(store: Store, checkpoint: Checkpoint) -> Iterator[pa.Table]:

@@ -1,6 +1,8 @@
 """A module with its own keys, types and codes."""
 
 import json
+import time
+from dataclasses import replace
 
 import pytest
 
@@ -108,6 +110,35 @@ def test_a_reference_waits_while_the_other_table_is_behind(site, systems, visits
     assert ingest.step().waits_for == "the rows that its changes refer to"
     systems.ingest(), ingest.step()
     assert (site.values("visits"), site.letters()) == ([(1, -9, "early")], [])
+
+
+def test_a_reference_is_not_lost_when_its_row_lands_just_after_it_was_looked_for(
+    site, systems, visits
+):
+    systems.hand_over("customers")
+    systems.crm.insert(9, None, "Born", 47), visits.insert(1, 9, "early")
+    bench = systems.bench
+    look = bench.sources.look
+    bench.sources.look = lambda specs: systems.ingest() or look(specs)
+    ingest = bench.ingest(site.spec("visits"), FileFeed(visits.topic.records))
+    ingest.step(), ingest.step()
+    assert (site.values("visits"), site.letters()) == ([(1, -9, "early")], [])
+
+
+def test_a_reference_waits_for_the_owner_of_a_row_whose_echo_came_first(site, systems, visits):
+    systems.erp.insert(3, "New", None, "NO"), systems.crm.insert(9, "3", "New", 47)
+    systems.ingest(systems.crm), visits.insert(1, 9, "early")
+    ingest = systems.bench.ingest(site.spec("visits"), FileFeed(visits.topic.records))
+    assert ingest.step().waits_for
+    systems.ingest(), ingest.step()
+    assert (site.values("visits"), site.letters()) == ([(1, 3, "early")], [])
+
+
+def test_a_fresh_reference_waits_though_an_older_one_matches_nothing(site, systems, visits):
+    lost, fresh = visits.insert(1, 8, "lost"), visits.insert(2, 9, "fresh")
+    records = [lost, replace(fresh, timestamp_ms=int(time.time() * 1000))]
+    assert site.ingest(records, "visits", "crm") == "the rows that its changes refer to"
+    assert [letter.record.offset for letter in site.letters()] == [0]
 
 
 def test_a_reference_needs_a_cross_reference(site, systems, visits):

@@ -49,31 +49,39 @@ class Stage:
         """The company pauses, and the register and its consumer have to come to what it knows."""
         register, truth = Register(self.stack.project.root), self.company.truth
 
+        wrong: list[str] = []
+
         def is_right() -> bool:
-            rows = {
-                table: register.table(table).snapshot_batches().read_all().to_pylist()
-                for table in KEYS
-            }
-            stored = {table: {row[KEYS[table]]: row for row in rows[table]} for table in KEYS}
-            self._follow(register)
-            open_ones = sum(
-                len(shown_conflicts(self.bench, s)) for s in self.bench.project.tables.values()
-            )
-            is_true = all(_has_just(stored[table], truth[table]) for table in KEYS)
-            return is_true and self.copy == stored and open_ones == conflicts
+            wrong[:] = self._what_is_wrong(register, conflicts)
+            return not wrong
 
         with self.company.still:
-            self.awaited(is_right, "The register did not come to equal what the company knows.")
+            self.awaited(is_right, lambda: f"The register is not right: {'; '.join(wrong)}.")
             return " and ".join(f"{len(rows):,} {table}" for table, rows in truth.items())
 
-    def awaited(self, look: Callable[[], Answer], otherwise: str) -> Answer:
+    def awaited(self, look: Callable[[], Answer], otherwise: str | Callable[[], str]) -> Answer:
         deadline = time.monotonic() + _PATIENCE
         while not (answer := look()):
             if time.monotonic() > deadline:
-                raise failure(otherwise)
+                raise failure(otherwise if isinstance(otherwise, str) else otherwise())
             self.stack.tend()
             time.sleep(0.5)
         return answer
+
+    def _what_is_wrong(self, register: Register, conflicts: int) -> Iterator[str]:
+        self._follow(register)
+        for table, key in KEYS.items():
+            rows = register.table(table).snapshot_batches().read_all().to_pylist()
+            stored, truth = {row[key]: row for row in rows}, self.company.truth[table]
+            if not _has_just(stored, truth):
+                yield f"its {len(stored)} {table} are not the company's {len(truth)}"
+            if self.copy[table] != stored:
+                yield f"a consumer's copy of {table} differs"
+        specs = self.bench.project.tables.values()
+        if (found := sum(len(shown_conflicts(self.bench, spec)) for spec in specs)) != conflicts:
+            yield f"{found} conflicts are open"
+        if letters := sum(self.bench.ledger.dead_letters.open_counts().values()):
+            yield f"{letters} records are set aside"
 
     def _follow(self, register: Register) -> None:
         for table, key in KEYS.items():
