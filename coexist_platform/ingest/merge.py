@@ -131,13 +131,15 @@ class Merge:
                 self._disputes.note(change, self._source, key, "insert", names, new, None)
             return
         # A new row starts with its maker's values, but for those that their owners have sent.
-        row = new
+        row, echoed = new, set[str]()
         for early in self._disputes.waiting_for(key):
             names = self._own_columns(early, new)
+            echoed |= set(names) - set(self._cells.differing(new, early.theirs, names))
             row = self._cells.overlaid(row, early.theirs, names)
             self._disputes.applied_late(early, names)
         self._write(change, key, row)
-        if overruled := self._cells.differing(new, row, written):
+        # An owner that took the maker's value, and has changed it since, overrules nothing.
+        if overruled := self._cells.differing(new, row, [n for n in written if n not in echoed]):
             self._dispute(change, key, row, overruled)
 
     def _update(self, change: Change, key: str, row: int, written: Sequence[str]) -> None:

@@ -1,6 +1,7 @@
 """Whose write applies, what is an echo, and what is a conflict."""
 
 import json
+import random
 
 import pytest
 
@@ -81,6 +82,28 @@ def test_an_owners_values_that_come_before_their_row_are_not_lost(site, systems)
     systems.ingest()
     systems.erp.insert(2, "New", "1", "NO"), systems.erp.update(2, phone="2"), systems.ingest()
     assert (site.values()[1], systems.conflicts()) == ((2, "New", "2", "NO"), [])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_faithful_copying_leaves_no_conflict_whichever_source_is_ahead(site, systems, seed):
+    """New rows and names are copied to the CRM. Phones are changed only there."""
+    dice = random.Random(seed)
+    systems.hand_over("contact")
+    read = {system: len(system.topic.records) for system in systems.all}
+    for n in range(100, 124):
+        job, key = dice.choice(["add", "rename", "phone", "phone"]), max(systems.erp.rows)
+        if job == "add":
+            for system in systems.all:
+                system.insert(n, f"name {n}", f"phone {n}", "NO")
+        elif job == "rename":
+            systems.erp.update(key, name=f"name {n}"), systems.crm.update(key, title=f"name {n}")
+        else:
+            systems.crm.update(key, telephone=f"phone {n}")
+    while behind := [system for system in read if read[system] < len(system.topic.records)]:
+        read[system := dice.choice(behind)] += dice.randint(1, 9)
+        systems.step(system, read[system])
+    assert systems.conflicts() == []
+    assert site.values() == [tuple(row.values()) for row in systems.crm.rows.values()]
 
 
 def test_a_snapshot_mends_what_its_source_owns_and_writes_nothing_else(site, systems):
