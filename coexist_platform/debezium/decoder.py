@@ -27,9 +27,9 @@ class Decoder:
         self, spec: TableSpec, payloads: Payloads, placeholder: str, max_record_size: int
     ) -> None:
         self._spec = spec
-        self._payloads = payloads
+        self.payloads = payloads
         self._placeholder = placeholder
-        self._max_record_size = max_record_size
+        self.max_record_size = max_record_size
         self._connector = ""
         # Each entry holds its shape, so that the shape's id stays its own.
         self._schemas: dict[Any, tuple[Shape | None, RowSchema]] = {}
@@ -39,8 +39,8 @@ class Decoder:
         # The value goes first, since it names the connector; a bad one still leaves a key.
         for part, read in (("value", self._read_value), ("key", self._read_key)):
             try:
-                if len(getattr(record, part) or b"") > self._max_record_size:
-                    limit = format_size(self._max_record_size)
+                if len(getattr(record, part) or b"") > self.max_record_size:
+                    limit = format_size(self.max_record_size)
                     raise BadRecord(f"it is larger than `ingest.max_record_size` ({limit})")
                 read(event, headers)
             except BadRecord as error:
@@ -49,12 +49,20 @@ class Decoder:
                 event.stop = event.stop or stop
         if record.value is None and record.key is None:
             event.op = Op.NOTHING
+        elif record.value and event.origin.position and not event.fault:
+            event.content = self._content(record.key or b"", record.value, headers)
         return event
+
+    def _content(self, key: bytes, value: bytes, headers: Headers) -> bytes | None:
+        images = self.payloads.image_bytes(value, headers)
+        with suppress(BadRecord):  # An event that names no row has had its key passed over.
+            return images and self.payloads.key_bytes(key, headers) + images
+        return None
 
     def _read_key(self, event: Event, headers: Headers) -> None:
         if event.record.key is None or (event.op is Op.NOTHING and not event.fault):
             return
-        payload, shape, is_json = self._payloads.read(event.record.key, "key", headers)
+        payload, shape, is_json = self.payloads.read(event.record.key, "key", headers)
         if payload is None:
             return
         event.key = self._row(payload, shape, is_json)
@@ -68,7 +76,7 @@ class Decoder:
     def _read_value(self, event: Event, headers: Headers) -> None:
         value = event.record.value
         payload, shape, is_json = (
-            (None, None, False) if value is None else self._payloads.read(value, "value", headers)
+            (None, None, False) if value is None else self.payloads.read(value, "value", headers)
         )
         if payload is None:
             event.op = Op.DELETE

@@ -1,5 +1,6 @@
 """What one Kafka record says."""
 
+import hashlib
 import heapq
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -43,10 +44,32 @@ class Event:
     """Why it has to be set aside."""
     stop: TableStopped | None = None
     """Why the table cannot go past it."""
+    content: bytes | None = None
+    """Its key and its rows as they were sent, if that was in Avro."""
+
+    @property
+    def fingerprint(self) -> int:
+        """The same when the change is sent again."""
+        rows = (row and row.values for row in (self.key, self.before, self.after))
+        content = self.content or ascii(list(rows)).encode()
+        facts = f"{self.op.value}{self.origin.step}".encode()
+        return int.from_bytes(digest(facts + content), signed=True)
+
+    @property
+    def witnesses(self) -> list[str]:
+        """Fields of `before` that are null, unless the source has logged the whole row."""
+        if not (self.before and self.key):
+            return []
+        fields = (field for field in self.before.schema.fields if field.is_witness)
+        return [field.wire_name for field in fields if field.wire_name not in self.key.values]
 
     @property
     def is_tombstone(self) -> bool:
         return self.op is Op.DELETE and self.before is None and self.origin == Origin()
+
+
+def digest(content: bytes) -> bytes:
+    return hashlib.blake2b(content, digest_size=8).digest()
 
 
 def in_source_order(events: Iterable[Event]) -> list[Event]:

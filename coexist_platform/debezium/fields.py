@@ -26,6 +26,8 @@ class Field:
     optional: bool = True
     has_default: bool = False
     is_known: bool = True
+    is_witness: bool = False
+    """No filler stands in for it where the source has not logged its old value."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +49,7 @@ class RowSchema:
                     shape.optional,
                     shape.has_default,
                     is_known(shape),
+                    readers.logs_all_or_key and shape.optional and not shape.has_default,
                 )
             )
         return cls(tuple(fields))

@@ -7,9 +7,9 @@ from typing import Any
 
 from coexist_platform.model.errors import BadRecord
 
-_DIGITS = 32
-_LAST_TIME_MS = 253_402_300_800_000
-_STEP_FIELDS = ("row", "change_lsn", "event_serial_no", "txSeq", "scn", "rs_id", "ssn")
+DIGITS = 32
+LAST_TIME_MS = 253_402_300_800_000
+STEP_FIELDS = ("row", "change_lsn", "event_serial_no", "txSeq", "scn", "rs_id", "ssn")
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,14 +29,14 @@ def read_origin(source: Mapping[str, Any]) -> Origin:
     try:
         parts = next((read(source) for name, read in _POSITIONS if source.get(name)), ())
         if (
-            not all(0 <= part < 16**_DIGITS for part in parts)
-            or not 0 <= (time_ms or 0) < _LAST_TIME_MS
+            not all(0 <= part < 16**DIGITS for part in parts)
+            or not 0 <= (time_ms or 0) < LAST_TIME_MS
         ):
             raise ValueError
         return Origin(
             # Embedded engines send zeros where they know no position.
-            ":".join(f"{part:0{_DIGITS}x}" for part in parts) if any(parts) else None,
-            ascii([source[name] for name in _STEP_FIELDS if name in source]),
+            ":".join(f"{part:0{DIGITS}x}" for part in parts) if any(parts) else None,
+            ascii([source[name] for name in STEP_FIELDS if name in source]),
             int(time_ms) if time_ms else None,
             str(transaction).encode().decode() if transaction else None,
             source.get("snapshot") == "incremental",

@@ -2,15 +2,16 @@
 
 import io
 import json
+import re
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import fastavro
 
 from coexist_platform.debezium.shapes import Shape, from_avro_schema, from_json_schema
-from coexist_platform.model.errors import BadRecord
+from coexist_platform.model.errors import BadRecord, Irregular
 from coexist_platform.model.schemas import SchemaId, SchemaStore
 from coexist_platform.model.settings import SchemaIds
 
@@ -24,43 +25,88 @@ _PREFIXES: dict[SchemaIds, tuple[Literal["id", "global"], int]] = {
 }
 _MALFORMED = (AttributeError, LookupError, RecursionError, TypeError, ValueError, ArithmeticError)
 _JSON_SCHEMAS_KEPT = 16
+_ID_HEADER = re.compile(r"__(key|value)_schema_id|apicurio\.(key|value)\.(content|global)Id")
+IMAGE_FIELDS = ("before", "after")
+
+
+class _AvroSchema(NamedTuple):
+    shape: Shape
+    bare: Any
+    parsed: Any
+    images: Any
+    """Of an envelope's first two fields alone."""
+
+    @classmethod
+    def of(cls, texts: Sequence[str]) -> "_AvroSchema":
+        shape, bare = from_avro_schema(texts)
+        images = None
+        if tuple(shape.fields)[:2] == IMAGE_FIELDS and isinstance(bare, dict):
+            images = fastavro.parse_schema(bare | {"fields": bare["fields"][:2]})
+        return cls(shape, bare, fastavro.parse_schema(bare), images)
 
 
 class Payloads:
     def __init__(self, store: SchemaStore, ids: SchemaIds) -> None:
         self._store = store
         self._prefix_kind, self._prefix_width = _PREFIXES[ids]
-        self._avro_schemas: dict[SchemaId, tuple[Shape, Any]] = {}
+        self._avro_schemas: dict[SchemaId, _AvroSchema] = {}
         self._json_schemas: list[tuple[Any, Shape]] = []
 
     def read(self, data: bytes, part: Part, headers: Headers) -> tuple[Any, Shape | None, bool]:
         """The payload, its shape if it came with one, and whether it was JSON."""
-        if schema_id := _id_in_headers(part, headers):
-            return *self._avro(data, schema_id), False
-        if data[:1] == b"\0" and len(data) > self._prefix_width:
-            number = int.from_bytes(data[1 : 1 + self._prefix_width], "big")
-            schema_id = SchemaId(self._prefix_kind, str(number))
-            return *self._avro(data[1 + self._prefix_width :], schema_id), False
+        if framed := self._unframed(data, part, headers):
+            return *self._avro(*framed), False
         return *self._json(data), True
 
-    def _avro(self, body: bytes, schema_id: SchemaId) -> tuple[Any, Shape]:
-        shape, schema = self._avro_schemas.get(schema_id) or self._load(schema_id)
-        stream = io.BytesIO(body)
+    def key_bytes(self, data: bytes, headers: Headers) -> bytes:
+        """Without the schema's id, which can differ when it is sent again."""
+        framed = self._unframed(data, "key", headers)
+        return framed[0] if framed else data
+
+    def image_bytes(self, data: bytes, headers: Headers) -> bytes | None:
+        """The rows in an Avro envelope that has been read. The rest has the time of sending."""
+        if not (framed := self._unframed(data, "value", headers)):
+            return None
+        if (images := self._schema(framed[1]).images) is None:
+            return None
+        fastavro.schemaless_reader(stream := io.BytesIO(framed[0]), images, None)
+        return framed[0][: stream.tell()]
+
+    def framing(self, data: bytes, header_names: Iterable[str]) -> tuple[bytes, Any]:
+        """The prefix that names an Avro message's schema, and that schema, bare."""
+        Irregular.unless(not any(_ID_HEADER.fullmatch(name) for name in header_names))
+        if not (framed := self._unframed(data, "value", {})):
+            raise Irregular
         try:
-            payload = fastavro.schemaless_reader(stream, schema, None)
+            return data[: 1 + self._prefix_width], self._schema(framed[1]).bare
+        except BadRecord:
+            raise Irregular from None
+
+    def _unframed(self, data: bytes, part: Part, headers: Headers) -> tuple[bytes, SchemaId] | None:
+        if schema_id := _id_in_headers(part, headers):
+            return data, schema_id
+        if data[:1] == b"\0" and len(data) > self._prefix_width:
+            number = int.from_bytes(data[1 : 1 + self._prefix_width], "big")
+            return data[1 + self._prefix_width :], SchemaId(self._prefix_kind, str(number))
+        return None
+
+    def _avro(self, body: bytes, schema_id: SchemaId) -> tuple[Any, Shape]:
+        schema, stream = self._schema(schema_id), io.BytesIO(body)
+        try:
+            payload = fastavro.schemaless_reader(stream, schema.parsed, None)
         except Exception:  # Damaged bytes surface as nearly any type, and the text may quote them.
             raise BadRecord(f"its bytes do not follow Avro schema {schema_id.value}") from None
         if stream.tell() != len(body):
             raise BadRecord(f"it has bytes left over after Avro schema {schema_id.value}")
-        return payload, shape
+        return payload, schema.shape
 
-    def _load(self, schema_id: SchemaId) -> tuple[Shape, Any]:
-        texts = self._store.fetch(schema_id)
-        try:
-            shape, bare = from_avro_schema(texts)
-            self._avro_schemas[schema_id] = shape, fastavro.parse_schema(bare)
-        except (*_MALFORMED, fastavro.schema.SchemaParseException):
-            raise BadRecord(f"its schema {schema_id.value} is not valid Avro") from None
+    def _schema(self, schema_id: SchemaId) -> _AvroSchema:
+        if schema_id not in self._avro_schemas:
+            texts = self._store.fetch(schema_id)
+            try:
+                self._avro_schemas[schema_id] = _AvroSchema.of(texts)
+            except (*_MALFORMED, fastavro.schema.SchemaParseException):
+                raise BadRecord(f"its schema {schema_id.value} is not valid Avro") from None
         return self._avro_schemas[schema_id]
 
     def _json(self, data: bytes) -> tuple[Any, Shape | None]:

@@ -1,13 +1,17 @@
 """For each shape Debezium sends: its column type, and how to read a value of it exactly."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
+import pyarrow as pa
+
 from coexist_platform.debezium import json_values
+from coexist_platform.debezium.column_readers import as_sent, counts, decimals, instants
 from coexist_platform.debezium.shapes import Shape
-from coexist_platform.debezium.temporal import Temporals, iso_time
+from coexist_platform.debezium.temporal import FARTHEST_DAY, FARTHEST_TICK, Temporals, iso_time
 from coexist_platform.model.column_types import (
     DECIMAL_TEXT,
     MAX_PRECISION,
@@ -65,6 +69,8 @@ class Reader:
     """Takes a value that is not null. None where the value is right as it comes."""
     text: Convert | None = None
     """Reads it as text where `read` might refuse it."""
+    read_all: Callable[[pa.Array], pa.Array | None] | None = None
+    """Does what `read` does to a column of Avro's values, unless one of them is unusual."""
 
 
 def is_known(shape: Shape) -> bool:
@@ -83,6 +89,8 @@ class Readers:
         self._json = json
         self._connector = connector
         self._temporals = Temporals(on_infinity)
+        # The others leave large objects, or unchanged columns, out of a before image.
+        self.logs_all_or_key = connector in ("postgresql", "mysql", "mariadb")
 
     def of_shape(self, shape: Shape) -> Reader:
         if shape.name == _CONNECT + "Decimal" and shape.type == "bytes":
@@ -92,7 +100,8 @@ class Readers:
             return Reader(DECIMAL_TEXT, self._variable_decimal)
         if shape.type in ("struct", "array", "map"):
             return self._nested(shape)
-        physical = Reader(ColumnType(_PHYSICAL[shape.type]), self._checked(shape.type))
+        type_ = ColumnType(_PHYSICAL[shape.type])
+        physical = Reader(type_, self._checked(shape.type), read_all=partial(as_sent, type_))
         if shape.name in _COUNTED and shape.type in ("int32", "int64"):
             return self._counted(*_COUNTED[shape.name])
         if shape.name in _ISO and shape.type == "string":
@@ -139,19 +148,22 @@ class Readers:
 
     def _counted(self, kind: str, factor: int) -> Reader:
         read: Convert | None = None
+        type_, limit = ColumnType(kind), FARTHEST_TICK
         if kind == "date":
-            read = self._temporals.days
+            read, limit = self._temporals.days, FARTHEST_DAY
         elif kind.startswith("timestamp"):
             read = self._temporals.ticks(kind.removesuffix("_ntz"), factor)
         elif factor != 1:
             read = factor.__mul__
-        return Reader(ColumnType(kind), chain(self._checked("int64"), read))
+        read_all = partial(counts, type_, factor, limit)
+        return Reader(type_, chain(self._checked("int64"), read), read_all=read_all)
 
     def _iso(self, kind: str) -> Reader:
         readers: dict[str, Convert] = {"date": self._temporals.iso_date, "time": iso_time}
         read = readers.get(kind, self._temporals.iso_timestamp)
-        text = json_values.SCALARS["string"]
-        return Reader(ColumnType(kind), chain(text, read), text)
+        type_, text = ColumnType(kind), json_values.SCALARS["string"]
+        read_all = None if kind in readers else partial(instants, type_)
+        return Reader(type_, chain(text, read), text, read_all)
 
     def _decimal(self, precision: int, scale: int) -> Reader:
         def number(value: Any) -> Decimal:
@@ -166,7 +178,8 @@ class Readers:
         type_ = decimal_type(precision or MAX_PRECISION + min(scale, 0), scale)
         if type_ == DECIMAL_TEXT:
             return Reader(type_, text)
-        return Reader(type_, lambda value: fit_decimal(number(value), type_), text)
+        read_all = partial(decimals, type_) if scale == type_.scale else None
+        return Reader(type_, lambda value: fit_decimal(number(value), type_), text, read_all)
 
     def _variable_decimal(self, value: Any) -> str:
         if not isinstance(value, dict) or type(value.get("scale")) is not int:

@@ -20,8 +20,8 @@ _CLAMPED = {
 # PostgreSQL's infinite dates overflow the connector's 32 bits, so both arrive negative.
 _INFINITE_DAYS = {-2_147_472_692: 1, -2_147_472_691: -1}
 # No database has a finite value this far out: 292,000 years, or the very end of 64 bits.
-_FARTHEST_DAY = 106_000_000
-_FARTHEST_TICK = 9_223_372_036_000_000_000
+FARTHEST_DAY = 106_000_000
+FARTHEST_TICK = 9_223_372_036_000_000_000
 _INFINITE_TEXT = {"infinity": 1, "+infinity": 1, "-infinity": -1}
 
 _DATE = r"(?P<date>[+-]?\d{4,6}-\d\d-\d\d)"
@@ -39,13 +39,13 @@ class Temporals:
         self._policy = on_infinity
 
     def days(self, value: int) -> int | None:
-        if abs(value) < _FARTHEST_DAY:
+        if abs(value) < FARTHEST_DAY:
             return value
         return self._infinite("date", _INFINITE_DAYS.get(value, value))
 
     def ticks(self, kind: str, factor: int) -> Callable[[int], int | None]:
         def read(value: int) -> int | None:
-            if abs(value) * factor < _FARTHEST_TICK:
+            if abs(value) * factor < FARTHEST_TICK:
                 return value * factor
             return self._infinite(kind, value)
 

@@ -36,6 +36,8 @@ _TUNED = {
     "hoodie.compact.inline": "false",
     "hoodie.parquet.compression.codec": "zstd",
 }
+# In a log, a row takes a quarter as much in Parquet as in Avro, but each block 10 kB more.
+_ROWS_FOR_PARQUET = 64
 _METADATA_TABLE = {
     "hoodie.metadata.enable": "true",
     # Written under the lock instead, so that a compaction can run beside ingest.
@@ -65,13 +67,19 @@ class Tuning:
 
 
 def write_options(
-    name: str, operation: Operation, checkpoint: Checkpoint, tuning: Tuning
+    name: str, operation: Operation, checkpoint: Checkpoint, tuning: Tuning, rows: int
 ) -> dict[str, str]:
-    return table_options(name, checkpoint.layout, tuning) | {
-        "hoodie.datasource.write.operation": operation,
-        # Options that start with an underscore are stored in the commit.
-        CHECKPOINT_KEY: checkpoint.model_dump_json(),
-    }
+    is_large = rows >= _ROWS_FOR_PARQUET * checkpoint.layout.index.buckets
+    blocks = {"hoodie.logfile.data.block.format": "parquet"} if is_large else {}
+    return (
+        blocks
+        | table_options(name, checkpoint.layout, tuning)
+        | {
+            "hoodie.datasource.write.operation": operation,
+            # Options that start with an underscore are stored in the commit.
+            CHECKPOINT_KEY: checkpoint.model_dump_json(),
+        }
+    )
 
 
 def table_options(name: str, layout: Layout, tuning: Tuning) -> dict[str, str]:

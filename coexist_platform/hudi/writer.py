@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -10,12 +9,10 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from coexist_platform.hudi.file_groups import DataFile
 from coexist_platform.hudi.locks import table_lock
 from coexist_platform.hudi.options import (
-    DELETED,
     PLANNED_CLEANING,
     Operation,
     Tuning,
@@ -32,11 +29,11 @@ from coexist_platform.hudi.query_indexes import (
     wanted_indexes,
 )
 from coexist_platform.hudi.spark_calls import FencedSpark, GetSpark
+from coexist_platform.hudi.staging import Staged, staging
 from coexist_platform.hudi.strays import remove_strays
-from coexist_platform.hudi.table import BOOKKEEPING, HudiTable
+from coexist_platform.hudi.table import HudiTable
 from coexist_platform.hudi.table_services import TableServices, servicing
 from coexist_platform.hudi.timeline import active_instants
-from coexist_platform.model.arrow import stored_schema
 from coexist_platform.model.checkpoint import Checkpoint
 from coexist_platform.model.errors import Outage
 from coexist_platform.model.names import KEY, PARTITION, SEQUENCE
@@ -88,6 +85,16 @@ class HudiWriter:
         pieces = [(rows, False), (deleted, True)]
         operation: Operation = "bulk_insert" if is_new and len(rows) else "upsert"
         self._write(self._table.path, operation, pieces, checkpoint)
+
+    def load(self, pieces: Iterator[tuple[pa.Table, Checkpoint]]) -> None:
+        """A new table's first rows. Each piece has the checkpoint that holds once it is in."""
+        shutil.rmtree(self._table.path, ignore_errors=True)
+        rows, checkpoint = next(pieces)
+        with staging(self._staged, checkpoint) as staged:
+            staged.add(rows)
+            for rows, checkpoint in pieces:  # noqa: B007
+                staged.add(rows)
+            self._save(staged, self._table.path, "bulk_insert", checkpoint, {})
 
     def rebuild(self, rows: Iterable[pa.Table], checkpoint: Checkpoint) -> None:
         """Build the table anew beside the old one, in the checkpoint's layout, and swap."""
@@ -188,30 +195,30 @@ class HudiWriter:
         checkpoint: Checkpoint,
         more_options: Mapping[str, str] | None = None,
     ) -> None:
-        from pyspark.sql.pandas.types import from_arrow_schema
+        options = expression_index_options(path)
+        needs_a_file = bool(options)
+        options |= more_options or {}
+        with staging(self._staged, checkpoint) as staged:
+            for rows, deleted in pieces:
+                staged.add(rows, deleted=deleted)
+            if needs_a_file and not (staged.count or BUILD_ONLY.items() <= options.items()):
+                staged.add(pa.table(_NO_ROW), deleted=True)
+            self._save(staged, path, operation, checkpoint, options)
 
-        schema = _written_schema(checkpoint)
-        options = write_options(self._table.name, operation, checkpoint, self._tuning)
-        for_expressions = expression_index_options(path)
-        options |= {**for_expressions, **(more_options or {})}
-        needs_a_file = for_expressions and not BUILD_ONLY.items() <= options.items()
+    def _save(
+        self,
+        staged: Staged,
+        path: Path,
+        operation: Operation,
+        checkpoint: Checkpoint,
+        more_options: Mapping[str, str],
+    ) -> None:
+        options = write_options(self._table.name, operation, checkpoint, self._tuning, staged.count)
         if not checkpoint.layout.is_shared:
             _allow_late_rollback(path)
-        try:
-            # Through a file, rows have no size limit and stay out of Spark's plans and logs.
-            with pq.ParquetWriter(self._staged, schema) as file:
-                count = 0
-                for rows, deleted in pieces:
-                    file.write_table(_complete(rows, deleted, schema))
-                    count += len(rows)
-                if needs_a_file and not count:
-                    file.write_table(_complete(pa.table(_NO_ROW), True, schema))
-            with self._fenced.call("write") as spark:
-                reader = spark.read.schema(from_arrow_schema(schema))
-                frame = reader.parquet(re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", str(self._staged)))
-                frame.write.format("hudi").options(**options).mode("append").save(str(path))
-        finally:
-            self._staged.unlink(missing_ok=True)
+        with self._fenced.call("write") as spark:
+            writer = staged.frame(spark).write.format("hudi").mode("append")
+            writer.options(**options | dict(more_options)).save(str(path))
 
 
 def _allow_late_rollback(table: Path) -> None:
@@ -226,15 +233,3 @@ def _allow_late_rollback(table: Path) -> None:
         if instant.action == "deltacommit" and not instant.completed:
             heartbeats.mkdir(exist_ok=True)
             (heartbeats / instant.time).touch()
-
-
-def _written_schema(checkpoint: Checkpoint) -> pa.Schema:
-    names = [KEY, SEQUENCE, DELETED, *([PARTITION] if checkpoint.layout.partition_by else [])]
-    return pa.schema([*map(BOOKKEEPING.field, names), *stored_schema(checkpoint.columns)])
-
-
-def _complete(rows: pa.Table, deleted: bool, schema: pa.Schema) -> pa.Table:
-    rows = rows.append_column(DELETED, pa.repeat(deleted, len(rows)))
-    present = set(rows.column_names)
-    arrays = [rows[f.name] if f.name in present else pa.nulls(len(rows), f.type) for f in schema]
-    return pa.Table.from_arrays(arrays, schema=schema)

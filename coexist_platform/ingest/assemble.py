@@ -3,12 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from coexist_platform.debezium.events import Event, Op
 from coexist_platform.ingest.batch import Entry
 from coexist_platform.ingest.store import Write, with_partition
-from coexist_platform.journal.files import ENTRY_SCHEMA, IMAGES, image
+from coexist_platform.journal.files import ENTRY_SCHEMA, IMAGES, count_ops, image
 from coexist_platform.model.arrow import plain_values
 from coexist_platform.model.checkpoint import Checkpoint, Column
 from coexist_platform.model.names import KEY, PARTITION, SEQUENCE
@@ -37,25 +39,53 @@ def assemble(
 ) -> Write:
     if not entries:
         return Write.progress_only(checkpoint)
-    first = checkpoint.sequence + 1
-    final = {
-        entry.key: (first + n, entry.after)
-        for n, entry in enumerate(entries)
-        if (entry.before, entry.after) != (None, None)
+    lines = [
+        provenance(entry.change.event, source)
+        | {"sequence": sequence, "op": entry.op, "fingerprint": entry.change.fingerprint}
+        | _naming(entry)
+        for sequence, entry in enumerate(entries, checkpoint.sequence + 1)
+    ]
+    sides = [pa.array([getattr(entry, name) for entry in entries], pa.int64()) for name in IMAGES]
+    numbered = {
+        KEY: pa.array(list(stored), pa.string()),
+        "row": pa.array(list(stored.values()), pa.int64()),
     }
-    written = _keyed(rows, [(k, s, row) for k, (s, row) in final.items() if row is not None])
-    gone = [(key, sequence, stored[key]) for key, (sequence, _) in final.items() if key in stored]
-    deleted = _left_behind(_keyed(rows, gone), written, checkpoint)
-    times = [entry.change.event.origin.time_ms or 0 for entry in entries]
+    table = pa.Table.from_pylist(lines, ENTRY_SCHEMA)
+    return assemble_lines(table, sides, rows, pa.table(numbered), checkpoint)
+
+
+def assemble_lines(
+    lines: pa.Table,
+    sides: Sequence[pa.Array],
+    rows: pa.Table,
+    stored: pa.Table,
+    checkpoint: Checkpoint,
+) -> Write:
+    """`sides` has each line's row before, and after. `stored` has each key's row in the table."""
+    touched = pa.table({KEY: lines["key"], SEQUENCE: lines["sequence"], "row": sides[1]})
+    touched = touched.filter(pc.or_(*(side.is_valid() for side in sides)))
+    lasts = touched.group_by(KEY, use_threads=False).aggregate([(SEQUENCE, "max")])
+    final = touched.filter(pc.is_in(touched[SEQUENCE], lasts[f"{SEQUENCE}_max"].combine_chunks()))
+    written = _picked(rows, final)
+    was = stored["row"].take(pc.index_in(final[KEY], stored[KEY].combine_chunks()))
+    old = final.drop_columns("row").append_column("row", was)
+    if not checkpoint.layout.partition_by:
+        old = old.filter(final["row"].is_null())  # The others are overwritten where they are.
+    deleted = _left_behind(_picked(rows, old), written, checkpoint)
+
+    counts = count_ops(lines)
+    known_ms = 0 if len(checkpoint.streams) > 1 else checkpoint.source_time_ms or 0
+    newest_ms = max(known_ms, pc.max(lines["source_time_ms"]).as_py() or 0)
     advanced = checkpoint.but(
-        sequence=checkpoint.sequence + len(entries),
-        rows=checkpoint.rows + sum((e.op == "insert") - (e.op == "delete") for e in entries),
-        source_time_ms=max(
-            0 if len(checkpoint.streams) > 1 else checkpoint.source_time_ms or 0, *times
-        )
-        or checkpoint.source_time_ms,
+        sequence=checkpoint.sequence + len(lines),
+        rows=checkpoint.rows + counts["insert"] - counts["delete"],
+        source_time_ms=newest_ms or checkpoint.source_time_ms,
     )
-    return Write(advanced, _journal_lines(entries, rows, first, source), written, deleted)
+    is_change = pc.not_equal(lines["op"], "unchanged").combine_chunks()
+    for name, side in zip(IMAGES, sides, strict=True):
+        shown = pc.if_else(is_change, side, None)
+        lines = lines.append_column(name, image(rows.take(shown), shown.is_null()))
+    return Write(advanced, lines, written, deleted)
 
 
 def edited(
@@ -75,8 +105,12 @@ def edited(
     lines["op"], keyed = pa.array(ops), []
     for name, numbers in zip(IMAGES, sides, strict=True):
         lines[name] = image(_take(rows, numbers), pa.array([number is None for number in numbers]))
-        picks = zip(edits, range(first, first + len(edits)), numbers, strict=True)
-        keyed.append(_keyed(rows, [pick for pick in picks if pick[2] is not None]))
+        picks = {
+            KEY: lines["key"],
+            SEQUENCE: lines["sequence"],
+            "row": pa.array(numbers, pa.int64()),
+        }
+        keyed.append(_picked(rows, pa.table(picks)))
     advanced = checkpoint.doubting_sources().but(
         sequence=checkpoint.sequence + len(edits),
         rows=checkpoint.rows + ops.count("insert") - ops.count("delete"),
@@ -89,7 +123,7 @@ def unprompted_lines(keys: pa.ChunkedArray, first: int, facts: Mapping[str, Any]
     lines = {
         f.name: pa.repeat(pa.scalar(facts.get(f.name), f.type), len(keys)) for f in ENTRY_SCHEMA
     }
-    return lines | {"sequence": pa.array(range(first, first + len(keys)), pa.int64()), "key": keys}
+    return lines | {"sequence": pa.array(np.arange(len(keys)) + first), "key": keys}
 
 
 def provenance(event: Event, source: str) -> dict[str, Any]:
@@ -110,39 +144,23 @@ def provenance(event: Event, source: str) -> dict[str, Any]:
 
 def _left_behind(old: pa.Table, written: pa.Table, checkpoint: Checkpoint) -> pa.Table:
     """Stored rows that nothing overwrites: deleted, or moved to another partition."""
-    overwritten = set(_places(written, checkpoint))
-    stays = [place not in overwritten for place in _places(old, checkpoint)]
-    return old.filter(pa.array(stays, pa.bool_()))
+    if not (len(old) and len(written)):
+        return old
+    is_overwritten = pc.is_in(_places(old, checkpoint), _places(written, checkpoint))
+    return old.filter(pc.invert(is_overwritten))
 
 
-def _places(rows: pa.Table, checkpoint: Checkpoint) -> list[tuple[str, ...]]:
+def _places(rows: pa.Table, checkpoint: Checkpoint) -> pa.Array:
     placed = with_partition(rows, checkpoint)
-    parts = [placed[name].to_pylist() for name in (KEY, PARTITION) if name in placed.column_names]
-    return list(zip(*parts, strict=True))
+    parts = (placed[name] for name in (PARTITION, KEY) if name in placed.column_names)
+    return pc.binary_join_element_wise(*parts, "/").combine_chunks()
 
 
-def _keyed(rows: pa.Table, picks: Sequence[tuple[str, int, int]]) -> pa.Table:
-    keys, sequences, numbers = zip(*picks, strict=True) if picks else ((), (), ())
-    return (
-        _take(rows, numbers)
-        .append_column(KEY, pa.array(keys, pa.string()))
-        .append_column(SEQUENCE, pa.array(sequences, pa.int64()))
-    )
-
-
-def _journal_lines(entries: Sequence[Entry], rows: pa.Table, first: int, source: str) -> pa.Table:
-    lines = [
-        provenance(entry.change.event, source)
-        | {"sequence": first + n, "op": entry.op, "fingerprint": entry.change.fingerprint}
-        | _naming(entry)
-        for n, entry in enumerate(entries)
-    ]
-    table = pa.Table.from_pylist(lines, ENTRY_SCHEMA)
-    for name in ("before", "after"):
-        numbers = [None if e.op == "unchanged" else getattr(e, name) for e in entries]
-        absent = pa.array([number is None for number in numbers])
-        table = table.append_column(name, image(_take(rows, numbers), absent))
-    return table
+def _picked(rows: pa.Table, picks: pa.Table) -> pa.Table:
+    """Each with its key and sequence. A pick that names no row is passed over."""
+    picks = picks.drop_null()
+    picked = rows.take(picks["row"])
+    return picked.append_column(KEY, picks[KEY]).append_column(SEQUENCE, picks[SEQUENCE])
 
 
 def _naming(entry: Entry) -> dict[str, str | None]:

@@ -1,5 +1,6 @@
 """Where a table's records come from: its Kafka topic, or a file."""
 
+import time
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,7 +9,7 @@ from typing import Protocol
 from coexist_platform.ingest.batch import Permit
 from coexist_platform.ingest.sources import Sources
 from coexist_platform.kafka.cluster import Cluster
-from coexist_platform.model.checkpoint import Stream
+from coexist_platform.model.checkpoint import Checkpoint, Stream
 from coexist_platform.model.errors import Outage, StopReason, TableStopped, accept_command
 from coexist_platform.model.records import FILE_PARTITION, Record, TopicExtent, cut_evenly
 from coexist_platform.model.table_spec import TableSpec
@@ -22,6 +23,18 @@ class Fetched:
     """Offsets to move on to once every record is applied."""
     backlog: int = 0
     """How many records lay ahead, these included."""
+
+    def passed(self, checkpoint: Checkpoint, source: str, records: Sequence[Record]) -> Checkpoint:
+        """The checkpoint, moved past those of the records that were applied."""
+        stream = checkpoint.stream(source).after(records)
+        stream = stream.but(offsets=stream.offsets | dict(self.ends))
+        # Offsets that hold no record, such as a transaction's marker, are part of the backlog.
+        moved = sum(stream.offsets.values()) - sum(self.start.offsets.values())
+        is_caught_up = max(len(records), moved) >= self.backlog
+        now_ms = int(time.time() * 1000)
+        return checkpoint.with_stream(source, stream).but(
+            caught_up_ms=now_ms if is_caught_up else None
+        )
 
 
 class Feed(Protocol):

@@ -1,22 +1,15 @@
 """What a table has already applied, asked of its journal only when a change looks old."""
 
-import hashlib
 from collections import Counter
 from typing import NamedTuple
 
 import pyarrow.compute as pc
 
-from coexist_platform.debezium.events import Event, Op
+from coexist_platform.debezium.events import Op
 from coexist_platform.ingest.batch import Change
 from coexist_platform.journal.files import Journal
 from coexist_platform.model.checkpoint import Checkpoint
 from coexist_platform.model.table_spec import TableSpec
-
-
-def fingerprint(event: Event) -> int:
-    rows = [row and row.values for row in (event.key, event.before, event.after)]
-    content = ascii((event.op.value, event.origin.step, rows)).encode()
-    return int.from_bytes(hashlib.blake2b(content, digest_size=8).digest(), signed=True)
 
 
 def is_of(spec: TableSpec) -> pc.Expression:

@@ -1,6 +1,6 @@
 """Finds the rows that a batch is about to change, with at most one pass over the table."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from coexist_platform.debezium.events import Op
 from coexist_platform.ingest.batch import Change
+from coexist_platform.ingest.columns import ColumnPlan
 from coexist_platform.ingest.pool import RowPool
 from coexist_platform.ingest.store import Store
 from coexist_platform.journal.files import is_erased_delete
@@ -43,14 +44,18 @@ def find_earlier(
     return earlier
 
 
+def may_trust_events(plan: ColumnPlan, checkpoint: Checkpoint, stream: Stream) -> bool:
+    """Full row logging says what each row was, as long as the table has missed nothing."""
+    return checkpoint.rows >= SMALL_TABLE and plan.identity == plan.key and stream.is_whole
+
+
 def _take_from_events(
     changes: Sequence[Change], pool: RowPool, checkpoint: Checkpoint, stream: Stream, into: Earlier
 ) -> bool:
-    """Full row logging says what each row was, as long as the table has missed nothing."""
-    is_plain = pool.plan.identity == pool.plan.key and not checkpoint.layout.partition_by
-    if checkpoint.rows < SMALL_TABLE or not is_plain or not stream.is_whole or not stream.snapshot:
+    if not (stream.snapshot and may_trust_events(pool.plan, checkpoint, stream)):
         return False
-    if not all(_tells_its_past(change, stream.snapshot.time_ms) for change in changes):
+    is_partitioned = bool(checkpoint.layout.partition_by)
+    if not all(_tells_its_past(c, stream.snapshot.time_ms, is_partitioned) for c in changes):
         return False
     first = {change.key: change for change in reversed(changes)}
     images = {key: c.event.before for key, c in first.items() if key and c.event.before}
@@ -64,10 +69,15 @@ def _take_from_events(
     return True
 
 
-def _tells_its_past(change: Change, snapshot_time_ms: int) -> bool:
+def _tells_its_past(change: Change, snapshot_time_ms: int, is_partitioned: bool) -> bool:
     event = change.event
-    # A delete cannot show that its image is whole: PostgreSQL may have filled it with zeros.
-    is_told = event.op is Op.INSERT or (event.op is Op.UPDATE and event.before is not None)
+    is_told = event.op is Op.INSERT
+    if event.before and event.op in (Op.UPDATE, Op.DELETE):
+        # A delete always has an image, if only of fillers. A wrong partition would strand a row.
+        needs_proof = event.op is Op.DELETE or is_partitioned
+        is_told = not needs_proof or any(
+            event.before.values[n] is not None for n in event.witnesses
+        )
     is_placed = bool(event.key and event.origin.position)
     is_after_snapshot = (event.origin.time_ms or 0) > snapshot_time_ms
     return (
@@ -80,16 +90,23 @@ def find_stored(
 ) -> None:
     names = {name for c in changes for name in (c.key, c.identity, c.old_identity) if name}
     names |= {key for c in changes if c.before is not None and (key := pool.keys[c.before])}
-    wanted = pa.array(list(names), pa.string())
+    for found in stored_rows(store, checkpoint, pool.plan, pa.array(list(names), pa.string())):
+        numbers = pool.add_stored(found)
+        into.rows.update(zip(found[KEY].to_pylist(), numbers, strict=True))
+        into.sequences.update(zip(numbers, found[SEQUENCE].to_pylist(), strict=True))
+
+
+def stored_rows(
+    store: Store, checkpoint: Checkpoint, plan: ColumnPlan, names: pa.Array
+) -> Iterator[pa.Table]:
+    """Those with one of these keys, be it the table's or the source's."""
     for piece in store.scan(checkpoint):
-        rows = conform(piece, checkpoint.columns, pool.plan.columns)
-        matches = pc.is_in(rows[KEY], wanted)
-        if pool.plan.identity != pool.plan.key:
-            matches = pc.or_(matches, pc.is_in(record_keys(rows, pool.plan.identity), wanted))
+        rows = conform(piece, checkpoint.columns, plan.columns)
+        matches = pc.is_in(rows[KEY], names)
+        if plan.identity != plan.key:
+            matches = pc.or_(matches, pc.is_in(record_keys(rows, plan.identity), names))
         if len(found := rows.filter(matches)):
-            numbers = pool.add_stored(found)
-            into.rows.update(zip(found[KEY].to_pylist(), numbers, strict=True))
-            into.sequences.update(zip(numbers, found[SEQUENCE].to_pylist(), strict=True))
+            yield found
 
 
 def _find_moved(

@@ -50,7 +50,7 @@ def prepare(
     changes = screen(tabulate(events, pool, keyed=not spec.append_only))
     intake.references.wait_for_first_source(changes, checkpoint)
     intake.references.wait_for_unmatched(changes)
-    grown = intake.suppression.in_step(_grown(spec, checkpoint, plan), permit)
+    grown = intake.suppression.in_step(grown_checkpoint(spec, checkpoint, plan), permit)
     require_indexable(spec, grown)
     suppressed = intake.suppression.mark(changes, pool, grown)
     if spec.has_several_sources:
@@ -83,7 +83,7 @@ def _without_resent(fold: Fold, rows: pa.Table, plan: ColumnPlan) -> list[Entry]
     return [e._replace(op="unchanged") if n in unchanged else e for n, e in enumerate(entries)]
 
 
-def _grown(spec: TableSpec, checkpoint: Checkpoint, plan: ColumnPlan) -> Checkpoint:
+def grown_checkpoint(spec: TableSpec, checkpoint: Checkpoint, plan: ColumnPlan) -> Checkpoint:
     stream = checkpoint.stream(spec.source_name)
     source_key = tuple(column.name for column in plan.identity if plan.identity != plan.key)
     stream = stream.but(

@@ -78,7 +78,12 @@ class RowPool:
         self, rows: list[Mapping[str, Any]], fields: Mapping[str, Field], slots: list[Slot]
     ) -> pa.Table:
         arrays = [
-            _column(rows, fields[column.name], column, slots)
+            read_column(
+                [row[fields[column.name].wire_name] for row in rows],
+                fields[column.name],
+                column,
+                slots,
+            )
             if column.name in fields
             else pa.nulls(len(rows), stored_type(column.type))
             for column in self.plan.columns
@@ -86,10 +91,8 @@ class RowPool:
         return pa.Table.from_arrays(arrays, schema=self._schema)
 
 
-def _column(
-    rows: list[Mapping[str, Any]], field: Field, column: Column, slots: list[Slot]
-) -> pa.Array:
-    values = [row[field.wire_name] for row in rows]
+def read_column(values: list[Any], field: Field, column: Column, slots: list[Slot]) -> pa.Array:
+    """Each value's slot is told if it is unavailable, or does not fit."""
     if any(placeholder in values for placeholder in field.placeholders):
         for position, value in enumerate(values):
             if value in field.placeholders:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from coexist_platform.debezium.events import Op
 from coexist_platform.debezium.origin import Origin, opens_a_slot
 from coexist_platform.ingest.batch import Barrier, Change, Permit, TruncateBarrier
-from coexist_platform.ingest.history import History, fingerprint
+from coexist_platform.ingest.history import History
 from coexist_platform.journal.files import Journal
 from coexist_platform.model.checkpoint import Checkpoint, Mark, Moment
 from coexist_platform.model.errors import StopReason, TableStopped, accept_command
@@ -86,7 +86,7 @@ class RedeliveryFilter:
         """Move the partition's mark, and say whether the change is news."""
         event, partition = change.event, change.event.record.partition
         mark, is_delete = self.marks.get(partition), event.op is Op.DELETE
-        time_ms, change.fingerprint = event.origin.time_ms or 0, fingerprint(event)
+        time_ms, change.fingerprint = event.origin.time_ms or 0, event.fingerprint
         if mark and (position == mark.position or _is_behind(event.origin, mark)):
             is_tie = position == mark.position
             is_repeat = self._repeats_a_tie(change, mark) if is_tie else self._is_stale(change)

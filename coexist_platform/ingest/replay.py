@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from coexist_platform.debezium.events import Event, Op
 from coexist_platform.hudi.writer import HudiWriter
 from coexist_platform.ingest.batch import Barrier, Change, Permit
-from coexist_platform.ingest.history import fingerprint, is_of
+from coexist_platform.ingest.history import is_of
 from coexist_platform.ingest.intake import Intake
 from coexist_platform.ingest.owners import precedes_handover, with_handovers
 from coexist_platform.ingest.pipeline import prepare
@@ -123,7 +123,7 @@ class _Supersession:
             if event.op is Op.TRUNCATE and not change.fault:
                 change.fault = f"A truncate cannot be replayed. Resnapshot {self._spec.name}."
             if not change.fault and event.origin.position:
-                change.fingerprint = fingerprint(event)
+                change.fingerprint = event.fingerprint
             entries = [e for name in {change.key, change.identity} for e in history.get(name, [])]
             if precedes(event.origin, truncate) or any(
                 _is_later(e, letter, change) for e in entries

@@ -1,7 +1,7 @@
 """A table and its journal, written together."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
@@ -91,6 +91,18 @@ class Store:
         if self._spec.has_several_sources or write.conflicts is not None:
             self.conflicts.drop_others(checkpoint)
         return checkpoint
+
+    def load(self, writer: HudiWriter, writes: Iterable[Write]) -> None:
+        """A new table's first commit, of inserts that need not all be in memory together."""
+
+        def journaled() -> Iterator[tuple[pa.Table, Checkpoint]]:
+            for write in writes:
+                checkpoint = write.checkpoint
+                earlier = checkpoint.sequence - len(write.entries)
+                self.journal.append(write.entries, earlier, checkpoint.columns)
+                yield with_partition(write.rows, checkpoint), checkpoint
+
+        writer.load(journaled())
 
 
 def with_partition(rows: pa.Table, checkpoint: Checkpoint) -> pa.Table:

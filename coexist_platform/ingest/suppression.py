@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -57,14 +57,10 @@ class Suppression:
 
     def mark(self, changes: Sequence[Change], pool: RowPool, checkpoint: Checkpoint) -> Suppressed:
         """Under the table's lock, so that no erasure comes between this and the commit."""
-        if not (self.spec.personal_data and changes and checkpoint.columns):
-            return Suppressed()
-        listed = self.ledger.suppressions.whole()
-        if not any(map(self.spec.rules_for, set(listed.subjects.values()))):
-            return Suppressed()
-        if not checkpoint.sequence and not any(change.after is not None for change in changes):
+        if not (checkpoint.sequence or any(change.after is not None for change in changes)):
             return Suppressed()  # Only the key's columns are known yet.
-        claims = Claims(self.project, self.spec, checkpoint, listed)
+        if not (changes and (claims := self._claims(checkpoint))):
+            return Suppressed()
         befores = _add_before_images(changes, pool, claims)
         rows, by_row, outcome = pool.table({}), defaultdict(list), Suppressed(claims)
         for claim in claims.on(rows):
@@ -82,6 +78,12 @@ class Suppression:
         outcome.passed_on = claims.listed_keys(latest) - outcome.keys
         return outcome
 
+    def concerns(self, images: Iterable[pa.Table], checkpoint: Checkpoint) -> bool:
+        """Whether `mark` would find anything in these rows."""
+        if not (claims := self._claims(checkpoint)):
+            return False
+        return any(claims.on(rows) or claims.listed_keys(rows) for rows in images)
+
     @contextmanager
     def recording(self, suppressed: Suppressed) -> Iterator[None]:
         """Around the commit. What the source has said of whose rows are whose holds without it."""
@@ -94,6 +96,14 @@ class Suppression:
         yield
         if suppressed.writes:
             self.ledger.erasures.count_suppressed(suppressed.writes)
+
+    def _claims(self, checkpoint: Checkpoint) -> Claims | None:
+        """None while nobody of the table's subjects is erased."""
+        if not (self.spec.personal_data and checkpoint.columns):
+            return None
+        listed = self.ledger.suppressions.whole()
+        is_any = any(map(self.spec.rules_for, set(listed.subjects.values())))
+        return Claims(self.project, self.spec, checkpoint, listed) if is_any else None
 
     def _release(self, keys: set[Listed]) -> None:
         for spec in self.project.tables.values():

@@ -1,7 +1,6 @@
 """Moves one table forward, one commit at a time."""
 
 import math
-import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,12 +10,13 @@ from coexist_platform.debezium.decoder import Decoder
 from coexist_platform.debezium.events import Event, Op, in_source_order
 from coexist_platform.hudi.writer import HudiWriter
 from coexist_platform.ingest.batch import Barrier, Permit, TruncateBarrier, Waiting
+from coexist_platform.ingest.columnar.lane import Batch, Lane
 from coexist_platform.ingest.feeds import Feed, Fetched
 from coexist_platform.ingest.intake import Intake
 from coexist_platform.ingest.limits import count_bad_records, count_deletes
 from coexist_platform.ingest.owners import before_barrier, with_handovers
 from coexist_platform.ingest.pipeline import Prepared, prepare
-from coexist_platform.ingest.progress import Progress
+from coexist_platform.ingest.progress import Progress, progress_of
 from coexist_platform.ingest.redelivery import RedeliveryFilter
 from coexist_platform.ingest.removal import apply_truncate
 from coexist_platform.ingest.reshape import (
@@ -29,10 +29,7 @@ from coexist_platform.ingest.store import Write
 from coexist_platform.ledger.dead_letters import DeadLetter
 from coexist_platform.model.checkpoint import Checkpoint, Moment
 from coexist_platform.model.errors import CoexistError, StopReason, TableStopped, accept_command
-from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.publishing.views import lacks_a_view, publish_views
-
-_COUNTED = {"insert": "inserted", "update": "updated", "delete": "deleted"}
 
 
 class TableIngest:
@@ -50,7 +47,7 @@ class TableIngest:
         self._intake = intake
         self._feed = feed
         self._decoder = decoder
-        self._batch_size = batch_size
+        self._lane = Lane(intake, feed, decoder, batch_size)
         self._schemas = schemas
 
     def step(self) -> Progress | None:
@@ -76,10 +73,9 @@ class TableIngest:
         if stored.sequence and stored.layout != self.spec.layout:
             raise layout_stop(self.spec, stored.layout)
         seen = stored.stream(source)
-        fetched = self._feed.read(seen, self._batch_size, permit)
-        if fetched is None:
+        if (batch := self._lane.read(seen, permit)) is None:
             return None
-        events = in_source_order(map(self._decoder.decode, fetched.records))
+        events = None if batch.envelopes else self._decoded(batch)
         with self.store.locked() as writer:
             checkpoint = require_layout(self.spec, writer, self.store.checkpoint())
             require_usable_buckets(self.spec, self.store)
@@ -89,7 +85,13 @@ class TableIngest:
                 or self._ledger.conditions.of(self.spec.intake).paused
             ):
                 return Progress(self.spec.name, checkpoint)
-            progress = self._apply(writer, fetched, events, permit)
+            if (progress := self._lane.commit(writer, batch)) is None:
+                if batch.is_enlarged:
+                    return Progress(self.spec.name, checkpoint)
+                events = self._decoded(batch) if events is None else events
+                progress = self._apply(writer, batch.fetched, events, permit)
+                left = max(0, batch.fetched.backlog - progress.counts["records"])
+                progress = replace(progress, backlog=left)
             if commit := self.store.table.last_commit():
                 writer.match_indexes(self.spec, commit.checkpoint)
             if lacks_a_view(self.store.table, self.spec):
@@ -98,7 +100,10 @@ class TableIngest:
         if commit and progress.counts["commits"]:
             progress.counts["bytes_written"] = commit.bytes_written
             self._feed.committed(commit.checkpoint.stream(source))
-        return replace(progress, backlog=max(0, fetched.backlog - progress.counts["records"]))
+        return progress
+
+    def _decoded(self, batch: Batch) -> list[Event]:
+        return in_source_order(map(self._decoder.decode, batch.fetched.records))
 
     def _apply(
         self, writer: HudiWriter, fetched: Fetched, events: Sequence[Event], permit: Permit
@@ -144,10 +149,8 @@ class TableIngest:
         prepared = prepare(self._intake, checkpoint, plan, events, screen, letters, permit)
 
         stream = prepared.write.checkpoint.stream(spec.source_name)
-        stream = stream.after(event.record for event in events)
         has_missed = prepared.faulty or permit.used or any(e.op is Op.TRUNCATE for e in events)
         stream = stream.but(
-            offsets=stream.offsets | dict(fetched.ends),
             marks=screen.marks,
             truncate=screen.truncate,
             is_whole=stream.is_whole and not has_missed,
@@ -155,15 +158,15 @@ class TableIngest:
             bad_records=count_bad_records(spec, start, prepared.faulty, permit),
         )
         advanced = prepared.write.checkpoint.with_stream(spec.source_name, stream)
-        # Offsets that hold no record, such as a transaction's marker, are part of the backlog.
-        passed = max(len(events), sum(stream.offsets.values()) - sum(start.offsets.values()))
-        now_ms = int(time.time() * 1000)
-        advanced = advanced.but(caught_up_ms=now_ms if passed >= fetched.backlog else None)
+        advanced = fetched.passed(advanced, spec.source_name, [event.record for event in events])
+        write = replace(prepared.write, checkpoint=advanced)
         self._set_aside(prepared, checkpoint, leftovers)
         notices = self._ledger.notices.add(spec.name, plan.notices)
         with self._intake.suppression.recording(prepared.suppressed):
-            store.commit(writer, replace(prepared.write, checkpoint=advanced))
-        return _progress(spec, advanced, prepared, len(events), notices)
+            store.commit(writer, write)
+        counts = Counter(records=len(events), set_aside=len(prepared.faulty))
+        counts.update(prepared.disputes)
+        return progress_of(spec.name, write, counts, notices)
 
     def _open_letters(self, events: Sequence[Event]) -> tuple[list[DeadLetter], list[DeadLetter]]:
         """Earlier dead letters, and those that a failed try at these same records left."""
@@ -214,13 +217,3 @@ class TableIngest:
         self.store.commit(writer, Write.progress_only(checkpoint))
         counts = Counter(records=1, commits=1, deleted=before.rows - checkpoint.rows)
         return Progress(spec.name, checkpoint, counts)
-
-
-def _progress(
-    spec: TableSpec, checkpoint: Checkpoint, prepared: Prepared, records: int, notices: list[str]
-) -> Progress:
-    counts = Counter(_COUNTED[entry.op] for entry in prepared.entries if entry.op in _COUNTED)
-    counts.update(prepared.disputes, records=records, set_aside=len(prepared.faulty), commits=1)
-    times = [ms for entry in prepared.entries if (ms := entry.change.event.origin.time_ms)]
-    lag = max(0, time.time() - min(times) / 1000) if times else None
-    return Progress(spec.name, checkpoint, counts, lag_seconds=lag, notices=tuple(notices))

@@ -7,6 +7,7 @@ Where one file's range lies within another's, the wider one counts.
 import json
 import re
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -215,6 +216,11 @@ def _conformed(
 
 def is_journal(parquet: pq.ParquetFile) -> bool:
     return _METADATA_KEY in (parquet.schema_arrow.metadata or {})
+
+
+def count_ops(entries: pa.Table) -> Counter[str]:
+    counted = entries["op"].value_counts().to_pylist()
+    return Counter({op["values"]: op["counts"] for op in counted})
 
 
 def is_change() -> pc.Expression:

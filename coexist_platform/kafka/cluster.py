@@ -38,6 +38,7 @@ _NO_LEADER = (
     KafkaError.UNKNOWN_TOPIC_OR_PART,
 )
 _RECORD_OVERHEAD = 200
+_MESSAGES_AT_ONCE, _POLL_TIMEOUT = 2000, 0.02
 _NO_TOPIC_ID = "AAAAAAAAAAAAAAAAAAAAAA"
 
 # librdkafka logs each reconnection; its last complaint goes into our own error instead.
@@ -137,8 +138,8 @@ class Cluster:
             consumer.incremental_assign(starts)
             read, finished = self._fill(consumer, extent, behind, max_bytes // len(behind))
         records = cut_evenly(read, behind.keys() - finished.keys())
-        kept = {(record.partition, record.offset) for record in records}
-        whole = [p for p in finished if not read[p] or (p, read[p][-1].offset) in kept]
+        last_kept = {record.partition: record for record in records}
+        whole = [p for p in finished if not read[p] or last_kept.get(p) is read[p][-1]]
         return records, {partition: finished[partition] for partition in whole}
 
     def last_time_ms(self, extent: TopicExtent) -> int | None:
@@ -182,33 +183,34 @@ class Cluster:
             self._idle_consumers.get().close()
 
     def _fill(
-        self, consumer: Consumer, extent: TopicExtent, behind: Iterable[int], share: int
+        self, consumer: Consumer, extent: TopicExtent, behind: Mapping[int, int], share: int
     ) -> tuple[dict[int, list[Record]], dict[int, int]]:
         read: dict[int, list[Record]] = {partition: [] for partition in behind}
         room = dict.fromkeys(read, share)
         finished: dict[int, int] = {}
         deadline = time.monotonic() + _STALL_TIMEOUT
         while room:
-            message = consumer.poll(0.2)
-            if message is None:
-                if time.monotonic() > deadline:
-                    raise self._outage(KafkaError(KafkaError._TIMED_OUT))
-                continue
-            deadline = time.monotonic() + _STALL_TIMEOUT
-            error, partition, offset = message.error(), message.partition(), message.offset()
-            if error and error.code() != KafkaError._PARTITION_EOF:
-                raise self._outage(error)
-            if partition is None or offset is None or partition not in room:
-                continue
-            if not error:
-                read[partition].append(record := _record(message, extent, partition, offset))
-                room[partition] -= record.size + _RECORD_OVERHEAD
-                offset += 1
-            if error or offset >= extent.ends[partition]:
-                finished[partition] = offset
-            if partition in finished or room[partition] <= 0:
-                del room[partition]
-                consumer.incremental_unassign([TopicPartition(extent.topic, partition)])
+            # It waits for as many as it is asked for.
+            ahead = sum(extent.ends[p] - behind[p] - len(read[p]) for p in room)
+            if messages := consumer.consume(max(1, min(ahead, _MESSAGES_AT_ONCE)), _POLL_TIMEOUT):
+                deadline = time.monotonic() + _STALL_TIMEOUT
+            elif time.monotonic() > deadline:
+                raise self._outage(KafkaError(KafkaError._TIMED_OUT))
+            for message in messages:
+                error, partition, offset = message.error(), message.partition(), message.offset()
+                if error and error.code() != KafkaError._PARTITION_EOF:
+                    raise self._outage(error)
+                if partition is None or offset is None or partition not in room:
+                    continue
+                if not error:
+                    read[partition].append(_record(message, extent, partition, offset))
+                    room[partition] -= len(message) + len(message.key() or b"") + _RECORD_OVERHEAD
+                    offset += 1
+                if error or offset >= extent.ends[partition]:
+                    finished[partition] = offset
+                if partition in finished or room[partition] <= 0:
+                    del room[partition]
+                    consumer.incremental_unassign([TopicPartition(extent.topic, partition)])
         return read, finished
 
     def _offsets(self, partitions: list[tuple[str, int]], spec: OffsetSpec) -> dict[Any, Any]:

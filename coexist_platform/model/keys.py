@@ -7,12 +7,13 @@ part of the stored format: it must stay the same when a key's type widens.
 from collections.abc import Sequence
 from urllib.parse import quote
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from coexist_platform.model.arrow import plain_values
 from coexist_platform.model.checkpoint import Column
-from coexist_platform.model.values import to_text
+from coexist_platform.model.values import MICROS_PER_DAY, to_text
 
 # Hudi takes a key with both a comma and a colon to be one of its own, and parses it.
 _ESCAPES = {"%": "%25", "|": "%7C", ",": "%2C", ":": "%3A"}
@@ -52,8 +53,16 @@ def _as_text(values: pa.ChunkedArray, column: Column) -> pa.ChunkedArray:
 
 def partition_names(rows: pa.Table, column: Column, by: str) -> pa.Array:
     """A folder name for each row. Values may share one, since the column keeps the value."""
-    texts = _as_text(rows[column.name], column).to_pylist()
-    return pa.array([_partition_name(text, by) for text in texts], pa.string())
+    values = rows[column.name].combine_chunks()
+    if pa.types.is_timestamp(values.type) and by != "value":
+        micros = values.cast(pa.int64()).fill_null(0).to_numpy()
+        days = micros // MICROS_PER_DAY * MICROS_PER_DAY
+        values = pa.array(days, values.type, mask=np.asarray(values.is_null()))
+    # Each distinct value is named once.
+    distinct = values if column.type.children else values.unique()
+    texts = _as_text(pa.chunked_array([distinct]), column).to_pylist()
+    names = pa.array([_partition_name(text, by) for text in texts], pa.string())
+    return names if column.type.children else names.take(pc.index_in(values, distinct))
 
 
 def _partition_name(text: str | None, by: str) -> str:

@@ -1,13 +1,16 @@
 """Kafka records, and the offsets a topic spans."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain, takewhile
 
 FILE_PARTITION = -1
 """Marks an event from a plain file. Its topic is the file's name and its offset the line."""
 
 
-@dataclass(frozen=True, slots=True)
+# Frozen, it would take three times as long to make.
+@dataclass(slots=True)
 class Record:
     topic: str
     partition: int
@@ -56,10 +59,6 @@ def cut_evenly(read: Mapping[int, list[Record]], unfinished: Iterable[int]) -> l
     A key that moves between partitions then keeps its order from one batch to the next.
     """
     reached = [max(r.timestamp_ms for r in read[p]) for p in unfinished if read[p]]
-    kept = []
-    for records in read.values():
-        for record in records:
-            if reached and record.timestamp_ms > min(reached):
-                break
-            kept.append(record)
-    return kept
+    last_ms = min(reached, default=math.inf)
+    kept = (takewhile(lambda r: r.timestamp_ms <= last_ms, records) for records in read.values())
+    return list(chain.from_iterable(kept))

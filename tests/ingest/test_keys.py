@@ -156,6 +156,17 @@ def test_an_append_only_table_stops_at_an_update(site, topic):
     assert site.values() == [(1, "a")]
 
 
+@pytest.mark.parametrize(("image", "scans"), [({"name": "a"}, 0), ({}, 1)])
+def test_a_delete_spares_the_lookup_only_if_its_image_proves_itself_whole(
+    site, topic, monkeypatch, image, scans
+):
+    monkeypatch.setattr(lookup, "SMALL_TABLE", 1)
+    site.ingest(topic.snapshot({"id": 1, "name": "a"}))
+    topic.delete(id=1, **image)
+    site.ingest(topic.records)
+    assert (site.memory["items"].scans, site.changes()[-1]) == (scans, ("delete", (1, "a"), None))
+
+
 def test_whole_before_images_spare_a_large_table_its_lookup(site, topic, monkeypatch):
     monkeypatch.setattr(lookup, "SMALL_TABLE", 1)
     site.ingest(topic.snapshot({"id": 1, "name": "a"}))

@@ -59,6 +59,10 @@ class MemoryTable:
         self.instant = instant_time(datetime.now(UTC))
         self.stored_checkpoint = checkpoint.model_dump_json()
 
+    def load(self, pieces):
+        for rows, checkpoint in list(pieces):
+            self.upsert(rows, rows[:0], checkpoint)
+
     def rebuild(self, pieces, checkpoint):
         self.rows = {place: row for rows in pieces for place, row in _placed(rows)}
         self.stored_checkpoint = checkpoint.model_dump_json()

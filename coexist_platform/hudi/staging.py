@@ -1,0 +1,59 @@
+"""Hands rows to Spark as a file, where they have no size limit and stay out of plans and logs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from coexist_platform.hudi.options import DELETED
+from coexist_platform.hudi.table import BOOKKEEPING
+from coexist_platform.model.arrow import stored_schema
+from coexist_platform.model.checkpoint import Checkpoint
+from coexist_platform.model.names import KEY, PARTITION, SEQUENCE
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+# Spark shares a file out among its tasks by row group.
+_ROW_GROUP = 16_384
+
+
+class Staged:
+    def __init__(self, path: Path, file: pq.ParquetWriter) -> None:
+        self.count = 0
+        self._path = path
+        self._file = file
+
+    def add(self, rows: pa.Table, *, deleted: bool = False) -> None:
+        schema, rows = self._file.schema, rows.append_column(DELETED, pa.repeat(deleted, len(rows)))
+        present = set(rows.column_names)
+        arrays = [
+            rows[f.name] if f.name in present else pa.nulls(len(rows), f.type) for f in schema
+        ]
+        self._file.write_table(pa.Table.from_arrays(arrays, schema=schema), _ROW_GROUP)
+        self.count += len(rows)
+
+    def frame(self, spark: SparkSession) -> DataFrame:
+        """No more can be added after this."""
+        from pyspark.sql.pandas.types import from_arrow_schema
+
+        self._file.close()
+        reader = spark.read.schema(from_arrow_schema(self._file.schema))
+        return reader.parquet(re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", str(self._path)))
+
+
+@contextmanager
+def staging(path: Path, checkpoint: Checkpoint) -> Iterator[Staged]:
+    names = [KEY, SEQUENCE, DELETED, *([PARTITION] if checkpoint.layout.partition_by else [])]
+    schema = pa.schema([*map(BOOKKEEPING.field, names), *stored_schema(checkpoint.columns)])
+    try:
+        with pq.ParquetWriter(path, schema, use_dictionary=False, write_statistics=False) as file:
+            yield Staged(path, file)
+    finally:
+        path.unlink(missing_ok=True)

@@ -1,0 +1,47 @@
+"""Tells that a snapshot's keys are new, without a pass over the table for each batch."""
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from coexist_platform.ingest.store import Store
+from coexist_platform.model.checkpoint import Checkpoint
+from coexist_platform.model.names import KEY
+
+MOST_KEYS = 50_000_000
+"""They take eight bytes each."""
+_ADMITTED = object()
+
+
+class KnownKeys:
+    """Their hashes, in memory. A collision only makes a new key look known."""
+
+    def __init__(self) -> None:
+        self._sorted: NDArray[np.int64] = np.empty(0, np.int64)
+        self._as_of: object = None
+
+    def admit(self, keys: pa.Array, store: Store, checkpoint: Checkpoint) -> bool:
+        """Adds them, unless one is known."""
+        if self._as_of != _state(checkpoint):
+            stored = (_hashes(rows[KEY]) for rows in store.scan(checkpoint.but(columns=())))
+            self._sorted = np.sort(np.concatenate([self._sorted[:0], *stored]))
+            self._as_of = _state(checkpoint)
+        new = np.sort(_hashes(keys))
+        places = np.searchsorted(self._sorted, new)
+        within = places < len(self._sorted)
+        if (self._sorted[places[within]] == new[within]).any():
+            return False
+        self._sorted, self._as_of = np.insert(self._sorted, places, new), _ADMITTED
+        return True
+
+    def stand_at(self, checkpoint: Checkpoint) -> None:
+        """The keys just admitted will be in the table as of this checkpoint."""
+        self._as_of = _state(checkpoint) if self._as_of is _ADMITTED else None
+
+
+def _state(checkpoint: Checkpoint) -> object:
+    return checkpoint.sequence, checkpoint.key_columns, checkpoint.streams
+
+
+def _hashes(keys: pa.Array | pa.ChunkedArray) -> NDArray[np.int64]:
+    return np.fromiter(map(hash, keys.to_pylist()), np.int64, len(keys))
