@@ -49,7 +49,7 @@ class Decoder:
                 event.stop = event.stop or stop
         if record.value is None and record.key is None:
             event.op = Op.NOTHING
-        elif record.value and event.origin.position and not event.fault:
+        elif record.value and event.op is not Op.SNAPSHOT and not event.fault:
             event.content = self._content(record.key or b"", record.value, headers)
         return event
 

@@ -1,8 +1,8 @@
 """A batch of Debezium's Avro envelopes as columns, in the order that the source wrote them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from operator import attrgetter
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,7 @@ from coexist_platform.debezium.events import Event, Op, digest
 from coexist_platform.debezium.origin_columns import read_origins
 from coexist_platform.debezium.payloads import IMAGE_FIELDS
 from coexist_platform.model.errors import Irregular
-from coexist_platform.model.records import Record
+from coexist_platform.model.records import Record, Records
 
 Mask = NDArray[np.bool_]
 _USUAL_OPS = pa.array([op.value for op in (Op.INSERT, Op.UPDATE, Op.DELETE, Op.SNAPSHOT)])
@@ -31,7 +31,7 @@ class Envelopes:
 
     `record` is its number among the batch's records, and `place` sorts as its position does.
     """
-    records: Sequence[Record]
+    records: Records
     tombstones: NDArray[np.int64]
     """Their numbers among the records."""
     samples: Sequence[Event]
@@ -48,11 +48,12 @@ class Envelopes:
 
 def read_envelopes(decoder: Decoder, records: Sequence[Record]) -> Envelopes:
     """Raises Irregular unless all have keys, and one schema whose id comes before their bytes."""
-    keys, values = [r.key or b"" for r in records], [r.value for r in records]
+    columns = (records := Records.of(records)).columns
+    keys, values = [key or b"" for key in columns["key"]], columns["value"]
     has_value = np.array([value is not None for value in values], np.bool_)
     numbers, bodies = np.flatnonzero(has_value), [value for value in values if value is not None]
-    Irregular.unless(bodies and max(map(len, [*bodies, *keys])) <= decoder.max_record_size)
-    headers = {name for record in records for name, _ in record.headers}
+    Irregular.unless(bodies and max(map(len, chain(bodies, keys))) <= decoder.max_record_size)
+    headers = {name for headers in columns["headers"] for name, _ in headers}
     value_framing = decoder.payloads.framing(bodies[0], headers)
     envelopes, images = decode_columns(bodies, *value_framing, head=len(IMAGE_FIELDS))
     key_framing = decoder.payloads.framing(keys[0], headers)
@@ -64,12 +65,14 @@ def read_envelopes(decoder: Decoder, records: Sequence[Record]) -> Envelopes:
     added = {
         "key": key_rows.take(numbers),
         "record": numbers,
-        "partition": np.fromiter(map(attrgetter("partition"), records), np.int32)[numbers],
-        "offset": np.fromiter(map(attrgetter("offset"), records), np.int64)[numbers],
+        "partition": np.array(columns["partition"], np.int32)[numbers],
+        "offset": np.array(columns["offset"], np.int64)[numbers],
         "place": _ranks(*origins.places.T),
         "fingerprint": _fingerprints(changes, key_bytes.take(numbers), images),
     }
-    changes = _in_source_order(pa.table(_columns(changes) | added), records)
+    changes = _in_source_order(
+        pa.table(_columns(changes) | added), dict.fromkeys(columns["partition"])
+    )
     flags = set(envelopes.field("source").field("snapshot").unique().to_pylist())
     is_mid_snapshot = flags <= _MID_SNAPSHOT and changes["op"].unique().to_pylist() == ["r"]
     samples = _samples(decoder, changes, records)
@@ -97,7 +100,7 @@ def _fingerprints(changes: pa.Table, keys: pa.Array, images: pa.Array) -> pa.Arr
     return pa.array(prints, mask=~is_live)
 
 
-def _in_source_order(changes: pa.Table, records: Sequence[Record]) -> pa.Table:
+def _in_source_order(changes: pa.Table, read_in_turn: Iterable[int]) -> pa.Table:
     """As `in_source_order` merges them: a change goes when all before it in its partition have."""
     partitions = changes["partition"].to_numpy()
     if (partitions == partitions[0]).all():
@@ -105,7 +108,7 @@ def _in_source_order(changes: pa.Table, records: Sequence[Record]) -> pa.Table:
     is_kept = _mask(pc.not_equal(changes["op"], Op.DELETE.value))
     turns = _ranks(changes["source_time_ms"].to_numpy(), changes["place"].to_numpy(), is_kept)
     precedence = np.empty(len(changes), np.int64)
-    for rank, partition in enumerate(dict.fromkeys(record.partition for record in records)):
+    for rank, partition in enumerate(read_in_turn):
         its = partitions == partition
         turns[its], precedence[its] = np.maximum.accumulate(turns[its]), rank
     return changes.take(np.lexsort((precedence, turns)))

@@ -11,7 +11,7 @@ from coexist_platform.ingest.sources import Sources
 from coexist_platform.kafka.cluster import Cluster
 from coexist_platform.model.checkpoint import Checkpoint, Stream
 from coexist_platform.model.errors import Outage, StopReason, TableStopped, accept_command
-from coexist_platform.model.records import FILE_PARTITION, Record, TopicExtent, cut_evenly
+from coexist_platform.model.records import FILE_PARTITION, Record, Records, TopicExtent, cut_evenly
 from coexist_platform.model.table_spec import TableSpec
 
 
@@ -104,7 +104,7 @@ class FileFeed:
                 partition.append(record)
 
     def read(self, stream: Stream, max_bytes: int, permit: Permit) -> Fetched | None:
-        read: dict[int, list[Record]] = {}
+        read: dict[int, Records] = {}
         unfinished, backlog = [], 0
         for partition, records in self._partitions.items():
             offset = stream.offsets.get(partition, 0)
@@ -114,7 +114,8 @@ class FileFeed:
             room = max_bytes / len(self._partitions)
             while end < len(records) and room > 0:
                 room, end = room - records[end].size, end + 1
-            read[partition], backlog = records[start:end], backlog + len(records) - start
+            read[partition] = Records.of(records[start:end])
+            backlog += len(records) - start
             if end < len(records):
                 unfinished.append(partition)
         return Fetched(stream, cut_evenly(read, unfinished), backlog=backlog) if backlog else None

@@ -55,6 +55,12 @@ _FILE_NAME = re.compile(r"(\d{19})-(\d{19})\.parquet")
 _LISTINGS = 5
 # The least that a read of the newest changes has to decode.
 _ROW_GROUP = 10_000
+# In groups this small, dictionaries make a file a quarter larger.
+_ENCODING = {
+    "compression": "zstd",
+    "use_dictionary": False,
+    "write_statistics": ["sequence", WRITTEN],
+}
 
 
 @dataclass(frozen=True)
@@ -103,10 +109,10 @@ class Journal:
         self.folder.mkdir(parents=True, exist_ok=True)
         entries = entries.replace_schema_metadata({_METADATA_KEY: json.dumps(about)})
         path = self.folder / f"{first:019d}-{last:019d}.parquet"
+        # Made in memory, since each write to a Python file would wait for the other threads.
+        pq.write_table(entries, encoded := pa.BufferOutputStream(), _ROW_GROUP, **_ENCODING)
         with replacing(path, self.folder / draft_name, sync=True) as out:
-            pq.write_table(
-                entries, out, _ROW_GROUP, compression="zstd", write_statistics=["sequence", WRITTEN]
-            )
+            out.write(encoded.getvalue())
 
     def horizon(self) -> Horizon:
         return Horizon.read(self.folder)

@@ -2,9 +2,11 @@
 
 import logging
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
+from itertools import groupby
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
 
@@ -25,8 +27,9 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
     ResourceType,
 )
 
+from coexist_platform.kafka.partition_read import PartitionRead, require_no_failure
 from coexist_platform.model.errors import Outage, UsageError
-from coexist_platform.model.records import Record, TopicExtent, cut_evenly
+from coexist_platform.model.records import Records, TopicExtent, cut_evenly
 from coexist_platform.model.settings import KafkaSettings
 
 _TIMEOUT = 6
@@ -37,7 +40,6 @@ _NO_LEADER = (
     KafkaError.LEADER_NOT_AVAILABLE,
     KafkaError.UNKNOWN_TOPIC_OR_PART,
 )
-_RECORD_OVERHEAD = 200
 _MESSAGES_AT_ONCE, _POLL_TIMEOUT = 2000, 0.02
 _NO_TOPIC_ID = "AAAAAAAAAAAAAAAAAAAAAA"
 
@@ -125,22 +127,24 @@ class Cluster:
 
     def read(
         self, extent: TopicExtent, offsets: Mapping[int, int], max_bytes: int
-    ) -> tuple[list[Record], dict[int, int]]:
+    ) -> tuple[Records, dict[int, int]]:
         """Records from these offsets on, and the next offset of each partition read to its end.
 
         That offset can lie past the last record, after a transaction's marker or an abort.
         """
         behind = {p: offsets[p] for p, end in extent.ends.items() if offsets[p] < end}
         if not behind:
-            return [], {}
+            return Records(), {}
         with self._consumer() as consumer:
             starts = [TopicPartition(extent.topic, p, offset) for p, offset in behind.items()]
             consumer.incremental_assign(starts)
-            read, finished = self._fill(consumer, extent, behind, max_bytes // len(behind))
-        records = cut_evenly(read, behind.keys() - finished.keys())
-        last_kept = {record.partition: record for record in records}
-        whole = [p for p in finished if not read[p] or last_kept.get(p) is read[p][-1]]
-        return records, {partition: finished[partition] for partition in whole}
+            reads = self._fill(consumer, extent, behind, max_bytes // len(behind))
+        finished = {p: read for p, read in reads.items() if read.ahead <= 0}
+        records = cut_evenly(
+            {p: read.records for p, read in reads.items()}, reads.keys() - finished
+        )
+        kept = Counter(records.columns["partition"])
+        return records, {p: r.offset for p, r in finished.items() if kept[p] == len(r.records)}
 
     def last_time_ms(self, extent: TopicExtent) -> int | None:
         """When the topic got its newest record."""
@@ -184,34 +188,25 @@ class Cluster:
 
     def _fill(
         self, consumer: Consumer, extent: TopicExtent, behind: Mapping[int, int], share: int
-    ) -> tuple[dict[int, list[Record]], dict[int, int]]:
-        read: dict[int, list[Record]] = {partition: [] for partition in behind}
-        room = dict.fromkeys(read, share)
-        finished: dict[int, int] = {}
-        deadline = time.monotonic() + _STALL_TIMEOUT
-        while room:
+    ) -> dict[int, PartitionRead]:
+        reads = {p: PartitionRead(extent, p, offset, share) for p, offset in behind.items()}
+        reading, deadline = dict(reads), time.monotonic() + _STALL_TIMEOUT
+        while reading:
             # It waits for as many as it is asked for.
-            ahead = sum(extent.ends[p] - behind[p] - len(read[p]) for p in room)
-            if messages := consumer.consume(max(1, min(ahead, _MESSAGES_AT_ONCE)), _POLL_TIMEOUT):
+            wanted = min(_MESSAGES_AT_ONCE, sum(read.ahead for read in reading.values()))
+            if messages := consumer.consume(wanted, _POLL_TIMEOUT):
                 deadline = time.monotonic() + _STALL_TIMEOUT
             elif time.monotonic() > deadline:
                 raise self._outage(KafkaError(KafkaError._TIMED_OUT))
-            for message in messages:
-                error, partition, offset = message.error(), message.partition(), message.offset()
-                if error and error.code() != KafkaError._PARTITION_EOF:
-                    raise self._outage(error)
-                if partition is None or offset is None or partition not in room:
-                    continue
-                if not error:
-                    read[partition].append(_record(message, extent, partition, offset))
-                    room[partition] -= len(message) + len(message.key() or b"") + _RECORD_OVERHEAD
-                    offset += 1
-                if error or offset >= extent.ends[partition]:
-                    finished[partition] = offset
-                if partition in finished or room[partition] <= 0:
-                    del room[partition]
-                    consumer.incremental_unassign([TopicPartition(extent.topic, partition)])
-        return read, finished
+            for partition, run in groupby(messages, Message.partition):
+                if partition in reading:
+                    reading[partition].take(list(run))
+                    if reading[partition].is_over:
+                        consumer.incremental_unassign([TopicPartition(extent.topic, partition)])
+                        del reading[partition]
+                else:
+                    require_no_failure(run)
+        return reads
 
     def _offsets(self, partitions: list[tuple[str, int]], spec: OffsetSpec) -> dict[Any, Any]:
         """A new topic, or one whose leader is moving, has none to answer for a moment."""
@@ -294,11 +289,3 @@ class Cluster:
 def _lacks_leader(answer: Future[Any]) -> bool:
     error = answer.exception()
     return isinstance(error, KafkaException) and error.args[0].code() in _NO_LEADER
-
-
-def _record(message: Message, extent: TopicExtent, partition: int, offset: int) -> Record:
-    headers: Any = message.headers() or ()
-    key, value, (_, timestamp_ms) = message.key(), message.value(), message.timestamp()
-    return Record(
-        extent.topic, partition, offset, key, value, headers, timestamp_ms, extent.topic_id
-    )

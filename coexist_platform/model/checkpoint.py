@@ -9,7 +9,7 @@ from pydantic import Field
 from coexist_platform.model.column_types import WrittenType
 from coexist_platform.model.frozen import Frozen
 from coexist_platform.model.layout import Layout
-from coexist_platform.model.records import FILE_PARTITION, Record, TopicExtent
+from coexist_platform.model.records import FILE_PARTITION, Record, Records, TopicExtent
 
 _FILES_REMEMBERED = 100
 
@@ -79,14 +79,17 @@ class Stream(Frozen):
     """Those that it knows a row by, where they are not the table's key."""
 
     def after(self, records: Iterable[Record]) -> Self:
-        offsets, files, read = dict(self.offsets), dict(self.files), self.records_read
-        for record in records:
-            read += 1
-            if record.partition == FILE_PARTITION:
-                files[record.topic_id] = record.offset + 1
+        columns, offsets, files = Records.of(records).columns, dict(self.offsets), dict(self.files)
+        places = zip(columns["partition"], columns["topic_id"], strict=True)
+        for (partition, topic_id), last in dict(
+            zip(places, columns["offset"], strict=True)
+        ).items():
+            if partition == FILE_PARTITION:
+                files[topic_id] = last + 1
             else:
-                offsets[record.partition] = record.offset + 1
+                offsets[partition] = last + 1
         recent_files = dict(list(files.items())[-_FILES_REMEMBERED:])
+        read = self.records_read + len(columns["offset"])
         return self.but(offsets=offsets, files=recent_files, records_read=read)
 
     def moved_to(self, extent: TopicExtent, offsets: Mapping[int, int]) -> Self:

@@ -1,16 +1,16 @@
 """Kafka records, and the offsets a topic spans."""
 
-import math
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import chain, takewhile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
+from itertools import takewhile
+from operator import attrgetter
+from typing import Any, overload
 
 FILE_PARTITION = -1
 """Marks an event from a plain file. Its topic is the file's name and its offset the line."""
 
 
-# Frozen, it would take three times as long to make.
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Record:
     topic: str
     partition: int
@@ -39,6 +39,41 @@ class Record:
         return f"<Record {self.address}>"
 
 
+class Records(Sequence[Record]):
+    """A list for each of a record's fields. A `Record` is made only when one is asked for."""
+
+    def __init__(self, columns: Mapping[str, Iterable[Any]] | None = None) -> None:
+        self.columns = {name: list(columns[name]) if columns else [] for name in _FIELDS}
+
+    @classmethod
+    def of(cls, records: Iterable[Record]) -> "Records":
+        if isinstance(records, Records):
+            return records
+        listed = list(records)
+        return cls({name: map(attrgetter(name), listed) for name in _FIELDS})
+
+    def extend(self, more: "Records") -> None:
+        for name, column in self.columns.items():
+            column += more.columns[name]
+
+    def __len__(self) -> int:
+        return len(self.columns["offset"])
+
+    def __iter__(self) -> Iterator[Record]:
+        return map(Record, *self.columns.values())
+
+    @overload
+    def __getitem__(self, at: int) -> Record: ...
+    @overload
+    def __getitem__(self, at: slice) -> "Records": ...
+    def __getitem__(self, at: int | slice) -> "Record | Records":
+        parts: dict[str, Any] = {name: column[at] for name, column in self.columns.items()}
+        return Records(parts) if isinstance(at, slice) else Record(**parts)
+
+
+_FIELDS = [field.name for field in fields(Record)]
+
+
 @dataclass(frozen=True)
 class TopicExtent:
     topic: str
@@ -53,12 +88,15 @@ class TopicExtent:
         )
 
 
-def cut_evenly(read: Mapping[int, list[Record]], unfinished: Iterable[int]) -> list[Record]:
+def cut_evenly(read: Mapping[int, Records], unfinished: Iterable[int]) -> Records:
     """Cut all partitions at one time, so that none runs ahead of those with more to read.
 
     A key that moves between partitions then keeps its order from one batch to the next.
     """
-    reached = [max(r.timestamp_ms for r in read[p]) for p in unfinished if read[p]]
-    last_ms = min(reached, default=math.inf)
-    kept = (takewhile(lambda r: r.timestamp_ms <= last_ms, records) for records in read.values())
-    return list(chain.from_iterable(kept))
+    reached = (max(read[p].columns["timestamp_ms"]) for p in unfinished if read[p])
+    last_ms, kept = min(reached, default=None), Records()
+    for records in read.values():
+        times = records.columns["timestamp_ms"]
+        count = len(times if last_ms is None else list(takewhile(last_ms.__ge__, times)))
+        kept.extend(records[:count])
+    return kept

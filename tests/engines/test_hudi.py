@@ -11,9 +11,11 @@ import hudi
 import pytest
 
 from coexist_platform import CoexistError, Register
+from coexist_platform.hudi.log_blocks import blocks
 from coexist_platform.hudi.options import CHECKPOINT_KEY, Tuning, table_options
 from coexist_platform.upkeep.rebuild import rebuild
 from tests.ingest.test_types import TYPES
+from tests.support.avro_events import AvroTopic
 from tests.support.captures import CAPTURES, assert_equals_final, describe_tables
 from tests.support.engines import assert_plain_hudi
 from tests.support.events import Topic, semantic, write_capture
@@ -40,9 +42,30 @@ def test_every_type_survives_base_files_and_logs(site, spark):
         site.ingest(topic.records)
     topic.send("u", after={"id": 1} | row, source={"connector": "mysql"})
     site.ingest(topic.records)
-    assert site.values() == [(number, *(case[3] for case in TYPES)) for number in (1, 2)]
+    for number in range(2, 150):
+        topic.send("u", after={"id": number} | row, source={"connector": "mysql"})
+    site.ingest(topic.records)
+    logs = site.store().table.path.glob(".*.log.*")
+    assert {block.type.name for log in logs for block in blocks(log)} == {"AVRO", "PARQUET"}
+    for _ in ("in logs", "compacted"):
+        assert site.values() == [(n, *(case[3] for case in TYPES)) for n in range(1, 150)]
+        assert_plain_hudi(site, spark)
+        site.compact(everything=True)
+    assert len(Register(site.root).table("items").snapshot()) == 149
+
+
+def test_a_snapshot_of_many_batches_becomes_base_files_in_one_commit(site, spark):
+    site.resources("small", ingest={"batch_size": "2 kB"})
+    topic = AvroTopic(partitions=2)
+    topic.snapshot(range(200))
+    topic.change(1, is_delete=True), topic.change(2)
+    assert len(topic.ingest(site, 200)) == 1
+    assert [
+        bool(group.base) + len(group.logs) for group in site.store().files().current.values()
+    ] == [1, 1]
+    topic.ingest(site)
+    assert [row["id"] for row in site.rows()] == sorted(topic.rows)
     assert_plain_hudi(site, spark)
-    assert len(Register(site.root).table("items").snapshot()) == 2
 
 
 def test_awkward_names_and_keys_are_read_by_every_engine(site, spark):

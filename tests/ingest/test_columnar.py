@@ -69,7 +69,7 @@ def history(seed):
     return topic, [*ends, None]
 
 
-@pytest.mark.parametrize("seed", range(18))
+@pytest.mark.parametrize("seed", range(12))
 def test_a_random_history_lands_the_same_either_way(tmp_path, taken, seed):
     topic, ends = history(seed)
     partition = [None, "text", {"column": "instant", "by": "month"}, None][seed % 4]

@@ -2,10 +2,11 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
 import pyarrow.compute as pc
@@ -72,7 +73,7 @@ class Lane:
             return None
         if ready.envelopes.is_mid_snapshot and store.table.last_commit() is None:
             return self._load(writer, ready)
-        with self._reading_ahead(ready.write.checkpoint, ready.backlog):
+        with self._reading_ahead(ready):
             store.commit(writer, ready.write)
             return self._progress(ready)
 
@@ -88,23 +89,23 @@ class Lane:
                 envelopes = read_envelopes(self._decoder, fetched.records)
         return Batch(fetched, envelopes, is_enlarged)
 
-    def _fetch_after(self, checkpoint: Checkpoint) -> Batch | None:
+    def _fetch_ahead(self, stream: Stream) -> Batch | None:
         with suppress(CoexistError):  # The next step meets it again, and tells of it.
-            stream = checkpoint.stream(self._intake.spec.source_name)
             return self._fetch(stream, Permit(), is_enlarged=True)
         return None
 
     @contextmanager
-    def _reading_ahead(self, checkpoint: Checkpoint, backlog: int) -> Iterator[None]:
+    def _reading_ahead(self, ready: _Ready) -> Iterator[None]:
+        stream = ready.write.checkpoint.stream(self._intake.spec.source_name)
         with ThreadPoolExecutor(1, "ahead") as reader:
-            reading = reader.submit(self._fetch_after, checkpoint) if backlog else None
+            reading = reader.submit(self._fetch_ahead, stream) if ready.backlog else None
             yield
         if reading and (batch := reading.result()) and batch.envelopes:
-            self._ahead = checkpoint.stream(self._intake.spec.source_name), batch
+            self._ahead = stream, batch
 
-    def _prepare(self, batch: Batch | None, checkpoint: Checkpoint) -> _Ready:
+    def _prepare(self, batch: Batch, checkpoint: Checkpoint) -> _Ready:
         spec, ledger = self._intake.spec, self._intake.ledger
-        if not (batch and batch.envelopes) or ledger.dead_letters.open_from(spec, values=False):
+        if not batch.envelopes or ledger.dead_letters.open_from(spec, values=False):
             raise Irregular
         fetched, source = batch.fetched, spec.source_name
         if not batch.envelopes.are(Op.SNAPSHOT).all():
@@ -145,31 +146,42 @@ class Lane:
         """A first snapshot goes into one commit, since only that one can write base files."""
         parts = []
 
-        def writes(ready: _Ready | None) -> Iterator[Write]:
-            while ready:
+        def writes() -> Generator[Write, None, None]:
+            for ready in chain([first], self._rest_of_snapshot(first)):
                 parts.append(self._progress(ready))
                 yield ready.write
-                ready = self._more_to_load(ready) if len(parts) < _LARGEST_LOAD else None
 
-        self._intake.store.load(writer, writes(first))
+        with closing(writes()) as pieces:
+            self._intake.store.load(writer, pieces)
         total = sum(parts[1:], parts[0])
         total.counts["commits"] = 1
         return total
 
-    def _more_to_load(self, last: _Ready) -> _Ready | None:
-        checkpoint = last.write.checkpoint
-        if last.envelopes.is_mid_snapshot and checkpoint.rows < MOST_KEYS:
-            batch = self._rest_of_snapshot(checkpoint)
-            with suppress(Irregular):
-                Irregular.unless(
-                    batch and batch.envelopes and batch.envelopes.are(Op.SNAPSHOT).all()
+    def _rest_of_snapshot(self, first: _Ready) -> Iterator[_Ready]:
+        """As far as it is regular, and keeps coming."""
+        checkpoint, source = first.write.checkpoint, self._intake.spec.source_name
+        with ThreadPoolExecutor(1, "ahead") as reader, suppress(Irregular):
+            reading = reader.submit(self._await_batch, checkpoint.stream(source))
+            for _ in range(_LARGEST_LOAD):
+                batch = reading.result()
+                if not (batch and batch.envelopes and batch.envelopes.are(Op.SNAPSHOT).all()):
+                    return
+                if batch.envelopes.is_mid_snapshot:
+                    moved = batch.fetched.passed(checkpoint, source, batch.fetched.records)
+                    reading = reader.submit(self._await_batch, moved.stream(source))
+                # Its own `start` was set before the batches ahead of it were folded.
+                start = checkpoint.stream(source)
+                ready = self._prepare(
+                    replace(batch, fetched=replace(batch.fetched, start=start)), checkpoint
                 )
-                ready = self._prepare(batch, checkpoint)
-                return ready if ready.write.checkpoint.columns == checkpoint.columns else None
-        return None
+                Irregular.unless(ready.write.checkpoint.columns == checkpoint.columns)
+                yield ready
+                checkpoint = ready.write.checkpoint
+                if not batch.envelopes.is_mid_snapshot or checkpoint.rows >= MOST_KEYS:
+                    return
 
-    def _rest_of_snapshot(self, checkpoint: Checkpoint) -> Batch | None:
+    def _await_batch(self, stream: Stream) -> Batch | None:
         deadline = time.monotonic() + _PATIENCE_WITH_SNAPSHOT
-        while not (batch := self._fetch_after(checkpoint)) and time.monotonic() < deadline:
+        while not (batch := self._fetch_ahead(stream)) and time.monotonic() < deadline:
             time.sleep(_PAUSE)
         return batch

@@ -62,14 +62,14 @@ def _moved(mark: Mark | None, changes: pa.Table, checkpoint: Checkpoint, journal
 
 def _ended_by_tombstones(batch: Envelopes, stream: Stream) -> set[int]:
     """Each tombstone has to come straight after a delete, and so only repeat it."""
-    deletes, records = set(batch.numbers("record")[batch.are(Op.DELETE)].tolist()), batch.records
-    ended = set()
+    deletes = set(batch.numbers("record")[batch.are(Op.DELETE)].tolist())
+    partitions, ended = batch.records.columns["partition"], set()
     for number in batch.tombstones.tolist():
-        partition = records[number].partition
-        if number and records[number - 1].partition == partition:
+        partition = partitions[number]
+        if number and partitions[number - 1] == partition:
             Irregular.unless(number - 1 in deletes)
         else:
             Irregular.unless((mark := stream.marks.get(partition)) and mark.after_delete)
-        if number + 1 == len(records) or records[number + 1].partition != partition:
+        if partitions[number + 1 : number + 2] != [partition]:
             ended.add(partition)
     return ended
