@@ -20,7 +20,7 @@ from coexist_platform.erasure.receipts import issue, save_files
 from coexist_platform.erasure.subjects import stored_claims, subject_tables
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.ledger.erasures import Erasure, HoldingFile
-from coexist_platform.ledger.suppressions import Listed
+from coexist_platform.ledger.suppressions import Listed, SuppressionList
 from coexist_platform.model.errors import Outage
 from coexist_platform.model.project import Project
 from coexist_platform.model.receipt import Receipt
@@ -64,6 +64,7 @@ class Course:
         subject: str,
         numbers: Collection[int],
         known: Collection[Listed] = (),
+        searched_for: SuppressionList | None = None,
     ) -> None:
         """`known` is what a plan has just found, which then need not be looked for again."""
         self._bench = bench
@@ -72,6 +73,8 @@ class Course:
         self.specs = subject_tables(bench.project, subject)
         self._listed = bench.ledger.suppressions.of(numbers)
         self._listed.add(known)
+        if searched_for:
+            self._listed.take_notes_from(searched_for)
         self._has_keys = bool(known)
 
     @property

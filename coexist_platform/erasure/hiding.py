@@ -17,6 +17,7 @@ from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.journal.conflicts import conflict_rows, conflicts_in
 from coexist_platform.journal.files import image
 from coexist_platform.ledger.suppressions import Listed, SuppressionList
+from coexist_platform.model.arrow import conform
 from coexist_platform.model.checkpoint import Checkpoint
 from coexist_platform.model.names import KEY, SEQUENCE
 from coexist_platform.model.table_spec import TableSpec
@@ -56,12 +57,19 @@ def _exposed_rows(
     bench: Workbench, store: Store, claims: Claims, staying: set[Listed]
 ) -> Iterator[pa.Table]:
     """Their keys are listed on the way, since the rows that depend on them are found by those."""
-    for rows in store.scan(claims.checkpoint):
+    columns = read = claims.checkpoint.columns
+    if not any(rule.blank for rule in claims.spec.personal_data):
+        # A row that goes whole is known by its key and its partition.
+        partition = claims.checkpoint.layout.partition_by
+        placing = partition and claims.checkpoint.column(partition.column)
+        read = tuple(c for c in columns if c in claims.needed_columns or c == placing)
+    for rows in store.scan(claims.checkpoint.but(columns=read)):
         if found := claims.on(rows):
             bench.ledger.suppressions.add(keys := claims.keys_of(rows, found))
             claims.listed.add(keys)
             staying |= claims.keys_of(rows, [claim for claim in found if not claim.dooms])
-            yield rows.filter(among(len(rows), (c.row for c in found if c.is_exposed)))
+            exposed = rows.filter(among(len(rows), (c.row for c in found if c.is_exposed)))
+            yield conform(exposed, read, columns)
 
 
 def _conflicts_without(claims: Claims, stored: pa.Table) -> pa.Table | None:

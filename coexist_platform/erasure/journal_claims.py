@@ -46,7 +46,9 @@ def judge_entries(claims: Claims, entries: pa.Table, columns: Sequence[Column]) 
     is_notice = pc.and_(pc.equal(entries["op"], "delete"), pc.fill_null(entries["erased"], False))
     notices = set(_numbers(is_notice))
     rows = {name: _rows(claims, entries, name, columns) for name in IMAGES}
-    on = {name: [c for c in claims.on(rows[name]) if c.row not in notices] for name in IMAGES}
+    # A snapshot's entries have no before images at all.
+    found = {n: claims.on(rows[n]) if entries[n].null_count < len(entries) else [] for n in IMAGES}
+    on = {name: [claim for claim in found[name] if claim.row not in notices] for name in IMAGES}
     return JournalClaims(entries, rows, on, _bare_keys(claims, entries), sorted(notices))
 
 

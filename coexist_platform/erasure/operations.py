@@ -79,7 +79,9 @@ def erase(
         numbers, entries = _open(bench, plan, signature, unmatched)
         if now:
             bench.ledger.erasures.update(numbers, is_urgent=True)
-        outcomes = [Course(bench, subject, numbers, entries).advance()] if numbers else []
+        outcomes = (
+            [Course(bench, subject, numbers, entries, plan.listed).advance()] if numbers else []
+        )
     return Erased(outcomes, [plan.ids[n] for n in unmatched])
 
 

@@ -30,6 +30,7 @@ class Plan:
     specs: Sequence[TableSpec]
     ids: Sequence[PersonId]
     findings: Findings
+    listed: SuppressionList
     known: dict[int, int] = field(default_factory=dict)
     """Those who have been erased before, with that erasure's number."""
     entries: set[Listed] = field(default_factory=set)
@@ -47,13 +48,13 @@ def plan_erasure(bench: Workbench, subject: str, ids: Sequence[PersonId]) -> Pla
     specs, ids = subject_tables(bench.project, subject), _distinct(ids)
     if not ids:
         raise UsageError(f"Erasing a {subject}", "No id is given.", "Give at least one.")
-    plan = Plan(subject, specs, ids, new_findings(bench.project, subject))
     listed = SuppressionList(bench.ledger.erasures.key, dict.fromkeys(range(len(ids)), subject))
+    plan = Plan(subject, specs, ids, new_findings(bench.project, subject), listed)
     plan.entries = {entry for n, one in enumerate(ids) for entry in one.listings(subject, n)}
     listed.add(plan.entries)
     plan.known = _erased_before(plan, bench.ledger.suppressions.whole())
     for spec in specs:
-        _find_in(bench, spec, listed, plan)
+        _find_in(bench, spec, plan)
     return plan
 
 
@@ -107,9 +108,9 @@ def _erased_before(plan: Plan, earlier: SuppressionList) -> dict[int, int]:
     }
 
 
-def _find_in(bench: Workbench, spec: TableSpec, listed: SuppressionList, plan: Plan) -> None:
-    findings, claims = plan.findings, claims_of(bench, spec, listed)
-    keys, tally = gather_keys(bench, spec, listed, findings)
+def _find_in(bench: Workbench, spec: TableSpec, plan: Plan) -> None:
+    findings, claims = plan.findings, claims_of(bench, spec, plan.listed)
+    keys, tally = gather_keys(bench, spec, plan.listed, findings)
     plan.entries |= keys
     with_keys = {key.erasure for key in keys}
     for n in range(len(plan.ids)):

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from coexist_platform.erasure.absence import note_for
 from coexist_platform.erasure.journal_claims import JournalClaims, judge_entries, judge_file
 from coexist_platform.ingest.claims import Claims, among, blanked
 from coexist_platform.ingest.store import Store
@@ -27,9 +28,9 @@ def redact(store: Store, claims: Claims, staying: Collection[Listed], read_throu
         (store.journal.folder / DRAFT).unlink(missing_ok=True)
         committed = store.checkpoint().sequence
         for file in store.journal.all_files():
-            if file.last <= committed and any(
-                judged.is_exposed or spent(judged) for judged in judge_file(claims, file)
-            ):
+            if file.last > committed or note_for(claims, file.path) in claims.listed.absent_from:
+                continue
+            if any(judged.is_exposed or spent(judged) for judged in judge_file(claims, file)):
                 parquet, columns = file.open()
                 judged = judge_entries(claims, parquet.read(), columns)
                 entries = _redacted(judged, spent(judged), claims.checkpoint.key_columns)

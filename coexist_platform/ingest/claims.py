@@ -182,9 +182,10 @@ class Claims:
             numbers = np.flatnonzero(is_nameless | bool(by_key_alone))
             for scope, columns in self._keys.items() if theirs and len(numbers) else ():
                 keys = key_texts(rows, columns)
-                if scope == self._key_scope and KEY in rows.column_names:
+                if scope == self._key_scope and KEY in rows.column_names and keys.null_count:
                     keys = pc.coalesce(keys, rows[KEY])
-                for n, erasures in self.listed.find(scope + rule.link, keys.take(numbers)).items():
+                keys = keys if len(numbers) == len(keys) else keys.take(numbers)
+                for n, erasures in self.listed.find(scope + rule.link, keys).items():
                     row = int(numbers[n])
                     concerned = erasures & (theirs if is_nameless[row] else by_key_alone)
                     yield from ((row, erasure, rule) for erasure in concerned)

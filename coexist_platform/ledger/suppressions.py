@@ -1,7 +1,7 @@
 """The suppression list: keyed hashes of erased people's ids, and of their rows' keys."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from threading import Lock
 from typing import Any, NamedTuple
 
@@ -33,22 +33,35 @@ class SuppressionList:
         self.scopes: dict[str, set[int]] = {}
         """The erasures that list anything in each."""
         self.key = key
+        self.matches = 0
+        """How often a search has found anything."""
+        self.absent_from: dict[Hashable, Any] = {}
+        """Notes on what was searched in vain. They are dropped when the list grows."""
         self._unseen: dict[str, dict[bytes, set[int]]] = defaultdict(dict)
         self._seen: dict[str, dict[str, set[int]]] = defaultdict(dict)
         self._lock = Lock()
 
     def add_digest(self, scope: str, digest: bytes, erasure: int) -> None:
+        self.absent_from = {}
         self._unseen[scope].setdefault(digest, set()).add(erasure)
         self.scopes.setdefault(scope, set()).add(erasure)
 
     def add(self, entries: Iterable[Listed]) -> None:
         with self._lock:
             for scope, text, erasure in entries:
+                if text not in self._seen[scope]:
+                    self.absent_from = {}
                 erasures = self._seen[scope].setdefault(text, set())
                 if unseen := self._unseen[scope]:
                     erasures |= unseen.pop(self.key.digests(scope, [text])[0], set())
                 erasures.add(erasure)
                 self.scopes.setdefault(scope, set()).add(erasure)
+
+    def take_notes_from(self, other: "SuppressionList") -> None:
+        """If it lists all that this does, then what it is absent from, this is too."""
+        is_within = all(texts.keys() <= other._seen[s].keys() for s, texts in self._seen.items())
+        if is_within and not any(self._unseen.values()):
+            self.absent_from = dict(other.absent_from)
 
     def find(self, scope: str, texts: pa.Array | pa.ChunkedArray) -> dict[int, set[int]]:
         """The position of each listed text, with the erasures that list it."""
@@ -63,6 +76,7 @@ class SuppressionList:
             if not seen or not len(texts):
                 return {}
             positions = pc.indices_nonzero(pc.is_in(texts, pa.array(list(seen), pa.string())))
+            self.matches += bool(len(positions))
             found = zip(positions.to_pylist(), texts.take(positions).to_pylist(), strict=True)
             return {position: set(seen[text]) for position, text in found}
 

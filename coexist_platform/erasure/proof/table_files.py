@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
+from coexist_platform.erasure.absence import Stamp, note_for, stamp_of
 from coexist_platform.erasure.journal_claims import JournalClaims, judge_file
 from coexist_platform.erasure.proof.bookkeeping import is_bookkeeping, view_holds_values
 from coexist_platform.erasure.proof.data_files import search_log, search_parquet
@@ -22,7 +23,7 @@ _UNDECODED = "This file cannot be decoded. Move it away, or mend it."
 _STATISTICS = "This view has statistics, which may be the person's values."
 _KINDS: dict[str, PlaceKind] = {".parquet": "base_files", ".cdc": "change_files"}
 _TRIES = 3
-Stamp = tuple[int, int, int]
+_WITH_ROWS = ("base_files", "log_blocks", "journal")
 
 
 class TableSearch:
@@ -60,10 +61,8 @@ class TableSearch:
         for path, folder in listed:
             place = Place(table.name, self._kind(path, folder, known), path)
             try:
-                stat = path.stat()
-                stamp = stat.st_ino, stat.st_size, stat.st_mtime_ns
-                if self._done.get(path) != stamp:
-                    self._search(place, path.relative_to(folder).parts)
+                if self._done.get(path) != (stamp := stamp_of(path)):
+                    self._search_unless_absent(place, path.relative_to(folder).parts)
                     if path not in self._doubts:
                         self._done[path] = stamp
             except Exception:  # Damage surfaces as nearly any type, and the text may quote a row.
@@ -83,6 +82,17 @@ class TableSearch:
         if parts[0] == ".hoodie":
             return "metadata_table" if parts[1] == "metadata" else "timeline"
         return "other" if path.name.endswith(("_partition_metadata", ".crc")) else "leftovers"
+
+    def _search_unless_absent(self, place: Place, parts: tuple[str, ...]) -> None:
+        claims, searched = self._sieve.claims, self._sieve.findings.searched
+        note, matches = note_for(claims, place.path), claims.listed.matches
+        if place.kind in _WITH_ROWS and note in claims.listed.absent_from:
+            searched |= claims.listed.absent_from[note]
+            return
+        self._search(place, parts)
+        if place.kind in _WITH_ROWS and claims.listed.matches == matches:
+            within = {place, place._replace(kind="footers"), place._replace(kind="delete_blocks")}
+            claims.listed.absent_from[note] = within & searched
 
     def _search(self, place: Place, parts: tuple[str, ...]) -> None:
         sieve, path = self._sieve, place.path
