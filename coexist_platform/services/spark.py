@@ -25,8 +25,9 @@ from coexist_platform.services.server import HOST, Server, accepts
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-_SETTINGS = {
+SETTINGS = {
     "spark.serializer": "org.apache.spark.serializer.KryoSerializer",
+    "spark.kryo.registrator": "org.apache.spark.HoodieSparkKryoRegistrar",
     # Without the extension, some incremental queries return nothing and no error.
     "spark.sql.extensions": "org.apache.spark.sql.hudi.HoodieSparkSessionExtension",
     # The old list structure cannot hold a null.
@@ -42,10 +43,11 @@ _SETTINGS = {
     "spark.connect.grpc.binding.address": HOST,
 }
 # The first log write otherwise stalls for seconds while Hudi tries to attach an agent.
-_JAVA_OPTIONS = (
+JAVA_OPTIONS = (
     "-Djol.skipDynamicAttach=true -Djol.skipHotspotSAAttach=true "
     "-Duser.timezone=UTC -XX:+UseParallelGC"
 )
+HADOOP_DEFAULTS = Path(__file__).with_name("hadoop")
 # Messages can quote a key, so the log keeps only who complained, exception names and frames.
 _LOG_PATTERN = r"%d %p %c%n%replace{%ex}{(?m)^(?!\tat )((?:Caused by: )?[\w.$]+(?=:|$))?.*$}{$1}"
 
@@ -132,14 +134,14 @@ class SparkAccess:
         pyspark, port = find_spec("pyspark"), self._server.choose_port()
         assert pyspark is not None
         home = Path(str(pyspark.origin)).parent
-        settings = _SETTINGS | {"spark.connect.grpc.binding.port": str(port)}
+        settings = SETTINGS | {"spark.connect.grpc.binding.port": str(port)}
         command = [
             *("bash", str(home / "bin" / "spark-submit")),
             *("--class", "org.apache.spark.sql.connect.service.SparkConnectServer"),
             *("--master", f"local[{max(2, min(os.cpu_count() or 2, 8))}]"),
             *("--driver-memory", f"{self._project.settings.spark.memory // 2**20}m"),
-            *("--driver-class-path", str(bundle)),
-            *("--driver-java-options", _JAVA_OPTIONS),
+            *("--driver-class-path", f"{HADOOP_DEFAULTS}{os.pathsep}{bundle}"),
+            *("--driver-java-options", JAVA_OPTIONS),
             *(part for name, value in settings.items() for part in ("--conf", f"{name}={value}")),
             "spark-internal",
         ]
