@@ -1,7 +1,10 @@
 """A project folder, read into a Project."""
 
+import os
 import re
+from collections.abc import Hashable
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +56,20 @@ def load_project(folder: Path | str) -> Project:
         proposals,
         approvals.latest,
     )
+
+
+def load_project_again(folder: Path | str) -> Project:
+    """For those who ask every few seconds. The files are parsed only if one has changed."""
+    try:
+        contents = tuple((path, path.read_bytes()) for path, _ in files_stamp(Path(folder)))
+    except OSError:
+        return load_project(folder)
+    return _loaded(folder, (contents, frozenset(os.environ.items())))
+
+
+@lru_cache(maxsize=1)
+def _loaded(folder: Path | str, _inputs: Hashable) -> Project:
+    return load_project(folder)
 
 
 def load_alerts_only(folder: Path | str) -> Project:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import dagster as dg
 
 from coexist_platform.alerts.delivery import deliver
-from coexist_platform.config.loader import load_alerts_only, load_project
+from coexist_platform.config.loader import load_alerts_only, load_project_again
 from coexist_platform.defs.metadata import latest_check_result
 from coexist_platform.defs.resources import StorageResource
 from coexist_platform.ledger.ledger import Ledger
@@ -20,7 +20,7 @@ _RUNNING = dg.DefaultSensorStatus.RUNNING
 def send_alerts(context: dg.SensorEvaluationContext, storage: StorageResource) -> dg.SkipReason:
     """Tells each channel of the checks that have changed and the runs that have failed."""
     try:
-        project = load_project(storage.project)
+        project = load_project_again(storage.project)
         results = [("resources", "readable", True, ""), *_users_checks(context, project)]
     except UsageError as error:
         project = load_alerts_only(storage.project)

@@ -5,7 +5,7 @@ A run for each batch would add five to ten seconds of lag, and fill Dagster's hi
 
 import time
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 
 import dagster as dg
 
@@ -21,6 +21,7 @@ from coexist_platform.services.drain_lock import DrainLock
 from coexist_platform.upkeep.caretaker import Caretaker
 
 LONGEST_RUN = 600
+_TIME_TO_HAND_OVER = 120
 _LONGEST_IDLE = 30
 # The UI has every event. Printed as well, they would fill the log by megabytes a day.
 _QUIET_CONSOLE = {"loggers": {"console": {"config": {"log_level": "WARNING"}}}}
@@ -33,30 +34,40 @@ def drain_tables(
     kafka: KafkaResource,
     spark: SparkResource,
 ) -> Iterator[dg.AssetMaterialization]:
-    with (
-        workbench_of(storage, kafka, spark) as bench,
-        (lock := DrainLock(bench.project)).held() as ours,
-    ):
-        if not ours:
-            context.log.info("Another run is already draining the tables.")
-            return
-        follower, deadline = Follower(bench), time.monotonic() + LONGEST_RUN
-        with Caretaker() as caretaker, closing(Reports(context, follower)) as reports:
-            with closing(follower.rounds()) as rounds:
-                for finished in rounds:
-                    is_done = follower.idle_seconds > _LONGEST_IDLE or time.monotonic() > deadline
-                    for problem in caretaker.tend(follower.bench, [] if is_done else finished):
-                        context.log.warning(problem)
-                    reports.add(finished)
-                    yield from reports.due()
-                    # Ingest goes on for as long as the run has to wait for its upkeep.
-                    if (is_done and not caretaker.is_busy) or lock.is_asked_to_stop:
-                        break
-            reports.add(follower.last_round())
-            yield from reports.remaining()
+    with workbench_of(storage, kafka, spark) as bench:
+        lock, follower = DrainLock(bench.project), Follower(bench)
+        if lock.is_taken:
+            with suppress(Exception):  # The tables that it concerns will tell of it.
+                follower.warm_up()
+        with lock.held() as ours:
+            if ours:
+                yield from _drain(context, follower, lock)
+            else:
+                context.log.info("Another run is already draining the tables.")
+
+
+def _drain(
+    context: dg.OpExecutionContext, follower: Follower, lock: DrainLock
+) -> Iterator[dg.AssetMaterialization]:
+    deadline = time.monotonic() + LONGEST_RUN + _TIME_TO_HAND_OVER
+    with Caretaker() as caretaker, closing(Reports(context, follower)) as reports:
+        with closing(follower.rounds()) as rounds:
+            for finished in rounds:
+                is_done = follower.idle_seconds > _LONGEST_IDLE or time.monotonic() > deadline
+                for problem in caretaker.tend(follower.bench, [] if is_done else finished):
+                    context.log.warning(problem)
+                reports.add(finished)
+                yield from reports.due()
+                # Ingest goes on for as long as the run has to wait for its upkeep.
+                is_over = is_done and not caretaker.is_busy
+                if is_over or lock.has_successor or lock.is_asked_to_stop:
+                    break
+        has_handed_over = lock.hand_over()
+        reports.add(follower.last_round())
+        yield from reports.remaining(is_paced=has_handed_over)
 
 
 @dg.job(executor_def=dg.in_process_executor, config=_QUIET_CONSOLE)
 def drain_kafka() -> None:
-    """Applies changes from Kafka to every table, until they stop coming or ten minutes pass."""
+    """Applies changes from Kafka to every table, until they stop or the next run takes over."""
     drain_tables()

@@ -17,6 +17,8 @@ from coexist_platform.measures.table_checks import keys_are_in_doubt
 
 # Dagster allows a tick a minute. Tables that it does not reach are the next tick's first.
 _TIME_FOR_A_TICK = 20
+# Checking hundreds of tables without pause would take a core from ingest.
+_TABLES_IN_A_TICK = 20
 _LONGEST_CHECK, _REST_PER_CHECK = 1800, 3
 
 
@@ -32,7 +34,8 @@ def table_health(
     deadline, can_launch = time.monotonic() + _TIME_FOR_A_TICK, not _is_checking(context.instance)
     with workbench_of(storage, kafka) as bench:
         inspection = Inspection(bench, thorough=False)
-        for table in sorted(table_names(bench.project), key=lambda name: (name <= last, name)):
+        in_turn = sorted(table_names(bench.project), key=lambda name: (name <= last, name))
+        for table in in_turn[:_TABLES_IN_A_TICK]:
             results = evaluate(inspection, table, [n for n in CHECKS if n != "key_uniqueness"])
             # Asked afterwards, so that an outside commit is told with what it did to the keys.
             if _needs_a_full_read(context.instance, bench, table):

@@ -4,6 +4,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
 
 import dagster as dg
 
@@ -26,6 +27,14 @@ Findings = tuple[list[CheckResult], Figures]
 # Each wait is twice the last: a run shows signs of life early, and does not fill the history.
 _FIRST_WAIT = 15
 _ANSWERS_KEPT = 15
+# A report is some twenty events. With many tables to report, they are spread out.
+_MANY_TABLES, _REST_PER_REPORT, _LONGEST_REST = 8, 5, 5
+
+
+class _Checking(NamedTuple):
+    table: str
+    began: float
+    findings: Future[Findings]
 
 
 class Reports:
@@ -35,7 +44,8 @@ class Reports:
         self._context = context
         self._follower = follower
         self._checker = ThreadPoolExecutor(1, "checks")
-        self._checks: dict[str, Future[Findings]] = {}
+        self._checking: _Checking | None = None
+        self._rests_until = 0.0
         self._inspection = Inspection(follower.bench, thorough=False)
         self._inspected_at = time.monotonic()
         self._unreported: dict[str, Progress | None] = {}
@@ -60,20 +70,30 @@ class Reports:
                 self._context.log.error(f"{spec.name}: {describe(outcome.error)}")
 
     def due(self) -> Events:
-        for table in self._unreported.keys() - self._checks.keys():
-            if time.monotonic() >= self._not_before.get(table, 0):
-                self._checks[table] = self._checker.submit(self._check, table)
-        # One table a round, so that the writers are not kept waiting.
-        if table := next((name for name, checks in self._checks.items() if checks.done()), ""):
-            yield from self._report(table, *self._checks.pop(table).result())
+        """One table at a time, so that the writers are not kept waiting."""
+        now = time.monotonic()
+        if self._checking and self._checking.findings.done():
+            (table, began, findings), self._checking = self._checking, None
+            yield from self._report(table, *findings.result())
+            self._rests_until = time.monotonic() + self._rest_after(began)
+        elif not self._checking and now >= self._rests_until:
+            waiting = (t for t in self._unreported if now >= self._not_before.get(t, 0))
+            if table := min(waiting, key=self._reported.__getitem__, default=""):
+                self._checking = _Checking(table, now, self._checker.submit(self._check, table))
 
-    def remaining(self) -> Events:
+    def remaining(self, *, is_paced: bool) -> Events:
         self.close()
         inspection = Inspection(self._follower.bench, thorough=False)
         for table in list(self._unreported):
+            began = time.monotonic()
             yield from self._report(
                 table, run_checks(inspection, table), three_numbers(inspection.bench, table)
             )
+            time.sleep(is_paced * self._rest_after(began))
+
+    def _rest_after(self, began: float) -> float:
+        is_crowded = len(self._unreported) > _MANY_TABLES
+        return is_crowded * min(_LONGEST_REST, _REST_PER_REPORT * (time.monotonic() - began))
 
     def close(self) -> None:
         self._checker.shutdown(cancel_futures=True)

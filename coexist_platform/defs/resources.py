@@ -8,7 +8,7 @@ import dagster as dg
 from dagster_pyspark import LazyPySparkResource
 from pydantic import Field, PrivateAttr
 
-from coexist_platform.config.loader import load_project
+from coexist_platform.config.loader import load_project, load_project_again
 from coexist_platform.defs.consuming import Context, consumer_name, consuming
 from coexist_platform.ingest.sources import Sources
 from coexist_platform.ingest.workbench import Workbench
@@ -66,7 +66,7 @@ class KafkaResource(dg.ConfigurableResource):  # type: ignore[type-arg]
     project: str = _PROJECT
 
     def _sources(self) -> Sources:
-        return Sources(load_project(self.project))
+        return Sources(load_project_again(self.project))
 
 
 class SparkResource(LazyPySparkResource):
@@ -101,6 +101,6 @@ def workbench_of(
         assert spark is not None, "Checks and sensors only read, which takes no Spark."
         return spark.spark_session
 
-    project = load_project(storage.project)
+    project = load_project_again(storage.project)
     with kafka._sources() as sources:
         yield Workbench(project, sources, Ledger(project), session)

@@ -33,11 +33,11 @@ def kafka_offsets(
     """Launches a run when a table is behind its topic."""
     before, cursor = _Cursor.model_validate_json(context.cursor or "{}"), _Cursor()
     with workbench_of(storage, kafka) as bench:
-        behind, problems = _survey(bench)
         is_draining = _is_draining(context.instance, DrainLock(bench.project), before, cursor)
+        behind, problems = ([], []) if is_draining else _survey(bench)
     reason = None
     if is_draining:
-        reason = "A run is draining the tables."
+        reason = None if _is_due_for_relief(context.instance) else "A run is draining the tables."
     elif not behind:
         reason = next(iter(problems), "No table has changes that it can take.")
     elif (wait := _back_off(context.instance)) > 0:
@@ -93,6 +93,13 @@ def _is_draining(
             continue
         is_alive = True
     return is_alive
+
+
+def _is_due_for_relief(instance: dg.DagsterInstance) -> bool:
+    """The next run is launched beside the last, so that no change waits for its start."""
+    [newest] = instance.get_run_records(dg.RunsFilter(job_name=drain_kafka.name), limit=1)
+    is_old = newest.start_time is not None and time.time() - newest.start_time > LONGEST_RUN
+    return is_old and newest.dagster_run.status == _Status.STARTED
 
 
 def _back_off(instance: dg.DagsterInstance) -> float:

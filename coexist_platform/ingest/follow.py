@@ -55,20 +55,32 @@ class Follower:
     def idle_seconds(self) -> float:
         return 0 if self._steps else time.monotonic() - self._last_busy
 
+    def warm_up(self) -> None:
+        """While another follower still works: connect, and learn where the idle tables stand."""
+        self.bench.sources.look(specs := self._specs())
+        for spec in specs:
+            self._streams[spec.intake] = (
+                self.bench.store(spec).checkpoint().stream(spec.source_name)
+            )
+        self.bench.spark().sql("SELECT 1").collect()
+
     def rounds(self) -> Generator[Round, None, None]:
         """What has finished, several times a second, until the caller leaves off.
 
         Commits under way then finish, and `last_round` gives them.
         """
+        self._last_busy = time.monotonic()
         writers = ThreadPoolExecutor(self.bench.project.settings.ingest.concurrent_tables)
         # Each source is watched by itself, so that one that does not answer delays no other.
         watchers = ThreadPoolExecutor(32)
         try:
             while True:
-                self._reread_table_files()
-                specs = self._specs()
-                outages = self._look(specs, watchers)
-                self._start_steps(specs, writers)
+                outages: Round = []
+                # While tables wait for a writer, there is no use in finding more.
+                if len(self._steps) <= self.bench.project.settings.ingest.concurrent_tables:
+                    self._reread_table_files()
+                    outages = self._look(specs := self._specs(), watchers)
+                    self._start_steps(specs, writers)
                 if self._steps:
                     wait(self._steps, _LOOK_INTERVAL / 2, FIRST_COMPLETED)
                 else:

@@ -9,6 +9,9 @@ from filelock import FileLock, Timeout
 from coexist_platform.config.locks import is_held
 from coexist_platform.model.project import Project
 
+_PATIENCE_WITH_RUN = 600
+"""Its commits under way have to finish first."""
+
 
 class DrainLock:
     def __init__(self, project: Project) -> None:
@@ -16,12 +19,14 @@ class DrainLock:
         folder.mkdir(parents=True, exist_ok=True)
         self._lock = FileLock(folder / "drain.lock")
         self._stop_request = FileLock(folder / "drain-stop.lock")
+        self._next_in_line = FileLock(folder / "drain-next.lock")
 
     @contextmanager
     def held(self) -> Iterator[bool]:
-        """Gives False if another run has it."""
+        """Asks the run that has it to hand over. Gives False if it does not, or another waits."""
         try:
-            self._lock.acquire(timeout=2)
+            with self._next_in_line.acquire(timeout=2):
+                self._lock.acquire(timeout=_PATIENCE_WITH_RUN)
         except Timeout:
             yield False
             return
@@ -29,6 +34,16 @@ class DrainLock:
             yield True
         finally:
             self._lock.release()
+
+    def hand_over(self) -> bool:
+        """Let the next run start while this one reports. The lock is kept if none waits."""
+        if is_wanted := self.has_successor:
+            self._lock.release()
+        return is_wanted
+
+    @property
+    def has_successor(self) -> bool:
+        return is_held(self._next_in_line)
 
     @property
     def is_taken(self) -> bool:

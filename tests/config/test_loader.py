@@ -1,6 +1,6 @@
 import pytest
 
-from coexist_platform.config.loader import load_project
+from coexist_platform.config.loader import load_project, load_project_again
 from coexist_platform.config.scaffold import create_project
 from coexist_platform.model.errors import UsageError
 
@@ -115,3 +115,10 @@ def test_a_new_projects_examples_are_valid_and_nothing_is_overwritten(tmp_path, 
         example.rename(example.with_suffix(""))
     assert list(load_project(tmp_path).unapproved) == ["orders"]
     assert (tmp_path / "workspace.yaml").read_text() == "mine"
+
+
+def test_a_project_is_parsed_again_only_when_a_file_has_changed(site):
+    first = load_project_again(site.root)
+    assert load_project_again(site.root) is first
+    site.table(retention="8d")
+    assert load_project_again(site.root).table("items").retention.days == 8

@@ -1,5 +1,7 @@
 """The sensor and its run, on a real Dagster instance."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import dagster as dg
 import pytest
 
@@ -8,6 +10,7 @@ from coexist_platform.services.drain_lock import DrainLock
 from tests.support.dagster import deployed
 from tests.support.events import Topic
 from tests.support.outside import plant_duplicate
+from tests.support.site import eventually
 
 
 @pytest.fixture
@@ -78,6 +81,21 @@ def test_a_killed_run_is_failed_and_retried_with_back_off(site, deployment, pass
     assert deployment.tick().run_requests == []
     pass_time(6)
     assert len(deployment.tick().run_requests) == 1
+
+
+def test_the_next_run_is_launched_beside_an_old_one_and_takes_over(site, deployment, pass_time):
+    instance, lock = deployment.instance, DrainLock(site.bench.project)
+    run = instance.create_run_for_job(deployment.job)
+    instance.report_dagster_event(dg.DagsterEvent("PIPELINE_START", "drain_kafka"), run.run_id)
+    with ThreadPoolExecutor(1) as thread, lock.held():
+        assert deployment.tick().run_requests == []
+        pass_time(drain.LONGEST_RUN + 1)
+        assert len(deployment.tick().run_requests) == 1
+        successor = thread.submit(deployment.job.execute_in_process, instance=instance)
+        eventually(lambda: lock.has_successor)
+        assert (deployment.tick().run_requests, site.store().checkpoint().rows) == ([], 0)
+        lock.hand_over()
+        assert (successor.result().success, site.store().checkpoint().rows) == (True, 1)
 
 
 def test_a_broken_table_file_fails_its_checks_once_and_recovers(site, topic, deployment):
