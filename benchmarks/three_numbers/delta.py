@@ -1,0 +1,91 @@
+"""Delta merge with deltalake, given this product's Kafka reader, decoder and batch size."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from threading import Event
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from deltalake import DeltaTable, write_deltalake
+
+from coexist_platform.debezium.envelopes import read_envelopes
+from coexist_platform.debezium.events import Op
+from coexist_platform.ingest.columnar.images import Images
+from coexist_platform.ingest.columnar.lane import LARGER
+
+
+class Delta:
+    name = "Delta merge"
+
+    def __init__(self, folder, ours):
+        self.source, self._path = ours.source, folder / ours.source.topic
+        self.folders = [self._path]
+        self._bench = ours.platform.site.bench
+        self._spec = self._bench.project.table(self.source.topic)
+        self._decoder = self._bench.sources.decoder(self._spec)
+        self._nothing_stored = (
+            self._bench.store(self._spec).checkpoint().but(columns=(), sequence=0)
+        )
+        self._commits = [(0, dict.fromkeys(range(len(self.source.ends)), 0))]
+
+    def catch_up(self):
+        while not self.source.is_reached_by(self.offsets()):
+            self._step()
+
+    @contextmanager
+    def following(self):
+        def follow():
+            while not ending.is_set():
+                self._step() or time.sleep(0.05)
+
+        ending = Event()
+        with ThreadPoolExecutor(1) as thread:
+            following = thread.submit(follow)
+            try:
+                yield
+            finally:
+                ending.set()
+                following.result()
+
+    @contextmanager
+    def committing(self):
+        yield self.catch_up
+
+    def offsets(self):
+        return self._commits[-1][1]
+
+    def commits(self):
+        return self._commits[1:]
+
+    def rows(self):
+        return map(pa.table, DeltaTable(self._path).to_pyarrow_dataset().to_batches())
+
+    def _step(self):
+        cluster, offsets = self._bench.sources.cluster("erp"), self.offsets()
+        size = LARGER * self._bench.project.settings.ingest.batch_size
+        records, _ = cluster.read(cluster.extent(self.source.topic), offsets, size)
+        if any(record.value for record in records):
+            self._write(read_envelopes(self._decoder, records))
+        if records:
+            self._commits.append(
+                (time.time(), offsets | {r.partition: r.offset + 1 for r in records})
+            )
+        return bool(records)
+
+    def _write(self, batch):
+        plan = self._bench.intake(self._spec).plan(self._nothing_stored, batch.samples)
+        images = Images(batch, plan)
+        ids = images.rows("key")["id"]
+        rows = images.rows("after").drop_columns("id").append_column("id", ids)
+        if batch.are(Op.SNAPSHOT).all():
+            write_deltalake(self._path, rows, mode="append")
+            return
+        numbered = pa.table({"id": ids, "n": np.arange(len(ids))})
+        lasts = numbered.group_by("id").aggregate([("n", "max")])["n_max"]
+        rows = rows.append_column("gone", pc.equal(batch.changes["op"], "d")).take(lasts)
+        # Given all its rows at once, the merge passes over files by their statistics.
+        merge = DeltaTable(self._path).merge(rows, "t.id = s.id", "s", "t", streamed_exec=False)
+        merge = merge.when_matched_delete("s.gone").when_matched_update_all(except_cols=["gone"])
+        merge.when_not_matched_insert_all("NOT s.gone", except_cols=["gone"]).execute()

@@ -1,0 +1,150 @@
+"""This product, under one configuration for all three numbers."""
+
+import math
+import time
+from contextlib import contextmanager
+
+import httpx
+
+from coexist_platform.config.loader import load_project
+from coexist_platform.hudi.commits import author, completed_writes
+from coexist_platform.hudi.options import CHECKPOINT_KEY
+from coexist_platform.ingest.catch_up import Outcome
+from coexist_platform.measures.checks import run_checks
+from coexist_platform.measures.inspection import Inspection
+from coexist_platform.model.checkpoint import Checkpoint
+from coexist_platform.model.point import instant_moment
+from coexist_platform.model.reporting import Reporter
+from coexist_platform.services.dagster import start_dagster, stop_dagster
+from coexist_platform.services.drain_lock import DrainLock
+from coexist_platform.services.server import Server, free_port
+from coexist_platform.services.spark import SparkAccess
+from coexist_platform.upkeep.caretaker import Caretaker
+from tests.support.site import Site
+
+ROWS_IN_BUCKET = 1_250_000
+SETTINGS = {
+    "compaction": {"schedule": "0 3 * * 0", "max_wait": "8d", "max_log_files": 2500},
+    "personal_data": {"subject": "buyer", "by": "id"},
+}
+_LAUNCH = """mutation ($location: String!) {launchRun(executionParams: {selector: {
+    repositoryLocationName: $location, repositoryName: "__repository__", jobName: "drain_kafka"
+}}) {__typename}}"""
+_LOCATION = "{workspaceOrError {... on Workspace {locationEntries {name}}}}"
+
+
+class Platform:
+    """A project, with its own Spark server."""
+
+    def __init__(self, folder, broker):
+        self.site = Site(folder)
+        source = broker.settings.model_dump(include={"kafka", "registry"}, exclude_none=True)
+        self.site.resources("erp", sources={"erp": source})
+        self.site.spark = SparkAccess(load_project(folder), Reporter())
+
+    def table(self, source, *, by_month=False):
+        buckets = 2 if by_month else max(2, math.ceil(source.orders.first_rows / ROWS_IN_BUCKET))
+        layout = {"index": {"type": "bucket", "buckets": buckets}}
+        layout |= {"partition_by": {"column": "ordered_on", "by": "month"}} if by_month else {}
+        self.site.table(source.topic, topic=source.topic, **layout, **SETTINGS)
+        return Ours(self, source)
+
+    def check_keys(self, tables):
+        """Dagster would otherwise do it, once, for each new table."""
+        inspection = Inspection(self.site.bench)
+        for table in tables:
+            run_checks(inspection, table.source.topic, ["key_uniqueness"])
+
+    @contextmanager
+    def under_dagster(self):
+        project = load_project(self.site.root)
+        self.site.spark.start()
+        try:
+            start_dagster(project, free_port())
+            yield
+        finally:
+            stop_dagster(project)
+
+    @property
+    def is_draining(self):
+        return DrainLock(load_project(self.site.root)).is_taken
+
+    def launch_next_run(self):
+        """As the sensor does when a run is ten minutes old."""
+        url = f"http://{Server.of(load_project(self.site.root), 'dagster').address}/graphql"
+
+        def ask(query, **variables):
+            asked = {"query": query, "variables": variables}
+            return httpx.post(url, json=asked, trust_env=False, timeout=120).json()["data"]
+
+        [location] = ask(_LOCATION)["workspaceOrError"]["locationEntries"]
+        if ask(_LAUNCH, location=location["name"])["launchRun"]["__typename"] != "LaunchRunSuccess":
+            raise SystemExit("Dagster did not launch the next run.")
+
+    def servers(self):
+        project = load_project(self.site.root)
+        return [Server.of(project, name) for name in ("spark", "dagster")]
+
+    def close(self):
+        self.site.spark.close()
+
+
+class Ours:
+    name = "coexist"
+
+    def __init__(self, platform, source):
+        self.platform, self.source, self._site = platform, source, platform.site
+        self._store = self._site.store(source.topic)
+        self.folders = [self._store.table.path, self._store.journal.folder]
+        self.work_folder = self._store.table.work_folder
+
+    def catch_up(self):
+        self._site.catch_up(self.source.topic)
+
+    def following(self):
+        return self.platform.under_dagster()
+
+    @contextmanager
+    def committing(self):
+        """Gives a function that commits what has been sent, with the upkeep that a run does."""
+        bench = self._site.bench
+        spec = bench.project.table(self.source.topic)
+        with bench.sources, Caretaker() as caretaker:
+            ingest = bench.ingest(spec)
+
+            def commit():
+                if problems := caretaker.tend(bench, [(spec, Outcome(ingest.step()))]):
+                    raise SystemExit(problems[0])
+                while caretaker.is_busy:
+                    time.sleep(0.05)
+
+            yield commit
+
+    def offsets(self):
+        return self._store.checkpoint().stream("erp").offsets
+
+    def commits(self):
+        ours = (i for i in completed_writes(self._store.table.path) if author(i) == "ingest")
+        return [
+            (
+                instant_moment(instant.completed).timestamp(),
+                Checkpoint.model_validate_json(instant.metadata()["extraMetadata"][CHECKPOINT_KEY])
+                .stream("erp")
+                .offsets,
+            )
+            for instant in reversed(list(ours))
+        ]
+
+    def rows(self):
+        return self._store.scan(self._store.checkpoint())
+
+    def compact(self):
+        self._site.compact(self.source.topic, everything=True)
+
+    def erase(self, key):
+        """Seconds from the command's start until the receipt says that the person is gone."""
+        started = time.time()
+        self._site.run("erase", "buyer", key, "--by", "benchmark", "--now")
+        if not (gone := self._site.receipt().gone_from_register_at):
+            raise SystemExit("The erasure was not proved.")
+        return round(gone.timestamp() - started, 2)
