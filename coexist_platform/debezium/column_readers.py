@@ -33,7 +33,8 @@ def decimals(type_: ColumnType, values: pa.Array) -> pa.Array | None:
     """Avro has the unscaled number's bytes from the highest, and Arrow sixteen from the lowest."""
     filled = values.fill_null(b"\0")
     sizes = pc.binary_length(filled).to_numpy()
-    if not len(sizes) or sizes.min() < 1 or sizes.max() > 16:
+    # Arrow's check of the digits lets the lowest number of sixteen bytes through.
+    if not len(sizes) or sizes.min() < 1 or sizes.max() > 15:
         return None
     _, offsets, data = filled.buffers()
     starts = np.frombuffer(offsets, np.int32)[filled.offset :][: len(filled)]

@@ -62,9 +62,10 @@ def _drain(
                 is_over = is_done and not caretaker.is_busy
                 if is_over or lock.has_successor or lock.is_asked_to_stop:
                     break
-        has_handed_over = lock.hand_over()
+            # Before the commits under way are waited for, since one may be a long first load.
+            lock.hand_over()
         reports.add(follower.last_round())
-        yield from reports.remaining(is_paced=has_handed_over)
+        yield from reports.remaining(is_paced=lock.is_with_another_run)
 
 
 @dg.job(executor_def=dg.in_process_executor, config=_QUIET_CONSOLE)

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -81,7 +81,7 @@ class Reports:
             if table := min(waiting, key=self._reported.__getitem__, default=""):
                 self._checking = _Checking(table, now, self._checker.submit(self._check, table))
 
-    def remaining(self, *, is_paced: bool) -> Events:
+    def remaining(self, *, is_paced: Callable[[], bool]) -> Events:
         self.close()
         inspection = Inspection(self._follower.bench, thorough=False)
         for table in list(self._unreported):
@@ -89,7 +89,7 @@ class Reports:
             yield from self._report(
                 table, run_checks(inspection, table), three_numbers(inspection.bench, table)
             )
-            time.sleep(is_paced * self._rest_after(began))
+            time.sleep(is_paced() * self._rest_after(began))
 
     def _rest_after(self, began: float) -> float:
         is_crowded = len(self._unreported) > _MANY_TABLES

@@ -29,10 +29,9 @@ def hide(bench: Workbench, spec: TableSpec, listed: SuppressionList) -> Tally:
     """The rows go first, or a read of the past would find nothing to undo and show them."""
     tally = Tally()
     store, last = bench.store(spec), max(listed.subjects)
-    if store.table.last_commit() is None:
-        return tally
-    if store.checkpoint().erased_through < last:
+    if store.table.last_commit() and store.checkpoint().erased_through < last:
         bench.spark()  # Started first, so that ingest does not wait for that too.
+    # A table with no commit is locked too, since its first load may be under way.
     with store.locked() as writer:
         if (claims := claims_of(bench, spec, listed)) is None:
             return tally

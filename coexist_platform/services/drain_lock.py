@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from filelock import FileLock, Timeout
 
@@ -10,7 +10,7 @@ from coexist_platform.config.locks import is_held
 from coexist_platform.model.project import Project
 
 _PATIENCE_WITH_RUN = 600
-"""Its commits under way have to finish first."""
+"""One that is ending anyway keeps the lock while it reports."""
 
 
 class DrainLock:
@@ -35,11 +35,17 @@ class DrainLock:
         finally:
             self._lock.release()
 
-    def hand_over(self) -> bool:
-        """Let the next run start while this one reports. The lock is kept if none waits."""
-        if is_wanted := self.has_successor:
+    def hand_over(self) -> None:
+        """Let the next run start while this one finishes. The lock is kept if none waits."""
+        if self.has_successor:
             self._lock.release()
-        return is_wanted
+
+    def is_with_another_run(self) -> bool:
+        """If it has come free, this run takes it back, or it would be taken for dead."""
+        if not (self._lock.is_locked or self.has_successor):
+            with suppress(Timeout):
+                self._lock.acquire(timeout=0)
+        return not self._lock.is_locked
 
     @property
     def has_successor(self) -> bool:

@@ -1,6 +1,7 @@
 """The sensor and its run, on a real Dagster instance."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import dagster as dg
 import pytest
@@ -87,15 +88,18 @@ def test_the_next_run_is_launched_beside_an_old_one_and_takes_over(site, deploym
     instance, lock = deployment.instance, DrainLock(site.bench.project)
     run = instance.create_run_for_job(deployment.job)
     instance.report_dagster_event(dg.DagsterEvent("PIPELINE_START", "drain_kafka"), run.run_id)
-    with ThreadPoolExecutor(1) as thread, lock.held():
+    with ThreadPoolExecutor(1) as old_run, ExitStack() as holding:
+        old_run.submit(holding.enter_context, lock.held()).result()
         assert deployment.tick().run_requests == []
         pass_time(drain.LONGEST_RUN + 1)
         assert len(deployment.tick().run_requests) == 1
-        successor = thread.submit(deployment.job.execute_in_process, instance=instance)
-        eventually(lambda: lock.has_successor)
-        assert (deployment.tick().run_requests, site.store().checkpoint().rows) == ([], 0)
-        lock.hand_over()
-        assert (successor.result().success, site.store().checkpoint().rows) == (True, 1)
+        old_run.submit(eventually, lambda: lock.has_successor)
+        rows_before = old_run.submit(lambda: site.store().checkpoint().rows)
+        old_run.submit(lock.hand_over)
+        assert deployment.job.execute_in_process(instance=instance).success
+        assert (rows_before.result(), site.store().checkpoint().rows) == (0, 1)
+        assert not old_run.submit(lock.is_with_another_run).result()
+        assert lock.is_taken
 
 
 def test_a_broken_table_file_fails_its_checks_once_and_recovers(site, topic, deployment):

@@ -8,6 +8,7 @@ import pytest
 from coexist_platform.erasure.operations import finish, finish_due
 from tests.support.engines import files_holding
 from tests.support.events import UNAVAILABLE, Topic
+from tests.support.memory import MemoryStore
 from tests.support.people import CUSTOMER, SECRET, WITHOUT_SEVEN, People
 from tests.support.replica import Replica, listed, moment, rows_of
 
@@ -236,3 +237,18 @@ def test_rows_that_depend_on_a_dead_letter_go_with_it(site, people):
     site.erase(7)
     assert (people.ids(), site.letters(), files_holding(site, SECRET)) == (WITHOUT_SEVEN, [], [])
     assert "erased unapplied" in site.notices("orders")
+
+
+def test_an_erasure_waits_for_a_first_load_and_takes_the_person_out_of_it(site, topic, monkeypatch):
+    site.table(personal_data={"subject": "customer", "by": "id"})
+    topic.snapshot({"id": 1, "name": "stays"}, {"id": 2, "name": "goes"})
+    site.ingest(topic.records)
+    loaded, locked = site.memory.pop("items"), MemoryStore.locked
+
+    def once_the_load_is_done(store):
+        vars(store.table).update(vars(loaded) if store.table.last_commit() is None else {})
+        return locked(store)
+
+    monkeypatch.setattr(MemoryStore, "locked", once_the_load_is_done)
+    site.erase(2, anyway=True)
+    assert site.values() == [(1, "stays")]

@@ -1,6 +1,7 @@
 """A batch that goes column by column leaves just what the pipeline would have left."""
 
 import contextlib
+import gc
 from collections import Counter
 
 import pyarrow as pa
@@ -8,6 +9,7 @@ import pytest
 
 from coexist_platform.ingest import lookup
 from coexist_platform.ingest.columnar import lane
+from coexist_platform.ingest.feeds import FileFeed
 from coexist_platform.model.errors import Irregular, TableStopped
 from coexist_platform.model.names import KEY
 from tests.support.avro_events import UNUSUAL, AvroTopic
@@ -166,3 +168,24 @@ def test_an_erased_person_stays_out_and_others_go_the_short_way(site, taken, cha
     topic.change(**change), topic.ingest(site)
     assert {row["person"] for row in site.rows()} <= {1, 3}
     assert taken == {"columns": 2, "pipeline": 1}
+
+
+def test_only_a_few_tables_hold_a_batch_that_was_read_ahead(tmp_path):
+    topic, ingests = AvroTopic(), []
+    for key in range(60):
+        topic.change(key)
+    gc.collect()
+    for number in range(5):
+        site = Site(tmp_path / str(number)).table()
+        site.resources("ingest", ingest={"batch_size": "1 kB"})
+        ingests.append(site.bench.ingest(site.spec(), FileFeed(topic.records), topic))
+    firsts = [ingest.step().counts["records"] for ingest in ingests]
+    seconds = [ingest.step().counts["records"] for ingest in reversed(ingests)]
+    assert [later > 2 * firsts[0] for later in seconds] == [False, False, True, True, True]
+
+
+def test_a_new_table_takes_deletes_that_show_only_its_key(site):
+    site.table(personal_data={"subject": "customer", "by": "person"}).erase(2, anyway=True)
+    topic = AvroTopic()
+    topic.send("d", 1, None), topic.ingest(site)
+    assert site.store().checkpoint().stream("erp").offsets == {0: 1}

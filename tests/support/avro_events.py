@@ -56,6 +56,7 @@ UNUSUAL = [
     {"text": "__debezium_unavailable_value"},
     {"amount": _unscaled(10**12)},
     {"amount": b""},
+    {"amount": b"\x80" + bytes(15)},
     {"day": -2_147_472_692},
     {"local": 2**62},
     {"instant": "2024-01-01T01:00:00+01:00"},

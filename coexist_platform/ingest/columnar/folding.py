@@ -54,6 +54,8 @@ class Folding:
 
     def write(self, known: KnownKeys) -> Write:
         intake, spec, checkpoint = self._intake, self._intake.spec, self._checkpoint
+        # Deletes alone may show a new table nothing but its key.
+        Irregular.unless(checkpoint.sequence or not self._is_delete.all())
         stream = checkpoint.stream(spec.source_name)
         stream = marks.advanced(self._batch, stream, checkpoint, intake.store.journal)
         grown = intake.suppression.in_step(grown_checkpoint(spec, checkpoint, self.plan), Permit())

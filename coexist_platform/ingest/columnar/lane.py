@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
+from weakref import WeakSet
 
 import pyarrow.compute as pc
 
@@ -28,8 +29,10 @@ from coexist_platform.model.errors import CoexistError, Irregular
 
 LARGER = 4
 """As columns, this many times `ingest.batch_size` takes no more memory than the pipeline does."""
-_LARGEST_LOAD = 128
-"""In such batches. The table is locked, and shows nothing, until its first load is committed."""
+_LONGEST_LOAD = 180
+"""Seconds of reading. The table is locked, and shows nothing, until its first load is committed."""
+_MOST_READ_AHEAD = 3
+"""Batches, in the whole process. Any number of tables may have a backlog."""
 _PATIENCE_WITH_SNAPSHOT, _PAUSE = 2, 0.1
 
 
@@ -49,6 +52,8 @@ class _Ready(NamedTuple):
 
 
 class Lane:
+    _reading_or_holding: ClassVar[WeakSet["Lane"]] = WeakSet()
+
     def __init__(self, intake: Intake, feed: Feed, decoder: Decoder, batch_size: int) -> None:
         self._intake = intake
         self._feed = feed
@@ -60,6 +65,7 @@ class Lane:
 
     def read(self, stream: Stream, permit: Permit) -> Batch | None:
         ahead, self._ahead = self._ahead, None
+        self._reading_or_holding.discard(self)
         if ahead and ahead[0] == stream and not permit.accepted:
             return ahead[1]
         return self._fetch(stream, permit, is_enlarged=False)
@@ -97,11 +103,19 @@ class Lane:
     @contextmanager
     def _reading_ahead(self, ready: _Ready) -> Iterator[None]:
         stream = ready.write.checkpoint.stream(self._intake.spec.source_name)
-        with ThreadPoolExecutor(1, "ahead") as reader:
-            reading = reader.submit(self._fetch_ahead, stream) if ready.backlog else None
+        if not ready.backlog or len(self._reading_or_holding) >= _MOST_READ_AHEAD:
             yield
-        if reading and (batch := reading.result()) and batch.envelopes:
-            self._ahead = stream, batch
+            return
+        self._reading_or_holding.add(self)
+        try:
+            with ThreadPoolExecutor(1, "ahead") as reader:
+                reading = reader.submit(self._fetch_ahead, stream)
+                yield
+            if (batch := reading.result()) and batch.envelopes:
+                self._ahead = stream, batch
+        finally:
+            if not self._ahead:
+                self._reading_or_holding.discard(self)
 
     def _prepare(self, batch: Batch, checkpoint: Checkpoint) -> _Ready:
         spec, ledger = self._intake.spec, self._intake.ledger
@@ -160,9 +174,10 @@ class Lane:
     def _rest_of_snapshot(self, first: _Ready) -> Iterator[_Ready]:
         """As far as it is regular, and keeps coming."""
         checkpoint, source = first.write.checkpoint, self._intake.spec.source_name
+        deadline = time.monotonic() + _LONGEST_LOAD
         with ThreadPoolExecutor(1, "ahead") as reader, suppress(Irregular):
             reading = reader.submit(self._await_batch, checkpoint.stream(source))
-            for _ in range(_LARGEST_LOAD):
+            while time.monotonic() < deadline:
                 batch = reading.result()
                 if not (batch and batch.envelopes and batch.envelopes.are(Op.SNAPSHOT).all()):
                     return
