@@ -15,6 +15,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.three_numbers.measuring import say
+from benchmarks.three_numbers.plot import plot
 from benchmarks.three_numbers.source import Broker
 from benchmarks.three_numbers.targets import targets
 from benchmarks.three_numbers.trials import TRIALS, Scale, Trial
@@ -24,6 +25,7 @@ from coexist_platform.upkeep.stack import open_stack
 from tests.support.site import Site
 
 RESULTS = Path(__file__).parents[1] / "results.json"
+PLOT = Path(__file__).parents[2] / "docs" / "performance.svg"
 QUICK = Scale(
     small=60_000,
     large=300_000,
@@ -76,6 +78,8 @@ def main():
     is_comparable = given.trials and results.items() <= earlier.items()
     results["trials"] = earlier["trials"] if is_comparable else {}
     run(given.trials or TRIALS, scale, results, given.output)
+    if given.output == RESULTS and not given.quick:
+        PLOT.write_text(plot(results["trials"]))
     for target in results["targets"]:
         verdict = "met" if target["met"] else "MISSED"
         sys.stdout.write(
