@@ -18,7 +18,7 @@ from coexist_platform.model.errors import Irregular
 from coexist_platform.model.records import Record, Records
 
 Mask = NDArray[np.bool_]
-_USUAL_OPS = pa.array([op.value for op in (Op.INSERT, Op.UPDATE, Op.DELETE, Op.SNAPSHOT)])
+_USUAL_OPS = [op.value for op in (Op.INSERT, Op.UPDATE, Op.DELETE, Op.SNAPSHOT)]
 _MID_SNAPSHOT = {"true", "first", "first_in_data_collection"}
 
 
@@ -86,7 +86,7 @@ def _sound_fields(envelopes: pa.StructArray) -> dict[str, pa.Array]:
     before, after, source, op = sent.values()
     Irregular.unless(all(pa.types.is_struct(part.type) for part in (before, after, source)))
     Irregular.unless(op.type == pa.string() and not source.null_count)
-    Irregular.unless(pc.all(pc.is_in(op, _USUAL_OPS)).as_py())
+    Irregular.unless(pc.all(pc.is_in(op, pa.array(_USUAL_OPS))).as_py())
     Irregular.unless(after.is_null().equals(pc.equal(op, Op.DELETE.value)))
     return sent
 

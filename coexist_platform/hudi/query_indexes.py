@@ -45,7 +45,7 @@ def wanted_indexes(spec: TableSpec, checkpoint: Checkpoint) -> dict[str, Mapping
     return wanted
 
 
-def expression_index_options(table: Path) -> dict[str, str]:
+def expression_index_options(table: Path) -> Mapping[str, str]:
     """Empty unless the table has such an index."""
     return _BUILD_NONE if any(name.startswith(_EXPRESSION) for name in built_indexes(table)) else {}
 

@@ -195,13 +195,13 @@ class HudiWriter:
         checkpoint: Checkpoint,
         more_options: Mapping[str, str] | None = None,
     ) -> None:
-        options = expression_index_options(path)
-        needs_a_file = bool(options)
-        options |= more_options or {}
+        for_expressions = expression_index_options(path)
+        options = {**for_expressions, **(more_options or {})}
+        needs_a_file = for_expressions and not BUILD_ONLY.items() <= options.items()
         with staging(self._staged, checkpoint) as staged:
             for rows, deleted in pieces:
                 staged.add(rows, deleted=deleted)
-            if needs_a_file and not (staged.count or BUILD_ONLY.items() <= options.items()):
+            if needs_a_file and not staged.count:
                 staged.add(pa.table(_NO_ROW), deleted=True)
             self._save(staged, path, operation, checkpoint, options)
 

@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 
 SETTINGS = {
     "spark.serializer": "org.apache.spark.serializer.KryoSerializer",
-    "spark.kryo.registrator": "org.apache.spark.HoodieSparkKryoRegistrar",
     # Without the extension, some incremental queries return nothing and no error.
     "spark.sql.extensions": "org.apache.spark.sql.hudi.HoodieSparkSessionExtension",
     # The old list structure cannot hold a null.

@@ -1,6 +1,7 @@
 """Compaction, cleaning and archival on real Hudi, and the ways they go wrong."""
 
 import json
+import math
 import random
 import shutil
 import subprocess
@@ -11,7 +12,7 @@ import pyarrow as pa
 import pytest
 from pyspark.errors import PySparkException
 
-from coexist_platform.hudi import table_services
+from coexist_platform.hudi import options, table_services
 from coexist_platform.measures import table_checks
 from coexist_platform.model.names import KEY, SEQUENCE
 from coexist_platform.model.point import instant_moment
@@ -216,7 +217,8 @@ def test_the_quick_key_check_reads_the_keys_only_when_they_are_in_doubt(
     assert not quick().passed
 
 
-def test_compaction_spills_logs_that_are_larger_than_sparks_memory(tmp_path, topic):
+def test_compaction_spills_logs_that_are_larger_than_sparks_memory(tmp_path, topic, monkeypatch):
+    monkeypatch.setattr(options, "_ROWS_FOR_PARQUET", math.inf)  # It would compress these away.
     site = Site(tmp_path / "small").table(index={"buckets": 1})
     site.resources("small", spark={"memory": "512 MiB"})
     with SparkAccess(site.bench.project, Reporter()) as site.spark:

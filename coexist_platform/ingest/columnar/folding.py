@@ -34,7 +34,7 @@ _AS_SENT = (
     "step",
     "fingerprint",
 )
-_OPS = pa.array(["unchanged", "insert", "delete", "update"])
+_OPS = ["unchanged", "insert", "delete", "update"]
 """By whether there is a row after (1) and a row before (2)."""
 
 
@@ -135,7 +135,7 @@ class Folding:
         alike = {"source": self._intake.spec.source_name, "topic": self._batch.records[0].topic}
         lines = unprompted_lines(self._keys, self._checkpoint.sequence + 1, alike)
         lines |= {name: changes[name] for name in _AS_SENT}
-        lines["op"] = _OPS.take((afters != _NO_ROW) + 2 * (befores != _NO_ROW))
+        lines["op"] = pa.array(_OPS).take((afters != _NO_ROW) + 2 * (befores != _NO_ROW))
         lines["snapshot"] = self._batch.are(Op.SNAPSHOT)
         return pa.table(lines, schema=ENTRY_SCHEMA)
 
