@@ -67,7 +67,7 @@ def test_a_declared_encoding_is_used(tmp_path):
         ("COPY t FROM stdin;\n1\n", r"dump.sql:1: The file ends inside"),
         ("CREATE FUNCTION f() BEGIN ATOMIC SELECT 1;\nSELECT 2;", r"dump.sql:1: The file ends"),
         (b"PGDMP\x01", "pg_restore"),
-        (gzip.compress(b"SELECT 1;")[:-9], "damaged"),
+        pytest.param(gzip.compress(b"SELECT 1;")[:-9], "damaged", id="cut-gzip"),
     ],
 )
 def test_what_is_no_whole_dump_is_refused(tmp_path, content, words):
