@@ -58,3 +58,9 @@ def test_a_target_is_missed_on_either_side_and_left_out_if_it_was_not_run():
         (1.5, False),
         (3, True),
     ]
+
+
+@pytest.mark.parametrize(("seconds", "is_met"), [(16.4, True), (16.6, False)])
+def test_about_so_many_seconds_may_be_a_tenth_over(seconds, is_met):
+    [judged] = targets({"small": {"age": {"coexist": {"after_idle": seconds}}}})
+    assert (judged["target"], judged["met"]) == (15, is_met)

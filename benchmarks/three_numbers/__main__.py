@@ -4,9 +4,11 @@ import argparse
 import json
 import os
 import platform
+import re
 import shutil
 import sys
 import tempfile
+from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
 from importlib.metadata import version
@@ -38,8 +40,16 @@ QUICK = Scale(
 )
 
 
+def processor():
+    with suppress(OSError):
+        if named := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
+            return named[1]
+    return platform.processor()
+
+
 def machine():
     return {
+        "processor": processor(),
         "cores": os.cpu_count(),
         "memory_gb": round(psutil.virtual_memory().total / 1e9),
         "system": f"{platform.system()} {platform.machine()}",
