@@ -16,7 +16,6 @@ from threading import Event, Thread
 import psutil
 
 from coexist_platform.model.reporting import Reporter
-from coexist_platform.services.drain_lock import DrainLock
 from coexist_platform.services.spark import SparkAccess
 from coexist_platform.upkeep.stack import open_stack
 from tests.support.servers import Servers
@@ -50,7 +49,7 @@ def traffic(site, database, rows):
             )
 
     dice, ending, thread = random.Random(1), Event(), Thread(target=trade)
-    with DrainLock(site.bench.project).held():
+    with site.bench.drain_lock().held():
         ingest = psutil.Popen(
             [*COEXIST, "ingest", "--continuous"], cwd=site.root, stdout=sys.stderr
         )

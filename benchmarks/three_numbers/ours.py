@@ -16,7 +16,6 @@ from coexist_platform.model.checkpoint import Checkpoint
 from coexist_platform.model.point import instant_moment
 from coexist_platform.model.reporting import Reporter
 from coexist_platform.services.dagster import start_dagster, stop_dagster
-from coexist_platform.services.drain_lock import DrainLock
 from coexist_platform.services.server import Server, free_port
 from coexist_platform.services.spark import SparkAccess
 from coexist_platform.upkeep.caretaker import Caretaker
@@ -41,6 +40,7 @@ class Platform:
         source = broker.settings.model_dump(include={"kafka", "registry"}, exclude_none=True)
         self.site.resources("erp", sources={"erp": source})
         self.site.spark = SparkAccess(load_project(folder), Reporter())
+        self._bench = self.site.bench
 
     def table(self, source, *, by_month=False):
         buckets = 2 if by_month else max(2, math.ceil(source.orders.first_rows / ROWS_IN_BUCKET))
@@ -67,7 +67,7 @@ class Platform:
 
     @property
     def is_draining(self):
-        return DrainLock(load_project(self.site.root)).is_taken
+        return self._bench.is_draining()
 
     def launch_next_run(self):
         """As the sensor does when a run is ten minutes old."""

@@ -1,26 +1,52 @@
 """File locks. The kernel releases one when its holder dies, so a leftover file blocks nobody."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from typing import Self
 
-from filelock import BaseFileLock, Timeout
+from filelock import FileLock, Timeout
 
 from coexist_platform.model.errors import CoexistError
 
 
-@contextmanager
-def holding(lock: BaseFileLock, patience: float, refusal: CoexistError) -> Iterator[None]:
-    try:
-        held = lock.acquire(timeout=patience)
-    except Timeout:
-        raise refusal from None
-    with held:
-        yield
+class Lock:
+    """For one holder at a time, though any of its threads may release it."""
 
+    def __init__(self, path: Path) -> None:
+        self._file = FileLock(path, thread_local=False)
 
-def is_held(lock: BaseFileLock, patience: float = 0) -> bool:
-    try:
-        with lock.acquire(timeout=patience):
+    @property
+    def is_ours(self) -> bool:
+        return self._file.is_locked
+
+    def acquire(self, patience: float) -> bool:
+        try:
+            self._file.acquire(timeout=patience)
+        except Timeout:
             return False
-    except Timeout:
         return True
+
+    def release(self) -> None:
+        self._file.release()
+
+    def confirm(self) -> None:
+        """Raises if it has been lost, which a file's lock cannot be."""
+
+    def is_held(self, patience: float = 0) -> bool:
+        if self.is_ours or not self.acquire(patience):
+            return True
+        self.release()
+        return False
+
+    @contextmanager
+    def holding(self, patience: float, refusal: CoexistError) -> Iterator[Self]:
+        if not self.acquire(patience):
+            raise refusal
+        try:
+            yield self
+        finally:
+            self.release()
+
+
+MakeLock = Callable[[Path], Lock]

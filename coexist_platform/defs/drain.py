@@ -1,4 +1,4 @@
-"""The run that the sensor launches. It drains every table while changes keep coming.
+"""The run that the sensor launches. It drains a group's tables while changes keep coming.
 
 A run for each batch would add five to ten seconds of lag, and fill Dagster's history.
 """
@@ -17,9 +17,12 @@ from coexist_platform.defs.resources import (
     workbench_of,
 )
 from coexist_platform.ingest.follow import Follower
+from coexist_platform.model.errors import suggest
+from coexist_platform.model.settings import DEFAULT_GROUP
 from coexist_platform.services.drain_lock import DrainLock
 from coexist_platform.upkeep.caretaker import Caretaker
 
+GROUP_TAG = "coexist/group"
 LONGEST_RUN = 600
 _TIME_TO_HAND_OVER = 120
 _LONGEST_IDLE = 30
@@ -35,7 +38,10 @@ def drain_tables(
     spark: SparkResource,
 ) -> Iterator[dg.AssetMaterialization]:
     with workbench_of(storage, kafka, spark) as bench:
-        lock, follower = DrainLock(bench.project), Follower(bench)
+        group = context.run.tags.get(GROUP_TAG, DEFAULT_GROUP)
+        if group not in (known := bench.project.settings.ingest.group_names):
+            raise dg.Failure(f"{GROUP_TAG}: There is no group `{group}`. {suggest(group, known)}")
+        lock, follower = bench.drain_lock(group), Follower(bench, group=group)
         if lock.is_taken:
             with suppress(Exception):  # The tables that it concerns will tell of it.
                 follower.warm_up()
@@ -68,7 +74,7 @@ def _drain(
         yield from reports.remaining(is_paced=lock.is_with_another_run)
 
 
-@dg.job(executor_def=dg.in_process_executor, config=_QUIET_CONSOLE)
+@dg.job(executor_def=dg.in_process_executor, config=_QUIET_CONSOLE, tags={GROUP_TAG: DEFAULT_GROUP})
 def drain_kafka() -> None:
-    """Applies changes from Kafka to every table, until they stop or the next run takes over."""
+    """Applies Kafka's changes to a group of tables, until they stop or the next run takes over."""
     drain_tables()

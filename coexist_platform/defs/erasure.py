@@ -121,7 +121,7 @@ def erasures_due(
     with workbench_of(storage, kafka) as bench:
         if not due_erasures(bench):
             return dg.SkipReason("No erasure has work to do.")
-        if is_erasing(bench.project):
+        if is_erasing(bench):
             return dg.SkipReason("An erasure is under way.")
     ours = dg.RunsFilter(job_name=finish_erasures.name)
     for record in context.instance.get_run_records(ours, limit=1):

@@ -5,7 +5,7 @@ import time
 import dagster as dg
 from pydantic import BaseModel
 
-from coexist_platform.defs.drain import LONGEST_RUN, drain_kafka
+from coexist_platform.defs.drain import GROUP_TAG, LONGEST_RUN, drain_kafka
 from coexist_platform.defs.resources import KafkaResource, StorageResource, workbench_of
 from coexist_platform.ingest.follow import has_work, next_commit_at
 from coexist_platform.ingest.workbench import Workbench
@@ -30,32 +30,42 @@ class _Cursor(BaseModel):
 def kafka_offsets(
     context: dg.SensorEvaluationContext, storage: StorageResource, kafka: KafkaResource
 ) -> dg.SensorResult:
-    """Launches a run when a table is behind its topic."""
+    """Launches a run for each group that has a table behind its topic."""
     before, cursor = _Cursor.model_validate_json(context.cursor or "{}"), _Cursor()
     with workbench_of(storage, kafka) as bench:
-        is_draining = _is_draining(context.instance, DrainLock(bench.project), before, cursor)
-        behind, problems = ([], []) if is_draining else _survey(bench)
-    reason = None
-    if is_draining:
-        reason = None if _is_due_for_relief(context.instance) else "A run is draining the tables."
-    elif not behind:
-        reason = next(iter(problems), "No table has changes that it can take.")
-    elif (wait := _back_off(context.instance)) > 0:
-        reason = f"The last run failed. The next starts in {wait:.0f} s."
+        reasons = {
+            group: _reason_to_skip(context.instance, bench, group, before, cursor)
+            for group in bench.project.settings.ingest.group_names
+        }
+    # No run key: Dagster would refuse to launch it again after a failure.
+    requests = [dg.RunRequest(tags={GROUP_TAG: g}) for g, reason in reasons.items() if not reason]
     return dg.SensorResult(
-        # No run key: Dagster would refuse to launch it again after a failure.
-        run_requests=[] if reason else [dg.RunRequest()],
-        skip_reason=reason,
+        run_requests=requests,
+        skip_reason=None if requests else " ".join(dict.fromkeys(map(str, reasons.values()))),
         cursor=cursor.model_dump_json(),
     )
 
 
-def _survey(bench: Workbench) -> tuple[list[str], list[str]]:
+def _reason_to_skip(
+    instance: dg.DagsterInstance, bench: Workbench, group: str, before: _Cursor, cursor: _Cursor
+) -> str | None:
+    if _is_draining(instance, group, bench.drain_lock(group), before, cursor):
+        return None if _is_due_for_relief(instance, group) else "A run is draining the tables."
+    behind, problems = _survey(bench, group)
+    if not behind:
+        return next(iter(problems), "No table has changes that it can take.")
+    wait = _back_off(instance, group)
+    return f"The last run failed. The next starts in {wait:.0f} s." if wait > 0 else None
+
+
+def _runs_of(group: str, statuses: list[_Status] | None = None) -> dg.RunsFilter:
+    return dg.RunsFilter(job_name=drain_kafka.name, tags={GROUP_TAG: group}, statuses=statuses)
+
+
+def _survey(bench: Workbench, group: str) -> tuple[list[str], list[str]]:
     """The tables with work to do, and why others cannot even be looked at."""
-    specs, conditions = (
-        bench.flowing_into(bench.project.select(None)),
-        bench.ledger.conditions.all(),
-    )
+    specs = bench.flowing_into(bench.project.group(group))
+    conditions = bench.ledger.conditions.all()
     seen, behind = bench.sources.look(specs), []
     problems = [str(error) for error in bench.project.broken.values()]
     for spec in specs:
@@ -74,13 +84,11 @@ def _survey(bench: Workbench) -> tuple[list[str], list[str]]:
 
 
 def _is_draining(
-    instance: dg.DagsterInstance, lock: DrainLock, before: _Cursor, cursor: _Cursor
+    instance: dg.DagsterInstance, group: str, lock: DrainLock, before: _Cursor, cursor: _Cursor
 ) -> bool:
     """Fails any run whose process has gone, which Dagster would leave as started for ever."""
     is_alive, now = False, time.time()
-    for record in instance.get_run_records(
-        dg.RunsFilter(job_name=drain_kafka.name, statuses=_UNFINISHED)
-    ):
+    for record in instance.get_run_records(_runs_of(group, _UNFINISHED)):
         run = record.dagster_run
         if run.status in _SILENCE_ALLOWED and not lock.is_taken:
             cursor.silent_since[run.run_id] = before.silent_since.get(run.run_id, now)
@@ -95,16 +103,16 @@ def _is_draining(
     return is_alive
 
 
-def _is_due_for_relief(instance: dg.DagsterInstance) -> bool:
+def _is_due_for_relief(instance: dg.DagsterInstance, group: str) -> bool:
     """The next run is launched beside the last, so that no change waits for its start."""
-    [newest] = instance.get_run_records(dg.RunsFilter(job_name=drain_kafka.name), limit=1)
+    [newest] = instance.get_run_records(_runs_of(group), limit=1)
     is_old = newest.start_time is not None and time.time() - newest.start_time > LONGEST_RUN
     return is_old and newest.dagster_run.status == _Status.STARTED
 
 
-def _back_off(instance: dg.DagsterInstance) -> float:
+def _back_off(instance: dg.DagsterInstance, group: str) -> float:
     """Seconds left to wait. The wait doubles with each failure in a row."""
-    recent = instance.get_run_records(dg.RunsFilter(job_name=drain_kafka.name), limit=8)
+    recent = instance.get_run_records(_runs_of(group), limit=8)
     failed = [record.dagster_run.status == _Status.FAILURE for record in recent]
     in_a_row = [*failed, False].index(False)
     if not in_a_row:

@@ -16,7 +16,6 @@ from coexist_platform.defs.resources import (
     StorageResource,
     workbench_of,
 )
-from coexist_platform.hudi.locks import is_being_serviced
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.measures.checks import run_checks
 from coexist_platform.measures.inspection import Inspection
@@ -189,7 +188,7 @@ def _schedule(chore: _Chore, cron: str, tables: list[str]) -> dg.ScheduleDefinit
 def _is_due(chore: _Chore, bench: Workbench, spec: TableSpec, is_running: bool) -> bool:
     try:
         # Runs must not queue up behind a long one. Either sign alone could be something else's.
-        is_covered = is_running and is_being_serviced(bench.store(spec).table)
+        is_covered = is_running and bench.store(spec).locks.is_held("servicing")
         return not is_covered and bool(chore.is_due(bench, spec))
     except Exception:  # The run will report it, and go on with the other tables.
         return True

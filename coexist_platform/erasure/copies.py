@@ -24,6 +24,8 @@ def listed_copies(
     details["backups"] = "Let those of the register, its ledger and its event files expire."
     if bench.project.settings.spark.remote:
         details["spark"] = "Its shuffle files can hold rows until it removes them or restarts."
+    if bench.project.settings.ledger.database:
+        details["ledger"] = "Its write-ahead log can hold dead letters until it is recycled."
     if receipt.is_pending:
         readers = (name for t in receipt.tables for name in bench.ledger.consumers.names(t))
         told = "It may have kept what it read. The feed tells it with a change marked `erased`."

@@ -6,9 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from filelock import FileLock
-
-from coexist_platform.config.locks import holding, is_held
+from coexist_platform.config.locks import Lock
 from coexist_platform.erasure import accounts
 from coexist_platform.erasure.copies import listed_copies, search_topic
 from coexist_platform.erasure.gathering import gather_keys
@@ -22,7 +20,6 @@ from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.ledger.erasures import Erasure, HoldingFile
 from coexist_platform.ledger.suppressions import Listed, SuppressionList
 from coexist_platform.model.errors import Outage
-from coexist_platform.model.project import Project
 from coexist_platform.model.receipt import Receipt
 from coexist_platform.services.scratch import release_scratch
 
@@ -32,19 +29,18 @@ GLANCE_AT_KAFKA = 5
 """Seconds. A topic is read to its end only on request, since that can take hours."""
 
 
-def erasing(project: Project, patience: float = _LOCK_PATIENCE) -> AbstractContextManager[None]:
+def erasing(bench: Workbench, patience: float = _LOCK_PATIENCE) -> AbstractContextManager[Lock]:
     """One run at a time issues receipts. Whatever falls due meanwhile is the next one's batch."""
-    cause = "Another one is under way."
-    return holding(_lock(project), patience, Outage("Erasure", cause, "Wait for it, or end it."))
+    refusal = Outage("Erasure", "Another one is under way.", "Wait for it, or end it.")
+    return _lock(bench).holding(patience, refusal)
 
 
-def is_erasing(project: Project) -> bool:
-    return is_held(_lock(project))
+def is_erasing(bench: Workbench) -> bool:
+    return _lock(bench).is_held()
 
 
-def _lock(project: Project) -> FileLock:
-    (folder := project.state_folder / "run").mkdir(parents=True, exist_ok=True)
-    return FileLock(folder / "erasure.lock")
+def _lock(bench: Workbench) -> Lock:
+    return bench.ledger.database.lock(bench.project.state_folder / "run" / "erasure.lock")
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,7 @@ def erase(
     anyway: bool = False,
 ) -> Erased:
     """Someone who was erased before keeps that erasure, which is taken further."""
-    with erasing(bench.project):
+    with erasing(bench):
         _note_restores(bench)
         plan = plan_erasure(bench, subject, ids)
         unmatched = [] if anyway else plan.unmatched
@@ -88,7 +88,7 @@ def erase(
 def finish_due(bench: Workbench) -> list[Outcome]:
     if not due_erasures(bench):
         return []
-    with erasing(bench.project):
+    with erasing(bench):
         return _advance(bench, due_erasures(bench))
 
 
@@ -96,7 +96,7 @@ def finish(
     bench: Workbench, numbers: Collection[int] = (), *, now: bool = False, all_too: bool = False
 ) -> list[Outcome]:
     """By default those that are pending or due. With `all_too`, the finished ones as well."""
-    with erasing(bench.project):
+    with erasing(bench):
         erasures, due = chosen(bench, numbers), {e.id for e in due_erasures(bench)}
         if not (numbers or all_too):
             erasures = [e for e in erasures if e.receipt.is_pending or e.id in due]
@@ -108,7 +108,7 @@ def finish(
 def verify(bench: Workbench, numbers: Collection[int] = ()) -> list[Outcome]:
     """Checks the chain, and searches again. It removes nothing."""
     outcomes = []
-    with erasing(bench.project):
+    with erasing(bench):
         _require_whole_ledger(bench)
         require_sound_chain(bench)
         for course in _courses(bench, chosen(bench, numbers)):
@@ -122,7 +122,7 @@ def attest(
     bench: Workbench, numbers: Collection[int], names: Sequence[str], signature: Signature
 ) -> None:
     word = Copy(status="attested", detail="A person vouches for it.", attested=signature)
-    with erasing(bench.project):
+    with erasing(bench):
         drafts = []
         for receipt in (erasure.receipt for erasure in chosen(bench, numbers)):
             for name in names:
@@ -139,7 +139,7 @@ def attest(
 
 def lift(bench: Workbench, number: int, signature: Signature) -> list[str]:
     """Let the person's rows in again. Returns the tables that may now lack some."""
-    with erasing(bench.project):
+    with erasing(bench):
         [erasure] = chosen(bench, [number])
         specs = subject_tables(bench.project, erasure.receipt.subject)
         stored = [spec for spec in specs if bench.store(spec).checkpoint().sequence]

@@ -22,7 +22,7 @@ def recheck_table(bench: Workbench, spec: TableSpec) -> set[int]:
     found = {n for n in before if findings.traces[n] and before[n] == after.get(n)}
     for subject in {before[number][0] for number in found}:
         theirs = [number for number in found if before[number][0] == subject]
-        with suppress(Outage), erasing(bench.project, patience=5):
+        with suppress(Outage), erasing(bench, patience=5):
             course = Course(bench, subject, theirs)
             course.record(course.search(as_found_again=True))
     return found

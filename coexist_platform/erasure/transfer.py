@@ -27,7 +27,7 @@ class _Export(Frozen):
 
 def export_list(bench: Workbench) -> str:
     erasures = bench.ledger.erasures
-    with erasing(bench.project):
+    with erasing(bench):
         if not (chain := erasures.chain()):
             raise CoexistError("The ledger", "It has no erasures.", "There is nothing to export.")
         entries = [
@@ -45,7 +45,7 @@ def import_list(bench: Workbench, path: Path) -> None:
     is_sealed = export.seal == seal_of(export.model_dump(mode="json"), erasures.key)
     if not is_sealed or any(broken_links(export.receipts, erasures.key)):
         raise UsageError(str(path), "It has been edited.", "Use the file as it was exported.")
-    with erasing(bench.project):
+    with erasing(bench):
         ours, theirs = _requests(map(json.loads, erasures.chain())), _requests(export.receipts)
         if ours[: len(theirs)] != theirs[: len(ours)]:
             cause = "It and the ledger have each had erasures that the other lacks."

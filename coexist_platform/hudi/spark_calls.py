@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from coexist_platform.config.locks import Lock
 from coexist_platform.hudi.fence import announced_write, end_abandoned_write
 from coexist_platform.hudi.locks import Role
 from coexist_platform.hudi.table import HudiTable
@@ -26,6 +27,7 @@ class FencedSpark:
 
     table: HudiTable
     role: Role
+    lock: Lock
     spark: GetSpark
 
     @property
@@ -41,7 +43,10 @@ class FencedSpark:
     def call(self, verb: str) -> Iterator[SparkSession]:
         with spark_errors(f"Table {self.table.name}", f"Spark failed to {verb} it"):
             spark = self.spark()
+            self.lock.confirm()
             with announced_write(spark, self._note):
+                # Whoever gets the lock after this will find the note.
+                self.lock.confirm()
                 yield spark
 
 

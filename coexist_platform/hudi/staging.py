@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -49,11 +50,18 @@ class Staged:
 
 
 @contextmanager
-def staging(path: Path, checkpoint: Checkpoint) -> Iterator[Staged]:
+def staging(folder: Path, checkpoint: Checkpoint) -> Iterator[Staged]:
+    # Under a name of its own, or a request that comes late could write its successor's rows.
+    path = folder / f"staged-{uuid.uuid4().hex}.parquet"
     names = [KEY, SEQUENCE, DELETED, *([PARTITION] if checkpoint.layout.partition_by else [])]
     schema = pa.schema([*map(BOOKKEEPING.field, names), *stored_schema(checkpoint.columns)])
     try:
         with pq.ParquetWriter(path, schema, use_dictionary=False, write_statistics=False) as file:
             yield Staged(path, file)
     finally:
+        path.unlink(missing_ok=True)
+
+
+def remove_staged(folder: Path) -> None:
+    for path in list(folder.glob("staged*")):
         path.unlink(missing_ok=True)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from coexist_platform.hudi.file_groups import GroupId
-from coexist_platform.hudi.locks import table_lock
+from coexist_platform.hudi.locks import TableLocks
 from coexist_platform.hudi.options import Tuning, service_options
 from coexist_platform.hudi.plans import narrow_compaction
 from coexist_platform.hudi.query_indexes import expression_index_options
@@ -32,10 +32,12 @@ _NO_TRIGGERS = {
 
 
 @contextmanager
-def servicing(table: HudiTable, spark: GetSpark, tuning: Tuning) -> Iterator[TableServices]:
+def servicing(
+    table: HudiTable, locks: TableLocks, spark: GetSpark, tuning: Tuning
+) -> Iterator[TableServices]:
     """For the work that ingest does not have to wait for."""
-    with table_lock(table, "servicing"):
-        fenced = FencedSpark(table, "servicing", spark)
+    with locks.holding("servicing") as lock:
+        fenced = FencedSpark(table, "servicing", lock, spark)
         fenced.end_abandoned_call()
         yield TableServices(fenced, tuning)
 

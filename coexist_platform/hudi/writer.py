@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coexist_platform.hudi.file_groups import DataFile
-from coexist_platform.hudi.locks import table_lock
+from coexist_platform.hudi.locks import TableLocks
 from coexist_platform.hudi.options import (
     PLANNED_CLEANING,
     Operation,
@@ -29,7 +29,7 @@ from coexist_platform.hudi.query_indexes import (
     wanted_indexes,
 )
 from coexist_platform.hudi.spark_calls import FencedSpark, GetSpark
-from coexist_platform.hudi.staging import Staged, staging
+from coexist_platform.hudi.staging import Staged, remove_staged, staging
 from coexist_platform.hudi.strays import remove_strays
 from coexist_platform.hudi.table import HudiTable
 from coexist_platform.hudi.table_services import TableServices, servicing
@@ -45,10 +45,12 @@ _NO_ROW = {KEY: ["%%"], SEQUENCE: [0], PARTITION: ["null"]}
 
 
 @contextmanager
-def locked_writer(table: HudiTable, spark: GetSpark, tuning: Tuning) -> Iterator[HudiWriter]:
+def locked_writer(
+    table: HudiTable, locks: TableLocks, spark: GetSpark, tuning: Tuning
+) -> Iterator[HudiWriter]:
     """Take the lock, and clear up after a holder that was killed."""
-    with table_lock(table, "writing"):
-        writer = HudiWriter(table, spark, tuning)
+    with locks.holding("writing") as lock:
+        writer = HudiWriter(FencedSpark(table, "writing", lock, spark), locks, tuning)
         writer.recover()
         yield writer
 
@@ -56,27 +58,31 @@ def locked_writer(table: HudiTable, spark: GetSpark, tuning: Tuning) -> Iterator
 class HudiWriter:
     """Each write is one commit. Hudi rolls back an unfinished one as the next begins."""
 
-    def __init__(self, table: HudiTable, spark: GetSpark, tuning: Tuning) -> None:
-        self._table = table
+    def __init__(self, fenced: FencedSpark, locks: TableLocks, tuning: Tuning) -> None:
+        self._table = table = fenced.table
+        self._locks = locks
         self._tuning = tuning
-        self._fenced = FencedSpark(table, "writing", spark)
-        self._staged = table.work_folder / "staged.parquet"
+        self._fenced = fenced
         self._building = table.work_folder / "building"
         self._replaced = table.work_folder / "replaced"
         self.services = TableServices(self._fenced, tuning)
 
     def recover(self) -> None:
         # Removed first: a request that Spark has yet to start then has nothing to write.
-        self._staged.unlink(missing_ok=True)
+        remove_staged(self._table.work_folder)
         self._fenced.end_abandoned_call()
         shutil.rmtree(self._building, ignore_errors=True)
         self._swap_in_rebuild()
         remove_strays(self._table.path)
 
+    def confirm_lock(self) -> None:
+        self._fenced.lock.confirm()
+
     def upsert(self, rows: pa.Table, deleted: pa.Table, checkpoint: Checkpoint) -> None:
         """Write rows and delete others. Deleted ones need only the bookkeeping columns."""
         is_new = self._table.last_commit() is None
         if is_new:
+            self.confirm_lock()
             # A first write that was killed may have left the properties of another layout.
             shutil.rmtree(self._table.path, ignore_errors=True)
         if checkpoint.layout.index.is_global:
@@ -90,7 +96,7 @@ class HudiWriter:
         """A new table's first rows. Each piece has the checkpoint that holds once it is in."""
         shutil.rmtree(self._table.path, ignore_errors=True)
         rows, checkpoint = next(pieces)
-        with staging(self._staged, checkpoint) as staged:
+        with staging(self._table.work_folder, checkpoint) as staged:
             staged.add(rows)
             for rows, checkpoint in pieces:  # noqa: B007
                 staged.add(rows)
@@ -184,7 +190,7 @@ class HudiWriter:
 
     @contextmanager
     def _no_service(self) -> Iterator[None]:
-        with servicing(self._table, self._fenced.spark, self._tuning):
+        with servicing(self._table, self._locks, self._fenced.spark, self._tuning):
             yield
 
     def _write(
@@ -198,7 +204,7 @@ class HudiWriter:
         for_expressions = expression_index_options(path)
         options = {**for_expressions, **(more_options or {})}
         needs_a_file = for_expressions and not BUILD_ONLY.items() <= options.items()
-        with staging(self._staged, checkpoint) as staged:
+        with staging(self._table.work_folder, checkpoint) as staged:
             for rows, deleted in pieces:
                 staged.add(rows, deleted=deleted)
             if needs_a_file and not staged.count:

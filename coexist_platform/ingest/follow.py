@@ -13,7 +13,7 @@ from coexist_platform.ingest.table_ingest import TableIngest
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.ledger.conditions import Condition
 from coexist_platform.model.checkpoint import Checkpoint, Stream
-from coexist_platform.model.errors import CoexistError, UsageError
+from coexist_platform.model.errors import CoexistError, Outage, UsageError
 from coexist_platform.model.table_spec import TableSpec
 
 _LOOK_INTERVAL, _REST_WHILE_WAITING = 0.2, 1
@@ -38,9 +38,12 @@ def next_commit_at(spec: TableSpec, checkpoint: Checkpoint) -> float:
 
 
 class Follower:
-    def __init__(self, bench: Workbench, names: Sequence[str] | None = None) -> None:
+    def __init__(
+        self, bench: Workbench, names: Sequence[str] | None = None, group: str | None = None
+    ) -> None:
         self.bench = bench
         self._names = names
+        self._group = group
         self._stamp = files_stamp(bench.project.root)
         self._ingests: dict[str, TableIngest] = {}
         self._streams: dict[str, Stream] = {}
@@ -69,7 +72,7 @@ class Follower:
 
         Commits under way then finish, and `last_round` gives them.
         """
-        self._last_busy = time.monotonic()
+        self._last_busy, specs = time.monotonic(), self._specs()
         writers = ThreadPoolExecutor(self.bench.project.settings.ingest.concurrent_tables)
         # Each source is watched by itself, so that one that does not answer delays no other.
         watchers = ThreadPoolExecutor(32)
@@ -79,8 +82,12 @@ class Follower:
                 # While tables wait for a writer, there is no use in finding more.
                 if len(self._steps) <= self.bench.project.settings.ingest.concurrent_tables:
                     self._reread_table_files()
-                    outages = self._look(specs := self._specs(), watchers)
-                    self._start_steps(specs, writers)
+                    try:
+                        outages = self._look(specs := self._specs(), watchers)
+                        self._start_steps(specs, writers)
+                    except Outage as error:  # The ledger may be back in a moment.
+                        outages = [(spec, Outcome(None, error)) for spec in specs]
+                        time.sleep(_REST_WHILE_WAITING)
                 if self._steps:
                     wait(self._steps, _LOOK_INTERVAL / 2, FIRST_COMPLETED)
                 else:
@@ -116,13 +123,13 @@ class Follower:
         except (UsageError, FileNotFoundError):
             return  # An edit is under way. What ran until now keeps running.
         # Connections and storage stay as this run found them.
-        edited = replace(edited, settings=project.settings)
+        edited = replace(edited, settings=project.settings.but(ingest=edited.settings.ingest))
         self.bench, self._rests_until = replace(self.bench, project=edited), {}
 
     def _specs(self) -> list[TableSpec]:
-        tables = self.bench.project.tables
-        chosen = (spec for name, spec in tables.items() if not self._names or name in self._names)
-        return self.bench.flowing_into(chosen)
+        project = self.bench.project
+        specs = project.group(self._group) if self._group else project.tables.values()
+        return self.bench.flowing_into(s for s in specs if s.name in (self._names or [s.name]))
 
     def _look(self, specs: list[TableSpec], watchers: ThreadPoolExecutor) -> Round:
         for source in [source for source, look in self._looks.items() if look.done()]:

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from coexist_platform.config.locks import Lock, MakeLock
 from coexist_platform.hudi.file_groups import FileView, file_view
-from coexist_platform.hudi.locks import table_lock
+from coexist_platform.hudi.locks import TableLocks
 from coexist_platform.hudi.options import Tuning
 from coexist_platform.hudi.spark_calls import GetSpark
 from coexist_platform.hudi.table import HudiTable
@@ -41,10 +42,13 @@ class Write:
 
 
 class Store:
-    def __init__(self, project: Project, spec: TableSpec, spark: GetSpark) -> None:
+    def __init__(
+        self, project: Project, spec: TableSpec, spark: GetSpark, make_lock: MakeLock
+    ) -> None:
         self.table = HudiTable(project.storage_folder, spec.name)
         self.journal = Journal(project.storage_folder, spec.name)
         self.conflicts = ConflictFile(self.journal.folder)
+        self.locks = TableLocks(self.table.work_folder, make_lock)
         self._spec = spec
         self._spark = spark
         self._tuning = Tuning.of(spec)
@@ -64,21 +68,20 @@ class Store:
         return file_view(self.table.path, is_shared=self.checkpoint().layout.is_shared)
 
     def locked(self) -> AbstractContextManager[HudiWriter]:
-        return locked_writer(self.table, self._spark, self._tuning)
+        return locked_writer(self.table, self.locks, self._spark, self._tuning)
 
     def servicing(self) -> AbstractContextManager[TableServices]:
-        return servicing(self.table, self._spark, self._tuning)
+        return servicing(self.table, self.locks, self._spark, self._tuning)
 
-    def tidying(self) -> AbstractContextManager[None]:
+    def tidying(self) -> AbstractContextManager[Lock]:
         """For whoever rewrites the journal's committed files."""
-        return table_lock(self.table, "tidying")
+        return self.locks.holding("tidying")
 
     def commit(self, writer: HudiWriter, write: Write) -> Checkpoint:
         checkpoint = write.checkpoint
         if len(write.deleted) and checkpoint.first_delete_ms is None:
             checkpoint = checkpoint.but(first_delete_ms=int(time.time() * 1000))
-        committed = checkpoint.sequence - len(write.entries)
-        self.journal.append(write.entries, committed, checkpoint.columns)
+        self._journal(writer, write)
         if write.conflicts is not None:
             version, count = checkpoint.conflicts.version + 1, len(write.conflicts) // 2
             checkpoint = checkpoint.but(
@@ -97,12 +100,16 @@ class Store:
 
         def journaled() -> Iterator[tuple[pa.Table, Checkpoint]]:
             for write in writes:
-                checkpoint = write.checkpoint
-                earlier = checkpoint.sequence - len(write.entries)
-                self.journal.append(write.entries, earlier, checkpoint.columns)
-                yield with_partition(write.rows, checkpoint), checkpoint
+                self._journal(writer, write)
+                yield with_partition(write.rows, write.checkpoint), write.checkpoint
 
         writer.load(journaled())
+
+    def _journal(self, writer: HudiWriter, write: Write) -> None:
+        # Without the lock, this could drop entries that another writer has committed.
+        writer.confirm_lock()
+        earlier = write.checkpoint.sequence - len(write.entries)
+        self.journal.append(write.entries, earlier, write.checkpoint.columns)
 
 
 def with_partition(rows: pa.Table, checkpoint: Checkpoint) -> pa.Table:

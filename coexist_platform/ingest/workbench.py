@@ -16,7 +16,9 @@ from coexist_platform.ingest.table_ingest import TableIngest
 from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.model.project import Project
 from coexist_platform.model.reporting import Reporter
+from coexist_platform.model.settings import DEFAULT_GROUP
 from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.services.drain_lock import DrainLock
 from coexist_platform.services.spark import SparkAccess
 
 
@@ -28,7 +30,16 @@ class Workbench:
     spark: GetSpark
 
     def store(self, spec: TableSpec) -> Store:
-        return Store(self.project, spec, self.spark)
+        return Store(self.project, spec, self.spark, self.ledger.database.lock)
+
+    def drain_lock(self, group: str = DEFAULT_GROUP) -> DrainLock:
+        return DrainLock(self.project, group, self.ledger.database.lock)
+
+    def is_draining(self, table: str | None = None) -> bool:
+        """Whether Dagster has a run for that table's group, or for any."""
+        ingest = self.project.settings.ingest
+        groups = [ingest.group_of(table)] if table else ingest.group_names
+        return any(self.drain_lock(group).is_taken for group in groups)
 
     def intake(self, spec: TableSpec) -> Intake:
         project, ledger = self.project, self.ledger

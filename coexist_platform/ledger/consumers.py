@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 import sqlalchemy as sa
-from filelock import BaseFileLock, FileLock
 
-from coexist_platform.config.locks import holding, is_held
+from coexist_platform.config.locks import Lock
 from coexist_platform.ledger.database import Database
 from coexist_platform.ledger.schema import cursors, reads
 from coexist_platform.model.errors import Outage
@@ -48,16 +47,16 @@ class Consumers:
         self._database = database
         self._lock_folder = lock_folder
 
-    def lock(self, consumer: str, table: str, patience: float = 0) -> AbstractContextManager[None]:
+    def lock(self, consumer: str, table: str, patience: float = 0) -> AbstractContextManager[Lock]:
         """Two readers under one name would both get the same changes."""
         lock = self._lock(consumer, table)
         cause = f"It is already reading {table}."
         remedy = "Wait for that read, or give each reader a name of its own."
-        return holding(lock, patience, Outage(f"Consumer {consumer}", cause, remedy))
+        return lock.holding(patience, Outage(f"Consumer {consumer}", cause, remedy))
 
     def is_reading(self, consumer: str, table: str) -> bool:
         """Whether a read is under way that may yet be confirmed."""
-        return is_held(self._lock(consumer, table)) or bool(self.awaiting_read(consumer, table))
+        return self._lock(consumer, table).is_held() or bool(self.awaiting_read(consumer, table))
 
     def cursors(self, consumer: str | None = None, table: str | None = None) -> list[Cursor]:
         query = _narrowed(cursors, consumer, table).order_by(*cursors.primary_key)
@@ -133,10 +132,9 @@ class Consumers:
             connection.execute(cursors.delete().filter_by(**whose))
             _stop_awaiting(connection, consumer, table)
 
-    def _lock(self, consumer: str, table: str) -> BaseFileLock:
-        self._lock_folder.mkdir(parents=True, exist_ok=True)
+    def _lock(self, consumer: str, table: str) -> Lock:
         name = hashlib.sha256(f"{table}/{consumer}".encode()).hexdigest()[:32]
-        return FileLock(self._lock_folder / f"{name}.lock", thread_local=False)
+        return self._database.lock(self._lock_folder / f"{name}.lock")
 
     def _newest(self, query: sa.Select[Any]) -> Read | None:
         with self._database.transaction() as connection:

@@ -47,7 +47,9 @@ class DeadLetters:
         with self._database.transaction() as connection:
             for letter in letters:
                 address = _address(letter)
-                news = {"cause": letter.cause, "row_key": letter.row_key}
+                # As bytes, since PostgreSQL's text cannot hold a zero.
+                row_key = None if letter.row_key is None else letter.row_key.encode()
+                news = {"cause": letter.cause, "row_key": row_key}
                 known = dead_letters.update().filter_by(**address)
                 known = known.where(_column.state == "open")
                 changed += connection.execute(known.values(news)).rowcount
@@ -69,7 +71,8 @@ class DeadLetters:
         ]
 
     def get(self, letter_id: int) -> DeadLetter | None:
-        found = self._select(_column.id == letter_id, values=True) if letter_id < 2**63 else []
+        is_possible = 0 < letter_id < 2**31
+        found = self._select(_column.id == letter_id, values=True) if is_possible else []
         return found[0] if found else None
 
     def open_counts(self) -> dict[str, int]:
@@ -137,5 +140,6 @@ def _letter(row: sa.RowMapping) -> DeadLetter:
         row["timestamp_ms"],
         row["topic_id"],
     )
-    facts = ("cause", "row_key", "sequence", "schemas", "source", "id", "state", "created_at")
-    return DeadLetter(row["table_name"], record, **{name: row[name] for name in facts})
+    facts = ("cause", "sequence", "schemas", "source", "id", "state", "created_at")
+    key = None if row["row_key"] is None else row["row_key"].decode()
+    return DeadLetter(row["table_name"], record, row_key=key, **{name: row[name] for name in facts})

@@ -10,6 +10,7 @@ from coexist_platform.ledger.erasures import Erasures
 from coexist_platform.ledger.notices import Notices
 from coexist_platform.ledger.reconciliations import Reconciliations
 from coexist_platform.ledger.spending import Spending
+from coexist_platform.ledger.sqlite import SqliteDatabase
 from coexist_platform.ledger.suppressions import Suppressions
 from coexist_platform.ledger.tallies import Tallies
 from coexist_platform.model.project import Project
@@ -19,7 +20,7 @@ class Ledger:
     """A project's ledger. Safe to share between threads."""
 
     def __init__(self, project: Project) -> None:
-        database = Database(project.state_folder)
+        database = _open(project)
         self.conditions = Conditions(database)
         self.dead_letters = DeadLetters(database)
         self.notices = Notices(database)
@@ -33,3 +34,11 @@ class Ledger:
         self.suppressions = Suppressions(database, key := ErasureKey(project))
         self.erasures = Erasures(database, key)
         self.consumers = Consumers(database, project.state_folder / "run" / "consumers")
+
+
+def _open(project: Project) -> Database:
+    if settings := project.settings.ledger.database:
+        from coexist_platform.ledger.postgresql import PostgresqlDatabase
+
+        return PostgresqlDatabase(settings)
+    return SqliteDatabase(project.state_folder / "ledger.sqlite")

@@ -34,7 +34,7 @@ dead_letters = sa.Table(
     sa.Column("raw_value", sa.LargeBinary),
     sa.Column("headers", sa.Text, nullable=False),
     sa.Column("schemas", sa.Text),
-    sa.Column("row_key", sa.Text),
+    sa.Column("row_key", sa.LargeBinary),
     sa.Column("sequence", sa.BigInteger, nullable=False),
     sa.Column("cause", sa.Text, nullable=False),
     sa.Column("state", sa.Text, nullable=False),

@@ -64,6 +64,9 @@ class Project:
             raise UsageError(str(self.root / "assets"), f"There is no table `{name}`.", remedy)
         return self.tables[name]
 
+    def group(self, name: str) -> list[TableSpec]:
+        return [s for s in self.tables.values() if self.settings.ingest.group_of(s.name) == name]
+
     def select(self, names: Sequence[str] | None) -> list[TableSpec]:
         """The named tables, or all of them."""
         return [self.table(name) for name in dict.fromkeys(names or self.tables)]

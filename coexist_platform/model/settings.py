@@ -1,6 +1,7 @@
 """What the files in resources/ say."""
 
 import re
+from collections import Counter
 from datetime import timedelta
 from typing import Annotated, Literal
 
@@ -9,6 +10,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 from coexist_platform.model.alert_settings import Channel
 from coexist_platform.model.frozen import Frozen
 from coexist_platform.model.units import Duration, Share, Size
+
+DEFAULT_GROUP = "default"
 
 
 def _as_property(written: object) -> object:
@@ -40,6 +43,19 @@ def _database_url(url: str) -> str:
     return url
 
 
+def _postgresql_url(url: str) -> str:
+    if not re.fullmatch(r"postgres(ql)?://([^/@]+@)?(\[[\w:]+]|[^/:]*)(:\d{1,5})?(/.*)?", url):
+        raise ValueError("Write PostgreSQL's address, as `postgresql://user@host:port/name`.")
+    return url
+
+
+def _apart(groups: dict[str, list[str]]) -> dict[str, list[str]]:
+    counts = Counter(table for tables in groups.values() for table in set(tables))
+    for table in (table for table, times in counts.items() if times > 1):
+        raise ValueError(f"`{table}` is in several groups. Keep it in one.")
+    return groups
+
+
 def _local_path(path: str) -> str:
     if "://" in path:
         raise ValueError("Object storage is not supported. Give a folder on a file system.")
@@ -51,6 +67,7 @@ Property = Annotated[
     str, BeforeValidator(_as_property, json_schema_input_type=_Plain | list[_Plain])
 ]
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
+_GroupName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,49}$")]
 SchemaIds = Literal["confluent", "apicurio_global_4", "apicurio_global_8"]
 
 
@@ -86,6 +103,10 @@ class DatabaseSettings(Frozen):
     password: SecretStr | None = None
 
 
+class PostgresqlSettings(DatabaseSettings):
+    url: Annotated[str, AfterValidator(_database_url), AfterValidator(_postgresql_url)]
+
+
 class SourceSettings(Frozen):
     """How to reach one source system. Without `kafka`, it uses the embedded servers."""
 
@@ -111,10 +132,27 @@ class IngestSettings(Frozen):
     batch_size: Annotated[Size, Field(ge=1)] = 16 * 10**6
     max_record_size: Annotated[Size, Field(ge=1)] = 16 * 10**6
     concurrent_tables: Annotated[int, Field(ge=1, le=64)] = 3
+    groups: Annotated[dict[_GroupName, list[str]], AfterValidator(_apart)] = Field(
+        default_factory=dict
+    )
+    """Tables that Dagster ingests in a run of their own. The rest are the group `default`."""
+
+    @property
+    def group_names(self) -> list[str]:
+        return list(dict.fromkeys([DEFAULT_GROUP, *self.groups]))
+
+    def group_of(self, table: str) -> str:
+        return next((name for name, its in self.groups.items() if table in its), DEFAULT_GROUP)
+
+
+class LedgerSettings(Frozen):
+    database: PostgresqlSettings | None = None
+    """By default it is a SQLite file in .coexist/."""
 
 
 class DagsterSettings(Frozen):
     history: Duration = timedelta(days=14)
+    database: PostgresqlSettings | None = None
 
 
 class ErasureSettings(Frozen):
@@ -144,6 +182,7 @@ class Settings(Frozen):
     storage: StorageSettings = StorageSettings()
     spark: SparkSettings = SparkSettings()
     ingest: IngestSettings = IngestSettings()
+    ledger: LedgerSettings = LedgerSettings()
     dagster: DagsterSettings = DagsterSettings()
     erasure: ErasureSettings = ErasureSettings()
     baseline: BaselineSettings | None = None

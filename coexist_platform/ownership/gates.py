@@ -15,7 +15,6 @@ from coexist_platform.model.signature import Signature
 from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.model.units import count, format_duration, format_seconds
 from coexist_platform.ownership.conflicts import open_conflicts
-from coexist_platform.services.drain_lock import DrainLock
 
 FRESH_FOR = timedelta(hours=24)
 _PATIENCE = 30
@@ -148,8 +147,6 @@ def ends_now(bench: Workbench, intakes: Sequence[TableSpec]) -> dict[str, Offset
 
 def _awaited(bench: Workbench, problems: Callable[[], list[str]]) -> list[str]:
     deadline = time.monotonic() + _PATIENCE
-    while (
-        (found := problems()) and DrainLock(bench.project).is_taken and time.monotonic() < deadline
-    ):
+    while (found := problems()) and bench.is_draining() and time.monotonic() < deadline:
         time.sleep(0.25)
     return found

@@ -20,7 +20,6 @@ from coexist_platform.model.records import TopicExtent
 from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.reconciling.scope import Scope
 from coexist_platform.reconciling.source_rows import SourceRows
-from coexist_platform.services.drain_lock import DrainLock
 
 _STILL_LOOKS, _MOST_LOOKS = 3, 6
 _WAIT_FOR_INGEST = 60
@@ -130,7 +129,7 @@ class Recheck:
                 for s, e in extents
             )
 
-        while is_behind() and DrainLock(bench.project).is_taken and time.monotonic() < deadline:
+        while is_behind() and bench.is_draining(self.spec.name) and time.monotonic() < deadline:
             time.sleep(0.2)
         if is_behind():
             list(catch_up(bench, [self.spec]))

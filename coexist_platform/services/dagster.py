@@ -4,16 +4,19 @@ import sys
 from contextlib import suppress
 
 import httpx
+import sqlalchemy as sa
 
 from coexist_platform.config.scaffold import WORKSPACE
 from coexist_platform.model.errors import CoexistError, UsageError
 from coexist_platform.model.project import Project
 from coexist_platform.model.reporting import Reporter
-from coexist_platform.services.drain_lock import DrainLock
+from coexist_platform.services.drain_lock import drains_stopped
 from coexist_platform.services.server import HOST, Server, answers, is_free
 
 PROJECT_VARIABLE = "COEXIST_PROJECT"
 
+_DATABASE_VARIABLE = "COEXIST_DAGSTER_DATABASE"
+_IN_POSTGRESQL = f"storage: {{postgres: {{postgres_url: {{env: {_DATABASE_VARIABLE}}}}}}}\n"
 _INSTANCE = """\
 telemetry: {enabled: false}
 nux: {enabled: false}
@@ -51,8 +54,11 @@ def choose_ui_port(project: Project, wanted: int | None, reporter: Reporter) -> 
 def start_dagster(project: Project, port: int) -> None:
     server = Server.of(project, "dagster")
     server.folder.mkdir(parents=True, exist_ok=True)
-    if not (instance := server.folder / "dagster.yaml").exists():
-        instance.write_text(_INSTANCE)
+    database = project.settings.dagster.database
+    # The rest of the file is the user's to edit.
+    instance = server.folder / "dagster.yaml"
+    kept = instance.read_text().replace(_IN_POSTGRESQL, "") if instance.exists() else _INSTANCE
+    instance.write_text(_IN_POSTGRESQL * bool(database) + kept)
     if not (workspace := project.root / "workspace.yaml").exists():
         workspace = server.folder / "workspace.yaml"
         workspace.write_text(WORKSPACE)
@@ -61,6 +67,10 @@ def start_dagster(project: Project, port: int) -> None:
     environment = {"DAGSTER_HOME": str(server.folder), PROJECT_VARIABLE: str(project.root)}
     # Each of Dagster's processes would warn of Dagster's own use of a beta parameter.
     environment["PYTHONWARNINGS"] = "ignore:Parameter `owners`"
+    if database:
+        password = database.password.get_secret_value() if database.password else None
+        url = sa.make_url(database.url).set(drivername="postgresql", password=password)
+        environment[_DATABASE_VARIABLE] = url.render_as_string(hide_password=False)
     server.start(
         command, port, lambda: answers(port, "/server_info"), environment, cwd=project.root
     )
@@ -91,5 +101,5 @@ def _ask(address: str | None, query: str) -> str:
 
 
 def stop_dagster(project: Project) -> None:
-    with DrainLock(project).stopped():
+    with drains_stopped(project):
         Server.of(project, "dagster").stop()

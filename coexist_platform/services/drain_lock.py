@@ -1,12 +1,12 @@
 """Shows whether a run is draining Kafka, in a way that a killed run cannot leave behind."""
 
+import math
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from pathlib import Path
 
-from filelock import FileLock, Timeout
-
-from coexist_platform.config.locks import is_held
+from coexist_platform.config.locks import Lock, MakeLock
 from coexist_platform.model.project import Project
 
 _PATIENCE_WITH_RUN = 600
@@ -14,24 +14,25 @@ _PATIENCE_WITH_RUN = 600
 
 
 class DrainLock:
-    def __init__(self, project: Project) -> None:
-        folder = project.state_folder / "run"
-        folder.mkdir(parents=True, exist_ok=True)
-        self._lock = FileLock(folder / "drain.lock")
-        self._stop_request = FileLock(folder / "drain-stop.lock")
-        self._next_in_line = FileLock(folder / "drain-next.lock")
+    """For one group of tables."""
+
+    def __init__(self, project: Project, group: str, make_lock: MakeLock) -> None:
+        self._path = _folder(project) / f"drain-{group}.lock"
+        self._queue = _folder(project) / f"next-{group}.lock"
+        self._make_lock = make_lock
+        self._lock = make_lock(self._path)
+        self._stop_request = _stop_request(project)
 
     @contextmanager
     def held(self) -> Iterator[bool]:
         """Asks the run that has it to hand over. Gives False if it does not, or another waits."""
+        if is_ours := (next_in_line := self._make_lock(self._queue)).acquire(2):
+            try:
+                is_ours = self._lock.acquire(_PATIENCE_WITH_RUN)
+            finally:
+                next_in_line.release()
         try:
-            with self._next_in_line.acquire(timeout=2):
-                self._lock.acquire(timeout=_PATIENCE_WITH_RUN)
-        except Timeout:
-            yield False
-            return
-        try:
-            yield True
+            yield is_ours
         finally:
             self._lock.release()
 
@@ -42,27 +43,39 @@ class DrainLock:
 
     def is_with_another_run(self) -> bool:
         """If it has come free, this run takes it back, or it would be taken for dead."""
-        if not (self._lock.is_locked or self.has_successor):
-            with suppress(Timeout):
-                self._lock.acquire(timeout=0)
-        return not self._lock.is_locked
+        return not self._lock.is_ours and (self.has_successor or not self._lock.acquire(0))
 
     @property
     def has_successor(self) -> bool:
-        return is_held(self._next_in_line)
+        return self._make_lock(self._queue).is_held()
 
     @property
     def is_taken(self) -> bool:
-        return is_held(self._lock)
+        return self._make_lock(self._path).is_held()
 
     @property
     def is_asked_to_stop(self) -> bool:
-        return is_held(self._stop_request, patience=0.05)
+        return self._stop_request.is_held(patience=0.2)
 
-    @contextmanager
-    def stopped(self, patience: float = 20) -> Iterator[None]:
-        """Let a run finish its commits and end well, rather than be killed with Dagster."""
-        with self._stop_request:
-            if self.is_taken and not is_held(self._lock, patience):
-                time.sleep(1)  # It has yet to tell Dagster that it succeeded.
-            yield
+
+@contextmanager
+def drains_stopped(project: Project, patience: float = 20) -> Iterator[None]:
+    """Let this machine's runs finish their commits and end, rather than be killed with Dagster."""
+    (request := _stop_request(project)).acquire(math.inf)
+    try:
+        running = [
+            lock for lock in map(Lock, _folder(project).glob("drain-*.lock")) if lock.is_held()
+        ]
+        if running and not any(lock.is_held(patience) for lock in running):
+            time.sleep(1)  # They have yet to tell Dagster that they succeeded.
+        yield
+    finally:
+        request.release()
+
+
+def _stop_request(project: Project) -> Lock:
+    return Lock(_folder(project) / "stop.lock")
+
+
+def _folder(project: Project) -> Path:
+    return project.state_folder / "run"

@@ -4,7 +4,6 @@ from collections import Counter
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self
 
-from coexist_platform.hudi.locks import is_being_serviced
 from coexist_platform.hudi.timeline import active_instants
 from coexist_platform.ingest.follow import Round
 from coexist_platform.ingest.workbench import Workbench
@@ -18,8 +17,8 @@ _COMMITS_BETWEEN_LOOKS = 10
 
 def relieve(bench: Workbench, spec: TableSpec) -> None:
     """Bound the number of log files and the length of the timeline."""
-    table = bench.store(spec).table
-    if is_being_serviced(table):
+    table = (store := bench.store(spec)).table
+    if store.locks.is_held("servicing"):
         return
     pending = {plan.time for plan in table.pending("compaction")}
     spends = bench.ledger.spending.last_day(spec.name)

@@ -6,10 +6,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from filelock import FileLock
-
 from coexist_platform.config.loader import tables_stamp
-from coexist_platform.config.locks import holding
+from coexist_platform.config.locks import Lock
 from coexist_platform.debezium.connect import Connector, with_safe_defaults
 from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.model.errors import CoexistError
@@ -112,11 +110,10 @@ def needs_streaming(project: Project) -> bool:
 def open_stack(project: Project, port: int | None, reporter: Reporter) -> Iterator[Stack]:
     if needs_streaming(project) or not project.settings.spark.remote:
         find_java()
-    (project.state_folder / "run").mkdir(parents=True, exist_ok=True)
-    lock = FileLock(project.state_folder / "run" / "stack.lock")
+    lock = Lock(project.state_folder / "run" / "stack.lock")
     cause = "`coexist up` or `coexist demo` already runs for this project."
     refusal = CoexistError(str(project.root), cause, "Use that one, or stop it first.")
-    with holding(lock, 0, refusal), ExitStack() as exits:
+    with lock.holding(0, refusal), ExitStack() as exits:
         # Servers outlive a command that was killed outright.
         for name in ("dagster", "connect", "registry", "kafka"):
             Server.of(project, name).stop()

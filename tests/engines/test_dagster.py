@@ -7,7 +7,6 @@ import dagster as dg
 import pytest
 
 from coexist_platform.defs import drain
-from coexist_platform.services.drain_lock import DrainLock
 from tests.support.dagster import deployed
 from tests.support.events import Topic
 from tests.support.outside import plant_duplicate
@@ -66,7 +65,7 @@ def test_materializing_catches_up_and_the_check_sees_a_planted_duplicate(site, s
 def test_a_killed_run_is_failed_and_retried_with_back_off(site, deployment, pass_time):
     instance = deployment.instance
     run = instance.create_run_for_job(deployment.job, status=dg.DagsterRunStatus.STARTED)
-    with DrainLock(site.bench.project).held():
+    with site.bench.drain_lock().held():
         deployment.tick()
         pass_time(60)
         assert "A run is draining" in deployment.tick().skip_message
@@ -85,7 +84,7 @@ def test_a_killed_run_is_failed_and_retried_with_back_off(site, deployment, pass
 
 
 def test_the_next_run_is_launched_beside_an_old_one_and_takes_over(site, deployment, pass_time):
-    instance, lock = deployment.instance, DrainLock(site.bench.project)
+    instance, lock = deployment.instance, site.bench.drain_lock()
     run = instance.create_run_for_job(deployment.job)
     instance.report_dagster_event(dg.DagsterEvent("PIPELINE_START", "drain_kafka"), run.run_id)
     with ThreadPoolExecutor(1) as old_run, ExitStack() as holding:
@@ -100,6 +99,20 @@ def test_the_next_run_is_launched_beside_an_old_one_and_takes_over(site, deploym
         assert (rows_before.result(), site.store().checkpoint().rows) == (0, 1)
         assert not old_run.submit(lock.is_with_another_run).result()
         assert lock.is_taken
+
+
+def test_each_group_of_tables_has_a_run_of_its_own(site, topic, deployment):
+    def requested():
+        return [request.tags[drain.GROUP_TAG] for request in deployment.tick().run_requests]
+
+    (
+        site.table("copies", topic=topic.name),
+        site.resources("groups", ingest={"groups": {"large": ["copies"]}}),
+    )
+    assert requested() == ["default", "large"]
+    tags, instance = {drain.GROUP_TAG: "large"}, deployment.instance
+    assert deployment.job.execute_in_process(instance=instance, tags=tags).success
+    assert (len(site.values("copies")), site.values(), requested()) == (1, [], ["default"])
 
 
 def test_a_broken_table_file_fails_its_checks_once_and_recovers(site, topic, deployment):

@@ -50,7 +50,7 @@ def test_a_dead_letter_that_cannot_be_decoded_fails_the_proof_until_it_is_discar
 def test_bytes_that_belong_to_no_row_fail_the_proof(site, people, copies, mode, where):
     site.erase(7)
     add_letter(site, people.orders.insert(id=99, note=SECRET * copies))
-    with closing(sqlite3.connect(site.bench.ledger.database.path, isolation_level=None)) as ledger:
+    with closing(sqlite3.connect(site.bench.ledger.database.place, isolation_level=None)) as ledger:
         ledger.execute(f"PRAGMA journal_mode = {mode}")
         ledger.execute("PRAGMA secure_delete = OFF")
         ledger.execute("DELETE FROM dead_letters")

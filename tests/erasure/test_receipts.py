@@ -67,7 +67,7 @@ def test_a_name_stays_text_on_the_page(site, people):
 )
 def test_an_edit_of_the_chain_shows(site, people, edit, message):
     site.erase(7), site.erasing(verify)
-    with closing(sqlite3.connect(site.bench.ledger.database.path)) as ledger, ledger:
+    with closing(sqlite3.connect(site.bench.ledger.database.place)) as ledger, ledger:
         ledger.execute(edit)
     with pytest.raises(CoexistError, match=message):
         site.erasing(verify)

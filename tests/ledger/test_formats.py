@@ -12,6 +12,7 @@ from alembic.migration import MigrationContext
 
 from coexist_platform.ledger.schema import metadata
 from coexist_platform.model.errors import CoexistError
+from tests.support.people import People
 
 
 def ledger_file(site):
@@ -50,3 +51,9 @@ def test_a_journal_file_counts_only_once_a_commit_covers_it(site, topic):
     assert (len(list(site.store().journal.folder.glob("*.parquet"))), len(site.changes())) == (2, 1)
     site.ingest_in_batches_of(1, topic.records)
     assert [after[0] for _, _, after in site.changes()] == [1, 2, 3]
+
+
+def test_the_ledger_and_the_erasure_key_are_their_owners_alone(empty_site):
+    People(empty_site), empty_site.erase(7)
+    files = (empty_site.root / ".coexist" / name for name in ("ledger.sqlite", "erasure.key"))
+    assert [file.stat().st_mode & 0o777 for file in files] == [0o600, 0o600]

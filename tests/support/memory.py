@@ -49,6 +49,9 @@ class MemoryTable:
         )
         return iter([rows.select(schema.names)] if self.rows else [])
 
+    def confirm_lock(self):
+        pass
+
     def upsert(self, rows, deleted, checkpoint):
         if self.fail_next_commit:
             self.fail_next_commit = False
@@ -88,7 +91,7 @@ class MemoryWorkbench(Workbench):
     tables: dict = field(default_factory=lambda: defaultdict(MemoryTable))
 
     def store(self, spec):
-        store = MemoryStore(self.project, spec, self.spark)
+        store = MemoryStore(self.project, spec, self.spark, self.ledger.database.lock)
         on_disk, store.table = store.table, self.tables[spec.name]
         store.table.name, store.table.work_folder = spec.name, on_disk.work_folder
         return store

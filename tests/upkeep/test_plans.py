@@ -5,7 +5,6 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from coexist_platform.hudi.locks import table_lock
 from coexist_platform.hudi.timeline import timeline_folder
 from coexist_platform.measures import table_checks
 from coexist_platform.measures.checks import run_checks
@@ -182,7 +181,7 @@ def test_relief_neither_waits_for_another_service_nor_takes_on_long_work(files, 
     assert (chosen(files), chosen(files, relief=True)) == ([("a", "log_files")], [])
     files.base("b", MB, days=1)
     files.logs("b", 2, hours=1)
-    with table_lock(files.bench.store(site.spec()).table, "servicing"):
+    with files.bench.store(site.spec()).locks.holding("servicing"):
         relieve(files.bench, site.spec())
     assert files.bench.ledger.spending.last_day("items") == []
 

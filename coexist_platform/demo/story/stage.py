@@ -9,11 +9,10 @@ from pathlib import Path
 from threading import Event
 from typing import TypeVar
 
-from filelock import FileLock
 from psycopg import sql
 
 from coexist_platform.config.loader import load_project, yaml_files
-from coexist_platform.config.locks import is_held
+from coexist_platform.config.locks import Lock
 from coexist_platform.config.scaffold import create_project
 from coexist_platform.demo.background import in_background
 from coexist_platform.demo.run import captured, start_database
@@ -127,7 +126,7 @@ def open_stage(root: Path, port: int | None, reporter: Reporter) -> Iterator[Sta
 
 def _start_anew(root: Path) -> None:
     if (lock := root / ".coexist" / "run" / "stack.lock").exists():
-        if is_held(FileLock(lock)):
+        if Lock(lock).is_held():
             raise CoexistError(str(root), "The story is being played there.", "Wait for it to end.")
         # Servers outlive a command that was killed outright.
         for name in ("dagster", "spark", "connect", "registry", "kafka", "postgresql"):

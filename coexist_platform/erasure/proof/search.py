@@ -1,6 +1,7 @@
 """One search of everything that the register stores, for some erased people of one subject."""
 
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 from coexist_platform.erasure.events import read_events
 from coexist_platform.erasure.proof.findings import Doubt, Findings, Place
@@ -9,7 +10,6 @@ from coexist_platform.erasure.proof.table_files import TableSearch
 from coexist_platform.erasure.subjects import claims_of, subject_tables
 from coexist_platform.ingest.claims import Claims
 from coexist_platform.ingest.workbench import Workbench
-from coexist_platform.ledger.residue import residue
 from coexist_platform.ledger.suppressions import SuppressionList
 from coexist_platform.model.project import Project
 from coexist_platform.model.table_spec import TableSpec
@@ -23,10 +23,9 @@ def search_register(bench: Workbench, subject: str, listed: SuppressionList) -> 
     findings = new_findings(bench.project, subject)
     for spec in subject_tables(bench.project, subject):
         search_table(bench, spec, listed, findings)
-    ledger = Place("", "ledger", bench.ledger.database.path)
-    for where in residue(ledger.path):
+    for where in bench.ledger.database.residue():
         why = f"There are bytes in {where} that belong to no row."
-        findings.doubts.append(Doubt(ledger, why))
+        findings.doubts.append(Doubt(_in_ledger(bench, ""), why))
     findings.doubts += _strangers(bench.project)
     return findings
 
@@ -59,7 +58,7 @@ def search_scratch(project: Project, findings: Findings, cleared_at: Mapping[int
 def _search_letters(bench: Workbench, spec: TableSpec, claims: Claims, findings: Findings) -> None:
     table, decode = spec.name, letter_decoder(bench, spec)
     letters = bench.ledger.dead_letters.open_from(spec)
-    place = Place(table, "ledger", bench.ledger.database.path)
+    place = _in_ledger(bench, table)
     findings.searched.add(place._replace(table=""))
     readings = read_events(bench.intake(spec), claims, list(map(decode, letters)))
     for letter, reading in zip(letters, readings, strict=True):
@@ -83,7 +82,13 @@ def _without_columns(bench: Workbench, spec: TableSpec) -> Iterator[Doubt]:
                 yield Doubt(Place(spec.name, "leftovers", path), why)
     if bench.ledger.dead_letters.open_counts().get(spec.name):
         why = "It has dead letters, and no columns to read them by. Replay or discard them."
-        yield Doubt(Place(spec.name, "ledger", bench.ledger.database.path), why)
+        yield Doubt(_in_ledger(bench, spec.name), why)
+
+
+def _in_ledger(bench: Workbench, table: str) -> Place:
+    # An address is no path, so PostgreSQL's goes by its kind.
+    place = bench.ledger.database.place
+    return Place(table, "ledger", Path("the ledger" if "://" in place else place))
 
 
 def _strangers(project: Project) -> Iterator[Doubt]:

@@ -14,7 +14,6 @@ from coexist_platform.erasure.proof.findings import Doubt, Notice, Place
 from coexist_platform.erasure.proof.metadata_table import search_index_file
 from coexist_platform.erasure.proof.sieve import Sieve
 from coexist_platform.hudi.file_groups import VIEW_FOLDERS
-from coexist_platform.hudi.locks import is_being_serviced, table_lock
 from coexist_platform.ingest.store import Store
 from coexist_platform.journal.files import IMAGES, JournalFile, is_journal
 from coexist_platform.model.receipt import PlaceKind
@@ -35,15 +34,15 @@ class TableSearch:
 
     def run(self) -> None:
         """Most is read while writers go on. What they leave meanwhile is read with them held."""
-        table = self._store.table
+        locks = self._store.locks
         self._search_new_files()
         for _ in range(_TRIES):
-            with table_lock(table, "writing"), table_lock(table, "tidying"):
-                was_serviced = is_being_serviced(table)
+            with locks.holding("writing"), locks.holding("tidying"):
+                was_serviced = locks.is_held("servicing")
                 self._search_new_files()
             if not (self._doubts and was_serviced):
                 break
-            with table_lock(table, "servicing"):
+            with locks.holding("servicing"):
                 pass  # A compaction's file cannot be decoded until it is whole.
         self._sieve.finish()
         self._sieve.findings.doubts += self._doubts.values()

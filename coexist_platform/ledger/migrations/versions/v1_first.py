@@ -33,7 +33,7 @@ def upgrade() -> None:
         sa.Column("raw_value", sa.LargeBinary),
         sa.Column("headers", sa.Text, nullable=False),
         sa.Column("schemas", sa.Text),
-        sa.Column("row_key", sa.Text),
+        sa.Column("row_key", sa.LargeBinary),
         sa.Column("sequence", sa.BigInteger, nullable=False),
         sa.Column("cause", sa.Text, nullable=False),
         sa.Column("state", sa.Text, nullable=False),
@@ -48,6 +48,10 @@ def upgrade() -> None:
         ),
         sqlite_autoincrement=True,
     )
+    if op.get_bind().dialect.name == "postgresql":
+        # Its planner would keep samples of these, where no erasure reaches.
+        for name in ("raw_key", "raw_value", "headers", "row_key"):
+            op.execute(f"ALTER TABLE dead_letters ALTER {name} SET STATISTICS 0")
     op.create_table(
         "notices",
         sa.Column("table_name", sa.Text, primary_key=True),
