@@ -79,7 +79,9 @@ def report(project: Project, outcomes: Sequence[Outcome], as_json: bool, *, plac
             write("\n".join(map(visible, receipt_lines(project, receipt))))
     for outcome in outcomes:
         found = outcome.findings.places(r.erasure for r in outcome.receipts) if places else set()
-        lines = [f"Found in {place.path} ({PLACES[place.kind]})" for place in sorted(found)]
+        lines = [
+            f"Found in {place.path} ({PLACES[place.kind]})" for place in sorted(found, key=str)
+        ]
         lines = [*map(str, outcome.findings.doubts), *lines]
         for line in lines[:_PLACES_SHOWN]:
             say(line)

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from coexist_platform.config.drafts import replacing
 from coexist_platform.model.approval import APPROVALS_FILE, Approval, digest_of
 from coexist_platform.model.errors import UsageError
 from coexist_platform.model.text import decode_text
+from coexist_platform.storage.drafts import replacing
 
 _FORMAT = 1
 _ORDER = ("format", "table", "by", "at", "reason", "digest", "decisions")

@@ -31,11 +31,7 @@ def listed_copies(
         told = "It may have kept what it read. The feed tells it with a change marked `erased`."
         details |= {f"consumer:{name}": told for name in sorted(readers)}
     copies = {name: Copy(status="outstanding", detail=text) for name, text in details.items()}
-    detail = "The storage is a folder, which keeps no versions of its files."
-    versions = receipt.copies.get("object_versions")
-    if not versions or versions.status != "verified":
-        versions = Copy(status="verified", detail=detail, at=datetime.now(UTC))
-    return copies | receipt.copies | {"object_versions": versions}
+    return copies | receipt.copies
 
 
 def search_topic(

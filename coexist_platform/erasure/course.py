@@ -11,6 +11,7 @@ from coexist_platform.erasure import accounts
 from coexist_platform.erasure.copies import listed_copies, search_topic
 from coexist_platform.erasure.gathering import gather_keys
 from coexist_platform.erasure.hiding import hide
+from coexist_platform.erasure.old_versions import with_versions
 from coexist_platform.erasure.proof.findings import Findings
 from coexist_platform.erasure.proof.search import search_register, search_scratch
 from coexist_platform.erasure.purging import HUDIS_FILES, purge_ledger, purge_table
@@ -22,6 +23,9 @@ from coexist_platform.ledger.suppressions import Listed, SuppressionList
 from coexist_platform.model.errors import Outage
 from coexist_platform.model.receipt import Receipt
 from coexist_platform.services.scratch import release_scratch
+from coexist_platform.storage.locations import (
+    within,
+)
 
 _LOCK_PATIENCE = 3600
 _MOST_PURGES = 3
@@ -98,7 +102,7 @@ class Course:
                 break
             findings = self.search(as_found_again=False)
         was_pending = {receipt.erasure for receipt in self.receipts if receipt.is_pending}
-        self.record(findings)
+        self.record(findings, may_remove=True)
         gone = [r.erasure for r in self.receipts if r.erasure in was_pending and not r.is_pending]
         self.look_at_copies(gone, time.monotonic() + GLANCE_AT_KAFKA)
         for receipt in self.receipts:
@@ -130,7 +134,7 @@ class Course:
         if as_found_again:
             self._bench.ledger.erasures.update((draft.erasure for draft in drafts), due_at=now)
 
-    def record(self, findings: Findings) -> None:
+    def record(self, findings: Findings, *, may_remove: bool = False) -> None:
         bench = self._bench
         if clear := [
             r.erasure
@@ -140,8 +144,9 @@ class Course:
             release_scratch(bench.project, bench.spark, before := time.time())
             search_scratch(bench.project, findings, dict.fromkeys(clear, before))
         drafts = (r.but(copies=listed_copies(bench, self.specs, r)) for r in self.receipts)
-        drafts = (accounts.searched(draft, findings, self.specs) for draft in drafts)
-        issue(bench, [accounts.with_copies(draft, draft.copies) for draft in drafts])
+        searched = [accounts.searched(draft, findings, self.specs) for draft in drafts]
+        judged = with_versions(bench, self.specs, searched, may_remove=may_remove)
+        issue(bench, [accounts.with_copies(draft, draft.copies) for draft in judged])
         finished = (receipt.erasure for receipt in self.receipts if not receipt.is_pending)
         bench.ledger.erasures.update(finished, is_urgent=False)
 
@@ -177,4 +182,4 @@ class Course:
         for number in self._numbers:
             paths = {(p.table, p.path) for p in findings.traces[number] if p.kind in HUDIS_FILES}
             for table, path in paths:
-                yield HoldingFile(number, table, path.relative_to(folders[table]).as_posix())
+                yield HoldingFile(number, table, str(within(folders[table], path)))

@@ -20,6 +20,7 @@ from coexist_platform.ledger.suppressions import Listed, SuppressionList
 from coexist_platform.model.errors import UsageError
 from coexist_platform.model.receipt import TableAccount
 from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.storage.locations import within
 
 
 @dataclass
@@ -77,7 +78,7 @@ def plan_facts(bench: Workbench, plan: Plan) -> dict[str, Any]:
                 "blanked_columns": list(accounts[0].blanked_columns),
                 "held": held.model_dump(mode="json") if held else None,
                 "found_in": dict(sorted(kinds.items())),
-                "file_versions": [f.path.relative_to(store.table.path).as_posix() for f in files],
+                "file_versions": [str(within(store.table.path, f.path)) for f in files],
             }
         )
     return {

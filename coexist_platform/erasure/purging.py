@@ -1,6 +1,5 @@
 """Removes the files, and parts of files, in which a search has found a hidden person."""
 
-import shutil
 from collections.abc import Collection
 
 from coexist_platform.erasure.proof.findings import Findings, Place
@@ -11,6 +10,7 @@ from coexist_platform.ingest.store import Store
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.publishing.views import files_in_views
+from coexist_platform.storage.locations import remove_tree
 from coexist_platform.upkeep.compaction import compact_at_once
 from coexist_platform.upkeep.deadlines import renew_metadata_table
 from coexist_platform.upkeep.publication import publish
@@ -46,7 +46,7 @@ def purge_table(
     if views := {place.path.parent for place in doubts if place.kind == "views"}:
         with store.locked():
             for folder in views:
-                shutil.rmtree(folder, ignore_errors=True)
+                remove_tree(folder)
         publish(bench, spec)
     if pressing:
         _compact_and_clean(bench, spec, pressing)

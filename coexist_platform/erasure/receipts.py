@@ -6,7 +6,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from coexist_platform.config.drafts import replacing
 from coexist_platform.erasure.accounts import counted
 from coexist_platform.erasure.page import receipt_page
 from coexist_platform.ingest.workbench import Workbench
@@ -15,6 +14,7 @@ from coexist_platform.ledger.erasures import seal_of
 from coexist_platform.model.errors import CoexistError
 from coexist_platform.model.project import Project
 from coexist_platform.model.receipt import Receipt
+from coexist_platform.storage.drafts import replacing
 
 _WHEN_AND_WHY = {"event": True, "last_search": {"at", "files"}}
 _RESTORE = "Restore the ledger from a backup."

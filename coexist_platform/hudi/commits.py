@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import Path
 from typing import Literal
 
 from coexist_platform.hudi.options import CHECKPOINT_KEY
@@ -12,6 +11,7 @@ from coexist_platform.hudi.timeline import Instant, all_instants
 from coexist_platform.model.checkpoint import Checkpoint
 from coexist_platform.model.errors import CoexistError
 from coexist_platform.model.point import AskedTime, instant_moment, instant_time
+from coexist_platform.storage.locations import Location
 
 Author = Literal["ingest", "upkeep", "outside"]
 
@@ -24,7 +24,7 @@ class Commit:
     checkpoint: Checkpoint
 
 
-def last_commit(table: Path) -> Commit | None:
+def last_commit(table: Location) -> Commit | None:
     """The newest commit that ingest made.
 
     Hudi could copy the checkpoint into later instants, but a compaction that finishes beside
@@ -44,7 +44,7 @@ def last_commit(table: Path) -> Commit | None:
     return None
 
 
-def commit_at(table: Path, asked: AskedTime) -> Commit | None:
+def commit_at(table: Location, asked: AskedTime) -> Commit | None:
     """Ingest's newest commit by then. None before its first, or before the last rebuild."""
     until = instant_time(asked.at)
     for instant in all_instants(table, until=until, metadata=False):
@@ -59,7 +59,7 @@ def commit_at(table: Path, asked: AskedTime) -> Commit | None:
     return None
 
 
-def completed_writes(table: Path) -> Iterator[Instant]:
+def completed_writes(table: Location) -> Iterator[Instant]:
     """Newest first."""
     return (instant for instant in all_instants(table) if instant.completed and instant.is_write)
 
@@ -80,20 +80,20 @@ def bytes_written(instant: Instant) -> int:
     return sum(file["totalWriteBytes"] or 0 for files in partitions.values() for file in files)
 
 
-def written_paths(table: Path, time: str) -> set[str]:
+def written_paths(table: Location, time: str) -> set[str]:
     """Relative to the table's folder."""
     writes = (instant for instant in all_instants(table, time, time) if instant.is_write)
     partitions = [instant.metadata().get("partitionToWriteStats") or {} for instant in writes]
     return {file["path"] for stats in partitions for files in stats.values() for file in files}
 
 
-def _commit(instant: Instant, table: Path) -> Commit:
+def _commit(instant: Instant, table: Location) -> Commit:
     checkpoint = _checkpoint(instant.metadata()["extraMetadata"][CHECKPOINT_KEY], table)
     completed = instant_moment(instant.completed or instant.time)
     return Commit(instant.time, completed, bytes_written(instant), checkpoint)
 
 
-def _checkpoint(stored: str, table: Path) -> Checkpoint:
+def _checkpoint(stored: str, table: Location) -> Checkpoint:
     document = json.loads(stored)
     if document["format"] != 1:
         cause = f"A later release wrote its last commit (format {document['format']})."

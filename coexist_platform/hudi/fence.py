@@ -12,11 +12,13 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from coexist_platform.config.drafts import replacing
 from coexist_platform.model.errors import Outage
+from coexist_platform.storage.drafts import replacing
+from coexist_platform.storage.locations import (
+    Location,
+)
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -27,7 +29,7 @@ _DRIVER_THREADS = "SELECT java_method('java.lang.Thread', 'getAllStackTraces') F
 
 
 @contextmanager
-def announced_write(spark: SparkSession, note: Path) -> Iterator[None]:
+def announced_write(spark: SparkSession, note: Location) -> Iterator[None]:
     """The note stays if the write does not return, since it may then still be running."""
     tag = f"coexist-{uuid.uuid4().hex}"
     connect_session: Any = spark
@@ -41,7 +43,7 @@ def announced_write(spark: SparkSession, note: Path) -> Iterator[None]:
     note.unlink()
 
 
-def end_abandoned_write(spark: SparkSession, note: Path) -> None:
+def end_abandoned_write(spark: SparkSession, note: Location) -> None:
     write = json.loads(note.read_text())
     # Spark reports an operation only the first time it is interrupted, so the note keeps them.
     write["operations"] = write.get("operations", []) + _interrupt(spark, write)
@@ -80,6 +82,6 @@ def _interrupt(spark: SparkSession, write: dict[str, Any]) -> list[str]:
     return list(answer.interrupted_ids)
 
 
-def _write_note(note: Path, write: dict[str, Any]) -> None:
+def _write_note(note: Location, write: dict[str, Any]) -> None:
     with replacing(note, note.with_suffix(".tmp")) as out:
         out.write(json.dumps(write).encode())

@@ -1,15 +1,14 @@
 """A table's committed data files, arranged as Hudi does: file groups, made of slices."""
 
-import os
 import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple
 
 from coexist_platform.hudi.timeline import Instant, active_instants, archived_instants
+from coexist_platform.storage.locations import Location, entries
 
 VIEW_FOLDERS = {"iceberg": "metadata", "delta": "_delta_log"}
 """Where other formats keep their metadata in a table's folder. Hudi's readers pass over both."""
@@ -25,7 +24,7 @@ class GroupId(NamedTuple):
 
 @dataclass(frozen=True)
 class DataFile:
-    path: Path
+    path: Location
     group: GroupId
     instant: str
     size: int
@@ -67,7 +66,7 @@ class FileView:
     """The active timeline that the files were judged by."""
 
 
-def file_view(table: Path, *, is_shared: bool) -> FileView:
+def file_view(table: Location, *, is_shared: bool) -> FileView:
     # The timeline is read first: a file that comes later then counts as uncommitted.
     instants = active_instants(table)
     writes = [instant for instant in instants if instant.is_write or instant.action == "compaction"]
@@ -128,15 +127,16 @@ def _replacements(writes: Sequence[Instant]) -> dict[GroupId, Instant]:
     }
 
 
-def data_files(table: Path, partition: str = "") -> Iterator[DataFile]:
+def data_files(table: Location, partition: str = "") -> Iterator[DataFile]:
     folder = table / partition
-    for entry in list(os.scandir(folder)) if folder.is_dir() else ():
+    for entry in entries(folder):
         if match := _BASE.fullmatch(entry.name) or _LOG.fullmatch(entry.name):
             try:
                 size = entry.stat().st_size
             except FileNotFoundError:  # It has just been cleaned.
                 continue
             group, is_cdc = GroupId(partition, match["group"]), entry.name.endswith(".cdc")
-            yield DataFile(Path(entry), group, match["instant"], size, match.re is _BASE, is_cdc)
+            path = folder / entry.name
+            yield DataFile(path, group, match["instant"], size, match.re is _BASE, is_cdc)
         elif entry.is_dir() and not entry.name.startswith((".", "_")):
             yield from data_files(table, f"{partition}/{entry.name}".lstrip("/"))

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import lru_cache
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import fastavro
+
+from coexist_platform.storage.locations import Location
 
 _MAGIC = b"#HUDI#"
 _SCHEMA_HEADER = 2
@@ -76,7 +77,7 @@ class Block:
         return [delete["key"] for delete in deletes]
 
 
-def blocks(path: Path) -> Iterator[Block]:
+def blocks(path: Location) -> Iterator[Block]:
     """Raises ValueError unless the whole file is made of blocks."""
     with path.open("rb") as file:
         for type_, size in _outline(file):
@@ -87,7 +88,7 @@ def blocks(path: Path) -> Iterator[Block]:
 
 
 @lru_cache(maxsize=50_000)
-def may_hold_deletes(path: Path, size: int) -> bool:
+def may_hold_deletes(path: Location, size: int) -> bool:
     """Reads only the blocks' first bytes. A log never changes, so the answer is kept."""
     try:
         with path.open("rb") as file:

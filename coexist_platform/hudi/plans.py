@@ -12,10 +12,11 @@ from typing import Any
 
 import fastavro
 
-from coexist_platform.config.drafts import replacing
 from coexist_platform.hudi.file_groups import DataFile, GroupId
 from coexist_platform.hudi.timeline import active_instants, timeline_folder
 from coexist_platform.model.point import instant_moment, instant_time
+from coexist_platform.storage.drafts import replacing
+from coexist_platform.storage.locations import Location, for_spark
 
 
 def _record(name: str, **fields: Any) -> dict[str, Any]:
@@ -39,7 +40,7 @@ _CLEANER_PLAN = _record(
 )
 
 
-def narrow_compaction(table: Path, instant: str, groups: Collection[GroupId]) -> bool:
+def narrow_compaction(table: Location, instant: str, groups: Collection[GroupId]) -> bool:
     """Leave only these groups in a plan that has not begun. False if that leaves no plan."""
     path = timeline_folder(table) / f"{instant}.compaction.requested"
     with path.open("rb") as file:
@@ -53,11 +54,12 @@ def narrow_compaction(table: Path, instant: str, groups: Collection[GroupId]) ->
     return bool(kept)
 
 
-def request_clean(table: Path, files: Iterable[DataFile], readable_from: str) -> None:
+def request_clean(table: Location, files: Iterable[DataFile], readable_from: str) -> None:
     """Hudi then refuses time travel to before `readable_from`, rather than answer it in part."""
     by_partition = defaultdict(list)
+    scheme = "file:" if isinstance(table, Path) else ""
     for file in files:
-        entry = {"filePath": f"file:{file.path}", "isBootstrapBaseFile": False}
+        entry = {"filePath": scheme + for_spark(file.path), "isBootstrapBaseFile": False}
         by_partition[file.group.partition].append(entry)
     instants = active_instants(table)
     newest = instant_moment(max(instant.completed or instant.time for instant in instants))
@@ -73,6 +75,6 @@ def request_clean(table: Path, files: Iterable[DataFile], readable_from: str) ->
     _write(timeline_folder(table) / f"{time}.clean.requested", _CLEANER_PLAN, plan)
 
 
-def _write(path: Path, schema: Any, plan: dict[str, Any]) -> None:
+def _write(path: Location, schema: Any, plan: dict[str, Any]) -> None:
     with replacing(path, path.parent.parent / ".plan.draft") as out:
         fastavro.writer(out, schema, [plan])

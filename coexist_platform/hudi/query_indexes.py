@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Mapping
-from pathlib import Path
 
-from coexist_platform.config.drafts import replacing
 from coexist_platform.model.checkpoint import Checkpoint, Column
 from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.storage.drafts import replacing
+from coexist_platform.storage.locations import Location
 
 WITHOUT_METADATA_TABLE = {
     "hoodie.metadata.enable": "false",
@@ -45,12 +45,12 @@ def wanted_indexes(spec: TableSpec, checkpoint: Checkpoint) -> dict[str, Mapping
     return wanted
 
 
-def expression_index_options(table: Path) -> Mapping[str, str]:
+def expression_index_options(table: Location) -> Mapping[str, str]:
     """Empty unless the table has such an index."""
     return _BUILD_NONE if any(name.startswith(_EXPRESSION) for name in built_indexes(table)) else {}
 
 
-def has_metadata_table(table: Path) -> bool:
+def has_metadata_table(table: Location) -> bool:
     return (table / ".hoodie" / "metadata").is_dir()
 
 
@@ -60,11 +60,11 @@ def indexed_column(index: str, checkpoint: Checkpoint) -> Column | None:
     return next(named, None)
 
 
-def defined_indexes(table: Path) -> set[str]:
+def defined_indexes(table: Location) -> set[str]:
     return {name for name in _definitions(table) if name.startswith((_SECONDARY, _EXPRESSION))}
 
 
-def built_indexes(table: Path) -> set[str]:
+def built_indexes(table: Location) -> set[str]:
     if not defined_indexes(table):
         return set()
     prefix = "hoodie.table.metadata.partitions="
@@ -73,7 +73,7 @@ def built_indexes(table: Path) -> set[str]:
     return defined_indexes(table).intersection(listed.split(","))
 
 
-def forget_indexes(table: Path) -> None:
+def forget_indexes(table: Location) -> None:
     """Hudi keeps the definitions of a metadata table that it has removed."""
     if not (path := _definitions_file(table)).exists():
         return
@@ -81,10 +81,10 @@ def forget_indexes(table: Path) -> None:
         out.write(json.dumps({"indexDefinitions": {}}).encode())
 
 
-def _definitions_file(table: Path) -> Path:
+def _definitions_file(table: Location) -> Location:
     return table / ".hoodie" / ".index_defs" / "index.json"
 
 
-def _definitions(table: Path) -> list[str]:
+def _definitions(table: Location) -> list[str]:
     path = _definitions_file(table)
     return list(json.loads(path.read_text())["indexDefinitions"]) if path.exists() else []

@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from coexist_platform.config.locks import Lock
@@ -14,6 +13,9 @@ from coexist_platform.hudi.fence import announced_write, end_abandoned_write
 from coexist_platform.hudi.locks import Role
 from coexist_platform.hudi.table import HudiTable
 from coexist_platform.model.errors import Outage
+from coexist_platform.storage.locations import (
+    Location,
+)
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -31,7 +33,7 @@ class FencedSpark:
     spark: GetSpark
 
     @property
-    def _note(self) -> Path:
+    def _note(self) -> Location:
         return self.table.work_folder / f"{self.role}.json"
 
     def end_abandoned_call(self) -> None:

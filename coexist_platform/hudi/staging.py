@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +17,12 @@ from coexist_platform.hudi.table import BOOKKEEPING
 from coexist_platform.model.arrow import stored_schema
 from coexist_platform.model.checkpoint import Checkpoint
 from coexist_platform.model.names import KEY, PARTITION, SEQUENCE
+from coexist_platform.storage.drafts import replacing
+from coexist_platform.storage.locations import (
+    Location,
+    for_spark,
+    matching,
+)
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -26,10 +32,14 @@ _ROW_GROUP = 16_384
 
 
 class Staged:
-    def __init__(self, path: Path, file: pq.ParquetWriter) -> None:
+    def __init__(self, path: Location, schema: pa.Schema, writing: ExitStack) -> None:
         self.count = 0
         self._path = path
-        self._file = file
+        self._writing = writing
+        out = path if isinstance(path, Path) else writing.enter_context(replacing(path, path))
+        self._file = writing.enter_context(
+            pq.ParquetWriter(out, schema, use_dictionary=False, write_statistics=False)
+        )
 
     def add(self, rows: pa.Table, *, deleted: bool = False) -> None:
         schema, rows = self._file.schema, rows.append_column(DELETED, pa.repeat(deleted, len(rows)))
@@ -44,24 +54,24 @@ class Staged:
         """No more can be added after this."""
         from pyspark.sql.pandas.types import from_arrow_schema
 
-        self._file.close()
+        self._writing.close()
         reader = spark.read.schema(from_arrow_schema(self._file.schema))
-        return reader.parquet(re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", str(self._path)))
+        return reader.parquet(re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", for_spark(self._path)))
 
 
 @contextmanager
-def staging(folder: Path, checkpoint: Checkpoint) -> Iterator[Staged]:
+def staging(folder: Location, checkpoint: Checkpoint) -> Iterator[Staged]:
     # Under a name of its own, or a request that comes late could write its successor's rows.
     path = folder / f"staged-{uuid.uuid4().hex}.parquet"
     names = [KEY, SEQUENCE, DELETED, *([PARTITION] if checkpoint.layout.partition_by else [])]
     schema = pa.schema([*map(BOOKKEEPING.field, names), *stored_schema(checkpoint.columns)])
     try:
-        with pq.ParquetWriter(path, schema, use_dictionary=False, write_statistics=False) as file:
-            yield Staged(path, file)
+        with ExitStack() as writing:
+            yield Staged(path, schema, writing)
     finally:
         path.unlink(missing_ok=True)
 
 
-def remove_staged(folder: Path) -> None:
-    for path in list(folder.glob("staged*")):
+def remove_staged(folder: Location) -> None:
+    for path in matching(folder, "staged*"):
         path.unlink(missing_ok=True)

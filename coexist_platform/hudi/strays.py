@@ -4,21 +4,20 @@ A task can outlive its cancelled job for a moment, and create a file after the w
 back. Hudi takes such a file to be committed as soon as it is older than the active timeline.
 """
 
-import shutil
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 from coexist_platform.hudi.file_groups import data_files
 from coexist_platform.hudi.timeline import all_instants
 from coexist_platform.model.point import instant_time
+from coexist_platform.storage.locations import Location, matching, remove_tree
 
 # A marker comes before its file, so it is kept until that file can no longer be on its way.
 _MARKERS_KEPT = timedelta(minutes=10)
 
 
-def remove_strays(table: Path) -> None:
+def remove_strays(table: Location) -> None:
     """Their markers give them away, so a table that has none is not listed."""
-    for markers in list((table / ".hoodie" / ".temp").glob("[0-9]" * 17)):
+    for markers in matching(table / ".hoodie" / ".temp", "[0-9]" * 17):
         time = markers.name
         if any(all_instants(table, time, time, metadata=False)):
             continue
@@ -26,4 +25,4 @@ def remove_strays(table: Path) -> None:
             if file.instant == time:
                 file.path.unlink(missing_ok=True)
         if time < instant_time(datetime.now(UTC) - _MARKERS_KEPT):
-            shutil.rmtree(markers, ignore_errors=True)
+            remove_tree(markers)

@@ -4,19 +4,23 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from coexist_platform.hudi.commits import Commit, commit_at, last_commit
 from coexist_platform.hudi.options import DELETED
+from coexist_platform.hudi.swap import Swap, swap_for
 from coexist_platform.hudi.timeline import Instant, active_instants, all_instants
 from coexist_platform.model.arrow import stored_schema
 from coexist_platform.model.checkpoint import Column
 from coexist_platform.model.errors import CoexistError
 from coexist_platform.model.names import KEY, PARTITION, SEQUENCE
 from coexist_platform.model.point import AskedTime, instant_moment, instant_time
+from coexist_platform.storage.locations import (
+    Location,
+    for_rust,
+)
 
 RECORD_KEY = "_hoodie_record_key"
 FOOTER_KEYS = (b"hoodie_min_record_key", b"hoodie_max_record_key")
@@ -37,31 +41,30 @@ BOOKKEEPING = pa.schema(
 
 @dataclass(frozen=True)
 class HudiTable:
-    storage: Path
+    storage: Location
     name: str
 
     @property
-    def path(self) -> Path:
+    def path(self) -> Location:
         return self.storage / "register" / self.name
 
     @property
-    def work_folder(self) -> Path:
-        """Holds the lock, and whatever a write in progress needs."""
+    def work_folder(self) -> Location:
+        """Holds whatever a write in progress needs."""
         return self.storage / "work" / self.name
 
     @property
-    def rebuilt_path(self) -> Path:
-        """A finished rebuild waits here for the instant it takes to swap it in."""
-        return self.work_folder / "rebuilt"
+    def swap(self) -> Swap:
+        return swap_for(self.path, self.work_folder)
 
     def last_commit(self) -> Commit | None:
-        return last_commit(self._live_path())
+        return last_commit(self.swap.live_path)
 
     def commit_at(self, asked: AskedTime) -> Commit | None:
-        return commit_at(self._live_path(), asked)
+        return commit_at(self.swap.live_path, asked)
 
     def first_commit_since(self, moment: datetime) -> Commit | None:
-        since = all_instants(self._live_path(), instant_time(moment), metadata=False)
+        since = all_instants(self.swap.live_path, instant_time(moment), metadata=False)
         for time in sorted(i.time for i in since if i.is_write and i.completed):
             commit = self.commit_at(AskedTime(instant_moment(time), is_instant=True))
             if commit and commit.instant == time:
@@ -81,8 +84,9 @@ class HudiTable:
 
         schema = pa.schema([(KEY, pa.string()), (SEQUENCE, pa.int64()), *stored_schema(columns)])
         options = HudiReadOptions(projection=schema.names).with_batch_size(32_768)
+        path, access = self.swap.live_path, for_rust(self.path)
         with self._native_errors():
-            return self._pieces(NativeTable(str(self._live_path())).read_stream(options), schema)
+            return self._pieces(NativeTable(str(path), access).read_stream(options), schema)
 
     def _pieces(self, batches: Any, schema: pa.Schema) -> Iterator[pa.Table]:
         with self._native_errors():
@@ -102,7 +106,3 @@ class HudiTable:
                 f"hudi-rs cannot read the table ({type(error).__name__}).",
                 "Try again; if it goes on, check that no file has been changed or removed.",
             ) from None
-
-    def _live_path(self) -> Path:
-        is_swapping = not self.path.exists() and self.rebuilt_path.exists()
-        return self.rebuilt_path if is_swapping else self.path

@@ -14,6 +14,9 @@ from coexist_platform.hudi.query_indexes import expression_index_options
 from coexist_platform.hudi.spark_calls import FencedSpark, GetSpark
 from coexist_platform.hudi.table import HudiTable
 from coexist_platform.model.errors import UsageError
+from coexist_platform.storage.locations import (
+    for_spark,
+)
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -64,7 +67,7 @@ class TableServices:
 
     def _call(self, verb: str, procedure: str, **arguments: str | int) -> list[Any]:
         # By path, since Hudi cannot open a catalogue's table whose path has a space in it.
-        arguments |= {"path": str(self._table.path), "options": self._options()}
+        arguments |= {"path": for_spark(self._table.path), "options": self._options()}
         listed = ", ".join(f"{name} => {_literal(value)}" for name, value in arguments.items())
         with self._fenced.call(verb) as spark:
             if is_in_utc(spark):

@@ -6,15 +6,14 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 from typing import Any, Literal
 
 import fastavro
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from coexist_platform.model.errors import CoexistError
+from coexist_platform.storage.locations import Location, open_parquet
 
 State = Literal["requested", "inflight", "completed"]
 
@@ -32,7 +31,7 @@ class Instant:
     action: str
     state: State
     completed: str | None
-    content: Path | bytes
+    content: Location | bytes
     """Its metadata: a file while it is active, and the bytes themselves once archived."""
 
     @property
@@ -54,11 +53,11 @@ class Instant:
             raise CoexistError(place, "This commit is damaged.", remedy) from None
 
 
-def timeline_folder(table: Path) -> Path:
+def timeline_folder(table: Location) -> Location:
     return table / ".hoodie" / "timeline"
 
 
-def active_instants(table: Path) -> list[Instant]:
+def active_instants(table: Location) -> list[Instant]:
     """Each in its latest state, oldest first."""
     latest: dict[str, Instant] = {}
     for path in timeline_folder(table).glob("[0-9]*"):
@@ -74,13 +73,13 @@ def active_instants(table: Path) -> list[Instant]:
 
 
 def archived_instants(
-    table: Path, since: str = "", until: str = _END_OF_TIME, *, metadata: bool = True
+    table: Location, since: str = "", until: str = _END_OF_TIME, *, metadata: bool = True
 ) -> Iterator[Instant]:
     """Newest first, from `until` back to `since`."""
     columns = ["instantTime", "action", "completionTime", *(["metadata"] if metadata else [])]
     wanted = (pc.field("instantTime") >= since) & (pc.field("instantTime") <= until)
     for path in _archive_files(table, since, until):
-        batches = pq.ParquetFile(path).iter_batches(1024, columns=columns)
+        batches = open_parquet(path).iter_batches(1024, columns=columns)
         rows = pa.concat_tables(pa.table(batch).filter(wanted) for batch in batches)
         for batch in rows.sort_by([("instantTime", "descending")]).to_batches(256):
             for row in batch.to_pylist():
@@ -89,7 +88,7 @@ def archived_instants(
 
 
 def all_instants(
-    table: Path, since: str = "", until: str = _END_OF_TIME, *, metadata: bool = True
+    table: Location, since: str = "", until: str = _END_OF_TIME, *, metadata: bool = True
 ) -> Iterator[Instant]:
     """Newest first. The archive is opened only if the caller goes that far."""
     active = active_instants(table)
@@ -100,7 +99,7 @@ def all_instants(
     yield from (instant for instant in archived if instant.time not in seen)
 
 
-def _archive_files(table: Path, since: str, until: str) -> list[Path]:
+def _archive_files(table: Location, since: str, until: str) -> list[Location]:
     history = timeline_folder(table) / "history"
     if not (history / "_version_").exists():
         return []

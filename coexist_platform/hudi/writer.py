@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -38,6 +36,11 @@ from coexist_platform.model.checkpoint import Checkpoint
 from coexist_platform.model.errors import Outage
 from coexist_platform.model.names import KEY, PARTITION, SEQUENCE
 from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.storage.locations import (
+    Location,
+    for_spark,
+    remove_tree,
+)
 
 # Hudi fails a commit without files if the table has an expression index, so such a commit
 # deletes a key that no row can have.
@@ -63,15 +66,13 @@ class HudiWriter:
         self._locks = locks
         self._tuning = tuning
         self._fenced = fenced
-        self._building = table.work_folder / "building"
-        self._replaced = table.work_folder / "replaced"
+        self._swap = table.swap
         self.services = TableServices(self._fenced, tuning)
 
     def recover(self) -> None:
         # Removed first: a request that Spark has yet to start then has nothing to write.
         remove_staged(self._table.work_folder)
         self._fenced.end_abandoned_call()
-        shutil.rmtree(self._building, ignore_errors=True)
         self._swap_in_rebuild()
         remove_strays(self._table.path)
 
@@ -84,7 +85,7 @@ class HudiWriter:
         if is_new:
             self.confirm_lock()
             # A first write that was killed may have left the properties of another layout.
-            shutil.rmtree(self._table.path, ignore_errors=True)
+            remove_tree(self._table.path)
         if checkpoint.layout.index.is_global:
             # Such an index moves a row between partitions by itself.
             deleted = deleted.filter(pc.invert(pc.is_in(deleted[KEY], rows[KEY].combine_chunks())))
@@ -94,7 +95,7 @@ class HudiWriter:
 
     def load(self, pieces: Iterator[tuple[pa.Table, Checkpoint]]) -> None:
         """A new table's first rows. Each piece has the checkpoint that holds once it is in."""
-        shutil.rmtree(self._table.path, ignore_errors=True)
+        remove_tree(self._table.path)
         rows, checkpoint = next(pieces)
         with staging(self._table.work_folder, checkpoint) as staged:
             staged.add(rows)
@@ -106,12 +107,13 @@ class HudiWriter:
         """Build the table anew beside the old one, in the checkpoint's layout, and swap."""
         operation: Operation = "bulk_insert" if checkpoint.rows else "upsert"
         before = self._completed_changes()
-        self._write(self._building, operation, ((piece, False) for piece in rows), checkpoint)
+        self._write(self._swap.building, operation, ((piece, False) for piece in rows), checkpoint)
         if self._completed_changes() - before:
-            shutil.rmtree(self._building)
+            self._swap.clear_up()
             cause = "Another program wrote to it while it was being copied. It is left as it was."
             raise Outage(f"Table {self._table.name}", cause, "Try again when that has finished.")
-        self._building.rename(self._table.rebuilt_path)
+        self.confirm_lock()
+        self._swap.mark_whole()
         self._swap_in_rebuild()
 
     def match_indexes(self, spec: TableSpec, checkpoint: Checkpoint) -> None:
@@ -150,7 +152,7 @@ class HudiWriter:
         """
         commit = self._table.last_commit()
         if commit is None:
-            shutil.rmtree(self._table.path, ignore_errors=True)
+            remove_tree(self._table.path)
             return
         if files:
             request_clean(self._table.path, files, readable_from)
@@ -181,12 +183,10 @@ class HudiWriter:
         self._write(self._table.path, "upsert", (), checkpoint, options)
 
     def _swap_in_rebuild(self) -> None:
-        if self._table.rebuilt_path.exists():
+        if self._swap.is_due:
             with self._no_service():
-                if self._table.path.exists():
-                    self._table.path.rename(self._replaced)
-                self._table.rebuilt_path.rename(self._table.path)
-        shutil.rmtree(self._replaced, ignore_errors=True)
+                self._swap.carry_out()
+        self._swap.clear_up()
 
     @contextmanager
     def _no_service(self) -> Iterator[None]:
@@ -195,7 +195,7 @@ class HudiWriter:
 
     def _write(
         self,
-        path: Path,
+        path: Location,
         operation: Operation,
         pieces: Iterable[tuple[pa.Table, bool]],
         checkpoint: Checkpoint,
@@ -214,7 +214,7 @@ class HudiWriter:
     def _save(
         self,
         staged: Staged,
-        path: Path,
+        path: Location,
         operation: Operation,
         checkpoint: Checkpoint,
         more_options: Mapping[str, str],
@@ -224,17 +224,17 @@ class HudiWriter:
             _allow_late_rollback(path)
         with self._fenced.call("write") as spark:
             writer = staged.frame(spark).write.format("hudi").mode("append")
-            writer.options(**options | dict(more_options)).save(str(path))
+            writer.options(**options | dict(more_options)).save(for_spark(path))
 
 
-def _allow_late_rollback(table: Path) -> None:
+def _allow_late_rollback(table: Location) -> None:
     """A compaction can complete between a killed write and its rollback.
 
     Hudi then refuses that rollback, and every write with it, unless the killed one has a
     heartbeat file. The compaction read only completed logs, so the order does not matter.
     """
     heartbeats = table / ".hoodie" / ".heartbeat"
-    shutil.rmtree(heartbeats, ignore_errors=True)  # Hudi leaves them after the rollback.
+    remove_tree(heartbeats)  # Hudi leaves them after the rollback.
     for instant in active_instants(table):
         if instant.action == "deltacommit" and not instant.completed:
             heartbeats.mkdir(exist_ok=True)

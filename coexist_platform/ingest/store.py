@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from pathlib import Path
 
 import pyarrow as pa
 
@@ -22,6 +23,10 @@ from coexist_platform.model.keys import partition_names
 from coexist_platform.model.names import KEY, PARTITION, SEQUENCE
 from coexist_platform.model.project import Project
 from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.storage.locations import (
+    Location,
+    storage_of,
+)
 
 
 @dataclass(frozen=True)
@@ -45,13 +50,19 @@ class Store:
     def __init__(
         self, project: Project, spec: TableSpec, spark: GetSpark, make_lock: MakeLock
     ) -> None:
-        self.table = HudiTable(project.storage_folder, spec.name)
-        self.journal = Journal(project.storage_folder, spec.name)
+        self.table = HudiTable(storage_of(project), spec.name)
+        self.journal = Journal(storage_of(project), spec.name)
         self.conflicts = ConflictFile(self.journal.folder)
-        self.locks = TableLocks(self.table.work_folder, make_lock)
+        work = self.table.work_folder
+        local = work if isinstance(work, Path) else project.state_folder / "work" / spec.name
+        self.locks = TableLocks(local, make_lock)
         self._spec = spec
         self._spark = spark
         self._tuning = Tuning.of(spec)
+
+    @property
+    def folders(self) -> tuple[Location, ...]:
+        return self.table.path, self.journal.folder, self.table.work_folder
 
     def checkpoint(self) -> Checkpoint:
         commit = self.table.last_commit()

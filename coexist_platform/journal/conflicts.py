@@ -7,18 +7,18 @@ disagree with the rows. A conflict is two rows: as its source would have it, and
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from coexist_platform.config.drafts import replacing
 from coexist_platform.model.arrow import conform, stored_schema
 from coexist_platform.model.checkpoint import Checkpoint, Column
 from coexist_platform.model.errors import CoexistError
 from coexist_platform.model.names import KEY
+from coexist_platform.storage.drafts import replacing
+from coexist_platform.storage.locations import Location, matching, open_parquet
 
 EXISTENCE = ""
 """Stands for the row's being there, among the columns that a conflict is about."""
@@ -57,7 +57,7 @@ class Conflict:
 
 
 class ConflictFile:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Location) -> None:
         self._folder = folder
 
     def read(self, checkpoint: Checkpoint, columns: Sequence[Column] | None = None) -> pa.Table:
@@ -65,7 +65,7 @@ class ConflictFile:
         wanted = checkpoint.columns if columns is None else columns
         if not checkpoint.conflicts.open:
             return conflict_rows([], stored_schema(wanted).empty_table())
-        parquet = pq.ParquetFile(path := self._path(checkpoint))
+        parquet = open_parquet(path := self._path(checkpoint))
         about = json.loads(parquet.schema_arrow.metadata[_METADATA_KEY])
         if about["format"] != 1:
             cause = f"A later release wrote this file (format {about['format']})."
@@ -82,11 +82,11 @@ class ConflictFile:
                 pq.write_table(rows, out, compression="zstd", write_statistics=False)
 
     def drop_others(self, checkpoint: Checkpoint) -> None:
-        for path in list(self._folder.glob("conflicts-*.parquet")):
+        for path in matching(self._folder, "conflicts-*.parquet"):
             if not (checkpoint.conflicts.open and path == self._path(checkpoint)):
                 path.unlink()
 
-    def _path(self, checkpoint: Checkpoint) -> Path:
+    def _path(self, checkpoint: Checkpoint) -> Location:
         return self._folder / f"conflicts-{checkpoint.conflicts.version}.parquet"
 
 

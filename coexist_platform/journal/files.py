@@ -10,17 +10,17 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from coexist_platform.config.drafts import replacing
 from coexist_platform.journal.horizon import Horizon
 from coexist_platform.model.arrow import conform, stored_schema
 from coexist_platform.model.checkpoint import Checkpoint, Column
 from coexist_platform.model.errors import CoexistError, HistoryUnavailable
+from coexist_platform.storage.drafts import replacing
+from coexist_platform.storage.locations import Location, matching, open_parquet
 
 ENTRY_SCHEMA = pa.schema(
     [
@@ -67,11 +67,11 @@ _ENCODING = {
 class JournalFile:
     first: int
     last: int
-    path: Path
+    path: Location
 
     def open(self) -> tuple[pq.ParquetFile, list[Column]]:
         try:
-            parquet = pq.ParquetFile(self.path)
+            parquet = open_parquet(self.path)
         except pa.ArrowInvalid:
             remedy = "Restore it from a backup."
             raise CoexistError(str(self.path), "This journal file is damaged.", remedy) from None
@@ -83,7 +83,7 @@ class JournalFile:
 
 
 class Journal:
-    def __init__(self, storage: Path, table: str) -> None:
+    def __init__(self, storage: Location, table: str) -> None:
         self.folder = storage / "journal" / table
 
     def append(self, entries: pa.Table, committed: int, columns: Sequence[Column]) -> None:
@@ -96,7 +96,7 @@ class Journal:
     def drop_after(self, committed: int) -> None:
         if not committed:
             # The table starts over, and its numbers with it.
-            for path in list(self.folder.glob("*.json")):
+            for path in matching(self.folder, "*.json"):
                 path.unlink()
         for file in self.all_files():
             if file.last > committed:

@@ -1,14 +1,14 @@
 """Where a journal now begins, once retention has removed its oldest entries."""
 
 import json
-from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import Field
 
-from coexist_platform.config.drafts import replacing
 from coexist_platform.model.errors import CoexistError
 from coexist_platform.model.frozen import Frozen
+from coexist_platform.storage.drafts import replacing
+from coexist_platform.storage.locations import Location
 
 _FILE_NAME = "horizon.json"
 
@@ -33,7 +33,7 @@ class Horizon(Frozen):
         return self.source_times_ms.get(source, 0)
 
     @classmethod
-    def read(cls, folder: Path) -> Self:
+    def read(cls, folder: Location) -> Self:
         path = folder / _FILE_NAME
         try:
             document = json.loads(path.read_bytes())
@@ -46,6 +46,6 @@ class Horizon(Frozen):
         cause = f"A later release wrote this file (format {document['format']})."
         raise CoexistError(str(path), cause, "Upgrade coexist-platform.")
 
-    def write(self, folder: Path) -> None:
+    def write(self, folder: Location) -> None:
         with replacing(folder / _FILE_NAME, folder / ".horizon.draft", sync=True) as out:
             out.write(self.model_dump_json().encode())

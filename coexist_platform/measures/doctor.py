@@ -1,7 +1,6 @@
 """Looks over a project's files, its connections and its connectors' settings."""
 
 import json
-import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -15,11 +14,11 @@ from coexist_platform.databases.catalogue import TableName
 from coexist_platform.databases.connection import SourceDatabase
 from coexist_platform.debezium.audit import audit
 from coexist_platform.debezium.connect import Connector, publication_name
-from coexist_platform.hudi.spark_calls import spark_errors
 from coexist_platform.ingest.merge import NO_BEFORE_IMAGE
 from coexist_platform.ingest.reshape import layout_stop
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.kafka.registry import Registry
+from coexist_platform.measures.probes import PROBES
 from coexist_platform.measures.row_logging import logs_whole_rows
 from coexist_platform.model.errors import CoexistError, Outage, UsageError, describe, suggest
 from coexist_platform.model.project import Project
@@ -27,7 +26,6 @@ from coexist_platform.model.settings import DatabaseSettings
 from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.model.text import decode_text
 from coexist_platform.model.units import count
-from coexist_platform.services.java import find_java
 
 Level = Literal["ok", "warning", "error"]
 
@@ -54,8 +52,8 @@ def diagnose(bench: Workbench) -> Iterator[Finding]:
     yield from _proposals(bench)
     for spec in project.tables.values():
         yield _probe(f"table {spec.name}", partial(_table, bench, spec))
-    yield _probe("storage", lambda: _storage(project.storage_folder))
-    yield _probe("spark", lambda: _spark(bench))
+    for subject, probe in PROBES.items():
+        yield _probe(subject, partial(probe, bench))
     used = [source for spec in project.written.values() for source in spec.sources]
     retired = bench.ledger.decisions.retired()
     for source in dict.fromkeys([*project.settings.sources, *used]):
@@ -140,20 +138,6 @@ def _before_images(bench: Workbench, spec: TableSpec) -> Finding:
     if is_full:
         return Finding(subject, "ok", f"{source} logs whole rows.")
     return Finding(subject, "error", f"An update from {source}: {NO_BEFORE_IMAGE}")
-
-
-def _storage(folder: Path) -> str:
-    existing = next(path for path in (folder, *folder.parents) if path.exists())
-    if not existing.is_dir() or not os.access(existing, os.W_OK):
-        raise CoexistError(str(existing), "It cannot be written.", "Check `storage.path`.")
-    return f"{folder} can be written."
-
-
-def _spark(bench: Workbench) -> str:
-    if not bench.project.settings.spark.remote:
-        return f"Embedded, on Java {find_java().version}."
-    with spark_errors("Spark", "It does not answer"):
-        return f"Spark {bench.spark().version} answers."
 
 
 def _database(project: Project, source: str, settings: DatabaseSettings) -> str:

@@ -42,10 +42,6 @@ class Project:
     def state_folder(self) -> Path:
         return self.root / ".coexist"
 
-    @property
-    def storage_folder(self) -> Path:
-        return self.root / self.settings.storage.path
-
     def source(self, name: str) -> SourceSettings:
         return self.settings.sources.get(name, SourceSettings())
 

@@ -3,15 +3,17 @@
 import re
 from collections import Counter
 from datetime import timedelta
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
 from coexist_platform.model.alert_settings import Channel
 from coexist_platform.model.frozen import Frozen
 from coexist_platform.model.units import Duration, Share, Size
 
 DEFAULT_GROUP = "default"
+
+_BUCKET_PATH = r"(?a)s3a?://[a-z0-9][a-z0-9.-]+(/\w[\w.=-]*)*/?"
 
 
 def _as_property(written: object) -> object:
@@ -56,9 +58,11 @@ def _apart(groups: dict[str, list[str]]) -> dict[str, list[str]]:
     return groups
 
 
-def _local_path(path: str) -> str:
-    if "://" in path:
-        raise ValueError("Object storage is not supported. Give a folder on a file system.")
+def _storage_path(path: str) -> str:
+    if "://" in path and not re.fullmatch(_BUCKET_PATH, path):
+        raise ValueError(
+            "Give a folder, or `s3://bucket/prefix` in ASCII letters, digits and `._=-`."
+        )
     return path
 
 
@@ -120,7 +124,27 @@ class SourceSettings(Frozen):
 
 
 class StorageSettings(Frozen):
-    path: Annotated[str, AfterValidator(_local_path)] = ".coexist"
+    path: Annotated[str, AfterValidator(_storage_path)] = ".coexist"
+    endpoint: HttpUrl | None = None
+    """For a store that is not Amazon's."""
+    region: str = "us-east-1"
+    access_key: str | None = Field(default=None, repr=False)
+    """Without it, credentials are found as AWS's own tools find them."""
+    secret_key: SecretStr | None = None
+    old_versions: Literal["report", "remove"] = "report"
+    """What an erasure does about those that a versioned bucket keeps."""
+
+    @property
+    def is_bucket(self) -> bool:
+        return "://" in self.path
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if bool(self.access_key) != bool(self.secret_key):
+            raise ValueError("Give both `access_key` and `secret_key`, or neither.")
+        if (self.endpoint or self.access_key) and not self.is_bucket:
+            raise ValueError("These are a bucket's settings. Write `path: s3://bucket/prefix`.")
+        return self
 
 
 class SparkSettings(Frozen):

@@ -6,7 +6,6 @@ It holds no statistics, and so no row values.
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pyiceberg.catalog import Catalog
 from pyiceberg.catalog.noop import NoopCatalog
 from pyiceberg.io.pyarrow import PyArrowFileIO
@@ -18,9 +17,10 @@ from pyiceberg.table.sorting import UNSORTED_SORT_ORDER
 from pyiceberg.table.update import TableRequirement, TableUpdate, update_table_metadata
 from pyiceberg.typedef import Record
 
-from coexist_platform.config.drafts import replacing
 from coexist_platform.hudi.table import BOOKKEEPING
 from coexist_platform.publishing.listing import Listing
+from coexist_platform.storage.drafts import replacing
+from coexist_platform.storage.locations import Location, matching, open_parquet
 
 
 class _Unsaved(NoopCatalog):
@@ -36,16 +36,16 @@ class _Unsaved(NoopCatalog):
         return CommitTableResponse(metadata=metadata, **{"metadata-location": ""})
 
 
-def read(table: Path) -> Listing | None:
+def read(table: Location) -> Listing | None:
     if (metadata := _load(table)) is None:
         return None
-    view = _open(metadata)
+    view = _open(table, metadata)
     columns = tuple(field.name for field in view.schema().fields)
     return Listing(frozenset(_data_files(view)), columns)
 
 
-def write(table: Path, files: frozenset[str], schema: pa.Schema) -> None:
-    view = _open(_load(table) or _new_metadata(table, schema))
+def write(table: Location, files: frozenset[str], schema: pa.Schema) -> None:
+    view = _open(table, _load(table) or _new_metadata(table, schema))
     old_files, in_use = _data_files(view), _manifests(view)
     with view.transaction() as transaction:
         with transaction.update_schema() as update:
@@ -62,16 +62,16 @@ def write(table: Path, files: frozenset[str], schema: pa.Schema) -> None:
     _save(table, _version(table) + 1, view.metadata, in_use | _manifests(view))
 
 
-def _folder(table: Path) -> Path:
+def _folder(table: Location) -> Location:
     return table / "metadata"
 
 
-def _version(table: Path) -> int:
+def _version(table: Location) -> int:
     hint = _folder(table) / "version-hint.text"
     return int(hint.read_text()) if hint.exists() else 0
 
 
-def _load(table: Path) -> TableMetadata | None:
+def _load(table: Location) -> TableMetadata | None:
     """Iceberg's paths are absolute, so a table that was moved or copied has no view of its own."""
     if not (version := _version(table)):
         return None
@@ -80,19 +80,20 @@ def _load(table: Path) -> TableMetadata | None:
     return metadata if metadata.location == _location(table) else None
 
 
-def _location(path: Path) -> str:
+def _location(path: Location) -> str:
     """Trino needs a scheme. These paths are never escaped, so with one they would end at ? or #."""
-    return str(path) if {"?", "#"} & set(str(path)) else f"file://{path}"
+    is_local = isinstance(path, Path)
+    return str(path) if not is_local or {"?", "#"} & set(str(path)) else f"file://{path}"
 
 
-def _new_metadata(table: Path, schema: pa.Schema) -> TableMetadata:
+def _new_metadata(table: Location, schema: pa.Schema) -> TableMetadata:
     """Hudi's files have no field ids, so every column in them is mapped by name.
 
     The bookkeeping columns are then dropped, which hides them and leaves them mapped.
     """
     stored = Catalog._convert_schema_if_needed(pa.schema([*schema, *BOOKKEEPING]))
     layout = UNPARTITIONED_PARTITION_SPEC, UNSORTED_SORT_ORDER
-    view = _open(new_table_metadata(stored, *layout, _location(table), {}))
+    view = _open(table, new_table_metadata(stored, *layout, _location(table), {}))
     mapping = view.schema().name_mapping.model_dump_json()
     with view.transaction() as transaction:
         transaction.set_properties({TableProperties.DEFAULT_NAME_MAPPING: mapping})
@@ -102,8 +103,9 @@ def _new_metadata(table: Path, schema: pa.Schema) -> TableMetadata:
     return view.metadata
 
 
-def _open(metadata: TableMetadata) -> Table:
-    return Table(("view",), metadata, "", PyArrowFileIO(), _Unsaved("view"))
+def _open(table: Location, metadata: TableMetadata) -> Table:
+    access = {} if isinstance(table, Path) else table.bucket.iceberg_properties()
+    return Table(("view",), metadata, "", PyArrowFileIO(access), _Unsaved("view", **access))
 
 
 def _data_files(view: Table) -> dict[str, DataFile]:
@@ -118,20 +120,20 @@ def _manifests(view: Table) -> set[str]:
     return {Path(path).name for path in paths}
 
 
-def _data_file(path: Path) -> DataFile:
+def _data_file(path: Location) -> DataFile:
     file = DataFile.from_args(
         content=DataFileContent.DATA,
         file_path=_location(path),
         file_format=FileFormat.PARQUET,
         partition=Record(),
-        record_count=pq.read_metadata(path).num_rows,
+        record_count=open_parquet(path).metadata.num_rows,
         file_size_in_bytes=path.stat().st_size,
     )
     file.spec_id = UNPARTITIONED_PARTITION_SPEC.spec_id
     return file
 
 
-def _save(table: Path, version: int, metadata: TableMetadata, manifests: set[str]) -> None:
+def _save(table: Location, version: int, metadata: TableMetadata, manifests: set[str]) -> None:
     """The version before stays, for a reader that has just looked it up."""
     folder = _folder(table)
     contents = {f"v{version}.metadata.json": metadata.model_dump_json()}
@@ -139,6 +141,6 @@ def _save(table: Path, version: int, metadata: TableMetadata, manifests: set[str
     for name, text in contents.items():
         with replacing(folder / name, folder / ".draft") as out:
             out.write(text.encode())
-    for path in list(folder.iterdir()):
+    for path in matching(folder, "*"):
         if path.name not in {*contents, *manifests, f"v{version - 1}.metadata.json"}:
             path.unlink()

@@ -1,12 +1,10 @@
 """Which files a table's views should show, which they do show, and how old that makes them."""
 
-import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from importlib import import_module
-from pathlib import Path
 from typing import Protocol, cast
 
 import pyarrow as pa
@@ -20,12 +18,13 @@ from coexist_platform.model.errors import CoexistError
 from coexist_platform.model.point import instant_moment
 from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.publishing.listing import Listing
+from coexist_platform.storage.locations import Location, remove_tree, walk, within
 
 
 class _Format(Protocol):
-    def read(self, table: Path) -> Listing | None: ...
+    def read(self, table: Location) -> Listing | None: ...
 
-    def write(self, table: Path, files: frozenset[str], schema: pa.Schema) -> None: ...
+    def write(self, table: Location, files: frozenset[str], schema: pa.Schema) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ def lacks_a_view(table: HudiTable, spec: TableSpec) -> bool:
 def publish_views(table: HudiTable, spec: TableSpec) -> list[str]:
     """Under the writer's lock, which keeps cleaning away. Returns the engines it brought up."""
     for folder in _unwanted(table, spec):
-        shutil.rmtree(folder)
+        remove_tree(folder)
     if not spec.engines or not (state := _state(table)):
         return []
     wanted, schema = _wanted(table, *state), stored_schema(state[0].columns)
@@ -82,12 +81,12 @@ def publish_views(table: HudiTable, spec: TableSpec) -> list[str]:
     return published
 
 
-def files_in_views(table: HudiTable) -> set[Path]:
+def files_in_views(table: HudiTable) -> set[Location]:
     """A view that cannot be read may need any base file."""
     try:
         listings = [_listing(table, engine) for engine in VIEW_FOLDERS]
     except CoexistError:
-        return set(table.path.rglob("*.parquet"))
+        return {path for path in walk(table.path) if path.suffix == ".parquet"}
     return {table.path / name for listing in listings if listing for name in listing.files}
 
 
@@ -127,10 +126,10 @@ def _oldest(files: list[DataFile]) -> datetime | None:
 
 
 def _name(table: HudiTable, file: DataFile) -> str:
-    return file.path.relative_to(table.path).as_posix()
+    return str(within(table.path, file.path))
 
 
-def _unwanted(table: HudiTable, spec: TableSpec) -> list[Path]:
+def _unwanted(table: HudiTable, spec: TableSpec) -> list[Location]:
     folders = (
         table.path / name for engine, name in VIEW_FOLDERS.items() if engine not in spec.engines
     )

@@ -33,7 +33,7 @@ class Consumer:
         self.ledger = ledger
         self._stored = stored
 
-    def lock(self, patience: float = 0) -> AbstractContextManager[None]:
+    def lock(self, patience: float = 0) -> AbstractContextManager[object]:
         return self.ledger.lock(self.name, self._stored.name, patience)
 
     def cursor(self) -> Point | None:

@@ -9,6 +9,7 @@ from coexist_platform.model.errors import UsageError, suggest
 from coexist_platform.model.layout import Layout
 from coexist_platform.model.point import Point
 from coexist_platform.model.project import Project
+from coexist_platform.storage.locations import storage_of
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Stored:
 
     @classmethod
     def of(cls, project: Project, name: str) -> Self:
-        storage, name = project.storage_folder, project.table(name).name
+        storage, name = storage_of(project), project.table(name).name
         return cls(HudiTable(storage, name), Journal(storage, name))
 
     @property

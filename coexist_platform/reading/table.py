@@ -35,9 +35,10 @@ class Table:
         return self._stored.name
 
     @property
-    def path(self) -> Path:
-        """The Hudi table, for Spark and other engines."""
-        return self._stored.table.path
+    def path(self) -> Path | str:
+        """The Hudi table, for Spark and other engines. In a bucket, its `s3://` address."""
+        path = self._stored.table.path
+        return path if isinstance(path, Path) else str(path)
 
     def write_options(self) -> dict[str, str]:
         """The Hudi options for a Spark job that writes beside ingest, on the same Spark server."""

@@ -129,7 +129,7 @@ def _compare(
         )
 
     digests, suspects = (
-        Digests(register(), scope.columns, store.table.work_folder),
+        Digests(register(), scope.columns, store.locks.folder),
         _Suspects(spec, checkpoint),
     )
     counts, unreadable = Counter[str](), Counter[str]()

@@ -16,9 +16,9 @@ from typing import Any
 import httpx
 import psutil
 
-from coexist_platform.config.drafts import replacing
 from coexist_platform.model.errors import CoexistError
 from coexist_platform.model.project import Project
+from coexist_platform.storage.drafts import replacing
 
 HOST = "127.0.0.1"
 # In the C locale, Java cannot name a file whose path is not ASCII.

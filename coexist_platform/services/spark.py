@@ -17,8 +17,10 @@ from filelock import FileLock
 
 from coexist_platform.model.project import Project
 from coexist_platform.model.reporting import Reporter
+from coexist_platform.model.spark_needs import REQUIRED_SETTINGS
 from coexist_platform.services.artifacts import fetch
 from coexist_platform.services.java import find_java, write_log_settings
+from coexist_platform.services.s3a import s3a_environment, s3a_settings
 from coexist_platform.services.scratch import SCRATCH, scratch_folder
 from coexist_platform.services.server import HOST, Server, accepts
 
@@ -26,14 +28,9 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 SETTINGS = {
-    "spark.serializer": "org.apache.spark.serializer.KryoSerializer",
-    # Without the extension, some incremental queries return nothing and no error.
-    "spark.sql.extensions": "org.apache.spark.sql.hudi.HoodieSparkSessionExtension",
-    # The old list structure cannot hold a null.
-    "spark.hadoop.parquet.avro.write-old-list-structure": "false",
+    **REQUIRED_SETTINGS,
     # Hadoop's usual local file system forks a process, and writes a checksum, for each file.
     "spark.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
-    "spark.sql.session.timeZone": "UTC",
     "spark.sql.shuffle.partitions": "4",
     "spark.local.dir": SCRATCH,
     "spark.ui.enabled": "false",
@@ -134,12 +131,17 @@ class SparkAccess:
         assert pyspark is not None
         home = Path(str(pyspark.origin)).parent
         settings = SETTINGS | {"spark.connect.grpc.binding.port": str(port)}
+        class_path = [str(HADOOP_DEFAULTS), str(bundle)]
+        if (storage := self._project.settings.storage).is_bucket:
+            # S3A needs all of Hadoop's own defaults.
+            class_path = [str(bundle), f"{fetch('s3', self._reporter)}/*"]
+            settings |= s3a_settings(storage)
         command = [
             *("bash", str(home / "bin" / "spark-submit")),
             *("--class", "org.apache.spark.sql.connect.service.SparkConnectServer"),
             *("--master", f"local[{max(2, min(os.cpu_count() or 2, 8))}]"),
             *("--driver-memory", f"{self._project.settings.spark.memory // 2**20}m"),
-            *("--driver-class-path", f"{HADOOP_DEFAULTS}{os.pathsep}{bundle}"),
+            *("--driver-class-path", os.pathsep.join(class_path)),
             *("--driver-java-options", JAVA_OPTIONS),
             *(part for name, value in settings.items() for part in ("--conf", f"{name}={value}")),
             "spark-internal",
@@ -152,6 +154,7 @@ class SparkAccess:
             ),
             "SPARK_LOCAL_IP": HOST,
             "PYSPARK_PYTHON": sys.executable,
+            **s3a_environment(storage),
         }
         self._server.start(command, port, lambda: accepts(port), environment)
 

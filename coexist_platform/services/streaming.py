@@ -7,7 +7,6 @@ import uuid
 import zipfile
 from pathlib import Path
 
-from coexist_platform.config.drafts import replacing
 from coexist_platform.model.errors import CoexistError, Outage
 from coexist_platform.model.project import Project
 from coexist_platform.model.reporting import Reporter
@@ -20,6 +19,7 @@ from coexist_platform.model.settings import (
 from coexist_platform.services.artifacts import extract, fetch, unpacked
 from coexist_platform.services.java import find_java, write_log_settings, write_properties
 from coexist_platform.services.server import HOST, Server, accepts, answers, free_port
+from coexist_platform.storage.drafts import replacing
 
 _COMPATIBLE_API = "/apis/ccompat/v7"
 _LOGGING = "-Dlog4j2.configurationFile=log4j2.properties"

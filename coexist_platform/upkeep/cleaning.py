@@ -3,7 +3,6 @@
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 from coexist_platform.hudi.file_groups import DataFile, FileView
 from coexist_platform.hudi.timeline import WRITES, Instant
@@ -14,6 +13,7 @@ from coexist_platform.model.cron import longest_gap
 from coexist_platform.model.point import instant_time
 from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.publishing.views import files_in_views, is_publishing_due
+from coexist_platform.storage.locations import Location
 from coexist_platform.upkeep.deadlines import is_renewal_due, renew_metadata_table
 from coexist_platform.upkeep.publication import publish
 from coexist_platform.upkeep.tallying import tally_before_removal
@@ -70,7 +70,7 @@ def plan_clean(bench: Workbench, spec: TableSpec) -> CleanPlan:
 
 
 def expired_files(
-    spec: TableSpec, view: FileView, now: datetime, spared: Container[Path] = ()
+    spec: TableSpec, view: FileView, now: datetime, spared: Container[Location] = ()
 ) -> tuple[list[DataFile], str]:
     """Versions superseded before retention began, and the oldest beyond `max_old_files`."""
     free = [s for s in view.superseded if not any(file.path in spared for file in s.files)]

@@ -1,13 +1,11 @@
 """Follows deleted and erased rows out of the files, and says when they can wait no longer."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
-from pathlib import Path
 
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from coexist_platform.hudi.file_groups import DataFile, FileView, GroupId, Slice
 from coexist_platform.hudi.log_blocks import may_hold_deletes
@@ -20,6 +18,7 @@ from coexist_platform.model.cron import longest_gap
 from coexist_platform.model.point import from_ms, instant_moment, instant_time
 from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.model.upkeep_spec import TIME_TO_RUN
+from coexist_platform.storage.locations import Location, open_parquet, stamp_of
 
 
 @dataclass(frozen=True)
@@ -102,7 +101,7 @@ def _journaled(journal: Journal, committed: int) -> Iterator[tuple[int, int, int
     for file in journal.all_files():
         if reached < file.last <= committed:
             try:
-                deletes = _deletes_in(file.path, file.path.stat().st_mtime_ns)
+                deletes = _deletes_in(file.path, stamp_of(file.path))
             except FileNotFoundError:  # It has just been merged.
                 continue
             reached = file.last
@@ -110,8 +109,8 @@ def _journaled(journal: Journal, committed: int) -> Iterator[tuple[int, int, int
 
 
 @lru_cache(maxsize=10_000)
-def _deletes_in(path: Path, changed_at: int) -> tuple[int, int, int] | None:
+def _deletes_in(path: Location, _stamp: Hashable) -> tuple[int, int, int] | None:
     """How many, and when the first and the last were written. An erasure's have no row."""
-    entries = pq.ParquetFile(path).read(["op", "erased", WRITTEN])
+    entries = open_parquet(path).read(["op", "erased", WRITTEN])
     times = entries.filter((pc.field("op") == "delete") & ~is_erased_delete())[WRITTEN]
     return (len(times), pc.min(times).as_py(), pc.max(times).as_py()) if len(times) else None

@@ -3,12 +3,10 @@
 So ingest pays nothing for being measured, and a write counts whoever made it.
 """
 
-import os
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 import pyarrow.compute as pc
@@ -22,15 +20,16 @@ from coexist_platform.journal.files import WRITTEN
 from coexist_platform.model.point import from_ms, instant_moment, instant_time
 from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.model.tally import PERIOD, STEPS_IN_A_DOUBLING, Tally, TallyMark, Written
+from coexist_platform.storage.locations import Location, walk
 
 _FIELDS = ["sequence", "op", "snapshot", "source_time_ms", WRITTEN]
-# A file's time comes from a coarser clock than ours.
-_CLOCK_TICK = 0.02
+# A file's time comes from a coarser clock than ours, and an object's from another machine's.
+_CLOCK_TICK, _BUCKETS_TICK = 0.02, 3
 
 
 def tally_up(bench: Workbench, spec: TableSpec) -> None:
     store, old = bench.store(spec), bench.ledger.tallies.mark(spec.name)
-    now = time.time() - _CLOCK_TICK
+    now = time.time() - (_BUCKETS_TICK if bench.project.settings.storage.is_bucket else _CLOCK_TICK)
     # A data file may still be growing until its instant completes.
     pending = [
         instant_moment(i.time).timestamp() for i in store.table.pending(*WRITES, "compaction")
@@ -129,9 +128,8 @@ class _Sweep:
         return np.searchsorted(self._completions, times)
 
 
-def _files_in(folder: Path) -> Iterator[tuple[Path, float, int]]:
-    for parent, _, names in os.walk(folder):
-        for path in (Path(parent, name) for name in names if not name.endswith(".draft")):
-            with suppress(FileNotFoundError):
-                facts = path.stat()
-                yield path, facts.st_mtime, facts.st_size
+def _files_in(folder: Location) -> Iterator[tuple[Location, float, int]]:
+    for path in (path for path in walk(folder) if not path.name.endswith(".draft")):
+        with suppress(FileNotFoundError):
+            facts = path.stat()
+            yield path, facts.st_mtime, facts.st_size

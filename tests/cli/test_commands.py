@@ -65,7 +65,13 @@ def test_a_wrong_call_exits_2_with_its_remedy(site, arguments, words):
 def test_init_makes_a_project_that_passes_the_doctor(empty_site):
     empty_site.run("init", "--project", "new")
     findings = json.loads(empty_site.run("doctor", "--project", "new", "--json").stdout)
-    assert {finding["subject"] for finding in findings} == {"tables", "storage", "spark"}
+    assert {finding["subject"] for finding in findings} == {
+        "tables",
+        "storage",
+        "spark",
+        "ledger",
+        "groups",
+    }
 
 
 def test_the_doctor_reads_a_connectors_saved_settings(site):

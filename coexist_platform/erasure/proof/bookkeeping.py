@@ -3,11 +3,11 @@
 import json
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import fastavro
-import pyarrow.parquet as pq
+
+from coexist_platform.storage.locations import Location, open_parquet
 
 _ARCHIVE_COLUMNS = {"instantTime", "completionTime", "action", "metadata", "plan", "version"}
 _JSON = re.compile(
@@ -20,7 +20,7 @@ _ROW_VALUES = {"lower_bounds", "upper_bounds", "partition", "partitions"}
 _ROW_VALUES |= {"minValues", "maxValues", "partitionValues", "userMetadata"}
 
 
-def is_bookkeeping(path: Path) -> bool:
+def is_bookkeeping(path: Location) -> bool:
     """False for any other file. Raises if one of such a name cannot be decoded."""
     name = path.name
     if _JSON.fullmatch(name):
@@ -33,7 +33,7 @@ def is_bookkeeping(path: Path) -> bool:
             list(reader)
             return bool(reader.writer_schema["name"].startswith("org.apache.hudi.avro.model."))
     elif path.parent.name == "history" and path.suffix == ".parquet":
-        archive = pq.ParquetFile(path)
+        archive = open_parquet(path)
         archive.scan_contents()
         return set(archive.schema_arrow.names) <= _ARCHIVE_COLUMNS
     elif name == "MARKERS.type":
@@ -43,12 +43,12 @@ def is_bookkeeping(path: Path) -> bool:
     return True
 
 
-def view_holds_values(path: Path) -> bool:
+def view_holds_values(path: Location) -> bool:
     """Ours are published without statistics. Raises for a file that no view has."""
     return any(map(_has_values, _view_documents(path)))
 
 
-def _view_documents(path: Path) -> Iterator[Any]:
+def _view_documents(path: Location) -> Iterator[Any]:
     if path.suffix == ".avro" and path.parent.name == "metadata":
         with path.open("rb") as file:
             for record in fastavro.reader(file):
@@ -60,7 +60,7 @@ def _view_documents(path: Path) -> Iterator[Any]:
     elif re.fullmatch(r"\d{20}\.(json|crc)", path.name):
         yield from map(json.loads, path.read_bytes().splitlines())
     elif re.fullmatch(r"\d{20}\.checkpoint\.parquet", path.name):
-        yield from pq.read_table(path).to_pylist()
+        yield from open_parquet(path).read().to_pylist()
     else:
         raise ValueError("No view has such a file")
 

@@ -4,18 +4,18 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
-from pathlib import Path
 from typing import NamedTuple
 
 from coexist_platform.ledger.suppressions import Listed
 from coexist_platform.model.receipt import PlaceKind, Search
+from coexist_platform.storage.locations import Location
 
 
 class Place(NamedTuple):
     table: str
     """Empty for what belongs to the whole project."""
     kind: PlaceKind
-    path: Path
+    path: Location
 
 
 class Doubt(NamedTuple):

@@ -1,6 +1,7 @@
 """One search of everything that the register stores, for some erased people of one subject."""
 
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 
 from coexist_platform.erasure.events import read_events
@@ -14,6 +15,12 @@ from coexist_platform.ledger.suppressions import SuppressionList
 from coexist_platform.model.project import Project
 from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.services.scratch import scratch_files
+from coexist_platform.storage.locations import (
+    matching,
+    storage_of,
+    walk,
+    within,
+)
 from coexist_platform.upkeep.dead_letters import letter_decoder
 
 _TABLE_FOLDERS = ("register", "journal", "work")
@@ -75,10 +82,10 @@ def _without_columns(bench: Workbench, spec: TableSpec) -> Iterator[Doubt]:
     """A table with no rows committed gives nothing to read its leftovers by."""
     store = bench.store(spec)
     why = f"It has no rows committed, so this cannot be read. Run `coexist ingest {spec.name}`."
-    for folder in (store.table.path, store.journal.folder, store.table.work_folder):
-        for path in folder.rglob("*"):
+    for folder in store.folders:
+        for path in walk(folder):
             is_data = path.suffix in (".parquet", ".draft") or ".log." in path.name
-            if is_data and ".hoodie" not in path.relative_to(folder).parts:
+            if is_data and ".hoodie" not in within(folder, path).parts:
                 yield Doubt(Place(spec.name, "leftovers", path), why)
     if bench.ledger.dead_letters.open_counts().get(spec.name):
         why = "It has dead letters, and no columns to read them by. Replay or discard them."
@@ -94,7 +101,7 @@ def _in_ledger(bench: Workbench, table: str) -> Place:
 def _strangers(project: Project) -> Iterator[Doubt]:
     why = "No approved table file describes this, so it cannot be searched. Move it, or add one."
     for folder in _TABLE_FOLDERS:
-        for path in sorted((project.storage_folder / folder).glob("*")):
-            files = (p for p in (path, *path.rglob("*")) if p.is_file() and p.stat().st_size)
+        for path in matching(storage_of(project) / folder, "*"):
+            files = (p for p in chain([path], walk(path)) if p.is_file() and p.stat().st_size)
             if path.name not in project.tables and any(files):
                 yield Doubt(Place("", "other", path), why)

@@ -1,12 +1,8 @@
 """Goes through everything in a table's folders, whether or not Hudi or the journal know of it."""
 
-import os
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Hashable
 
-import pyarrow.parquet as pq
-
-from coexist_platform.erasure.absence import Stamp, note_for, stamp_of
+from coexist_platform.erasure.absence import note_for
 from coexist_platform.erasure.journal_claims import JournalClaims, judge_file
 from coexist_platform.erasure.proof.bookkeeping import is_bookkeeping, view_holds_values
 from coexist_platform.erasure.proof.data_files import search_log, search_parquet
@@ -17,6 +13,14 @@ from coexist_platform.hudi.file_groups import VIEW_FOLDERS
 from coexist_platform.ingest.store import Store
 from coexist_platform.journal.files import IMAGES, JournalFile, is_journal
 from coexist_platform.model.receipt import PlaceKind
+from coexist_platform.storage.locations import (
+    Location,
+    is_there,
+    open_parquet,
+    stamp_of,
+    walk,
+    within,
+)
 
 _UNDECODED = "This file cannot be decoded. Move it away, or mend it."
 _STATISTICS = "This view has statistics, which may be the person's values."
@@ -29,8 +33,8 @@ class TableSearch:
     def __init__(self, store: Store, sieve: Sieve) -> None:
         self._store = store
         self._sieve = sieve
-        self._done: dict[Path, Stamp] = {}
-        self._doubts: dict[Path, Doubt] = {}
+        self._done: dict[Location, Hashable] = {}
+        self._doubts: dict[Location, Doubt] = {}
 
     def run(self) -> None:
         """Most is read while writers go on. What they leave meanwhile is read with them held."""
@@ -49,11 +53,7 @@ class TableSearch:
 
     def _search_new_files(self) -> None:
         table, self._doubts = self._store.table, {}
-        listed = [
-            (path, folder)
-            for folder in (table.path, self._store.journal.folder, table.work_folder)
-            for path in _walk(folder)
-        ]
+        listed = [(path, folder) for folder in self._store.folders for path in walk(folder)]
         view = self._store.files()
         slices = (*view.current.values(), *view.superseded)
         known = {file.path for file in (*view.cdc_files, *(f for s in slices for f in s.files))}
@@ -61,15 +61,15 @@ class TableSearch:
             place = Place(table.name, self._kind(path, folder, known), path)
             try:
                 if self._done.get(path) != (stamp := stamp_of(path)):
-                    self._search_unless_absent(place, path.relative_to(folder).parts)
+                    self._search_unless_absent(place, within(folder, path).parts)
                     if path not in self._doubts:
                         self._done[path] = stamp
             except Exception:  # Damage surfaces as nearly any type, and the text may quote a row.
-                if os.path.lexists(path):
+                if is_there(path):
                     self._doubts[path] = Doubt(place, _UNDECODED)
 
-    def _kind(self, path: Path, folder: Path, known: set[Path]) -> PlaceKind:
-        parts = path.relative_to(folder).parts
+    def _kind(self, path: Location, folder: Location, known: set[Location]) -> PlaceKind:
+        parts = within(folder, path).parts
         if folder == self._store.journal.folder:
             return "journal"
         if folder == self._store.table.work_folder:
@@ -106,7 +106,7 @@ class TableSearch:
             search_index_file(sieve, place)
         elif not start.startswith(b"PAR1"):
             search_log(sieve, place)
-        elif is_journal(parquet := pq.ParquetFile(path)):
+        elif is_journal(parquet := open_parquet(path)):
             for judged in judge_file(sieve.claims, JournalFile(0, 0, path)):
                 _search_journal(sieve, place, judged)
         else:
@@ -130,16 +130,3 @@ def _search_journal(sieve: Sieve, place: Place, judged: JournalClaims) -> None:
                 sieve.passed_on -= claims.keys_of(judged.rows["after"], [claim])
         elif claims.passed_on(judged.rows["after"].slice(claim.row, 1), claim):
             sieve.passed_on |= claims.keys_of(judged.rows["before"], [claim])
-
-
-def _walk(folder: Path) -> Iterator[Path]:
-    """In order. A link to a folder, or one that cannot be listed, comes as a file would."""
-    try:
-        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-    except FileNotFoundError:
-        return
-    except OSError:
-        yield folder
-        return
-    for entry in entries:
-        yield from _walk(Path(entry)) if entry.is_dir(follow_symlinks=False) else [Path(entry)]

@@ -1,0 +1,11 @@
+"""What any Spark that writes the tables must have, embedded or not."""
+
+SPARK, HUDI = "4.0", "1.2.1"
+REQUIRED_SETTINGS = {
+    "spark.serializer": "org.apache.spark.serializer.KryoSerializer",
+    # Without the extension, some incremental queries return nothing and no error.
+    "spark.sql.extensions": "org.apache.spark.sql.hudi.HoodieSparkSessionExtension",
+    # The old list structure cannot hold a null.
+    "spark.hadoop.parquet.avro.write-old-list-structure": "false",
+    "spark.sql.session.timeZone": "UTC",
+}
