@@ -3,7 +3,7 @@ UV := $(or $(shell command -v uv),.uv/bin/uv)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-fast test-other-engines bench bench-quick bench-upkeep bench-changes bench-erasure bench-proposal bench-reconcile lint install
+.PHONY: demo test test-fast test-other-engines test-deployment chaos bench bench-quick bench-upkeep bench-changes bench-erasure bench-proposal bench-reconcile lint install
 
 demo: $(INSTALLED)
 	@exec $(BIN)/coexist demo $(ARGS)
@@ -16,6 +16,12 @@ test-fast: $(INSTALLED)
 
 test-other-engines: $(INSTALLED)
 	$(UV) run --frozen --group other-engines pytest tests/other_engines/*.py $(ARGS)
+
+test-deployment: $(INSTALLED)
+	$(BIN)/pytest tests/deployment/*.py $(ARGS)
+
+chaos: $(INSTALLED)
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.three_numbers $(ARGS)

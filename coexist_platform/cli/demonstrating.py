@@ -106,9 +106,10 @@ def _run_dump(
 
 def _tell_story(root: Path, port: int | None, as_json: bool) -> None:
     from coexist_platform.demo.story.acts import play
-    from coexist_platform.demo.story.stage import open_stage
+    from coexist_platform.demo.story.stage import open_stage, set_stage
 
     tell, played = say if as_json else write, []
+    set_stage(root)
     with open_stage(root, port, reporter) as stage:
         tell(f"Dagster UI: {stage.url}")
         tell(f"The owners: coexist status --project {shlex.quote(str(root))}")

@@ -18,8 +18,11 @@ def status(
     from coexist_platform.cli.migrating import owners_grid
     from coexist_platform.cli.status_board import render
     from coexist_platform.measures.status import table_statuses
+    from coexist_platform.services.leftovers import leftovers_warning
 
     with workbench(project) as bench:
+        if warning := leftovers_warning(bench.project):
+            say(f"Warning: {warning}")
         statuses = table_statuses(bench, tables)
     if as_json:
         write_json(statuses)

@@ -1,4 +1,4 @@
-"""init and up."""
+"""init, up and down."""
 
 from __future__ import annotations
 
@@ -53,3 +53,14 @@ def up(project: ProjectFolder = HERE, port: Port = None) -> None:
         while True:
             stack.tend()
             time.sleep(1)
+
+
+def down(project: ProjectFolder = HERE) -> None:
+    """Stop the servers that a killed command has left running."""
+    from coexist_platform.config.loader import load_alerts_only
+    from coexist_platform.upkeep.stack import take_down
+
+    # It has to work while a file is broken, or a secret is not in the environment.
+    is_project = (project / ".coexist").is_dir()
+    stopped = take_down(load_alerts_only(project)) if is_project else []
+    write(f"Stopped {', '.join(stopped)}." if stopped else "No server was left running.")

@@ -1,6 +1,7 @@
 """The sensor that compares Kafka's end offsets with the tables' own."""
 
 import time
+from itertools import takewhile
 
 import dagster as dg
 from pydantic import BaseModel
@@ -16,6 +17,8 @@ _Status = dg.DagsterRunStatus
 _UNFINISHED = [_Status.QUEUED, _Status.STARTING, _Status.STARTED, _Status.CANCELING]
 _SILENCE_ALLOWED = {_Status.STARTING: 120, _Status.STARTED: 15, _Status.CANCELING: 15}
 _FIRST_WAIT, _LONGEST_WAIT = 5, 300
+_SOUND_RUN = 60
+"""One that fails after this long was no false start, and the waits begin anew."""
 
 
 class _Cursor(BaseModel):
@@ -113,8 +116,11 @@ def _is_due_for_relief(instance: dg.DagsterInstance, group: str) -> bool:
 def _back_off(instance: dg.DagsterInstance, group: str) -> float:
     """Seconds left to wait. The wait doubles with each failure in a row."""
     recent = instance.get_run_records(_runs_of(group), limit=8)
-    failed = [record.dagster_run.status == _Status.FAILURE for record in recent]
-    in_a_row = [*failed, False].index(False)
+    in_a_row = 0
+    for record in takewhile(lambda record: record.dagster_run.is_failure, recent):
+        in_a_row += 1
+        if record.start_time and (record.end_time or 0) - record.start_time > _SOUND_RUN:
+            break
     if not in_a_row:
         return 0
     ended = recent[0].end_time or recent[0].update_timestamp.timestamp()

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from coexist_platform.config.failure_points import passing
 from coexist_platform.erasure.accounts import Tally
 from coexist_platform.erasure.redaction import only_key, redact
 from coexist_platform.erasure.subjects import claims_of
@@ -47,6 +48,7 @@ def hide(bench: Workbench, spec: TableSpec, listed: SuppressionList) -> Tally:
                 writer, replace(Write.progress_only(stamped), conflicts=conflicts)
             )
         store.conflicts.drop_others(checkpoint)
+    passing("erasure.rows_hidden")
     told = read_by_all(Stored(store.table, store.journal), bench.ledger.consumers)
     redact(store, claims, staying, told if claims.has_personal_key else 0)
     return tally

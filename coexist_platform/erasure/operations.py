@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
+from coexist_platform.config.failure_points import passing
 from coexist_platform.erasure import accounts
 from coexist_platform.erasure.course import Course, Outcome, erasing
 from coexist_platform.erasure.due import due_erasures, standing, unapplied, undone_by_restore
@@ -76,9 +77,8 @@ def erase(
         _note_restores(bench)
         plan = plan_erasure(bench, subject, ids)
         unmatched = [] if anyway else plan.unmatched
-        numbers, entries = _open(bench, plan, signature, unmatched)
-        if now:
-            bench.ledger.erasures.update(numbers, is_urgent=True)
+        numbers, entries = _open(bench, plan, signature, unmatched, now)
+        passing("erasure.requested")
         outcomes = (
             [Course(bench, subject, numbers, entries, plan.listed).advance()] if numbers else []
         )
@@ -162,7 +162,7 @@ def chosen(bench: Workbench, numbers: Collection[int]) -> list[Erasure]:
 
 
 def _open(
-    bench: Workbench, plan: Plan, signature: Signature, left_out: Collection[int]
+    bench: Workbench, plan: Plan, signature: Signature, left_out: Collection[int], now: bool
 ) -> tuple[set[int], list[Listed]]:
     new = [n for n in range(len(plan.ids)) if n not in plan.known and n not in left_out]
     first = bench.ledger.erasures.last_id() + 1
@@ -182,7 +182,7 @@ def _open(
     ]
     entries = [e._replace(erasure=numbers[e.erasure]) for e in plan.entries if e.erasure in numbers]
     if numbers:
-        bench.ledger.erasures.open(requests, entries)
+        bench.ledger.erasures.open(requests, entries, urgent=numbers.values() if now else ())
     return set(numbers.values()), entries
 
 

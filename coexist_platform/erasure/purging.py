@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from coexist_platform.config.failure_points import passing
 from coexist_platform.erasure.proof.findings import Findings, Place
 from coexist_platform.hudi.file_groups import DataFile, FileView, GroupId, data_files
 from coexist_platform.hudi.query_indexes import has_metadata_table
@@ -50,6 +51,7 @@ def purge_table(
         publish(bench, spec)
     if pressing:
         _compact_and_clean(bench, spec, pressing)
+        passing("erasure.purged")
     # Made anew only when the files are gone, or it would describe them again.
     are_files_left = any(p.kind in HUDIS_FILES and p.path.exists() for p in places)
     is_indexed = pressing or any(place.kind == "metadata_table" for place in places)

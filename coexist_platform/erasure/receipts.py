@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from coexist_platform.config.failure_points import passing
 from coexist_platform.erasure.accounts import counted
 from coexist_platform.erasure.page import receipt_page
 from coexist_platform.ingest.workbench import Workbench
@@ -33,6 +34,7 @@ def issue(bench: Workbench, drafts: Iterable[Receipt]) -> None:
         draft = counted(draft, erasure.receipt, erasure.writes_suppressed)
         news += [draft] if _gist(draft) != _gist(erasure.receipt) else []
     for receipt in bench.ledger.erasures.issue(news):
+        passing("erasure.receipt_chained")
         save_files(bench.project, receipt)
 
 

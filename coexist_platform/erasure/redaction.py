@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from coexist_platform.config.failure_points import passing
 from coexist_platform.erasure.absence import note_for
 from coexist_platform.erasure.journal_claims import JournalClaims, judge_entries, judge_file
 from coexist_platform.ingest.claims import Claims, among, blanked
@@ -35,6 +36,7 @@ def redact(store: Store, claims: Claims, staying: Collection[Listed], read_throu
                 judged = judge_entries(claims, parquet.read(), columns)
                 entries = _redacted(judged, spent(judged), claims.checkpoint.key_columns)
                 store.journal.save(entries, columns, DRAFT)
+                passing("erasure.journal_redacted")
 
 
 def only_key(rows: pa.Table, key: Sequence[Column], where: Collection[int]) -> pa.Table:

@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from coexist_platform.config.failure_points import passing
 from coexist_platform.model.errors import Outage
 from coexist_platform.storage.drafts import replacing
 from coexist_platform.storage.locations import (
@@ -36,10 +37,12 @@ def announced_write(spark: SparkSession, note: Location) -> Iterator[None]:
     session, user = connect_session.session_id, connect_session.client._user_id or ""
     _write_note(note, {"format": 1, "session": session, "user": user, "tag": tag})
     spark.addTag(tag)
+    passing("write.announced")
     try:
         yield
     finally:
         spark.removeTag(tag)
+    passing("write.returned")
     note.unlink()
 
 

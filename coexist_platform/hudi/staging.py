@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from coexist_platform.config.failure_points import passing
 from coexist_platform.hudi.options import DELETED
 from coexist_platform.hudi.table import BOOKKEEPING
 from coexist_platform.model.arrow import stored_schema
@@ -55,6 +56,7 @@ class Staged:
         from pyspark.sql.pandas.types import from_arrow_schema
 
         self._writing.close()
+        passing("write.staged")
         reader = spark.read.schema(from_arrow_schema(self._file.schema))
         return reader.parquet(re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", for_spark(self._path)))
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from coexist_platform.config.failure_points import passing
 from coexist_platform.storage.locations import Location, remove_tree, within
 from coexist_platform.storage.objects import ObjectPath
 
@@ -30,6 +31,7 @@ class FolderSwap:
     def carry_out(self) -> None:
         if self.table.exists():
             self.table.rename(self.work / "replaced")
+        passing("rebuild.old_table_gone")
         (self.work / "rebuilt").rename(self.table)
 
     def clear_up(self) -> None:
@@ -64,6 +66,7 @@ class ObjectSwap:
         properties = self.table / ".hoodie" / "hoodie.properties"
         properties.unlink(missing_ok=True)
         remove_tree(self.table)
+        passing("rebuild.old_table_gone")
         copies = {self.table / str(within(self.building, p)): p for p in self.building.files()}
         for target in sorted(copies, key=lambda target: target == properties):
             copies[target].copy_to(target)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from coexist_platform.config.failure_points import passing
 from coexist_platform.hudi.file_groups import GroupId
 from coexist_platform.hudi.locks import TableLocks
 from coexist_platform.hudi.options import Tuning, service_options
@@ -54,6 +55,7 @@ class TableServices:
     def schedule_compaction(self, groups: Collection[GroupId]) -> str | None:
         """Under the writer's lock. Returns the plan's instant."""
         planned = self._call("compact", "run_compaction", op="schedule")
+        passing("compaction.scheduled")
         instant: str | None = planned[0]["timestamp"] if planned else None
         return instant if instant and narrow_compaction(self._table.path, instant, groups) else None
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from coexist_platform.config.failure_points import passing
 from coexist_platform.hudi.file_groups import DataFile
 from coexist_platform.hudi.locks import TableLocks
 from coexist_platform.hudi.options import (
@@ -108,12 +109,14 @@ class HudiWriter:
         operation: Operation = "bulk_insert" if checkpoint.rows else "upsert"
         before = self._completed_changes()
         self._write(self._swap.building, operation, ((piece, False) for piece in rows), checkpoint)
+        passing("rebuild.built")
         if self._completed_changes() - before:
             self._swap.clear_up()
             cause = "Another program wrote to it while it was being copied. It is left as it was."
             raise Outage(f"Table {self._table.name}", cause, "Try again when that has finished.")
         self.confirm_lock()
         self._swap.mark_whole()
+        passing("rebuild.marked_whole")
         self._swap_in_rebuild()
 
     def match_indexes(self, spec: TableSpec, checkpoint: Checkpoint) -> None:
@@ -156,8 +159,10 @@ class HudiWriter:
             return
         if files:
             request_clean(self._table.path, files, readable_from)
+            passing("cleaning.requested")
         # The cleaner's own procedure cannot take a path, so it is run at the end of a commit.
         self._commit_nothing(commit.checkpoint, PLANNED_CLEANING)
+        passing("cleaning.deleted")
 
     def withdraw_compactions(self, but: Collection[str]) -> list[str]:
         """Take back the other plans that have not begun. Returns the plans that stand."""
@@ -186,6 +191,7 @@ class HudiWriter:
         if self._swap.is_due:
             with self._no_service():
                 self._swap.carry_out()
+                passing("rebuild.swapped")
         self._swap.clear_up()
 
     @contextmanager

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from coexist_platform.config.failure_points import passing
 from coexist_platform.config.locks import Lock, MakeLock
 from coexist_platform.hudi.file_groups import FileView, file_view
 from coexist_platform.hudi.locks import TableLocks
@@ -99,9 +100,11 @@ class Store:
                 conflicts=checkpoint.conflicts.but(version=version, open=count)
             )
             self.conflicts.write(write.conflicts, checkpoint)
+            passing("ingest.conflicts_written")
         rows, deleted = (with_partition(part, checkpoint) for part in (write.rows, write.deleted))
         bookkeeping = [name for name in (KEY, SEQUENCE, PARTITION) if name in deleted.column_names]
         writer.upsert(rows, deleted.select(bookkeeping), checkpoint)
+        passing("ingest.committed")
         if self._spec.has_several_sources or write.conflicts is not None:
             self.conflicts.drop_others(checkpoint)
         return checkpoint
@@ -121,6 +124,7 @@ class Store:
         writer.confirm_lock()
         earlier = write.checkpoint.sequence - len(write.entries)
         self.journal.append(write.entries, earlier, write.checkpoint.columns)
+        passing("ingest.journaled")
 
 
 def with_partition(rows: pa.Table, checkpoint: Checkpoint) -> pa.Table:

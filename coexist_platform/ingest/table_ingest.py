@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from coexist_platform.config.failure_points import passing
 from coexist_platform.debezium.decoder import Decoder
 from coexist_platform.debezium.events import Event, Op, in_source_order
 from coexist_platform.hudi.writer import HudiWriter
@@ -163,6 +164,7 @@ class TableIngest:
         self._set_aside(prepared, checkpoint, leftovers)
         notices = self._ledger.notices.add(spec.name, plan.notices)
         with self._intake.suppression.recording(prepared.suppressed):
+            passing("ingest.ledger_written")
             store.commit(writer, write)
         counts = Counter(records=len(events), set_aside=len(prepared.faulty))
         counts.update(prepared.disputes)

@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from coexist_platform.config.failure_points import passing
 from coexist_platform.journal.files import WRITTEN, Journal, JournalFile
 from coexist_platform.journal.horizon import Horizon
 from coexist_platform.model.checkpoint import Checkpoint, Column
@@ -69,6 +70,7 @@ def tidy(journal: Journal, plan: JournalPlan, checkpoint: Checkpoint) -> None:
     if cut:
         horizon = _advance(journal.horizon(), cut, plan.cutoff_ms, checkpoint)
         horizon.write(journal.folder)
+        passing("cleaning.horizon_moved")
         if plan.to_trim and plan.to_trim.first <= horizon.sequence:
             parquet, columns = plan.to_trim.open()
             if len(kept := parquet.read().filter(pc.field("sequence") > horizon.sequence)):
@@ -79,6 +81,7 @@ def tidy(journal: Journal, plan: JournalPlan, checkpoint: Checkpoint) -> None:
     for files in plan.merges:
         entries = pa.concat_tables(file.open()[0].read() for file in files)
         journal.save(entries, files[0].open()[1], DRAFT)
+        passing("cleaning.merged")
         _remove(files)
 
 

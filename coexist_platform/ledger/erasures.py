@@ -66,7 +66,9 @@ class Erasures:
             for row in rows
         ]
 
-    def open(self, requests: Sequence[Receipt], entries: Iterable[Listed]) -> None:
+    def open(
+        self, requests: Sequence[Receipt], entries: Iterable[Listed], urgent: Iterable[int]
+    ) -> None:
         """From here on, ingest keeps these people out, and any run can finish the work."""
         with self._database.transaction() as connection:
             if not (checks := set(connection.scalars(sa.select(erasures.c.key_check)))):
@@ -74,6 +76,8 @@ class Erasures:
             self.key.require(checks)
             for receipt in requests:
                 self._append(connection, receipt)
+            for number in urgent:
+                connection.execute(erasures.update().filter_by(id=number).values(is_urgent=True))
             add_digests(connection, digested(self.key, entries))
 
     def adopt(self, chain: Sequence[Mapping[str, Any]], entries: Iterable[Digested]) -> None:

@@ -26,6 +26,7 @@ from coexist_platform.model.settings import DatabaseSettings
 from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.model.text import decode_text
 from coexist_platform.model.units import count
+from coexist_platform.services.leftovers import leftovers_warning
 
 Level = Literal["ok", "warning", "error"]
 
@@ -54,6 +55,8 @@ def diagnose(bench: Workbench) -> Iterator[Finding]:
         yield _probe(f"table {spec.name}", partial(_table, bench, spec))
     for subject, probe in PROBES.items():
         yield _probe(subject, partial(probe, bench))
+    if warning := leftovers_warning(project):
+        yield Finding.of("servers", warning, "warning")
     used = [source for spec in project.written.values() for source in spec.sources]
     retired = bench.ledger.decisions.retired()
     for source in dict.fromkeys([*project.settings.sources, *used]):

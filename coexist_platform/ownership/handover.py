@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
+from coexist_platform.config.failure_points import passing
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.model.errors import UsageError, suggest
 from coexist_platform.model.ownership import Handover
@@ -45,6 +46,7 @@ def hand_over(
         # Or ingest could pass these offsets, under the old owner, before they are recorded.
         for spec in specs:
             locks.enter_context(bench.store(spec).locked())
+        passing("handover.locked")
         ends = gates.ends_now(bench, intakes := bench.flowing_into(specs))
         barrier = {
             spec.name: {
@@ -57,7 +59,9 @@ def hand_over(
         )
         # The tables' numbers are the higher if the ledger has been restored.
         after = max(bench.store(spec).checkpoint().handed_over_through for spec in specs)
-        return HandedOver(judged, bench.ledger.decisions.record(handover, at_least=after + 1))
+        handover = bench.ledger.decisions.record(handover, at_least=after + 1)
+        passing("handover.recorded")
+    return HandedOver(judged, handover)
 
 
 def _movable(bench: Workbench, process: str, to: str) -> list[TableSpec]:

@@ -24,6 +24,9 @@ HOST = "127.0.0.1"
 # In the C locale, Java cannot name a file whose path is not ASCII.
 UTF8_LOCALE = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
 
+_USUAL_PORTS = {"dagster": 3000, "spark": 15002, "connect": 18083, "registry": 18080}
+_USUAL_PORTS |= {"kafka": 19092, "postgresql": 15432}
+_MARK = "COEXIST_SERVER"
 _START_PATIENCE = 240
 _STOP_PATIENCE = 20
 _LARGEST_LOG = 20 * 10**6
@@ -37,9 +40,12 @@ class Server:
 
     @classmethod
     def of(cls, project: Project, name: str) -> "Server":
-        ports = {"postgresql": 15432, "kafka": 19092, "registry": 18080, "connect": 18083}
-        ports |= {"spark": 15002, "dagster": 3000}
-        return cls(project.state_folder, name, ports[name])
+        return cls(project.state_folder, name, _USUAL_PORTS[name])
+
+    @classmethod
+    def all_of(cls, project: Project) -> list["Server"]:
+        """In the order in which they are to stop."""
+        return [cls.of(project, name) for name in _USUAL_PORTS]
 
     @property
     def folder(self) -> Path:
@@ -65,6 +71,18 @@ class Server:
                 return process
         return None
 
+    def family(self) -> list[psutil.Process]:
+        """Whatever it has started. A mark in their environment finds them once it has died."""
+        members = []
+        if process := self.process():
+            with suppress(psutil.NoSuchProcess):
+                members = [process, *process.children(recursive=True)]
+        for other in psutil.process_iter() if self._record() else ():
+            with suppress(psutil.Error):
+                if other.environ().get(_MARK) == str(self.folder) and other.pid != os.getpid():
+                    members.append(other)
+        return list(filter(_is_alive, dict.fromkeys(members)))
+
     def choose_port(self) -> int:
         """The one it had before, or the usual one, or any that is free."""
         wanted = (self._record().get("port"), self.usual_port)
@@ -89,7 +107,12 @@ class Server:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=subprocess.STDOUT,
-                env={**os.environ, "LC_ALL": UTF8_LOCALE, **(environment or {})},
+                env={
+                    **os.environ,
+                    "LC_ALL": UTF8_LOCALE,
+                    _MARK: str(self.folder),
+                    **(environment or {}),
+                },
                 start_new_session=True,
                 **{"cwd": self.folder, **options},
             )
@@ -104,18 +127,16 @@ class Server:
         self._write_record(record | {"ready": True})
 
     def stop(self, first_signal: int = signal.SIGTERM) -> None:
-        process = self.process()
-        if process is None:
-            return
-        with suppress(psutil.NoSuchProcess):
-            family = [process, *process.children(recursive=True)]
-            process.send_signal(first_signal)
+        family = self.family()
+        if process := self.process():
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(first_signal)
             _await_end([process], _STOP_PATIENCE)
-            for ending in (signal.SIGTERM, signal.SIGKILL):
-                for member in family:
-                    with suppress(psutil.NoSuchProcess):
-                        member.send_signal(ending)
-                _await_end(family, 3)
+        for ending in (signal.SIGTERM, signal.SIGKILL):
+            for member in family:
+                with suppress(psutil.NoSuchProcess):
+                    member.send_signal(ending)
+            _await_end(family, 3)
 
     def _await(
         self, child: "subprocess.Popen[bytes]", port: int, is_ready: Callable[[], bool]

@@ -107,6 +107,15 @@ class SparkAccess:
                 self._server.stop()
             self._membership = None
 
+    @property
+    def has_users(self) -> bool:
+        if not (users := self._server.folder / "users").exists():
+            return False
+        with self._management_lock(), users.open("ab") as file, suppress(BlockingIOError):
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return False
+        return True
+
     def __enter__(self) -> Self:
         return self
 

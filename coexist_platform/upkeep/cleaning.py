@@ -4,6 +4,7 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from coexist_platform.config.failure_points import passing
 from coexist_platform.hudi.file_groups import DataFile, FileView
 from coexist_platform.hudi.timeline import WRITES, Instant
 from coexist_platform.ingest.outside import audit_commits
@@ -125,6 +126,7 @@ def _clean(bench: Workbench, spec: TableSpec) -> CleanPlan:
         with store.servicing() as services:
             audit_commits(store.table, bench.ledger)
             services.archive(keep=_COMMITS_LEFT_ACTIVE)
+            passing("cleaning.archived")
     if rest.has_indexes_to_renew:
         renew_metadata_table(store, spec)
     return plan

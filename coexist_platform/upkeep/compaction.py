@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from functools import partial
 from itertools import accumulate
 
+from coexist_platform.config.failure_points import passing
 from coexist_platform.hudi.commits import bytes_written
 from coexist_platform.hudi.file_groups import GroupId
 from coexist_platform.hudi.timeline import active_instants
@@ -97,6 +98,7 @@ def _compact(
             groups = {candidate.group for candidate in plan.chosen}
             if groups and (instant := writer.services.schedule_compaction(groups)):
                 bench.ledger.spending.record(spec.name, instant, plan.cost)
+                passing("compaction.paid_for")
     written = _carry_out(bench, store)
     if resumed or written or not is_relief:
         publish(bench, spec)
@@ -114,6 +116,7 @@ def _carry_out(bench: Workbench, store: Store) -> list[int]:
         planned = writer.withdraw_compactions(but=paid_for)
     with store.servicing() as services:
         services.finish_compactions(planned)
+        passing("compaction.finished")
         finished = [i for i in active_instants(store.table.path) if i.time in planned]
         for instant in finished:
             bench.ledger.spending.record(name, instant.time, bytes_written(instant))

@@ -2,12 +2,11 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
 from coexist_platform.config.loader import tables_stamp
-from coexist_platform.config.locks import Lock
 from coexist_platform.debezium.connect import Connector, with_safe_defaults
 from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.model.errors import CoexistError
@@ -22,6 +21,7 @@ from coexist_platform.services.dagster import (
     stop_dagster,
 )
 from coexist_platform.services.java import find_java
+from coexist_platform.services.leftovers import stack_lock, stop_leftovers
 from coexist_platform.services.server import Server
 from coexist_platform.services.spark import SparkAccess
 
@@ -74,6 +74,8 @@ class Stack:
                     cause = "It keeps stopping."
                     raise CoexistError(f"The embedded {name}", cause, f"See {server.log}.")
                 self._reporter.say(f"The embedded {name} has stopped; starting it again")
+                if name != "spark":  # Another command may be starting it, under its own lock.
+                    server.stop()  # What it had started may still hold its port.
                 start()
                 self._restarted[name] = time.monotonic()
         with suppress(FileNotFoundError):  # An editor is replacing a file.
@@ -110,11 +112,17 @@ def needs_streaming(project: Project) -> bool:
 def open_stack(project: Project, port: int | None, reporter: Reporter) -> Iterator[Stack]:
     if needs_streaming(project) or not project.settings.spark.remote:
         find_java()
-    lock = Lock(project.state_folder / "run" / "stack.lock")
+    with _alone(project), ExitStack() as exits:
+        stop_leftovers(project, but=["spark"])  # A warm one is worth taking over.
+        yield Stack(project, reporter, choose_ui_port(project, port, reporter), exits)
+
+
+def take_down(project: Project) -> list[str]:
+    with _alone(project):
+        return stop_leftovers(project)
+
+
+def _alone(project: Project) -> AbstractContextManager[object]:
     cause = "`coexist up` or `coexist demo` already runs for this project."
     refusal = CoexistError(str(project.root), cause, "Use that one, or stop it first.")
-    with lock.holding(0, refusal), ExitStack() as exits:
-        # Servers outlive a command that was killed outright.
-        for name in ("dagster", "connect", "registry", "kafka"):
-            Server.of(project, name).stop()
-        yield Stack(project, reporter, choose_ui_port(project, port, reporter), exits)
+    return stack_lock(project).holding(0.2, refusal)

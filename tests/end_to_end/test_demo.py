@@ -190,7 +190,9 @@ def test_a_killed_run_is_followed_by_another(demo, folder):
             with suppress(psutil.Error):
                 if "multiprocessing" in " ".join(process.cmdline()):
                     found += [
-                        process for f in process.open_files() if f.path.endswith("drain.lock")
+                        process
+                        for f in process.open_files()
+                        if f.path.endswith("drain-default.lock")
                     ]
         return found
 

@@ -5,6 +5,7 @@ import re
 import time
 import zlib
 from contextlib import suppress
+from itertools import pairwise
 
 import fastavro
 import hudi
@@ -34,14 +35,19 @@ def files_holding(site, text):
     return [path.name for path in paths_holding(site.root, text)]
 
 
-def paths_holding(folder, text):
+def paths_holding(folder, *texts):
     """Knows nothing of the product: bytes, whatever unpacks from them, and Parquet as rows."""
     found = []
     for path in filter(lambda path: path.is_file(), folder.rglob("*")):
         with suppress(FileNotFoundError):
-            if any(text.lower().encode() in part.lower() for part in _unpacked(path.read_bytes())):
+            if holds(path.read_bytes(), *texts):
                 found.append(path)
     return found
+
+
+def holds(data, *texts):
+    parts = [part.lower() for part in _unpacked(data)]
+    return any(text.lower().encode() in part for text in texts for part in parts)
 
 
 def _unpacked(data):
@@ -49,9 +55,12 @@ def _unpacked(data):
     for start in re.finditer(b"\x1f\x8b\x08", data):
         with suppress(zlib.error):
             yield zlib.decompressobj(31).decompress(data[start.start() :])
-    if data.startswith(b"PAR1"):
-        yield str(pq.ParquetFile(pa.BufferReader(data)).read().to_pylist()).encode()
-    elif data.startswith(b"Obj\1"):
+    # A log's blocks can be whole Parquet files.
+    for start, end in pairwise(re.finditer(b"PAR1", data)):
+        with suppress(pa.ArrowException, OSError):
+            parquet = pq.ParquetFile(pa.BufferReader(data[start.start() : end.end()]))
+            yield str(parquet.read().to_pylist()).encode()
+    if data.startswith(b"Obj\1"):
         yield str(list(fastavro.reader(io.BytesIO(data)))).encode()
 
 

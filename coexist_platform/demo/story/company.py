@@ -20,14 +20,14 @@ _CRM_CODES = {"NO": 47, "SE": 46, "open": "O", "picked": "P", "shipped": "S"}
 
 
 class Company:
-    def __init__(self, databases: Mapping[str, psycopg.Connection[Any]]) -> None:
+    def __init__(self, databases: Mapping[str, psycopg.Connection[Any]], seed: int) -> None:
         self.truth: dict[str, dict[int, Row]] = {"customers": {}, "orders": {}}
         self.still = RLock()
         """Held to stop the work for a moment."""
         self.writers = {"customer-master": ["erp"], "contact": ["erp"], "sales": ["erp"]}
         """Where each process is worked, and then where it is copied to."""
         self._databases = databases
-        self._random = random.Random(1)
+        self._random = random.Random(seed)
         self._numbers = count(1)
         self._own_keys: dict[tuple[str, int], int] = {}
 

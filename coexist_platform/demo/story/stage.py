@@ -12,21 +12,21 @@ from typing import TypeVar
 from psycopg import sql
 
 from coexist_platform.config.loader import load_project, yaml_files
-from coexist_platform.config.locks import Lock
 from coexist_platform.config.scaffold import create_project
 from coexist_platform.demo.background import in_background
 from coexist_platform.demo.run import captured, start_database
 from coexist_platform.demo.story.company import KEYS, Company, Row
 from coexist_platform.ingest.workbench import Workbench, open_workbench
 from coexist_platform.model.errors import CoexistError
+from coexist_platform.model.project import Project
 from coexist_platform.model.reporting import Reporter
+from coexist_platform.model.settings import Settings
 from coexist_platform.model.signature import signed
 from coexist_platform.ownership.conflicts import shown_conflicts
 from coexist_platform.proposals.approving import approve_all
 from coexist_platform.register import Register
 from coexist_platform.services.postgresql import PostgreSQL
-from coexist_platform.services.server import Server
-from coexist_platform.upkeep.stack import Stack, open_stack
+from coexist_platform.upkeep.stack import Stack, open_stack, take_down
 
 Answer = TypeVar("Answer")
 _FILES = Path(__file__).parent
@@ -105,9 +105,7 @@ def _has_just(stored: dict[int, Row], truth: dict[int, Row]) -> bool:
 
 
 @contextmanager
-def open_stage(root: Path, port: int | None, reporter: Reporter) -> Iterator[Stage]:
-    """The story starts from nothing each time, in a folder of its own."""
-    _start_anew(root)
+def open_stage(root: Path, port: int | None, reporter: Reporter, seed: int = 1) -> Iterator[Stage]:
     with open_stack(load_project(root), port, reporter) as stack, ExitStack() as exits:
         database, connections = start_database(stack, reporter), {}
         for name in ("erp", "crm"):
@@ -116,7 +114,7 @@ def open_stage(root: Path, port: int | None, reporter: Reporter) -> Iterator[Sta
             connections[name] = exits.enter_context(closing(database.connect(name)))
             connections[name].execute((_FILES / f"{name}.sql").read_bytes())
             stack.add_source(name, captured(database, name))
-        (company := Company(connections)).open_books()
+        (company := Company(connections, seed)).open_books()
         stack.run_streaming()
         url = stack.run_register()
         bench = exits.enter_context(open_workbench(load_project(root), reporter))
@@ -124,13 +122,10 @@ def open_stage(root: Path, port: int | None, reporter: Reporter) -> Iterator[Sta
             yield Stage(stack, database, bench, company, url)
 
 
-def _start_anew(root: Path) -> None:
-    if (lock := root / ".coexist" / "run" / "stack.lock").exists():
-        if Lock(lock).is_held():
-            raise CoexistError(str(root), "The story is being played there.", "Wait for it to end.")
-        # Servers outlive a command that was killed outright.
-        for name in ("dagster", "spark", "connect", "registry", "kafka", "postgresql"):
-            Server.of(load_project(root), name).stop()
+def set_stage(root: Path) -> None:
+    """The story starts from nothing each time, in a folder of its own."""
+    if (root / "assets").is_dir():
+        take_down(Project(root, Settings(), {}))
     shutil.rmtree(root, ignore_errors=True)
     create_project(root, examples=False)
     for file in yaml_files(_FILES):

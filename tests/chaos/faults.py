@@ -1,0 +1,159 @@
+"""What is done to the stack. A fault says whether it landed, and only then is it counted."""
+
+import os
+import random
+import signal
+import time
+from contextlib import suppress
+from functools import partial
+from itertools import count
+from typing import get_args
+
+import psutil
+
+from coexist_platform.config.failure_points import FailurePoint
+from coexist_platform.ownership.processes import processes
+
+SIGNALS = {"kill": signal.SIGKILL, "pause": signal.SIGSTOP}
+VICTIMS = ("run", "daemon", "spark", "connect", "kafka", "registry", "ledger")
+_WAIT_FOR_INGEST = 15
+
+
+def deck():
+    """Each fault's name, as often as it comes in one round."""
+    places = [*get_args(FailurePoint), *VICTIMS]
+    ingests = [place for place in places if place.startswith(("ingest.", "write."))]
+    return [
+        *(f"{how} {place}" for place in places for how in SIGNALS),
+        *(f"kill {place}" for place in ingests),
+        *["kill during a write"] * 12,
+        *["fill the disk"] * 3,
+    ]
+
+
+def drawn(seed):
+    for round_ in count():
+        random.Random(f"{seed} {round_}").shuffle(names := deck())
+        yield from names
+
+
+class Faults:
+    def __init__(self, judge, seed):
+        self._judge, self._world, self._seed = judge, judge.world, seed
+
+    def inflict(self, name, number):
+        """Its choices depend on nothing that came before, so that a seed replays."""
+        self._dice = random.Random(f"{self._seed} fault {number}")
+        how, _, place = name.partition(" ")
+        if name == "fill the disk":
+            return self._fill_disk()
+        if place == "during a write":
+            return self._at_point("write.announced", how, self._dice.uniform(0.05, 0.6))
+        if place in VICTIMS:
+            return self._signal(place, how)
+        return self._at_point(place, how, 0)
+
+    def _fill_disk(self):
+        if not self._world.disk.is_mount():
+            return False
+        filler, until = self._world.disk / "filler", time.monotonic() + self._dice.uniform(2, 5)
+        upkeep = self._start(self._dice.choice(["ingest", "compaction", "rebuild"]))
+        time.sleep(self._dice.uniform(0, 1))
+        with filler.open("wb", buffering=0) as out:
+            while time.monotonic() < until:
+                try:
+                    out.write(bytes(2**22))
+                except OSError:
+                    time.sleep(0.05)
+        filler.unlink()
+        if upkeep:
+            self._world.finish(upkeep)
+        return True
+
+    def _signal(self, victim, how):
+        world = self._world
+        if not (members := world.awaited(partial(self._processes, victim), 60)):
+            return False
+        _send(members, SIGNALS[how])
+        time.sleep(self._dice.uniform(1, 8) if how == "pause" else 1)
+        _send(members, signal.SIGCONT)
+        world.tend()
+        return True
+
+    def _processes(self, victim):
+        if victim not in ("run", "daemon"):
+            return self._world.server(victim).family()
+        found = []
+        for process in self._world.server("dagster").family():
+            with suppress(psutil.Error):
+                command, files = " ".join(process.cmdline()), process.open_files()
+                is_draining = any(file.path.endswith("drain-default.lock") for file in files)
+                is_run = is_draining and "multiprocessing" in command
+                found += [process] * (is_run if victim == "run" else "dagster._daemon" in command)
+        return found
+
+    def _at_point(self, point, how, delay):
+        work = point.partition(".")[0]
+        spring = partial(self._spring, point, how, delay)
+        if work == "erasure":
+            return self._erase(spring)
+        if work == "handover":
+            return self._hand_over(spring)
+        return spring(partial(self._start, work))
+
+    def _spring(self, point, how, delay, start):
+        world, trap = self._world, self._world.points / point
+        (draft := world.points / "draft").write_text(f"{SIGNALS[how].name} {delay}")
+        draft.rename(trap)
+        if command := start():
+            world.awaited(lambda: not (trap.exists() and command.is_alive()))
+        else:
+            world.awaited(lambda: not trap.exists(), _WAIT_FOR_INGEST)
+        trap.unlink(missing_ok=True)
+        taken = list(world.points.glob(f"{point}@*"))
+        for file in taken:
+            time.sleep(self._dice.uniform(1, 3) if how == "pause" else delay + 0.1)
+            if how == "pause":
+                with suppress(ProcessLookupError):
+                    os.kill(int(file.name.partition("@")[2]), signal.SIGCONT)
+            file.unlink()
+        if command:
+            world.finish(command)
+        return bool(taken)
+
+    def _start(self, work):
+        """Ingest is running already."""
+        table = self._dice.choice(["customers", "orders"])
+        commands = {"compaction": ("compact", "--all"), "cleaning": ("clean",)}
+        arguments = (commands | {"rebuild": ("rebuild",)}).get(work)
+        return arguments and self._world.command(*arguments, table)
+
+    def _erase(self, spring):
+        world, erasures = self._world, self._world.bench.ledger.erasures
+        with world.company.still:
+            customer = self._dice.choice(sorted(world.company.truth["customers"]))
+            self._judge.note_values(customer, world.company.truth["customers"][customer])
+            world.company.forget(customer), world.erased.add(customer)
+        arguments = ("erase", "customer", customer, "--by", "chaos", "--now", "--anyway")
+        has_landed = spring(partial(world.command, *arguments))
+        # A request that was refused is made again. One that was recorded is left to Dagster.
+        while erasures.last_id() < len(world.erased):
+            world.finish(world.command(*arguments))
+        return has_landed
+
+    def _hand_over(self, spring):
+        world, process = self._world, self._dice.choice(["contact", "sales"])
+        with world.company.still:
+            self._judge.settle()
+            to = world.company.writers[process][1]
+            forced = ("--by", "chaos", "--force", "--reason", "No reconciliation")
+            has_landed = spring(partial(world.command, "handover", process, "--to", to, *forced))
+            if any((p.process, p.owner) == (process, to) for p in processes(world.bench)):
+                world.company.writers[process] = world.company.writers[process][::-1]
+        return has_landed
+
+
+def _send(members, number):
+    for member in members:
+        with suppress(psutil.NoSuchProcess):
+            member.send_signal(number)

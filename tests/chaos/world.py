@@ -1,0 +1,132 @@
+"""The story's two systems on the real stack, with a second writer beside Dagster's run."""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, contextmanager, suppress
+
+from coexist_platform.cli.main import main
+from coexist_platform.config import failure_points
+from coexist_platform.config.loader import load_project, yaml_files
+from coexist_platform.demo.run import start_database
+from coexist_platform.demo.story.stage import open_stage, set_stage
+from coexist_platform.model.reporting import Reporter
+from coexist_platform.model.signature import signed
+from coexist_platform.proposals.approving import approve_all
+from coexist_platform.services.server import Server, free_port
+from coexist_platform.upkeep import stack as stacks
+from tests.support.site import Site
+
+PATIENCE = 400
+# Short enough for cleaning to have work, and longer than any server takes to come back.
+_UPKEEP = "retention: 4m\ncompaction: {max_log_files: 20}\n"
+_PROCESSES = multiprocessing.get_context("forkserver")
+_PROCESSES.set_forkserver_preload(
+    [
+        __name__,
+        "coexist_platform.erasure.operations",
+        "coexist_platform.ledger.postgresql",
+        "pyspark.sql.connect.session",
+    ]
+)
+
+
+class World:
+    def __init__(self, folder, stage, ledger_stack, ledger):
+        self.stage, self.company, self.bench = stage, stage.company, stage.bench
+        self.root, self.disk, self.points = folder / "project", folder / "disk", folder / "points"
+        self.ledger_stack, self.ledger = ledger_stack, ledger
+        self.erased = set()
+        self._writer = None
+
+    def server(self, name):
+        if name == "ledger":
+            return self.ledger.server
+        return Server.of(self.bench.project, name)
+
+    def command(self, *arguments, first=None):
+        """As `coexist` would run, but forked, which spares each its imports."""
+        process = _PROCESSES.Process(target=_run, args=(self.root, self.points, arguments, first))
+        process.start()
+        return process
+
+    def tend(self):
+        """What `coexist up` does for its servers, and systemd would for the second writer."""
+        self.ledger_stack.tend(), self.stage.stack.tend()
+        if self._writer and not self._writer.is_alive():
+            self.start_writer()
+
+    def awaited(self, look, seconds=PATIENCE):
+        deadline = time.monotonic() + seconds
+        while not (found := look()) and time.monotonic() < deadline:
+            self.tend()
+            time.sleep(0.1)
+        return found
+
+    def finish(self, process):
+        if not self.awaited(lambda: not process.is_alive()):
+            process.kill()
+            raise SystemExit("A command has not ended.")
+
+    def start_writer(self):
+        self._writer = self.command("ingest", "--continuous")
+
+    def stop_writer(self):
+        if writer := self._writer:
+            self._writer = None
+            writer.kill(), writer.join()
+
+
+@contextmanager
+def open_world(folder, seed):
+    stacks._SHORTEST_LIFE = 0
+    reporter, root = Reporter(), folder / "project"
+    with ExitStack() as exits:
+        (folder / "points").mkdir()
+        exits.enter_context(_small_disk(folder / "disk"))
+        host = load_project(Site(folder / "ledger").root)
+        ledger_stack = exits.enter_context(stacks.open_stack(host, None, reporter))
+        ledger = start_database(ledger_stack, reporter)
+        os.environ["LEDGER_PASSWORD"] = ledger.password
+        set_stage(root)
+        url = f"postgresql://postgres@127.0.0.1:{ledger.port}/postgres"
+        (root / "resources" / "places.yaml").write_text(
+            f"ledger: {{database: {{url: '{url}', password: '${{LEDGER_PASSWORD}}'}}}}\n"
+            "storage: {path: ../disk}\n"
+        )
+        for file in yaml_files(root / "assets"):
+            file.write_text(file.read_text() + _UPKEEP)
+        approve_all(load_project(root), signed("chaos"))
+        stage = exits.enter_context(open_stage(root, free_port(), reporter, seed))
+        exits.callback((world := World(folder, stage, ledger_stack, ledger)).stop_writer)
+        yield world
+
+
+@contextmanager
+def _small_disk(folder):
+    """Where mounting is not allowed it is a plain folder, which is never filled."""
+    folder.mkdir()
+    with suppress(FileNotFoundError):
+        mount = ["mount", "-t", "tmpfs", "-o", "size=400m", "chaos", folder]
+        subprocess.run(mount, capture_output=True, check=False)
+    try:
+        yield
+    finally:
+        if folder.is_mount():
+            subprocess.run(["cp", "-a", folder, folder.with_name("kept")], check=True)
+            subprocess.run(["umount", "--lazy", folder], check=True)
+            folder.rmdir(), folder.with_name("kept").rename(folder)
+
+
+def _run(root, points, arguments, first):
+    os.chdir(root)
+    os.environ[failure_points.VARIABLE] = str(points)
+    with (root / "commands.log").open("a") as log:
+        os.dup2(log.fileno(), 1), os.dup2(log.fileno(), 2)
+    sys.argv = ["coexist", *map(str, arguments)]
+    sys.stderr.write(f"{time.strftime('%H:%M:%S')} {' '.join(sys.argv)}\n")
+    if first:
+        first()
+    main()
