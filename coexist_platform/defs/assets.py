@@ -90,9 +90,12 @@ def table_checks(project: Project) -> dg.AssetChecksDefinition:
 
     @dg.multi_asset_check(specs=specs, can_subset=True)
     def register_checks(
-        context: dg.AssetCheckExecutionContext, storage: StorageResource, kafka: KafkaResource
+        context: dg.AssetCheckExecutionContext,
+        storage: StorageResource,
+        kafka: KafkaResource,
+        spark: SparkResource,
     ) -> Iterator[dg.AssetCheckResult]:
-        with workbench_of(storage, kafka) as bench:
+        with workbench_of(storage, kafka, spark) as bench:
             inspection = Inspection(bench)
             for key in context.selected_asset_check_keys:
                 [result] = run_checks(inspection, key.asset_key.path[-1], [key.name])

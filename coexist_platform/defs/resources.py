@@ -98,7 +98,7 @@ def workbench_of(
     """Reads the project's files afresh, so an edit needs no reload of Dagster."""
 
     def session() -> Any:
-        assert spark is not None, "Checks and sensors only read, which takes no Spark."
+        assert spark is not None, "Sensors and schedules only look, which takes no Spark."
         return spark.spark_session
 
     project = load_project_again(storage.project)

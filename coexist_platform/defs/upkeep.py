@@ -96,8 +96,9 @@ def check(
     config: TableChoices,
     storage: StorageResource,
     kafka: KafkaResource,
+    spark: SparkResource,
 ) -> Iterator[dg.AssetCheckEvaluation]:
-    with workbench_of(storage, kafka) as bench:
+    with workbench_of(storage, kafka, spark) as bench:
         inspection = Inspection(bench)
         for table in config.tables or bench.project.tables:
             for result in run_checks(inspection, table):

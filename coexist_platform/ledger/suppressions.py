@@ -57,6 +57,15 @@ class SuppressionList:
                 erasures.add(erasure)
                 self.scopes.setdefault(scope, set()).add(erasure)
 
+    def fingerprint(self) -> str:
+        """Equal for two lists that look for the same, and of no use without the key."""
+        with self._lock:
+            hashed = {(s, digest) for s, digests in self._unseen.items() for digest in digests}
+            hashed |= {
+                (s, d) for s, texts in self._seen.items() for d in self.key.digests(s, texts)
+            }
+        return self.key.seal(repr([sorted(hashed), sorted(self.subjects.items())]))
+
     def take_notes_from(self, other: "SuppressionList") -> None:
         """If it lists all that this does, then what it is absent from, this is too."""
         is_within = all(texts.keys() <= other._seen[s].keys() for s, texts in self._seen.items())

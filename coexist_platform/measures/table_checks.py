@@ -5,8 +5,10 @@ import hashlib
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from coexist_platform.hudi.spark_calls import spark_errors
 from coexist_platform.hudi.table import HudiTable
 from coexist_platform.ingest.outside import audit_commits
+from coexist_platform.ingest.store import Store
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.measures.inspection import Inspection
 from coexist_platform.measures.verdict import Figures, Verdict
@@ -15,8 +17,10 @@ from coexist_platform.model.keys import record_keys
 from coexist_platform.model.names import KEY
 from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.model.units import count
+from coexist_platform.storage.locations import for_spark
 
 _ALWAYS_READ_BELOW = 100_000
+_ON_A_CLUSTER_FROM = 5_000_000
 
 
 def approved(inspection: Inspection, spec: TableSpec) -> Verdict:
@@ -36,7 +40,10 @@ def key_uniqueness(inspection: Inspection, spec: TableSpec) -> Verdict:
         # Stamped before the read, so that a change during it is not vouched for.
         sound, faulty = _stamps(bench, spec)
         try:
-            rows, surplus = _count_keys(store.table)
+            is_large = bench.project.settings.spark.remote and rows >= _ON_A_CLUSTER_FROM
+            rows, surplus = (
+                _count_keys_on_spark(bench, store) if is_large else _count_keys(store.table)
+            )
         except CoexistError:
             bench.ledger.audits.record_keys(spec.name, "", audit.duplicates)
             raise
@@ -77,6 +84,14 @@ def _count_keys(table: HudiTable) -> tuple[int, int]:
     parts = [record_keys(rows, columns) if columns else rows[KEY] for rows in pieces]
     keys = pa.chunked_array([chunk for part in parts for chunk in part.chunks], pa.string())
     return len(keys), len(keys) - pc.count_distinct(keys.cast(pa.large_string())).as_py()
+
+
+def _count_keys_on_spark(bench: Workbench, store: Store) -> tuple[int, int]:
+    names = ", ".join(f"`{column.name}`" for column in store.checkpoint().key_columns) or KEY
+    with spark_errors(f"Table {store.table.name}", "Spark failed to read it"):
+        rows = bench.spark().read.format("hudi").load(for_spark(store.table.swap.live_path))
+        [(total, distinct)] = rows.selectExpr("count(*)", f"count(DISTINCT {names})").collect()
+    return total, total - distinct
 
 
 def outside_commits(inspection: Inspection, spec: TableSpec) -> Verdict:

@@ -149,6 +149,8 @@ class StorageSettings(Frozen):
 
 class SparkSettings(Frozen):
     remote: Annotated[str, AfterValidator(_spark_url)] | None = Field(default=None, repr=False)
+    project: str | None = None
+    """Where its executors find this project. They then decode large tables for proofs."""
     memory: Annotated[Size, Field(ge=512 * 2**20)] = 2 * 2**30
 
 

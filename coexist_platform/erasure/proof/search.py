@@ -5,6 +5,7 @@ from itertools import chain
 from pathlib import Path
 
 from coexist_platform.erasure.events import read_events
+from coexist_platform.erasure.proof.executors import note_absences
 from coexist_platform.erasure.proof.findings import Doubt, Findings, Place
 from coexist_platform.erasure.proof.sieve import Sieve
 from coexist_platform.erasure.proof.table_files import TableSearch
@@ -48,6 +49,7 @@ def search_table(
     if (claims := claims_of(bench, spec, listed)) is None:
         findings.doubts += _without_columns(bench, spec)
         return
+    note_absences(bench, claims)
     earlier = bench.ledger.erasures.files(table_name=spec.name)
     TableSearch(bench.store(spec), Sieve(claims, findings, earlier)).run()
     for intake in spec.intakes:

@@ -1,6 +1,7 @@
 """Goes through everything in a table's folders, whether or not Hudi or the journal know of it."""
 
 from collections.abc import Hashable
+from contextlib import suppress
 
 from coexist_platform.erasure.absence import note_for
 from coexist_platform.erasure.journal_claims import JournalClaims, judge_file
@@ -50,6 +51,11 @@ class TableSearch:
                 pass  # A compaction's file cannot be decoded until it is whole.
         self._sieve.finish()
         self._sieve.findings.doubts += self._doubts.values()
+
+    def search_one(self, place: Place) -> None:
+        """A file of rows, for whoever only wants to know whether the people are absent from it."""
+        with suppress(Exception):  # A whole search will come to it, and say what is wrong.
+            self._search_unless_absent(place, (place.path.name,))
 
     def _search_new_files(self) -> None:
         table, self._doubts = self._store.table, {}

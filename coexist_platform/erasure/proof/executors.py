@@ -1,0 +1,90 @@
+"""Has a cluster's executors decode a large table, so that only files with a match come here.
+
+They open the project and its ledger themselves, since Spark shows and logs whatever is in a plan.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from coexist_platform.config.loader import load_project
+from coexist_platform.erasure.absence import note_for
+from coexist_platform.erasure.proof.findings import Findings, Place
+from coexist_platform.erasure.proof.sieve import Sieve
+from coexist_platform.erasure.proof.table_files import TableSearch
+from coexist_platform.erasure.subjects import claims_of
+from coexist_platform.hudi.spark_calls import spark_errors
+from coexist_platform.ingest.claims import Claims
+from coexist_platform.ingest.store import Store
+from coexist_platform.ingest.workbench import Workbench, open_workbench
+from coexist_platform.model.receipt import PlaceKind
+from coexist_platform.model.reporting import Reporter
+from coexist_platform.storage.locations import storage_of, within
+
+_LARGE_TABLE = 256 * 10**6
+_MOST_TASKS = 256
+_ANSWERS = pa.schema([("number", pa.int64()), ("kinds", pa.list_(pa.string()))])
+
+
+def note_absences(bench: Workbench, claims: Claims) -> None:
+    folder, listed = bench.project.settings.spark.project, claims.listed
+    if not (folder and bench.project.settings.spark.remote):
+        return
+    notes, size = {}, 0
+    for place in _places(bench.store(claims.spec)):
+        try:
+            # Stamped now, so that a file that changes meanwhile is decoded again.
+            if (note := note_for(claims, place.path)) not in listed.absent_from:
+                notes[place], size = note, size + place.path.stat().st_size
+        except FileNotFoundError:  # It has just been cleaned.
+            continue
+    # A request's first search comes before the ledger has its people.
+    recorded = bench.ledger.suppressions.of(listed.subjects)
+    if not notes or size < _LARGE_TABLE or recorded.fingerprint() != listed.fingerprint():
+        return
+    places, storage = list(notes), storage_of(bench.project)
+    files = [(place.kind, str(within(storage, place.path))) for place in places]
+    job = _Job(folder, claims.spec.name, list(listed.subjects), _terms(claims), files)
+    with spark_errors("`spark.project`", "The executors cannot search with it"):
+        numbers = bench.spark().range(len(files), numPartitions=min(len(files), _MOST_TASKS))
+        answers = numbers.mapInArrow(job.run, "number long, kinds array<string>").collect()
+    for number, kinds in answers:
+        place = places[number]
+        listed.absent_from[notes[place]] = {place._replace(kind=kind) for kind in kinds}
+
+
+def _places(store: Store) -> Iterator[Place]:
+    view, table = store.files(), store.table.name
+    for file in (f for slice_ in (*view.current.values(), *view.superseded) for f in slice_.files):
+        yield Place(table, "base_files" if file.is_base else "log_blocks", file.path)
+    yield from (Place(table, "journal", file.path) for file in store.journal.all_files())
+
+
+def _terms(claims: Claims) -> str:
+    return repr((claims.listed.fingerprint(), claims.spec.personal_data, claims.telling_columns))
+
+
+@dataclass(frozen=True)
+class _Job:
+    project: str
+    table: str
+    erasures: Sequence[int]
+    terms: str
+    """An executor that would look for anything else vouches for no file."""
+    files: Sequence[tuple[PlaceKind, str]]
+
+    def run(self, batches: Any) -> Iterator[pa.RecordBatch]:
+        with open_workbench(load_project(self.project), Reporter()) as bench:
+            spec, storage = bench.project.table(self.table), storage_of(bench.project)
+            claims = claims_of(bench, spec, bench.ledger.suppressions.of(self.erasures))
+            if claims is None or _terms(claims) != self.terms:
+                return
+            search = TableSearch(bench.store(spec), Sieve(claims, Findings(), ()))
+            for number in (n for batch in batches for n in batch["id"].to_pylist()):
+                kind, name = self.files[number]
+                search.search_one(Place(self.table, kind, storage / name))
+                if claims.listed.absent_from:
+                    kinds = [place.kind for place in claims.listed.absent_from.popitem()[1]]
+                    yield pa.record_batch([[number], [kinds]], _ANSWERS)
