@@ -92,11 +92,11 @@ def _follow(bench: Workbench, tables: list[str] | None, as_json: bool) -> None:
                 say(f"Warning: {trouble}")
             for spec, outcome in finished:
                 problem = describe(outcome.error) if outcome.error else None
-                if problem is None or problem != problems.get(spec.name):
+                if problem is None or problem != problems.get(spec.intake):
                     report = _report(spec.name, outcome, quiet=as_json)
                     if as_json:
                         write(json.dumps(report, ensure_ascii=False))
-                problems[spec.name] = problem
+                problems[spec.intake] = problem
 
 
 def _report(table: str, outcome: Outcome, *, quiet: bool) -> dict[str, Any]:

@@ -58,6 +58,10 @@ class Connector:
             cause = f"Kafka Connect refuses it: {' '.join(message.split())[:400].rstrip('.')}."
             raise CoexistError(f"Connector {self.name}", cause, "Correct its `settings`.")
 
+    def restart_what_failed(self) -> None:
+        path = f"/connectors/{self.name}/restart?includeTasks=true&onlyFailed=true"
+        request(self._server, _WHAT, path, "POST")
+
     def remove(self) -> None:
         request(self._server, _WHAT, f"/connectors/{self.name}", "DELETE")
 

@@ -42,6 +42,7 @@ from coexist_platform.storage.locations import (
     for_spark,
     remove_tree,
 )
+from coexist_platform.storage.objects import ObjectPath
 
 # Hudi fails a commit without files if the table has an expression index, so such a commit
 # deletes a key that no row can have.
@@ -228,8 +229,11 @@ class HudiWriter:
         options = write_options(self._table.name, operation, checkpoint, self._tuning, staged.count)
         if not checkpoint.layout.is_shared:
             _allow_late_rollback(path)
+        # Some stores keep an emptied folder, which Hudi would take for a damaged table.
+        starts_anew = isinstance(path, ObjectPath) and not active_instants(path)
         with self._fenced.call("write") as spark:
-            writer = staged.frame(spark).write.format("hudi").mode("append")
+            writer = staged.frame(spark).write.format("hudi")
+            writer = writer.mode("overwrite" if starts_anew else "append")
             writer.options(**options | dict(more_options)).save(for_spark(path))
 
 

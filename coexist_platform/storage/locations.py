@@ -17,7 +17,8 @@ Location = Path | ObjectPath
 def storage_of(project: Project) -> Location:
     settings = project.settings.storage
     if not settings.is_bucket:
-        return project.root / settings.path
+        # Resolved, since hudi-rs cannot follow `..`.
+        return (project.root / Path(settings.path).expanduser()).resolve()
     bucket, _, prefix = settings.path.partition("://")[2].partition("/")
     return ObjectPath(Bucket(bucket, settings), prefix.strip("/"))
 
@@ -83,6 +84,5 @@ def open_parquet(path: Location) -> pq.ParquetFile:
 def remove_tree(folder: Location) -> None:
     if isinstance(folder, Path):
         shutil.rmtree(folder, ignore_errors=True)
-        return
-    for path in list(folder.files()):
-        path.unlink()
+    else:
+        folder.remove_tree()

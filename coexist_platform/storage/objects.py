@@ -120,11 +120,16 @@ class ObjectPath:
             with self.bucket.client(self.key) as s3:
                 s3.delete_object(Bucket=self.bucket.name, Key=self.key)
 
+    def remove_tree(self) -> None:
+        """Folders' markers too, or Hudi would take the folders to be there still."""
+        for path in reversed(list(self._list(self._prefix, "", markers=True))):
+            path.unlink()
+
     @property
     def _prefix(self) -> str:
         return f"{self.key}/".lstrip("/")
 
-    def _list(self, prefix: str, delimiter: str) -> Iterator[ObjectPath]:
+    def _list(self, prefix: str, delimiter: str, *, markers: bool = False) -> Iterator[ObjectPath]:
         with self.bucket.client(prefix) as s3:
             pages = s3.get_paginator("list_objects_v2")
             for page in pages.paginate(Bucket=self.bucket.name, Prefix=prefix, Delimiter=delimiter):
@@ -132,6 +137,6 @@ class ObjectPath:
                     yield ObjectPath(self.bucket, folder["Prefix"].removesuffix("/"), "folder")
                 for one in page.get("Contents", ()):
                     # Hadoop marks a folder with an empty object.
-                    if one["Size"] or not one["Key"].endswith("/"):
+                    if markers or one["Size"] or not one["Key"].endswith("/"):
                         stat = ObjectStat(one["Size"], one["LastModified"].timestamp(), one["ETag"])
                         yield ObjectPath(self.bucket, one["Key"], stat)

@@ -7,8 +7,6 @@ from functools import partial
 from pathlib import Path
 
 from coexist_platform.config.loader import tables_stamp
-from coexist_platform.debezium.connect import Connector, with_safe_defaults
-from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.model.errors import CoexistError
 from coexist_platform.model.project import Project
 from coexist_platform.model.reporting import Reporter
@@ -24,6 +22,7 @@ from coexist_platform.services.java import find_java
 from coexist_platform.services.leftovers import stack_lock, stop_leftovers
 from coexist_platform.services.server import Server
 from coexist_platform.services.spark import SparkAccess
+from coexist_platform.upkeep.connectors import KeptConnector, start_connectors
 
 _SHORTEST_LIFE = 60
 
@@ -36,6 +35,7 @@ class Stack:
         self._exits = exits
         self._starters: dict[str, Callable[[], object]] = {}
         self._restarted: dict[str, float] = {}
+        self._connectors: list[KeptConnector] = []
         self._shown: list[tuple[Path, int]] | None = None
 
     def run(
@@ -78,6 +78,8 @@ class Stack:
                     server.stop()  # What it had started may still hold its port.
                 start()
                 self._restarted[name] = time.monotonic()
+        for connector in self._connectors:
+            connector.tend(self._reporter)
         with suppress(FileNotFoundError):  # An editor is replacing a file.
             if self._shown not in (None, stamp := tables_stamp(self.project.root)):
                 self._shown = stamp
@@ -85,13 +87,7 @@ class Stack:
 
     def _start_connect(self) -> None:
         streaming.start_connect(self.project, self._reporter)
-        # A standalone worker forgets its connectors, though not their offsets.
-        retired = Ledger(self.project).decisions.retired()
-        for name, given in self.project.settings.sources.items():
-            if given.connector.settings and not given.kafka and name not in retired:
-                source = streaming.resolve_source(self.project, name)
-                if connector := Connector.of(name, source):
-                    connector.configure(with_safe_defaults(name, source))
+        self._connectors = start_connectors(self.project)
 
 
 def _despite_interrupt(stop: Callable[[], None]) -> None:

@@ -35,7 +35,7 @@ class Cluster:
 @contextmanager
 def started(folder, name, arguments, port, environment=None):
     server = Server(folder, name, 0)
-    ours = {"SPARK_HOME": str(_BIN.parent), "SPARK_LOCAL_IP": HOST, "SPARK_DAEMON_MEMORY": "256m"}
+    ours = {"SPARK_HOME": str(_BIN.parent), "SPARK_LOCAL_IP": HOST}
     ours |= {"PYSPARK_PYTHON": sys.executable, "SPARK_SCALA_VERSION": "2.13"} | (environment or {})
     server.start(["bash", *map(str, arguments)], port, lambda: accepts(port), ours)
     try:

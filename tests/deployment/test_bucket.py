@@ -106,6 +106,13 @@ def test_a_rebuild_that_is_cut_short_hides_no_row(store, site, topic, monkeypatc
     assert not site.store().table.work_folder.exists()
 
 
+def test_a_first_write_that_was_killed_is_begun_again(store, site, topic):
+    hoodie = site.table().store().table.path / ".hoodie"
+    (hoodie / "hoodie.properties").touch(), (hoodie / "timeline" / f"{'1' * 17}.inflight").touch()
+    site.ingest([topic.insert(id=1)])
+    assert by_hudi_rs(store, site) == [1]
+
+
 def test_old_versions_of_an_erased_person_are_reported_and_then_removed(store, site, name):
     people = People(site, ("customers",), engines=["delta"])
     people.customers.update(id=7, name=f"{SECRET} second"), people.ingest()

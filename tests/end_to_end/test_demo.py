@@ -201,6 +201,18 @@ def test_a_killed_run_is_followed_by_another(demo, folder):
     eventually(lambda: max(orders(folder)) > newest + 5)
 
 
+def test_no_server_listens_beyond_loopback_or_has_a_password_in_its_arguments(demo, folder):
+    password, addresses = PostgreSQL(load_project(folder)).password, []
+    for process in psutil.Process(demo[0].pid).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            addresses += [c.laddr.ip for c in process.net_connections() if c.status == "LISTEN"]
+            assert password not in " ".join(process.cmdline())
+    assert len(addresses) >= 6
+    assert {address.removeprefix("::ffff:") for address in addresses} <= {"127.0.0.1", "::1"}
+    for part in ("logs", "dagster"):
+        assert paths_holding(folder / ".coexist" / part, password) == []
+
+
 def test_a_second_demo_in_the_folder_is_refused(demo, folder):
     second = subprocess.run(
         [*COEXIST, "demo"], cwd=folder, capture_output=True, text=True, check=False

@@ -119,3 +119,15 @@ def test_a_signal_during_shutdown_leaves_no_server_running(site):
     with pytest.raises(KeyboardInterrupt):
         serve()
     assert running == set()
+
+
+def test_what_a_dead_server_has_started_is_told_of_and_stopped_by_down(empty_site):
+    server = Server.of(load_project(empty_site.root), "connect")
+    server.start(["sh", "-c", "sleep 600 & wait"], 0, lambda: len(server.family()) == 2)
+    server.process().kill()
+    eventually(lambda: server.process() is None)
+    for command in ("status", "doctor"):
+        done = empty_site.run(command)
+        assert "has left these running: connect" in done.stdout + done.stderr
+    assert (empty_site.run("down").stdout, server.family()) == ("Stopped connect.\n", [])
+    assert "left these" not in empty_site.run("status").stderr

@@ -1,0 +1,46 @@
+"""The connectors on the embedded Connect, which neither remembers nor restarts them."""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+from coexist_platform.debezium.connect import Connector, with_safe_defaults
+from coexist_platform.ledger.ledger import Ledger
+from coexist_platform.model.errors import Outage
+from coexist_platform.model.project import Project
+from coexist_platform.model.reporting import Reporter
+from coexist_platform.services.streaming import resolve_source
+
+_SHORTEST_WAIT, _LONGEST_WAIT = 5, 600
+
+
+@dataclass
+class KeptConnector:
+    connector: Connector
+    _look_at: float = 0
+    _wait: float = _SHORTEST_WAIT
+
+    def tend(self, reporter: Reporter) -> None:
+        """A task fails for good if the registry is away for a moment."""
+        if time.monotonic() < self._look_at:
+            return
+        with suppress(Outage):  # Connect is away, or the source has been retired.
+            if (failure := self.connector.failure() or "").startswith("failed"):
+                reporter.say(f"The connector {self.connector.name} has {failure}; restarting it")
+                self.connector.restart_what_failed()
+                self._wait = min(2 * self._wait, _LONGEST_WAIT)
+            else:
+                self._wait = _SHORTEST_WAIT
+        self._look_at = time.monotonic() + self._wait
+
+
+def start_connectors(project: Project) -> list[KeptConnector]:
+    """They go on from their offsets."""
+    started, retired = [], Ledger(project).decisions.retired()
+    for name, given in project.settings.sources.items():
+        if given.connector.settings and not given.kafka and name not in retired:
+            source = resolve_source(project, name)
+            if connector := Connector.of(name, source):
+                connector.configure(with_safe_defaults(name, source))
+                started.append(KeptConnector(connector))
+    return started
