@@ -14,7 +14,7 @@ from coexist_platform import Outage, Register
 from coexist_platform.config.loader import load_project
 from coexist_platform.erasure.operations import finish, verify
 from coexist_platform.hudi import swap, writer
-from coexist_platform.hudi.timeline import archived_instants
+from coexist_platform.hudi.timeline import active_instants, archived_instants
 from coexist_platform.model.reporting import Reporter
 from coexist_platform.services.server import Server
 from coexist_platform.services.spark import SparkAccess
@@ -107,8 +107,9 @@ def test_a_rebuild_that_is_cut_short_hides_no_row(store, site, topic, monkeypatc
 
 
 def test_a_first_write_that_was_killed_is_begun_again(store, site, topic):
-    hoodie = site.table().store().table.path / ".hoodie"
-    (hoodie / "hoodie.properties").touch(), (hoodie / "timeline" / f"{'1' * 17}.inflight").touch()
+    site.table().ingest([topic.insert(id=2)])
+    [completed] = active_instants(site.store().table.path)
+    completed.content.unlink()
     site.ingest([topic.insert(id=1)])
     assert by_hudi_rs(store, site) == [1]
 

@@ -64,7 +64,7 @@ def test_materializing_catches_up_and_the_check_sees_a_planted_duplicate(site, s
 
 def test_a_killed_run_is_failed_and_retried_with_back_off(site, deployment, pass_time):
     instance = deployment.instance
-    run = instance.create_run_for_job(deployment.job, status=dg.DagsterRunStatus.STARTED)
+    run = deployment.create_run(status=dg.DagsterRunStatus.STARTED)
     with site.bench.drain_lock().held():
         deployment.tick()
         pass_time(60)
@@ -76,7 +76,7 @@ def test_a_killed_run_is_failed_and_retried_with_back_off(site, deployment, pass
     pass_time(6)
     assert len(deployment.tick().run_requests) == 1
 
-    instance.report_run_failed(instance.create_run_for_job(deployment.job))
+    instance.report_run_failed(deployment.create_run())
     pass_time(6)
     assert deployment.tick().run_requests == []
     pass_time(6)
@@ -85,7 +85,7 @@ def test_a_killed_run_is_failed_and_retried_with_back_off(site, deployment, pass
 
 def test_the_next_run_is_launched_beside_an_old_one_and_takes_over(site, deployment, pass_time):
     instance, lock = deployment.instance, site.bench.drain_lock()
-    run = instance.create_run_for_job(deployment.job)
+    run = deployment.create_run()
     instance.report_dagster_event(dg.DagsterEvent("PIPELINE_START", "drain_kafka"), run.run_id)
     with ThreadPoolExecutor(1) as old_run, ExitStack() as holding:
         old_run.submit(holding.enter_context, lock.held()).result()
@@ -163,3 +163,13 @@ def test_a_commit_interval_lets_changes_gather(site, servers, topic, deployment,
     assert len(deployment.tick().run_requests) == 1
     assert deployment.job.execute_in_process(instance=deployment.instance).success
     assert (len(site.values()), len(list(site.store().journal.all_files()))) == (3, 2)
+
+
+def test_a_run_that_had_been_working_is_followed_after_the_shortest_wait(deployment, pass_time):
+    instance = deployment.instance
+    for _ in range(6):
+        instance.report_run_failed(deployment.create_run())
+    run = deployment.create_run()
+    instance.report_dagster_event(dg.DagsterEvent("PIPELINE_START", "drain_kafka"), run.run_id)
+    pass_time(100), instance.report_run_failed(run), pass_time(6)
+    assert len(deployment.tick().run_requests) == 1

@@ -15,7 +15,7 @@ def test_a_table_or_a_subject_cannot_have_such_a_name(empty_site, text):
     empty_site.table(text, approved=False)
     empty_site.table(personal_data={"subject": text, "by": "id"}, approved=False)
     broken = empty_site.bench.project.broken
-    assert ("Rename it" in str(broken[text]), "in one word" in str(broken["items"])) == (True, True)
+    assert (broken.keys(), "Rename it" in str(broken[text])) == ({text, "items"}, True)
 
 
 def test_storage_can_be_beside_the_project(site, topic, tmp_path):
@@ -24,12 +24,12 @@ def test_storage_can_be_beside_the_project(site, topic, tmp_path):
 
 
 def test_columns_keys_partitions_consumers_and_signers_can(empty_site, tmp_path):
-    site, topic = empty_site, Topic(dict.fromkeys(["id", *TEXTS], "string"))
-    site.table(partition_by={"column": "id"}, personal_data={"subject": "customer", "by": "id"})
+    site, topic = empty_site, Topic(dict.fromkeys(["id", "place", *TEXTS], "string"))
+    site.table(partition_by={"column": "place"}, personal_data={"subject": "customer", "by": "id"})
     site.ingest(topic.snapshot(*(dict.fromkeys(topic.columns, text) for text in TEXTS)))
     shown = site.run("show", "items", "--format", "csv").stdout
     _, *rows = csv.reader(io.StringIO(shown))
-    assert sorted(rows) == sorted([text.replace("=", "'=")] * 6 for text in TEXTS)
+    assert sorted(rows) == sorted([text.replace("=", "'=")] * 7 for text in TEXTS)
 
     for consumer in TEXTS:
         with site.reader().changes(consumer=consumer) as changes:

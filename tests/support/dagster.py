@@ -34,6 +34,9 @@ class Deployment:
             request and request.run_config, instance=self.instance, raise_on_error=False
         )
 
+    def create_run(self, **facts):
+        return self.instance.create_run_for_job(self.job, tags=self.job.tags, **facts)
+
     def check(self, table, name):
         key = dg.AssetCheckKey(dg.AssetKey(table), name)
         return self.instance.get_latest_asset_check_evaluation_record(key).evaluation
