@@ -8,7 +8,7 @@ import typer
 from coexist_platform.cli.opening import workbench
 from coexist_platform.cli.options import HERE, AsJson, ProjectFolder, TableNames
 from coexist_platform.cli.terminal import grid, say, write, write_json
-from coexist_platform.model.errors import UsageError
+from coexist_platform.model.errors import CoexistError, UsageError
 
 
 def status(
@@ -83,10 +83,11 @@ def doctor(
         else:
             with workbench(project) as bench:
                 findings, broken = list(diagnose(bench)), list(bench.project.broken.values())
-    except UsageError as error:
+    except CoexistError as error:
         if not as_json:
             raise
-        findings, broken = [Finding.of("connector" if connector else "project", error)], [error]
+        findings = [Finding.of("connector" if connector else "project", error)]
+        broken = [error] if isinstance(error, UsageError) else []
     if as_json:
         write_json(findings)
     else:

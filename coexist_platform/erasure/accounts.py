@@ -109,6 +109,8 @@ def next_look(receipt: Receipt) -> datetime | None:
         is_passing = last and set(last.found) == {"spark_scratch"}
         times.append(now + (timedelta(minutes=2) if is_passing else _LOOK_AGAIN))
         times += [receipt.deadline] if receipt.deadline > now else []
+    elif receipt.awaits_old_versions:
+        times.append(datetime.now(UTC) + _LOOK_AGAIN)
     return min(times, default=None)
 
 

@@ -12,7 +12,7 @@ from coexist_platform.erasure.copies import listed_copies, search_topic
 from coexist_platform.erasure.gathering import gather_keys
 from coexist_platform.erasure.hiding import hide
 from coexist_platform.erasure.old_versions import with_versions
-from coexist_platform.erasure.proof.findings import Findings
+from coexist_platform.erasure.proof.findings import Doubt, Findings, Place
 from coexist_platform.erasure.proof.search import search_register, search_scratch
 from coexist_platform.erasure.purging import HUDIS_FILES, purge_ledger, purge_table
 from coexist_platform.erasure.receipts import issue, save_files
@@ -86,6 +86,10 @@ class Course:
         # Due until this has ended, so that a kill leaves it to the next run.
         ledger.update(self._numbers, due_at=0)
         started = time.time()
+        if bench.project.settings.storage.is_bucket and not all(
+            r.is_pending for r in self.receipts
+        ):
+            self.search(as_found_again=False)  # What is hidden unseen would leave an old version.
         tallies = {}
         for spec in self.specs:
             is_new = (spec.name not in r.tables or r.state == "found_again" for r in self.receipts)
@@ -114,6 +118,7 @@ class Course:
         """An erasure that was finished, and is found, is open again from here on."""
         bench = self._bench
         findings = search_register(bench, self._subject, self._listed)
+        findings.doubts += self._missing_tables()
         gone = {r.erasure: r.gone_from_register_at for r in self.receipts}
         search_scratch(bench.project, findings, {n: at.timestamp() for n, at in gone.items() if at})
         bench.ledger.erasures.note_files(self._numbers, list(self._holding_files(findings)))
@@ -172,6 +177,15 @@ class Course:
 
     def _erasures(self) -> list[Erasure]:
         return [e for e in self._bench.ledger.erasures.all() if e.id in self._numbers]
+
+    def _missing_tables(self) -> Iterator[Doubt]:
+        """Finding nothing in the wrong place proves nothing."""
+        why = "The person was found in it, and now it has no commit. Check `storage.path`."
+        for spec in self.specs:
+            table = self._bench.store(spec).table
+            was_there = any(r.is_pending and spec.name in r.tables for r in self.receipts)
+            if was_there and table.last_commit() is None:
+                yield Doubt(Place(spec.name, "other", table.path), why)
 
     def _next_looks(self) -> dict[int, float | None]:
         looks = {receipt.erasure: accounts.next_look(receipt) for receipt in self.receipts}

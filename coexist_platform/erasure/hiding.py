@@ -37,7 +37,7 @@ def hide(bench: Workbench, spec: TableSpec, listed: SuppressionList) -> Tally:
         if (claims := claims_of(bench, spec, listed)) is None:
             return tally
         checkpoint, staying = store.checkpoint(), set[Listed]()
-        store.journal.drop_after(checkpoint.sequence)
+        store.journal.under(writer.confirm_lock).drop_after(checkpoint.sequence)
         for rows in in_commits(_exposed_rows(bench, store, claims, staying)):
             tally.add(found := claims.on(rows))
             checkpoint = store.commit(writer, _erasing(rows, found, checkpoint))

@@ -1,13 +1,15 @@
 """A versioned bucket keeps the very files that an erasure has deleted."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from datetime import UTC, datetime, timedelta
 
+from coexist_platform.erasure.proof.search import TABLE_FOLDERS
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.model.errors import Outage
-from coexist_platform.model.receipt import Copy, Receipt
+from coexist_platform.model.receipt import OLD_VERSIONS, Copy, Receipt
 from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.model.units import count
+from coexist_platform.storage.locations import storage_of, within
 from coexist_platform.storage.objects import ObjectPath
 from coexist_platform.storage.versions import (
     OldVersion,
@@ -16,7 +18,6 @@ from coexist_platform.storage.versions import (
     unfinished_uploads,
 )
 
-_NAME = "object_versions"
 _CLOCK_SKEW = timedelta(minutes=15)
 """The most that S3 allows between its clock and a client's."""
 
@@ -25,38 +26,47 @@ def with_versions(
     bench: Workbench, specs: Sequence[TableSpec], receipts: Sequence[Receipt], *, may_remove: bool
 ) -> list[Receipt]:
     """They are not decoded. Any that dates from the person's time counts as holding them."""
-    folders = [f for spec in specs for f in bench.store(spec).folders if isinstance(f, ObjectPath)]
-    removes = may_remove and bench.project.settings.storage.old_versions == "remove"
-    unsettled = [
-        r for r in receipts if _NAME not in r.copies or r.copies[_NAME].status != "verified"
-    ]
-    gone_at = [r.gone_from_register_at for r in unsettled if r.gone_from_register_at]
-    waiting = Copy(status="outstanding", detail="They are looked for once the person is gone.")
-    if not folders:
-        waiting = found = _verified(
-            "The storage is a folder, which keeps no versions of its files."
-        )
-    else:
-        found = _look(folders, max(gone_at) + _CLOCK_SKEW, removes=removes) if gone_at else waiting
+    project, storage = bench.project, storage_of(bench.project)
+    gone_at = [r.gone_from_register_at for r in receipts if not _is_verified(r)]
+    waiting = found = Copy(
+        status="outstanding", detail="They are looked for once all else is gone."
+    )
+    if not isinstance(storage, ObjectPath):
+        waiting = found = _verified("The storage is a folder, which keeps no versions.")
+    elif latest := max(filter(None, gone_at), default=None):
+        others = project.tables.keys() - {spec.name for spec in specs}
+        removes = may_remove and project.settings.storage.old_versions == "remove"
+        found = _look(storage, others, latest + _CLOCK_SKEW, removes=removes)
 
     def judged(receipt: Receipt) -> Receipt:
-        was, copy = receipt.copies.get(_NAME), found if receipt.gone_from_register_at else waiting
-        stands = receipt not in unsettled or (was and was.attested and copy.status != "verified")
-        return receipt if stands else receipt.but(copies=receipt.copies | {_NAME: copy})
+        was = receipt.copies.get(OLD_VERSIONS)
+        copy = found if receipt.gone_from_register_at else waiting
+        stands = _is_verified(receipt) or (was and was.attested and copy.status != "verified")
+        return receipt if stands else receipt.but(copies=receipt.copies | {OLD_VERSIONS: copy})
 
     return list(map(judged, receipts))
 
 
-def _look(folders: Sequence[ObjectPath], by: datetime, *, removes: bool) -> Copy:
+def _is_verified(receipt: Receipt) -> bool:
+    return OLD_VERSIONS in receipt.copies and receipt.copies[OLD_VERSIONS].status == "verified"
+
+
+def _look(storage: ObjectPath, others: Container[str], by: datetime, *, removes: bool) -> Copy:
+    """A folder that no table describes counts too. It may be a copy that was moved away."""
+    folders = [storage / name for name in TABLE_FOLDERS]
+
+    def is_concerned(path: ObjectPath) -> bool:
+        return within(storage, path).parts[1] not in others
+
     def listed() -> set[OldVersion]:
-        return {version for folder in folders for version in old_versions(folder, by)}
+        return {v for folder in folders for v in old_versions(folder, by) if is_concerned(v.path)}
 
     try:
         old = left = listed()
         if removes and old:
             remove_versions(old)
             left = old & listed()
-        uploads = sum(unfinished_uploads(folder, by) for folder in folders)
+        uploads = sum(is_concerned(p) for folder in folders for p in unfinished_uploads(folder, by))
     except Outage as error:
         return Copy(status="outstanding", detail=f"They cannot be listed or removed. {error.cause}")
     if left:

@@ -99,7 +99,8 @@ def finish(
     with erasing(bench):
         erasures, due = chosen(bench, numbers), {e.id for e in due_erasures(bench)}
         if not (numbers or all_too):
-            erasures = [e for e in erasures if e.receipt.is_pending or e.id in due]
+            due |= {e.id for e in erasures if e.receipt.is_pending or e.receipt.awaits_old_versions}
+            erasures = [erasure for erasure in erasures if erasure.id in due]
         if now:
             bench.ledger.erasures.update((erasure.id for erasure in erasures), is_urgent=True)
         return _advance(bench, erasures)

@@ -25,17 +25,17 @@ def redact(store: Store, claims: Claims, staying: Collection[Listed], read_throu
         sequences = judged.entries["sequence"]
         return bare + [n for n in judged.notices if sequences[n].as_py() <= read_through]
 
-    with store.tidying():
-        (store.journal.folder / DRAFT).unlink(missing_ok=True)
+    with store.tidying() as journal:
+        (journal.folder / DRAFT).unlink(missing_ok=True)
         committed = store.checkpoint().sequence
-        for file in store.journal.all_files():
+        for file in journal.all_files():
             if file.last > committed or note_for(claims, file.path) in claims.listed.absent_from:
                 continue
             if any(judged.is_exposed or spent(judged) for judged in judge_file(claims, file)):
                 parquet, columns = file.open()
                 judged = judge_entries(claims, parquet.read(), columns)
                 entries = _redacted(judged, spent(judged), claims.checkpoint.key_columns)
-                store.journal.save(entries, columns, DRAFT)
+                journal.save(entries, columns, DRAFT)
                 passing("erasure.journal_redacted")
 
 

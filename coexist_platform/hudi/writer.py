@@ -85,9 +85,8 @@ class HudiWriter:
         """Write rows and delete others. Deleted ones need only the bookkeeping columns."""
         is_new = self._table.last_commit() is None
         if is_new:
-            self.confirm_lock()
             # A first write that was killed may have left the properties of another layout.
-            remove_tree(self._table.path)
+            self._remove_table()
         if checkpoint.layout.index.is_global:
             # Such an index moves a row between partitions by itself.
             deleted = deleted.filter(pc.invert(pc.is_in(deleted[KEY], rows[KEY].combine_chunks())))
@@ -97,7 +96,7 @@ class HudiWriter:
 
     def load(self, pieces: Iterator[tuple[pa.Table, Checkpoint]]) -> None:
         """A new table's first rows. Each piece has the checkpoint that holds once it is in."""
-        remove_tree(self._table.path)
+        self._remove_table()
         rows, checkpoint = next(pieces)
         with staging(self._table.work_folder, checkpoint) as staged:
             staged.add(rows)
@@ -156,7 +155,7 @@ class HudiWriter:
         """
         commit = self._table.last_commit()
         if commit is None:
-            remove_tree(self._table.path)
+            self._remove_table()
             return
         if files:
             request_clean(self._table.path, files, readable_from)
@@ -175,6 +174,10 @@ class HudiWriter:
                 narrow_compaction(self._table.path, plan.time, ())
         return standing
 
+    def _remove_table(self) -> None:
+        self.confirm_lock()
+        remove_tree(self._table.path)
+
     def _completed_changes(self) -> set[str]:
         """In a shared table, the completed writes that are not compactions."""
         instants = active_instants(self._table.path)
@@ -191,6 +194,8 @@ class HudiWriter:
     def _swap_in_rebuild(self) -> None:
         if self._swap.is_due:
             with self._no_service():
+                # That lock may have taken an hour, and a second swap would leave no table.
+                self.confirm_lock()
                 self._swap.carry_out()
                 passing("rebuild.swapped")
         self._swap.clear_up()

@@ -2,14 +2,14 @@
 
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
 
 from coexist_platform.config.failure_points import passing
-from coexist_platform.config.locks import Lock, MakeLock
+from coexist_platform.config.locks import MakeLock
 from coexist_platform.hudi.file_groups import FileView, file_view
 from coexist_platform.hudi.locks import TableLocks
 from coexist_platform.hudi.options import Tuning
@@ -85,9 +85,11 @@ class Store:
     def servicing(self) -> AbstractContextManager[TableServices]:
         return servicing(self.table, self.locks, self._spark, self._tuning)
 
-    def tidying(self) -> AbstractContextManager[Lock]:
+    @contextmanager
+    def tidying(self) -> Iterator[Journal]:
         """For whoever rewrites the journal's committed files."""
-        return self.locks.holding("tidying")
+        with self.locks.holding("tidying") as lock:
+            yield self.journal.under(lock.confirm)
 
     def commit(self, writer: HudiWriter, write: Write) -> Checkpoint:
         checkpoint = write.checkpoint
@@ -120,10 +122,10 @@ class Store:
         writer.load(journaled())
 
     def _journal(self, writer: HudiWriter, write: Write) -> None:
-        # Without the lock, this could drop entries that another writer has committed.
-        writer.confirm_lock()
         earlier = write.checkpoint.sequence - len(write.entries)
-        self.journal.append(write.entries, earlier, write.checkpoint.columns)
+        self.journal.under(writer.confirm_lock).append(
+            write.entries, earlier, write.checkpoint.columns
+        )
         passing("ingest.journaled")
 
 

@@ -8,8 +8,10 @@ import json
 import re
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
+from typing import Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -85,6 +87,12 @@ class JournalFile:
 class Journal:
     def __init__(self, storage: Location, table: str) -> None:
         self.folder = storage / "journal" / table
+        self._confirm_lock: Callable[[], None] = lambda: None
+
+    def under(self, confirm_lock: Callable[[], None]) -> Self:
+        """To write with. Whoever has lost the lock could undo what its next holder has done."""
+        (guarded := copy(self))._confirm_lock = confirm_lock
+        return guarded
 
     def append(self, entries: pa.Table, committed: int, columns: Sequence[Column]) -> None:
         """Add entries after the committed ones, dropping what a failed commit left there."""
@@ -94,6 +102,7 @@ class Journal:
             self.save(entries.append_column(WRITTEN, now), columns, ".draft")
 
     def drop_after(self, committed: int) -> None:
+        self._confirm_lock()
         if not committed:
             # The table starts over, and its numbers with it.
             for path in matching(self.folder, "*.json"):
@@ -111,6 +120,7 @@ class Journal:
         path = self.folder / f"{first:019d}-{last:019d}.parquet"
         # Made in memory, since each write to a Python file would wait for the other threads.
         pq.write_table(entries, encoded := pa.BufferOutputStream(), _ROW_GROUP, **_ENCODING)
+        self._confirm_lock()
         with replacing(path, self.folder / draft_name, sync=True) as out:
             out.write(encoded.getvalue())
 

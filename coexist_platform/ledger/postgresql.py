@@ -41,8 +41,20 @@ class PostgresqlDatabase(Database):
         return _SharedLock(path, self._engine, self.place)
 
     def wipe(self) -> None:
-        with self.transaction() as connection:
-            connection.exec_driver_sql(_REWRITE)
+        """It never queues for the table, or every ingest would queue behind it during a backup."""
+        for _ in range(PATIENCE):
+            with self.transaction() as connection:
+                connection.exec_driver_sql("SET LOCAL lock_timeout = '100ms'")
+                try:
+                    connection.exec_driver_sql(_REWRITE)
+                    return
+                except sa.exc.OperationalError as error:
+                    if not isinstance(error.orig, psycopg.errors.LockNotAvailable):
+                        raise
+                    connection.rollback()
+            time.sleep(1)
+        cause = "Another program, such as a backup, keeps reading its dead letters."
+        raise Outage(self.place, cause, "Try again when that has ended.")
 
     def residue(self) -> list[str]:
         """Only a superuser could look at the pages, so they are written anew instead."""

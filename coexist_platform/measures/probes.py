@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Callable
+from datetime import UTC, datetime
 from pathlib import Path
 
+from coexist_platform.databases.connection import SourceDatabase
 from coexist_platform.hudi.fitness import require_fit
 from coexist_platform.ingest.workbench import Workbench
-from coexist_platform.model.errors import CoexistError, UsageError, suggest
+from coexist_platform.model.errors import CoexistError, Outage, UsageError, suggest
 from coexist_platform.services.java import find_java
 from coexist_platform.storage.locations import storage_of
-from coexist_platform.storage.versions import is_versioned
+from coexist_platform.storage.versions import is_versioned, old_versions, unfinished_uploads
 
 
 def _storage(bench: Workbench) -> str:
@@ -21,9 +23,17 @@ def _storage(bench: Workbench) -> str:
         return f"{folder} can be written."
     (trial := folder / ".doctor").touch()
     trial.unlink()
+    now = datetime.now(UTC)
+    # An erasure will need the right to list both.
+    list(old_versions(trial, now)), list(unfinished_uploads(trial, now))
     policy = bench.project.settings.storage.old_versions
     versions = f"old versions, which an erasure will {policy}" if is_versioned(folder) else None
-    return f"{folder} can be written. It keeps {versions or 'no old versions'}."
+    alone = (
+        ""
+        if bench.project.settings.ledger.database
+        else " No other copy of the project may write to it."
+    )
+    return f"{folder} can be written. It keeps {versions or 'no old versions'}.{alone}"
 
 
 def _spark(bench: Workbench) -> str:
@@ -32,22 +42,24 @@ def _spark(bench: Workbench) -> str:
     return require_fit(bench.spark)
 
 
-def _ledger(bench: Workbench) -> str:
-    return f"{bench.ledger.database.place} is open."
-
-
-def _groups(bench: Workbench) -> str:
+def _dagster(bench: Workbench) -> str:
+    if database := bench.project.settings.dagster.database:
+        try:
+            with SourceDatabase(database).reading():
+                pass
+        except Outage as error:
+            remedy = "Check that it runs, and `dagster.database` in resources/."
+            raise Outage(error.place, error.cause, remedy) from None
     ingest, known = bench.project.settings.ingest, bench.project.names
     for group, tables in ingest.groups.items():
         for table in (table for table in tables if table not in known):
             cause = f"There is no table `{table}`."
             raise UsageError(f"`ingest.groups.{group}`", cause, suggest(table, known))
-    return f"Dagster has a run for each of: {', '.join(ingest.group_names)}."
+    return f"It has a run for each group: {', '.join(ingest.group_names)}."
 
 
 PROBES: dict[str, Callable[[Workbench], str]] = {
     "storage": _storage,
     "spark": _spark,
-    "ledger": _ledger,
-    "groups": _groups,
+    "dagster": _dagster,
 }

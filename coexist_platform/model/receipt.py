@@ -9,6 +9,9 @@ from coexist_platform.model.frozen import Frozen
 from coexist_platform.model.signature import Signature
 
 State = Literal["requested", "hidden", "found_again", "gone", "complete", "lifted"]
+OLD_VERSIONS = "object_versions"
+"""A bucket's, among a receipt's copies."""
+
 PlaceKind = Literal[
     "base_files",
     "footers",
@@ -94,6 +97,11 @@ class Receipt(Frozen):
     previous: str = ""
     seal: str = ""
     """A keyed hash of all the rest, which the next receipt repeats as `previous`."""
+
+    @property
+    def awaits_old_versions(self) -> bool:
+        versions = self.copies.get(OLD_VERSIONS)
+        return versions is not None and versions.status == "outstanding"
 
     @property
     def is_pending(self) -> bool:

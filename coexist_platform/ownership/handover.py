@@ -44,8 +44,7 @@ def hand_over(
     specs = sorted(process_tables(bench.project, process), key=lambda spec: spec.name)
     with ExitStack() as locks:
         # Or ingest could pass these offsets, under the old owner, before they are recorded.
-        for spec in specs:
-            locks.enter_context(bench.store(spec).locked())
+        writers = [locks.enter_context(bench.store(spec).locked()) for spec in specs]
         passing("handover.locked")
         ends = gates.ends_now(bench, intakes := bench.flowing_into(specs))
         barrier = {
@@ -59,6 +58,8 @@ def hand_over(
         )
         # The tables' numbers are the higher if the ledger has been restored.
         after = max(bench.store(spec).checkpoint().handed_over_through for spec in specs)
+        for writer in writers:
+            writer.confirm_lock()
         handover = bench.ledger.decisions.record(handover, at_least=after + 1)
         passing("handover.recorded")
     return HandedOver(judged, handover)

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -163,12 +164,23 @@ class Server:
         except (FileNotFoundError, ValueError):
             return {}
         # A copy of a project folder must not take over the original's servers.
-        return dict(record) if record.get("folder") == str(self.state_folder) else {}
+        if record.get("folder") != str(self.state_folder):
+            return {}
+        # After a reboot, both a process's id and its start time can repeat.
+        return dict(record) if record.get("boot") == _boot() else {"port": record.get("port")}
 
     def _write_record(self, record: Mapping[str, Any]) -> None:
         self._record_path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(self._record_path, self._record_path.with_suffix(".tmp")) as out:
-            out.write(json.dumps({**record, "folder": str(self.state_folder)}).encode())
+            out.write(
+                json.dumps({**record, "folder": str(self.state_folder), "boot": _boot()}).encode()
+            )
+
+
+@cache
+def _boot() -> str:
+    path = Path("/proc/sys/kernel/random/boot_id")
+    return path.read_text() if path.exists() else ""
 
 
 def _start_time(process: psutil.Process) -> float:

@@ -10,7 +10,7 @@ from functools import cache
 from threading import Lock
 from typing import TYPE_CHECKING
 
-from coexist_platform.model.errors import Outage
+from coexist_platform.model.errors import Outage, UsageError
 from coexist_platform.model.settings import StorageSettings
 
 if TYPE_CHECKING:
@@ -88,4 +88,8 @@ def _connect(settings: StorageSettings, _process: int) -> tuple[Session, S3Clien
         request_checksum_calculation="when_required",
         response_checksum_validation="when_required",
     )
-    return session, session.client("s3", endpoint_url=settings.endpoint, config=config)
+    try:
+        return session, session.client("s3", endpoint_url=settings.endpoint, config=config)
+    except ValueError:
+        cause, remedy = "S3's client refuses one of them.", "Write names without underscores."
+        raise UsageError("`storage.endpoint` and `region`", cause, remedy) from None

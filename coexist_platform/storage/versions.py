@@ -46,14 +46,13 @@ def remove_versions(versions: Iterable[OldVersion]) -> None:
             s3.delete_object(Bucket=path.bucket.name, Key=path.key, VersionId=version)
 
 
-def unfinished_uploads(folder: ObjectPath, by: datetime) -> int:
+def unfinished_uploads(folder: ObjectPath, by: datetime) -> Iterator[ObjectPath]:
     with folder.bucket.client(folder.key) as s3:
         pages = s3.get_paginator("list_multipart_uploads")
-        return sum(
-            upload.get("Initiated", by) <= by
-            for page in pages.paginate(Bucket=folder.bucket.name, Prefix=f"{folder.key}/")
-            for upload in page.get("Uploads", ())
-        )
+        for page in pages.paginate(Bucket=folder.bucket.name, Prefix=f"{folder.key}/"):
+            for upload in page.get("Uploads", ()):
+                if upload.get("Initiated", by) <= by:
+                    yield ObjectPath(folder.bucket, upload["Key"])
 
 
 def is_versioned(path: ObjectPath) -> bool:

@@ -109,7 +109,7 @@ def _clean(bench: Workbench, spec: TableSpec) -> CleanPlan:
         with store.locked() as writer:
             # With the lock held, whatever is unfinished of ours has failed.
             if plan.has_stray_journal:
-                store.journal.drop_after(store.checkpoint().sequence)
+                store.journal.under(writer.confirm_lock).drop_after(store.checkpoint().sequence)
             if store.table.pending("clean"):
                 writer.clean([], "")
             spared = files_in_views(store.table)
@@ -118,10 +118,10 @@ def _clean(bench: Workbench, spec: TableSpec) -> CleanPlan:
                 writer.clean(files, readable_from)
             if readable_from > instant_time(datetime.now(UTC) - spec.retention):
                 bench.ledger.notices.add(spec.name, [_CUT_SHORT])
-    with store.tidying():
+    with store.tidying() as journal:
         # Planned again: this lock is what keeps two tidyings apart.
         checkpoint, rest = store.checkpoint(), plan_clean(bench, spec)
-        tidy(store.journal, rest.journal, checkpoint)
+        tidy(journal, rest.journal, checkpoint)
     if rest.commits_to_archive:
         with store.servicing() as services:
             audit_commits(store.table, bench.ledger)

@@ -69,8 +69,7 @@ def test_init_makes_a_project_that_passes_the_doctor(empty_site):
         "tables",
         "storage",
         "spark",
-        "ledger",
-        "groups",
+        "dagster",
     }
 
 

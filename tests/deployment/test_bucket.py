@@ -117,6 +117,10 @@ def test_a_first_write_that_was_killed_is_begun_again(store, site, topic):
 def test_old_versions_of_an_erased_person_are_reported_and_then_removed(store, site, name):
     people = People(site, ("customers",), engines=["delta"])
     people.customers.update(id=7, name=f"{SECRET} second"), people.ingest()
+    (moved := site.store("customers").table.path.parent / "copy" / "a").upload(
+        io.BytesIO(SECRET.encode())
+    )
+    moved.unlink()
     assert True in store.versions_holding(name, SECRET)
     [receipt] = site.erase(7, now=True).receipts
     assert (receipt.state, receipt.copies["object_versions"].status) == ("gone", "outstanding")
@@ -125,7 +129,7 @@ def test_old_versions_of_an_erased_person_are_reported_and_then_removed(store, s
     site.resources("storage", storage=store.settings(name, old_versions="remove"))
     site.erasing(verify)
     assert site.receipt().copies["object_versions"].status == "outstanding"
-    site.erasing(finish, [1])
+    site.erasing(finish)
     assert site.receipt().copies["object_versions"].status == "verified"
     assert store.versions_holding(name, SECRET) == paths_holding(site.root, SECRET) == []
     assert people.ids() == {"customers": [8, 70]}

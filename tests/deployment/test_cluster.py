@@ -1,5 +1,6 @@
 """A cluster, a bucket and PostgreSQL together. Only resources/ differs from an embedded project."""
 
+import json
 import subprocess
 from contextlib import contextmanager
 
@@ -99,6 +100,10 @@ def test_a_proof_is_decoded_on_the_executors_and_still_finds_a_file(site, cluste
     assert "base_files" in {place.kind for place in outcome.findings.searched}
     kept.copy_to(journal)
     assert site.erasing(verify)[0].receipts[0].state == "found_again"
+    settings = json.loads((site.root / "resources" / "company.yaml").read_text())
+    site.resources("company", **settings | {"spark": {"remote": cluster.url, "project": "/no"}})
+    assert site.erasing(verify)[0].findings.traces[1]
+    assert "decoded by its caller" in site.notices("customers")
 
 
 def test_dagster_in_postgresql_ingests_each_group_in_a_run_of_its_own(site, servers, name):

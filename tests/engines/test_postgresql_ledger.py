@@ -1,6 +1,7 @@
 """The ledger and its locks in PostgreSQL. A second project folder plays a second machine."""
 
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -82,6 +83,17 @@ def test_an_erasure_leaves_nothing_in_the_dead_letters_files(machine, database):
     assert site.receipt().copies["ledger"].status == "outstanding"
     site.erasing(attest, [1], ["ledger"], signed("Ola")), site.erasing(finish, all_too=True)
     assert site.erasing(verify)[0].receipts[0].copies["ledger"].status == "attested"
+
+
+def test_a_wipe_that_waits_for_a_backup_holds_nothing_up(machine, database):
+    ledger = machine("a").bench.ledger
+    with ThreadPoolExecutor(1) as pool:
+        with database.transaction():
+            database.execute("SELECT * FROM coexist.dead_letters")
+            wiping = pool.submit(ledger.database.wipe)
+            time.sleep(0.5)
+            assert (ledger.dead_letters.open_counts(), wiping.done()) == ({}, False)
+        wiping.result()
 
 
 def test_handovers_and_cursors_are_kept(machine):

@@ -95,3 +95,14 @@ def test_a_shuffle_file_from_the_persons_time_is_found(site, people, tmp_path):
     assert verdict(site)[:2] == ("found_again", {"spark_scratch"})
     site.erasing(finish)
     assert (verdict(site), files_holding(site, SECRET)) == (("gone", set(), []), [])
+
+
+def test_nobody_is_called_gone_from_a_table_that_is_not_where_it_was(site, people, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("coexist_platform.erasure.operations.passing", lambda _: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            site.erase(7)
+    site.memory.clear(), site.resources("storage", storage={"path": "unmounted"})
+    [outcome] = site.erasing(finish)
+    assert outcome.receipts[0].is_pending
+    assert "Check `storage.path`" in outcome.findings.doubts[0].why

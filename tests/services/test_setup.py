@@ -1,6 +1,7 @@
 """Downloads, Java, ports and processes."""
 
 import hashlib
+import json
 import os
 import socket
 import sys
@@ -131,3 +132,44 @@ def test_what_a_dead_server_has_started_is_told_of_and_stopped_by_down(empty_sit
         assert "has left these running: connect" in done.stdout + done.stderr
     assert (empty_site.run("down").stdout, server.family()) == ("Stopped connect.\n", [])
     assert "left these" not in empty_site.run("status").stderr
+
+
+def test_a_record_from_before_a_reboot_names_no_process(tmp_path, monkeypatch):
+    (server := Server(tmp_path, "sleeper", 0)).start(["sleep", "600"], 0, lambda: True)
+    with monkeypatch.context() as patch:
+        patch.setattr("coexist_platform.services.server._boot", lambda: "another")
+        assert server.process() is None
+    assert server.process()
+    server.stop()
+
+
+@pytest.mark.parametrize(
+    ("settings", "told"),
+    [
+        ({"storage": {"path": "gs://books"}}, "s3://bucket/prefix"),
+        ({"storage": {"path": "s3://books/../a"}}, "s3://bucket/prefix"),
+        ({"storage": {"endpoint": "http://127.0.0.1:1"}}, "a bucket's settings"),
+        ({"storage": {"path": "s3://books", "access_key": "a"}}, "both"),
+        ({"ledger": {"database": {"url": "mysql://me@here/ledger"}}}, "PostgreSQL's address"),
+        ({"ingest": {"groups": {"a": ["items"], "b": ["items"]}}}, "several groups"),
+    ],
+)
+def test_wrong_settings_are_refused_with_their_place(empty_site, settings, told):
+    empty_site.resources("places", **settings)
+    with pytest.raises(CoexistError, match=f"resources/places.yaml:1: .*{told}"):
+        load_project(empty_site.root)
+
+
+def test_doctor_tells_of_a_wrong_group_and_of_databases_that_do_not_answer(site):
+    def errors():
+        findings = json.loads(site.run("doctor", "--json", expect=1).stdout)
+        return " ".join(finding["message"] for finding in findings if finding["level"] == "error")
+
+    site.resources("places", ingest={"groups": {"large": ["itms"]}})
+    assert "Did you mean `items`?" in errors()
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        database = {"url": f"postgresql://me@127.0.0.1:{closed.getsockname()[1]}/a"}
+        for part in ("dagster", "ledger"):
+            site.resources("places", **{part: {"database": database}})
+            assert f"`{part}.database`" in errors()

@@ -19,6 +19,7 @@ from coexist_platform.hudi.spark_calls import spark_errors
 from coexist_platform.ingest.claims import Claims
 from coexist_platform.ingest.store import Store
 from coexist_platform.ingest.workbench import Workbench, open_workbench
+from coexist_platform.model.errors import Outage
 from coexist_platform.model.receipt import PlaceKind
 from coexist_platform.model.reporting import Reporter
 from coexist_platform.storage.locations import storage_of, within
@@ -47,9 +48,13 @@ def note_absences(bench: Workbench, claims: Claims) -> None:
     places, storage = list(notes), storage_of(bench.project)
     files = [(place.kind, str(within(storage, place.path))) for place in places]
     job = _Job(folder, claims.spec.name, list(listed.subjects), _terms(claims), files)
-    with spark_errors("`spark.project`", "The executors cannot search with it"):
-        numbers = bench.spark().range(len(files), numPartitions=min(len(files), _MOST_TASKS))
-        answers = numbers.mapInArrow(job.run, "number long, kinds array<string>").collect()
+    try:
+        with spark_errors("`spark.project`", "The executors could not search with it"):
+            numbers = bench.spark().range(len(files), numPartitions=min(len(files), _MOST_TASKS))
+            answers = numbers.mapInArrow(job.run, "number long, kinds array<string>").collect()
+    except Outage as error:  # They only make it faster.
+        bench.ledger.notices.add(claims.spec.name, [f"A proof was decoded by its caller. {error}"])
+        return
     for number, kinds in answers:
         place = places[number]
         listed.absent_from[notes[place]] = {place._replace(kind=kind) for kind in kinds}

@@ -24,7 +24,7 @@ from coexist_platform.storage.locations import (
 )
 from coexist_platform.upkeep.dead_letters import letter_decoder
 
-_TABLE_FOLDERS = ("register", "journal", "work")
+TABLE_FOLDERS = ("register", "journal", "work")
 
 
 def search_register(bench: Workbench, subject: str, listed: SuppressionList) -> Findings:
@@ -102,7 +102,7 @@ def _in_ledger(bench: Workbench, table: str) -> Place:
 
 def _strangers(project: Project) -> Iterator[Doubt]:
     why = "No approved table file describes this, so it cannot be searched. Move it, or add one."
-    for folder in _TABLE_FOLDERS:
+    for folder in TABLE_FOLDERS:
         for path in matching(storage_of(project) / folder, "*"):
             files = (p for p in chain([path], walk(path)) if p.is_file() and p.stat().st_size)
             if path.name not in project.tables and any(files):

@@ -13,6 +13,7 @@ from coexist_platform.erasure.proof.sieve import Sieve
 from coexist_platform.hudi.file_groups import VIEW_FOLDERS
 from coexist_platform.ingest.store import Store
 from coexist_platform.journal.files import IMAGES, JournalFile, is_journal
+from coexist_platform.model.errors import Outage
 from coexist_platform.model.receipt import PlaceKind
 from coexist_platform.storage.locations import (
     Location,
@@ -70,6 +71,9 @@ class TableSearch:
                     self._search_unless_absent(place, within(folder, path).parts)
                     if path not in self._doubts:
                         self._done[path] = stamp
+            except Outage:  # The store's trouble says nothing of the file.
+                if is_there(path):
+                    raise
             except Exception:  # Damage surfaces as nearly any type, and the text may quote a row.
                 if is_there(path):
                     self._doubts[path] = Doubt(place, _UNDECODED)
