@@ -1,7 +1,6 @@
 """Moves a process to another source, for all its tables at once."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 
 from coexist_platform.config.failure_points import passing
@@ -13,6 +12,7 @@ from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.ownership import gates
 from coexist_platform.ownership.gates import Gate, gate
 from coexist_platform.ownership.processes import process_tables, processes
+from coexist_platform.ownership.standstill import standstill
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,8 @@ def hand_over(
     if (overridden := gates.forced_past(judged, signature, force)) is None:
         return HandedOver(judged, None)
     specs = sorted(process_tables(bench.project, process), key=lambda spec: spec.name)
-    with ExitStack() as locks:
-        # Or ingest could pass these offsets, under the old owner, before they are recorded.
-        writers = [locks.enter_context(bench.store(spec).locked()) for spec in specs]
+    # Or ingest could pass these offsets, under the old owner, before they are recorded.
+    with standstill(bench, specs) as confirm_locks:
         passing("handover.locked")
         ends = gates.ends_now(bench, intakes := bench.flowing_into(specs))
         barrier = {
@@ -58,8 +57,7 @@ def hand_over(
         )
         # The tables' numbers are the higher if the ledger has been restored.
         after = max(bench.store(spec).checkpoint().handed_over_through for spec in specs)
-        for writer in writers:
-            writer.confirm_lock()
+        confirm_locks()
         handover = bench.ledger.decisions.record(handover, at_least=after + 1)
         passing("handover.recorded")
     return HandedOver(judged, handover)

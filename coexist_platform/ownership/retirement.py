@@ -1,7 +1,6 @@
 """Lets a source go. Its tables, their history and their consumers stay."""
 
 from collections.abc import Collection, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 
 import pyarrow.compute as pc
@@ -15,6 +14,7 @@ from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.ownership import gates
 from coexist_platform.ownership.gates import Closed, Gate, gate
 from coexist_platform.ownership.processes import owners_of, process_tables, processes
+from coexist_platform.ownership.standstill import standstill
 
 REMINDER = (
     "Stop its connector, and drop its replication slot: a slot that nothing reads keeps the "
@@ -52,13 +52,12 @@ def retire(
     judged, intakes = retirement_gates(bench, source, frozen), _intakes(bench, source)
     if (overridden := gates.forced_past(judged, signature, force)) is None:
         return Retired(judged, None)
-    with ExitStack() as locks:
-        for one in intakes:
-            locks.enter_context(bench.store(one).locked())
+    with standstill(bench, intakes) as confirm_locks:
         # What came after the gate is never read, so unless it is forced it counts as late.
         ends = gates.ends_now(bench, intakes) if force else gates.ends_read(bench, intakes)
         last = {one.name: ends[one.intake] for one in intakes}
         retirement = Retirement(signed=signature, source=source, last=last, forced_past=overridden)
+        confirm_locks()
         return Retired(judged, bench.ledger.decisions.record(retirement))
 
 

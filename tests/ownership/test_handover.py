@@ -8,11 +8,13 @@ from coexist_platform import UsageError
 from coexist_platform.measures.checks import run_checks
 from coexist_platform.measures.inspection import Inspection
 from coexist_platform.measures.status import table_statuses
+from coexist_platform.model.errors import Outage
 from coexist_platform.model.reconciliation import Reconciliation
 from coexist_platform.model.signature import signed
 from coexist_platform.ownership.handover import hand_over, handover_gates
 from coexist_platform.ownership.processes import processes, progress_summary
 from coexist_platform.ownership.retirement import retire
+from tests.support.memory import MemoryTable
 from tests.support.replica import Replica, rows_of
 from tests.support.systems import System, Systems
 
@@ -54,6 +56,19 @@ def test_a_gate_that_cannot_be_evaluated_is_not_passed(site, systems):
     reconciled(site)
     [gate] = (gate for gate in handover_gates(site.bench, "contact", "crm") if not gate.passed)
     assert (gate.name, gate.message[:23]) == ("caught_up", "It cannot be evaluated.")
+
+
+def test_nothing_is_decided_under_a_lock_that_was_lost(systems, monkeypatch):
+    def lost(_):
+        raise Outage("The ledger", "A lock was lost.", "Try again.")
+
+    monkeypatch.setattr(MemoryTable, "confirm_lock", lost)
+    with pytest.raises(Outage):
+        systems.hand_over("contact")
+    with pytest.raises(Outage):
+        retire(systems.bench, "erp", signed("Kari", "A test"), force=True)
+    assert {process.owner for process in processes(systems.bench)} == {"erp"}
+    assert systems.bench.ledger.decisions.retired() == {}
 
 
 def test_handing_back_takes_a_reconciliation_of_its_own(site, systems):
