@@ -16,8 +16,8 @@ from threading import Event, Thread
 import psutil
 
 from coexist_platform.model.reporting import Reporter
+from coexist_platform.running.stack import open_stack
 from coexist_platform.services.spark import SparkAccess
-from coexist_platform.upkeep.stack import open_stack
 from tests.support.servers import Servers
 from tests.support.site import COEXIST, Site, eventually
 

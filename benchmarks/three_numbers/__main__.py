@@ -22,8 +22,8 @@ from benchmarks.three_numbers.source import Broker
 from benchmarks.three_numbers.targets import targets
 from benchmarks.three_numbers.trials import TRIALS, Scale, Trial
 from coexist_platform.model.reporting import Reporter
+from coexist_platform.running.stack import open_stack
 from coexist_platform.services import streaming
-from coexist_platform.upkeep.stack import open_stack
 from tests.support.site import Site
 
 RESULTS = Path(__file__).parents[1] / "results.json"

@@ -31,8 +31,8 @@ def init(
 def up(project: ProjectFolder = HERE, port: Port = None) -> None:
     """Run Spark and Dagster for a project, and Kafka too unless it has its own."""
     from coexist_platform.config.loader import load_project
+    from coexist_platform.running.stack import needs_streaming, open_stack
     from coexist_platform.services.server import Server
-    from coexist_platform.upkeep.stack import needs_streaming, open_stack
 
     loaded = load_project(project)
     for error in loaded.broken.values():
@@ -58,7 +58,7 @@ def up(project: ProjectFolder = HERE, port: Port = None) -> None:
 def down(project: ProjectFolder = HERE) -> None:
     """Stop the servers that a killed command has left running."""
     from coexist_platform.config.loader import load_alerts_only
-    from coexist_platform.upkeep.stack import take_down
+    from coexist_platform.running.stack import take_down
 
     # It has to work while a file is broken, or a secret is not in the environment.
     is_project = (project / ".coexist").is_dir()

@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from coexist_platform.model.approval import APPROVALS_FILE, Approval, digest_of
-from coexist_platform.model.errors import UsageError
+from coexist_platform.model.errors import UsageError, later_release, unreadable
 from coexist_platform.model.text import decode_text
 from coexist_platform.storage.drafts import replacing
 
@@ -63,8 +63,7 @@ def append_approvals(root: Path, approvals: Sequence[Approval]) -> None:
 def _approval(line: str, place: str) -> Approval:
     document = json.loads(line)
     if document.get("format", 0) > _FORMAT:
-        cause = f"A later release wrote this approval (format {document['format']})."
-        raise UsageError(place, cause, "Upgrade coexist-platform.")
+        raise later_release(place, "this approval", document["format"])
     approval = Approval.model_validate(document)
     if approval.digest != digest_of(approval.table, approval.decisions) or not approval.by.strip():
         raise ValueError
@@ -77,7 +76,7 @@ def _content(root: Path) -> bytes:
     except FileNotFoundError:
         return b""
     except OSError as error:
-        raise UsageError(APPROVALS_FILE, f"{error.strerror}.", "Make the file readable.") from None
+        raise unreadable(APPROVALS_FILE, error) from None
 
 
 def _is_utf8(content: bytes) -> bool:

@@ -17,7 +17,7 @@ from coexist_platform.model.approval import (
     under,
 )
 from coexist_platform.model.errors import UsageError, suggest
-from coexist_platform.model.settings import Settings
+from coexist_platform.model.settings import Settings, as_property
 from coexist_platform.model.table_spec import TableFile, TableSpec
 
 
@@ -72,7 +72,5 @@ def _decisions(spec: TableSpec, file: YamlFile) -> Decisions:
     decisions = decisions_of(spec)
     for option, written in (file.document.get("hudi_options") or {}).items():
         if "${" in str(written):
-            decisions["hudi_options"][option] = (
-                ",".join(map(str, written)) if isinstance(written, list) else written
-            )
+            decisions["hudi_options"][option] = as_property(written)
     return decisions

@@ -10,16 +10,18 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
-from ruamel.yaml.constructor import DuplicateKeyError
+from ruamel.yaml.constructor import DuplicateKeyError, RoundTripConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import ScalarNode
 
-from coexist_platform.model.errors import UsageError, suggest
+from coexist_platform.model.errors import UsageError, suggest, unreadable
 from coexist_platform.model.text import decode_text
 
 Model = TypeVar("Model", bound=BaseModel)
 Location = Sequence[str | int]
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
+_QUOTED = re.compile(r"""(?<=alias|andle) ['"].*""")
 _MOST_VALUES = 50_000
 _NOT_YAML = "This is not YAML.", "Save it as plain UTF-8 text."
 _EXPECTED = {
@@ -28,6 +30,18 @@ _EXPECTED = {
     "tuple_type": "Write a list, such as `[a, b]`.",
     "string_type": "Write text, in quotes if need be.",
 }
+
+
+class _AsWritten(RoundTripConstructor):
+    """`0150`, `1.50` and `12e3` stay text. As numbers, a code or a password would be altered."""
+
+    def construct_number(self, node: ScalarNode) -> Any:
+        number = RoundTripConstructor.yaml_constructors[str(node.tag)](self, node)
+        return number if str(number) == node.value else node.value
+
+
+for _kind in ("int", "float"):
+    _AsWritten.add_constructor(f"tag:yaml.org,2002:{_kind}", _AsWritten.construct_number)
 
 
 @dataclass(frozen=True)
@@ -42,14 +56,15 @@ class YamlFile:
         try:
             return cls.of_text(decode_text(path.read_bytes(), fallback="cp1252"), name)
         except OSError as error:
-            raise UsageError(name, f"{error.strerror}.", "Make the file readable.") from None
+            raise unreadable(name, error) from None
         except UnicodeError:
             raise UsageError(name, *_NOT_YAML) from None
 
     @classmethod
     def of_text(cls, text: str, name: str) -> "YamlFile":
+        (yaml := YAML()).Constructor = _AsWritten
         try:
-            document = YAML().load(text)
+            document = yaml.load(text)
         except MarkedYAMLError as error:
             raise _syntax_error(name, error) from None
         except (YAMLError, ValueError, RecursionError):
@@ -96,6 +111,10 @@ class YamlFile:
     def _explain(self, error: ErrorDetails, model: type[BaseModel]) -> UsageError:
         location = [step for step in error["loc"] if step != "[key]"]
         place, path = self.place(location), ".".join(map(str, location))
+        if error["type"] == "extra_forbidden" and error["input"] is None:
+            # It is not named: in braces, what follows a comma in a password reads as a key.
+            remedy = "Correct it, or quote the text before it if that holds a comma."
+            return UsageError(place, "An unknown key here has no value.", remedy)
         if error["type"] == "extra_forbidden":
             remedy = suggest(str(location[-1]), _keys_at(model, location[:-1]))
             return UsageError(place, f"`{location[-1]}` is not a known key.", remedy)
@@ -118,8 +137,10 @@ def _syntax_error(name: str, error: MarkedYAMLError) -> UsageError:
     if isinstance(error, DuplicateKeyError):
         # The library's own text would quote both values, and one may be a password.
         return UsageError(place, "This key is given twice.", "Remove one.")
-    remedy = "Indent with spaces, close each bracket, and quote text that holds `: ` or `${`."
-    return UsageError(place, f"This is not valid YAML ({error.problem}).", remedy)
+    # What the library quotes may be a password that starts with `*` or `!`.
+    problem = _QUOTED.sub("", error.problem or "").strip()
+    remedy = "Indent with spaces, close each bracket, and quote text that holds punctuation."
+    return UsageError(place, f"This is not valid YAML ({problem}).", remedy)
 
 
 def _keys_at(model: type[BaseModel], location: Location) -> list[str]:

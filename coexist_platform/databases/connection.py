@@ -21,13 +21,14 @@ _CONNECT_PATIENCE = 10
 class SourceDatabase:
     def __init__(self, database: DatabaseSettings) -> None:
         self.place = database.url
-        password = database.password.get_secret_value() if database.password else None
         try:
             url = sa.make_url(database.url)
             self.url = url.set(drivername=_DRIVERS.get(url.drivername, url.drivername))
             patience = {"connect_timeout": _CONNECT_PATIENCE} if url.drivername in _DRIVERS else {}
             self.engine = sa.create_engine(
-                self.url.set(password=None if url.drivername == "sqlite" else password),
+                self.url.set(
+                    password=None if url.drivername == "sqlite" else database.plain_password
+                ),
                 poolclass=sa.NullPool,
                 hide_parameters=True,
                 connect_args=patience,

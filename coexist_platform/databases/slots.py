@@ -25,10 +25,11 @@ def replication_slots(database: DatabaseSettings) -> list[Slot]:
     """The database's logical slots, largest first. Any role may ask."""
     import psycopg
 
-    password = database.password.get_secret_value() if database.password else None
     url = re.sub(r"\+\w+://", "://", database.url, count=1)  # Without SQLAlchemy's driver.
     try:
-        with psycopg.connect(url, password=password, connect_timeout=5) as connection:
+        with psycopg.connect(
+            url, password=database.plain_password, connect_timeout=5
+        ) as connection:
             return [Slot(*row) for row in connection.execute(_QUERY)]
     except psycopg.Error as error:
         cause = f"Its replication slots cannot be read ({type(error).__name__})."

@@ -9,11 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from coexist_platform.debezium.connect import topic_name
 from coexist_platform.debezium.payloads import is_wrapped
-from coexist_platform.model.errors import BadRecord, UsageError
+from coexist_platform.debezium.topics import topic_name
+from coexist_platform.model.errors import UsageError, unreadable
 from coexist_platform.model.records import FILE_PARTITION, Record
-from coexist_platform.model.schemas import SchemaId
 from coexist_platform.model.text import decode_text
 
 _BETWEEN_EVENTS = re.compile(r"(?:[\s,\[\]\ufeff]+|(?:#|//)[^\n]*|/\*.*?\*/)*", re.DOTALL)
@@ -23,12 +22,8 @@ _UNREADABLE_KEY = re.compile(r"[^{\n^]+(?=\^\{)")
 _SCANNER = json.JSONDecoder(parse_float=str, parse_int=str)
 _UNREADABLE = object()
 
-
-@dataclass(frozen=True)
-class EventFile:
-    records: list[tuple[str | None, Record]]
-    """Each record, with the topic it belongs to where that can be told."""
-    is_capture: bool
+FileRecords = list[tuple[str | None, Record]]
+"""Each record, with the topic it belongs to where that can be told."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +34,7 @@ class _Piece:
     is_key: bool
 
 
-def read_event_file(path: Path) -> EventFile:
+def read_event_file(path: Path) -> FileRecords:
     data = _read(path)
     try:
         pieces = list(_pieces(decode_text(data)))
@@ -48,19 +43,19 @@ def read_event_file(path: Path) -> EventFile:
     if any(isinstance(p.document, dict) and "value_b64" in p.document for p in pieces):
         records = [_captured(path, piece) for piece in pieces]
         records.sort(key=lambda record: (record.topic, record.partition, record.offset))
-        return EventFile([(record.topic, record) for record in records], is_capture=True)
+        return [(record.topic, record) for record in records]
     if pieces and not any(isinstance(piece.document, dict) for piece in pieces):
         remedy = "Give a file of Debezium events, or of Kafka records, as JSON."
         raise UsageError(f"{path}:{pieces[0].line}", "It holds no JSON object.", remedy)
     digest = hashlib.sha256(data).hexdigest()[:32]
-    return EventFile(list(_plain(path, pieces, digest)), is_capture=False)
+    return list(_plain(path, pieces, digest))
 
 
 def _read(path: Path) -> bytes:
     try:
         return path.read_bytes()
     except OSError as error:
-        raise UsageError(str(path), f"{error.strerror}.", "Give a readable file.") from None
+        raise unreadable(path, error) from None
 
 
 def _pieces(text: str) -> Iterator[_Piece]:
@@ -151,38 +146,3 @@ def _captured(path: Path, piece: _Piece) -> Record:
 
 def _base64(text: str | None) -> bytes | None:
     return None if text is None else base64.b64decode(text, validate=True)
-
-
-class SchemaFile:
-    """A registry's answers by id, saved as schemas.json beside a capture."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._answers: Any = None
-
-    def fetch(self, schema_id: SchemaId) -> list[str]:
-        try:
-            if self._answers is None:
-                self._answers = json.loads(decode_text(_read(self.path)))
-            if schema_id.value not in self._answers.keys():  # noqa: SIM118 - a list must fail
-                raise BadRecord(f"{self.path.name} has no schema {schema_id.value}")
-            return self._with_references(schema_id.value, set())
-        except (AttributeError, KeyError, StopIteration, TypeError, ValueError, UsageError):
-            raise UsageError(
-                str(self.path),
-                "The Avro events beside it need their schemas, and it does not give them.",
-                'Save the registry\'s answers there, as {"ID": {"schema": "..."}}.',
-            ) from None
-
-    def _with_references(self, schema_id: str, seen: set[str]) -> list[str]:
-        if schema_id in seen:
-            return []
-        seen.add(schema_id)
-        texts = []
-        for reference in self._answers[schema_id].get("references") or []:
-            name = {"subject": reference["subject"], "version": reference["version"]}
-            ids = (
-                i for i, known in self._answers.items() if name in known.get("referenced_as", [])
-            )
-            texts += self._with_references(next(ids), seen)
-        return [*texts, self._answers[schema_id]["schema"]]

@@ -22,9 +22,9 @@ from coexist_platform.model.errors import UsageError
 from coexist_platform.model.project import Project
 from coexist_platform.model.reporting import Reporter
 from coexist_platform.model.settings import ConnectorSettings, SourceSettings
+from coexist_platform.running.stack import Stack, open_stack
 from coexist_platform.services.postgresql import USER, PostgreSQL
 from coexist_platform.services.server import HOST
-from coexist_platform.upkeep.stack import Stack, open_stack
 
 SOURCE = DATABASE = "erp"
 

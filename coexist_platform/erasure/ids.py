@@ -14,7 +14,7 @@ from coexist_platform.ingest.personal_columns import id_scope
 from coexist_platform.ledger.suppressions import Listed
 from coexist_platform.model.checkpoint import Column
 from coexist_platform.model.column_types import STRING, ColumnType
-from coexist_platform.model.errors import BadRecord, UsageError
+from coexist_platform.model.errors import BadRecord, UsageError, unreadable
 from coexist_platform.model.keys import record_keys
 from coexist_platform.model.project import Project
 from coexist_platform.model.text import decode_text
@@ -66,7 +66,7 @@ def ids_in_file(project: Project, subject: str, path: Path) -> list[PersonId]:
     try:
         lines = decode_text(path.read_bytes(), fallback="cp1252").split("\n")
     except OSError as error:
-        raise UsageError(str(path), f"{error.strerror}.", "Name a file of ids.") from None
+        raise unreadable(path, error) from None
     except UnicodeError:
         lines = ["\0"]
     if any("\0" in line for line in lines):

@@ -9,7 +9,7 @@ from typing import Literal
 from coexist_platform.hudi.options import CHECKPOINT_KEY
 from coexist_platform.hudi.timeline import Instant, all_instants
 from coexist_platform.model.checkpoint import Checkpoint
-from coexist_platform.model.errors import CoexistError
+from coexist_platform.model.errors import CoexistError, later_release
 from coexist_platform.model.point import AskedTime, instant_moment, instant_time
 from coexist_platform.storage.locations import Location
 
@@ -96,6 +96,5 @@ def _commit(instant: Instant, table: Location) -> Commit:
 def _checkpoint(stored: str, table: Location) -> Checkpoint:
     document = json.loads(stored)
     if document["format"] != 1:
-        cause = f"A later release wrote its last commit (format {document['format']})."
-        raise CoexistError(str(table), cause, "Upgrade coexist-platform.")
+        raise later_release(table, "its last commit", document["format"])
     return Checkpoint.model_validate(document)

@@ -15,15 +15,14 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from coexist_platform.config.failure_points import passing
-from coexist_platform.model.errors import Outage
+from coexist_platform.model.errors import Outage, later_release
 from coexist_platform.storage.drafts import replacing
-from coexist_platform.storage.locations import (
-    Location,
-)
+from coexist_platform.storage.locations import Location
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
+_FORMAT = 1
 _PATIENCE = 120
 # Spark names each operation's thread after it. Over one literal row this runs on the driver.
 _DRIVER_THREADS = "SELECT java_method('java.lang.Thread', 'getAllStackTraces') FROM VALUES (1)"
@@ -35,7 +34,7 @@ def announced_write(spark: SparkSession, note: Location) -> Iterator[None]:
     tag = f"coexist-{uuid.uuid4().hex}"
     connect_session: Any = spark
     session, user = connect_session.session_id, connect_session.client._user_id or ""
-    _write_note(note, {"format": 1, "session": session, "user": user, "tag": tag})
+    _write_note(note, {"format": _FORMAT, "session": session, "user": user, "tag": tag})
     spark.addTag(tag)
     passing("write.announced")
     try:
@@ -48,6 +47,8 @@ def announced_write(spark: SparkSession, note: Location) -> Iterator[None]:
 
 def end_abandoned_write(spark: SparkSession, note: Location) -> None:
     write = json.loads(note.read_text())
+    if write["format"] != _FORMAT:
+        raise later_release(note, "this note of an unfinished write", write["format"])
     # Spark reports an operation only the first time it is interrupted, so the note keeps them.
     write["operations"] = write.get("operations", []) + _interrupt(spark, write)
     _write_note(note, write)

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
 
-from coexist_platform.debezium.event_files import EventFile, SchemaFile, read_event_file
+from coexist_platform.debezium.event_files import FileRecords, read_event_file
+from coexist_platform.debezium.schema_file import SchemaFile
 from coexist_platform.ingest.feeds import FileFeed
 from coexist_platform.ingest.progress import Progress
 from coexist_platform.ingest.sources import Sighting
@@ -45,23 +46,23 @@ def catch_up(bench: Workbench, specs: Sequence[TableSpec]) -> Outcomes:
 def ingest_file(
     bench: Workbench, specs: Sequence[TableSpec], path: Path, *, named: bool
 ) -> Outcomes:
-    schemas = SchemaFile(path.resolve().with_name("schemas.json"))
+    schemas = SchemaFile.beside(path)
     routed = _route(read_event_file(path), bench.flowing_into(specs), path, named)
     ingests = [bench.ingest(spec, FileFeed(records), schemas) for spec, records in routed]
     return _run_all(bench, [(ingest, None) for ingest in ingests], False)
 
 
 def _route(
-    file: EventFile, specs: Sequence[TableSpec], path: Path, named: bool
+    records: FileRecords, specs: Sequence[TableSpec], path: Path, named: bool
 ) -> list[tuple[TableSpec, list[Record]]]:
-    topics = {topic for topic, _ in file.records if topic}
+    topics = {topic for topic, _ in records if topic}
     takers = [spec for spec in specs if spec.source.topic in topics]
     if takers:
         # What names no topic, such as a damaged line, goes to each, so that it is not lost.
-        return [(s, [r for t, r in file.records if t in (None, s.source.topic)]) for s in takers]
+        return [(s, [r for t, r in records if t in (None, s.source.topic)]) for s in takers]
     if len(specs) == 1 and len(topics) <= named:
-        return [(specs[0], [record for _, record in file.records])]
-    if not file.records:
+        return [(specs[0], [record for _, record in records])]
+    if not records:
         return []
     if not topics:
         cause = "Its events do not say which table they are for."

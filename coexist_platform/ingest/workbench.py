@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from coexist_platform.debezium.event_files import SchemaFile
+from coexist_platform.debezium.schema_file import SchemaFile
 from coexist_platform.hudi.spark_calls import GetSpark
 from coexist_platform.ingest.feeds import Feed, KafkaFeed
 from coexist_platform.ingest.intake import Intake

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 from coexist_platform.model.arrow import conform, stored_schema
 from coexist_platform.model.checkpoint import Checkpoint, Column
-from coexist_platform.model.errors import CoexistError
+from coexist_platform.model.errors import later_release
 from coexist_platform.model.names import KEY
 from coexist_platform.storage.drafts import replacing
 from coexist_platform.storage.locations import Location, matching, open_parquet
@@ -68,8 +68,7 @@ class ConflictFile:
         parquet = open_parquet(path := self._path(checkpoint))
         about = json.loads(parquet.schema_arrow.metadata[_METADATA_KEY])
         if about["format"] != 1:
-            cause = f"A later release wrote this file (format {about['format']})."
-            raise CoexistError(str(path), cause, "Upgrade coexist-platform.")
+            raise later_release(path, "this file", about["format"])
         return conform(parquet.read(), list(map(Column.model_validate, about["columns"])), wanted)
 
     def write(self, rows: pa.Table, checkpoint: Checkpoint) -> None:

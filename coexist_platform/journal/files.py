@@ -20,7 +20,7 @@ import pyarrow.parquet as pq
 from coexist_platform.journal.horizon import Horizon
 from coexist_platform.model.arrow import conform, stored_schema
 from coexist_platform.model.checkpoint import Checkpoint, Column
-from coexist_platform.model.errors import CoexistError, HistoryUnavailable
+from coexist_platform.model.errors import CoexistError, HistoryUnavailable, later_release
 from coexist_platform.storage.drafts import replacing
 from coexist_platform.storage.locations import Location, matching, open_parquet
 
@@ -79,8 +79,7 @@ class JournalFile:
             raise CoexistError(str(self.path), "This journal file is damaged.", remedy) from None
         about = json.loads(parquet.schema_arrow.metadata[_METADATA_KEY])
         if about["format"] != _FORMAT:
-            cause = f"A later release wrote this file (format {about['format']})."
-            raise CoexistError(str(self.path), cause, "Upgrade coexist-platform.")
+            raise later_release(self.path, "this file", about["format"])
         return parquet, [Column.model_validate(column) for column in about["columns"]]
 
 

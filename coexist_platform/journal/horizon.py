@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from coexist_platform.model.errors import CoexistError
+from coexist_platform.model.errors import CoexistError, later_release
 from coexist_platform.model.frozen import Frozen
 from coexist_platform.storage.drafts import replacing
 from coexist_platform.storage.locations import Location
@@ -43,8 +43,7 @@ class Horizon(Frozen):
             return cls()
         except (ValueError, LookupError, TypeError):
             raise CoexistError(str(path), "It is damaged.", "Restore it from a backup.") from None
-        cause = f"A later release wrote this file (format {document['format']})."
-        raise CoexistError(str(path), cause, "Upgrade coexist-platform.")
+        raise later_release(path, "this file", document["format"])
 
     def write(self, folder: Location) -> None:
         with replacing(folder / _FILE_NAME, folder / ".horizon.draft", sync=True) as out:

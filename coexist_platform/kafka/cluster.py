@@ -57,9 +57,9 @@ class Retention(NamedTuple):
 class Cluster:
     """Safe to share between threads."""
 
-    def __init__(self, settings: KafkaSettings, group: str = "coexist") -> None:
+    def __init__(self, settings: KafkaSettings) -> None:
         self._settings = settings
-        self._group = settings.options.get("group.id", group)
+        self._group = settings.options.get("group.id", "coexist")
         self._place = f"Kafka at {settings.bootstrap_servers}"
         self._complaint = ""
         self._idle_consumers: SimpleQueue[Consumer] = SimpleQueue()

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from coexist_platform.config.locks import Lock
 from coexist_platform.ledger.schema import REVISION
-from coexist_platform.model.errors import CoexistError, Outage
+from coexist_platform.model.errors import Outage, later_release
 
 PATIENCE = 60
 
@@ -59,8 +59,7 @@ class Database(ABC):
         else:
             self._make_room(connection)
         if int(revision) > int(REVISION):
-            cause = f"A later release wrote this ledger (format {revision})."
-            raise CoexistError(self.place, cause, "Upgrade coexist-platform.")
+            raise later_release(self.place, "this ledger", revision)
         if revision != REVISION:
             from alembic import command
             from alembic.config import Config

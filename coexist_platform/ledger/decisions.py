@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from coexist_platform.ledger.database import Database
 from coexist_platform.ledger.schema import decisions
-from coexist_platform.model.errors import CoexistError
+from coexist_platform.model.errors import later_release
 from coexist_platform.model.ownership import Decision, Retirement
 
 Kind = TypeVar("Kind", bound=Decision)
@@ -32,8 +32,7 @@ class Decisions:
         with self._database.transaction() as connection:
             documents = list(map(json.loads, connection.scalars(query)))
         for later in (document["format"] for document in documents if document["format"] != 1):
-            cause = f"A later release wrote one of its decisions (format {later})."
-            raise CoexistError("The ledger", cause, "Upgrade coexist-platform.")
+            raise later_release("The ledger", "one of its decisions", later)
         return list(map(kind.model_validate, documents))
 
     def retired(self) -> dict[str, Retirement]:

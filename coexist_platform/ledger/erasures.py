@@ -13,7 +13,7 @@ from coexist_platform.ledger.database import Database
 from coexist_platform.ledger.erasure_key import ErasureKey
 from coexist_platform.ledger.schema import erasure_files, erasures, receipts, suppressions
 from coexist_platform.ledger.suppressions import Digested, Listed, add_digests, digested
-from coexist_platform.model.errors import CoexistError
+from coexist_platform.model.errors import CoexistError, later_release
 from coexist_platform.model.receipt import Receipt
 
 
@@ -191,5 +191,4 @@ def read_receipt(text: str) -> Receipt:
     except (LookupError, TypeError, ValueError):
         remedy = "Restore the ledger from a backup."
         raise CoexistError("The ledger", "One of its receipts is damaged.", remedy) from None
-    cause = f"A later release wrote one of its receipts (format {format_})."
-    raise CoexistError("The ledger", cause, "Upgrade coexist-platform.")
+    raise later_release("The ledger", "one of its receipts", format_)

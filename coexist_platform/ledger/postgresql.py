@@ -134,7 +134,7 @@ class _SharedLock(Lock):
 @cache
 def _engine(settings: PostgresqlSettings, _process: int) -> sa.Engine:
     """One pool for each process, since a sensor opens the ledger every second."""
-    password = settings.password.get_secret_value() if settings.password else None
+    password = settings.plain_password
     url = sa.make_url(settings.url).set(drivername="postgresql+psycopg", password=password)
     engine = sa.create_engine(
         url,

@@ -13,14 +13,22 @@ from coexist_platform.databases.capture import setup_steps
 from coexist_platform.databases.catalogue import TableName
 from coexist_platform.databases.connection import SourceDatabase
 from coexist_platform.debezium.audit import audit
-from coexist_platform.debezium.connect import Connector, publication_name
+from coexist_platform.debezium.connect import Connector
+from coexist_platform.debezium.connector_settings import publication_name
 from coexist_platform.ingest.merge import NO_BEFORE_IMAGE
 from coexist_platform.ingest.reshape import layout_stop
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.kafka.registry import Registry
 from coexist_platform.measures.probes import PROBES
 from coexist_platform.measures.row_logging import logs_whole_rows
-from coexist_platform.model.errors import CoexistError, Outage, UsageError, describe, suggest
+from coexist_platform.model.errors import (
+    CoexistError,
+    Outage,
+    UsageError,
+    describe,
+    suggest,
+    unreadable,
+)
 from coexist_platform.model.project import Project
 from coexist_platform.model.settings import DatabaseSettings
 from coexist_platform.model.table_spec import TableSpec
@@ -94,7 +102,7 @@ def audit_connector_file(path: Path) -> list[Finding]:
         settings = {k: v if isinstance(v, str) else json.dumps(v) for k, v in given.items()}
         settings["connector.class"]
     except OSError as error:
-        raise UsageError(str(path), f"{error.strerror}.", "Give a readable file.") from None
+        raise unreadable(path, error) from None
     except (AttributeError, KeyError, ValueError):
         remedy = "Give the JSON that Kafka Connect takes, with its `connector.class`."
         raise UsageError(str(path), "These are not a connector's settings.", remedy) from None

@@ -8,7 +8,8 @@ from functools import partial, wraps
 from statistics import fmean
 
 from coexist_platform.databases.slots import Slot, replication_slots
-from coexist_platform.debezium.connect import Connector, heartbeat_topics
+from coexist_platform.debezium.connect import Connector
+from coexist_platform.debezium.topics import heartbeat_topics
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.measures.inspection import Inspection
 from coexist_platform.measures.verdict import Figures, Verdict

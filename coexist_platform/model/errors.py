@@ -60,6 +60,15 @@ class BadRecord(Exception):
     """One record cannot be read exactly. It is set aside, and the table goes on."""
 
 
+def later_release(place: object, what: str, format_: object) -> UsageError:
+    cause = f"A later release wrote {what} (format {format_})."
+    return UsageError(str(place), cause, "Upgrade coexist-platform.")
+
+
+def unreadable(place: object, error: OSError) -> UsageError:
+    return UsageError(str(place), f"{error.strerror}.", "Give a readable file.")
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A remedy for a name that matches nothing."""
     choices = sorted(known)

@@ -14,16 +14,18 @@ from coexist_platform.model.units import Duration, Share, Size
 DEFAULT_GROUP = "default"
 
 _BUCKET_PATH = r"(?a)s3a?://[a-z0-9][a-z0-9.-]+(/\w[\w.=-]*)*/?"
+# A password with a slash in it can pass for a port and a path.
+_HOLDS_PASSWORD = re.compile(r"(?i)^[\w+]+://[^/@]*:[^@]*@|(pass(wd|word)?|pwd|secret|token)=")
 
 
-def _as_property(written: object) -> object:
+def as_property(written: object) -> object:
     if isinstance(written, bool):
         return str(written).lower()
     return ",".join(map(str, written)) if isinstance(written, list) else written
 
 
 def _http_url(url: str) -> str:
-    if not re.fullmatch(r"https?://[^\s/@]+(/\S*)?", url):
+    if not re.fullmatch(r"https?://[^\s/@]+(/\S*)?", url) or _HOLDS_PASSWORD.search(url):
         raise ValueError("Write `http(s)://host:port`, with credentials in their own keys.")
     return url.rstrip("/")
 
@@ -35,8 +37,8 @@ def _spark_url(url: str) -> str:
 
 
 def _database_url(url: str) -> str:
-    if not re.fullmatch(r"[\w+]+://([^\s/@:]+@)?[^\s/@]*(/.*)?", url) or re.search(
-        r"(?i)password=|pwd=", url
+    if not re.fullmatch(r"[\w+]+://([^\s/@:]+@)?[^\s/@]*(/.*)?", url) or _HOLDS_PASSWORD.search(
+        url
     ):
         raise ValueError(
             "Write an address such as `postgresql://user@host:port/name`, with `password` as its "
@@ -68,7 +70,7 @@ def _storage_path(path: str) -> str:
 
 _Plain = str | float | bool
 Property = Annotated[
-    str, BeforeValidator(_as_property, json_schema_input_type=_Plain | list[_Plain])
+    str, BeforeValidator(as_property, json_schema_input_type=_Plain | list[_Plain])
 ]
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
 _GroupName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,49}$")]
@@ -105,6 +107,10 @@ class ConnectorSettings(Frozen):
 class DatabaseSettings(Frozen):
     url: Annotated[str, AfterValidator(_database_url)]
     password: SecretStr | None = None
+
+    @property
+    def plain_password(self) -> str | None:
+        return self.password.get_secret_value() if self.password else None
 
 
 class PostgresqlSettings(DatabaseSettings):

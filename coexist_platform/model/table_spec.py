@@ -18,6 +18,7 @@ from pydantic import (
 
 from coexist_platform.model.column_types import WrittenType, parse_type
 from coexist_platform.model.cron import Cron, longest_gap
+from coexist_platform.model.errors import UsageError, suggest
 from coexist_platform.model.frozen import Frozen
 from coexist_platform.model.layout import ExpressionIndex, Index, Layout
 from coexist_platform.model.names import Names, as_list, is_safe, safe_name
@@ -207,6 +208,11 @@ class TableSpec(TableFile):
     @property
     def first_source(self) -> str:
         return next(iter(self.sources))
+
+    def require_source(self, source: str) -> None:
+        if source not in self.sources:
+            cause = f"It takes no changes from `{source}`."
+            raise UsageError(f"Table {self.name}", cause, suggest(source, self.sources))
 
     def through(self, source: str) -> Self:
         """The same table, with that source as its `source`."""

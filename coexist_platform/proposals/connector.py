@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from coexist_platform.databases.capture import Step, quoted, setup_steps
 from coexist_platform.databases.catalogue import TableName
 from coexist_platform.databases.connection import SourceDatabase
-from coexist_platform.debezium.connect import (
+from coexist_platform.debezium.connector_settings import (
     connection_settings,
     publication_name,
     with_safe_defaults,

@@ -11,7 +11,7 @@ from coexist_platform.databases.catalogue import Relation, TableName, read_catal
 from coexist_platform.databases.connection import SourceDatabase
 from coexist_platform.databases.sampling import LONGEST_VALUE, count_rows, sample_rows, try_key
 from coexist_platform.databases.statistics import Statistics, read_statistics
-from coexist_platform.debezium.connect import topic_name
+from coexist_platform.debezium.topics import topic_name
 from coexist_platform.ledger.spending import DAY
 from coexist_platform.model.errors import Outage
 from coexist_platform.model.reporting import Reporter

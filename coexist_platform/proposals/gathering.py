@@ -8,7 +8,8 @@ from pathlib import Path
 
 from coexist_platform.databases.connection import SourceDatabase
 from coexist_platform.debezium.connect import Connector
-from coexist_platform.debezium.event_files import SchemaFile, read_event_file
+from coexist_platform.debezium.event_files import read_event_file
+from coexist_platform.debezium.schema_file import SchemaFile
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.model.errors import CoexistError, UsageError
 from coexist_platform.model.names import safe_name
@@ -38,11 +39,11 @@ def has_kafka(bench: Workbench, source: str) -> bool:
 
 def from_file(bench: Workbench, source: str, path: Path) -> Survey:
     by_topic: dict[str | None, list[Record]] = defaultdict(list)
-    for topic, record in read_event_file(path).records:
+    for topic, record in read_event_file(path):
         by_topic[topic].append(record)
     if set(by_topic) == {None}:
         by_topic[f"{source}.{safe_name(path.stem)}"] = by_topic[None]
-    payloads = bench.sources.payloads(source, SchemaFile(path.resolve().with_name("schemas.json")))
+    payloads = bench.sources.payloads(source, SchemaFile.beside(path))
     placeholder = bench.project.source(source).unavailable_placeholder
     seen = (
         read_stream(topic, records, payloads, placeholder, is_whole=True)

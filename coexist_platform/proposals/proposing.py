@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from coexist_platform.config.json_schema import write_table_schema
 from coexist_platform.databases.catalogue import TableName
 from coexist_platform.databases.connection import SourceDatabase
-from coexist_platform.debezium.connect import connection_settings
+from coexist_platform.debezium.connector_settings import connection_settings
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.model.errors import CoexistError, UsageError, suggest
 from coexist_platform.model.project import Project

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
-from coexist_platform.debezium.connect import heartbeat_topics
 from coexist_platform.debezium.events import Event, Op
+from coexist_platform.debezium.topics import heartbeat_topics
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.model.checkpoint import Checkpoint
 from coexist_platform.model.errors import CoexistError, HistoryUnavailable, Outage

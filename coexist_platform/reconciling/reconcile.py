@@ -11,7 +11,7 @@ import pyarrow as pa
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.model.arrow import plain_values, stored_schema
 from coexist_platform.model.checkpoint import Checkpoint, Column
-from coexist_platform.model.errors import CoexistError, UsageError, describe, suggest
+from coexist_platform.model.errors import CoexistError, UsageError, describe
 from coexist_platform.model.names import KEY
 from coexist_platform.model.reconciliation import Reconciliation
 from coexist_platform.model.table_spec import TableSpec
@@ -71,10 +71,8 @@ def comparisons(
 ) -> list[tuple[TableSpec, list[str]]]:
     """By default, each source that is not retired, for the processes that it owns."""
     wanted = [name for name in spec.processes if process in (None, name)]
-    if source and source not in spec.sources:
-        cause = f"It takes no changes from `{source}`."
-        raise UsageError(f"Table {spec.name}", cause, suggest(source, spec.sources))
     if source:
+        spec.require_source(source)
         return [(spec.through(source), wanted)] if wanted else []
     owners = owners_of(bench, spec)
     owned = (

@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 from coexist_platform.databases.tables import SourceTable
 from coexist_platform.databases.values import driver_reader
-from coexist_platform.debezium.connect import Connector, database_of
+from coexist_platform.debezium.connect import Connector
+from coexist_platform.debezium.connector_settings import database_of
 from coexist_platform.debezium.events import Event, Op, Row
 from coexist_platform.debezium.fields import Field, RowSchema
 from coexist_platform.debezium.readers import Reader

@@ -68,9 +68,10 @@ def start_dagster(project: Project, port: int) -> None:
     # Each of Dagster's processes would warn of Dagster's own use of a beta parameter.
     environment["PYTHONWARNINGS"] = "ignore:Parameter `owners`"
     if database:
-        password = database.password.get_secret_value() if database.password else None
         # Dagster's SQL does not run on psycopg 3, which is SQLAlchemy's default.
-        url = sa.make_url(database.url).set(drivername="postgresql+psycopg2", password=password)
+        url = sa.make_url(database.url).set(
+            drivername="postgresql+psycopg2", password=database.plain_password
+        )
         environment[_DATABASE_VARIABLE] = url.render_as_string(hide_password=False)
     server.start(
         command, port, lambda: answers(port, "/server_info"), environment, cwd=project.root

@@ -11,6 +11,7 @@ from coexist_platform.model.project import Project
 
 _PATIENCE_WITH_RUN = 600
 """One that is ending anyway keeps the lock while it reports."""
+_PATIENCE_WITH_COMMIT = 20
 
 
 class DrainLock:
@@ -59,14 +60,14 @@ class DrainLock:
 
 
 @contextmanager
-def drains_stopped(project: Project, patience: float = 20) -> Iterator[None]:
+def drains_stopped(project: Project) -> Iterator[None]:
     """Let this machine's runs finish their commits and end, rather than be killed with Dagster."""
     (request := _stop_request(project)).acquire(math.inf)
     try:
         running = [
             lock for lock in map(Lock, _folder(project).glob("drain-*.lock")) if lock.is_held()
         ]
-        if running and not any(lock.is_held(patience) for lock in running):
+        if running and not any(lock.is_held(_PATIENCE_WITH_COMMIT) for lock in running):
             time.sleep(1)  # They have yet to tell Dagster that they succeeded.
         yield
     finally:

@@ -33,8 +33,6 @@ _CUT_SHORT = (
 class CleanPlan:
     table: str
     files: Sequence[DataFile]
-    readable_from: str
-    """The earliest instant that Hudi's files can show afterwards."""
     journal: JournalPlan
     commits_to_archive: int
     unfinished: Sequence[Instant]
@@ -52,7 +50,7 @@ class CleanPlan:
 def plan_clean(bench: Workbench, spec: TableSpec) -> CleanPlan:
     store, now = bench.store(spec), datetime.now(UTC)
     committed, view = store.checkpoint().sequence, store.files()
-    files, readable_from = expired_files(spec, view, now, files_in_views(store.table))
+    files, _ = expired_files(spec, view, now, files_in_views(store.table))
     grace = spec.gone_within - spec.retention - longest_gap(spec.cleaning.schedule)
     commits = sum(instant.is_write for instant in view.instants)
     # A table that is paused or missing may be in the middle of a restore.
@@ -60,7 +58,6 @@ def plan_clean(bench: Workbench, spec: TableSpec) -> CleanPlan:
     return CleanPlan(
         spec.name,
         files,
-        readable_from,
         plan_tidying(store.journal, committed, now, spec.retention, grace),
         commits - _COMMITS_LEFT_ACTIVE if commits > LONGEST_TIMELINE else 0,
         store.table.pending(*WRITES, "clean"),
@@ -73,7 +70,10 @@ def plan_clean(bench: Workbench, spec: TableSpec) -> CleanPlan:
 def expired_files(
     spec: TableSpec, view: FileView, now: datetime, spared: Container[Location] = ()
 ) -> tuple[list[DataFile], str]:
-    """Versions superseded before retention began, and the oldest beyond `max_old_files`."""
+    """Versions superseded before retention began, and the oldest beyond `max_old_files`.
+
+    With them comes the earliest instant that Hudi's files can show once they are gone.
+    """
     free = [s for s in view.superseded if not any(file.path in spared for file in s.files)]
     versions = [(s.superseded_at or "", s.superseded_by or "", s.files) for s in free]
     # Hudi files a change log with the newest slice, where a deleted row would outlive the rest.

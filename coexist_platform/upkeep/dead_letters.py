@@ -6,8 +6,8 @@ from functools import cache
 from pathlib import Path
 
 from coexist_platform.debezium.decoder import Decoder
-from coexist_platform.debezium.event_files import SchemaFile
 from coexist_platform.debezium.events import Event
+from coexist_platform.debezium.schema_file import SchemaFile
 from coexist_platform.ingest.replay import replay
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.ledger.dead_letters import DeadLetter

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coexist_platform.debezium.connect import Connector, topic_name
+from coexist_platform.debezium.connect import Connector
 from coexist_platform.debezium.snapshots import SnapshotRequest
+from coexist_platform.debezium.topics import topic_name
 from coexist_platform.ingest.catch_up import catch_up
 from coexist_platform.ingest.cells import Cells
 from coexist_platform.ingest.history import is_of
@@ -28,7 +29,6 @@ from coexist_platform.model.errors import (
     StopReason,
     TableStopped,
     UsageError,
-    suggest,
 )
 from coexist_platform.model.names import KEY, SEQUENCE
 from coexist_platform.model.reporting import Reporter
@@ -55,9 +55,8 @@ class Resnapshot:
 
 def from_source(bench: Workbench, spec: TableSpec, source: str | None) -> TableSpec:
     """By default, the owner of the table's own process."""
-    if source and source not in spec.sources:
-        cause = f"It takes no changes from `{source}`."
-        raise UsageError(f"Table {spec.name}", cause, suggest(source, spec.sources))
+    if source:
+        spec.require_source(source)
     checkpoint, _ = with_handovers(spec, bench.store(spec).checkpoint(), bench.ledger)
     return spec.through(source or Owners(spec, checkpoint).of_process(spec.processes[0]))
 

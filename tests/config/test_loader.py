@@ -94,6 +94,38 @@ def test_secrets_come_from_the_environment_and_are_never_shown(site, monkeypatch
     assert "s3cret" not in str(refusal.value)
 
 
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "database: {url: 'postgresql://me:ab/Tr0ub4dor@host/erp'}",
+        "database: {url: 'postgresql://me:123/Tr0ub4dor@host/erp'}",
+        "database: {url: 'mysql://me@host/erp?passwd=Tr0ub4dor'}",
+        "registry: {url: 'https://me:ab/Tr0ub4dor@host'}",
+        "registry: {url: 'https://host/?token=Tr0ub4dor'}",
+        "registry: {url: 'https://host', password: *Tr0ub4dor }",
+        "registry: {url: 'https://host', password: !Tr0ub4dor!x }",
+        "registry: {url: 'https://host', password: !Tr0ub4dor }",
+        "registry: {url: 'https://host', password: ab,Tr0ub4dor}",
+    ],
+)
+def test_a_misplaced_or_unquoted_password_is_refused_and_not_repeated(site, setting):
+    with pytest.raises(UsageError, match=r"resources/erp\.yaml:3") as refusal:
+        load(site, f"sources:\n  erp:\n    {setting}\n", "resources/erp.yaml")
+    assert "Tr0ub4dor" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("written", ["007123", "1_000", "0x1F", "12e3", "1.50", "+47", "47"])
+def test_text_that_looks_like_a_number_is_kept_as_written(site, written):
+    kafka = f"{{bootstrap_servers: 'a:1', options: {{sasl.password: {written}}}}}"
+    database = f"{{url: 'postgresql://me@host/erp', password: {written}}}"
+    load(site, f"sources: {{erp: {{kafka: {kafka}, database: {database}}}}}", "resources/erp.yaml")
+    codes = f"{{zone: {{{written}: x}}, post: {{x: {written}}}}}"
+    project = load(site, f"key: id\nsources: {{erp: {{topic: t, codes: {codes}}}}}")
+    source, codes = project.source("erp"), project.table("orders").source.codes
+    assert [source.database.plain_password, source.kafka.options["sasl.password"]] == [written] * 2
+    assert [*codes["zone"], str(codes["post"]["x"])] == [written] * 2
+
+
 def test_a_setting_given_in_two_files_is_refused(site):
     load(site, "storage: {path: a}", "resources/a.yaml")
     with pytest.raises(

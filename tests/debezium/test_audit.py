@@ -3,7 +3,7 @@ import json
 import pytest
 
 from coexist_platform.debezium.audit import audit
-from coexist_platform.debezium.connect import with_safe_defaults
+from coexist_platform.debezium.connector_settings import with_safe_defaults
 from coexist_platform.model.settings import SourceSettings
 from tests.support.captures import CAPTURES
 

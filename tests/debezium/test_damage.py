@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import pytest
 
-from coexist_platform.debezium.event_files import SchemaFile, read_event_file
+from coexist_platform.debezium.event_files import read_event_file
+from coexist_platform.debezium.schema_file import SchemaFile
 from coexist_platform.ingest.feeds import FileFeed
 from coexist_platform.model.errors import TableStopped
 from tests.support.captures import CAPTURES
@@ -39,7 +40,7 @@ def swap_a_value(chance, data):
 )
 def test_damage_never_crashes_and_no_record_goes_unaccounted(site, capture, damage):
     chance, folder = random.Random(1), CAPTURES / capture
-    records = [r for _, r in read_event_file(folder / "records.jsonl").records if r.value]
+    records = [r for _, r in read_event_file(folder / "records.jsonl") if r.value]
     bench, spec = site.table(max_bad_records="100%").bench, site.spec()
     schemas, read = SchemaFile(folder / "schemas.json"), 0
     for _ in range(50):

@@ -7,7 +7,7 @@ import re
 import fastavro
 import pytest
 
-from coexist_platform.debezium.event_files import SchemaFile
+from coexist_platform.debezium.schema_file import SchemaFile
 from coexist_platform.ingest.feeds import FileFeed
 from coexist_platform.model.errors import CoexistError, TableStopped
 from tests.support.captures import SHARED, needs_public_data

@@ -6,9 +6,9 @@ import pytest
 
 from coexist_platform.config.loader import load_project
 from coexist_platform.model.reporting import Reporter
+from coexist_platform.running.stack import open_stack
 from coexist_platform.services import server
 from coexist_platform.services.spark import SparkAccess
-from coexist_platform.upkeep.stack import open_stack
 from tests.support.servers import Servers
 from tests.support.site import Site
 

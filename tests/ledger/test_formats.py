@@ -10,6 +10,8 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from coexist_platform.demo.dump.run import dump_project
+from coexist_platform.hudi.fence import end_abandoned_write
 from coexist_platform.ledger.schema import metadata
 from coexist_platform.model.errors import CoexistError
 from tests.support.people import People
@@ -40,6 +42,21 @@ def test_a_later_journal_is_refused(site, topic):
     pq.write_table(later, path)
     with pytest.raises(CoexistError, match=r"later release.*Upgrade"):
         site.changes()
+
+
+def test_a_later_note_of_a_write_is_refused_and_kept(tmp_path):
+    (note := tmp_path / "write.json").write_text('{"format": 2}')
+    with pytest.raises(CoexistError, match=r"later release.*Upgrade"):
+        end_abandoned_write(None, note)
+    assert note.read_text() == '{"format": 2}'
+
+
+def test_a_later_project_of_a_dump_is_refused(tmp_path):
+    (dump := tmp_path / "dump.sql").write_text("CREATE TABLE t (id int);")
+    (folder := tmp_path / "project").mkdir()
+    (dump_project(folder, dump) / ".coexist" / "dump.json").write_text('{"format": 2}')
+    with pytest.raises(CoexistError, match=r"later release.*Upgrade"):
+        dump_project(folder, dump)
 
 
 def test_a_journal_file_counts_only_once_a_commit_covers_it(site, topic):

@@ -13,10 +13,10 @@ import pytest
 from coexist_platform.config.loader import load_project
 from coexist_platform.model.errors import CoexistError
 from coexist_platform.model.reporting import Reporter
+from coexist_platform.running.stack import open_stack
 from coexist_platform.services.artifacts import Artifact, download
 from coexist_platform.services.postgresql import PostgreSQL
 from coexist_platform.services.server import Server
-from coexist_platform.upkeep.stack import open_stack
 from tests.support.http import serving
 from tests.support.site import eventually
 

@@ -25,8 +25,8 @@ DECLARED = {
 }
 
 
-def days(year, month=6, day=1):
-    return (date(year, month, day) - date(1970, 1, 1)).days
+def days(year):
+    return (date(year, 6, 1) - date(1970, 1, 1)).days
 
 
 class People:

@@ -8,7 +8,8 @@ import httpx
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from coexist_platform.debezium.connect import Connector, with_safe_defaults
+from coexist_platform.debezium.connect import Connector
+from coexist_platform.debezium.connector_settings import with_safe_defaults
 from coexist_platform.model.reporting import Reporter
 from coexist_platform.model.settings import ConnectorSettings
 from coexist_platform.services.postgresql import PostgreSQL

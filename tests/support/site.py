@@ -85,9 +85,9 @@ class Site:
                 return progress.waits_for
         return None
 
-    def ingest_in_batches_of(self, size, records, name="items"):
+    def ingest_in_batches_of(self, size, records):
         for end in range(size, len(records) + size, size):
-            self.ingest(records[:end], name)
+            self.ingest(records[:end])
 
     def ingest_file(self, path, *names):
         bench = self.bench

@@ -6,8 +6,8 @@ from pyiceberg.table import StaticTable
 from coexist_platform.model.arrow import stored_schema
 
 
-def view_rows(site, engine, name="items"):
-    store = site.store(name)
+def view_rows(site, engine):
+    store = site.store()
     if engine == "iceberg":
         rows = StaticTable.from_metadata(str(store.table.path)).scan().to_arrow()
     else:

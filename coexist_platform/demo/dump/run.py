@@ -14,7 +14,7 @@ from coexist_platform.demo.dump.loading import load_dump
 from coexist_platform.demo.dump.statements import open_dump
 from coexist_platform.demo.run import DATABASE, SOURCE, Demo, start_database
 from coexist_platform.ingest.workbench import open_workbench
-from coexist_platform.model.errors import UsageError
+from coexist_platform.model.errors import UsageError, later_release
 from coexist_platform.model.project import Project
 from coexist_platform.model.reporting import Reporter
 from coexist_platform.model.settings import DatabaseSettings
@@ -23,9 +23,9 @@ from coexist_platform.proposals.approving import approve_all
 from coexist_platform.proposals.drafter import Request
 from coexist_platform.proposals.outcome import SourceOutcome
 from coexist_platform.proposals.proposing import propose
+from coexist_platform.running.stack import open_stack
 from coexist_platform.services.postgresql import USER, PostgreSQL
 from coexist_platform.services.server import HOST
-from coexist_platform.upkeep.stack import open_stack
 
 _LOADED = Path(".coexist", "dump.json")
 
@@ -37,8 +37,9 @@ def dump_project(folder: Path, dump: Path) -> Path:
     is_empty = not yaml_files(folder / "assets") and not yaml_files(folder / "resources")
     is_unused = is_empty and not (folder / ".coexist" / "kafka").exists()
     root = folder
-    if not is_unused and _digest_loaded(folder) != digest:
+    if _digest_loaded(folder) != digest and not is_unused:
         root = folder / ".coexist" / f"dump-{digest[:8]}"
+        _digest_loaded(root)  # A later release's project is refused.
     create_project(root, examples=False)
     (root / _LOADED).parent.mkdir(exist_ok=True)
     (root / _LOADED).write_text(json.dumps({"format": 1, "sha256": digest}))
@@ -75,7 +76,10 @@ def open_dump_demo(
 
 def _digest_loaded(folder: Path) -> object:
     with suppress(OSError, ValueError, LookupError, TypeError):
-        return json.loads((folder / _LOADED).read_text())["sha256"]
+        loaded = json.loads((folder / _LOADED).read_text())
+        if loaded["format"] != 1:
+            raise later_release(folder / _LOADED, "this file", loaded["format"])
+        return loaded["sha256"]
     return None
 
 

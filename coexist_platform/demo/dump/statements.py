@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TextIO
 
-from coexist_platform.model.errors import UsageError
+from coexist_platform.model.errors import UsageError, unreadable
 
 _TOKEN = re.compile(r"--|/\*|(?<![\w$])[Ee]'|['\";()\\]|(?<![\w$])\$(?:[^\W\d]\w*)?\$")
 _CLOSERS = {
@@ -137,7 +137,7 @@ def open_dump(path: Path) -> Iterator[Dump]:
     except (EOFError, UnicodeError, gzip.BadGzipFile, zlib.error):
         raise UsageError(str(path), "It is damaged, or not text.", "Dump it again.") from None
     except OSError as error:
-        raise UsageError(str(path), f"{error.strerror}.", "Give a readable file.") from None
+        raise unreadable(path, error) from None
 
 
 def _encoding(path: Path, data: IO[bytes] | gzip.GzipFile) -> str:

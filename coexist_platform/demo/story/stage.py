@@ -25,8 +25,8 @@ from coexist_platform.model.signature import signed
 from coexist_platform.ownership.conflicts import shown_conflicts
 from coexist_platform.proposals.approving import approve_all
 from coexist_platform.register import Register
+from coexist_platform.running.stack import Stack, open_stack, take_down
 from coexist_platform.services.postgresql import PostgreSQL
-from coexist_platform.upkeep.stack import Stack, open_stack, take_down
 
 Answer = TypeVar("Answer")
 _FILES = Path(__file__).parent

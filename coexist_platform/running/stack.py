@@ -11,6 +11,7 @@ from coexist_platform.model.errors import CoexistError
 from coexist_platform.model.project import Project
 from coexist_platform.model.reporting import Reporter
 from coexist_platform.model.settings import SourceSettings
+from coexist_platform.running.connectors import KeptConnector, start_connectors
 from coexist_platform.services import streaming
 from coexist_platform.services.dagster import (
     choose_ui_port,
@@ -22,7 +23,6 @@ from coexist_platform.services.java import find_java
 from coexist_platform.services.leftovers import stack_lock, stop_leftovers
 from coexist_platform.services.server import Server
 from coexist_platform.services.spark import SparkAccess
-from coexist_platform.upkeep.connectors import KeptConnector, start_connectors
 
 _SHORTEST_LIFE = 60
 

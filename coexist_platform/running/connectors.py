@@ -4,7 +4,8 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
-from coexist_platform.debezium.connect import Connector, with_safe_defaults
+from coexist_platform.debezium.connect import Connector
+from coexist_platform.debezium.connector_settings import with_safe_defaults
 from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.model.errors import Outage
 from coexist_platform.model.project import Project

@@ -1,0 +1,1 @@
+"""Keeps a project's embedded servers and connectors running."""
