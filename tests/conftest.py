@@ -1,11 +1,24 @@
+import compileall
+import os
 import time
 
 import pytest
 
+import coexist_platform
 from tests.support.events import Topic
 from tests.support.site import Site
 
 GROUPS = ["engines", "end_to_end"]
+# No Spark here lives long enough to repay its optimizing compiler.
+QUICK_JAVA = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m"
+
+
+def pytest_configure(config):
+    """Workers, and the commands that tests start, inherit both."""
+    if not hasattr(config, "workerinput"):
+        os.environ["JAVA_TOOL_OPTIONS"] = f"{os.environ.get('JAVA_TOOL_OPTIONS', '')} {QUICK_JAVA}"
+        # Under PYTHONDONTWRITEBYTECODE each command would compile the package again.
+        compileall.compile_dir(coexist_platform.__path__[0], quiet=2)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -48,6 +49,7 @@ for _kind in ("int", "float"):
 class YamlFile:
     name: str
     document: Any
+    """Shared by all who read the same text, so it is never changed."""
     expands: tuple[str, ...] | None = None
     """The only sections in which `${NAME}` is replaced, if not all."""
 
@@ -62,9 +64,8 @@ class YamlFile:
 
     @classmethod
     def of_text(cls, text: str, name: str) -> "YamlFile":
-        (yaml := YAML()).Constructor = _AsWritten
         try:
-            document = yaml.load(text)
+            document = _parsed(text)
         except MarkedYAMLError as error:
             raise _syntax_error(name, error) from None
         except (YAMLError, ValueError, RecursionError):
@@ -129,6 +130,13 @@ class YamlFile:
 def as_text(text: str) -> str:
     """What to write, for this to be read back with nothing replaced from the environment."""
     return re.sub(r"\$\{[A-Za-z_][A-Za-z0-9_]*\}", r"$\g<0>", text)
+
+
+@lru_cache(maxsize=1024)
+def _parsed(text: str) -> Any:
+    """Parsing is most of loading a project, and an edit changes one file of many."""
+    (yaml := YAML()).Constructor = _AsWritten
+    return yaml.load(text)
 
 
 def _syntax_error(name: str, error: MarkedYAMLError) -> UsageError:
