@@ -3,13 +3,16 @@ UV := $(or $(shell command -v uv),.uv/bin/uv)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-fast test-other-engines test-deployment chaos bench bench-quick bench-upkeep bench-changes bench-erasure bench-proposal bench-reconcile lint install
+.PHONY: demo test test-long test-fast test-other-engines test-deployment chaos bench bench-quick bench-upkeep bench-changes bench-erasure bench-proposal bench-reconcile lint install
 
 demo: $(INSTALLED)
 	@exec $(BIN)/coexist demo $(ARGS)
 
 test: $(INSTALLED)
-	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadgroup -m "not long" $(ARGS)
+
+test-long: $(INSTALLED)
+	$(BIN)/pytest -n 2 --dist loadgroup -m long $(ARGS)
 
 test-fast: $(INSTALLED)
 	$(BIN)/pytest -n 2 --ignore tests/engines --ignore tests/end_to_end $(ARGS)

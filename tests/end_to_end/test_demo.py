@@ -125,6 +125,7 @@ def test_the_ui_shows_each_table_materialized_with_its_checks_passed(demo):
             expect(page.get_by_text(text).first).to_be_visible(timeout=60_000)
 
 
+@pytest.mark.long
 @needs_browser
 def test_a_planted_duplicate_fails_in_the_ui_and_alerts_once_and_once_on_recovery(demo, folder):
     _, url = demo
@@ -170,7 +171,7 @@ def test_compaction_then_costs_within_twice_of_what_was_predicted(demo, folder):
     done = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, check=True)
     [table], ledger = json.loads(done.stdout)["tables"], Ledger(load_project(folder))
     # Its schedule compacts it each minute. The last may still be an estimate.
-    spent = eventually(lambda: ledger.spending.last_day("orders")[1:-1])[-1].size * 24 * 60
+    spent = eventually(lambda: ledger.spending.last_day("orders")[1:-1], 240)[-1].size * 24 * 60
     assert spent / 2 < table["compaction_bytes_per_day"] < spent * 2
 
 
@@ -183,6 +184,7 @@ def test_under_traffic_no_order_is_read_without_its_lines(demo, folder):
         seen.add(max(heads))
 
 
+@pytest.mark.long
 def test_a_killed_run_is_followed_by_another(demo, folder):
     def holders():
         found = []

@@ -3,9 +3,12 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from coexist_platform.config.loader import load_project
 
 
+@pytest.mark.long
 def test_a_dump_ends_equal_and_the_project_around_it_is_left_alone(site):
     before = {path: path.read_bytes() for path in (site.root / "assets").iterdir()}
     dump = Path(__file__).parents[1] / "data" / "awkward.sql"

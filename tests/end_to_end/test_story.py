@@ -10,6 +10,7 @@ from coexist_platform.demo.story.acts import ACTS
 from tests.support.site import COEXIST
 
 
+@pytest.mark.long
 @pytest.mark.timeout(900)
 def test_the_register_is_right_at_each_stage(tmp_path):
     command = [*COEXIST, "demo", "--story", "--json"]

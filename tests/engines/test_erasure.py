@@ -15,6 +15,7 @@ from coexist_platform.upkeep.compaction import plan_compaction
 from tests.support.dagster import deployed
 from tests.support.engines import assert_plain_hudi, files_holding, paths_holding, wait_for
 from tests.support.events import Topic
+from tests.support.marks import long_except
 from tests.support.people import SECRET, WITHOUT_SEVEN, People
 from tests.support.replica import listed, moment, rows_of
 from tests.support.site import COEXIST
@@ -41,7 +42,7 @@ def person(number, place="a", name="first"):
     return {"id": number, "email": f"{number}@example.com", "place": place, "name": name}
 
 
-@pytest.mark.parametrize("layout", LAYOUTS, ids=str)
+@pytest.mark.parametrize("layout", long_except(LAYOUTS, 0, 4, 7))
 def test_a_person_is_found_before_and_nowhere_after(site, spark, topic, layout):
     # Every other layout has them alone in a file group, and the rest have Hudi's change files.
     is_alone = LAYOUTS.index(layout) % 2 == 0

@@ -19,6 +19,7 @@ from tests.support.avro_events import AvroTopic
 from tests.support.captures import CAPTURES, assert_equals_final, describe_tables
 from tests.support.engines import assert_plain_hudi
 from tests.support.events import Topic, semantic, write_capture
+from tests.support.marks import long_except
 from tests.support.outside import plant_duplicate
 
 
@@ -141,7 +142,7 @@ LAYOUTS = [
 ]
 
 
-@pytest.mark.parametrize("layout", LAYOUTS, ids=str)
+@pytest.mark.parametrize("layout", long_except(LAYOUTS, 1, 3))
 def test_a_rebuilt_table_goes_on_with_its_offsets_and_journal(site, spark, layout):
     topic = Topic({"id": "int32", "name": "string", "day": semantic("int32", "time.Date")})
     site.ingest(topic.snapshot(*({"id": n, "name": "a/../b=%", "day": 100} for n in range(3))))

@@ -100,6 +100,7 @@ def test_two_writers_at_once_apply_each_change_once(site, history):
     assert_each_change_once(site, history)
 
 
+@pytest.mark.long
 def test_a_first_write_that_spark_died_in_hides_no_later_commit(site, host, spark, history):
     table, server = site.store().table, Server.of(host, "spark")
     with subprocess.Popen([*COEXIST, "ingest"], cwd=site.root) as writer:

@@ -9,6 +9,7 @@ from coexist_platform.hudi.query_indexes import built_indexes
 from coexist_platform.hudi.timeline import active_instants
 from tests.support.engines import assert_plain_hudi, files_holding
 from tests.support.events import Topic
+from tests.support.marks import long_except
 
 GLOBAL_RECORD = {"type": "record", "global": True}
 LAYOUTS = [
@@ -32,7 +33,7 @@ def query(site, spark, **options):
     return spark().read.format("hudi").options(**options).load(str(site.store().table.path))
 
 
-@pytest.mark.parametrize("layout", LAYOUTS, ids=str)
+@pytest.mark.parametrize("layout", long_except(LAYOUTS, 0, 3, 5))
 def test_moved_and_deleted_rows_leave_nothing_behind(site, spark, topic, layout):
     site.table(partition_by="place", retention="0s", **layout)
     rows = [(1, "p1", "moves"), (2, "p1", "deleted-name"), (3, "alone", "deleted-name")]

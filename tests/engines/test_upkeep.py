@@ -131,6 +131,7 @@ def test_ingest_commits_while_a_compaction_is_under_way(site, spark, topic, monk
     assert_plain_hudi(site, spark)
 
 
+@pytest.mark.long
 def test_a_compaction_that_spark_died_in_is_finished_by_the_next_run(site, host, spark, topic):
     rows, server, path = load(site, topic, 3000), Server.of(host, "spark"), site.store().table.path
     with subprocess.Popen([*COEXIST, "compact"], cwd=site.root) as compactor:
@@ -217,6 +218,7 @@ def test_the_quick_key_check_reads_the_keys_only_when_they_are_in_doubt(
     assert not quick().passed
 
 
+@pytest.mark.long
 def test_compaction_spills_logs_that_are_larger_than_sparks_memory(tmp_path, topic, monkeypatch):
     monkeypatch.setattr(options, "_ROWS_FOR_PARQUET", math.inf)  # It would compress these away.
     site = Site(tmp_path / "small").table(index={"buckets": 1})
