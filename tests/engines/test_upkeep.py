@@ -4,6 +4,7 @@ import json
 import math
 import random
 import shutil
+import signal
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ import pyarrow as pa
 import pytest
 from pyspark.errors import PySparkException
 
+from coexist_platform.config import failure_points
 from coexist_platform.hudi import options, table_services
 from coexist_platform.measures import table_checks
 from coexist_platform.model.names import KEY, SEQUENCE
@@ -146,6 +148,29 @@ def test_a_compaction_that_spark_died_in_is_finished_by_the_next_run(site, host,
     site.ingest([topic.update(id=0, name="later")])
     assert "finished 1 earlier plan" in site.run("compact").stdout
     assert (unfinished(site), site.values()) == ([], [(0, "later"), *rows[1:]])
+    assert_plain_hudi(site, spark)
+
+
+@pytest.mark.long
+def test_a_cleaning_that_is_killed_at_each_step_is_finished_by_the_next(
+    site, spark, topic, tmp_path
+):
+    rows = load(site.table(retention="0s"), topic)
+    for _ in range(cleaning.LONGEST_TIMELINE):
+        site.ingest([topic.update(id=0, name="deleted-name")])
+    site.ingest([topic.delete(id=0)])
+    site.compact(everything=True)
+    for step in ("requested", "deleted", "horizon_moved", "archived"):
+        (tmp_path / f"cleaning.{step}").write_text("SIGKILL 0")
+        site.run("clean", expect=-signal.SIGKILL, env={failure_points.VARIABLE: str(tmp_path)})
+        assert site.values() == rows[1:]
+        if step == "requested":
+            assert unfinished(site) == [("clean", "requested")]
+            site.ingest([topic.update(id=1, name="new")])
+            site.compact(everything=True)
+    site.run("clean")
+    assert (unfinished(site), files_holding(site, "deleted-name")) == ([], [])
+    assert site.store().checkpoint().stream("erp").offsets == {0: len(topic.records)}
     assert_plain_hudi(site, spark)
 
 
