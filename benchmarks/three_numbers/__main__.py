@@ -30,14 +30,16 @@ RESULTS = Path(__file__).parents[1] / "results.json"
 PLOT = Path(__file__).parents[2] / "docs" / "performance.svg"
 QUICK = Scale(
     small=60_000,
-    large=300_000,
+    large=200_000,
     warm_up_rows=5000,
-    warm_up_seconds=12,
-    seconds=12,
-    day_commits=20,
+    warm_up_seconds=8,
+    seconds=10,
+    day_commits=12,
     busy_tables=3,
     all_tables=12,
+    rows_in_busy_table=5000,
 )
+QUICK_TRIALS = [name for name in TRIALS if name != "sparse"]  # No target rests on it.
 
 
 def processor():
@@ -87,7 +89,7 @@ def main():
     earlier = json.loads(given.output.read_text()) if given.output.exists() else {}
     is_comparable = given.trials and results.items() <= earlier.items()
     results["trials"] = earlier["trials"] if is_comparable else {}
-    run(given.trials or TRIALS, scale, results, given.output)
+    run(given.trials or (QUICK_TRIALS if given.quick else TRIALS), scale, results, given.output)
     if given.output == RESULTS and not given.quick:
         PLOT.write_text(plot(results["trials"]))
     for target in results["targets"]:
