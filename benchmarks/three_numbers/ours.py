@@ -16,7 +16,8 @@ from coexist_platform.model.checkpoint import Checkpoint
 from coexist_platform.model.point import instant_moment
 from coexist_platform.model.reporting import Reporter
 from coexist_platform.services.dagster import start_dagster, stop_dagster
-from coexist_platform.services.server import Server, free_port
+from coexist_platform.services.ports import free_port
+from coexist_platform.services.server import Server
 from coexist_platform.services.spark import SparkAccess
 from coexist_platform.upkeep.caretaker import Caretaker
 from tests.support.site import Site

@@ -23,8 +23,8 @@ from coexist_platform.model.project import Project
 from coexist_platform.model.reporting import Reporter
 from coexist_platform.model.settings import ConnectorSettings, SourceSettings
 from coexist_platform.running.stack import Stack, open_stack
+from coexist_platform.services.ports import HOST
 from coexist_platform.services.postgresql import USER, PostgreSQL
-from coexist_platform.services.server import HOST
 
 SOURCE = DATABASE = "erp"
 

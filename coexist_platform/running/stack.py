@@ -14,8 +14,8 @@ from coexist_platform.model.settings import SourceSettings
 from coexist_platform.running.connectors import KeptConnector, start_connectors
 from coexist_platform.services import streaming
 from coexist_platform.services.dagster import (
-    choose_ui_port,
     reload_definitions,
+    reserved_ui_port,
     start_dagster,
     stop_dagster,
 )
@@ -110,7 +110,8 @@ def open_stack(project: Project, port: int | None, reporter: Reporter) -> Iterat
         find_java()
     with _alone(project), ExitStack() as exits:
         stop_leftovers(project, but=["spark"])  # A warm one is worth taking over.
-        yield Stack(project, reporter, choose_ui_port(project, port, reporter), exits)
+        ui_port = exits.enter_context(reserved_ui_port(project, port, reporter))
+        yield Stack(project, reporter, ui_port, exits)
 
 
 def take_down(project: Project) -> list[str]:

@@ -1,7 +1,8 @@
 """Dagster's UI and daemon, for one project."""
 
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import httpx
 import sqlalchemy as sa
@@ -11,7 +12,8 @@ from coexist_platform.model.errors import CoexistError, UsageError
 from coexist_platform.model.project import Project
 from coexist_platform.model.reporting import Reporter
 from coexist_platform.services.drain_lock import drains_stopped
-from coexist_platform.services.server import HOST, Server, answers, is_free
+from coexist_platform.services.ports import HOST, answers
+from coexist_platform.services.server import Server
 
 PROJECT_VARIABLE = "COEXIST_PROJECT"
 
@@ -38,17 +40,17 @@ retention:
 """
 
 
-def choose_ui_port(project: Project, wanted: int | None, reporter: Reporter) -> int:
+@contextmanager
+def reserved_ui_port(project: Project, wanted: int | None, reporter: Reporter) -> Iterator[int]:
     server = Server.of(project, "dagster")
-    if wanted is None:
-        port = server.usual_port if is_free(server.usual_port) else server.choose_port()
-        if port != server.usual_port:
+    with server.reserved_port(wanted or server.usual_port) as port:
+        if wanted and port != wanted:
+            cause = "It is in use by another program."
+            remedy = "Stop that program, or choose another --port."
+            raise UsageError(f"Port {wanted}", cause, remedy)
+        if not wanted and port != server.usual_port:
             reporter.say(f"Port {server.usual_port} is in use, so the UI takes port {port}")
-        return port
-    if not is_free(wanted):
-        cause = "It is in use by another program."
-        raise UsageError(f"Port {wanted}", cause, "Stop that program, or choose another --port.")
-    return wanted
+        yield port
 
 
 def start_dagster(project: Project, port: int) -> None:

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -29,6 +30,11 @@ class Java:
         return [str(self.home / "bin" / "java"), *flags, *arguments]
 
 
+def utf8_environment() -> dict[str, str]:
+    """In the C locale, or one that is not installed, Java cannot name a path beyond ASCII."""
+    return {**os.environ, "LC_ALL": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"}
+
+
 def find_java() -> Java:
     home = os.environ.get("JAVA_HOME")
     program = shutil.which(str(Path(home, "bin", "java")) if home else "java")
@@ -41,7 +47,8 @@ def find_java() -> Java:
 @cache
 def _inspect(program: str) -> Java:
     command = [program, "-XshowSettings:properties", "-version"]
-    output = subprocess.run(command, capture_output=True, text=True, check=False).stderr
+    done = subprocess.run(command, capture_output=True, env=utf8_environment(), check=False)
+    output = os.fsdecode(done.stderr)
     version = re.search(r'version "(?:1\.)?(\d+)', output)
     home = re.search(r"java\.home = (.+)", output)
     if not version or not home or version[1] not in _VERSIONS:

@@ -20,7 +20,8 @@ from coexist_platform.model.errors import CoexistError
 from coexist_platform.model.project import Project
 from coexist_platform.model.reporting import Reporter
 from coexist_platform.services.artifacts import extract, fetch, pinned, unpacked
-from coexist_platform.services.server import HOST, Server
+from coexist_platform.services.ports import HOST
+from coexist_platform.services.server import Server
 
 USER = "postgres"
 
@@ -63,12 +64,13 @@ class PostgreSQL:
             programs, data = self._hand_over(programs, identity)
         if not (data / "PG_VERSION").exists():
             self._create(programs, data, identity)
-        port = self.server.choose_port()
-        settings = {"listen_addresses": HOST, "port": port, "wal_level": "logical"}
+        settings = {"listen_addresses": HOST, "wal_level": "logical"}
         settings |= {"unix_socket_directories": "", "timezone": "UTC"}
         command = [str(programs / "postgres"), "-D", str(data)]
         command += [f"--{name}={value}" for name, value in settings.items()]
-        self.server.start(command, port, lambda: self._answers(port), cwd="/", **identity)
+        with self.server.reserved_port() as port:
+            command.append(f"--port={port}")
+            self.server.start(command, port, lambda: self._answers(port), cwd="/", **identity)
 
     def stop(self) -> None:
         # SIGTERM would wait for every client to leave.

@@ -3,27 +3,22 @@
 import json
 import os
 import signal
-import socket
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-import httpx
 import psutil
 
 from coexist_platform.model.errors import CoexistError
 from coexist_platform.model.project import Project
+from coexist_platform.services.java import utf8_environment
+from coexist_platform.services.ports import HOST, is_free, reserved_port
 from coexist_platform.storage.drafts import replacing
-
-HOST = "127.0.0.1"
-# In the C locale, Java cannot name a file whose path is not ASCII.
-UTF8_LOCALE = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
 
 _USUAL_PORTS = {"dagster": 3000, "spark": 15002, "connect": 18083, "registry": 18080}
 _USUAL_PORTS |= {"kafka": 19092, "postgresql": 15432}
@@ -84,10 +79,9 @@ class Server:
                     members.append(other)
         return list(filter(_is_alive, dict.fromkeys(members)))
 
-    def choose_port(self) -> int:
-        """The one it had before, or the usual one, or any that is free."""
-        wanted = (self._record().get("port"), self.usual_port)
-        return next((port for port in wanted if port and is_free(port)), free_port())
+    def reserved_port(self, wanted: int | None = None) -> AbstractContextManager[int]:
+        """The one wanted, or the one it had before, or the usual one, or any that is free."""
+        return reserved_port(wanted, self._record().get("port"), self.usual_port)
 
     def start(
         self,
@@ -108,12 +102,7 @@ class Server:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=subprocess.STDOUT,
-                env={
-                    **os.environ,
-                    "LC_ALL": UTF8_LOCALE,
-                    _MARK: str(self.folder),
-                    **(environment or {}),
-                },
+                env={**utf8_environment(), _MARK: str(self.folder), **(environment or {})},
                 start_new_session=True,
                 **{"cwd": self.folder, **options},
             )
@@ -201,33 +190,4 @@ def _is_alive(process: psutil.Process) -> bool:
         is_zombie = process.status() == psutil.STATUS_ZOMBIE
         return process.is_running() and (not is_zombie or process.num_threads() > 1)
     except psutil.NoSuchProcess:
-        return False
-
-
-def is_free(port: int) -> bool:
-    with socket.socket() as probe:
-        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        try:
-            probe.bind((HOST, port))
-        except OSError:
-            return False
-    return True
-
-
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind((HOST, 0))
-        return int(probe.getsockname()[1])
-
-
-def accepts(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex((HOST, port)) == 0
-
-
-def answers(port: int, path: str) -> bool:
-    try:
-        url = f"http://{HOST}:{port}{path}"
-        return accepts(port) and httpx.get(url, trust_env=False).is_success
-    except httpx.HTTPError:
         return False

@@ -20,9 +20,10 @@ from coexist_platform.model.reporting import Reporter
 from coexist_platform.model.spark_needs import REQUIRED_SETTINGS
 from coexist_platform.services.artifacts import fetch
 from coexist_platform.services.java import find_java, write_log_settings
+from coexist_platform.services.ports import HOST, accepts
 from coexist_platform.services.s3a import s3a_environment, s3a_settings
 from coexist_platform.services.scratch import SCRATCH, scratch_folder
-from coexist_platform.services.server import HOST, Server, accepts
+from coexist_platform.services.server import Server
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -96,7 +97,8 @@ class SparkAccess:
                     fcntl.flock(self._membership, fcntl.LOCK_SH)
                 if not self._server.address:
                     self._server.stop()
-                    self._start_server()
+                    with self._server.reserved_port() as port:
+                        self._start_server(port)
         return f"sc://{self._server.address}"
 
     def close(self) -> None:
@@ -132,11 +134,11 @@ class SparkAccess:
         self._server.folder.mkdir(parents=True, exist_ok=True)
         return FileLock(self._server.folder / "lock")
 
-    def _start_server(self) -> None:
+    def _start_server(self, port: int) -> None:
         java, bundle = find_java(), next(fetch("hudi", self._reporter).glob("*.jar"))
         self._reporter.say("Starting Spark")
         shutil.rmtree(scratch_folder(self._project), ignore_errors=True)  # A killed server's.
-        pyspark, port = find_spec("pyspark"), self._server.choose_port()
+        pyspark = find_spec("pyspark")
         assert pyspark is not None
         home = Path(str(pyspark.origin)).parent
         settings = SETTINGS | {"spark.connect.grpc.binding.port": str(port)}

@@ -17,8 +17,14 @@ from coexist_platform.model.settings import (
     SourceSettings,
 )
 from coexist_platform.services.artifacts import extract, fetch, unpacked
-from coexist_platform.services.java import find_java, write_log_settings, write_properties
-from coexist_platform.services.server import HOST, Server, accepts, answers, free_port
+from coexist_platform.services.java import (
+    find_java,
+    utf8_environment,
+    write_log_settings,
+    write_properties,
+)
+from coexist_platform.services.ports import HOST, accepts, answers, reserved_port
+from coexist_platform.services.server import Server
 from coexist_platform.storage.drafts import replacing
 
 _COMPATIBLE_API = "/apis/ccompat/v7"
@@ -49,8 +55,17 @@ def resolve_source(project: Project, name: str) -> SourceSettings:
 
 def start_kafka(project: Project, reporter: Reporter) -> None:
     java, jars, server = find_java(), fetch("kafka", reporter), Server.of(project, "kafka")
-    port, controller = server.choose_port(), free_port()
-    settings = {
+    command = java.command("384m", _LOGGING, "-cp", f"{jars}/*")
+    with server.reserved_port() as port, reserved_port() as controller:
+        write_properties(server.folder / "server.properties", _kafka_settings(port, controller))
+        write_log_settings(server.folder)
+        if not (server.folder / "data" / "meta.properties").exists():
+            _format_kafka(command, server.folder)
+        server.start([*command, "kafka.Kafka", "server.properties"], port, lambda: accepts(port))
+
+
+def _kafka_settings(port: int, controller: int) -> dict[str, object]:
+    return {
         "process.roles": "broker,controller",
         "node.id": 1,
         "controller.quorum.voters": f"1@{HOST}:{controller}",
@@ -66,17 +81,17 @@ def start_kafka(project: Project, reporter: Reporter) -> None:
         "log.cleaner.dedupe.buffer.size": 8 * 2**20,
         "message.max.bytes": 20 * 10**6,
     }
-    write_properties(server.folder / "server.properties", settings)
-    write_log_settings(server.folder)
-    command = java.command("384m", _LOGGING, "-cp", f"{jars}/*")
-    if not (server.folder / "data" / "meta.properties").exists():
-        cluster = base64.b32encode(uuid.uuid4().bytes).decode()[:21] + "A"
-        tool = ["kafka.tools.StorageTool", "format", "-t", cluster, "-c", "server.properties"]
-        done = subprocess.run(command + tool, cwd=server.folder, capture_output=True, check=False)
-        if done.returncode:
-            cause = f"Kafka cannot format it: {done.stderr.decode(errors='replace')[:300]}"
-            raise CoexistError(str(server.folder), cause, "Remove the folder, and try again.")
-    server.start([*command, "kafka.Kafka", "server.properties"], port, lambda: accepts(port))
+
+
+def _format_kafka(java: list[str], folder: Path) -> None:
+    cluster = base64.b32encode(uuid.uuid4().bytes).decode()[:21] + "A"
+    tool = [*java, "kafka.tools.StorageTool", "format", "-t", cluster, "-c", "server.properties"]
+    done = subprocess.run(
+        tool, cwd=folder, env=utf8_environment(), capture_output=True, check=False
+    )
+    if done.returncode:
+        cause = f"Kafka cannot format it: {done.stderr.decode(errors='replace')[:300]}"
+        raise CoexistError(str(folder), cause, "Remove the folder, and try again.")
 
 
 def start_registry(project: Project, reporter: Reporter) -> None:
@@ -86,27 +101,26 @@ def start_registry(project: Project, reporter: Reporter) -> None:
         with tarfile.open(next(bundle.glob("*.tar.gz"))) as archive:
             extract(archive, target)
 
-    runner, port = next(unpacked(bundle, unpack).rglob("*-runner.jar")), server.choose_port()
-    command = java.command(
-        "256m",
-        f"-Dquarkus.http.host={HOST}",
-        f"-Dquarkus.http.port={port}",
-        "-Dquarkus.log.console.level=WARN",
-        # Kept in memory, schemas would be forgotten at a restart, and their ids used again.
-        "-Dquarkus.datasource.jdbc.url=jdbc:h2:file:./schemas;WRITE_DELAY=0",
-        *("-jar", str(runner)),
-    )
-    server.start(command, port, lambda: answers(port, f"{_COMPATIBLE_API}/subjects"))
+    runner = next(unpacked(bundle, unpack).rglob("*-runner.jar"))
+    with server.reserved_port() as port:
+        command = java.command(
+            "256m",
+            f"-Dquarkus.http.host={HOST}",
+            f"-Dquarkus.http.port={port}",
+            "-Dquarkus.log.console.level=WARN",
+            # Kept in memory, schemas would be forgotten at a restart, and their ids used again.
+            "-Dquarkus.datasource.jdbc.url=jdbc:h2:file:./schemas;WRITE_DELAY=0",
+            *("-jar", str(runner)),
+        )
+        server.start(command, port, lambda: answers(port, f"{_COMPATIBLE_API}/subjects"))
 
 
 def start_connect(project: Project, reporter: Reporter) -> None:
     java, server = find_java(), Server.of(project, "connect")
     jars, plugins = fetch("kafka", reporter), fetch("plugins", reporter)
     _announce_converter(plugins / "apicurio" / "manifest.jar")
-    port = server.choose_port()
     settings = {
         "bootstrap.servers": Server.of(project, "kafka").address,
-        "listeners": f"http://{HOST}:{port}",
         "key.converter": "org.apache.kafka.connect.json.JsonConverter",
         "value.converter": "org.apache.kafka.connect.json.JsonConverter",
         "offset.storage.file.filename": "offsets",
@@ -115,11 +129,13 @@ def start_connect(project: Project, reporter: Reporter) -> None:
         "plugin.path": plugins,
         "plugin.discovery": "service_load",
     }
-    write_properties(server.folder / "worker.properties", settings)
     write_log_settings(server.folder)
     worker = ("org.apache.kafka.connect.cli.ConnectStandalone", "worker.properties")
     command = java.command("512m", _LOGGING, "-cp", f"{jars}/*", *worker)
-    server.start(command, port, lambda: answers(port, "/health"))
+    with server.reserved_port() as port:
+        settings["listeners"] = f"http://{HOST}:{port}"
+        write_properties(server.folder / "worker.properties", settings)
+        server.start(command, port, lambda: answers(port, "/health"))
 
 
 def _announce_converter(path: Path) -> None:

@@ -11,7 +11,7 @@ from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
 from coexist_platform.alerts.delivery import deliver
-from coexist_platform.services.server import free_port
+from coexist_platform.services.ports import free_port
 from tests.support.http import webhook
 
 

@@ -16,7 +16,8 @@ from coexist_platform.model.reporting import Reporter
 from coexist_platform.model.signature import signed
 from coexist_platform.proposals.approving import approve_all
 from coexist_platform.running import stack as stacks
-from coexist_platform.services.server import Server, free_port
+from coexist_platform.services.ports import free_port
+from coexist_platform.services.server import Server
 from tests.support.site import Site
 
 PATIENCE = 400

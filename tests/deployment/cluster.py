@@ -12,8 +12,9 @@ import pyspark
 from coexist_platform.model.reporting import Reporter
 from coexist_platform.model.spark_needs import REQUIRED_SETTINGS
 from coexist_platform.services.artifacts import fetch
+from coexist_platform.services.ports import HOST, accepts, free_port
 from coexist_platform.services.s3a import s3a_settings
-from coexist_platform.services.server import HOST, Server, accepts, free_port
+from coexist_platform.services.server import Server
 from coexist_platform.services.spark import JAVA_OPTIONS
 
 _BIN = Path(pyspark.__file__).parent / "bin"

@@ -9,7 +9,8 @@ import pytest
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
-from coexist_platform.services.server import HOST, Server, accepts, free_port
+from coexist_platform.services.ports import HOST, accepts, free_port
+from coexist_platform.services.server import Server
 from tests.support.engines import holds
 
 ACCESS_KEY, SECRET_KEY = "register", "s3cret-of-the-store"

@@ -13,8 +13,9 @@ from coexist_platform.erasure.proof import executors, table_files
 from coexist_platform.measures import table_checks
 from coexist_platform.model.reporting import Reporter
 from coexist_platform.model.settings import StorageSettings
+from coexist_platform.services.ports import free_port
 from coexist_platform.services.s3a import s3a_environment
-from coexist_platform.services.server import Server, free_port
+from coexist_platform.services.server import Server
 from coexist_platform.services.spark import SparkAccess
 from coexist_platform.storage.locations import matching
 from tests.deployment.cluster import connect_server, running_cluster

@@ -23,8 +23,8 @@ from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.measures.checks import CHECKS
 from coexist_platform.measures.history import timeline_entries
 from coexist_platform.model.reporting import Reporter
+from coexist_platform.services.ports import free_port
 from coexist_platform.services.postgresql import PostgreSQL
-from coexist_platform.services.server import free_port
 from coexist_platform.services.spark import SparkAccess
 from tests.support.engines import paths_holding
 from tests.support.http import webhook

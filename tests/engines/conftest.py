@@ -16,7 +16,7 @@ from tests.support.site import Site
 @pytest.fixture(scope="package")
 def host(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        # The story's servers may be starting too, on the usual ports.
+        # A demo beside these tests would take a usual port while a killed server is away.
         patch.setattr(server.Server, "usual_port", property(lambda _: 0, lambda *_: None), False)
         yield load_project(Site(tmp_path_factory.mktemp("servers") / "blå [host]").root)
 

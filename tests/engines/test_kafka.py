@@ -15,8 +15,12 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AdminClient, NewPartitions
 
+from coexist_platform.config.loader import load_project
 from coexist_platform.model.errors import Outage, TableStopped
-from coexist_platform.services.server import free_port
+from coexist_platform.model.reporting import Reporter
+from coexist_platform.services.ports import free_port
+from coexist_platform.services.server import Server
+from coexist_platform.services.streaming import start_kafka
 from coexist_platform.upkeep import holds
 from tests.support.events import Topic
 from tests.support.site import COEXIST, Site, eventually
@@ -166,3 +170,12 @@ def test_a_partition_that_has_no_leader_for_a_moment_is_waited_for(
     monkeypatch.setattr(AdminClient, "list_offsets", refuse_once)
     site.catch_up()
     assert (ids(site), refusals) == ([1], [])
+
+
+@pytest.mark.parametrize("locale", ["C", "xx_XX.UTF-8"])
+def test_kafka_starts_in_a_folder_that_the_locale_cannot_name(tmp_path, monkeypatch, locale):
+    monkeypatch.setenv("LC_ALL", locale)
+    kafka = Server.of(project := load_project(Site(tmp_path / "blå").root), "kafka")
+    start_kafka(project, Reporter())
+    kafka.stop(signal.SIGKILL)
+    assert (kafka.folder / "data" / "meta.properties").exists()

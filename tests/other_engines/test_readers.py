@@ -13,7 +13,7 @@ import trino
 from pyiceberg.table import StaticTable
 
 from coexist_platform.model.reporting import Reporter
-from coexist_platform.services.server import free_port
+from coexist_platform.services.ports import free_port
 from coexist_platform.services.spark import SparkAccess
 from tests.support.events import Topic, array, decimal, semantic, unscaled
 from tests.support.site import Site, eventually

@@ -1,4 +1,4 @@
-"""Downloads, Java, ports and processes."""
+"""Downloads, Java and processes."""
 
 import hashlib
 import json
@@ -56,13 +56,6 @@ def test_a_java_of_another_version_is_named(empty_site, tmp_path):
     java.write_text("#!/bin/sh\necho 'java.home = /x' >&2; echo 'version \"11.0.2\"' >&2\n")
     java.chmod(0o755)
     assert "is Java 11" in empty_site.run("up", expect=1, env={"JAVA_HOME": str(tmp_path)}).stderr
-
-
-def test_a_busy_port_gets_one_message(empty_site):
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        port = taken.getsockname()[1]
-        [message] = empty_site.run("demo", "--port", port, expect=2).stderr.splitlines()
-    assert f"Port {port}: It is in use" in message
 
 
 def test_the_demo_refuses_a_real_project(site):

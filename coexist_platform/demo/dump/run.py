@@ -24,8 +24,8 @@ from coexist_platform.proposals.drafter import Request
 from coexist_platform.proposals.outcome import SourceOutcome
 from coexist_platform.proposals.proposing import propose
 from coexist_platform.running.stack import open_stack
+from coexist_platform.services.ports import HOST
 from coexist_platform.services.postgresql import USER, PostgreSQL
-from coexist_platform.services.server import HOST
 
 _LOADED = Path(".coexist", "dump.json")
 
