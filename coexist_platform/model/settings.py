@@ -13,6 +13,7 @@ from coexist_platform.model.units import Duration, Share, Size
 
 DEFAULT_GROUP = "default"
 
+_SHORTEST_KEY = 32
 _BUCKET_PATH = r"(?a)s3a?://[a-z0-9][a-z0-9.-]+(/\w[\w.=-]*)*/?"
 # A password with a slash in it can pass for a port and a path.
 _HOLDS_PASSWORD = re.compile(r"(?i)^[\w+]+://[^/@]*:[^@]*@|(pass(wd|word)?|pwd|secret|token)=")
@@ -22,6 +23,19 @@ def as_property(written: object) -> object:
     if isinstance(written, bool):
         return str(written).lower()
     return ",".join(map(str, written)) if isinstance(written, list) else written
+
+
+def _not_blank(written: object) -> object:
+    """YAML reads `#text` as a comment and `&text` as an anchor, and either leaves no value."""
+    if written is None:
+        raise ValueError("It has no value. Quote one that starts with `#` or `&`, or leave it out.")
+    return written
+
+
+def _long_enough(key: SecretStr) -> SecretStr:
+    if len(key) < _SHORTEST_KEY:
+        raise ValueError(f"Use {_SHORTEST_KEY} characters or more, as from `openssl rand -hex 32`.")
+    return key
 
 
 def _http_url(url: str) -> str:
@@ -72,6 +86,7 @@ _Plain = str | float | bool
 Property = Annotated[
     str, BeforeValidator(as_property, json_schema_input_type=_Plain | list[_Plain])
 ]
+_Secret = Annotated[SecretStr | None, BeforeValidator(_not_blank)]
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
 _GroupName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,49}$")]
 SchemaIds = Literal["confluent", "apicurio_global_4", "apicurio_global_8"]
@@ -86,8 +101,8 @@ class KafkaSettings(Frozen):
 class HttpSettings(Frozen):
     url: HttpUrl
     username: str | None = None
-    password: SecretStr | None = None
-    token: SecretStr | None = None
+    password: _Secret = None
+    token: _Secret = None
     ca_file: str | None = None
     certificate_file: str | None = None
     key_file: str | None = None
@@ -106,7 +121,7 @@ class ConnectorSettings(Frozen):
 
 class DatabaseSettings(Frozen):
     url: Annotated[str, AfterValidator(_database_url)]
-    password: SecretStr | None = None
+    password: _Secret = None
 
     @property
     def plain_password(self) -> str | None:
@@ -136,7 +151,7 @@ class StorageSettings(Frozen):
     region: str = "us-east-1"
     access_key: str | None = Field(default=None, repr=False)
     """Without it, credentials are found as AWS's own tools find them."""
-    secret_key: SecretStr | None = None
+    secret_key: _Secret = None
     old_versions: Literal["report", "remove"] = "report"
     """What an erasure does about those that a versioned bucket keeps."""
 
@@ -188,7 +203,7 @@ class DagsterSettings(Frozen):
 
 
 class ErasureSettings(Frozen):
-    key: Annotated[SecretStr, Field(min_length=32)] | None = None
+    key: Annotated[_Secret, AfterValidator(_long_enough)] = None
     """For the suppression list and the receipts. By default one is made, in .coexist/."""
 
 

@@ -20,7 +20,7 @@ def with_database(project: Project, name: str, url: str, *, dry_run: bool) -> Pr
         raise UsageError("--source", "It names a file too.", f"Use `{safe_name(name)}`.")
     try:
         database = DatabaseSettings.model_validate(
-            {"url": url, "password": os.environ.get(variable)}
+            {"url": url, "password": os.environ.get(variable, "")}
         )
     except ValidationError:
         remedy = f"Write `postgresql://user@host:port/name`, and put the password in {variable}."

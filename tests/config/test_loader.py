@@ -106,12 +106,22 @@ def test_secrets_come_from_the_environment_and_are_never_shown(site, monkeypatch
         "registry: {url: 'https://host', password: !Tr0ub4dor!x }",
         "registry: {url: 'https://host', password: !Tr0ub4dor }",
         "registry: {url: 'https://host', password: ab,Tr0ub4dor}",
+        "registry: {url: 'https://host', token: &Tr0ub4dor }",
+        "registry: {url: 'https://host', password: #Tr0ub4dor\n    }",
+        "database: {url: 'postgresql://me@host/erp', password: #Tr0ub4dor\n    }",
+        "kafka: {bootstrap_servers: 'a:1', options: {sasl.password: #Tr0ub4dor\n    }}",
     ],
 )
 def test_a_misplaced_or_unquoted_password_is_refused_and_not_repeated(site, setting):
     with pytest.raises(UsageError, match=r"resources/erp\.yaml:3") as refusal:
         load(site, f"sources:\n  erp:\n    {setting}\n", "resources/erp.yaml")
     assert "Tr0ub4dor" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(("written", "told"), [("#" + "k" * 32, "Quote one"), ("short", "Use 32")])
+def test_an_erasure_key_that_is_no_key_is_not_replaced_by_a_new_one(site, written, told):
+    with pytest.raises(UsageError, match=rf"resources/key\.yaml:2: `erasure.key` .*{told}"):
+        load(site, f"erasure:\n  key: {written}\n", "resources/key.yaml")
 
 
 @pytest.mark.parametrize("written", ["007123", "1_000", "0x1F", "12e3", "1.50", "+47", "47"])
