@@ -46,10 +46,14 @@ def consuming(context: Context, request: Request, consumer: Consumer) -> Iterato
             consumer.stop_awaiting()
             raise
 
-    with consumer.lock(_PATIENCE):
+    def leave_to_the_step(read: int) -> None:
+        lock.confirm()
+        consumer.ledger.leave_to(read, work)
+
+    with consumer.lock(_PATIENCE) as lock:
         _settle(instance, consumer)
         consumer.stop_awaiting()
-        delivery = Delivery(request, lambda read: consumer.ledger.leave_to(read, work))
+        delivery = Delivery(request, leave_to_the_step)
         try:
             yield Changes(delivery, unless_it_fails)
         finally:

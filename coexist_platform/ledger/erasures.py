@@ -13,7 +13,7 @@ from coexist_platform.ledger.database import Database
 from coexist_platform.ledger.erasure_key import ErasureKey
 from coexist_platform.ledger.schema import erasure_files, erasures, receipts, suppressions
 from coexist_platform.ledger.suppressions import Digested, Listed, add_digests, digested
-from coexist_platform.model.errors import CoexistError, later_release
+from coexist_platform.model.errors import CoexistError, Outage, later_release
 from coexist_platform.model.receipt import Receipt
 
 
@@ -97,10 +97,16 @@ class Erasures:
             lifted = {receipt.erasure for receipt in stored if receipt.lifted}
             add_digests(connection, {entry for entry in entries if entry[0] not in lifted})
 
-    def issue(self, drafts: Iterable[Receipt]) -> list[Receipt]:
-        """Add to the chain."""
+    def issue(self, drafts: Sequence[Receipt]) -> list[Receipt]:
+        """Add to the chain. Each draft must have been made from its erasure's latest receipt."""
         with self._database.transaction() as connection:
-            self.key.require(set(connection.scalars(sa.select(erasures.c.key_check))))
+            rows = connection.execute(erasures.select()).all()
+            self.key.require({row.key_check for row in rows})
+            latest = {row.id: row.receipt for row in rows}
+            # A run that has lost its lock would otherwise undo a lifting or an attestation.
+            for draft in (draft for draft in drafts if draft.number != latest[draft.erasure]):
+                cause = "Another run has issued a receipt for it meanwhile."
+                raise Outage(f"Erasure {draft.erasure}", cause, "Try again.")
             return [self._append(connection, draft) for draft in drafts]
 
     def chain(self) -> list[str]:

@@ -18,6 +18,7 @@ from coexist_platform.reading.points import (
 from coexist_platform.reading.stored import Stored
 
 if TYPE_CHECKING:
+    from coexist_platform.config.locks import Lock
     from coexist_platform.ledger.consumers import Consumers, Kind, Read
 
 _LONGEST_NAME = 200
@@ -33,7 +34,7 @@ class Consumer:
         self.ledger = ledger
         self._stored = stored
 
-    def lock(self, patience: float = 0) -> AbstractContextManager[object]:
+    def lock(self, patience: float = 0) -> AbstractContextManager[Lock]:
         return self.ledger.lock(self.name, self._stored.name, patience)
 
     def cursor(self) -> Point | None:

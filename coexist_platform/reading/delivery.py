@@ -79,8 +79,9 @@ def confirming(request: Request) -> Iterator[Delivery]:
     if not request.consumer or request.is_peek:
         yield Delivery(request)
         return
-    with request.consumer.lock():
+    with request.consumer.lock() as lock:
         complete: set[int] = set()
         yield Delivery(request, complete.add)
         for read in complete:
+            lock.confirm()
             request.consumer.ledger.confirm(read)

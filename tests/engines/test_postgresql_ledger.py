@@ -9,7 +9,8 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from coexist_platform.erasure.operations import attest, finish, verify
+from coexist_platform.erasure import course
+from coexist_platform.erasure.operations import attest, finish, lift, verify
 from coexist_platform.ingest.store import Write
 from coexist_platform.ledger.dead_letters import DeadLetter
 from coexist_platform.ledger.schema import metadata
@@ -17,7 +18,7 @@ from coexist_platform.model.errors import CoexistError, Outage
 from coexist_platform.model.signature import signed
 from tests.support.engines import assert_plain_hudi
 from tests.support.people import SECRET, WITHOUT_SEVEN, People
-from tests.support.replica import Replica, rows_of
+from tests.support.replica import Replica, listed, rows_of
 from tests.support.site import Site
 from tests.support.systems import Systems
 
@@ -119,6 +120,34 @@ def test_a_lock_holds_between_machines_and_is_lost_with_its_connection(machine, 
         with pytest.raises(Outage, match="a lock was lost"):
             held.confirm()
     assert not lock(here).is_held()
+
+
+def test_a_consumer_that_has_lost_its_lock_leaves_the_cursor_alone(machine, database, topic):
+    (site := machine("a").table()).ingest([topic.insert(id=1)])
+
+    def read_through_a_break():
+        with site.reader().changes(consumer="copy") as changes:
+            listed(changes), break_connections(database)
+
+    with pytest.raises(Outage, match="a lock was lost"):
+        read_through_a_break()
+    assert site.bench.ledger.consumers.cursors() == []
+
+
+def test_a_search_that_has_lost_its_lock_does_not_undo_a_lifting(machine, database, monkeypatch):
+    here, there = machine("a"), machine("b")
+    People(here), here.erase(7)
+    shutil.copytree(here.root, there.root, dirs_exist_ok=True)
+    there.memory = here.memory
+
+    def lift_meanwhile(bench, specs, searched, **_):
+        break_connections(database), there.erasing(lift, 1, signed("Ola", "Wrong customer"))
+        return searched
+
+    monkeypatch.setattr(course, "with_versions", lift_meanwhile)
+    with pytest.raises(Outage, match="Erasure 1: Another run has issued a receipt"):
+        here.erasing(verify)
+    assert here.receipt().state == "lifted"
 
 
 @pytest.fixture
