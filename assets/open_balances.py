@@ -72,9 +72,18 @@ def _apply(books: sqlite3.Connection, table: str, changes: Changes, done: int) -
     return count
 
 
+def _none_is_queued(context: dg.ScheduleEvaluationContext) -> bool:
+    """One run takes all that has changed, so a second would only lengthen the queue."""
+    queued = dg.RunsFilter(
+        tags={"dagster/schedule_name": "open_balances"}, statuses=[dg.DagsterRunStatus.QUEUED]
+    )
+    return not context.instance.get_runs_count(queued)
+
+
 balances_schedule = dg.ScheduleDefinition(
     name="open_balances",
     target=open_balances,
     cron_schedule="* * * * *",
+    should_execute=_none_is_queued,
     default_status=dg.DefaultScheduleStatus.RUNNING,
 )

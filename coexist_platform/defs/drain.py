@@ -24,6 +24,8 @@ from coexist_platform.upkeep.caretaker import Caretaker
 
 GROUP_TAG = "coexist/group"
 LONGEST_RUN = 600
+# Dagster launches its queue one by one, and each launch takes seconds.
+_TAGS = {GROUP_TAG: DEFAULT_GROUP, "dagster/priority": "10"}
 _TIME_TO_HAND_OVER = 120
 _LONGEST_IDLE = 30
 # The UI has every event. Printed as well, they would fill the log by megabytes a day.
@@ -74,7 +76,7 @@ def _drain(
         yield from reports.remaining(is_paced=lock.is_with_another_run)
 
 
-@dg.job(executor_def=dg.in_process_executor, config=_QUIET_CONSOLE, tags={GROUP_TAG: DEFAULT_GROUP})
+@dg.job(executor_def=dg.in_process_executor, config=_QUIET_CONSOLE, tags=_TAGS)
 def drain_kafka() -> None:
     """Applies Kafka's changes to a group of tables, until they stop or the next run takes over."""
     drain_tables()

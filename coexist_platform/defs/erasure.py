@@ -127,7 +127,7 @@ def erasures_due(
     for record in context.instance.get_run_records(ours, limit=1):
         run, changed = record.dagster_run, record.update_timestamp.replace(tzinfo=UTC)
         rest = _REST_AFTER_FAILURE if run.is_failure else 0 if run.is_finished else _TIME_TO_START
-        if time.time() - changed.timestamp() < rest:
+        if run.status == dg.DagsterRunStatus.QUEUED or time.time() - changed.timestamp() < rest:
             return dg.SkipReason("The last run is starting, or has just failed.")
     return dg.RunRequest()
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import dagster as dg
 from pydantic import Field
@@ -159,10 +160,11 @@ def upkeep_schedules(project: Project) -> Iterator[dg.ScheduleDefinition]:
 
 def _schedule(chore: _Chore, cron: str, tables: list[str]) -> dg.ScheduleDefinition:
     is_usual = cron == chore.cron(TableSpec.model_construct(name="", sources={}))
+    name = chore.name if is_usual else f"{chore.name}_{tables[0]}"
 
     @dg.schedule(
         cron,
-        name=chore.name if is_usual else f"{chore.name}_{tables[0]}",
+        name=name,
         description=f"For {', '.join(tables)}.",
         job=chore.job,
         execution_timezone="UTC",
@@ -173,17 +175,30 @@ def _schedule(chore: _Chore, cron: str, tables: list[str]) -> dg.ScheduleDefinit
     ) -> dg.RunRequest | dg.SkipReason:
         under_way = dg.RunsFilter(job_name=chore.job.name, statuses=[dg.DagsterRunStatus.STARTED])
         is_running = bool(context.instance.get_runs_count(under_way))
+        queued = _queued_tables(context.instance, name)
         with workbench_of(storage, kafka) as bench:
             # A table whose cron was edited stays here until Dagster reloads and moves it.
             specs = [
                 s
                 for s in bench.project.tables.values()
-                if s.name in tables or chore.cron(s) == cron
+                if (s.name in tables or chore.cron(s) == cron) and s.name not in queued
             ]
             due = [spec.name for spec in specs if _is_due(chore, bench, spec, is_running)]
-        return run_request(chore.job, due) if due else dg.SkipReason("Nothing is due.")
+        if due:
+            return run_request(chore.job, due)
+        return dg.SkipReason("The last run is still queued." if queued else "Nothing is due.")
 
     return tick
+
+
+def _queued_tables(instance: dg.DagsterInstance, schedule: str) -> set[str]:
+    """A busy machine launches runs more slowly than a frequent schedule asks for them."""
+    its = dg.RunsFilter(
+        tags={"dagster/schedule_name": schedule}, statuses=[dg.DagsterRunStatus.QUEUED]
+    )
+    configs: list[Any] = [run.run_config for run in instance.get_runs(its)]
+    ops = (op for config in configs for op in config.get("ops", {}).values())
+    return {table for op in ops for table in op.get("config", {}).get("tables", ())}
 
 
 def _is_due(chore: _Chore, bench: Workbench, spec: TableSpec, is_running: bool) -> bool:

@@ -162,7 +162,7 @@ def test_the_command_plans_erases_and_verifies(empty_site):
     ]
 
 
-def test_dagster_erases_finishes_and_keeps_no_id(site, topic, tmp_path):
+def test_dagster_erases_finishes_and_keeps_no_id(site, topic, tmp_path, pass_time):
     site.table(**BY_EMAIL).ingest(topic.snapshot(person(7), person(8)))
     with site.reader().changes(consumer="mailer") as changes:
         listed(changes)
@@ -175,6 +175,8 @@ def test_dagster_erases_finishes_and_keeps_no_id(site, topic, tmp_path):
         with site.reader().changes(consumer="mailer") as changes:
             assert [change["key"] for change in listed(changes)] == [{"email": ADDRESS}]
         [request] = dagster.tick("erasures_due").run_requests
+        dagster.queue("finish_erasures", request), pass_time(600)
+        assert dagster.tick("erasures_due").run_requests == []
         assert dagster.launch("finish_erasures", request).success
         assert dagster.launch("verify_erasures").success
         (site.store().table.path / "copy.txt").write_text("unreadable")

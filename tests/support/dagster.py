@@ -3,6 +3,7 @@
 from contextlib import contextmanager
 
 import dagster as dg
+from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteRepositoryOrigin
 
 from coexist_platform.defs.project import project_definitions
 
@@ -36,6 +37,18 @@ class Deployment:
 
     def create_run(self, **facts):
         return self.instance.create_run_for_job(self.job, tags=self.job.tags, **facts)
+
+    def queue(self, job, request):
+        """As the daemon does with what a tick asks for."""
+        job = self.definitions.resolve_job_def(job)
+        location = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin("here"), "project")
+        return self.instance.create_run_for_job(
+            job,
+            run_config=request.run_config,
+            status=dg.DagsterRunStatus.QUEUED,
+            tags={**job.run_tags, **request.tags},
+            remote_job_origin=location.get_job_origin(job.name),
+        )
 
     def check(self, table, name):
         key = dg.AssetCheckKey(dg.AssetKey(table), name)
