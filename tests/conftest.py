@@ -5,6 +5,7 @@ import time
 import pytest
 
 import coexist_platform
+from coexist_platform.config import clock
 from tests.support.events import Topic
 from tests.support.site import Site
 
@@ -52,7 +53,19 @@ def topic():
 
 
 @pytest.fixture
-def pass_time(monkeypatch):
+def pass_time(monkeypatch, set_clock):
+    def move_clocks(seconds):
+        uptime = clock.uptime
+        monkeypatch.setattr(clock, "uptime", lambda: uptime() + seconds)
+        set_clock(seconds)
+
+    return move_clocks
+
+
+@pytest.fixture
+def set_clock(monkeypatch):
+    """By that many seconds, with no time passing."""
+
     def move_clock(seconds):
         now = time.time
         monkeypatch.setattr(time, "time", lambda: now() + seconds)

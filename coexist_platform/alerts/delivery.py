@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from coexist_platform.alerts.channels import send
 from coexist_platform.alerts.digest import digest
+from coexist_platform.config.clock import is_waiting
 from coexist_platform.ledger.alerts import Alert, ChannelState
 from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.model.errors import Outage
@@ -42,8 +43,8 @@ def deliver(project: Project, ledger: Ledger) -> dict[str, str]:
 
 
 def _is_due(waiting: Sequence[Alert], state: ChannelState, now: float) -> bool:
-    if now < max(state.retry_at, state.sent_at + _BETWEEN_MESSAGES):
+    if is_waiting(max(state.retry_at, state.sent_at + _BETWEEN_MESSAGES), _LONGEST_RETRY):
         return False
     if not (news := [alert for alert in waiting if alert.repeats < _FLAPPING]):
-        return now - waiting[0].at >= _WAIT_IF_FLAPPING
-    return now - news[-1].at >= _QUIET or now - news[0].at >= _LONGEST_GATHERING
+        return abs(now - waiting[0].at) >= _WAIT_IF_FLAPPING
+    return abs(now - news[-1].at) >= _QUIET or abs(now - news[0].at) >= _LONGEST_GATHERING

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -18,7 +21,7 @@ from coexist_platform.cli.options import (
     Yes,
 )
 from coexist_platform.cli.terminal import confirm, grid, say, visible, write, write_json
-from coexist_platform.model.errors import UsageError
+from coexist_platform.model.errors import TableDamaged, UsageError
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -49,6 +52,8 @@ def approve(
         signed(by, reason)
     with workbench(project) as bench:
         proposals = approving.chosen_proposals(bench.project, tables)
+        for error in () if tables else bench.project.file_errors.values():
+            say(f"Warning: {error}")
         reviews: list[dict[str, Any]] = [
             {
                 "table": proposal.spec.name,
@@ -72,6 +77,17 @@ def approve(
         write_json(reviews)
     elif summary:
         write(summary)
+    if proposals and not dry_run:
+        _remove_excluded(project, [proposal.spec.name for proposal in proposals])
+
+
+def _remove_excluded(project: Path, tables: Sequence[str]) -> None:
+    """If this fails, the table's next ingest or cleaning does it."""
+    with workbench(project) as bench:
+        for spec in (spec for name, spec in bench.project.tables.items() if name in tables):
+            with suppress(TableDamaged):  # The review has said so.
+                if bench.apply_exclusions(spec):
+                    say(f"{spec.name}: no excluded value is stored any longer.")
 
 
 def _lines(review: dict[str, Any]) -> Iterator[str]:

@@ -48,7 +48,7 @@ def erase(
     if not (by or dry_run):
         raise UsageError("erase", "A receipt has to say who asked.", "Pass --by NAME.")
     with workbench(project) as bench:
-        warn_of_proposals(bench.project)
+        warn_of_proposals(bench.project, bench.project.names)
         people = given_ids(bench.project, subject, ids or ())
         people += ids_in_file(bench.project, subject, file) if file else []
         if dry_run or (sys.stdin.isatty() and not yes):

@@ -49,7 +49,7 @@ def ingest(
     if continuous and events:
         raise UsageError("--continuous", "A file has an end.", "Leave it out with --events.")
     with workbench(project) as bench:
-        specs, broken = bench.project.select(tables), {} if tables else bench.project.broken
+        specs, broken = bench.project.select(tables), {} if tables else bench.project.file_errors
         for error in broken.values():
             say(f"Error: {error}")
         warn_of_proposals(bench.project, tables)

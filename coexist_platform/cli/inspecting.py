@@ -33,7 +33,9 @@ def status(
         is_migrating = any(spec.has_several_sources for spec in bench.project.tables.values())
         if is_migrating and all(status.state != "invalid" for status in statuses):
             write(f"\n{owners_grid(bench)}")
-    broken = [error for name, error in bench.project.broken.items() if name in (tables or [name])]
+    broken = [
+        error for name, error in bench.project.file_errors.items() if name in (tables or [name])
+    ]
     for error in broken:
         say(f"Error: {error}")
     raise typer.Exit(2 if broken else 0)
@@ -50,7 +52,7 @@ def check(
         loaded, inspection = bench.project, Inspection(bench)
         names, broken = (
             tables or [*loaded.tables, *loaded.unapproved],
-            {} if tables else loaded.broken,
+            {} if tables else loaded.file_errors,
         )
         names = [
             n if n in loaded.unapproved else loaded.table(n).name for n in dict.fromkeys(names)
@@ -82,7 +84,7 @@ def doctor(
             findings, broken = audit_connector_file(connector), []
         else:
             with workbench(project) as bench:
-                findings, broken = list(diagnose(bench)), list(bench.project.broken.values())
+                findings, broken = list(diagnose(bench)), list(bench.project.file_errors.values())
     except CoexistError as error:
         if not as_json:
             raise

@@ -51,6 +51,7 @@ _COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
         repairing.acknowledge,
         repairing.resnapshot,
         repairing.rebuild,
+        repairing.take_over,
     ),
 }
 for panel, commands in _COMMANDS.items():

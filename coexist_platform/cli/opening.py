@@ -24,6 +24,8 @@ def workbench(folder: Path) -> AbstractContextManager[Workbench]:
 
 
 def warn_of_proposals(project: Project, names: Sequence[str] | None = None) -> None:
+    for name in project.fallbacks.keys() & set(names or ()):
+        say(f"Warning: {project.fallbacks[name].error} Its last approved decisions apply.")
     for name, proposal in project.proposals.items():
         if name in (names or [name]) and name not in project.broken:
             say(f"Warning: {name}: {proposal.summary}")

@@ -68,8 +68,6 @@ def reconcile(
 def _write(report: Report) -> None:
     result = report.result
     write(visible(f"{result.table}: {result.summary}"))
-    if result.not_compared:
-        write(visible(f"  Not compared, for their types: {', '.join(result.not_compared)}"))
     for why, rows in report.why_unreadable.items():
         write(visible(f"  {rows:,} unreadable: {why}"))
     if shown := report.differences[:_ROWS_ON_SCREEN]:

@@ -1,4 +1,4 @@
-"""pause, resume, acknowledge, resnapshot and rebuild."""
+"""pause, resume, acknowledge, resnapshot, rebuild and take-over."""
 
 import json
 from typing import Annotated
@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from coexist_platform.cli.opening import workbench
-from coexist_platform.cli.options import HERE, AsJson, DryRun, ProjectFolder, TableName
-from coexist_platform.cli.terminal import reporter, say, write, write_json
+from coexist_platform.cli.options import HERE, AsJson, DryRun, ProjectFolder, TableName, Yes
+from coexist_platform.cli.terminal import confirm, reporter, say, write, write_json
 
 
 def pause(table: TableName, project: ProjectFolder = HERE) -> None:
@@ -91,3 +91,14 @@ def rebuild(
         )
     elif not dry_run:
         write(f"{table} is rebuilt.")
+
+
+def take_over(project: ProjectFolder = HERE, yes: Yes = False) -> None:
+    """Make this project the one that writes its `storage.path`, after a move or a restore."""
+    from coexist_platform.storage import locations, owner
+
+    with workbench(project) as bench:
+        storage = locations.storage_of(bench.project)
+        confirm(f"Take over {storage}? No other project can then write there.", yes=yes)
+        owner.take_over(bench.project, bench.ledger.database.id)
+    write(f"This project now writes {storage}.")

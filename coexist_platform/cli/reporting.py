@@ -26,7 +26,7 @@ def report(
 
     with workbench(project) as bench:
         loaded, reports = bench.project, []
-        problems: list[Exception] = [] if tables else list(loaded.broken.values())
+        problems: list[Exception] = [] if tables else list(loaded.file_errors.values())
         for spec in loaded.select(tables):
             try:
                 reports.append(table_report(bench, spec, days))

@@ -35,7 +35,7 @@ def up(project: ProjectFolder = HERE, port: Port = None) -> None:
     from coexist_platform.services.server import Server
 
     loaded = load_project(project)
-    for error in loaded.broken.values():
+    for error in loaded.file_errors.values():
         say(f"Error: {error}")
     warn_of_proposals(loaded)
     with suppress(KeyboardInterrupt), open_stack(loaded, port, reporter) as stack:

@@ -33,7 +33,7 @@ def render(statuses: Sequence[TableStatus]) -> str:
     ]
     remarks: dict[str, list[str]] = {}
     for status in statuses:
-        views = view_summary(status.view_age_seconds)
+        views = view_summary(status.view_age_seconds, status.view_instants)
         views += [f"{status.conflicts:,} open in `coexist conflicts`."] * bool(status.conflicts)
         troubles = (status.problem, status.proposal, *status.notices)
         for remark in filter(None, (*troubles, *views, _retention(status))):

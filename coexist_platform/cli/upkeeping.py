@@ -116,14 +116,19 @@ def publish(
     tables: TableNames = None, project: ProjectFolder = HERE, as_json: AsJson = False
 ) -> None:
     """Bring the Iceberg and Delta views up to the base files. Compaction and cleaning do too."""
-    from coexist_platform.measures.status import view_ages, view_summary
+    from coexist_platform.measures.status import readable_views, view_ages, view_summary
     from coexist_platform.upkeep import publication
 
     def one(bench: Workbench, spec: TableSpec) -> Report:
-        published, ages = publication.publish(bench, spec), view_ages(bench, spec)
+        published, views = publication.publish(bench, spec), readable_views(bench, spec)
+        ages, instants = view_ages(spec, views), {view.engine: view.commit for view in views}
         done = f"published for {' and '.join(published)}" if published else "nothing to publish"
-        lines = [done, *view_summary(ages)] if spec.engines else [f"no `engines` in {spec.file}"]
-        return {"published": published, "view_age_seconds": ages}, lines
+        lines = (
+            [done, *view_summary(ages, instants)]
+            if spec.engines
+            else [f"no `engines` in {spec.file}"]
+        )
+        return {"published": published, "view_age_seconds": ages, "view_instants": instants}, lines
 
     _for_each(project, tables, one, as_json)
 
@@ -174,7 +179,7 @@ def _for_each(
     """One table's failure holds up no other."""
     reports: list[dict[str, Any]] = []
     with workbench(project) as bench:
-        specs, broken = bench.project.select(tables), {} if tables else bench.project.broken
+        specs, broken = bench.project.select(tables), {} if tables else bench.project.file_errors
         for error in broken.values():
             say(f"Error: {error}")
         for spec in specs:

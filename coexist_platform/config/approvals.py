@@ -2,16 +2,19 @@
 
 import codecs
 import json
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 from filelock import FileLock
 
 from coexist_platform.model.approval import APPROVALS_FILE, Approval, digest_of
-from coexist_platform.model.errors import UsageError, later_release, unreadable
+from coexist_platform.model.errors import Reapproved, UsageError, later_release, unreadable
+from coexist_platform.model.project import Project
 from coexist_platform.model.text import decode_text
 from coexist_platform.storage.drafts import replacing
+from coexist_platform.storage.locations import stamp_of
 
 _FORMAT = 1
 _ORDER = ("format", "table", "by", "at", "reason", "digest", "decisions")
@@ -46,13 +49,26 @@ def read_approvals(root: Path) -> Approvals:
     return approvals
 
 
+def require_latest(project: Project, table: str) -> None:
+    """Cheap enough to ask for each batch."""
+    path = project.root / APPROVALS_FILE
+    latest = _latest_digests(project.root, stamp_of(path) if path.exists() else None).get(table)
+    if latest not in (None, project.approvals[table].digest):
+        raise Reapproved(f"Table {table}", "It has been approved anew.", "Run the command again.")
+
+
+@lru_cache(maxsize=1)
+def _latest_digests(root: Path, _stamp: Hashable) -> dict[str, str]:
+    return {table: approval.digest for table, approval in read_approvals(root).latest.items()}
+
+
 def append_approvals(root: Path, approvals: Sequence[Approval]) -> None:
     """All or none, since tables that refer to each other must change together."""
     path, lock = root / APPROVALS_FILE, root / ".coexist" / "run" / "approvals.lock"
     documents = (approval.model_dump(mode="json") for approval in approvals)
     lines = [json.dumps({n: d[n] for n in _ORDER}, ensure_ascii=False) + "\n" for d in documents]
     lock.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(lock), replacing(path, path.with_name(".approvals.draft"), sync=True) as out:
+    with FileLock(lock), replacing(path, path.with_name(".approvals.draft")) as out:
         earlier = _content(root)
         if not _is_utf8(earlier):
             earlier = decode_text(earlier, "cp1252").encode()

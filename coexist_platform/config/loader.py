@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from coexist_platform.config.approvals import read_approvals
-from coexist_platform.config.table_files import as_approved, link_errors, read_table
+from coexist_platform.config.table_files import as_approved, fall_back, link_errors, read_table
 from coexist_platform.config.yaml_file import YamlFile
 from coexist_platform.model.approval import APPROVALS_FILE, Proposal
 from coexist_platform.model.errors import UsageError
 from coexist_platform.model.names import safe_name
-from coexist_platform.model.project import Project
+from coexist_platform.model.project import Fallback, Project
 from coexist_platform.model.settings import Settings, SourceSettings
 from coexist_platform.model.table_spec import TableSpec
 
@@ -44,17 +44,23 @@ def load_project(folder: Path | str) -> Project:
             broken[name] = approved
         elif approved:
             tables[name] = approved
+    fallbacks: dict[str, Fallback] = {}
+    for name in (broken.keys() & approvals.latest.keys()) - {*files, *approvals.doubts}:
+        if last := fall_back(root, approvals.latest[name], broken[name], settings):
+            tables[name], fallbacks[name] = last
+            del broken[name]
     new = {name: proposal.spec for name, proposal in proposals.items() if proposal.is_new}
-    written = {name: spec for name, (spec, _) in files.items()}
+    written = tables | {name: spec for name, (spec, _) in files.items()}
     broken |= {name: error for name, error in link_errors(written, broken).items() if name in new}
     broken |= link_errors(tables, {*broken, *new})
     return Project(
         root,
         settings,
-        {name: spec for name, spec in tables.items() if name not in broken},
+        {name: spec for name, spec in sorted(tables.items()) if name not in broken},
         broken,
         proposals,
         approvals.latest,
+        {name: fallback for name, fallback in fallbacks.items() if name not in broken},
     )
 
 

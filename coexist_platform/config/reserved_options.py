@@ -33,7 +33,7 @@ _RESERVED = {
         r"|.*(reconcile\.schema|write\.schema|timestamptype|writelegacyformat|logical).*"
     ),
     "would copy row values to where erasure cannot reach": (
-        r".*callback.*|write\.track\.event.*|precommit\..*"
+        r".*callback.*|.*spillable\.(map\.path|dir)|.*rocksdb\.base\.path|write\.track\.event.*|precommit\..*"
     ),
 }
 

@@ -1,6 +1,11 @@
 """A table file, and what of it has been approved."""
 
+import json
+import uuid
 from collections.abc import Collection, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
 from coexist_platform.config.erasability import broken_links, require_erasable
 from coexist_platform.config.references import broken_references
@@ -11,14 +16,18 @@ from coexist_platform.model.approval import (
     Approval,
     Decisions,
     Proposal,
+    as_written,
     changes_between,
     decisions_of,
     digest_of,
     under,
+    unsigned_settings,
 )
 from coexist_platform.model.errors import UsageError, suggest
+from coexist_platform.model.project import Fallback, Project
 from coexist_platform.model.settings import Settings, as_property
 from coexist_platform.model.table_spec import TableFile, TableSpec
+from coexist_platform.storage.drafts import replacing
 
 
 def read_table(name: str, file: YamlFile, settings: Settings) -> TableSpec:
@@ -48,9 +57,7 @@ def as_approved(
         return None, Proposal(*edited, changes_between(None, edited), is_new=True)
     if approval.digest == digest_of(spec.name, edited[1]):
         return spec, None
-    document = under(approval.decisions, spec)
-    # Its text has been through the environment already, all but the raw options.
-    signed = YamlFile(APPROVALS_FILE, document, expands=("hudi_options",))
+    signed = _as_signed(approval, as_written(spec))
     try:
         approved = read_table(spec.name, signed, settings)
     except UsageError as error:
@@ -60,6 +67,38 @@ def as_approved(
     if changes := changes_between((approved, _decisions(approved, signed)), edited):
         return approved, Proposal(*edited, changes, is_new=False)
     return spec, None
+
+
+def fall_back(
+    root: Path, approval: Approval, error: UsageError, settings: Settings
+) -> tuple[TableSpec, Fallback] | None:
+    """A broken file's table as it last ran. None if it cannot run that way either."""
+    with suppress(OSError, ValueError, UsageError):
+        remembered = json.loads(_settings_path(root, approval.table).read_bytes())
+        signed = _as_signed(approval, remembered["settings"])
+        return read_table(approval.table, signed, settings), Fallback(error, has_settings=True)
+    with suppress(UsageError):
+        signed = _as_signed(approval, {})
+        return read_table(approval.table, signed, settings), Fallback(error, has_settings=False)
+    return None
+
+
+def remember_settings(project: Project, spec: TableSpec) -> None:
+    """No approval records a guard such as `max_deletes_per_hour`, and a typo must not lift it."""
+    path = _settings_path(project.root, spec.name)
+    content = json.dumps({"format": 1, "settings": unsigned_settings(spec)}).encode()
+    if spec.name not in project.fallbacks and not (path.exists() and path.read_bytes() == content):
+        with replacing(path, path.with_suffix(f".{uuid.uuid4().hex}")) as out:
+            out.write(content)
+
+
+def _settings_path(root: Path, table: str) -> Path:
+    return root / ".coexist" / "settings" / f"{table}.json"
+
+
+def _as_signed(approval: Approval, given: Mapping[str, Any]) -> YamlFile:
+    # Its text has been through the environment already, all but the raw options.
+    return YamlFile(APPROVALS_FILE, under(approval.decisions, given), expands=("hudi_options",))
 
 
 def link_errors(tables: Mapping[str, TableSpec], unknown: Collection[str]) -> dict[str, UsageError]:

@@ -2,12 +2,19 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from coexist_platform.debezium.events import Event, Op, Row
 from coexist_platform.debezium.fields import RowSchema
 from coexist_platform.debezium.origin import read_origin
-from coexist_platform.debezium.payloads import Headers, Payloads, is_wrapped, parse_json
+from coexist_platform.debezium.payloads import (
+    IMAGE_FIELDS,
+    Headers,
+    Payloads,
+    is_wrapped,
+    parse_json,
+)
 from coexist_platform.debezium.readers import Readers
 from coexist_platform.debezium.shapes import Shape
 from coexist_platform.model.errors import BadRecord, StopReason, TableStopped
@@ -52,6 +59,28 @@ class Decoder:
         elif record.value and event.op is not Op.SNAPSHOT and not event.fault:
             event.content = self._content(record.key or b"", record.value, headers)
         return event
+
+    def without_excluded(self, event: Event) -> Record:
+        """The record, to be kept. If the excluded values cannot be found in it, none is kept."""
+        record, names = event.record, set(self._spec.source.exclude)
+        if not (names and record.value):
+            return record
+        rows = filter(None, (event.before, event.after))
+        names |= {f.wire_name for row in rows for f in row.schema.fields if f.name in names}
+
+        def blank(payload: Any) -> None:
+            is_nested = isinstance(payload, dict) and {"before", "after"} & payload.keys()
+            for row in map(payload.get, IMAGE_FIELDS) if is_nested else [payload]:
+                if not isinstance(row, dict | None) or (row and not is_nested and "payload" in row):
+                    raise BadRecord("it does not hold columns")
+                if row:
+                    row.update({name: _blank(row[name]) for name in names & row.keys()})
+
+        try:
+            value = self.payloads.edited(record.value, dict(record.headers), blank)
+        except BadRecord:
+            value = b""
+        return replace(record, value=value)
 
     def _content(self, key: bytes, value: bytes, headers: Headers) -> bytes | None:
         images = self.payloads.image_bytes(value, headers)
@@ -175,6 +204,13 @@ class Decoder:
             return RowSchema.of_shape(fields, readers, self._placeholder)
         except (KeyError, ValueError):
             raise BadRecord("its schema has a decimal without a valid scale") from None
+
+
+def _blank(value: Any) -> Any:
+    """An empty value of the same type, since its schema may not allow null."""
+    if isinstance(value, dict):
+        return {name: _blank(part) for name, part in value.items()}
+    return type(value)()
 
 
 def is_envelope(payload: Mapping[str, Any]) -> bool:

@@ -54,6 +54,7 @@ def read_envelopes(decoder: Decoder, records: Sequence[Record]) -> Envelopes:
     numbers, bodies = np.flatnonzero(has_value), [value for value in values if value is not None]
     Irregular.unless(bodies and max(map(len, chain(bodies, keys))) <= decoder.max_record_size)
     headers = {name for headers in columns["headers"] for name, _ in headers}
+    Irregular.unless("__debezium.oldkey" not in headers)  # It may be an erased person's.
     value_framing = decoder.payloads.framing(bodies[0], headers)
     envelopes, images = decode_columns(bodies, *value_framing, head=len(IMAGE_FIELDS))
     key_framing = decoder.payloads.framing(keys[0], headers)

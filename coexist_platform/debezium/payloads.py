@@ -4,7 +4,7 @@ import io
 import json
 import re
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
@@ -57,6 +57,23 @@ class Payloads:
         if framed := self._unframed(data, part, headers):
             return *self._avro(*framed), False
         return *self._json(data), True
+
+    def edited(self, data: bytes, headers: Headers, edit: Callable[[Any], None]) -> bytes:
+        """A value in the same framing, after `edit` has changed its payload."""
+        if not (framed := self._unframed(data, "value", headers)):
+            edit(document["payload"] if is_wrapped(document := parse_json(data)) else document)
+            try:
+                return _as_json(document).encode()
+            except RecursionError:
+                raise BadRecord("its JSON nests too deeply") from None
+        edit(payload := self._avro(*framed)[0])
+        try:
+            fastavro.schemaless_writer(
+                body := io.BytesIO(), self._schema(framed[1]).parsed, payload
+            )
+        except _MALFORMED:
+            raise BadRecord("its schema does not allow the edit") from None
+        return data.removesuffix(framed[0]) + body.getvalue()
 
     def key_bytes(self, data: bytes, headers: Headers) -> bytes:
         """Without the schema's id, which can differ when it is sent again."""
@@ -142,6 +159,15 @@ def parse_json(data: bytes) -> Any:
     except (ValueError, ArithmeticError):
         glue = " (AWS Glue's framing is not read)" if data[:1] == b"\3" else ""
         raise BadRecord(f"it is neither JSON nor framed Avro{glue}") from None
+
+
+def _as_json(node: Any) -> str:
+    """Python's own writer cannot give a decimal back as a number."""
+    if isinstance(node, dict):
+        return "{" + ",".join(f"{json.dumps(n)}:{_as_json(v)}" for n, v in node.items()) + "}"
+    if isinstance(node, list):
+        return f"[{','.join(map(_as_json, node))}]"
+    return str(node) if isinstance(node, Decimal) else json.dumps(node)
 
 
 def _id_in_headers(part: Part, headers: Headers) -> SchemaId | None:

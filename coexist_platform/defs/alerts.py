@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import dagster as dg
 
 from coexist_platform.alerts.delivery import deliver
-from coexist_platform.config.loader import load_alerts_only, load_project_again
+from coexist_platform.config.loader import load_alerts_only, load_project, load_project_again
 from coexist_platform.defs.metadata import latest_check_result
 from coexist_platform.defs.resources import StorageResource
 from coexist_platform.ledger.ledger import Ledger
@@ -49,5 +49,9 @@ def _users_checks(
 @dg.run_failure_sensor(minimum_interval_seconds=15, default_status=_RUNNING)
 def failed_runs(context: dg.RunFailureSensorContext, storage: StorageResource) -> None:
     """Records each failed run for `send_alerts`, without its error, which might quote a row."""
-    run, ledger = context.dagster_run, Ledger(load_alerts_only(storage.project))
+    try:
+        project = load_project(storage.project)
+    except UsageError:
+        project = load_alerts_only(storage.project)
+    run, ledger = context.dagster_run, Ledger(project)
     ledger.alerts.record_failed_run(run.job_name, f"See run {run.run_id} in Dagster.")

@@ -27,7 +27,6 @@ from coexist_platform.measures.report import three_numbers
 from coexist_platform.model.errors import CoexistError, describe
 from coexist_platform.model.names import is_safe
 from coexist_platform.model.project import Project
-from coexist_platform.storage.locations import storage_of
 
 
 def table_names(project: Project) -> list[str]:
@@ -112,7 +111,7 @@ def table_checks(project: Project) -> dg.AssetChecksDefinition:
 
 def _spec(project: Project, name: str) -> dg.AssetSpec:
     spec = project.tables.get(name) or project.unapproved.get(name)
-    table = HudiTable(storage_of(project), name)
+    table = HudiTable.of(project, name)
     metadata = {"dagster/uri": str(table.path), **approval_metadata(project, name)}
     with suppress(CoexistError):
         if commit := table.last_commit():

@@ -1,18 +1,19 @@
 """Jobs that erase people, finish and verify erasures, and what starts them."""
 
-import time
 from collections.abc import Sequence
 from datetime import UTC
 
 import dagster as dg
 from pydantic import Field
 
+from coexist_platform.config.clock import is_waiting
 from coexist_platform.defs.jobs import command_job
 from coexist_platform.defs.resources import (
     KafkaResource,
     StorageResource,
     workbench_of,
 )
+from coexist_platform.defs.run_config import ERASING_JOB, forget_ids, forget_ids_of_ended_runs
 from coexist_platform.erasure import operations
 from coexist_platform.erasure.course import Outcome, is_erasing
 from coexist_platform.erasure.due import due_erasures, standing
@@ -31,7 +32,7 @@ class EraseRequest(dg.Config):
     subject: str = Field(description="The kind of person, as the table files name it.")
     by: str = Field(description="Who decides this.")
     ids: list[int] = Field(
-        default=[], description="Only numbers, since Dagster keeps a run's configuration."
+        default=[], description="They are removed from the run's configuration when it starts."
     )
     file: str = Field(default="", description="A file of any ids, from the project's folder.")
     reason: str = ""
@@ -56,6 +57,7 @@ class LiftRequest(dg.Config):
 
 
 def _erase(context: dg.OpExecutionContext, bench: Workbench, asked: EraseRequest) -> None:
+    forget_ids(context.instance, [context.run])
     project, subject = bench.project, asked.subject
     people = given_ids(project, subject, asked.ids)
     people += ids_in_file(project, subject, project.root / asked.file) if asked.file else []
@@ -98,7 +100,7 @@ def _report(context: dg.OpExecutionContext, bench: Workbench, outcomes: Sequence
         context.log.info(f"Erasure {receipt.erasure}: {headline(receipt)}. Receipt: {page}")
 
 
-erase_people = command_job("erase_people", "Erase people from every table.", EraseRequest, _erase)
+erase_people = command_job(ERASING_JOB, "Erase people from every table.", EraseRequest, _erase)
 finish_erasures = command_job(
     "finish_erasures", "Take the due erasures further.", FinishRequest, _finish
 )
@@ -118,6 +120,7 @@ def erasures_due(
     context: dg.SensorEvaluationContext, storage: StorageResource, kafka: KafkaResource
 ) -> dg.RunRequest | dg.SkipReason:
     """Launches a run when an erasure's files have gone, its hold has ended, or it was cut short."""
+    forget_ids_of_ended_runs(context.instance)
     with workbench_of(storage, kafka) as bench:
         if not due_erasures(bench):
             return dg.SkipReason("No erasure has work to do.")
@@ -127,7 +130,7 @@ def erasures_due(
     for record in context.instance.get_run_records(ours, limit=1):
         run, changed = record.dagster_run, record.update_timestamp.replace(tzinfo=UTC)
         rest = _REST_AFTER_FAILURE if run.is_failure else 0 if run.is_finished else _TIME_TO_START
-        if run.status == dg.DagsterRunStatus.QUEUED or time.time() - changed.timestamp() < rest:
+        if run.status == dg.DagsterRunStatus.QUEUED or is_waiting(changed.timestamp() + rest, rest):
             return dg.SkipReason("The last run is starting, or has just failed.")
     return dg.RunRequest()
 

@@ -70,7 +70,7 @@ def _is_checking(instance: dg.DagsterInstance) -> bool:
     for record in instance.get_run_records(dg.RunsFilter(job_name=check_tables.name), limit=1):
         created = record.create_timestamp.replace(tzinfo=UTC).timestamp()
         took = record.end_time - (record.start_time or created) if record.end_time else math.inf
-        return time.time() - created < min(_REST_PER_CHECK * took, _LONGEST_CHECK)
+        return abs(time.time() - created) < min(_REST_PER_CHECK * took, _LONGEST_CHECK)
     return False
 
 

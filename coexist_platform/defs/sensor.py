@@ -6,6 +6,7 @@ from itertools import takewhile
 import dagster as dg
 from pydantic import BaseModel
 
+from coexist_platform.config.clock import is_waiting
 from coexist_platform.defs.drain import GROUP_TAG, LONGEST_RUN, drain_kafka
 from coexist_platform.defs.resources import KafkaResource, StorageResource, workbench_of
 from coexist_platform.ingest.follow import has_work, next_commit_at
@@ -74,14 +75,16 @@ def _survey(bench: Workbench, group: str) -> tuple[list[str], list[str]]:
     for spec in specs:
         topic, condition = seen[spec.intake], conditions[spec.intake]
         try:
-            checkpoint = bench.store(spec).checkpoint()
+            checkpoint = (store := bench.store(spec)).checkpoint()
+            needs_repair = store.needs_repair(checkpoint)
         except CoexistError as error:
             problems.append(str(error))
             continue
-        is_ready = condition.is_ready(spec) and time.time() >= next_commit_at(spec, checkpoint)
+        is_ready = condition.is_ready(spec) and not next_commit_at(spec, checkpoint)
+        stream = checkpoint.stream(spec.source_name)
         if isinstance(topic, CoexistError):
             problems.append(str(topic))
-        elif is_ready and has_work(checkpoint.stream(spec.source_name), topic, condition):
+        elif is_ready and (needs_repair or has_work(spec, stream, topic, condition)):
             behind.append(spec.name)
     return behind, problems
 
@@ -124,4 +127,5 @@ def _back_off(instance: dg.DagsterInstance, group: str) -> float:
     if not in_a_row:
         return 0
     ended = recent[0].end_time or recent[0].update_timestamp.timestamp()
-    return float(ended + min(_FIRST_WAIT * 2 ** (in_a_row - 1), _LONGEST_WAIT) - time.time())
+    until = float(ended + min(_FIRST_WAIT * 2 ** (in_a_row - 1), _LONGEST_WAIT))
+    return until - time.time() if is_waiting(until, _LONGEST_WAIT) else 0

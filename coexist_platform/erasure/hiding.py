@@ -37,7 +37,7 @@ def hide(bench: Workbench, spec: TableSpec, listed: SuppressionList) -> Tally:
         if (claims := claims_of(bench, spec, listed)) is None:
             return tally
         checkpoint, staying = store.checkpoint(), set[Listed]()
-        store.journal.under(writer.confirm_lock).drop_after(checkpoint.sequence)
+        store.journal.drop_after(checkpoint.sequence, writer.lease)
         for rows in in_commits(_exposed_rows(bench, store, claims, staying)):
             tally.add(found := claims.on(rows))
             checkpoint = store.commit(writer, _erasing(rows, found, checkpoint))
@@ -47,7 +47,8 @@ def hide(bench: Workbench, spec: TableSpec, listed: SuppressionList) -> Tally:
             checkpoint = store.commit(
                 writer, replace(Write.progress_only(stamped), conflicts=conflicts)
             )
-        store.conflicts.drop_others(checkpoint)
+        store.conflicts.drop_others(checkpoint, writer.lease)
+        writer.lease.write(store.table.erasure_marker, str(checkpoint.erased_through).encode())
     passing("erasure.rows_hidden")
     told = read_by_all(Stored(store.table, store.journal), bench.ledger.consumers)
     redact(store, claims, staying, told if claims.has_personal_key else 0)

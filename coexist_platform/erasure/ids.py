@@ -1,11 +1,13 @@
 """People's ids, as they are typed or saved in a file. No error here repeats one."""
 
 import csv
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -19,6 +21,9 @@ from coexist_platform.model.keys import record_keys
 from coexist_platform.model.project import Project
 from coexist_platform.model.text import decode_text
 from coexist_platform.model.values import exact_number
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 _NUMBER = ColumnType("decimal_text")
 
@@ -56,7 +61,11 @@ def given_ids(project: Project, subject: str, ids: Iterable[object]) -> list[Per
     def read(place: str, one: object) -> PersonId:
         if isinstance(one, tuple | list):
             return _checked(place, one, width)
-        return _checked(place, _split(place, str(one)) if width > 1 else [one], width)
+        return _checked(
+            place,
+            _next_cells(place, _reader([str(one).strip(" ")], ",")) if width > 1 else [one],
+            width,
+        )
 
     return [read(f"Id {n}", one) for n, one in enumerate(ids, start=1)]
 
@@ -64,18 +73,14 @@ def given_ids(project: Project, subject: str, ids: Iterable[object]) -> list[Per
 def ids_in_file(project: Project, subject: str, path: Path) -> list[PersonId]:
     """One on each line. A header may name the columns, and there may then be others."""
     try:
-        lines = decode_text(path.read_bytes(), fallback="cp1252").split("\n")
+        text = decode_text(path.read_bytes(), fallback="cp1252")
     except OSError as error:
         raise unreadable(path, error) from None
     except UnicodeError:
-        lines = ["\0"]
-    if any("\0" in line for line in lines):
+        text = "\0"
+    if "\0" in text:
         raise UsageError(str(path), "This is not text.", "Save it as CSV, or one id on each line.")
-    numbered = [(n, line) for n, line in enumerate(lines, 1) if line.strip(" \t,;\xa0")]
-    numbered = [(n, line) for n, line in numbered if not line.startswith(("# ", "sep="))]
-    delimiter = max(",;\t", key=numbered[0][1].count) if numbered else ","
-    rows = [(f"{path.name}, line {n}", line) for n, line in numbered]
-    cells = [(place, _split(place, line, delimiter)) for place, line in rows]
+    cells = list(_records(path.name, text))
     names = _id_columns(project, subject)
     chosen = _chosen_by_header(*cells[0], [*names, (subject,)]) if cells else None
     return [
@@ -83,13 +88,39 @@ def ids_in_file(project: Project, subject: str, path: Path) -> list[PersonId]:
     ]
 
 
-def _split(place: str, line: str, delimiter: str = ",") -> list[str]:
+def _records(name: str, text: str) -> Iterator[tuple[str, list[str]]]:
+    """Each with its place. A quoted cell may hold line breaks, and what looks like a record."""
+    lines, start = text.split("\n"), 0
+    first = next((line for line in lines if not _is_passed_over(line)), "")
+    delimiter = max(",;\t", key=re.sub(r'"[^"]*("|$)', "", first).count)
+    rest = iter(lines)
+    for line in rest:
+        start += 1
+        if _is_passed_over(line):
+            continue
+        place, continued = f"{name}, line {start}", (f"{more}\n" for more in rest)
+        reader = _reader(chain([line.strip(" ") + "\n"], continued), delimiter)
+        cells = _next_cells(place, reader)
+        start += reader.line_num - 1
+        if any(cells):
+            yield place, cells
+
+
+def _is_passed_over(line: str) -> bool:
+    return not line.strip(" \t,;\xa0") or line.startswith(("# ", "sep="))
+
+
+def _reader(lines: Iterable[str], delimiter: str) -> "Reader":
+    # Strict, or an unclosed quote would swallow the ids after it.
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+
+
+def _next_cells(place: str, reader: Iterator[list[str]]) -> list[str]:
     try:
-        return [
-            cell.strip() for cell in next(csv.reader([line.strip(" ")], delimiter=delimiter), [])
-        ]
+        return [cell.strip() for cell in next(reader, [])]
     except csv.Error:
-        raise UsageError(place, "This is not an id.", "Nobody was erased. Correct it.") from None
+        remedy = "Nobody was erased. Close each quote just before a separator or the line's end."
+        raise UsageError(place, "This is not a CSV record.", remedy) from None
 
 
 def _chosen_by_header(

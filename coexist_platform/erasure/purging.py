@@ -4,9 +4,9 @@ from collections.abc import Collection
 
 from coexist_platform.config.failure_points import passing
 from coexist_platform.erasure.proof.findings import Findings, Place
-from coexist_platform.hudi.file_groups import DataFile, FileView, GroupId, data_files
+from coexist_platform.hudi.file_groups import DataFile, FileView, GroupId
 from coexist_platform.hudi.query_indexes import has_metadata_table
-from coexist_platform.hudi.timeline import WRITES, all_instants
+from coexist_platform.hudi.timeline import WRITES
 from coexist_platform.ingest.store import Store
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.model.table_spec import TableSpec
@@ -92,13 +92,6 @@ def _compact_and_clean(bench: Workbench, spec: TableSpec, places: Collection[Pla
 
 def _remove_leftovers(store: Store) -> None:
     """Taking the lock clears what a killed write or rebuild left in the work folder."""
-    table = store.table
     with store.locked() as writer:
-        if table.pending(*WRITES) or table.last_commit() is None:
+        if store.table.pending(*WRITES) or store.table.last_commit() is None:
             writer.clean([], "")
-        # Files are listed first, so that a write that begins meanwhile is on the timeline.
-        files = list(data_files(table.path))
-        instants = {instant.time for instant in all_instants(table.path, metadata=False)}
-        for file in files:
-            if file.instant not in instants:
-                file.path.unlink(missing_ok=True)

@@ -12,7 +12,6 @@ from coexist_platform.erasure.journal_claims import JournalClaims, judge_entries
 from coexist_platform.ingest.claims import Claims, among, blanked
 from coexist_platform.ingest.store import Store
 from coexist_platform.journal.files import IMAGES, image
-from coexist_platform.journal.tidying import DRAFT
 from coexist_platform.ledger.suppressions import Listed
 from coexist_platform.model.checkpoint import Column
 
@@ -25,9 +24,8 @@ def redact(store: Store, claims: Claims, staying: Collection[Listed], read_throu
         sequences = judged.entries["sequence"]
         return bare + [n for n in judged.notices if sequences[n].as_py() <= read_through]
 
-    with store.tidying() as journal:
-        (journal.folder / DRAFT).unlink(missing_ok=True)
-        committed = store.checkpoint().sequence
+    with store.tidying() as lease:
+        journal, committed = store.journal, store.checkpoint().sequence
         for file in journal.all_files():
             if file.last > committed or note_for(claims, file.path) in claims.listed.absent_from:
                 continue
@@ -35,7 +33,7 @@ def redact(store: Store, claims: Claims, staying: Collection[Listed], read_throu
                 parquet, columns = file.open()
                 judged = judge_entries(claims, parquet.read(), columns)
                 entries = _redacted(judged, spent(judged), claims.checkpoint.key_columns)
-                journal.save(entries, columns, DRAFT)
+                journal.save(entries, columns, lease)
                 passing("erasure.journal_redacted")
 
 

@@ -14,9 +14,7 @@ from coexist_platform.model.table_spec import TableSpec
 
 def subject_tables(project: Project, subject: str) -> list[TableSpec]:
     """Each after the tables that it depends on."""
-    for error in project.broken.values():
-        cause = f"{error.cause} Until it is mended, nobody can tell whose data that table has."
-        raise UsageError(error.place, cause, error.remedy)
+    project.require_running(lambda spec: spec.rules_for(subject), f"the erasure of a {subject}")
     parents = {
         name: [rule.through for rule in rules if rule.through]
         for name, spec in project.tables.items()

@@ -1,15 +1,15 @@
 """What a completed write holds: whose it is, what it wrote, and our checkpoint."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from coexist_platform.hudi.options import CHECKPOINT_KEY
+from coexist_platform.hudi.options import CHECKPOINT_KEY, PREVIOUS_KEY
 from coexist_platform.hudi.timeline import Instant, all_instants
-from coexist_platform.model.checkpoint import Checkpoint
-from coexist_platform.model.errors import CoexistError, later_release
+from coexist_platform.model.checkpoint import CHECKPOINT_FORMAT, Checkpoint
+from coexist_platform.model.errors import CoexistError, TableDamaged, later_release
 from coexist_platform.model.point import AskedTime, instant_moment, instant_time
 from coexist_platform.storage.locations import Location
 
@@ -24,14 +24,14 @@ class Commit:
     checkpoint: Checkpoint
 
 
-def last_commit(table: Location) -> Commit | None:
-    """The newest commit that ingest made.
+def last_commit(table: Location, torn: Container[str] = ()) -> Commit | None:
+    """The newest commit that ingest made, other than those that are to be rolled back.
 
     Hudi could copy the checkpoint into later instants, but a compaction that finishes beside
     ingest may copy a stale one. So it is looked for, in the archive if need be.
     """
     has_writes = False
-    for instant in completed_writes(table):
+    for instant in (instant for instant in completed_writes(table) if instant.time not in torn):
         has_writes = True
         if author(instant) == "ingest":
             return _commit(instant, table)
@@ -68,11 +68,16 @@ def author(instant: Instant) -> Author:
     metadata = instant.metadata()
     if not metadata and not instant.is_archived:
         # Hudi takes an empty file for an empty commit, but it may have been ours.
-        remedy = "Restore the table and its journal from a backup."
-        raise CoexistError(str(instant.content), "This commit is damaged.", remedy)
+        raise TableDamaged(str(instant.content), "This commit is damaged.")
     if metadata.get("operationType") == "COMPACT":
         return "upkeep"
     return "ingest" if CHECKPOINT_KEY in (metadata.get("extraMetadata") or {}) else "outside"
+
+
+def previous_commit(instant: Instant) -> str | None:
+    """The commit that ingest built this one on."""
+    previous: str | None = (instant.metadata().get("extraMetadata") or {}).get(PREVIOUS_KEY)
+    return previous
 
 
 def bytes_written(instant: Instant) -> int:
@@ -80,11 +85,16 @@ def bytes_written(instant: Instant) -> int:
     return sum(file["totalWriteBytes"] or 0 for files in partitions.values() for file in files)
 
 
+def written_files(instant: Instant) -> dict[str, int]:
+    """Each base file and log by its path in the table's folder, with its size."""
+    partitions = instant.metadata().get("partitionToWriteStats") or {}
+    stats = (file for files in partitions.values() for file in files)
+    return {file["path"]: file["fileSizeInBytes"] for file in stats if file["fileSizeInBytes"]}
+
+
 def written_paths(table: Location, time: str) -> set[str]:
-    """Relative to the table's folder."""
     writes = (instant for instant in all_instants(table, time, time) if instant.is_write)
-    partitions = [instant.metadata().get("partitionToWriteStats") or {} for instant in writes]
-    return {file["path"] for stats in partitions for files in stats.values() for file in files}
+    return {path for instant in writes for path in written_files(instant)}
 
 
 def _commit(instant: Instant, table: Location) -> Commit:
@@ -95,6 +105,7 @@ def _commit(instant: Instant, table: Location) -> Commit:
 
 def _checkpoint(stored: str, table: Location) -> Checkpoint:
     document = json.loads(stored)
-    if document["format"] != 1:
+    if document["format"] > CHECKPOINT_FORMAT:
         raise later_release(table, "its last commit", document["format"])
-    return Checkpoint.model_validate(document)
+    # Format 2 only adds fields, whose defaults are right for format 1.
+    return Checkpoint.model_validate(document | {"format": CHECKPOINT_FORMAT})

@@ -31,6 +31,11 @@ class DataFile:
     is_base: bool
     is_cdc: bool
 
+    @property
+    def name(self) -> str:
+        """Its path in the table's folder, as commits give it."""
+        return f"{self.group.partition}/{self.path.name}".lstrip("/")
+
 
 @dataclass
 class Slice:
@@ -125,6 +130,12 @@ def _replacements(writes: Sequence[Instant]) -> dict[GroupId, Instant]:
         for partition, ids in (instant.metadata().get("partitionToReplaceFileIds") or {}).items()
         for file_id in ids
     }
+
+
+def parse_name(path: str) -> tuple[GroupId, bool]:
+    """Of a path in a commit: its file group, and whether it is a base file."""
+    partition, _, name = path.rpartition("/")
+    return GroupId(partition, name.lstrip(".").partition("_")[0]), not name.startswith(".")
 
 
 def data_files(table: Location, partition: str = "") -> Iterator[DataFile]:

@@ -1,12 +1,15 @@
 """A table's locks. Whoever needs several takes them in the order of `Role`."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from coexist_platform.config.locks import Lock, MakeLock
 from coexist_platform.model.errors import Outage
+from coexist_platform.storage.leases import Lease, leased
+from coexist_platform.storage.locations import Location
 
 Role = Literal["writing", "servicing", "tidying"]
 
@@ -18,6 +21,13 @@ class TableLocks:
     folder: Path
     """It is named after the table."""
     make_lock: MakeLock
+    leases: Location
+
+    @contextmanager
+    def leasing(self, role: Role) -> Iterator[Lease]:
+        """The lock, for whoever changes files under it."""
+        with self.holding(role) as lock, leased(self.leases, role, lock.confirm) as lease:
+            yield lease
 
     def holding(self, role: Role) -> AbstractContextManager[Lock]:
         cause = f"Another process has been {role} it for {_PATIENCE[role] // 60} minutes."

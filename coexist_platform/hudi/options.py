@@ -13,6 +13,7 @@ Operation = Literal["upsert", "bulk_insert"]
 
 DELETED = "_hoodie_is_deleted"
 CHECKPOINT_KEY = "_coexist.checkpoint"
+PREVIOUS_KEY = "_coexist.previous"
 
 _IN_PROCESS_LOCK = "org.apache.hudi.client.transaction.lock.InProcessLockProvider"
 

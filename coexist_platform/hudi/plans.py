@@ -4,6 +4,7 @@ Hudi's own strategies cannot pick single file groups, and its cleaner cannot cou
 the active timeline or on a quiet table. So the choice is made here, in Hudi's own plan files.
 """
 
+import io
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from datetime import UTC, datetime, timedelta
@@ -13,9 +14,9 @@ from typing import Any
 import fastavro
 
 from coexist_platform.hudi.file_groups import DataFile, GroupId
-from coexist_platform.hudi.timeline import active_instants, timeline_folder
+from coexist_platform.hudi.timeline import active_instants, newest_time, timeline_folder
 from coexist_platform.model.point import instant_moment, instant_time
-from coexist_platform.storage.drafts import replacing
+from coexist_platform.storage.leases import Lease
 from coexist_platform.storage.locations import Location, for_spark
 
 
@@ -40,7 +41,9 @@ _CLEANER_PLAN = _record(
 )
 
 
-def narrow_compaction(table: Location, instant: str, groups: Collection[GroupId]) -> bool:
+def narrow_compaction(
+    table: Location, instant: str, groups: Collection[GroupId], lease: Lease
+) -> bool:
     """Leave only these groups in a plan that has not begun. False if that leaves no plan."""
     path = timeline_folder(table) / f"{instant}.compaction.requested"
     with path.open("rb") as file:
@@ -48,13 +51,15 @@ def narrow_compaction(table: Location, instant: str, groups: Collection[GroupId]
         plan: Any = next(reader)
     kept = [op for op in plan["operations"] if (op["partitionPath"], op["fileId"]) in groups]
     if kept:
-        _write(path, reader.writer_schema, plan | {"operations": kept})
+        _write(path, reader.writer_schema, plan | {"operations": kept}, lease)
     else:
-        path.unlink()
+        lease.remove([path])
     return bool(kept)
 
 
-def request_clean(table: Location, files: Iterable[DataFile], readable_from: str) -> None:
+def request_clean(
+    table: Location, files: Iterable[DataFile], readable_from: str, lease: Lease
+) -> None:
     """Hudi then refuses time travel to before `readable_from`, rather than answer it in part."""
     by_partition = defaultdict(list)
     scheme = "file:" if isinstance(table, Path) else ""
@@ -62,7 +67,7 @@ def request_clean(table: Location, files: Iterable[DataFile], readable_from: str
         entry = {"filePath": scheme + for_spark(file.path), "isBootstrapBaseFile": False}
         by_partition[file.group.partition].append(entry)
     instants = active_instants(table)
-    newest = instant_moment(max(instant.completed or instant.time for instant in instants))
+    newest = instant_moment(newest_time(instants))
     time = instant_time(max(datetime.now(UTC), newest + timedelta(milliseconds=1)))
     earliest = {"timestamp": readable_from, "action": "commit", "state": "COMPLETED"}
     plan = {
@@ -72,9 +77,9 @@ def request_clean(table: Location, files: Iterable[DataFile], readable_from: str
         "version": 2,
         "filePathsToBeDeletedPerPartition": by_partition,
     }
-    _write(timeline_folder(table) / f"{time}.clean.requested", _CLEANER_PLAN, plan)
+    _write(timeline_folder(table) / f"{time}.clean.requested", _CLEANER_PLAN, plan, lease)
 
 
-def _write(path: Location, schema: Any, plan: dict[str, Any]) -> None:
-    with replacing(path, path.parent.parent / ".plan.draft") as out:
-        fastavro.writer(out, schema, [plan])
+def _write(path: Location, schema: Any, plan: dict[str, Any], lease: Lease) -> None:
+    fastavro.writer(content := io.BytesIO(), schema, [plan])
+    lease.write(path, content.getvalue())

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 
+from coexist_platform.hudi.timeline import properties_path
 from coexist_platform.model.checkpoint import Checkpoint, Column
 from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.storage.drafts import replacing
@@ -68,7 +69,7 @@ def built_indexes(table: Location) -> set[str]:
     if not defined_indexes(table):
         return set()
     prefix = "hoodie.table.metadata.partitions="
-    lines = (table / ".hoodie" / "hoodie.properties").read_text().splitlines()
+    lines = properties_path(table).read_text().splitlines()
     listed = "".join(line.removeprefix(prefix) for line in lines if line.startswith(prefix))
     return defined_indexes(table).intersection(listed.split(","))
 

@@ -51,12 +51,13 @@ class Staged:
         self._file.write_table(pa.Table.from_arrays(arrays, schema=schema), _ROW_GROUP)
         self.count += len(rows)
 
-    def frame(self, spark: SparkSession) -> DataFrame:
-        """No more can be added after this."""
-        from pyspark.sql.pandas.types import from_arrow_schema
-
+    def close(self) -> None:
         self._writing.close()
         passing("write.staged")
+
+    def frame(self, spark: SparkSession) -> DataFrame:
+        from pyspark.sql.pandas.types import from_arrow_schema
+
         reader = spark.read.schema(from_arrow_schema(self._file.schema))
         return reader.parquet(re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", for_spark(self._path)))
 

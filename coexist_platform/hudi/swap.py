@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from coexist_platform.config.failure_points import passing
+from coexist_platform.hudi.timeline import properties_path
+from coexist_platform.storage.durability import make_folder, sync
+from coexist_platform.storage.leases import FolderLease, Lease
 from coexist_platform.storage.locations import Location, remove_tree, within
 from coexist_platform.storage.objects import ObjectPath
 
@@ -25,18 +28,26 @@ class FolderSwap:
     def live_path(self) -> Path:
         return self.work / "rebuilt" if not self.table.exists() and self.is_due else self.table
 
-    def mark_whole(self) -> None:
-        self.building.rename(self.work / "rebuilt")
+    def mark_whole(self, lease: Lease) -> None:
+        assert isinstance(lease, FolderLease)
+        if built := lease.take(self.building):
+            built.rename(self.work / "rebuilt")
+        sync([self.work])
 
-    def carry_out(self) -> None:
-        if self.table.exists():
-            self.table.rename(self.work / "replaced")
+    def carry_out(self, lease: Lease) -> None:
+        assert isinstance(lease, FolderLease)
+        old = lease.take(self.table)
         passing("rebuild.old_table_gone")
+        make_folder(self.table.parent)
         (self.work / "rebuilt").rename(self.table)
+        sync([self.table.parent, self.work])
+        if old:
+            remove_tree(old)
 
-    def clear_up(self) -> None:
+    def clear_up(self, lease: Lease) -> None:
+        # Format 1 of the work folder kept the old table as `replaced`.
         for name in ("building", "replaced"):
-            remove_tree(self.work / name)
+            lease.remove_tree(self.work / name)
 
 
 @dataclass(frozen=True)
@@ -58,22 +69,21 @@ class ObjectSwap:
     def live_path(self) -> ObjectPath:
         return self.building if self.is_due else self.table
 
-    def mark_whole(self) -> None:
-        (self.work / "rebuilt").touch()
+    def mark_whole(self, lease: Lease) -> None:
+        lease.write(self.work / "rebuilt", b"{}")
 
-    def carry_out(self) -> None:
+    def carry_out(self, lease: Lease) -> None:
         """Without its properties it is no table, so other engines fail rather than read a part."""
-        properties = self.table / ".hoodie" / "hoodie.properties"
-        properties.unlink(missing_ok=True)
-        remove_tree(self.table)
+        lease.remove([properties := properties_path(self.table)])
+        lease.remove_tree(self.table)
         passing("rebuild.old_table_gone")
         copies = {self.table / str(within(self.building, p)): p for p in self.building.files()}
         for target in sorted(copies, key=lambda target: target == properties):
             copies[target].copy_to(target)
-        (self.work / "rebuilt").unlink()
+        lease.remove([self.work / "rebuilt"])
 
-    def clear_up(self) -> None:
-        remove_tree(self.building)
+    def clear_up(self, lease: Lease) -> None:
+        lease.remove_tree(self.building)
 
 
 Swap = FolderSwap | ObjectSwap

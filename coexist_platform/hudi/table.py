@@ -1,26 +1,47 @@
 """One table on storage, read with hudi-rs."""
 
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from itertools import chain
+from pathlib import Path
+from typing import Any, Self
 
 import pyarrow as pa
 
 from coexist_platform.hudi.commits import Commit, commit_at, last_commit
+from coexist_platform.hudi.file_groups import GroupId, data_files
+from coexist_platform.hudi.integrity import damage, is_first_write
+from coexist_platform.hudi.inventory import Inventory, file_slices, inventory, misread_groups
+from coexist_platform.hudi.locks import Role
+from coexist_platform.hudi.markers import Marker
 from coexist_platform.hudi.options import DELETED
+from coexist_platform.hudi.recovery import torn_commits
 from coexist_platform.hudi.swap import Swap, swap_for
-from coexist_platform.hudi.timeline import Instant, active_instants, all_instants
+from coexist_platform.hudi.timeline import (
+    Instant,
+    active_instants,
+    all_instants,
+    newest_time,
+    timeline_folder,
+)
 from coexist_platform.model.arrow import stored_schema
 from coexist_platform.model.checkpoint import Column
-from coexist_platform.model.errors import CoexistError
+from coexist_platform.model.errors import CoexistError, Outage, TableDamaged
 from coexist_platform.model.names import KEY, PARTITION, SEQUENCE
 from coexist_platform.model.point import AskedTime, instant_moment, instant_time
+from coexist_platform.model.project import Project
 from coexist_platform.storage.locations import (
     Location,
     for_rust,
+    is_there,
+    matching,
+    remove_tree,
+    storage_of,
 )
+from coexist_platform.storage.spills import new_spill, spills_folder
 
 RECORD_KEY = "_hoodie_record_key"
 FOOTER_KEYS = (b"hoodie_min_record_key", b"hoodie_max_record_key")
@@ -39,10 +60,19 @@ BOOKKEEPING = pa.schema(
 """What a base file can hold beside the table's columns."""
 
 
+_LOOKS = 4
+
+
 @dataclass(frozen=True)
 class HudiTable:
     storage: Location
     name: str
+    spills: Path
+    """Where hudi-rs puts a merge that is too large for memory."""
+
+    @classmethod
+    def of(cls, project: Project, name: str) -> Self:
+        return cls(storage_of(project), name, spills_folder(project))
 
     @property
     def path(self) -> Location:
@@ -57,17 +87,70 @@ class HudiTable:
     def swap(self) -> Swap:
         return swap_for(self.path, self.work_folder)
 
+    @property
+    def creation_marker(self) -> Location:
+        """Says that whatever the table and its journal hold is from an unfinished first write."""
+        return self.work_folder / "creating"
+
+    @property
+    def erasure_marker(self) -> Location:
+        """The last erasure applied. It is outside the table, so that a restore leaves it."""
+        return self.work_folder / "erased.json"
+
+    def marker_path(self, role: Role) -> Location:
+        return self.work_folder / f"{role}.json"
+
+    def markers(self) -> list[Marker]:
+        found = (Marker.read(self.marker_path(role)) for role in ("writing", "servicing"))
+        return [marker for marker in found if marker]
+
+    def torn_commits(self) -> list[Instant]:
+        # A marker outlasts its commit's sync, so it is read after the timeline.
+        active = active_instants(path := self.swap.live_path)
+        return torn_commits(path, active, self.markers())
+
     def last_commit(self) -> Commit | None:
-        return last_commit(self.swap.live_path)
+        """None only for a table that has never had one."""
+        for _ in range(_LOOKS):
+            with suppress(FileNotFoundError):  # A rebuild or a rollback has just moved it.
+                torn = {instant.time for instant in self.torn_commits()}
+                commit = last_commit(self.swap.live_path, torn)
+                if commit or not self._has_unexplained_files():
+                    return commit
+        raise TableDamaged(
+            str(timeline_folder(self.path)),
+            "It has no commit, though the table or its journal has files. A copy may have left "
+            "out the folder .hoodie.",
+        )
+
+    def require_intact(self) -> Inventory:
+        """Returns the files that hold its rows."""
+        found: list[CoexistError] = []
+        while len(found) < _LOOKS and not (found[1:] and str(found[-1]) == str(found[-2])):
+            try:
+                return self._verified()
+            except (TableDamaged, Outage) as error:
+                found.append(error)
+            except FileNotFoundError as error:
+                found.append(Outage(str(error.filename), "It keeps changing.", "Try again."))
+            time.sleep(0.05)
+        raise found[-1]
+
+    def groups_misread_by_hudi_rs(self, commits_left_active: int | None = None) -> set[GroupId]:
+        """Now, or once all but that many commits are archived."""
+        active = active_instants(path := self.swap.live_path)
+        times = [instant.time for instant in active if instant.is_write]
+        left = times[-commits_left_active:] if commits_left_active else times
+        return misread_groups(inventory(path, active), left[0]) if left else set()
 
     def commit_at(self, asked: AskedTime) -> Commit | None:
         return commit_at(self.swap.live_path, asked)
 
     def first_commit_since(self, moment: datetime) -> Commit | None:
         since = all_instants(self.swap.live_path, instant_time(moment), metadata=False)
-        for time in sorted(i.time for i in since if i.is_write and i.completed):
-            commit = self.commit_at(AskedTime(instant_moment(time), is_instant=True))
-            if commit and commit.instant == time:
+        for began in sorted(i.time for i in since if i.is_write and i.completed):
+            commit = self.commit_at(AskedTime(instant_moment(began), is_instant=True))
+            if commit and commit.instant == began:
                 return commit
         return None
 
@@ -79,20 +162,59 @@ class HudiTable:
 
     def scan(self, columns: Sequence[Column]) -> Iterator[pa.Table]:
         """The rows as they are at this call, in pieces, each with its key and sequence."""
-        from hudi import HudiReadOptions
+        from hudi import HudiFileGroupReader, HudiReadOptions
         from hudi import HudiTable as NativeTable
 
+        files, spill = self.require_intact(), new_spill(self.spills)
         schema = pa.schema([(KEY, pa.string()), (SEQUENCE, pa.int64()), *stored_schema(columns)])
         options = HudiReadOptions(projection=schema.names).with_batch_size(32_768)
-        path, access = self.swap.live_path, for_rust(self.path)
+        path = self.swap.live_path
+        settings = for_rust(path) | {"hoodie.memory.spillable.map.path": str(spill)}
+        is_misread = bool(self.groups_misread_by_hudi_rs())
         with self._native_errors():
-            return self._pieces(NativeTable(str(path), access).read_stream(options), schema)
+            if is_misread:
+                reader = HudiFileGroupReader(str(path), settings)
+                streams = (
+                    reader.read_file_slice_from_paths_stream(base, logs)
+                    for base, logs in file_slices(files)
+                )
+                return self._pieces(chain.from_iterable(streams), schema, spill)
+            return self._pieces(
+                NativeTable(str(path), settings).read_stream(options), schema, spill
+            )
 
-    def _pieces(self, batches: Any, schema: pa.Schema) -> Iterator[pa.Table]:
-        with self._native_errors():
-            for batch in batches:
-                if batch.num_rows:
-                    yield pa.Table.from_batches([batch]).select(schema.names).cast(schema)
+    def _pieces(self, batches: Any, schema: pa.Schema, spill: Path) -> Iterator[pa.Table]:
+        try:
+            with self._native_errors():
+                for batch in filter(len, batches):
+                    present = set(batch.schema.names)  # An older file lacks the newer columns.
+                    arrays = [
+                        batch[n] if n in present else pa.nulls(len(batch)) for n in schema.names
+                    ]
+                    yield pa.table(arrays, schema.names).cast(schema)
+        finally:
+            remove_tree(spill)
+
+    def _verified(self) -> Inventory:
+        active = active_instants(path := self.swap.live_path)
+        markers = self.markers()
+        for commit in torn_commits(path, active, markers):
+            cause = "This commit was cut short, as by a power cut."
+            remedy = f"`coexist ingest {self.name}` rolls it back, and takes its changes again."
+            raise TableDamaged(str(commit.content), cause, remedy)
+        if self.last_commit() is None:
+            return {}
+        files = inventory(path, active)
+        for finding in damage(path, active, files, markers):
+            if newest_time(active_instants(path)) == newest_time(active):
+                raise finding
+            raise Outage(f"Table {self.name}", "It keeps changing.", "Try again.")
+        return files
+
+    def _has_unexplained_files(self) -> bool:
+        journal = self.storage / "journal" / self.name
+        has_files = any(data_files(self.path)) or any(matching(journal, "[!.]*"))
+        return has_files and not (is_there(self.creation_marker) or is_first_write(self.path))
 
     @contextmanager
     def _native_errors(self) -> Iterator[None]:

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from coexist_platform.config.failure_points import passing
 from coexist_platform.hudi.file_groups import GroupId
+from coexist_platform.hudi.inventory import save_summary
 from coexist_platform.hudi.locks import TableLocks
 from coexist_platform.hudi.options import Tuning, service_options
 from coexist_platform.hudi.plans import narrow_compaction
 from coexist_platform.hudi.query_indexes import expression_index_options
+from coexist_platform.hudi.recovery import restore_timeline, timeline_backup
 from coexist_platform.hudi.spark_calls import FencedSpark, GetSpark
 from coexist_platform.hudi.table import HudiTable
 from coexist_platform.model.errors import UsageError
@@ -22,6 +24,7 @@ from coexist_platform.storage.locations import (
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
+_BACKUP = "timeline"
 # Hudi is to offer every file group that has logs, and to hold no instant back for its own counts.
 _NO_TRIGGERS = {
     "hoodie.compact.inline.trigger.strategy": "TIME_ELAPSED",
@@ -40,9 +43,10 @@ def servicing(
     table: HudiTable, locks: TableLocks, spark: GetSpark, tuning: Tuning
 ) -> Iterator[TableServices]:
     """For the work that ingest does not have to wait for."""
-    with locks.holding("servicing") as lock:
-        fenced = FencedSpark(table, "servicing", lock, spark)
+    with locks.leasing("servicing") as lease:
+        fenced = FencedSpark(table, "servicing", lease, spark)
         fenced.end_abandoned_call()
+        restore_timeline(table.path, table.work_folder / _BACKUP, lease)
         yield TableServices(fenced, tuning)
 
 
@@ -57,7 +61,8 @@ class TableServices:
         planned = self._call("compact", "run_compaction", op="schedule")
         passing("compaction.scheduled")
         instant: str | None = planned[0]["timestamp"] if planned else None
-        return instant if instant and narrow_compaction(self._table.path, instant, groups) else None
+        path, lease = self._table.path, self._fenced.lease
+        return instant if instant and narrow_compaction(path, instant, groups, lease) else None
 
     def finish_compactions(self, instants: Collection[str]) -> None:
         """Passes over those that are finished already, or whose table has been rebuilt."""
@@ -65,7 +70,9 @@ class TableServices:
             self._call("compact", "run_compaction", op="execute", instants=",".join(pending))
 
     def archive(self, keep: int) -> None:
-        self._call("archive", "archive_commits", min_commits=keep, max_commits=keep + 1)
+        with timeline_backup(self._table.path, self._table.work_folder / _BACKUP):
+            self._call("archive", "archive_commits", min_commits=keep, max_commits=keep + 1)
+        save_summary(self._table.path, self._fenced.lease)
 
     def _call(self, verb: str, procedure: str, **arguments: str | int) -> list[Any]:
         # By path, since Hudi cannot open a catalogue's table whose path has a space in it.

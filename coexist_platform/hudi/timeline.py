@@ -3,25 +3,31 @@
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any, Literal, TypeVar
 
 import fastavro
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coexist_platform.model.errors import CoexistError
+from coexist_platform.model.errors import Outage, TableDamaged
 from coexist_platform.storage.locations import Location, open_parquet
+from coexist_platform.storage.objects import ObjectPath
 
+Folder = TypeVar("Folder", Path, ObjectPath, Location)
 State = Literal["requested", "inflight", "completed"]
 
 WRITES = ("deltacommit", "commit", "replacecommit")
 
 _FILE_NAME = re.compile(r"(\d{17})(?:_(\d{17}))?(?:\.(?!inflight)([a-z]+))?(?:\.([a-z]+))?")
 _ARCHIVE_NAME = re.compile(r"(\d{17})_(\d{17})_\d+\.parquet")
+_ARCHIVE_DAMAGED = "This part of the timeline's archive is missing or damaged."
 _END_OF_TIME = "9" * 17
+_UNDECODABLE = (EOFError, LookupError, StopIteration, ValueError)
 _PROGRESS: tuple[State, ...] = ("requested", "inflight", "completed")
 
 
@@ -47,29 +53,49 @@ class Instant:
         data = self.content if isinstance(self.content, bytes) else self.content.read_bytes()
         try:
             return _decode(data) if data else {}
-        except (EOFError, StopIteration, ValueError):
+        except _UNDECODABLE:
             place = f"Instant {self.time}" if self.is_archived else str(self.content)
-            remedy = "Restore the table and its journal from a backup."
-            raise CoexistError(place, "This commit is damaged.", remedy) from None
+            raise TableDamaged(place, "This commit is damaged.") from None
+
+    @property
+    def is_readable(self) -> bool:
+        try:
+            return bool(self.metadata())
+        except TableDamaged:
+            return False
 
 
-def timeline_folder(table: Location) -> Location:
+def properties_path(table: Folder) -> Folder:
+    return table / ".hoodie" / "hoodie.properties"
+
+
+def timeline_folder(table: Folder) -> Folder:
     return table / ".hoodie" / "timeline"
+
+
+def instant_files(table: Location) -> Iterator[Instant]:
+    """One for each state that an instant has reached."""
+    for path in timeline_folder(table).glob("[0-9]*"):
+        match = _FILE_NAME.fullmatch(path.name)
+        state = match and ("completed" if match[2] else match[4])
+        if match and state in _PROGRESS:
+            yield Instant(match[1], match[3] or "commit", state, match[2], path)
 
 
 def active_instants(table: Location) -> list[Instant]:
     """Each in its latest state, oldest first."""
     latest: dict[str, Instant] = {}
-    for path in timeline_folder(table).glob("[0-9]*"):
-        match = _FILE_NAME.fullmatch(path.name)
-        state = match and ("completed" if match[2] else match[4])
-        if match and state in _PROGRESS:
-            instant = Instant(match[1], match[3] or "commit", state, match[2], path)
-            # A savepoint shares its time with the commit that it saves.
-            name = instant.time + ("s" if instant.action == "savepoint" else "")
-            known = latest.get(name, instant)
-            latest[name] = max(known, instant, key=lambda i: _PROGRESS.index(i.state))
+    for instant in instant_files(table):
+        # A savepoint shares its time with the commit that it saves.
+        name = instant.time + ("s" if instant.action == "savepoint" else "")
+        known = latest.get(name, instant)
+        latest[name] = max(known, instant, key=lambda i: _PROGRESS.index(i.state))
     return [latest[name] for name in sorted(latest)]
+
+
+def newest_time(instants: Iterable[Instant]) -> str:
+    """At which any of them began or completed."""
+    return max((max(i.time, i.completed or "") for i in instants), default="")
 
 
 def archived_instants(
@@ -79,8 +105,14 @@ def archived_instants(
     columns = ["instantTime", "action", "completionTime", *(["metadata"] if metadata else [])]
     wanted = (pc.field("instantTime") >= since) & (pc.field("instantTime") <= until)
     for path in _archive_files(table, since, until):
-        batches = open_parquet(path).iter_batches(1024, columns=columns)
-        rows = pa.concat_tables(pa.table(batch).filter(wanted) for batch in batches)
+        try:
+            batches = open_parquet(path).iter_batches(1024, columns=columns)
+            rows = pa.concat_tables(pa.table(batch).filter(wanted) for batch in batches)
+        except (FileNotFoundError, pa.ArrowInvalid):
+            if path in _archive_files(table, since, until):
+                raise TableDamaged(str(path), _ARCHIVE_DAMAGED) from None
+            cause = "Its archive was being merged."
+            raise Outage(str(table), cause, "Try again.") from None
         for batch in rows.sort_by([("instantTime", "descending")]).to_batches(256):
             for row in batch.to_pylist():
                 time, action, completed = (row[name] for name in columns[:3])
@@ -101,15 +133,26 @@ def all_instants(
 
 def _archive_files(table: Location, since: str, until: str) -> list[Location]:
     history = timeline_folder(table) / "history"
-    if not (history / "_version_").exists():
+    if not (manifest := _manifest(history)):
         return []
-    manifest = history / f"manifest_{(history / '_version_').read_text().strip()}"
-    names = (file["fileName"] for file in json.loads(manifest.read_text())["files"])
+    try:
+        names = [file["fileName"] for file in json.loads(manifest.read_text())["files"]]
+    except (FileNotFoundError, ValueError):
+        raise TableDamaged(str(manifest), _ARCHIVE_DAMAGED) from None
     spans = [
         (match[2], match[1], match[0]) for match in map(_ARCHIVE_NAME.fullmatch, names) if match
     ]
     spans.sort(reverse=True)
     return [history / name for last, first, name in spans if last >= since and first <= until]
+
+
+def _manifest(history: Location) -> Location | None:
+    """Hudi removes its version file before writing it anew, and goes by the names meanwhile."""
+    with suppress(FileNotFoundError, ValueError):
+        return history / f"manifest_{int((history / '_version_').read_text())}"
+    endings = (path.name.partition("_")[2] for path in history.glob("manifest_*"))
+    versions = [int(ending) for ending in endings if ending.isdigit()]
+    return history / f"manifest_{max(versions)}" if versions else None
 
 
 @lru_cache(maxsize=256)

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from datetime import UTC, datetime, timedelta
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from coexist_platform.config.failure_points import passing
-from coexist_platform.hudi.file_groups import DataFile
+from coexist_platform.hudi.file_groups import DataFile, GroupId
+from coexist_platform.hudi.inventory import save_summary
 from coexist_platform.hudi.locks import TableLocks
 from coexist_platform.hudi.options import (
     PLANNED_CLEANING,
+    PREVIOUS_KEY,
     Operation,
     Tuning,
     write_options,
@@ -27,19 +30,22 @@ from coexist_platform.hudi.query_indexes import (
     forget_indexes,
     wanted_indexes,
 )
-from coexist_platform.hudi.spark_calls import FencedSpark, GetSpark
+from coexist_platform.hudi.recovery import roll_back
+from coexist_platform.hudi.spark_calls import CLOCK_TOLERANCE, FencedSpark, GetSpark
 from coexist_platform.hudi.staging import Staged, remove_staged, staging
 from coexist_platform.hudi.strays import remove_strays
 from coexist_platform.hudi.table import HudiTable
 from coexist_platform.hudi.table_services import TableServices, servicing
-from coexist_platform.hudi.timeline import active_instants
+from coexist_platform.hudi.timeline import active_instants, newest_time
 from coexist_platform.model.checkpoint import Checkpoint
 from coexist_platform.model.errors import Outage
 from coexist_platform.model.names import KEY, PARTITION, SEQUENCE
+from coexist_platform.model.point import instant_time
 from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.storage.locations import (
     Location,
     for_spark,
+    is_there,
     remove_tree,
 )
 from coexist_platform.storage.objects import ObjectPath
@@ -54,8 +60,8 @@ def locked_writer(
     table: HudiTable, locks: TableLocks, spark: GetSpark, tuning: Tuning
 ) -> Iterator[HudiWriter]:
     """Take the lock, and clear up after a holder that was killed."""
-    with locks.holding("writing") as lock:
-        writer = HudiWriter(FencedSpark(table, "writing", lock, spark), locks, tuning)
+    with locks.leasing("writing") as lease:
+        writer = HudiWriter(FencedSpark(table, "writing", lease, spark), locks, tuning)
         writer.recover()
         yield writer
 
@@ -69,17 +75,40 @@ class HudiWriter:
         self._tuning = tuning
         self._fenced = fenced
         self._swap = table.swap
+        self.lease = fenced.lease
         self.services = TableServices(self._fenced, tuning)
 
     def recover(self) -> None:
         # Removed first: a request that Spark has yet to start then has nothing to write.
         remove_staged(self._table.work_folder)
         self._fenced.end_abandoned_call()
+        if is_there(self._table.marker_path("servicing")) and not self._locks.is_held("servicing"):
+            with self._no_service():
+                pass  # Taking that lock clears up after its last holder.
         self._swap_in_rebuild()
         remove_strays(self._table.path)
+        torn, commit = self._table.torn_commits(), self._table.last_commit()
+        # One that a service's marker covers is that service's to settle.
+        roll_back(torn if not self._table.markers() else [], self.lease)
+        if commit:
+            self.lease.remove([self._table.creation_marker])
 
-    def confirm_lock(self) -> None:
-        self._fenced.lock.confirm()
+    def announce_creation(self) -> None:
+        """Before anything of a table's first commit is written or removed."""
+        if not is_there(self._table.creation_marker) and self._table.last_commit() is None:
+            self.lease.write(self._table.creation_marker, b"")
+
+    def clock_behind_by(self) -> timedelta:
+        """Of the table's last instant. Spark is asked only if this machine's clock is behind."""
+        newest = newest_time(active_instants(self._table.path))
+        is_behind = newest > instant_time(datetime.now(UTC) + CLOCK_TOLERANCE)
+        return self._fenced.clock_behind_by(newest) if is_behind else timedelta(0)
+
+    def compact_now(self, groups: Collection[GroupId]) -> None:
+        """Ingest waits for this, and no budget is asked."""
+        with self._no_service() as services:
+            services.finish_compactions([plan.time for plan in self._table.pending("compaction")])
+            services.finish_compactions([self.services.schedule_compaction(groups) or ""])
 
     def upsert(self, rows: pa.Table, deleted: pa.Table, checkpoint: Checkpoint) -> None:
         """Write rows and delete others. Deleted ones need only the bookkeeping columns."""
@@ -111,11 +140,11 @@ class HudiWriter:
         self._write(self._swap.building, operation, ((piece, False) for piece in rows), checkpoint)
         passing("rebuild.built")
         if self._completed_changes() - before:
-            self._swap.clear_up()
+            self._swap.clear_up(self.lease)
             cause = "Another program wrote to it while it was being copied. It is left as it was."
             raise Outage(f"Table {self._table.name}", cause, "Try again when that has finished.")
-        self.confirm_lock()
-        self._swap.mark_whole()
+        save_summary(self._swap.building, self.lease)
+        self._swap.mark_whole(self.lease)
         passing("rebuild.marked_whole")
         self._swap_in_rebuild()
 
@@ -158,7 +187,7 @@ class HudiWriter:
             self._remove_table()
             return
         if files:
-            request_clean(self._table.path, files, readable_from)
+            request_clean(self._table.path, files, readable_from, self.lease)
             passing("cleaning.requested")
         # The cleaner's own procedure cannot take a path, so it is run at the end of a commit.
         self._commit_nothing(commit.checkpoint, PLANNED_CLEANING)
@@ -171,12 +200,12 @@ class HudiWriter:
             if plan.time in but or plan.state == "inflight":
                 standing.append(plan.time)
             else:
-                narrow_compaction(self._table.path, plan.time, ())
+                narrow_compaction(self._table.path, plan.time, (), self.lease)
         return standing
 
     def _remove_table(self) -> None:
-        self.confirm_lock()
-        remove_tree(self._table.path)
+        self.announce_creation()
+        self.lease.remove_tree(self._table.path)
 
     def _completed_changes(self) -> set[str]:
         """In a shared table, the completed writes that are not compactions."""
@@ -194,16 +223,12 @@ class HudiWriter:
     def _swap_in_rebuild(self) -> None:
         if self._swap.is_due:
             with self._no_service():
-                # That lock may have taken an hour, and a second swap would leave no table.
-                self.confirm_lock()
-                self._swap.carry_out()
+                self._swap.carry_out(self.lease)
                 passing("rebuild.swapped")
-        self._swap.clear_up()
+        self._swap.clear_up(self.lease)
 
-    @contextmanager
-    def _no_service(self) -> Iterator[None]:
-        with servicing(self._table, self._locks, self._fenced.spark, self._tuning):
-            yield
+    def _no_service(self) -> AbstractContextManager[TableServices]:
+        return servicing(self._table, self._locks, self._fenced.spark, self._tuning)
 
     def _write(
         self,
@@ -232,14 +257,19 @@ class HudiWriter:
         more_options: Mapping[str, str],
     ) -> None:
         options = write_options(self._table.name, operation, checkpoint, self._tuning, staged.count)
+        if path == self._table.path and (previous := self._table.last_commit()):
+            options[PREVIOUS_KEY] = previous.instant
         if not checkpoint.layout.is_shared:
             _allow_late_rollback(path)
         # Some stores keep an emptied folder, which Hudi would take for a damaged table.
         starts_anew = isinstance(path, ObjectPath) and not active_instants(path)
-        with self._fenced.call("write") as spark:
+        staged.close()
+        with self._fenced.call("write", path) as spark:
             writer = staged.frame(spark).write.format("hudi")
             writer = writer.mode("overwrite" if starts_anew else "append")
             writer.options(**options | dict(more_options)).save(for_spark(path))
+        if PREVIOUS_KEY not in options:
+            self.lease.remove([self._table.creation_marker])
 
 
 def _allow_late_rollback(table: Location) -> None:

@@ -2,9 +2,10 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from threading import Event
 
@@ -15,7 +16,7 @@ from coexist_platform.ingest.progress import Progress
 from coexist_platform.ingest.sources import Sighting
 from coexist_platform.ingest.table_ingest import TableIngest
 from coexist_platform.ingest.workbench import Workbench
-from coexist_platform.model.errors import CoexistError, Outage, UsageError
+from coexist_platform.model.errors import CoexistError, Outage, Reapproved, UsageError
 from coexist_platform.model.records import Record
 from coexist_platform.model.table_spec import TableSpec
 
@@ -30,14 +31,15 @@ class Outcome:
     is_waiting: bool = False
 
 
-Job = tuple[TableIngest, Sighting]
+Opener = Callable[[Workbench, TableSpec], TableIngest]
+Job = tuple[TableSpec, Opener, Sighting]
 Outcomes = Iterator[tuple[TableSpec, Outcome]]
 
 
 def catch_up(bench: Workbench, specs: Sequence[TableSpec]) -> Outcomes:
     """Each table as it finishes. Changes that arrive meanwhile do not keep it going."""
     seen = bench.sources.look(intakes := bench.flowing_into(specs))
-    yield from _run_all(bench, [(bench.ingest(one), seen[one.intake]) for one in intakes], True)
+    yield from _run_all(bench, [(one, Workbench.ingest, seen[one.intake]) for one in intakes], True)
     for spec in specs:
         if all(one.name != spec.name for one in intakes):
             yield spec, Outcome(None, remark="its sources are retired")
@@ -48,8 +50,11 @@ def ingest_file(
 ) -> Outcomes:
     schemas = SchemaFile.beside(path)
     routed = _route(read_event_file(path), bench.flowing_into(specs), path, named)
-    ingests = [bench.ingest(spec, FileFeed(records), schemas) for spec, records in routed]
-    return _run_all(bench, [(ingest, None) for ingest in ingests], False)
+    work: list[Job] = [
+        (spec, partial(Workbench.ingest, feed=FileFeed(records), schemas=schemas), None)
+        for spec, records in routed
+    ]
+    return _run_all(bench, work, False)
 
 
 def _route(
@@ -77,16 +82,17 @@ def _route(
 def _run_all(bench: Workbench, work: Sequence[Job], from_kafka: bool) -> Outcomes:
     """Each table once. An intake that waits for another goes again when the others have moved."""
     outcomes: dict[str, list[Outcome]] = defaultdict(list)
+    ingests = {spec.intake: opener(bench, spec) for spec, opener, _ in work}
     while work:
-        left, waiting, has_moved = Counter(ingest.spec.name for ingest, _ in work), [], False
-        for (ingest, seen), outcome in _run_each(bench, work):
-            spec, has_moved = ingest.spec, has_moved or bool(outcome.progress)
+        left, waiting, has_moved = Counter(spec.name for spec, *_ in work), [], False
+        for job, outcome in _run_each(bench, work, ingests):
+            (spec, _, seen), has_moved = job, has_moved or bool(outcome.progress)
             if from_kafka and seen is None and outcome == Outcome(None):
                 outcome = Outcome(
                     None, remark=f"its topic, {spec.source.topic}, does not exist yet"
                 )
             outcomes[spec.name].append(outcome)
-            waiting += [(ingest, seen)] * outcome.is_waiting
+            waiting += [job] * outcome.is_waiting
             left[spec.name] -= not outcome.is_waiting
             if not left[spec.name]:
                 yield spec.through(spec.first_source), _in_all(outcomes.pop(spec.name), False)
@@ -108,21 +114,24 @@ def _in_all(outcomes: Sequence[Outcome], is_waiting: bool) -> Outcome:
     )
 
 
-def _run_each(bench: Workbench, work: Sequence[Job]) -> Iterator[tuple[Job, Outcome]]:
+def _run_each(
+    bench: Workbench, work: Sequence[Job], ingests: Mapping[str, TableIngest]
+) -> Iterator[tuple[Job, Outcome]]:
     ending = Event()
     with ThreadPoolExecutor(bench.project.settings.ingest.concurrent_tables) as pool:
         try:
-            running = {pool.submit(_run, bench, *job, ending.is_set): job for job in work}
+            running = {
+                pool.submit(_run, bench, ingests[job[0].intake], job, ending.is_set): job
+                for job in work
+            }
             for finished in as_completed(running):
                 yield running[finished], finished.result()
         finally:
             ending.set()
 
 
-def _run(
-    bench: Workbench, ingest: TableIngest, target: Sighting, is_ending: Callable[[], bool]
-) -> Outcome:
-    spec, total = ingest.spec, None
+def _run(bench: Workbench, ingest: TableIngest, job: Job, is_ending: Callable[[], bool]) -> Outcome:
+    (spec, reopen, target), total = job, None
     if isinstance(target, CoexistError):
         return Outcome(None, target)
     waits = iter(_WAITS_AFTER_OUTAGE)
@@ -130,7 +139,14 @@ def _run(
         if bench.ledger.conditions.of(spec.name).paused:
             return Outcome(total, remark=f"paused; `coexist resume {spec.name}` lets it go on")
         try:
-            progress = ingest.step()
+            try:
+                progress = ingest.step()
+            except Reapproved:
+                bench = bench.reloaded()
+                if spec.source_name not in (approved := bench.project.table(spec.name)).sources:
+                    break
+                ingest = reopen(bench, spec := approved.through(spec.source_name))
+                continue
         except Exception as error:
             if not isinstance(error, Outage) or (wait := next(waits, None)) is None:
                 return Outcome(total, error)

@@ -21,7 +21,9 @@ from coexist_platform.ingest.personal_columns import (
     key_scope,
     key_texts,
 )
+from coexist_platform.ingest.translations import with_new_keys
 from coexist_platform.ledger.suppressions import Listed, SuppressionList
+from coexist_platform.model.arrow import stored_type
 from coexist_platform.model.checkpoint import Checkpoint, Column
 from coexist_platform.model.names import KEY
 from coexist_platform.model.project import Project
@@ -54,7 +56,7 @@ class Claims:
         self.listed = listed
         self._tables = set(project.names)
         self._rules = [Rule.of(project, spec, checkpoint, rule) for rule in spec.personal_data]
-        self._hold = Hold.of(spec, checkpoint)
+        self._hold = Hold.of(project, spec, checkpoint)
         self._key_scope = key_scope(spec.name, checkpoint.layout.key)
         self._keys = {self._key_scope: checkpoint.key_columns} if checkpoint.layout.key else {}
         for names in filter(None, (stream.source_key for stream in checkpoint.streams.values())):
@@ -145,15 +147,60 @@ class Claims:
             for claim, text in zip(claims, key_texts(chosen, columns).to_pylist(), strict=True)
             if text is not None
             for link in {"", claim.link}
-        } | set(self._made_up_ids(chosen, claims))
+        } | set(self._ids_of(chosen, claims))
 
-    def _made_up_ids(self, rows: pa.Table, claims: Sequence[Claim]) -> Iterator[Listed]:
-        """Other tables may know the person by one, from before their row got the ERP's number."""
+    @property
+    def holds_people(self) -> bool:
+        """Whether a row is the person, and not merely theirs."""
+        return any(rule.is_key for rule in self._rules)
+
+    def identifiers_of(self, rows: pa.Table, claims: Sequence[Claim]) -> set[Listed]:
+        """Of those rows that are the person: their keys, and the ids that those are."""
+        rules = [rule for rule in self._rules if rule.is_key]
+        claims = [
+            c
+            for c in claims
+            if any(r.link == c.link for r in rules if r in self._rules_of(c.erasure))
+        ]
+        chosen = rows.take(pa.array([claim.row for claim in claims], pa.int64()))
+        return self.keys_of(rows, claims) | {
+            Listed(rule.scope, text, claim.erasure)
+            for rule in rules
+            for claim, text in zip(claims, rule.named_in(chosen).to_pylist(), strict=True)
+            if text and rule in self._rules_of(claim.erasure)
+        }
+
+    def is_new_register_key(self, entry: Listed) -> bool:
+        """Whether listing this would reach a row of a module's table that is not listed yet."""
+        rules = [rule for rule in self._rules if rule.modules]
+        scopes = {
+            scope for r in rules for scope in (r.scope, self._key_scope, self._key_scope + r.link)
+        }
+        return entry.scope in scopes and not any(self._find(r.scope, [entry.text]) for r in rules)
+
+    def _ids_of(self, rows: pa.Table, claims: Sequence[Claim]) -> Iterator[Listed]:
+        """A module's row has one id before it gets the ERP's number, and another after.
+
+        Other tables may know the person by either.
+        """
         for rule in (rule for rule in self._rules if rule.modules):
-            ids = rule.named_in(rows)
-            for n in map(int, np.flatnonzero(rule.is_made_up(rows))):
-                if rule in self._rules_of(claims[n].erasure) and ids[n].is_valid:
-                    yield Listed(rule.scope, ids[n].as_py(), claims[n].erasure)
+            for ids in map(rule.named_in, [rows, *self._as_born(rows, rule.modules)]):
+                for claim, text in zip(claims, ids.to_pylist(), strict=True):
+                    if text and rule in self._rules_of(claim.erasure):
+                        yield Listed(rule.scope, text, claim.erasure)
+
+    def _as_born(self, rows: pa.Table, modules: Sequence[str]) -> Iterator[pa.Table]:
+        """With the keys that they would have had from each module."""
+        key = self.checkpoint.key_columns
+        for rank, module in enumerate(modules):
+            own = [self.checkpoint.column(name) for name in self.spec.sources[module].own_key]
+            if len(key) == 1 and all(column and column.name in rows.column_names for column in own):
+                columns = list(filter(None, own))
+                keyless = rows.select([column.name for column in columns if column not in key])
+                keyless = keyless.append_column(
+                    key[0].name, pa.nulls(len(rows), stored_type(key[0].type))
+                )
+                yield with_new_keys(keyless, key, columns, module, rank)
 
     def listed_keys(self, rows: pa.Table) -> set[Listed]:
         """Whether or not those rows are still theirs."""
@@ -167,7 +214,9 @@ class Claims:
     def passed_on(self, rows: pa.Table, claim: Claim) -> bool:
         """Whether this later version of a claimed row is someone else's."""
         rules = [rule for rule in self._rules_of(claim.erasure) if rule.link == claim.link]
-        return not any(r.declared.own_record or r.names_nobody(rows).all() for r in rules)
+        return not any(
+            r.declared.own_record or r.modules or r.names_nobody(rows).all() for r in rules
+        )
 
     def _find(self, scope: str, texts: Sequence[str | None] | pa.ChunkedArray) -> list[Listed]:
         array = texts if isinstance(texts, pa.ChunkedArray) else pa.array(texts, pa.string())
@@ -177,7 +226,8 @@ class Claims:
     def _unlinked(self, rows: pa.Table) -> Iterator[tuple[int, int, Rule]]:
         for rule in self._rules:
             theirs = {n for n, subject in self.listed.subjects.items() if subject == rule.subject}
-            by_key_alone = theirs if rule.declared.own_record else theirs & self._orphaned(rule)
+            is_the_person = rule.declared.own_record or rule.modules
+            by_key_alone = theirs if is_the_person else theirs & self._orphaned(rule)
             is_nameless = rule.names_nobody(rows)
             numbers = np.flatnonzero(is_nameless | bool(by_key_alone))
             for scope, columns in self._keys.items() if theirs and len(numbers) else ():

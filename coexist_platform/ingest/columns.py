@@ -218,19 +218,24 @@ class ColumnPlan:
                 renamed = f"If it was renamed, add `columns: {{{name}: NEW_NAME}}` to its source."
                 remedy = renamed if column else suggest(name, binding)
                 raise self._stop(place, cause, remedy, StopReason.WRONG_KEY)
-        if not (self._checkpoint.stream(spec.source_name).columns):
-            self._check_exclusions(schema, place)
+        self._check_exclusions(schema, known, place)
         if known or not spec.has_several_sources:
             self.notices += self._notices(binding, known)
 
-    def _check_exclusions(self, schema: RowSchema, place: str) -> None:
-        # A misspelt exclusion would store the very column it was meant to keep out.
+    def _check_exclusions(self, schema: RowSchema, known: set[str], place: str) -> None:
+        """A misspelt exclusion would store the very column that it was meant to keep out."""
+        source, binding = self._spec.source, self.bindings[schema]
         sent = {name for field in schema.fields for name in (field.name, field.wire_name)}
-        kept = {field.name.lower(): field.name for field in self.bindings[schema].values()}
-        for name in set(self._spec.source.exclude) - sent:
-            if near := get_close_matches(name.lower(), kept, n=1, cutoff=0.8):
+        kept = {name.lower(): f.name for name, f in binding.items() if name not in source.columns}
+        kept |= {field.name.lower(): field.name for field in binding.values()}
+        # A connector that comes to leave a column out must not make its neighbour look misspelt.
+        new = [field.name.lower() for name, field in binding.items() if name not in known]
+        for name in set(source.exclude) - sent:
+            alike = [name.lower(), *get_close_matches(name.lower(), new, n=1, cutoff=0.8)]
+            if near := next((kept[one] for one in alike if one in kept), None):
                 cause = f"{self._spec.file} excludes `{name}`, but the row has no such column."
-                raise self._stop(place, cause, f"Did you mean `{kept[near[0]]}`?")
+                remedy = f"Did you mean `{near}`? If not, take `{name}` out of `exclude`."
+                raise self._stop(place, cause, remedy)
 
     def _check_kafka_key(self, event: Event, place: str) -> None:
         assert event.key

@@ -98,12 +98,14 @@ class KafkaFeed:
 class FileFeed:
     def __init__(self, records: Sequence[Record]) -> None:
         self._partitions: dict[int, list[Record]] = {}
+        self._topic = next((r.topic for r in records if r.partition != FILE_PARTITION), None)
         for record in records:
             partition = self._partitions.setdefault(record.partition, [])
             if not partition or record.offset > partition[-1].offset:
                 partition.append(record)
 
     def read(self, stream: Stream, max_bytes: int, permit: Permit) -> Fetched | None:
+        stream = stream.in_topic(self._topic) if self._topic else stream
         read: dict[int, Records] = {}
         unfinished, backlog = [], 0
         for partition, records in self._partitions.items():

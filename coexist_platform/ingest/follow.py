@@ -3,9 +3,10 @@
 import time
 from collections.abc import Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from dataclasses import replace
+from contextlib import suppress
 
-from coexist_platform.config.loader import files_stamp, load_project
+from coexist_platform.config.clock import is_waiting
+from coexist_platform.config.loader import files_stamp
 from coexist_platform.ingest.catch_up import Outcome
 from coexist_platform.ingest.progress import Progress
 from coexist_platform.ingest.sources import Sighting
@@ -13,7 +14,7 @@ from coexist_platform.ingest.table_ingest import TableIngest
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.ledger.conditions import Condition
 from coexist_platform.model.checkpoint import Checkpoint, Stream
-from coexist_platform.model.errors import CoexistError, Outage, UsageError
+from coexist_platform.model.errors import CoexistError, Outage, Reapproved, UsageError
 from coexist_platform.model.table_spec import TableSpec
 
 _LOOK_INTERVAL, _REST_WHILE_WAITING = 0.2, 1
@@ -21,11 +22,11 @@ _LOOK_INTERVAL, _REST_WHILE_WAITING = 0.2, 1
 Round = list[tuple[TableSpec, Outcome]]
 
 
-def has_work(stream: Stream, seen: Sighting, condition: Condition) -> bool:
+def has_work(spec: TableSpec, stream: Stream, seen: Sighting, condition: Condition) -> bool:
     if isinstance(seen, CoexistError):
         return False
     # A try with nothing to read is what clears a problem that has gone away.
-    if condition.problem:
+    if condition.problem or stream.lacks_exclusions(spec.source.exclude):
         return True
     return bool(stream.topic_id) if seen is None else not stream.has_reached(seen)
 
@@ -34,7 +35,9 @@ def next_commit_at(spec: TableSpec, checkpoint: Checkpoint) -> float:
     """A table that trades freshness for fewer commits lets changes gather until then."""
     if not spec.commit_interval or checkpoint.caught_up_ms is None:
         return 0
-    return checkpoint.caught_up_ms / 1000 + spec.commit_interval.total_seconds()
+    interval = spec.commit_interval.total_seconds()
+    due_at = checkpoint.caught_up_ms / 1000 + interval
+    return due_at if is_waiting(due_at, interval) else 0
 
 
 class Follower:
@@ -44,7 +47,7 @@ class Follower:
         self.bench = bench
         self._names = names
         self._group = group
-        self._stamp = files_stamp(bench.project.root)
+        self._stamp: object = None
         self._ingests: dict[str, TableIngest] = {}
         self._streams: dict[str, Stream] = {}
         self._seen: dict[str, Sighting] = {}
@@ -115,16 +118,11 @@ class Follower:
         return finished
 
     def _reread_table_files(self) -> None:
-        project = self.bench.project
-        try:
-            if (stamp := files_stamp(project.root)) == self._stamp:
-                return
-            self._stamp, edited = stamp, load_project(project.root)
-        except (UsageError, FileNotFoundError):
-            return  # An edit is under way. What ran until now keeps running.
-        # Connections and storage stay as this run found them.
-        edited = replace(edited, settings=project.settings.but(ingest=edited.settings.ingest))
-        self.bench, self._rests_until = replace(self.bench, project=edited), {}
+        # While an edit is under way, what ran until now keeps running.
+        with suppress(UsageError, FileNotFoundError):
+            if (stamp := files_stamp(self.bench.project.root)) != self._stamp:
+                self._stamp = stamp
+                self.bench, self._rests_until = self.bench.reloaded(), {}
 
     def _specs(self) -> list[TableSpec]:
         project = self.bench.project
@@ -154,19 +152,22 @@ class Follower:
             seen, condition = self._seen.pop(spec.intake), conditions[spec.intake]
             # Until a step has said where the table stands, one has to ask.
             stream = self._streams.get(spec.intake)
-            is_ready = condition.is_ready(spec) and time.time() >= self._rests_until.get(
-                spec.intake, 0
-            )
-            if is_ready and (stream is None or has_work(stream, seen, condition)):
+            is_rested = time.monotonic() >= self._rests_until.get(spec.intake, 0)
+            is_ready = condition.is_ready(spec) and is_rested
+            if is_ready and (stream is None or has_work(spec, stream, seen, condition)):
                 self._steps[writers.submit(self._step, spec)] = spec
 
     def _step(self, spec: TableSpec) -> Progress:
-        if spec.intake not in self._ingests or self._ingests[spec.intake].spec != spec:
-            self._ingests[spec.intake] = self.bench.ingest(spec)
-        ingest = self._ingests[spec.intake]
+        bench, ingest = self.bench, self._ingests.get(spec.intake)
+        if not (ingest and ingest.project is bench.project and ingest.spec == spec):
+            ingest = self._ingests[spec.intake] = bench.ingest(spec)
         due_at = next_commit_at(spec, ingest.store.checkpoint()) if spec.commit_interval else 0
-        progress = ingest.step() if time.time() >= due_at else None
+        try:
+            progress = None if due_at else ingest.step()
+        except Reapproved:
+            progress = None  # The next round reads the table's file again.
         progress = progress or Progress(spec.name, ingest.store.checkpoint())
-        rest = time.time() + _REST_WHILE_WAITING if progress.waits_for else 0
-        self._rests_until[spec.intake] = max(rest, next_commit_at(spec, progress.checkpoint))
+        rest: float = _REST_WHILE_WAITING if progress.waits_for else 0
+        rest = max(rest, next_commit_at(spec, progress.checkpoint) - time.time())
+        self._rests_until[spec.intake] = time.monotonic() + rest
         return progress

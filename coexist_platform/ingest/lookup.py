@@ -1,6 +1,6 @@
 """Finds the rows that a batch is about to change, with at most one pass over the table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from coexist_platform.debezium.events import Op
 from coexist_platform.ingest.batch import Change
+from coexist_platform.ingest.claims import Claims
 from coexist_platform.ingest.columns import ColumnPlan
 from coexist_platform.ingest.pool import RowPool
 from coexist_platform.ingest.store import Store
@@ -107,6 +108,23 @@ def stored_rows(
             matches = pc.or_(matches, pc.is_in(record_keys(rows, plan.identity), names))
         if len(found := rows.filter(matches)):
             yield found
+
+
+def keys_of_others(
+    store: Store, checkpoint: Checkpoint, claims: Claims, keys: Collection[str]
+) -> set[str]:
+    """Those of the keys whose stored rows belong to a module's row that is not erased."""
+    own = [name for source in claims.spec.sources.values() for name in source.own_key]
+    found = set()
+    for piece in store.scan(checkpoint):
+        rows = piece.filter(pc.is_in(piece[KEY], pa.array(list(keys), pa.string())))
+        rows = conform(rows, checkpoint.columns, claims.checkpoint.columns)
+        theirs = {claim.row for claim in claims.on(rows)}
+        links = rows.select([KEY, *(name for name in own if name in rows.column_names)])
+        for number, (key, *linked) in enumerate(row.values() for row in links.to_pylist()):
+            if number not in theirs and any(value is not None for value in linked):
+                found.add(key)
+    return found
 
 
 def _find_moved(

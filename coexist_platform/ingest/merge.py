@@ -8,6 +8,7 @@ from coexist_platform.ingest.cells import Cells
 from coexist_platform.ingest.disputes import Disputes
 from coexist_platform.ingest.owners import Owners
 from coexist_platform.ingest.pool import RowPool
+from coexist_platform.ingest.translations import WHOLE
 from coexist_platform.journal.conflicts import EXISTENCE, Conflict
 from coexist_platform.model.table_spec import TableSpec
 
@@ -33,6 +34,7 @@ class Merge:
         self.entries: list[Entry] = []
         self._source = spec.source_name
         self._own_key = spec.source.own_key
+        self._modules = tuple(f"{name}:" for name, source in spec.sources.items() if source.own_key)
         self._empty_row = empty_row
         self._deleted: dict[str, int] = {}
         self._pool = pool
@@ -59,7 +61,11 @@ class Merge:
 
     def _suppress(self, change: Change) -> None:
         key = self._known_key(change) or change.key
-        if key in self._rows and self._owns(EXISTENCE, self._rows[key]):
+        if (
+            key in self._rows
+            and not self._is_taken(change, key)
+            and self._owns(EXISTENCE, self._rows[key])
+        ):
             self._write(change, key, None)
 
     def _delete(self, change: Change) -> None:
@@ -81,7 +87,9 @@ class Merge:
         assert key is not None
         assert after is not None
         row, moves = self._rows.get(key), old_key not in (None, key)
-        if change.event.op is not Op.SNAPSHOT and self._is_taken(change, key):
+        if self._is_reserved(after):
+            change.fault = "Its key is of the kind that the register gives to a module's new rows."
+        elif change.event.op is not Op.SNAPSHOT and self._is_taken(change, key):
             change.fault = f"Another row of {self._source} has the same key in the register."
         elif (written := self._written(change, row, is_whole=moves)) is not None:
             if moves and old_key:
@@ -117,6 +125,16 @@ class Merge:
         is_linked = self._cells.value(row, self._own_key[0]) is not None
         is_another = is_linked and bool(self._cells.differing(row, ours, self._own_key))
         return is_another and not self._disputes.has_deleted(self._source, key)
+
+    def _is_reserved(self, row: int) -> bool:
+        """It would be taken for a module's row, and the two would become one."""
+        if self._own_key or not self._modules or len(self._pool.plan.key) != 1:
+            return False
+        [column] = self._pool.plan.key
+        key = self._cells.value(row, column.name)
+        if column.type.kind in WHOLE:
+            return isinstance(key, int) and key < 0
+        return isinstance(key, str) and key.startswith(self._modules)
 
     def _own_columns(self, conflict: Conflict, row: int) -> list[str]:
         texts = self._cells.texts(row)

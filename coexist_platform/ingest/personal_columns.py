@@ -1,15 +1,15 @@
 """A table file's `personal_data` and `legal_hold`, bound to the columns that the table has."""
 
-import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, timedelta
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from coexist_platform.config.clock import trusted_now
 from coexist_platform.ingest.translations import is_new_key
 from coexist_platform.model.arrow import plain_values
 from coexist_platform.model.checkpoint import Checkpoint, Column
@@ -48,6 +48,8 @@ class Rule:
     declared: PersonalData
     link: str
     """Added to a key's scope where a subject has several rules, to tell which one it met."""
+    is_key: bool
+    """The id is the table's key, so the row is the person."""
     modules: tuple[str, ...]
     """Where `by` is the table's key: the sources whose rows can be given one."""
 
@@ -66,7 +68,14 @@ class Rule:
         is_key = by == checkpoint.key_columns and not declared.through
         modules = tuple(name for name, source in spec.sources.items() if is_key and source.own_key)
         return cls(
-            declared.subject, scope, by, tuple(c.name for c in blank), declared, link, modules
+            declared.subject,
+            scope,
+            by,
+            tuple(c.name for c in blank),
+            declared,
+            link,
+            is_key,
+            modules,
         )
 
     def named_in(self, rows: pa.Table) -> pa.ChunkedArray:
@@ -100,27 +109,27 @@ class Rule:
 class Hold:
     declared: LegalHold
     column: Column
+    today: date
 
     @classmethod
-    def of(cls, spec: TableSpec, checkpoint: Checkpoint) -> Self | None:
+    def of(cls, project: Project, spec: TableSpec, checkpoint: Checkpoint) -> Self | None:
         if spec.legal_hold is None:
             return None
         column = declared_column(spec, checkpoint, spec.legal_hold.column)
         if column.type.kind not in _TICKS_IN_DAY:
             cause = f"`legal_hold` runs from `{column.name}`, which is {column.type}."
             raise UsageError(spec.file, cause, "Name a date or a timestamp.")
-        return cls(spec.legal_hold, column)
+        return cls(spec.legal_hold, column, trusted_now(project).date())
 
     def last_days(self, rows: pa.Table, numbers: Sequence[int]) -> dict[int, date | None]:
         """None for a row whose hold has ended, or that has no date for one to begin from."""
         name, type_, held = self.column.name, self.column.type, dict.fromkeys(numbers)
         if numbers and name in rows.column_names:
-            today = datetime.fromtimestamp(time.time(), UTC).date()
             ticks = plain_values(rows[name].take(numbers), type_)
             for number, tick in zip(numbers, ticks, strict=True):
                 if tick is not None:
                     last = self.declared.last_day(_day(tick // _TICKS_IN_DAY[type_.kind]))
-                    held[number] = last if last >= today else None
+                    held[number] = last if last >= self.today else None
         return held
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import pyarrow as pa
 
@@ -12,7 +13,7 @@ from coexist_platform.ingest.batch import Change, Entry, Permit
 from coexist_platform.ingest.columns import ColumnPlan
 from coexist_platform.ingest.fold import Fold
 from coexist_platform.ingest.intake import Intake
-from coexist_platform.ingest.lookup import find_earlier
+from coexist_platform.ingest.lookup import find_earlier, keys_of_others
 from coexist_platform.ingest.merging import merged
 from coexist_platform.ingest.pool import RowPool
 from coexist_platform.ingest.reshape import require_followable_moves, require_indexable
@@ -52,7 +53,9 @@ def prepare(
     intake.references.wait_for_unmatched(changes)
     grown = intake.suppression.in_step(grown_checkpoint(spec, checkpoint, plan), permit)
     require_indexable(spec, grown)
-    suppressed = intake.suppression.mark(changes, pool, grown)
+    suppressed = intake.suppression.mark(
+        changes, pool, grown, partial(keys_of_others, intake.store, checkpoint)
+    )
     if spec.has_several_sources:
         write, entries, disputes = merged(intake, changes, pool, suppressed, checkpoint, grown)
     else:
@@ -88,6 +91,7 @@ def grown_checkpoint(spec: TableSpec, checkpoint: Checkpoint, plan: ColumnPlan) 
     source_key = tuple(column.name for column in plan.identity if plan.identity != plan.key)
     stream = stream.but(
         columns=plan.sent_columns,
+        excluded=tuple(n for n in spec.source.exclude if not stream.lacks_exclusions([n])),
         source_key=source_key or stream.source_key,
         is_whole=stream.is_whole and not (plan.leaves_rows_behind or spec.has_several_sources),
     )

@@ -78,7 +78,7 @@ def _replay_batch(
     store, ledger, suppression = intake.store, intake.ledger, intake.suppression
     checkpoint, _ = with_handovers(spec, store.checkpoint(), ledger)
     plan = intake.plan(checkpoint, events)
-    checkpoint = require_types(spec, store, writer, ledger, checkpoint, plan.columns)
+    checkpoint = require_types(spec, store, writer, checkpoint, plan.columns)
     screen = _Supersession(intake, checkpoint, letters)
     chosen = {letter.id for letter in letters}
     others = [
@@ -96,6 +96,7 @@ def _replay_batch(
     faulty = [replace(letters[c.index], cause=c.fault or "") for c in prepared.faulty]
     ledger.dead_letters.add(faulty)
     replayed = chosen - screen.superseded - {letter.id for letter in faulty}
+    ledger.dead_letters.note_replay(replayed, store.checkpoint().sequence)
     ledger.dead_letters.close(screen.superseded, "superseded")
     ledger.dead_letters.close(replayed, "replayed")
     return Counter(replayed=len(replayed), superseded=len(screen.superseded), open=len(faulty))

@@ -6,9 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coexist_platform.hudi.writer import HudiWriter
-from coexist_platform.ingest.outside import audit_commits
 from coexist_platform.ingest.store import Store, Write, with_partition
-from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.model.arrow import conform
 from coexist_platform.model.checkpoint import Checkpoint, Column
 from coexist_platform.model.column_types import STRING, common_type
@@ -93,7 +91,6 @@ def require_types(
     spec: TableSpec,
     store: Store,
     writer: HudiWriter,
-    ledger: Ledger,
     old: Checkpoint,
     columns: Sequence[Column],
 ) -> Checkpoint:
@@ -106,9 +103,8 @@ def require_types(
             # The journal is converted as it is read, so its values have to fit too.
             for _ in store.journal.changes(retyped):
                 pass
-        audit_commits(store.table, ledger)  # The timeline is about to go.
         # hudi-rs cannot merge files whose column types differ.
-        writer.rebuild(reshaped_rows(store, old, retyped), retyped)
+        store.rewrite(writer, reshaped_rows(store, old, retyped), retyped)
     except BadRecord as error:
         cause = f"The table cannot take its new types: {error}."
         remedy = "Declare a wider type under `types`; `string` holds anything."

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -19,6 +19,9 @@ from coexist_platform.model.checkpoint import Checkpoint
 from coexist_platform.model.errors import StopReason, TableStopped, accept_command
 from coexist_platform.model.project import Project
 from coexist_platform.model.table_spec import TableSpec
+
+Taken = Callable[[Claims, Collection[str]], set[str]]
+"""Those of some keys under which the table has another person's row."""
 
 
 @dataclass
@@ -55,14 +58,19 @@ class Suppression:
             return checkpoint.but(erased_through=known)
         raise lost_erasures(self.spec)
 
-    def mark(self, changes: Sequence[Change], pool: RowPool, checkpoint: Checkpoint) -> Suppressed:
+    def mark(
+        self, changes: Sequence[Change], pool: RowPool, checkpoint: Checkpoint, taken: Taken
+    ) -> Suppressed:
         """Under the table's lock, so that no erasure comes between this and the commit."""
         if not (checkpoint.sequence or any(change.after is not None for change in changes)):
             return Suppressed()  # Only the key's columns are known yet.
         if not (changes and (claims := self._claims(checkpoint))):
             return Suppressed()
         befores = _add_before_images(changes, pool, claims)
-        rows, by_row, outcome = pool.table({}), defaultdict(list), Suppressed(claims)
+        moves = _add_old_keys(changes, pool, befores)
+        rows, by_row = pool.table({}), defaultdict(list)
+        claims, learnt = _following_moves(claims, rows, moves, taken)
+        outcome = Suppressed(claims)
         for claim in claims.on(rows):
             by_row[claim.row].append(claim)
         known = {key.text for key in claims.listed_keys(rows)}
@@ -73,7 +81,7 @@ class Suppression:
             self._judge(change, theirs, outcome)
         last = {c.identity: c.after for c in changes if c.after is not None and not c.fault}
         theirs = [claim for row in last.values() for claim in by_row.get(row, [])]
-        outcome.keys = claims.keys_of(rows, theirs)
+        outcome.keys = _unless_taken(claims.keys_of(rows, theirs), claims, taken) | learnt
         latest = rows.take(pa.array(list(last.values()), pa.int64()))
         outcome.passed_on = claims.listed_keys(latest) - outcome.keys
         return outcome
@@ -140,6 +148,48 @@ def _add_before_images(changes: Sequence[Change], pool: RowPool, claims: Claims)
     names = {column.name for column in claims.telling_columns}
     slots = pool.add_sent(list(updates.values()), only=names)
     return {index: slot.number for index, slot in zip(updates, slots, strict=True)}
+
+
+def _add_old_keys(
+    changes: Sequence[Change], pool: RowPool, befores: dict[int, int]
+) -> dict[int, int]:
+    """For each new row, the row in the pool that has the key it had before."""
+    moved = {c.after: c.event.old_key for c in changes if c.after is not None and c.event.old_key}
+    slots = pool.add_sent(list(moved.values()), only={c.name for c in pool.plan.identity})
+    moves = {
+        c.after: befores[c.index] for c in changes if c.after is not None and c.index in befores
+    }
+    moves |= {after: slot.number for after, slot in zip(moved, slots, strict=True)}
+    return {
+        after: old
+        for after, old in moves.items()
+        if (pool.keys[after], pool.identities[after]) != (pool.keys[old], pool.identities[old])
+    }
+
+
+def _following_moves(
+    claims: Claims, rows: pa.Table, moves: Mapping[int, int], taken: Taken
+) -> tuple[Claims, set[Listed]]:
+    """A person's row stays theirs when its key changes. Returns the ids and keys that it got."""
+    learnt = set[Listed]()
+    while moves and claims.holds_people:
+        found = [claim for claim in claims.on(rows) if claim.row in {*moves, *moves.values()}]
+        followers = [
+            c._replace(row=new) for c in found for new, old in moves.items() if old == c.row
+        ]
+        new = _unless_taken(claims.identifiers_of(rows, [*found, *followers]), claims, taken)
+        if new <= learnt:
+            break
+        learnt |= new
+        claims = claims.with_list(claims.listed.extended(new))
+    return claims, learnt
+
+
+def _unless_taken(listed: set[Listed], claims: Claims, taken: Taken) -> set[Listed]:
+    """A module that gives an erased row somebody else's number does not erase that person."""
+    unlisted = {entry for entry in listed if claims.is_new_register_key(entry)}
+    others = taken(claims, {entry.text for entry in unlisted}) if unlisted else set()
+    return listed - {entry for entry in unlisted if entry.text in others}
 
 
 def lost_erasures(spec: TableSpec) -> TableStopped:

@@ -2,9 +2,11 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+
+import pyarrow.compute as pc
 
 from coexist_platform.config.failure_points import passing
 from coexist_platform.debezium.decoder import Decoder
@@ -13,6 +15,7 @@ from coexist_platform.hudi.writer import HudiWriter
 from coexist_platform.ingest.batch import Barrier, Permit, TruncateBarrier, Waiting
 from coexist_platform.ingest.columnar.lane import Batch, Lane
 from coexist_platform.ingest.feeds import Feed, Fetched
+from coexist_platform.ingest.history import is_of
 from coexist_platform.ingest.intake import Intake
 from coexist_platform.ingest.limits import count_bad_records, count_deletes
 from coexist_platform.ingest.owners import before_barrier, with_handovers
@@ -28,8 +31,15 @@ from coexist_platform.ingest.reshape import (
 )
 from coexist_platform.ingest.store import Write
 from coexist_platform.ledger.dead_letters import DeadLetter
-from coexist_platform.model.checkpoint import Checkpoint, Moment
-from coexist_platform.model.errors import CoexistError, StopReason, TableStopped, accept_command
+from coexist_platform.model.checkpoint import Checkpoint, Moment, Stream
+from coexist_platform.model.errors import (
+    CoexistError,
+    Reapproved,
+    StopReason,
+    TableStopped,
+    accept_command,
+)
+from coexist_platform.model.records import FILE_PARTITION
 from coexist_platform.publishing.views import lacks_a_view, publish_views
 
 
@@ -37,15 +47,18 @@ class TableIngest:
     def __init__(
         self,
         intake: Intake,
+        apply_exclusions: Callable[[], object],
         feed: Feed,
         decoder: Decoder,
         batch_size: int,
         schemas: str | None = None,
     ) -> None:
+        self.project = intake.project
         self.spec = intake.spec
         self.store = intake.store
         self._ledger = intake.ledger
         self._intake = intake
+        self._apply_exclusions = apply_exclusions
         self._feed = feed
         self._decoder = decoder
         self._lane = Lane(intake, feed, decoder, batch_size)
@@ -59,6 +72,8 @@ class TableIngest:
         try:
             permit = Permit(self._ledger.conditions.of(self.spec.intake).accepted)
             progress = self._step(permit)
+        except Reapproved:
+            raise
         except Exception as error:
             self._ledger.conditions.record_failure(self.spec, error)
             raise
@@ -70,16 +85,15 @@ class TableIngest:
 
     def _step(self, permit: Permit) -> Progress | None:
         source = self.spec.source_name
-        stored = self.store.checkpoint()
-        if stored.sequence and stored.layout != self.spec.layout:
-            raise layout_stop(self.spec, stored.layout)
-        seen = stored.stream(source)
-        if (batch := self._lane.read(seen, permit)) is None:
+        seen = (stored := self._fit_to_go_on()).stream(source)
+        if (batch := self._lane.read(self._with_topic(stored), permit)) is None:
+            self.store.table.require_intact()
             return None
         events = None if batch.envelopes else self._decoded(batch)
         with self.store.locked() as writer:
             checkpoint = require_layout(self.spec, writer, self.store.checkpoint())
             require_usable_buckets(self.spec, self.store)
+            self._intake.require_current()
             # Reading took no lock, so another writer or a person may have got there first.
             if (
                 checkpoint.stream(source) != seen
@@ -102,6 +116,34 @@ class TableIngest:
             progress.counts["bytes_written"] = commit.bytes_written
             self._feed.committed(commit.checkpoint.stream(source))
         return progress
+
+    def _fit_to_go_on(self) -> Checkpoint:
+        """Does what is due whether or not there is anything to read."""
+        self._intake.require_current()
+        if (fallback := self.project.fallbacks.get(self.spec.name)) and not fallback.has_settings:
+            raise fallback.error
+        self.store.require_ownership()
+        if self.store.needs_repair(stored := self.store.checkpoint()):
+            with self.store.locked():
+                stored = self.store.checkpoint()
+        if stored.stream(self.spec.source_name).lacks_exclusions(self.spec.source.exclude):
+            self._apply_exclusions()
+            stored = self.store.checkpoint()
+        if stored.sequence and stored.layout != self.spec.layout:
+            raise layout_stop(self.spec, stored.layout)
+        self._ledger.dead_letters.reopen_undone(
+            self.spec.name, lambda: self.store.checkpoint().sequence
+        )
+        return stored
+
+    def _with_topic(self, checkpoint: Checkpoint) -> Stream:
+        """Format 1 did not note whose offsets a file of records had. The journal tells."""
+        stream = checkpoint.stream(self.spec.source_name)
+        if stream.topic or not stream.offsets:
+            return stream
+        where = (pc.field("partition") != FILE_PARTITION) & is_of(self.spec)
+        topics = self.store.journal.entries(checkpoint, where)["topic"]
+        return stream.but(topic=topics[-1].as_py()) if len(topics) else stream
 
     def _decoded(self, batch: Batch) -> list[Event]:
         return in_source_order(map(self._decoder.decode, batch.fetched.records))
@@ -144,7 +186,7 @@ class TableIngest:
     ) -> Progress:
         spec, store, start = self.spec, self.store, fetched.start
         plan = self._intake.plan(checkpoint, events)
-        checkpoint = require_types(spec, store, writer, self._ledger, checkpoint, plan.columns)
+        checkpoint = require_types(spec, store, writer, checkpoint, plan.columns)
         screen = RedeliveryFilter(spec, checkpoint, store.journal, permit)
         letters, leftovers = self._open_letters(events)
         prepared = prepare(self._intake, checkpoint, plan, events, screen, letters, permit)
@@ -182,7 +224,9 @@ class TableIngest:
     ) -> None:
         name, facts = self.spec.name, (checkpoint.sequence, self._schemas, self.spec.source_name)
         letters = [
-            DeadLetter(name, c.event.record, c.fault or "", c.identity, *facts)
+            DeadLetter(
+                name, self._decoder.without_excluded(c.event), c.fault or "", c.identity, *facts
+            )
             for c in prepared.faulty
         ]
         self._ledger.dead_letters.add(letters)

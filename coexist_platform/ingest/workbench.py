@@ -2,10 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
 
+from coexist_platform.config.loader import load_project
+from coexist_platform.config.table_files import remember_settings
 from coexist_platform.debezium.schema_file import SchemaFile
 from coexist_platform.hudi.spark_calls import GetSpark
+from coexist_platform.ingest.exclusions import apply_exclusions
 from coexist_platform.ingest.feeds import Feed, KafkaFeed
 from coexist_platform.ingest.intake import Intake
 from coexist_platform.ingest.references import References
@@ -30,7 +35,13 @@ class Workbench:
     spark: GetSpark
 
     def store(self, spec: TableSpec) -> Store:
-        return Store(self.project, spec, self.spark, self.ledger.database.lock)
+        return Store(self.project, spec, self.spark, self.ledger)
+
+    def reloaded(self) -> Self:
+        """With the table files as they are now. Connections and storage stay as they were."""
+        edited = load_project(self.project.root)
+        settings = self.project.settings.but(ingest=edited.settings.ingest)
+        return replace(self, project=replace(edited, settings=settings))
 
     def drain_lock(self, group: str = DEFAULT_GROUP) -> DrainLock:
         return DrainLock(self.project, group, self.ledger.database.lock)
@@ -45,7 +56,7 @@ class Workbench:
         project, ledger = self.project, self.ledger
         references = References(project, spec, ledger, self.sources, self.store)
         return Intake(
-            spec, self.store(spec), ledger, Suppression(project, spec, ledger), references
+            project, spec, self.store(spec), ledger, Suppression(project, spec, ledger), references
         )
 
     def flowing_into(self, specs: Iterable[TableSpec]) -> list[TableSpec]:
@@ -57,13 +68,19 @@ class Workbench:
         self, spec: TableSpec, feed: Feed | None = None, schemas: SchemaFile | None = None
     ) -> TableIngest:
         """From the table's topic, unless another feed is given."""
+        remember_settings(self.project, spec)
         return TableIngest(
             self.intake(spec),
+            partial(self.apply_exclusions, spec),
             feed or KafkaFeed(spec, self.sources),
             self.sources.decoder(spec, schemas),
             self.project.settings.ingest.batch_size,
             str(schemas.path) if schemas else None,
         )
+
+    def apply_exclusions(self, spec: TableSpec) -> bool:
+        """Returns whether a newly approved `exclude` was waiting."""
+        return apply_exclusions(self.project, spec, self.store(spec), self.ledger, self.sources)
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from coexist_platform.model.arrow import conform, stored_schema
 from coexist_platform.model.checkpoint import Checkpoint, Column
 from coexist_platform.model.errors import later_release
 from coexist_platform.model.names import KEY
-from coexist_platform.storage.drafts import replacing
+from coexist_platform.storage.leases import Lease
 from coexist_platform.storage.locations import Location, matching, open_parquet
 
 EXISTENCE = ""
@@ -71,19 +71,18 @@ class ConflictFile:
             raise later_release(path, "this file", about["format"])
         return conform(parquet.read(), list(map(Column.model_validate, about["columns"])), wanted)
 
-    def write(self, rows: pa.Table, checkpoint: Checkpoint) -> None:
+    def write(self, rows: pa.Table, checkpoint: Checkpoint, lease: Lease) -> None:
         """Before the commit. The last committed one stays until `drop_others`."""
         if len(rows):
             about = {"format": 1, "columns": [column.model_dump() for column in checkpoint.columns]}
             rows = rows.replace_schema_metadata({_METADATA_KEY: json.dumps(about)})
-            self._folder.mkdir(parents=True, exist_ok=True)
-            with replacing(self._path(checkpoint), self._folder / ".draft", sync=True) as out:
-                pq.write_table(rows, out, compression="zstd", write_statistics=False)
+            encoding = {"write_statistics": False, "write_page_checksum": True}
+            pq.write_table(rows, encoded := pa.BufferOutputStream(), compression="zstd", **encoding)
+            lease.write(self._path(checkpoint), encoded.getvalue().to_pybytes())
 
-    def drop_others(self, checkpoint: Checkpoint) -> None:
-        for path in matching(self._folder, "conflicts-*.parquet"):
-            if not (checkpoint.conflicts.open and path == self._path(checkpoint)):
-                path.unlink()
+    def drop_others(self, checkpoint: Checkpoint, lease: Lease) -> None:
+        kept = self._path(checkpoint) if checkpoint.conflicts.open else None
+        lease.remove(p for p in matching(self._folder, "conflicts-*.parquet") if p != kept)
 
     def _path(self, checkpoint: Checkpoint) -> Location:
         return self._folder / f"conflicts-{checkpoint.conflicts.version}.parquet"

@@ -8,10 +8,9 @@ import json
 import re
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from copy import copy
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,8 +19,12 @@ import pyarrow.parquet as pq
 from coexist_platform.journal.horizon import Horizon
 from coexist_platform.model.arrow import conform, stored_schema
 from coexist_platform.model.checkpoint import Checkpoint, Column
-from coexist_platform.model.errors import CoexistError, HistoryUnavailable, later_release
-from coexist_platform.storage.drafts import replacing
+from coexist_platform.model.errors import (
+    HistoryUnavailable,
+    TableDamaged,
+    later_release,
+)
+from coexist_platform.storage.leases import Lease
 from coexist_platform.storage.locations import Location, matching, open_parquet
 
 ENTRY_SCHEMA = pa.schema(
@@ -61,6 +64,7 @@ _ROW_GROUP = 10_000
 _ENCODING = {
     "compression": "zstd",
     "use_dictionary": False,
+    "write_page_checksum": True,
     "write_statistics": ["sequence", WRITTEN],
 }
 
@@ -72,56 +76,72 @@ class JournalFile:
     path: Location
 
     def open(self) -> tuple[pq.ParquetFile, list[Column]]:
-        try:
+        with self.decoding():
             parquet = open_parquet(self.path)
-        except pa.ArrowInvalid:
-            remedy = "Restore it from a backup."
-            raise CoexistError(str(self.path), "This journal file is damaged.", remedy) from None
         about = json.loads(parquet.schema_arrow.metadata[_METADATA_KEY])
         if about["format"] != _FORMAT:
             raise later_release(self.path, "this file", about["format"])
         return parquet, [Column.model_validate(column) for column in about["columns"]]
 
+    @contextmanager
+    def decoding(self) -> Iterator[None]:
+        try:
+            yield
+        except (pa.ArrowInvalid, OSError) as error:
+            if getattr(error, "errno", None):  # Arrow's own errors have none.
+                raise
+            raise TableDamaged(str(self.path), "This journal file is damaged.") from None
+
 
 class Journal:
     def __init__(self, storage: Location, table: str) -> None:
         self.folder = storage / "journal" / table
-        self._confirm_lock: Callable[[], None] = lambda: None
 
-    def under(self, confirm_lock: Callable[[], None]) -> Self:
-        """To write with. Whoever has lost the lock could undo what its next holder has done."""
-        (guarded := copy(self))._confirm_lock = confirm_lock
-        return guarded
-
-    def append(self, entries: pa.Table, committed: int, columns: Sequence[Column]) -> None:
+    def append(
+        self, entries: pa.Table, committed: int, columns: Sequence[Column], lease: Lease
+    ) -> None:
         """Add entries after the committed ones, dropping what a failed commit left there."""
-        self.drop_after(committed)
+        self.drop_after(committed, lease)
         if len(entries):
             now = pa.repeat(int(time.time() * 1000), len(entries))
-            self.save(entries.append_column(WRITTEN, now), columns, ".draft")
+            self.save(entries.append_column(WRITTEN, now), columns, lease)
 
-    def drop_after(self, committed: int) -> None:
-        self._confirm_lock()
-        if not committed:
-            # The table starts over, and its numbers with it.
-            for path in matching(self.folder, "*.json"):
-                path.unlink()
-        for file in self.all_files():
-            if file.last > committed:
-                file.path.unlink()
-        (self.folder / ".draft").unlink(missing_ok=True)
+    def drop_after(self, committed: int, lease: Lease) -> None:
+        later = self.require_explained(committed)
+        for file in (file for file in later if file.first <= committed):
+            parquet, columns = file.open()
+            self.save(parquet.read().filter(pc.field("sequence") <= committed), columns, lease)
+        # Format 1 wrote its drafts here. A table that starts over has no horizon.
+        others = matching(self.folder, ".*draft") + matching(self.folder, "*.json") * (
+            not committed
+        )
+        lease.remove([*(file.path for file in later), *others])
 
-    def save(self, entries: pa.Table, columns: Sequence[Column], draft_name: str) -> None:
+    def require_explained(self, committed: int) -> list[JournalFile]:
+        """The files with uncommitted entries. Those of more than one commit are no failed write."""
+        later, times = [file for file in self.all_files() if file.last > committed], set()
+        for file in later if committed else ():
+            with suppress(FileNotFoundError, TableDamaged):
+                entries = file.open()[0].read(["sequence", WRITTEN])
+                times |= set(entries.filter(pc.field("sequence") > committed)[WRITTEN].unique())
+        if len(times) > 1 or (committed and self.horizon().sequence > committed):
+            cause = f"It goes on well past the table's last change, {committed:,}."
+            raise TableDamaged(str(self.folder), cause)
+        return later
+
+    def require_whole(self, committed: int) -> None:
+        """Each committed entry within retention is in a file that opens."""
+        for _ in self._read(0, committed, None, None):
+            pass
+
+    def save(self, entries: pa.Table, columns: Sequence[Column], lease: Lease) -> None:
         about = {"format": _FORMAT, "columns": [column.model_dump() for column in columns]}
         first, last = entries["sequence"][0].as_py(), entries["sequence"][-1].as_py()
-        self.folder.mkdir(parents=True, exist_ok=True)
         entries = entries.replace_schema_metadata({_METADATA_KEY: json.dumps(about)})
-        path = self.folder / f"{first:019d}-{last:019d}.parquet"
         # Made in memory, since each write to a Python file would wait for the other threads.
         pq.write_table(entries, encoded := pa.BufferOutputStream(), _ROW_GROUP, **_ENCODING)
-        self._confirm_lock()
-        with replacing(path, self.folder / draft_name, sync=True) as out:
-            out.write(encoded.getvalue())
+        path = self.folder / f"{first:019d}-{last:019d}.parquet"
+        lease.write(path, encoded.getvalue().to_pybytes())
 
     def horizon(self) -> Horizon:
         return Horizon.read(self.folder)
@@ -177,7 +197,7 @@ class Journal:
         self,
         after: int,
         through: int,
-        names: Sequence[str],
+        names: Sequence[str] | None,
         where: pc.Expression | None,
         *,
         whole: bool = False,
@@ -191,7 +211,7 @@ class Journal:
                 raise HistoryUnavailable(f"Table {self.folder.name}", cause, remedy)
             if (fruitless := fruitless + 1) > _LISTINGS:
                 cause = f"The journal lacks the file with change {after + 1:,}."
-                raise CoexistError(str(self.folder), cause, "Restore it from a backup.")
+                raise TableDamaged(str(self.folder), cause)
             after = start
             for file in self.all_files():
                 if after < through and file.first <= after + 1 <= file.last:
@@ -199,8 +219,11 @@ class Journal:
                         parquet, columns = file.open()
                     except FileNotFoundError:
                         break
-                    for entries in _row_groups(parquet, after, through, names, where):
-                        yield entries, columns
+                    with file.decoding():
+                        for entries in (
+                            _row_groups(parquet, after, through, names, where) if names else ()
+                        ):
+                            yield entries, columns
                     after, fruitless = file.last, 0
 
 

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from coexist_platform.model.errors import CoexistError, later_release
 from coexist_platform.model.frozen import Frozen
-from coexist_platform.storage.drafts import replacing
+from coexist_platform.storage.leases import Lease
 from coexist_platform.storage.locations import Location
 
 _FILE_NAME = "horizon.json"
@@ -45,6 +45,5 @@ class Horizon(Frozen):
             raise CoexistError(str(path), "It is damaged.", "Restore it from a backup.") from None
         raise later_release(path, "this file", document["format"])
 
-    def write(self, folder: Location) -> None:
-        with replacing(folder / _FILE_NAME, folder / ".horizon.draft", sync=True) as out:
-            out.write(self.model_dump_json().encode())
+    def write(self, folder: Location, lease: Lease) -> None:
+        lease.write(folder / _FILE_NAME, self.model_dump_json().encode())

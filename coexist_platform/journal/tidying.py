@@ -12,10 +12,10 @@ from coexist_platform.config.failure_points import passing
 from coexist_platform.journal.files import WRITTEN, Journal, JournalFile
 from coexist_platform.journal.horizon import Horizon
 from coexist_platform.model.checkpoint import Checkpoint, Column
+from coexist_platform.storage.leases import Lease
 
 _LARGEST_MERGE = 64 * 10**6
 _SPANS_IN_RETENTION = 20
-DRAFT = ".tidying.draft"
 
 
 @dataclass(frozen=True)
@@ -36,57 +36,60 @@ class JournalPlan:
     expired: Sequence[JournalFile] = ()
     to_trim: JournalFile | None = None
     merges: Sequence[Sequence[JournalFile]] = ()
+    misdated_through: int = 0
+    """Entries up to this one have expired, though a clock that ran ahead has dated them later."""
 
     def __bool__(self) -> bool:
         return bool(self.leftovers or self.expired or self.to_trim or self.merges)
 
 
 def plan_tidying(
-    journal: Journal, committed: int, now: datetime, retention: timedelta, grace: timedelta
+    journal: Journal, checkpoint: Checkpoint, now: datetime, retention: timedelta, grace: timedelta
 ) -> JournalPlan:
     """Files go whole. Only one that would outstay its retention by more than `grace` is cut."""
     cutoff_ms = int((now - retention).timestamp() * 1000)
+    resets = (r for r in checkpoint.clock_resets if r.from_ms > now.timestamp() * 1000)
+    misdated = max((r.through_sequence for r in resets if r.to_ms <= cutoff_ms), default=0)
     reached, leftovers, live = journal.horizon().sequence, [], []
     horizon = reached
     for file in journal.all_files():
         if file.last <= reached:
             leftovers.append(file)
-        elif file.last <= committed:
+        elif file.last <= checkpoint.sequence:
             with suppress(FileNotFoundError):  # Another tidying is under way.
                 live.append(_survey(file))
             reached = file.last
     expired, to_trim = [], None
-    while live and live[0].newest_ms <= cutoff_ms:
+    while live and (live[0].newest_ms <= cutoff_ms or live[0].file.last <= misdated):
         expired.append(live.pop(0).file)
     if live and (live[0].oldest_ms <= cutoff_ms - _ms(grace) or live[0].file.first <= horizon):
         to_trim = live.pop(0).file
     merges = list(_merges(live, _ms(retention) // _SPANS_IN_RETENTION))
-    return JournalPlan(cutoff_ms, leftovers, expired, to_trim, merges)
+    return JournalPlan(cutoff_ms, leftovers, expired, to_trim, merges, misdated)
 
 
-def tidy(journal: Journal, plan: JournalPlan, checkpoint: Checkpoint) -> None:
-    (journal.folder / DRAFT).unlink(missing_ok=True)
+def tidy(journal: Journal, plan: JournalPlan, checkpoint: Checkpoint, lease: Lease) -> None:
     cut = [*plan.expired, *filter(None, [plan.to_trim])]
     if cut:
-        horizon = _advance(journal.horizon(), cut, plan.cutoff_ms, checkpoint)
-        horizon.write(journal.folder)
+        horizon = _advance(journal.horizon(), cut, plan, checkpoint)
+        horizon.write(journal.folder, lease)
         passing("cleaning.horizon_moved")
         if plan.to_trim and plan.to_trim.first <= horizon.sequence:
             parquet, columns = plan.to_trim.open()
             if len(kept := parquet.read().filter(pc.field("sequence") > horizon.sequence)):
-                journal.save(kept, columns, DRAFT)
-        _remove([file for file in cut if file.first <= horizon.sequence])
+                journal.save(kept, columns, lease)
+        lease.remove(file.path for file in cut if file.first <= horizon.sequence)
     # The cut file may have been left by a kill, beside the very remainder just written again.
-    _remove([f for f in plan.leftovers if not plan.to_trim or f.last != plan.to_trim.last])
+    lease.remove(f.path for f in plan.leftovers if not plan.to_trim or f.last != plan.to_trim.last)
     for files in plan.merges:
         entries = pa.concat_tables(file.open()[0].read() for file in files)
-        journal.save(entries, files[0].open()[1], DRAFT)
+        journal.save(entries, files[0].open()[1], lease)
         passing("cleaning.merged")
-        _remove(files)
+        lease.remove(file.path for file in files)
 
 
 def _advance(
-    horizon: Horizon, files: Sequence[JournalFile], cutoff_ms: int, checkpoint: Checkpoint
+    horizon: Horizon, files: Sequence[JournalFile], plan: JournalPlan, checkpoint: Checkpoint
 ) -> Horizon:
     marks = {m.position for stream in checkpoint.streams.values() for m in stream.marks.values()}
     last_changes = [change for change in horizon.last_changes if change[0] in marks]
@@ -94,7 +97,9 @@ def _advance(
         names = ["sequence", WRITTEN, "source", "source_time_ms", "position", "fingerprint"]
         parquet, columns = file.open()
         entries = parquet.read(names).filter(pc.field("sequence") > horizon.sequence)
-        first_kept = pc.index(pc.greater(entries[WRITTEN], cutoff_ms), True).as_py()
+        is_recent = pc.greater(entries[WRITTEN], plan.cutoff_ms)
+        is_kept = pc.and_(is_recent, pc.greater(entries["sequence"], plan.misdated_through))
+        first_kept = pc.index(is_kept, True).as_py()
         if gone := entries if first_kept < 0 else entries.slice(0, first_kept):
             tied = gone.filter(pc.field("position").isin(pa.array(list(marks), pa.string())))
             last_changes += zip(*(tied[name].to_pylist() for name in names[-2:]), strict=True)
@@ -128,7 +133,7 @@ def _runs(files: Sequence[_Surveyed], span_ms: int) -> Iterator[list[_Surveyed]]
         if run and not (
             file.columns == run[0].columns
             and file.file.first == run[-1].file.last + 1
-            and file.newest_ms - run[0].oldest_ms <= span_ms
+            and abs(file.newest_ms - run[0].oldest_ms) <= span_ms
             and size + file.size <= _LARGEST_MERGE
         ):
             yield run
@@ -144,11 +149,6 @@ def _survey(file: JournalFile) -> _Surveyed:
     written = [group.column(group.num_columns - 1).statistics for group in groups]
     size = sum(group.total_byte_size for group in groups)
     return _Surveyed(file, columns, size, min(w.min for w in written), max(w.max for w in written))
-
-
-def _remove(files: Sequence[JournalFile]) -> None:
-    for file in files:
-        file.path.unlink(missing_ok=True)
 
 
 def _ms(duration: timedelta) -> int:

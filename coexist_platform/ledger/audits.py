@@ -42,6 +42,11 @@ class Audits:
                 last_outside_commit=news[-1] if news else audit.last_outside_commit,
             )
 
+    def start_over(self, table: str) -> None:
+        """For a new timeline, whose instants are earlier than the old one's."""
+        with self._database.transaction() as connection:
+            _save(connection, table, examined_through="")
+
     def acknowledge(self, table: str, commits: int) -> None:
         with self._database.transaction() as connection:
             left = max(0, _load(connection, table).outside_commits - commits)

@@ -7,6 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from coexist_platform.config.clock import is_waiting
 from coexist_platform.ledger.database import Database
 from coexist_platform.ledger.schema import conditions
 from coexist_platform.model.errors import TableStopped, describe
@@ -33,7 +34,7 @@ class Condition:
             return False
         if self.spec_digest != spec.digest:
             return True
-        return not self.stop_reason and time.time() >= self.retry_at
+        return not self.stop_reason and not is_waiting(self.retry_at, _LONGEST_WAIT)
 
 
 class Conditions:

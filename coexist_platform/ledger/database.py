@@ -8,7 +8,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from coexist_platform.config.locks import Lock
-from coexist_platform.ledger.schema import REVISION
+from coexist_platform.ledger.schema import REVISION, identity
 from coexist_platform.model.errors import Outage, later_release
 
 PATIENCE = 60
@@ -21,6 +21,7 @@ class Database(ABC):
         self._engine = engine
         with self.transaction() as connection:
             self._upgrade(connection)
+            self.id = str(connection.scalar(identity.select()))
 
     @contextmanager
     def transaction(self) -> Iterator[sa.Connection]:

@@ -3,20 +3,24 @@
 import base64
 import json
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import sqlalchemy as sa
 
 from coexist_platform.ledger.database import Database
-from coexist_platform.ledger.schema import dead_letters
+from coexist_platform.ledger.schema import dead_letters, replays
 from coexist_platform.model.records import Record
 from coexist_platform.model.table_spec import TableSpec
 
 Outcome = Literal["replayed", "superseded", "discarded", "erased"]
 
 _column = dead_letters.c
+_UNDONE = (
+    "It was replayed, and the table has since been restored from before that. Its bytes are no "
+    "longer kept, so only `coexist resnapshot` brings the change back."
+)
 
 
 @dataclass(frozen=True)
@@ -51,8 +55,9 @@ class DeadLetters:
                 row_key = None if letter.row_key is None else letter.row_key.encode()
                 news = {"cause": letter.cause, "row_key": row_key}
                 known = dead_letters.update().filter_by(**address)
-                known = known.where(_column.state == "open")
-                changed += connection.execute(known.values(news)).rowcount
+                # A restore can undo a replay, and the record is then read again.
+                known = known.where(_column.state.in_(["open", "replayed", "superseded"]))
+                changed += connection.execute(known.values(news | _body(letter))).rowcount
                 if not connection.execute(sa.select(_column.id).filter_by(**address)).first():
                     connection.execute(dead_letters.insert().values(address | news | _body(letter)))
         self._wipe_if(changed)
@@ -90,6 +95,33 @@ class DeadLetters:
                 changed += connection.execute(letter.values(state=outcome, **emptied)).rowcount
         self._wipe_if(changed)
 
+    def replace_values(self, records: Mapping[int, Record]) -> None:
+        with self._database.transaction() as connection:
+            for letter_id, record in records.items():
+                letter = dead_letters.update().filter_by(id=letter_id, state="open")
+                connection.execute(letter.values(raw_value=record.value))
+        self._wipe_if(len(records))
+
+    def note_replay(self, ids: Iterable[int], sequence: int) -> None:
+        """These letters' changes are in the table from that sequence on."""
+        with self._database.transaction() as connection:
+            for letter_id in ids:
+                connection.execute(replays.delete().filter_by(letter=letter_id))
+                connection.execute(replays.insert().values(letter=letter_id, sequence=sequence))
+
+    def reopen_undone(self, table: str, sequence: Callable[[], int]) -> None:
+        """A restore can take a table back to between a letter and its replay."""
+        its = sa.select(replays).join(dead_letters, _column.id == replays.c.letter)
+        with self._database.transaction() as connection:
+            replayed = connection.execute(its.where(_column.table_name == table)).all()
+        # Asked afterwards, so that a replay in between is not taken for an undone one.
+        now = sequence() if replayed else 0
+        if undone := [row.letter for row in replayed if row.sequence > now]:
+            reopened = dead_letters.update().where(_column.id.in_(undone), _column.sequence <= now)
+            with self._database.transaction() as connection:
+                connection.execute(reopened.values(state="open", cause=_UNDONE, raw_value=b""))
+                connection.execute(replays.delete().where(replays.c.letter.in_(undone)))
+
     def _wipe_if(self, changed: int) -> None:
         """A changed row leaves bytes behind in its page, which no proof could account for."""
         if changed:
@@ -125,7 +157,7 @@ def _body(letter: DeadLetter) -> dict[str, Any]:
         "source": letter.source,
         "sequence": letter.sequence,
         "state": "open",
-        "created_at": time.time(),
+        "created_at": letter.created_at or time.time(),
     }
 
 

@@ -12,6 +12,7 @@ from functools import cached_property
 
 from coexist_platform.model.errors import UsageError
 from coexist_platform.model.project import Project
+from coexist_platform.storage.durability import sync
 
 _REMEDY = "Put back the key that was used, as this file or as `erasure: {key: ...}` in resources/."
 
@@ -30,6 +31,7 @@ class ErasureKey:
                 out.flush()
                 os.fsync(out.fileno())
             draft.replace(self._path)
+            sync([self._path.parent])
 
     @property
     def check(self) -> str:

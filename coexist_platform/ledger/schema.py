@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-REVISION = "1"
+REVISION = "2"
 
 metadata = sa.MetaData()
 
@@ -201,4 +201,13 @@ tally_marks = sa.Table(
     metadata,
     sa.Column("table_name", sa.Text, primary_key=True),
     sa.Column("document", sa.Text, nullable=False),
+)
+
+identity = sa.Table("identity", metadata, sa.Column("id", sa.Text, primary_key=True))
+
+replays = sa.Table(
+    "replays",
+    metadata,
+    sa.Column("letter", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("sequence", sa.BigInteger, nullable=False),
 )

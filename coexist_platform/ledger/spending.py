@@ -34,6 +34,8 @@ class Spending:
     def last_day(self, table: str) -> list[Spend]:
         """Oldest first."""
         query = sa.select(_column.instant, _column.at, _column.size).filter_by(table_name=table)
-        query = query.where(_column.at > time.time() - DAY).order_by(_column.at)
+        query = query.where(_column.at.between((now := time.time()) - DAY, now)).order_by(
+            _column.at
+        )
         with self._database.transaction() as connection:
             return [Spend(*row) for row in connection.execute(query)]

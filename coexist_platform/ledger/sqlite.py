@@ -59,3 +59,5 @@ def _configure(connection: Any, _: Any) -> None:
     connection.isolation_level = None
     # A closed dead letter's bytes must not linger in a free page.
     connection.execute("PRAGMA secure_delete = ON")
+    # Otherwise a power cut can undo a transaction that a table's commit has built on.
+    connection.execute("PRAGMA synchronous = EXTRA")

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Mapping
+from copy import deepcopy
 from threading import Lock
 from typing import Any, NamedTuple
 
@@ -56,6 +57,16 @@ class SuppressionList:
                     erasures |= unseen.pop(self.key.digests(scope, [text])[0], set())
                 erasures.add(erasure)
                 self.scopes.setdefault(scope, set()).add(erasure)
+
+    def extended(self, entries: Iterable[Listed]) -> "SuppressionList":
+        """A copy, since this one may be shared."""
+        other = SuppressionList(self.key, self.subjects)
+        with self._lock:
+            other.scopes, other._unseen, other._seen = deepcopy(
+                (self.scopes, self._unseen, self._seen)
+            )
+        other.add(entries)
+        return other
 
     def fingerprint(self) -> str:
         """Equal for two lists that look for the same, and of no use without the key."""

@@ -21,6 +21,7 @@ CHECKS: dict[str, Callable[[Inspection, TableSpec], Verdict]] = {
     check.__name__: check
     for check in (
         table_checks.approved,
+        table_checks.files_intact,
         table_checks.key_uniqueness,
         table_checks.outside_commits,
         table_checks.flowing,

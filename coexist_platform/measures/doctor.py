@@ -54,12 +54,12 @@ class Finding:
 
 def diagnose(bench: Workbench) -> Iterator[Finding]:
     project = bench.project
-    for name, error in project.broken.items():
+    for name, error in project.file_errors.items():
         yield Finding.of(f"table {name}", error)
     if not project.names:
         yield Finding("tables", "warning", "There are none. `coexist propose` drafts them.")
     yield from _proposals(bench)
-    for spec in project.tables.values():
+    for spec in (spec for name, spec in project.tables.items() if name not in project.fallbacks):
         yield _probe(f"table {spec.name}", partial(_table, bench, spec))
     for subject, probe in PROBES.items():
         yield _probe(subject, partial(probe, bench))

@@ -50,4 +50,8 @@ def views(inspection: Inspection, spec: TableSpec) -> Verdict:
         if view.due_since and view.due_since < last_due:
             cause = f"The {view.engine} view should have been published by now."
             return Verdict(False, f"{cause} {remedy}", figures)
-    return Verdict(True, " ".join(view_summary(ages)) or "It has no views.", figures)
+        if view.is_published and not view.commit:
+            cause = f"The {view.engine} view may mix commits, as release 0.1.0 published it."
+            return Verdict(False, f"{cause} Run `coexist compact --all {spec.name}`.", figures)
+    instants = {view.engine: view.commit for view in found}
+    return Verdict(True, " ".join(view_summary(ages, instants)) or "It has no views.", figures)

@@ -1,6 +1,6 @@
 """Where each table stands, from its timeline, the ledger and Kafka."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -61,6 +61,8 @@ class TableStatus:
     approved_by: str | None = None
     proposal: str | None = None
     """What waits for approval."""
+    view_instants: dict[str, str | None] = field(default_factory=dict)
+    """The commit that each view shows the table as of."""
 
 
 def table_statuses(bench: Workbench, names: Sequence[str] | None = None) -> list[TableStatus]:
@@ -107,21 +109,25 @@ def table_statuses(bench: Workbench, names: Sequence[str] | None = None) -> list
                 bench.ledger.notices.of(name),
                 spec.retention.total_seconds(),
                 spec.gone_within.total_seconds(),
-                view_ages(bench, spec),
+                view_ages(spec, views := readable_views(bench, spec)),
                 {process: owners.of_process(process) for process in spec.processes},
                 checkpoint.conflicts.open if checkpoint else 0,
                 project.approvals[name].by,
                 project.proposals[name].summary if name in project.proposals else None,
+                {view.engine: view.commit for view in views},
             )
         )
     return sorted(statuses, key=lambda status: status.table)
 
 
-def view_ages(bench: Workbench, spec: TableSpec) -> dict[str, float | None]:
-    ages: dict[str, float | None] = dict.fromkeys(spec.engines)
+def readable_views(bench: Workbench, spec: TableSpec) -> list[View]:
     with suppress(CoexistError):  # The `views` check says what is wrong.
-        ages |= {view.engine: view_age(view) for view in views_of(bench.store(spec).table, spec)}
-    return ages
+        return views_of(bench.store(spec).table, spec)
+    return []
+
+
+def view_ages(spec: TableSpec, views: Iterable[View]) -> dict[str, float | None]:
+    return dict.fromkeys(spec.engines) | {view.engine: view_age(view) for view in views}
 
 
 def view_age(view: View) -> float | None:
@@ -131,13 +137,14 @@ def view_age(view: View) -> float | None:
     return max(0.1, round((datetime.now(UTC) - since).total_seconds(), 1)) if since else 0
 
 
-def view_summary(ages: Mapping[str, float | None]) -> list[str]:
+def view_summary(ages: Mapping[str, float | None], instants: Mapping[str, str | None]) -> list[str]:
     def state(age: float | None) -> str:
         if age is None:
             return "is not published"
         return f"is {format_seconds(age)} old" if age else "is up to date"
 
-    return [f"The {engine} view {state(age)}." for engine, age in ages.items()]
+    as_of = {engine: f", as of commit {instant}" for engine, instant in instants.items() if instant}
+    return [f"The {e} view {state(age)}{as_of.get(e, '')}." for e, age in ages.items()]
 
 
 def _state(

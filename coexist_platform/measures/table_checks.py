@@ -12,7 +12,7 @@ from coexist_platform.ingest.store import Store
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.measures.inspection import Inspection
 from coexist_platform.measures.verdict import Figures, Verdict
-from coexist_platform.model.errors import CoexistError
+from coexist_platform.model.errors import CoexistError, TableDamaged
 from coexist_platform.model.keys import record_keys
 from coexist_platform.model.names import KEY
 from coexist_platform.model.table_spec import TableSpec
@@ -27,9 +27,26 @@ def approved(inspection: Inspection, spec: TableSpec) -> Verdict:
     """A person has signed the decisions in the table's file."""
     project = inspection.bench.project
     signature = project.approvals[spec.name].summary
+    if fallback := project.fallbacks.get(spec.name):
+        return Verdict(False, f"{fallback.error} Its last approved decisions apply. {signature}")
     if proposal := project.proposals.get(spec.name):
         return Verdict(False, f"{proposal.summary} {signature}")
     return Verdict(True, signature)
+
+
+def files_intact(inspection: Inspection, spec: TableSpec) -> Verdict:
+    """The files in storage are this project's, and are those that the table's commits name."""
+    store = inspection.bench.store(spec)
+    store.require_ownership(claim=False)
+    files = store.table.require_intact()
+    committed = store.checkpoint().sequence
+    store.journal.require_whole(committed)
+    try:
+        store.journal.require_explained(committed)
+    except TableDamaged:
+        if store.checkpoint().sequence == committed:
+            raise
+    return Verdict(True, f"{count(len(files), 'file')} as committed.", {"files": len(files)})
 
 
 def key_uniqueness(inspection: Inspection, spec: TableSpec) -> Verdict:

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
+from coexist_platform.config.clock import trusted_now
 from coexist_platform.journal.tidying import plan_tidying
 from coexist_platform.measures.inspection import Inspection
 from coexist_platform.measures.verdict import Figures, Verdict
@@ -67,13 +68,13 @@ def _steady_need(spec: TableSpec, late: Sequence[Candidate], now: datetime) -> i
 
 def retention(inspection: Inspection, spec: TableSpec) -> Verdict:
     """No old file version or journal entry has outstayed the table's retention."""
-    store, now = inspection.bench.store(spec), datetime.now(UTC)
+    store, now = inspection.bench.store(spec), trusted_now(inspection.bench.project)
     last_due = now - longest_gap(spec.cleaning.schedule) - TIME_TO_RUN
     # Files beyond `max_old_files` are the next cleaning's to remove, and break no promise.
     uncapped = spec.but(cleaning=spec.cleaning.but(max_old_files=sys.maxsize))
     files, _ = expired_files(uncapped, store.files(), last_due)
-    limit, committed = spec.gone_within + TIME_TO_RUN, store.checkpoint().sequence
-    journal = plan_tidying(store.journal, committed, now, limit, timedelta(0))
+    limit = spec.gone_within + TIME_TO_RUN
+    journal = plan_tidying(store.journal, store.checkpoint(), now, limit, timedelta(0))
     overdue = len(files) + len(journal.expired) + bool(journal.to_trim)
     if not overdue:
         message = f"A deleted row is gone within {format_duration(spec.gone_within)}."

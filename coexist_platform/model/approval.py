@@ -81,7 +81,7 @@ class Proposal:
 
 
 def decisions_of(file: TableFile) -> Decisions:
-    given = _written(file)
+    given = as_written(file)
     decisions = file.model_dump(mode="json", by_alias=True, include=_ALWAYS)
     decisions |= {name: given[name] for name in _WHERE_GIVEN if name in given}
     decisions["engines"].sort()
@@ -92,14 +92,19 @@ def decisions_of(file: TableFile) -> Decisions:
     return decisions
 
 
-def under(decisions: Decisions, file: TableFile) -> dict[str, Any]:
-    """The file as it would be with these decisions, and its other settings as they are."""
-    given = _written(file)
+def under(decisions: Decisions, given: Mapping[str, Any]) -> dict[str, Any]:
+    """A file as it would be with these decisions, and its other settings as they are."""
     document = {n: v for n, v in given.items() if n not in (*_ALWAYS, *_WHERE_GIVEN)} | decisions
     for name in ("compaction", "cleaning"):
         if name in decisions:
             document[name] = given.get(name, {}) | decisions[name]
     return document
+
+
+def unsigned_settings(file: TableFile) -> dict[str, Any]:
+    """Those that need no signature."""
+    is_signed = {*_ALWAYS, *_WHERE_GIVEN} - {"compaction", "cleaning"}
+    return {name: value for name, value in as_written(file).items() if name not in is_signed}
 
 
 def changes_between(
@@ -135,7 +140,7 @@ def _flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[
             yield prefix + name, value
 
 
-def _written(file: TableFile) -> dict[str, Any]:
+def as_written(file: TableFile) -> dict[str, Any]:
     return file.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude={"name"})
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Final, Literal, NamedTuple, Self
 
 from pydantic import Field
 
@@ -11,6 +11,7 @@ from coexist_platform.model.frozen import Frozen
 from coexist_platform.model.layout import Layout
 from coexist_platform.model.records import FILE_PARTITION, Record, Records, TopicExtent
 
+CHECKPOINT_FORMAT: Final = 2
 _FILES_REMEMBERED = 100
 
 
@@ -48,6 +49,14 @@ class Era(NamedTuple):
     key: tuple[str, ...]
 
 
+class ClockReset(NamedTuple):
+    """The clock was found behind the table's instants, so its timeline was started anew."""
+
+    through_sequence: int
+    from_ms: int
+    to_ms: int
+
+
 class Window(Frozen):
     """A running count that outlives a batch, so that a limit does not depend on batch size."""
 
@@ -63,6 +72,8 @@ class Stream(Frozen):
     topic_id: str = ""
     offsets: dict[int, int] = Field(default_factory=dict)
     """Partition: the next offset to read."""
+    earlier_topics: dict[str, dict[int, int]] = Field(default_factory=dict)
+    """The offsets in each topic that it was reading before this one."""
     files: dict[str, int] = Field(default_factory=dict)
     """An event file's digest: the next line to read."""
     marks: dict[int, Mark] = Field(default_factory=dict)
@@ -77,6 +88,21 @@ class Stream(Frozen):
     """The register columns that it sends."""
     source_key: tuple[str, ...] = ()
     """Those that it knows a row by, where they are not the table's key."""
+
+    excluded: tuple[str, ...] = ()
+    """The source's columns of which no value is stored."""
+
+    def lacks_exclusions(self, exclude: Iterable[str]) -> bool:
+        """Whether it may have stored a column that is now excluded."""
+        return bool(self.records_read and set(exclude) - set(self.excluded))
+
+    def in_topic(self, topic: str) -> Self:
+        """With that topic's own offsets."""
+        if self.topic in ("", topic):
+            return self.but(topic=topic)
+        earlier = self.earlier_topics | {self.topic: self.offsets}
+        moved = self.moved_to(TopicExtent(topic, "", {}, {}), earlier.pop(topic, {}))
+        return moved.but(earlier_topics=earlier)
 
     def after(self, records: Iterable[Record]) -> Self:
         columns, offsets, files = Records.of(records).columns, dict(self.offsets), dict(self.files)
@@ -129,7 +155,7 @@ class Conflicts(Frozen):
 
 
 class Checkpoint(Frozen):
-    format: Literal[1] = 1
+    format: Literal[2] = CHECKPOINT_FORMAT
     layout: Layout
     columns: tuple[Column, ...] = ()
     sequence: int = 0
@@ -141,6 +167,7 @@ class Checkpoint(Frozen):
     """When the last batch was applied, if it left no backlog."""
     streams: dict[str, Stream] = Field(default_factory=dict)
     eras: tuple[Era, ...] = ()
+    clock_resets: tuple[ClockReset, ...] = ()
     erased_through: int = 0
     """The last erasure applied. It tells when the table or the ledger has been restored."""
     first_delete_ms: int | None = None
@@ -164,6 +191,19 @@ class Checkpoint(Frozen):
 
     def with_stream(self, source: str, stream: Stream) -> Self:
         return self.but(streams={**self.streams, source: stream})
+
+    def with_sources_renamed(self, topics: Mapping[str, str]) -> Self:
+        """`topics` has each source's. One under a new name goes on where it was in its topic."""
+        unread = {topic: name for name, topic in topics.items() if name not in self.streams}
+        dropped = (name for name in self.streams if name not in topics)
+        new = {old: name for old in dropped if (name := unread.pop(self.streams[old].topic, None))}
+        if not new:
+            return self
+        return self.but(
+            streams={new.get(name, name): stream for name, stream in self.streams.items()},
+            owners={process: new.get(name, name) for process, name in self.owners.items()},
+            usual_owner=new.get(self.usual_owner, self.usual_owner),
+        )
 
     def doubting_sources(self) -> Self:
         """For when the table may no longer hold what an event's before image says."""

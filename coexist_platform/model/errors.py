@@ -26,8 +26,23 @@ class Outage(CoexistError):
     """Something outside is unreachable or refuses us. Waiting may cure it."""
 
 
+class Reapproved(CoexistError):
+    """A table has been approved anew since its file was read. Nothing was committed."""
+
+
 class HistoryUnavailable(CoexistError):
     """A time or a cursor lies outside what the table still knows of its past."""
+
+
+class TableDamaged(CoexistError):
+    """The files in storage are not those that the table's commits name."""
+
+    def __init__(self, place: str, cause: str, remedy: str = "") -> None:
+        usual = (
+            "Restore the table's folders in register/ and journal/ from one backup. Without one, "
+            "move both away and run `coexist resnapshot`."
+        )
+        super().__init__(place, cause, remedy or usual)
 
 
 class StopReason(StrEnum):

@@ -1,14 +1,22 @@
 """A project: its tables, its settings, and where its files go."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from coexist_platform.model.approval import Approval, Proposal
 from coexist_platform.model.errors import UsageError, suggest
 from coexist_platform.model.settings import Settings, SourceSettings
 from coexist_platform.model.table_spec import TableSpec
+
+
+class Fallback(NamedTuple):
+    """A table whose file is broken, and which runs under its last approved decisions."""
+
+    error: UsageError
+    has_settings: bool
+    """Whether the rest of its last good file is known. Only ingest depends on that."""
 
 
 @dataclass(frozen=True)
@@ -18,9 +26,25 @@ class Project:
     tables: Mapping[str, TableSpec]
     """Those that may run, each under its last approved decisions."""
     broken: Mapping[str, UsageError] = field(default_factory=dict)
-    """Table files that could not be read. They hold up no other table."""
+    """Tables that cannot run, not even as they were last approved."""
     proposals: Mapping[str, Proposal] = field(default_factory=dict)
     approvals: Mapping[str, Approval] = field(default_factory=dict)
+
+    fallbacks: Mapping[str, Fallback] = field(default_factory=dict)
+
+    @property
+    def file_errors(self) -> dict[str, UsageError]:
+        return {name: fallback.error for name, fallback in self.fallbacks.items()} | {**self.broken}
+
+    def require_running(self, concerns: Callable[[TableSpec], object], what: str) -> None:
+        """Refuses if a table that cannot run has been approved as one that is concerned."""
+        for name, error in self.broken.items():
+            if approval := self.approvals.get(name):
+                files = [TableSpec.model_validate(approval.decisions | {"name": name})]
+                files += [self.proposals[name].spec] if name in self.proposals else []
+                if any(map(concerns, files)):
+                    cause = f"{error.cause} This holds up {what}, which the table is part of."
+                    raise UsageError(error.place, cause, error.remedy)
 
     @property
     def unapproved(self) -> dict[str, TableSpec]:

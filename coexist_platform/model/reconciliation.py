@@ -31,7 +31,7 @@ class Reconciling(Frozen):
 class Reconciliation(Frozen):
     """Counts only, so that erasure has nothing to find here."""
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     table: str
     source: str
     processes: tuple[str, ...]
@@ -51,12 +51,14 @@ class Reconciliation(Frozen):
     erased: int = 0
     repaired: int = 0
     not_compared: tuple[str, ...] = ()
+    missing_columns: tuple[str, ...] = ()
+    """The source has them, the register does not, and nobody has excluded them."""
     problem: str | None = None
 
     @property
     def is_clean(self) -> bool:
         wrong = self.missing + self.extra + self.different + self.unreadable
-        return not self.problem and wrong == self.repaired
+        return not (self.problem or self.missing_columns) and wrong == self.repaired
 
     @property
     def summary(self) -> str:
@@ -65,4 +67,15 @@ class Reconciliation(Frozen):
         names = ("missing", "extra", "different", "unreadable", "repaired", "unsettled", "erased")
         parts = [f"{getattr(self, name):,} {name}" for name in names if getattr(self, name)]
         verdict = ["no difference"] * (self.is_clean and not self.repaired)
-        return f"{count(self.rows, 'row')} of {self.source}: {', '.join([*verdict, *parts])}."
+        parts += [f"{count(len(self.missing_columns), 'column')} missing"] * bool(
+            self.missing_columns
+        )
+        text = f"{count(self.rows, 'row')} of {self.source}: {', '.join([*verdict, *parts])}."
+        if self.missing_columns:
+            text += (
+                f" The register lacks {', '.join(self.missing_columns)}: have the connector send "
+                f"that and run `coexist resnapshot {self.table}`, or `exclude` it."
+            )
+        if self.not_compared:
+            text += f" Not compared, for their types: {', '.join(self.not_compared)}."
+        return text

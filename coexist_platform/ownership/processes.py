@@ -24,9 +24,7 @@ class Process:
 
 
 def process_tables(project: Project, process: str) -> list[TableSpec]:
-    for error in project.broken.values():
-        cause = f"{error.cause} Until it is mended, nobody can tell which process it belongs to."
-        raise UsageError(error.place, cause, error.remedy)
+    project.require_running(lambda spec: process in spec.processes, f"the process {process}")
     if not (specs := [spec for spec in project.tables.values() if process in spec.processes]):
         known = {name for spec in project.tables.values() for name in spec.processes}
         raise UsageError("assets/", f"There is no process `{process}`.", suggest(process, known))

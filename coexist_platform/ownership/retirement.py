@@ -62,6 +62,7 @@ def retire(
 
 
 def _intakes(bench: Workbench, source: str) -> list[TableSpec]:
+    bench.project.require_running(lambda spec: source in spec.sources, f"retiring {source}")
     specs = sorted(bench.project.tables.values(), key=lambda spec: spec.name)
     if not (intakes := [spec.through(source) for spec in specs if source in spec.sources]):
         known = {name for spec in specs for name in spec.sources}

@@ -17,6 +17,6 @@ def standstill(bench: Workbench, specs: Iterable[TableSpec]) -> Iterator[Callabl
 
         def confirm() -> None:
             for writer in writers:
-                writer.confirm_lock()
+                writer.lease.confirm()
 
         yield confirm

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from coexist_platform.config.approvals import append_approvals
-from coexist_platform.config.table_files import link_errors
+from coexist_platform.config.table_files import link_errors, remember_settings
 from coexist_platform.model.approval import Approval, Proposal
 from coexist_platform.model.errors import UsageError
 from coexist_platform.model.project import Project
@@ -12,9 +12,10 @@ from coexist_platform.model.signature import Signature
 
 def chosen_proposals(project: Project, names: Sequence[str] | None) -> list[Proposal]:
     """Those of the named tables, or all. A named table with nothing waiting is left out."""
-    for name in names or project.broken:
-        if name not in project.proposals:
-            project.table(name)
+    for name in set(names or ()) - project.proposals.keys():
+        if name in project.file_errors:
+            raise project.file_errors[name]
+        project.table(name)
     chosen = [p for name, p in project.proposals.items() if name in (names or [name])]
     _require_links(project, chosen)
     return chosen
@@ -27,6 +28,8 @@ def approve(
     approvals = [proposal.signed(signature) for proposal in proposals]
     if approvals:
         append_approvals(project.root, approvals)
+    for proposal in proposals:
+        remember_settings(project, proposal.spec)
     return approvals
 
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
+from coexist_platform.ingest.exclusions import excluded_columns, has_new_exclusions
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.model.approval import Proposal
 from coexist_platform.model.checkpoint import Checkpoint
 from coexist_platform.model.errors import CoexistError
 from coexist_platform.model.personal_data import PersonalData
+from coexist_platform.model.project import Project
 from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.model.units import count, format_duration, format_size
 
@@ -22,6 +24,7 @@ def consequences(bench: Workbench, proposal: Proposal) -> list[str]:
         *_of_retention(old, new, stored),
         *_of_compaction(bench, old, new),
         *_of_sources(old, new, stored),
+        *_of_exclusions(bench.project, new, stored),
         *_of_people(old, new),
         *_of_readers(old, new),
     ]
@@ -69,13 +72,28 @@ def _of_sources(old: TableSpec | None, new: TableSpec, stored: Checkpoint) -> It
             yield f"It takes the changes in {source.topic}, from {name}."
         elif stored.sequence and source.topic != before[name].topic:
             yield f"The new topic stops the table until `coexist resnapshot {new.name}`."
-        elif stored.sequence and source != before[name]:
+        elif stored.sequence and source.but(exclude=()) != before[name].but(exclude=()):
             yield f"Stored rows stay as {name} sent them, until they change or are resnapshot."
     for name in before.keys() - new.sources.keys():
         yield f"Changes from {name} are no longer taken."
     is_as_owned = old and (old.processes, old.parts) == (new.processes, new.parts)
     if new.has_several_sources and not (is_as_owned and list(before) == list(new.sources)):
         yield f"{new.first_source} owns each of {', '.join(new.processes)} until a handover."
+
+
+def _of_exclusions(project: Project, new: TableSpec, stored: Checkpoint) -> Iterator[str]:
+    if not has_new_exclusions(new, stored):
+        return
+    if names := ", ".join(f"`{name}`" for name in excluded_columns(project, new, stored)):
+        yield (
+            f"The stored values of {names} are removed for good from the table, its journal, its "
+            f"views and its dead letters. That copies its {count(stored.rows, 'row')}."
+        )
+    else:
+        yield (
+            "No stored column is removed: each has another name than those excluded, places the "
+            "rows, or comes from another source too. Dead letters lose the excluded values."
+        )
 
 
 def _of_people(old: TableSpec | None, new: TableSpec) -> Iterator[str]:

@@ -6,9 +6,14 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 from deltalake import DeltaTable, Schema
-from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
+from deltalake.transaction import (
+    AddAction,
+    CommitProperties,
+    RemoveAction,
+    create_table_with_add_actions,
+)
 
-from coexist_platform.publishing.listing import Listing
+from coexist_platform.publishing.listing import COMMIT_PROPERTY, Listing
 from coexist_platform.storage.locations import Location, for_rust, open_parquet
 
 _PROPERTIES = {"delta.checkpointInterval": "10", "delta.logRetentionDuration": "interval 1 days"}
@@ -19,10 +24,13 @@ def read(table: Location) -> Listing | None:
         return None
     view = _open(table)
     paths = pa.table(view.get_add_actions())["path"].to_pylist()
-    return Listing(frozenset(map(unquote, paths)), tuple(f.name for f in view.schema().fields))
+    columns = tuple(field.name for field in view.schema().fields)
+    commit = next((c[COMMIT_PROPERTY] for c in view.history(2) if COMMIT_PROPERTY in c), "")
+    return Listing(frozenset(map(unquote, paths)), columns, commit)
 
 
-def write(table: Location, files: frozenset[str], schema: pa.Schema) -> None:
+def write(table: Location, listing: Listing, schema: pa.Schema) -> None:
+    files, about = listing.files, CommitProperties({COMMIT_PROPERTY: listing.commit})
     wanted, now_ms = Schema.from_arrow(schema), int(time.time() * 1000)
     if (old := read(table)) is None:
         additions = [_addition(table, name, now_ms) for name in sorted(files)]
@@ -31,6 +39,7 @@ def write(table: Location, files: frozenset[str], schema: pa.Schema) -> None:
             wanted,
             additions,
             configuration=_PROPERTIES,
+            commit_properties=about,
             storage_options=for_rust(table),
         )
         return
@@ -40,8 +49,7 @@ def write(table: Location, files: frozenset[str], schema: pa.Schema) -> None:
         *(RemoveAction(name, True, now_ms) for name in sorted(old.files - files)),
         *(_addition(table, name, now_ms) for name in sorted(files - old.files)),
     ]
-    if actions:
-        _open(table).create_write_transaction(actions, "append", wanted)
+    _open(table).create_write_transaction(actions, "append", wanted, commit_properties=about)
 
 
 def _open(table: Location) -> DeltaTable:

@@ -18,8 +18,9 @@ from pyiceberg.table.update import TableRequirement, TableUpdate, update_table_m
 from pyiceberg.typedef import Record
 
 from coexist_platform.hudi.table import BOOKKEEPING
-from coexist_platform.publishing.listing import Listing
+from coexist_platform.publishing.listing import COMMIT_PROPERTY, Listing
 from coexist_platform.storage.drafts import replacing
+from coexist_platform.storage.durability import sync
 from coexist_platform.storage.locations import Location, matching, open_parquet
 
 
@@ -41,13 +42,15 @@ def read(table: Location) -> Listing | None:
         return None
     view = _open(table, metadata)
     columns = tuple(field.name for field in view.schema().fields)
-    return Listing(frozenset(_data_files(view)), columns)
+    return Listing(frozenset(_data_files(view)), columns, view.properties.get(COMMIT_PROPERTY, ""))
 
 
-def write(table: Location, files: frozenset[str], schema: pa.Schema) -> None:
+def write(table: Location, listing: Listing, schema: pa.Schema) -> None:
+    files = listing.files
     view = _open(table, _load(table) or _new_metadata(table, schema))
     old_files, in_use = _data_files(view), _manifests(view)
     with view.transaction() as transaction:
+        transaction.set_properties({COMMIT_PROPERTY: listing.commit})
         with transaction.update_schema() as update:
             update.union_by_name(schema)
         with transaction.update_snapshot().overwrite() as snapshot:
@@ -136,6 +139,8 @@ def _data_file(path: Location) -> DataFile:
 def _save(table: Location, version: int, metadata: TableMetadata, manifests: set[str]) -> None:
     """The version before stays, for a reader that has just looked it up."""
     folder = _folder(table)
+    if isinstance(folder, Path):
+        sync(folder / name for name in manifests)
     contents = {f"v{version}.metadata.json": metadata.model_dump_json()}
     contents["version-hint.text"] = str(version)
     for name, text in contents.items():

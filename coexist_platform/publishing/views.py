@@ -5,11 +5,11 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from importlib import import_module
+from pathlib import Path
 from typing import Protocol, cast
 
 import pyarrow as pa
 
-from coexist_platform.hudi.commits import written_paths
 from coexist_platform.hudi.file_groups import VIEW_FOLDERS, DataFile, FileView, file_view
 from coexist_platform.hudi.table import HudiTable
 from coexist_platform.model.arrow import stored_schema
@@ -18,13 +18,15 @@ from coexist_platform.model.errors import CoexistError
 from coexist_platform.model.point import instant_moment
 from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.publishing.listing import Listing
-from coexist_platform.storage.locations import Location, remove_tree, walk, within
+from coexist_platform.publishing.moments import whole_commit
+from coexist_platform.storage.durability import sync_tree
+from coexist_platform.storage.locations import Location, remove_tree, walk
 
 
 class _Format(Protocol):
     def read(self, table: Location) -> Listing | None: ...
 
-    def write(self, table: Location, files: frozenset[str], schema: pa.Schema) -> None: ...
+    def write(self, table: Location, wanted: Listing, schema: pa.Schema) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,10 @@ class View:
     """From when there has been a base file that publishing would add."""
     is_due: bool
     lost_files: int
+    commit: str | None
+    """The instant that it shows the table as of."""
+    needs_compaction: bool
+    """It cannot catch up with compactions made so far, until every file group has had one."""
 
 
 def views_of(table: HudiTable, spec: TableSpec) -> list[View]:
@@ -70,9 +76,12 @@ def publish_views(table: HudiTable, spec: TableSpec) -> list[str]:
     published = []
 
     def publish(engine: str) -> None:
-        if _listing(table, engine) != wanted:
+        if wanted and not wanted.shows_the_same_as(_listing(table, engine)):
+            table.require_intact()
             with _format(table, engine, "written") as format_:
-                format_.write(table.path, wanted.files, schema)
+                format_.write(table.path, wanted, schema)
+            if isinstance(table.path, Path):
+                sync_tree(table.path / VIEW_FOLDERS[engine])
             published.append(engine)
 
     with ExitStack() as regardless_of_failures:
@@ -97,36 +106,34 @@ def _state(table: HudiTable) -> tuple[Checkpoint, FileView] | None:
     return commit.checkpoint, file_view(table.path, is_shared=commit.checkpoint.layout.is_shared)
 
 
-def _wanted(table: HudiTable, checkpoint: Checkpoint, files: FileView) -> Listing:
-    names = set()
-    for slice_ in files.current.values():
-        if slice_.base:
-            bases = {_name(table, file) for file in (slice_.base, *slice_.twins)}
-            names |= (
-                bases & written_paths(table.path, slice_.base.instant) if slice_.twins else bases
-            )
-    return Listing(frozenset(names), tuple(column.name for column in checkpoint.columns))
+def _wanted(table: HudiTable, checkpoint: Checkpoint, files: FileView) -> Listing | None:
+    """None while compaction has left no one commit to show. The views then stay as they are."""
+    if (whole := whole_commit(table.path, files)) is None:
+        return None
+    columns = tuple(column.name for column in checkpoint.columns)
+    return Listing(frozenset(file.name for file in whole.files), columns, whole.commit)
 
 
-def _view(table: HudiTable, engine: str, files: FileView, wanted: Listing) -> View:
+def _view(table: HudiTable, engine: str, files: FileView, wanted: Listing | None) -> View:
     shown = _listing(table, engine)
     names = shown.files if shown else frozenset()
     slices = (*files.superseded, *files.current.values())
-    stored = {_name(table, file): file for slice_ in slices for file in slice_.files}
+    stored = {file.name: file for slice_ in slices for file in slice_.files}
     reached = {file.group: file.instant for name, file in stored.items() if name in names}
     logs = [log for slice_ in files.current.values() for log in slice_.logs]
     lacking = [*logs, *(f for f in stored.values() if f.instant > reached.get(f.group, ""))]
-    unlisted = [stored[name] for name in wanted.files - names]
+    unlisted = [stored[name] for name in (wanted.files if wanted else names) - names]
     lost = sum(not (table.path / name).exists() for name in names)
-    return View(engine, bool(shown), _oldest(lacking), _oldest(unlisted), shown != wanted, lost)
+    is_due = bool(wanted and not wanted.shows_the_same_as(shown))
+    current = {slice_.base.name for slice_ in files.current.values() if slice_.base}
+    is_stuck = not wanted or not wanted.files <= current
+    commit = shown.commit or None if shown else None
+    ages = _oldest(lacking), _oldest(unlisted)
+    return View(engine, bool(shown), *ages, is_due, lost, commit, is_stuck)
 
 
 def _oldest(files: list[DataFile]) -> datetime | None:
     return instant_moment(min(file.instant for file in files)) if files else None
-
-
-def _name(table: HudiTable, file: DataFile) -> str:
-    return str(within(table.path, file.path))
 
 
 def _unwanted(table: HudiTable, spec: TableSpec) -> list[Location]:

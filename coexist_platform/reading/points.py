@@ -19,6 +19,7 @@ def point_of(commit: Commit) -> Point:
 
 def point_at(stored: Stored, when: When | None) -> Point | None:
     """Without a time, the last commit, if there is one."""
+    stored.require_erasures_applied()
     if when is None:
         commit = stored.table.last_commit()
         return point_of(commit) if commit else None
@@ -74,11 +75,16 @@ def out_of_reach(stored: Stored, cause: str) -> HistoryUnavailable:
 
 
 def _find(stored: Stored, asked: AskedTime) -> Point | None:
-    if commit := stored.table.commit_at(asked):
+    commit, checkpoint = stored.table.commit_at(asked), stored.checkpoint()
+    through = checkpoint.sequence
+    if asked.is_instant and not (commit and commit.instant == instant_time(asked.at)):
+        # An instant from before the clock was set back is later than commits that followed it.
+        for reset in (r for r in checkpoint.clock_resets if r.to_ms <= asked.ms <= r.from_ms):
+            commit, through = None, min(through, reset.through_sequence)
+    if commit:
         return point_of(commit)
     # A rebuild starts a new timeline. Before that, only the journal tells the time.
-    checkpoint, horizon = stored.checkpoint(), stored.journal.horizon()
-    found = stored.journal.last_written_by(asked.ms, checkpoint.sequence)
+    horizon, found = stored.journal.horizon(), stored.journal.last_written_by(asked.ms, through)
     if found is None and horizon.sequence and horizon.written_ms <= asked.ms:
         found = horizon.sequence, horizon.written_ms, horizon.width
     if found is None:

@@ -29,6 +29,7 @@ class Sight:
         return replace(self, point=self.point and stamped(self.stored, self.point))
 
     def rows(self, names: Sequence[str] | None, filters: Sequence[Filter] | None, key: Any) -> Rows:
+        self.stored.require_erasures_applied()
         if self.point and self.point.written_ms is not None:
             require_in_history(self.stored, self.point)
         rows = select_rows(self.stored, self.point, names, filters, key)

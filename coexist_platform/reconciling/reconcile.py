@@ -165,6 +165,7 @@ def _compare(
         unreadable=unreadable.total(),
         repaired=len(mended),
         not_compared=source.not_compared,
+        missing_columns=source.missing_columns,
         seconds=round((datetime.now(UTC) - begun.at).total_seconds(), 1),
     )
     shown = [

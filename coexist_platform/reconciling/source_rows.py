@@ -73,6 +73,7 @@ class SourceRows:
         }
         self._schema = RowSchema(tuple(self._fields.values()))
         self.columns = [column for column in checkpoint.columns if column.name in self._fields]
+        self.missing_columns = tuple(f.name for name, f in bound.items() if name not in sent)
         self.not_compared = tuple(
             name for name in sent if name in bound and name not in self._fields
         )

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import shutil
 import tarfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +16,7 @@ from platformdirs import user_cache_path
 
 from coexist_platform.model.errors import CoexistError
 from coexist_platform.model.reporting import Reporter
+from coexist_platform.storage.locations import remove_tree
 
 MAVEN_CENTRAL = "https://repo.maven.apache.org/maven2"
 _ATTEMPTS = 3
@@ -61,7 +61,7 @@ def unpacked(folder: Path, unpack: Callable[[Path], None]) -> Path:
     if not target.exists():
         with FileLock(folder.parent / "lock"):
             if not target.exists():
-                shutil.rmtree(draft, ignore_errors=True)
+                remove_tree(draft)
                 unpack(draft)
                 draft.rename(target)
     return target

@@ -22,6 +22,7 @@ from coexist_platform.model.reporting import Reporter
 from coexist_platform.services.artifacts import extract, fetch, pinned, unpacked
 from coexist_platform.services.ports import HOST
 from coexist_platform.services.server import Server
+from coexist_platform.storage.locations import remove_tree
 
 USER = "postgres"
 
@@ -78,12 +79,12 @@ class PostgreSQL:
         if self._data.is_symlink():
             outside, draft = self._data.readlink(), self._data.with_suffix(".returning")
             if outside.exists():
-                shutil.rmtree(draft, ignore_errors=True)
+                remove_tree(draft)
                 shutil.move(outside, draft)
             self._data.unlink()
             if draft.exists():
                 draft.rename(self._data)
-            shutil.rmtree(outside.parent, ignore_errors=True)
+            remove_tree(outside.parent)
 
     def _programs(self, reporter: Reporter) -> Path:
         on_path = [Path(found).resolve().parent] if (found := shutil.which("initdb")) else []

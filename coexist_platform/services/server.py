@@ -8,12 +8,12 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import psutil
 
+from coexist_platform.config.clock import boot_id
 from coexist_platform.model.errors import CoexistError
 from coexist_platform.model.project import Project
 from coexist_platform.services.java import utf8_environment
@@ -156,20 +156,14 @@ class Server:
         if record.get("folder") != str(self.state_folder):
             return {}
         # After a reboot, both a process's id and its start time can repeat.
-        return dict(record) if record.get("boot") == _boot() else {"port": record.get("port")}
+        return dict(record) if record.get("boot") == boot_id() else {"port": record.get("port")}
 
     def _write_record(self, record: Mapping[str, Any]) -> None:
         self._record_path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(self._record_path, self._record_path.with_suffix(".tmp")) as out:
             out.write(
-                json.dumps({**record, "folder": str(self.state_folder), "boot": _boot()}).encode()
+                json.dumps({**record, "folder": str(self.state_folder), "boot": boot_id()}).encode()
             )
-
-
-@cache
-def _boot() -> str:
-    path = Path("/proc/sys/kernel/random/boot_id")
-    return path.read_text() if path.exists() else ""
 
 
 def _start_time(process: psutil.Process) -> float:

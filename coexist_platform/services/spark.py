@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import fcntl
 import os
-import shutil
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -24,6 +23,7 @@ from coexist_platform.services.ports import HOST, accepts
 from coexist_platform.services.s3a import s3a_environment, s3a_settings
 from coexist_platform.services.scratch import SCRATCH, scratch_folder
 from coexist_platform.services.server import Server
+from coexist_platform.storage.locations import remove_tree
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -137,7 +137,7 @@ class SparkAccess:
     def _start_server(self, port: int) -> None:
         java, bundle = find_java(), next(fetch("hudi", self._reporter).glob("*.jar"))
         self._reporter.say("Starting Spark")
-        shutil.rmtree(scratch_folder(self._project), ignore_errors=True)  # A killed server's.
+        remove_tree(scratch_folder(self._project))  # A killed server's.
         pyspark = find_spec("pyspark")
         assert pyspark is not None
         home = Path(str(pyspark.origin)).parent

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from boto3 import Session
     from mypy_boto3_s3 import S3Client
 
-_MISSING = ("404", "NoSuchKey", "PreconditionFailed")
+_MISSING = ("404", "NoSuchKey", "NoSuchUpload", "PreconditionFailed")
 _REMEDY = "Check that the store runs, `storage` in resources/, and the key's rights."
 _CONNECTING = Lock()
 

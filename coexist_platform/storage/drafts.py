@@ -1,4 +1,4 @@
-"""Writes a file so that a reader, or a kill, finds it whole or not at all."""
+"""Writes a file so that a reader, a kill or a power cut finds it whole or not at all."""
 
 import os
 import tempfile
@@ -7,23 +7,22 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from coexist_platform.storage.durability import make_folder, sync
 from coexist_platform.storage.objects import ObjectPath
 
 
 @contextmanager
-def replacing(
-    path: Path | ObjectPath, draft: Path | ObjectPath, *, sync: bool = False
-) -> Iterator[BinaryIO]:
-    """With `sync`, its content is on the disk before it takes the old one's place."""
+def replacing(path: Path | ObjectPath, draft: Path | ObjectPath) -> Iterator[BinaryIO]:
     if isinstance(path, ObjectPath):
         with tempfile.TemporaryFile() as content:
             yield content
             path.upload(content)
         return
     assert isinstance(draft, Path)
+    make_folder(path.parent)
     with draft.open("wb") as out:
         yield out
-        if sync:
-            out.flush()
-            os.fsync(out.fileno())
+        out.flush()
+        os.fsync(out.fileno())
     draft.replace(path)
+    sync([path.parent])

@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 
 import pyarrow.parquet as pq
 
+from coexist_platform.model.errors import CoexistError
 from coexist_platform.model.project import Project
 from coexist_platform.storage.bucket import Bucket
 from coexist_platform.storage.objects import ObjectPath
@@ -78,11 +79,20 @@ def stamp_of(path: Location) -> Hashable:
 
 
 def open_parquet(path: Location) -> pq.ParquetFile:
-    return pq.ParquetFile(path if isinstance(path, Path) else path.open("rb"), pre_buffer=False)
+    source = path if isinstance(path, Path) else path.open("rb")
+    return pq.ParquetFile(source, pre_buffer=False, page_checksum_verification=True)
 
 
 def remove_tree(folder: Location) -> None:
+    """A folder that is not there is fine. One that stays is an error, since it may hold rows."""
+
+    def refuse(_: object, path: str, failure: tuple[object, BaseException, object]) -> None:
+        if not isinstance(error := failure[1], FileNotFoundError):
+            cause = f"It cannot be removed ({getattr(error, 'strerror', None) or error})."
+            remedy = "Check its permissions and its disk, and try again."
+            raise CoexistError(str(path), cause, remedy) from None
+
     if isinstance(folder, Path):
-        shutil.rmtree(folder, ignore_errors=True)
+        shutil.rmtree(folder, onerror=refuse)
     else:
         folder.remove_tree()

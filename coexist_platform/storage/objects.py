@@ -120,9 +120,12 @@ class ObjectPath:
             with self.bucket.client(self.key) as s3:
                 s3.delete_object(Bucket=self.bucket.name, Key=self.key)
 
+    def contents(self) -> list[ObjectPath]:
+        """To remove. With folders' markers, or Hudi would take the folders to be there still."""
+        return list(self._list(self._prefix, "", markers=True))[::-1]
+
     def remove_tree(self) -> None:
-        """Folders' markers too, or Hudi would take the folders to be there still."""
-        for path in reversed(list(self._list(self._prefix, "", markers=True))):
+        for path in self.contents():
             path.unlink()
 
     @property

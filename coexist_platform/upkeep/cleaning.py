@@ -2,8 +2,9 @@
 
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
+from coexist_platform.config.clock import trusted_now
 from coexist_platform.config.failure_points import passing
 from coexist_platform.hudi.file_groups import DataFile, FileView
 from coexist_platform.hudi.timeline import WRITES, Instant
@@ -15,6 +16,7 @@ from coexist_platform.model.point import instant_time
 from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.publishing.views import files_in_views, is_publishing_due
 from coexist_platform.storage.locations import Location
+from coexist_platform.upkeep.compaction import compact_at_once
 from coexist_platform.upkeep.deadlines import is_renewal_due, renew_metadata_table
 from coexist_platform.upkeep.publication import publish
 from coexist_platform.upkeep.tallying import tally_before_removal
@@ -48,8 +50,8 @@ class CleanPlan:
 
 
 def plan_clean(bench: Workbench, spec: TableSpec) -> CleanPlan:
-    store, now = bench.store(spec), datetime.now(UTC)
-    committed, view = store.checkpoint().sequence, store.files()
+    store, now = bench.store(spec), trusted_now(bench.project)
+    checkpoint, view = store.checkpoint(), store.files()
     files, _ = expired_files(spec, view, now, files_in_views(store.table))
     grace = spec.gone_within - spec.retention - longest_gap(spec.cleaning.schedule)
     commits = sum(instant.is_write for instant in view.instants)
@@ -58,10 +60,10 @@ def plan_clean(bench: Workbench, spec: TableSpec) -> CleanPlan:
     return CleanPlan(
         spec.name,
         files,
-        plan_tidying(store.journal, committed, now, spec.retention, grace),
+        plan_tidying(store.journal, checkpoint, now, spec.retention, grace),
         commits - _COMMITS_LEFT_ACTIVE if commits > LONGEST_TIMELINE else 0,
         store.table.pending(*WRITES, "clean"),
-        is_in_place and any(file.last > committed for file in store.journal.all_files()),
+        is_in_place and any(file.last > checkpoint.sequence for file in store.journal.all_files()),
         is_publishing_due(store.table, spec),
         is_renewal_due(store, spec, now),
     )
@@ -91,6 +93,7 @@ def expired_files(
 
 def clean(bench: Workbench, spec: TableSpec) -> CleanPlan:
     """Views are published first, to free their old files. One that fails keeps only its own."""
+    bench.apply_exclusions(spec)
     try:
         publish(bench, spec)
     finally:
@@ -102,6 +105,7 @@ def _clean(bench: Workbench, spec: TableSpec) -> CleanPlan:
     store = bench.store(spec)
     if not (plan := plan_clean(bench, spec)):
         return plan
+    store.require_ownership()
     tally_before_removal(bench, spec)
     if plan.files or plan.unfinished:
         bench.spark()  # Started first, so that ingest does not wait for that too.
@@ -109,24 +113,33 @@ def _clean(bench: Workbench, spec: TableSpec) -> CleanPlan:
         with store.locked() as writer:
             # With the lock held, whatever is unfinished of ours has failed.
             if plan.has_stray_journal:
-                store.journal.under(writer.confirm_lock).drop_after(store.checkpoint().sequence)
+                store.journal.drop_after(store.checkpoint().sequence, writer.lease)
             if store.table.pending("clean"):
                 writer.clean([], "")
-            spared = files_in_views(store.table)
-            files, readable_from = expired_files(spec, store.files(), datetime.now(UTC), spared)
+            spared, now = files_in_views(store.table), trusted_now(bench.project)
+            files, readable_from = expired_files(spec, store.files(), now, spared)
             if files or store.table.pending(*WRITES):
                 writer.clean(files, readable_from)
-            if readable_from > instant_time(datetime.now(UTC) - spec.retention):
+            if readable_from > instant_time(now - spec.retention):
                 bench.ledger.notices.add(spec.name, [_CUT_SHORT])
-    with store.tidying() as journal:
+    with store.tidying() as lease:
         # Planned again: this lock is what keeps two tidyings apart.
         checkpoint, rest = store.checkpoint(), plan_clean(bench, spec)
-        tidy(journal, rest.journal, checkpoint)
+        tidy(store.journal, rest.journal, checkpoint, lease)
     if rest.commits_to_archive:
-        with store.servicing() as services:
-            audit_commits(store.table, bench.ledger)
-            services.archive(keep=_COMMITS_LEFT_ACTIVE)
-            passing("cleaning.archived")
+        _archive(bench, spec)
     if rest.has_indexes_to_renew:
         renew_metadata_table(store, spec)
     return plan
+
+
+def _archive(bench: Workbench, spec: TableSpec) -> None:
+    table = (store := bench.store(spec)).table
+    # Looking further ahead than the archive will reach allows for the commits made meanwhile.
+    if groups := table.groups_misread_by_hudi_rs(commits_left_active=1):
+        compact_at_once(bench, spec, groups)
+    with store.servicing() as services:
+        audit_commits(table, bench.ledger)
+        if not table.groups_misread_by_hudi_rs(_COMMITS_LEFT_ACTIVE // 2):
+            services.archive(keep=_COMMITS_LEFT_ACTIVE)
+            passing("cleaning.archived")

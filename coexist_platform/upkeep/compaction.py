@@ -1,7 +1,7 @@
 """Compacts a table. Ingest waits only while the plan is made."""
 
 from collections.abc import Callable, Container, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 from itertools import accumulate
@@ -13,7 +13,9 @@ from coexist_platform.hudi.timeline import active_instants
 from coexist_platform.ingest.store import Store
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.ledger.spending import DAY, Spend
+from coexist_platform.model.errors import CoexistError
 from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.publishing.views import views_of
 from coexist_platform.upkeep.compaction_plan import (
     Candidate,
     CompactionPlan,
@@ -45,7 +47,34 @@ def plan_compaction(
     due = candidates(spec, view.current, now, everything=everything, for_erasure=pressing)
     if relief:
         due = _for_relief(spec, due) if _is_paid_off(spec, spends, now) else []
-    return within_budget(spec, due, sum(spend.size for spend in spends))
+    plan = within_budget(spec, due, spent := sum(spend.size for spend in spends))
+    return plan if relief else _for_views(bench.store(spec), spec, plan, spent, now)
+
+
+def _for_views(
+    store: Store, spec: TableSpec, plan: CompactionPlan, spent: int, now: datetime
+) -> CompactionPlan:
+    """A view shows one commit, so it moves on only when every file group is compacted at once.
+
+    Until then it keeps its old files, and any deleted row in them.
+    """
+    try:
+        views = views_of(store.table, spec)
+    except CoexistError:  # The `views` check tells of it.
+        return plan
+    stuck = [view.lacks_since or now for view in views if view.needs_compaction]
+    if not (views and (plan.chosen or stuck)):
+        return plan
+    slices = store.files().current
+    is_pressing = any(candidate.reason == "erasure" for candidate in plan.chosen)
+    is_pressing |= any(now - since >= spec.compact_by for since in stuck)
+    others = candidates(
+        spec, slices, now, everything=True, for_erasure=slices if is_pressing else ()
+    )
+    asked = {candidate.group for candidate in (*plan.chosen, *plan.deferred)}
+    due = [c if c.group in asked or is_pressing else replace(c, reason="views") for c in others]
+    whole = within_budget(spec, due, spent)
+    return plan if whole.deferred else whole
 
 
 def _is_paid_off(spec: TableSpec, spends: Sequence[Spend], now: datetime) -> bool:
@@ -72,11 +101,13 @@ def compact(
 
 
 def compact_at_once(bench: Workbench, spec: TableSpec, groups: Container[GroupId]) -> Compacted:
-    """Just these groups, whatever the budget. What they cost still counts against it."""
+    """Whatever the budget, though it counts against it. With views, every group comes along."""
 
     def planner() -> CompactionPlan:
         slices = bench.store(spec).files().current
-        due = candidates(spec, slices, datetime.now(UTC), for_erasure=groups)
+        due = candidates(
+            spec, slices, datetime.now(UTC), for_erasure=slices if spec.engines else groups
+        )
         return within_budget(spec, [c for c in due if c.reason == "erasure"], 0)
 
     return _compact(bench, spec, planner)

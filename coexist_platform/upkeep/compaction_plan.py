@@ -9,7 +9,7 @@ from coexist_platform.hudi.file_groups import GroupId, Slice
 from coexist_platform.model.point import instant_moment
 from coexist_platform.model.table_spec import TableSpec
 
-Reason = Literal["erasure", "age", "log_files", "log_size", "small", "asked"]
+Reason = Literal["erasure", "age", "log_files", "log_size", "small", "views", "asked"]
 
 SMALL_GROUP = 10**6
 # Opening a log file costs a reader about as much as reading this many bytes of one.

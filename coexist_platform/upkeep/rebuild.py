@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coexist_platform.ingest.outside import audit_commits
 from coexist_platform.ingest.reshape import require_indexable, reshaped_rows
 from coexist_platform.ingest.store import Store
 from coexist_platform.ingest.workbench import Workbench
@@ -63,9 +62,8 @@ def rebuild(bench: Workbench, spec: TableSpec) -> RebuildPlan:
         plan, old = plan_rebuild(bench, spec), store.checkpoint()
         new = store.recounted(old).rebuilt_as(layout=spec.layout, first_delete_ms=None)
         require_indexable(spec, new)
-        audit_commits(store.table, bench.ledger)  # The timeline is about to go.
         tally_before_removal(bench, spec)
-        writer.rebuild(_with_unique_keys(spec, store, old, new), new)
+        store.rewrite(writer, _with_unique_keys(spec, store, old, new), new)
         writer.match_indexes(spec, new)
     for intake in spec.intakes:
         bench.ledger.conditions.record_success(intake.intake)

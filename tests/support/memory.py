@@ -4,7 +4,7 @@ The journal and the ledger are the real ones. tests/engines runs the same logic 
 """
 
 from collections import defaultdict
-from contextlib import nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -18,6 +18,7 @@ from coexist_platform.model.arrow import stored_schema
 from coexist_platform.model.checkpoint import Checkpoint
 from coexist_platform.model.names import KEY, PARTITION, SEQUENCE
 from coexist_platform.model.point import instant_time
+from coexist_platform.storage.leases import leased
 
 
 class MemoryTable:
@@ -49,7 +50,13 @@ class MemoryTable:
         )
         return iter([rows.select(schema.names)] if self.rows else [])
 
-    def confirm_lock(self):
+    def require_intact(self):
+        return {}
+
+    def torn_commits(self):
+        return []
+
+    def announce_creation(self):
         pass
 
     def upsert(self, rows, deleted, checkpoint):
@@ -82,8 +89,14 @@ def _placed(rows):
 
 
 class MemoryStore(Store):
+    @contextmanager
     def locked(self):
-        return nullcontext(self.table)
+        self.require_ownership()
+        with leased(self.table.work_folder, "writing", lambda: None) as self.table.lease:
+            yield self.table
+
+    def needs_repair(self, checkpoint):
+        return False
 
 
 @dataclass(frozen=True)
@@ -91,7 +104,8 @@ class MemoryWorkbench(Workbench):
     tables: dict = field(default_factory=lambda: defaultdict(MemoryTable))
 
     def store(self, spec):
-        store = MemoryStore(self.project, spec, self.spark, self.ledger.database.lock)
+        store = MemoryStore(self.project, spec, self.spark, self.ledger)
         on_disk, store.table = store.table, self.tables[spec.name]
         store.table.name, store.table.work_folder = spec.name, on_disk.work_folder
+        store.table.erasure_marker = on_disk.erasure_marker
         return store

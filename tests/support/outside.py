@@ -12,7 +12,7 @@ from coexist_platform.storage.locations import for_spark
 def plant_duplicate(root, spark, name="items"):
     """Copy one row under another record key, as a careless outside job might."""
     project = load_project(root)
-    store = Store(project, spec := project.table(name), spark, Ledger(project).database.lock)
+    store = Store(project, spec := project.table(name), spark, Ledger(project))
     # Hudi would roll back whichever of two single writers it found unfinished.
     with store.locked():
         row = spark().read.format("hudi").load(for_spark(store.table.path)).limit(1)

@@ -150,11 +150,9 @@ class Site:
         store, kept = self.store(name), timedelta(days=7)
         now = gone_by + kept if gone_by else datetime.now(UTC)
         checkpoint = store.checkpoint()
-        tidy(
-            store.journal,
-            plan_tidying(store.journal, checkpoint.sequence, now, kept, timedelta(0)),
-            checkpoint,
-        )
+        plan = plan_tidying(store.journal, checkpoint, now, kept, timedelta(0))
+        with store.tidying() as lease:
+            tidy(store.journal, plan, checkpoint, lease)
 
     def check(self, check, name="items", *, thorough=True):
         bench = self.bench

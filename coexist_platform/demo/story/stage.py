@@ -27,6 +27,7 @@ from coexist_platform.proposals.approving import approve_all
 from coexist_platform.register import Register
 from coexist_platform.running.stack import Stack, open_stack, take_down
 from coexist_platform.services.postgresql import PostgreSQL
+from coexist_platform.storage.locations import remove_tree
 
 Answer = TypeVar("Answer")
 _FILES = Path(__file__).parent
@@ -126,7 +127,7 @@ def set_stage(root: Path) -> None:
     """The story starts from nothing each time, in a folder of its own."""
     if (root / "assets").is_dir():
         take_down(Project(root, Settings(), {}))
-    shutil.rmtree(root, ignore_errors=True)
+    remove_tree(root)
     create_project(root, examples=False)
     for file in yaml_files(_FILES):
         shutil.copyfile(file, root / "assets" / file.name)

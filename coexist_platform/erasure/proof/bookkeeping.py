@@ -11,7 +11,7 @@ from coexist_platform.storage.locations import Location, open_parquet
 
 _ARCHIVE_COLUMNS = {"instantTime", "completionTime", "action", "metadata", "plan", "version"}
 _JSON = re.compile(
-    r"(horizon|writing|servicing|index)\.(json|tmp|draft)|\.horizon\.draft|manifest_\d+|_version_"
+    r"(horizon|writing|servicing|index|inventory|erased)\.(json|tmp|draft)|\.horizon\.draft|manifest_\d+|_version_"
 )
 _PROPERTIES = re.compile(r"hoodie\.properties(\.backup)?|\.hoodie_partition_metadata")
 _PROPERTY = re.compile(r"#.*|(hoodie\.[\w.]+|commitTime|partitionDepth)=.*")

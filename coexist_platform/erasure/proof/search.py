@@ -57,7 +57,7 @@ def search_table(
 
 
 def search_scratch(project: Project, findings: Findings, cleared_at: Mapping[int, float]) -> None:
-    """Shuffle files cannot be decoded outside Spark, so none may date from the person's time."""
+    """Shuffles and spills can be decoded only by their writer, so none may date from the person's time."""
     for path, written_at in scratch_files(project).items():
         findings.searched.add(place := Place("", "spark_scratch", path))
         for erasure in (erasure for erasure, at in cleared_at.items() if written_at < at):

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from contextlib import suppress
+from pathlib import Path
 
 from coexist_platform.erasure.absence import note_for
 from coexist_platform.erasure.journal_claims import JournalClaims, judge_file
@@ -15,6 +16,7 @@ from coexist_platform.ingest.store import Store
 from coexist_platform.journal.files import IMAGES, JournalFile, is_journal
 from coexist_platform.model.errors import Outage
 from coexist_platform.model.receipt import PlaceKind
+from coexist_platform.storage.durability import sync_tree
 from coexist_platform.storage.locations import (
     Location,
     is_there,
@@ -50,6 +52,8 @@ class TableSearch:
                 break
             with locks.holding("servicing"):
                 pass  # A compaction's file cannot be decoded until it is whole.
+        for folder in (folder for folder in self._store.folders if isinstance(folder, Path)):
+            sync_tree(folder, folders_only=True)  # Or a power cut could bring a removed file back.
         self._sieve.finish()
         self._sieve.findings.doubts += self._doubts.values()
 

@@ -162,8 +162,10 @@ class Lane:
 
         def writes() -> Generator[Write, None, None]:
             for ready in chain([first], self._rest_of_snapshot(first)):
+                self._intake.require_current()
                 parts.append(self._progress(ready))
                 yield ready.write
+            self._intake.require_current()
 
         with closing(writes()) as pieces:
             self._intake.store.load(writer, pieces)

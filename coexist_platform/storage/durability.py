@@ -1,0 +1,38 @@
+"""Makes local files survive a power cut. A bucket's objects are durable once they are written."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+
+def sync(paths: Iterable[Path]) -> None:
+    """Files or folders, in the order given. One that has just been removed needs nothing."""
+    for path in dict.fromkeys(paths):
+        with suppress(FileNotFoundError):
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+
+def sync_files(files: Iterable[Path], root: Path) -> None:
+    """Their contents, and then their names in each folder up to `root`."""
+    files = list(files)
+    folders = {folder for file in files for folder in file.parents if folder.is_relative_to(root)}
+    sync([*files, *sorted(folders, reverse=True)])
+
+
+def sync_tree(root: Path, *, folders_only: bool = False) -> None:
+    """Syncing the folders alone makes removals and renames durable."""
+    for folder, _, names in os.walk(root, topdown=False):
+        sync([*(Path(folder, name) for name in names if not folders_only), Path(folder)])
+    sync([root.parent])
+
+
+def make_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        make_folder(folder.parent)
+        folder.mkdir(exist_ok=True)
+        sync([folder.parent])
