@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from coexist_platform.config.loader import load_project
+from coexist_platform.model.errors import Outage
 from coexist_platform.model.point import When
 from coexist_platform.model.reporting import Reporter
 from coexist_platform.model.signature import signed
@@ -26,6 +27,14 @@ class Register:
 
     def table(self, name: str) -> Table:
         return Table(self._project, Stored.of(self._project, name))
+
+    def spark_url(self) -> str:
+        """The address of the project's Spark Connect server. It holds a secret."""
+        from coexist_platform.services.spark import spark_url
+
+        if (url := spark_url(self._project)) is None:
+            raise Outage("The embedded spark", "It is not running.", "Start it with `coexist up`.")
+        return url
 
     def together(
         self, *names: str, as_of: When | None = None, consumer: str | None = None

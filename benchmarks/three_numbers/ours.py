@@ -3,8 +3,7 @@
 import math
 import time
 from contextlib import contextmanager
-
-import httpx
+from functools import partial
 
 from coexist_platform.config.loader import load_project
 from coexist_platform.hudi.commits import author, completed_writes
@@ -15,7 +14,7 @@ from coexist_platform.measures.inspection import Inspection
 from coexist_platform.model.checkpoint import Checkpoint
 from coexist_platform.model.point import instant_moment
 from coexist_platform.model.reporting import Reporter
-from coexist_platform.services.dagster import start_dagster, stop_dagster
+from coexist_platform.services.dagster import ask_dagster, start_dagster, stop_dagster
 from coexist_platform.services.ports import free_port
 from coexist_platform.services.server import Server
 from coexist_platform.services.spark import SparkAccess
@@ -72,12 +71,7 @@ class Platform:
 
     def launch_next_run(self):
         """As the sensor does when a run is ten minutes old."""
-        url = f"http://{Server.of(load_project(self.site.root), 'dagster').address}/graphql"
-
-        def ask(query, **variables):
-            asked = {"query": query, "variables": variables}
-            return httpx.post(url, json=asked, trust_env=False, timeout=120).json()["data"]
-
+        ask = partial(ask_dagster, load_project(self.site.root))
         [location] = ask(_LOCATION)["workspaceOrError"]["locationEntries"]
         if ask(_LAUNCH, location=location["name"])["launchRun"]["__typename"] != "LaunchRunSuccess":
             raise SystemExit("Dagster did not launch the next run.")

@@ -3,13 +3,13 @@
 import time
 from itertools import cycle
 
-import httpx
 import numpy as np
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from benchmarks.three_numbers.avro import number
 from benchmarks.three_numbers.orders import KEY_SCHEMA, VALUE_SCHEMA, Orders, digest
+from coexist_platform.config.http import request
 
 PARTITIONS = 2
 RATE = 200
@@ -23,6 +23,7 @@ class Broker:
     def __init__(self, settings):
         self.settings = settings
         properties = {"bootstrap.servers": settings.kafka.bootstrap_servers, "log_level": 0}
+        properties |= settings.kafka.options
         self.admin = AdminClient(properties)
         self.producer = Producer(properties | {"enable.idempotence": True})
         self.schema_ids = [
@@ -30,8 +31,8 @@ class Broker:
         ]
 
     def _register(self, subject, schema):
-        url = f"{self.settings.registry.url}/subjects/orders-{subject}/versions"
-        answer = httpx.post(url, json={"schema": schema}, trust_env=False, timeout=60)
+        path = f"/subjects/orders-{subject}/versions"
+        answer = request(self.settings.registry, "The registry", path, "POST", {"schema": schema})
         return answer.raise_for_status().json()["id"]
 
 

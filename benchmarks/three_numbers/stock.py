@@ -94,7 +94,7 @@ class Stock:
 
     @contextmanager
     def _streaming(self):
-        kafka = self.source.broker.settings.kafka.bootstrap_servers
+        kafka = self.source.broker.settings.kafka
         self._spark.call(_start, kafka, self.source.topic, self._table, self._checkpoint)
         try:
             yield
@@ -156,8 +156,18 @@ def _start(spark, kafka, topic, table, checkpoint):
     from pyspark.sql import functions as f
     from pyspark.sql.avro.functions import from_avro
 
-    reading = {"kafka.bootstrap.servers": kafka, "subscribe": topic, "startingOffsets": "earliest"}
-    reading["maxOffsetsPerTrigger"] = _EVENTS_IN_BATCH
+    login = "org.apache.kafka.common.security.plain.PlainLoginModule required "
+    login += 'username="{}" password="{}";'
+    options = dict(kafka.options, **{"bootstrap.servers": kafka.bootstrap_servers})
+    options["sasl.jaas.config"] = login.format(
+        options.pop("sasl.username"), options.pop("sasl.password")
+    )
+    reading = {f"kafka.{name}": value for name, value in options.items()}
+    reading |= {
+        "subscribe": topic,
+        "startingOffsets": "earliest",
+        "maxOffsetsPerTrigger": _EVENTS_IN_BATCH,
+    }
     records = spark.readStream.format("kafka").options(**reading).load().where("value IS NOT NULL")
     events = records.select(from_avro(f.expr("substring(value, 6)"), VALUE_SCHEMA).alias("e"))
     changes = events.selectExpr(

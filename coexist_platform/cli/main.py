@@ -37,7 +37,14 @@ _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 _COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
-    "Run": (demonstrating.demo, running.init, running.up, running.down, ingesting.ingest),
+    "Run": (
+        demonstrating.demo,
+        running.init,
+        running.up,
+        running.down,
+        running.credentials,
+        ingesting.ingest,
+    ),
     "Decide": (proposing.propose, approving.approve, approving.approvals, proposing.schema),
     "Look": (inspecting.status, inspecting.check, inspecting.doctor, reporting.report),
     "Read": (showing.show, showing.changes),

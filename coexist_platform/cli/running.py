@@ -1,4 +1,4 @@
-"""init, up and down."""
+"""init, up, down and credentials."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 from coexist_platform.cli.opening import warn_of_proposals
-from coexist_platform.cli.options import HERE, Port, ProjectFolder
-from coexist_platform.cli.terminal import reporter, say, write
+from coexist_platform.cli.options import HERE, AsJson, Port, ProjectFolder
+from coexist_platform.cli.terminal import reporter, say, write, write_json
 
 
 def init(
@@ -49,7 +49,7 @@ def up(project: ProjectFolder = HERE, port: Port = None) -> None:
         write(f"Dagster UI: {stack.run_register()}")
         if not loaded.settings.spark.remote:
             write(f"Spark: sc://{Server.of(loaded, 'spark').address}")
-        say("Running. Ctrl-C stops everything.")
+        say("Running. `coexist credentials` has the servers' passwords. Ctrl-C stops everything.")
         while True:
             stack.tend()
             time.sleep(1)
@@ -64,3 +64,15 @@ def down(project: ProjectFolder = HERE) -> None:
     is_project = (project / ".coexist").is_dir()
     stopped = take_down(load_alerts_only(project)) if is_project else []
     write(f"Stopped {', '.join(stopped)}." if stopped else "No server was left running.")
+
+
+def credentials(project: ProjectFolder = HERE, as_json: AsJson = False) -> None:
+    """Print how to connect to the embedded servers that are running. It shows their secrets."""
+    from coexist_platform.config.loader import load_project
+    from coexist_platform.running.access import access_to
+
+    servers = access_to(load_project(project))
+    if as_json:
+        write_json(servers)
+    for server, settings in () if as_json else servers.items():
+        write("\n".join([server, *(f"  {name}: {value}" for name, value in settings.items())]))

@@ -9,7 +9,7 @@ from coexist_platform.model.errors import CoexistError, Outage
 from coexist_platform.model.settings import HttpSettings, SourceSettings
 
 _WHAT = "Kafka Connect"
-_SECRET = re.compile(r"(?i)password|secret|jaas|token|credential|user\.info|\.key$")
+_SECRET = re.compile(r"(?i)password|secret|jaas|token|authorization|credential|user\.info|\.key$")
 
 
 class Connector:

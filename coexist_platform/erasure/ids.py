@@ -120,7 +120,7 @@ def _next_cells(place: str, reader: Iterator[list[str]]) -> list[str]:
         return [cell.strip() for cell in next(reader, [])]
     except csv.Error:
         remedy = "Nobody was erased. Close each quote just before a separator or the line's end."
-        raise UsageError(place, "This is not a CSV record.", remedy) from None
+        raise UsageError(place, "This is not an id, nor a CSV record.", remedy) from None
 
 
 def _chosen_by_header(

@@ -3,7 +3,6 @@
 from collections.abc import Container, Sequence
 from datetime import UTC, datetime, timedelta
 
-from coexist_platform.erasure.proof.search import TABLE_FOLDERS
 from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.model.errors import Outage
 from coexist_platform.model.receipt import OLD_VERSIONS, Copy, Receipt
@@ -11,6 +10,7 @@ from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.model.units import count
 from coexist_platform.storage.locations import storage_of, within
 from coexist_platform.storage.objects import ObjectPath
+from coexist_platform.storage.permissions import TABLE_FOLDERS
 from coexist_platform.storage.versions import (
     OldVersion,
     old_versions,

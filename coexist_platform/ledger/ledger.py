@@ -14,12 +14,14 @@ from coexist_platform.ledger.sqlite import SqliteDatabase
 from coexist_platform.ledger.suppressions import Suppressions
 from coexist_platform.ledger.tallies import Tallies
 from coexist_platform.model.project import Project
+from coexist_platform.storage.permissions import protect
 
 
 class Ledger:
     """A project's ledger. Safe to share between threads."""
 
     def __init__(self, project: Project) -> None:
+        protect(project)
         database = _open(project)
         self.conditions = Conditions(database)
         self.dead_letters = DeadLetters(database)

@@ -1,12 +1,18 @@
 """The register's state, for Prometheus."""
 
-from collections.abc import Iterator
+import hmac
+import socket
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import get_args
+from threading import Thread
+from typing import Any, get_args
+from wsgiref.simple_server import WSGIRequestHandler, make_server
+from wsgiref.types import StartResponse
 
-from prometheus_client import CollectorRegistry, generate_latest, start_http_server
+from prometheus_client import CollectorRegistry, generate_latest, make_wsgi_app
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.exposition import ThreadingWSGIServer
 from prometheus_client.registry import Collector
 
 from coexist_platform.config.loader import load_project
@@ -14,6 +20,7 @@ from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.measures.consumers import consumer_statuses
 from coexist_platform.measures.status import State, TableStatus, table_statuses
 from coexist_platform.model.errors import CoexistError, UsageError
+from coexist_platform.services.credentials import credentials_of
 
 _GAUGES = {
     "rows": "Rows in the table.",
@@ -37,8 +44,22 @@ def metrics_text(bench: Workbench) -> str:
 @contextmanager
 def serving_metrics(bench: Workbench, host: str, port: int) -> Iterator[str]:
     """Gives the address to scrape."""
+    app, token = make_wsgi_app(_registry(bench)), credentials_of(bench.project).metrics
+
+    def guarded(request: dict[str, Any], respond: StartResponse) -> Iterable[bytes]:
+        given = request.get("HTTP_AUTHORIZATION", "").encode()
+        if hmac.compare_digest(given, f"Bearer {token}".encode()):
+            answer: Iterable[bytes] = app(request, respond)
+            return answer
+        respond("401 Unauthorized", [("WWW-Authenticate", "Bearer")])
+        return [b"Send the token from `coexist credentials`.\n"]
+
+    class Server(ThreadingWSGIServer):
+        address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+
     try:
-        server, _ = start_http_server(port, host, _registry(bench))
+        server = make_server(host, port, guarded, Server, _Unlogged)
+        Thread(target=server.serve_forever, daemon=True).start()
     except OSError as error:
         cause = f"Metrics cannot be served there ({error.strerror})."
         raise UsageError(f"{host}:{port}", cause, "Choose another port.") from None
@@ -47,6 +68,11 @@ def serving_metrics(bench: Workbench, host: str, port: int) -> Iterator[str]:
     finally:
         server.shutdown()
         server.server_close()
+
+
+class _Unlogged(WSGIRequestHandler):
+    def log_message(self, *_: Any) -> None:
+        pass
 
 
 def _registry(bench: Workbench) -> CollectorRegistry:

@@ -154,6 +154,8 @@ class StorageSettings(Frozen):
     secret_key: _Secret = None
     old_versions: Literal["report", "remove"] = "report"
     """What an erasure does about those that a versioned bucket keeps."""
+    group: str | None = None
+    """The machine's group whose members may read the tables. By default only their owner may."""
 
     @property
     def is_bucket(self) -> bool:

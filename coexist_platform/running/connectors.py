@@ -10,7 +10,7 @@ from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.model.errors import Outage
 from coexist_platform.model.project import Project
 from coexist_platform.model.reporting import Reporter
-from coexist_platform.services.streaming import resolve_source
+from coexist_platform.services.streaming import connector_access, resolve_source
 
 _SHORTEST_WAIT, _LONGEST_WAIT = 5, 600
 
@@ -42,6 +42,6 @@ def start_connectors(project: Project) -> list[KeptConnector]:
         if given.connector.settings and not given.kafka and name not in retired:
             source = resolve_source(project, name)
             if connector := Connector.of(name, source):
-                connector.configure(with_safe_defaults(name, source))
+                connector.configure(connector_access(given) | with_safe_defaults(name, source))
                 started.append(KeptConnector(connector))
     return started

@@ -18,11 +18,13 @@ from coexist_platform.services.dagster import (
     reserved_ui_port,
     start_dagster,
     stop_dagster,
+    ui_address,
 )
 from coexist_platform.services.java import find_java
 from coexist_platform.services.leftovers import stack_lock, stop_leftovers
 from coexist_platform.services.server import Server
 from coexist_platform.services.spark import SparkAccess
+from coexist_platform.storage.permissions import protect
 
 _SHORTEST_LIFE = 60
 
@@ -64,7 +66,7 @@ class Stack:
         self._shown = tables_stamp(self.project.root)
         start = partial(start_dagster, self.project, self._port)
         self.run("dagster", start, partial(stop_dagster, self.project))
-        return f"http://{Server.of(self.project, 'dagster').address}"
+        return ui_address(self.project)
 
     def tend(self) -> None:
         for name, start in self._starters.items():
@@ -108,6 +110,7 @@ def needs_streaming(project: Project) -> bool:
 def open_stack(project: Project, port: int | None, reporter: Reporter) -> Iterator[Stack]:
     if needs_streaming(project) or not project.settings.spark.remote:
         find_java()
+    protect(project)
     with _alone(project), ExitStack() as exits:
         stop_leftovers(project, but=["spark"])  # A warm one is worth taking over.
         ui_port = exits.enter_context(reserved_ui_port(project, port, reporter))

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import httpx
 import sqlalchemy as sa
@@ -11,9 +12,11 @@ from coexist_platform.config.scaffold import WORKSPACE
 from coexist_platform.model.errors import CoexistError, UsageError
 from coexist_platform.model.project import Project
 from coexist_platform.model.reporting import Reporter
+from coexist_platform.services.credentials import credentials_of
 from coexist_platform.services.drain_lock import drains_stopped
 from coexist_platform.services.ports import HOST, answers
 from coexist_platform.services.server import Server
+from coexist_platform.services.ui_guard import TOKEN_VARIABLE
 
 PROJECT_VARIABLE = "COEXIST_PROJECT"
 
@@ -64,11 +67,19 @@ def start_dagster(project: Project, port: int) -> None:
     if not (workspace := project.root / "workspace.yaml").exists():
         workspace = server.folder / "workspace.yaml"
         workspace.write_text(WORKSPACE)
-    command = [sys.executable, "-m", "dagster", "dev", "--workspace", str(workspace)]
+    command = [
+        sys.executable,
+        "-m",
+        "coexist_platform.defs.serving",
+        "dev",
+        "--workspace",
+        str(workspace),
+    ]
     command += ["--host", HOST, "--port", str(port), "--log-level", "warning"]
     environment = {"DAGSTER_HOME": str(server.folder), PROJECT_VARIABLE: str(project.root)}
     # Each of Dagster's processes would warn of Dagster's own use of a beta parameter.
     environment["PYTHONWARNINGS"] = "ignore:Parameter `owners`"
+    environment[TOKEN_VARIABLE] = token = credentials_of(project).dagster
     if database:
         # Dagster's SQL does not run on psycopg 3, which is SQLAlchemy's default.
         url = sa.make_url(database.url).set(
@@ -76,9 +87,13 @@ def start_dagster(project: Project, port: int) -> None:
         )
         environment[_DATABASE_VARIABLE] = url.render_as_string(hide_password=False)
     server.start(
-        command, port, lambda: answers(port, "/server_info"), environment, cwd=project.root
+        command,
+        port,
+        lambda: answers(port, "/server_info", f"Bearer {token}"),
+        environment,
+        cwd=project.root,
     )
-    if not _has_loaded(port):
+    if not _has_loaded(project):
         cause = "Dagster cannot load the project's definitions."
         remedy = (
             f"The error is in {server.log}. Look to the Python files in assets/ and resources/."
@@ -86,22 +101,31 @@ def start_dagster(project: Project, port: int) -> None:
         raise CoexistError(str(project.root), cause, remedy)
 
 
+def ui_address(project: Project) -> str:
+    return (
+        f"http://{Server.of(project, 'dagster').address}/?token={credentials_of(project).dagster}"
+    )
+
+
 def reload_definitions(project: Project) -> None:
     """Runs that are under way go on."""
     with suppress(httpx.HTTPError):
-        _ask(Server.of(project, "dagster").address, "mutation {reloadWorkspace {__typename}}")
+        ask_dagster(project, "mutation {reloadWorkspace {__typename}}")
 
 
-def _has_loaded(port: int) -> bool:
+def ask_dagster(project: Project, query: str, **variables: object) -> Any:
+    url = f"http://{Server.of(project, 'dagster').address}/graphql"
+    headers = {"Authorization": f"Bearer {credentials_of(project).dagster}"}
+    body = {"query": query, "variables": variables}
+    answer = httpx.post(url, json=body, headers=headers, trust_env=False, timeout=120)
+    return answer.raise_for_status().json()["data"]
+
+
+def _has_loaded(project: Project) -> bool:
     query = (
         "{workspaceOrError {... on Workspace {locationEntries {locationOrLoadError {__typename}}}}}"
     )
-    return "PythonError" not in _ask(f"{HOST}:{port}", query)
-
-
-def _ask(address: str | None, query: str) -> str:
-    url = f"http://{address}/graphql"
-    return httpx.post(url, json={"query": query}, trust_env=False, timeout=60).text
+    return "PythonError" not in str(ask_dagster(project, query))
 
 
 def stop_dagster(project: Project) -> None:

@@ -11,12 +11,19 @@ from functools import cache
 from pathlib import Path
 
 from coexist_platform.model.errors import CoexistError
+from coexist_platform.storage.permissions import private_folder
 
 _VERSIONS = ("17", "21")
 _REMEDY = (
     "Install Java 17 or 21 (Debian and Ubuntu: `apt install openjdk-17-jre-headless`; "
     "macOS: `brew install openjdk@21`), or point JAVA_HOME at one."
 )
+
+
+WITHOUT_MESSAGES = (
+    r"%d %p %c%n%replace{%ex}{(?m)^(?!\tat )((?:Caused by: )?[\w.$]+(?=:|$))?.*$}{$1}"
+)
+"""A log's pattern: who complained, exception names and frames. Messages can quote a row."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +66,7 @@ def _inspect(program: str) -> Java:
 
 def write_properties(path: Path, properties: Mapping[str, object]) -> Path:
     """Java reads these files as Latin-1, so everything else is written as an escape."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    private_folder(path.parent)  # Some hold a password.
     lines = (f"{name}={_escape(str(value))}\n" for name, value in properties.items())
     path.write_text("".join(lines), encoding="ascii")
     return path

@@ -47,10 +47,16 @@ def accepts(port: int) -> bool:
         return probe.connect_ex((HOST, port)) == 0
 
 
-def answers(port: int, path: str) -> bool:
+def answers(port: int, path: str, authorization: str) -> bool:
+    """With that header. A server that answers without it too is an error."""
+    url = f"http://{HOST}:{port}{path}"
     try:
-        url = f"http://{HOST}:{port}{path}"
-        return accepts(port) and httpx.get(url, trust_env=False).is_success
+        if not accepts(port):
+            return False
+        if httpx.get(url, trust_env=False).is_success:
+            remedy = "Please report it, with the versions from `pip list`."
+            raise CoexistError(url, "This server does not ask for its credentials.", remedy)
+        return httpx.get(url, headers={"Authorization": authorization}, trust_env=False).is_success
     except httpx.HTTPError:
         return False
 

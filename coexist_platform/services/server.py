@@ -19,6 +19,7 @@ from coexist_platform.model.project import Project
 from coexist_platform.services.java import utf8_environment
 from coexist_platform.services.ports import HOST, is_free, reserved_port
 from coexist_platform.storage.drafts import replacing
+from coexist_platform.storage.permissions import private_folder
 
 _USUAL_PORTS = {"dagster": 3000, "spark": 15002, "connect": 18083, "registry": 18080}
 _USUAL_PORTS |= {"kafka": 19092, "postgresql": 15432}
@@ -91,8 +92,8 @@ class Server:
         environment: Mapping[str, str] | None = None,
         **options: Any,
     ) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        self.log.parent.mkdir(parents=True, exist_ok=True)
+        private_folder(self.folder)
+        private_folder(self.log.parent)
         if self.log.exists() and self.log.stat().st_size > _LARGEST_LOG:
             self.log.replace(self.log.with_suffix(".old.log"))
         with self.log.open("ab") as log:
@@ -104,6 +105,8 @@ class Server:
                 stderr=subprocess.STDOUT,
                 env={**utf8_environment(), _MARK: str(self.folder), **(environment or {})},
                 start_new_session=True,
+                # Nobody else can then write to its sockets, and a table's group can read its files.
+                umask=0o022,
                 **{"cwd": self.folder, **options},
             )
         started = _start_time(psutil.Process(child.pid))

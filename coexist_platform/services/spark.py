@@ -5,6 +5,7 @@ from __future__ import annotations
 import fcntl
 import os
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from importlib.util import find_spec
@@ -14,16 +15,24 @@ from typing import IO, TYPE_CHECKING, Any, Self
 
 from filelock import FileLock
 
+from coexist_platform.model.errors import Outage
 from coexist_platform.model.project import Project
 from coexist_platform.model.reporting import Reporter
 from coexist_platform.model.spark_needs import REQUIRED_SETTINGS
 from coexist_platform.services.artifacts import fetch
-from coexist_platform.services.java import find_java, write_log_settings
+from coexist_platform.services.credentials import credentials_of
+from coexist_platform.services.java import (
+    WITHOUT_MESSAGES,
+    find_java,
+    write_log_settings,
+    write_properties,
+)
 from coexist_platform.services.ports import HOST, accepts
 from coexist_platform.services.s3a import s3a_environment, s3a_settings
-from coexist_platform.services.scratch import SCRATCH, scratch_folder
+from coexist_platform.services.scratch import JAVA_TEMP, SCRATCH, scratch_folder
 from coexist_platform.services.server import Server
 from coexist_platform.storage.locations import remove_tree
+from coexist_platform.storage.permissions import protect
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -33,8 +42,9 @@ SETTINGS = {
     # Hadoop's usual local file system forks a process, and writes a checksum, for each file.
     "spark.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
     "spark.sql.shuffle.partitions": "4",
-    "spark.local.dir": SCRATCH,
     "spark.ui.enabled": "false",
+    # For the driver's own ports. It makes up their secret itself.
+    "spark.authenticate": "true",
     "spark.driver.host": HOST,
     "spark.driver.bindAddress": HOST,
     "spark.connect.grpc.binding.address": HOST,
@@ -42,11 +52,21 @@ SETTINGS = {
 # The first log write otherwise stalls for seconds while Hudi tries to attach an agent.
 JAVA_OPTIONS = (
     "-Djol.skipDynamicAttach=true -Djol.skipHotspotSAAttach=true "
-    "-Duser.timezone=UTC -XX:+UseParallelGC"
+    f"-Duser.timezone=UTC -XX:+UseParallelGC -Djava.io.tmpdir={JAVA_TEMP}"
 )
 HADOOP_DEFAULTS = Path(__file__).with_name("hadoop")
-# Messages can quote a key, so the log keeps only who complained, exception names and frames.
-_LOG_PATTERN = r"%d %p %c%n%replace{%ex}{(?m)^(?!\tat )((?:Caused by: )?[\w.$]+(?=:|$))?.*$}{$1}"
+_CLOCK_TOLERANCE = 60
+_TOKEN_VARIABLE = "SPARK_CONNECT_AUTHENTICATE_TOKEN"
+
+
+def spark_url(project: Project) -> str | None:
+    """With the embedded server's token, if that is the one and it runs."""
+    if remote := project.settings.spark.remote:
+        return remote
+    if not (address := Server.of(project, "spark").address):
+        return None
+    # As `token`, it would make the client insist on TLS.
+    return f"sc://{address}/;authorization=Bearer%20{credentials_of(project).spark}"
 
 
 def connect(url: str) -> SparkSession:
@@ -90,16 +110,36 @@ class SparkAccess:
         """The server's address, once it runs."""
         if remote := self._project.settings.spark.remote:
             return remote
-        if not (self._membership and self._server.address):
+        if not (self._membership and self._server.address) or self._has_seen_the_future():
+            protect(self._project)
             with self._management_lock():
                 if self._membership is None:
-                    self._membership = (self._server.folder / "users").open("ab")
+                    self._membership = self._users.open("ab")
                     fcntl.flock(self._membership, fcntl.LOCK_SH)
-                if not self._server.address:
+                if not self._server.address or self._has_seen_the_future() or self._is_open():
                     self._server.stop()
                     with self._server.reserved_port() as port:
                         self._start_server(port)
-        return f"sc://{self._server.address}"
+                    os.utime(self._users, (time.time(),) * 2)
+        os.utime(self._users, (max(time.time(), self._users.stat().st_mtime),) * 2)
+        if (url := spark_url(self._project)) is None:
+            cause = "It has just stopped."
+            raise Outage("The embedded spark", cause, f"Try again, and see {self._server.log}.")
+        return url
+
+    @property
+    def _users(self) -> Path:
+        """Each user holds a shared lock on it. Its time is when the server was last used."""
+        return self._server.folder / "users"
+
+    def _has_seen_the_future(self) -> bool:
+        """After the clock is set back, Hudi makes no instant until it passes its JVM's last."""
+        return self._users.stat().st_mtime > time.time() + _CLOCK_TOLERANCE
+
+    def _is_open(self) -> bool:
+        """As a server is that release 0.1.0 has left running."""
+        process = self._server.process()
+        return process is not None and _TOKEN_VARIABLE not in process.environ()
 
     def close(self) -> None:
         self._close_session()
@@ -111,9 +151,9 @@ class SparkAccess:
 
     @property
     def has_users(self) -> bool:
-        if not (users := self._server.folder / "users").exists():
+        if not self._users.exists():
             return False
-        with self._management_lock(), users.open("ab") as file, suppress(BlockingIOError):
+        with self._management_lock(), self._users.open("ab") as file, suppress(BlockingIOError):
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             return False
         return True
@@ -138,6 +178,12 @@ class SparkAccess:
         java, bundle = find_java(), next(fetch("hudi", self._reporter).glob("*.jar"))
         self._reporter.say("Starting Spark")
         remove_tree(scratch_folder(self._project))  # A killed server's.
+        (self._server.folder / JAVA_TEMP).mkdir(parents=True)
+        # These two do not follow Java's temporary folder.
+        spills = ("hoodie.filesystem.view.spillable.dir", "hoodie.metadata.spillable.map.path")
+        write_properties(
+            self._server.folder / "hudi-defaults.conf", dict.fromkeys(spills, JAVA_TEMP)
+        )
         pyspark = find_spec("pyspark")
         assert pyspark is not None
         home = Path(str(pyspark.origin)).parent
@@ -161,9 +207,12 @@ class SparkAccess:
             "JAVA_HOME": str(java.home),
             "SPARK_HOME": str(home),
             "SPARK_CONF_DIR": str(
-                write_log_settings(self._server.folder, "error", _LOG_PATTERN).parent
+                write_log_settings(self._server.folder, "error", WITHOUT_MESSAGES).parent
             ),
+            "HUDI_CONF_DIR": str(self._server.folder),
+            "SPARK_LOCAL_DIRS": SCRATCH,
             "SPARK_LOCAL_IP": HOST,
+            _TOKEN_VARIABLE: credentials_of(self._project).spark,
             "PYSPARK_PYTHON": sys.executable,
             **s3a_environment(storage),
         }

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from coexist_platform.storage.durability import make_folder, sync
+from coexist_platform.storage.durability import make_folder, open_to_group, sync
 from coexist_platform.storage.objects import ObjectPath
 
 
@@ -24,5 +24,6 @@ def replacing(path: Path | ObjectPath, draft: Path | ObjectPath) -> Iterator[Bin
         yield out
         out.flush()
         os.fsync(out.fileno())
+    open_to_group(draft, path.parent)
     draft.replace(path)
     sync([path.parent])

@@ -1,6 +1,7 @@
 """Makes local files survive a power cut. A bucket's objects are durable once they are written."""
 
 import os
+import stat
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -35,4 +36,13 @@ def make_folder(folder: Path) -> None:
     if not folder.is_dir():
         make_folder(folder.parent)
         folder.mkdir(exist_ok=True)
+        open_to_group(folder, folder.parent)
         sync([folder.parent])
+
+
+def open_to_group(path: Path, folder: Path) -> None:
+    """In a folder that is shared with a group, whatever this process's umask."""
+    if folder.stat().st_mode & stat.S_ISGID:
+        wanted, mode = stat.S_IRGRP | (stat.S_IXGRP if path.is_dir() else 0), path.stat().st_mode
+        if mode & wanted != wanted:
+            path.chmod(stat.S_IMODE(mode) | wanted)

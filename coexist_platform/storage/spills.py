@@ -19,7 +19,7 @@ def spills_folder(project: Project) -> Path:
 
 def new_spill(folder: Path) -> Path:
     """hudi-rs makes it only if it spills, so a reader seldom needs the right to write."""
-    with suppress(CoexistError):  # Another user's is left to the project's owner.
+    with suppress(CoexistError, PermissionError):  # Another user's is left to the project's owner.
         clear_abandoned(folder)
     return folder / f"{_identity(os.getpid())}-{uuid.uuid4().hex}"
 

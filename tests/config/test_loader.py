@@ -73,7 +73,7 @@ def test_the_file_name_must_make_a_table_name(site):
 
 
 def test_two_files_cannot_name_one_table(site):
-    assert "same table name" in str(load(site, TABLE, "assets/items.yml").broken["items"])
+    assert "same table name" in str(load(site, TABLE, "assets/items.yml").file_errors["items"])
 
 
 def test_secrets_come_from_the_environment_and_are_never_shown(site, monkeypatch):

@@ -58,9 +58,9 @@ def table(site, lines):
     ],
 )
 def test_an_impossible_choice_is_refused_at_its_line(site, lines, line, words):
-    with pytest.raises(UsageError, match=words) as refusal:
-        table(site, lines)
-    assert refusal.value.place == f"assets/items.yaml:{line}"
+    table(site, lines)
+    refusal = site.bench.project.file_errors["items"]
+    assert (refusal.place, words in str(refusal)) == (f"assets/items.yaml:{line}", True)
 
 
 @pytest.mark.parametrize(

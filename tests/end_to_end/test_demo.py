@@ -11,7 +11,6 @@ import sys
 from collections import Counter
 from contextlib import closing, contextmanager, suppress
 
-import httpx
 import psutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -23,6 +22,7 @@ from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.measures.checks import CHECKS
 from coexist_platform.measures.history import timeline_entries
 from coexist_platform.model.reporting import Reporter
+from coexist_platform.services.dagster import ask_dagster
 from coexist_platform.services.ports import free_port
 from coexist_platform.services.postgresql import PostgreSQL
 from coexist_platform.services.spark import SparkAccess
@@ -68,12 +68,13 @@ def orders(folder):
 def browser_page(url):
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=BROWSER).new_page()
-        page.route(lambda asked: not asked.startswith(url), lambda route: route.abort())
+        ours = url.partition("?")[0]
+        page.route(lambda asked: not asked.startswith(ours), lambda route: route.abort())
         yield page
 
 
 def shows_checks(page, url, table, failed):
-    page.goto(f"{url}/assets/{table}?view=checks")
+    page.goto(url.replace("?", f"assets/{table}?view=checks&"))
     with suppress(AssertionError):
         passed = page.get_by_text("Succeeded", exact=True)
         expect(passed.nth(len(CHECKS) - failed - 1)).to_be_visible(timeout=15_000)
@@ -112,7 +113,7 @@ def test_the_ui_shows_each_table_materialized_with_its_checks_passed(demo):
             eventually(lambda table=table: shows_checks(page, url, table, failed=0))
             expect(page.get_by_text("key_uniqueness").first).to_be_visible()
             expect(page.get_by_text("Failed", exact=True)).to_have_count(0)
-        page.goto(f"{url}/assets/orders")
+        page.goto(url.replace("?", "assets/orders?"))
         for text in (
             "Latest materialization",
             "Row count",
@@ -150,15 +151,12 @@ def test_schedules_compact_and_clean_under_traffic(demo, folder):
     def has_run(job):
         wanted = f'{{pipelineName: "{job}", statuses: SUCCESS}}'
         query = "{runsOrError(filter: " + wanted + ") {... on Runs {count}}}"
-        answer = httpx.post(
-            f"{demo[1]}/graphql", json={"query": query}, trust_env=False, timeout=60
-        )
-        return answer.json()["data"]["runsOrError"]["count"]
+        return ask_dagster(load_project(folder), query)["runsOrError"]["count"]
 
     def actions():
         return {
             e.action
-            for e in timeline_entries(HudiTable(folder / ".coexist", "orders"))
+            for e in timeline_entries(HudiTable.of(load_project(folder), "orders"))
             if e.completed_at
         }
 

@@ -48,7 +48,7 @@ def test_the_python_examples(spark, tmp_path, monkeypatch):
     names["path"] = str(site.store("orders").table.path)
     for example in examples:
         now = re.sub(r"2026-03-31[ \d:]*", datetime.now(UTC).isoformat(), example)
-        exec(re.sub(r"sc://[\d.:]+", spark.start(), now), names)
+        exec(now, names)
     assert site.rows("orders")[0]["status"] == "open"
     assets = [value for value in names.values() if isinstance(value, dg.AssetsDefinition)]
     storage = project_definitions(site.root).resources["storage"]

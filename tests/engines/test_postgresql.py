@@ -3,7 +3,6 @@
 import json
 from pathlib import Path
 
-import httpx
 import pytest
 
 from coexist_platform import Register
@@ -196,7 +195,6 @@ def test_a_resnapshot_recovers_from_a_lost_topic(site, servers, erp, name):
 
 def test_the_doctor_sees_a_live_connector_stop(site, servers, erp, name):
     assert "value.converter: A NULL" in site.run("doctor").stdout
-    httpx.put(f"{servers.source.connect.url}/connectors/{name}/pause", trust_env=False)
-    status = f"{servers.source.connect.url}/connectors/{name}/status"
-    eventually(lambda: "PAUSED" in httpx.get(status, trust_env=False).text)
+    servers.ask_connect("PUT", f"/{name}/pause")
+    eventually(lambda: "PAUSED" in servers.ask_connect("GET", f"/{name}/status").text)
     assert "It is paused" in site.run("doctor", expect=1).stdout

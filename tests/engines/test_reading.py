@@ -14,6 +14,7 @@ from coexist_platform.hudi.timeline import all_instants
 from coexist_platform.upkeep import cleaning
 from tests.ingest.test_types import TYPES
 from tests.support.database import COLUMNS, Database
+from tests.support.engines import assert_same_rows
 from tests.support.events import Topic
 from tests.support.replica import Replica, by_id, moment, rows_of
 from tests.support.site import COEXIST
@@ -127,9 +128,7 @@ def test_changes_of_every_type_reach_spark_and_the_command_line_whole(site, spar
     stored = spark().read.format("hudi").load(str(table.path)).select(*row)
     assert frame.where("before IS NULL").select("op").collect()[0].op == "insert"
     before = frame.where("op = 'update'").select("before.*")
-    assert before.toArrow().to_string(preview_cols=99) == stored.toArrow().to_string(
-        preview_cols=99
-    )
+    assert_same_rows(before.toArrow(), stored.toArrow())
     assert len(table.changes(images=True).to_pandas()) == 2
     lines = site.run("changes", "items", "--images").stdout.splitlines()
     assert [json.loads(line)["before"] for line in lines] == [None, *site.rows()]

@@ -4,7 +4,6 @@ import json
 import signal
 import subprocess
 
-import httpx
 import pytest
 from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic
@@ -55,7 +54,9 @@ def test_a_connector_whose_heartbeat_has_stopped_fails_the_lag_check(
 
 
 def test_an_unreachable_kafka_fails_the_lag_check(site):
-    site.resources("erp", sources={"erp": {"kafka": {"bootstrap_servers": site.spark.start()[5:]}}})
+    site.resources(
+        "erp", sources={"erp": {"kafka": {"bootstrap_servers": site.spark.start().split("/")[2]}}}
+    )
     assert not site.check("lag").passed
 
 
@@ -110,9 +111,7 @@ def test_a_stopped_connector_and_the_log_its_slot_keeps_both_fail(site, servers,
             )
             assert site.check("replication_slot").passed
 
-            httpx.put(
-                f"{servers.source.connect.url}/connectors/{name}/stop", trust_env=False, timeout=60
-            )
+            servers.ask_connect("PUT", f"/{name}/stop")
             eventually(lambda: f"The connector {name} is stopped" in site.check("lag").message)
             erp.execute("INSERT INTO items SELECT n, md5(n::text) FROM generate_series(2, 50000) n")
             eventually(lambda: "Nothing reads it" in site.check("replication_slot").message)

@@ -8,15 +8,19 @@ import pytest
 
 from coexist_platform import CoexistError
 from coexist_platform.measures import reader_checks
-from coexist_platform.measures.status import view_ages
+from coexist_platform.measures.status import readable_views, view_ages
 from coexist_platform.publishing import iceberg
 from coexist_platform.upkeep.publication import publish
 from tests.ingest.test_types import TYPES
-from tests.support.engines import assert_plain_hudi, files_holding
+from tests.support.engines import assert_plain_hudi, assert_same_rows, files_holding
 from tests.support.events import Topic
 from tests.support.views import view_rows
 
 ENGINES = ["iceberg", "delta"]
+
+
+def ages_of_views(site):
+    return view_ages(site.spec(), readable_views(site.bench, site.spec()))
 
 
 def assert_views_are_current(site):
@@ -25,8 +29,8 @@ def assert_views_are_current(site):
     ours = pa.concat_tables(store.table.scan(columns)).select([c.name for c in columns])
     for engine in ENGINES:
         theirs = view_rows(site, engine)
-        assert theirs.to_string(preview_cols=99) == ours.sort_by("id").to_string(preview_cols=99)
-    assert view_ages(site.bench, site.spec()) == {"iceberg": 0, "delta": 0}
+        assert_same_rows(theirs, ours.sort_by("id"))
+    assert ages_of_views(site) == {"iceberg": 0, "delta": 0}
 
 
 def test_views_follow_compaction_new_columns_cleaning_and_a_change_of_type(site, topic, spark):

@@ -31,9 +31,9 @@ THROUGH = DECLARED["lines"]["personal_data"]
 )
 def test_what_could_not_be_erased_is_refused(site, people, settings, message):
     people.declare("lines", **settings)
-    with pytest.raises(UsageError, match=message):
-        site.spec("lines")
-    assert list(site.bench.project.broken) == ["lines"]
+    errors = site.bench.project.file_errors
+    assert list(errors) == ["lines"]
+    assert message in str(errors["lines"])
 
 
 @pytest.mark.parametrize(

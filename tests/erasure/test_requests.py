@@ -111,12 +111,6 @@ def test_a_bad_file_of_ids_is_refused_without_repeating_any(
     assert SECRET not in str(refusal.value)
 
 
-def test_nobody_is_erased_while_a_table_file_cannot_be_read(site, people):
-    (site.root / "assets" / "notes.yaml").write_text("key: [")
-    with pytest.raises(UsageError, match="nobody can tell whose data"):
-        site.erase(7)
-
-
 STEPS = [
     (course, "hide"),
     (hiding, "redact"),

@@ -18,11 +18,9 @@ HOUR = timedelta(hours=1)
 def tidy_up(site, retention=20 * HOUR, grace=HOUR):
     store, now = site.store(), datetime.fromtimestamp(time.time(), UTC)
     checkpoint = store.checkpoint()
-    tidy(
-        store.journal,
-        plan_tidying(store.journal, checkpoint.sequence, now, retention, grace),
-        checkpoint,
-    )
+    plan = plan_tidying(store.journal, checkpoint, now, retention, grace)
+    with store.tidying() as lease:
+        tidy(store.journal, plan, checkpoint, lease)
 
 
 def forget(site):

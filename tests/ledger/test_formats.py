@@ -11,7 +11,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from coexist_platform.demo.dump.run import dump_project
-from coexist_platform.hudi.fence import end_abandoned_write
+from coexist_platform.hudi.markers import Marker
 from coexist_platform.ledger.schema import metadata
 from coexist_platform.model.errors import CoexistError
 from tests.support.people import People
@@ -45,10 +45,10 @@ def test_a_later_journal_is_refused(site, topic):
 
 
 def test_a_later_note_of_a_write_is_refused_and_kept(tmp_path):
-    (note := tmp_path / "write.json").write_text('{"format": 2}')
+    (note := tmp_path / "write.json").write_text('{"format": 3}')
     with pytest.raises(CoexistError, match=r"later release.*Upgrade"):
-        end_abandoned_write(None, note)
-    assert note.read_text() == '{"format": 2}'
+        Marker.read(note)
+    assert note.read_text() == '{"format": 3}'
 
 
 def test_a_later_project_of_a_dump_is_refused(tmp_path):

@@ -1,3 +1,4 @@
+import json
 import re
 import subprocess
 
@@ -30,7 +31,10 @@ def test_metrics_are_printed_and_served_on_loopback(site):
         try:
             url, port = re.search(r"(http://127.0.0.1:(\d+)\S+)", server.stdout.readline()).groups()
             files.logs("a", 1)
-            served = samples(httpx.get(url, trust_env=False).text)
+            token = json.loads(site.run("credentials", "--json").stdout)["metrics"]["token"]
+            headers = {"Authorization": f"Bearer {token}"}
+            served = samples(httpx.get(url, headers=headers, trust_env=False).text)
+            assert httpx.get(url, trust_env=False).status_code == 401
             assert "Choose another port" in site.run("metrics", "--port", port, expect=2).stderr
         finally:
             server.terminate()

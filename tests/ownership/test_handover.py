@@ -1,5 +1,6 @@
 """Gates, the barrier, and the end of a source."""
 
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -14,7 +15,7 @@ from coexist_platform.model.signature import signed
 from coexist_platform.ownership.handover import hand_over, handover_gates
 from coexist_platform.ownership.processes import processes, progress_summary
 from coexist_platform.ownership.retirement import retire
-from tests.support.memory import MemoryTable
+from coexist_platform.storage.leases import leased
 from tests.support.replica import Replica, rows_of
 from tests.support.systems import System, Systems
 
@@ -59,10 +60,16 @@ def test_a_gate_that_cannot_be_evaluated_is_not_passed(site, systems):
 
 
 def test_nothing_is_decided_under_a_lock_that_was_lost(systems, monkeypatch):
-    def lost(_):
+    def lost():
         raise Outage("The ledger", "A lock was lost.", "Try again.")
 
-    monkeypatch.setattr(MemoryTable, "confirm_lock", lost)
+    @contextmanager
+    def losing(*arguments):
+        with leased(*arguments) as lease:
+            lease.confirm = lost
+            yield lease
+
+    monkeypatch.setattr("tests.support.memory.leased", losing)
     with pytest.raises(Outage):
         systems.hand_over("contact")
     with pytest.raises(Outage):

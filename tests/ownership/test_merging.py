@@ -144,7 +144,8 @@ def test_one_sources_retention_does_not_make_the_others_late_change_look_old(sit
     systems.crm.update(1, title="Now"), systems.ingest(), systems.erp.update(1, name="Now")
     systems.ingest()
     horizon = site.store().journal.horizon()
-    horizon.but(sequence=1, source_times_ms={"erp": 10**13}).write(site.store().journal.folder)
+    with (store := site.store()).tidying() as lease:
+        horizon.but(sequence=1, source_times_ms={"erp": 10**13}).write(store.journal.folder, lease)
     systems.crm.topic.send("c", after={"no": 5}, source=late), systems.ingest()
     assert [row[0] for row in site.values()] == [1, 5]
 

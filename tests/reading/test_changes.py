@@ -100,7 +100,8 @@ def test_the_cost_follows_the_change(site, topic, monkeypatch):
     store = site.store()
     everything = [file.open() for file in store.journal.all_files()]
     merged = pa.concat_tables(parquet.read() for parquet, _ in everything)
-    store.journal.save(merged, everything[0][1], ".draft")
+    with store.tidying() as lease:
+        store.journal.save(merged, everything[0][1], lease)
 
     decoded, read, scans = [], pq.ParquetFile.read_row_group, site.memory["items"].scans
     monkeypatch.setattr(

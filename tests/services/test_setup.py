@@ -130,7 +130,7 @@ def test_what_a_dead_server_has_started_is_told_of_and_stopped_by_down(empty_sit
 def test_a_record_from_before_a_reboot_names_no_process(tmp_path, monkeypatch):
     (server := Server(tmp_path, "sleeper", 0)).start(["sleep", "600"], 0, lambda: True)
     with monkeypatch.context() as patch:
-        patch.setattr("coexist_platform.services.server._boot", lambda: "another")
+        patch.setattr("coexist_platform.services.server.boot_id", lambda: "another")
         assert server.process() is None
     assert server.process()
     server.stop()

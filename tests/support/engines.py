@@ -12,33 +12,62 @@ import hudi
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from coexist_platform.hudi.table import BOOKKEEPING
 from coexist_platform.hudi.timeline import active_instants
 from coexist_platform.model.arrow import stored_schema
 
 
 def assert_plain_hudi(site, spark, name="items"):
-    """Both engines give the same rows as we do, knowing nothing but the table's path."""
+    """Both engines give the rows that we do, knowing nothing but the table's path."""
     store = site.store(name)
-    schema = stored_schema(store.checkpoint().columns)
+    checkpoint, path = store.checkpoint(), str(store.table.path)
+    schema = stored_schema(checkpoint.columns)
 
     def rows(table):
-        return table.sort_by("_coexist_key").select(schema.names).cast(schema)
+        own = [n for n in table.column_names if n not in BOOKKEEPING.names]
+        assert own == schema.names
+        return table.sort_by("_coexist_key").select(own).cast(schema)
 
-    ours = rows(pa.concat_tables(store.table.scan(store.checkpoint().columns)))
-    native = pa.Table.from_batches(hudi.HudiTable(str(store.table.path)).read())
-    by_spark = spark().read.format("hudi").load(str(store.table.path)).toArrow()
-    assert str(rows(native).to_string(preview_cols=99)) == ours.to_string(preview_cols=99)
-    assert rows(by_spark).to_string(preview_cols=99) == ours.to_string(preview_cols=99)
+    ours = rows(pa.concat_tables(store.table.scan(checkpoint.columns)))
+    assert_same_rows(rows(pa.Table.from_batches(hudi.HudiTable(path).read())), ours)
+    assert_same_rows(rows(spark().read.format("hudi").load(path).toArrow()), ours)
+
+
+def assert_same_rows(found, expected):
+    """Every value of every row. NaN equals NaN, and -0.0 is not 0.0."""
+    assert (found.schema, len(found)) == (expected.schema, len(expected))
+    for name in expected.column_names:
+        pairs = zip(*(_comparable(table[name]) for table in (found, expected)), strict=True)
+        wrong = [(row, a, b) for row, (a, b) in enumerate(pairs) if repr(a) != repr(b)]
+        assert not wrong, f"{name} differs in {len(wrong)} rows, first {wrong[0]}"
+
+
+def _comparable(column):
+    return column.cast(_without_dates(column.type)).to_pylist()
+
+
+def _without_dates(type_):
+    """Python's own end at the years 1 and 9999."""
+    if pa.types.is_map(type_):
+        return pa.map_(type_.key_type, _without_dates(type_.item_type))
+    if pa.types.is_list(type_):
+        return pa.list_(_without_dates(type_.value_type))
+    if pa.types.is_struct(type_):
+        return pa.struct([field.with_type(_without_dates(field.type)) for field in type_])
+    if pa.types.is_temporal(type_):
+        return pa.int32() if type_.bit_width == 32 else pa.int64()
+    return type_
 
 
 def files_holding(site, text):
     return [path.name for path in paths_holding(site.root, text)]
 
 
-def paths_holding(folder, *texts):
+def paths_holding(place, *texts):
     """Knows nothing of the product: bytes, whatever unpacks from them, and Parquet as rows."""
+    assert place.exists()
     found = []
-    for path in filter(lambda path: path.is_file(), folder.rglob("*")):
+    for path in filter(lambda path: path.is_file(), [place, *place.rglob("*")]):
         with suppress(FileNotFoundError):
             if holds(path.read_bytes(), *texts):
                 found.append(path)
@@ -47,7 +76,9 @@ def paths_holding(folder, *texts):
 
 def holds(data, *texts):
     parts = [part.lower() for part in _unpacked(data)]
-    return any(text.lower().encode() in part for text in texts for part in parts)
+    # Bytes have a case only in ASCII.
+    forms = {form.encode().lower() for text in texts for form in (text, text.lower(), text.upper())}
+    return any(form in part for form in forms for part in parts)
 
 
 def _unpacked(data):

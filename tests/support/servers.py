@@ -4,16 +4,17 @@ import json
 from contextlib import contextmanager
 from functools import cached_property, partial
 
-import httpx
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewTopic
 
+from coexist_platform.config.http import request
 from coexist_platform.debezium.connect import Connector
 from coexist_platform.debezium.connector_settings import with_safe_defaults
 from coexist_platform.model.reporting import Reporter
-from coexist_platform.model.settings import ConnectorSettings
+from coexist_platform.model.settings import ConnectorSettings, SourceSettings
+from coexist_platform.running.access import access_to
 from coexist_platform.services.postgresql import PostgreSQL
-from coexist_platform.services.streaming import resolve_source
+from coexist_platform.services.streaming import connector_access, resolve_source
 from tests.support.site import eventually
 
 
@@ -22,7 +23,8 @@ class Servers:
         self.stack = stack
         stack.run_streaming()
         self.source = resolve_source(stack.project, "any")
-        self.kafka = {"bootstrap.servers": self.source.kafka.bootstrap_servers}
+        self.access = access_to(stack.project)
+        self.kafka = self.access["kafka"]
         self.admin = AdminClient(self.kafka | {"log_level": 0})
 
     @cached_property
@@ -32,8 +34,12 @@ class Servers:
         return database
 
     def attach(self, site, **more):
-        source = self.source.model_dump(include={"kafka", "registry", "connect"}, exclude_none=True)
+        source = {name: self.access[name] for name in ("registry", "connect")}
+        source["kafka"] = self.source.kafka.model_dump()
         site.resources("erp", sources={"erp": source | more})
+
+    def ask_connect(self, method, path, body=None):
+        return request(self.source.connect, "Connect", f"/connectors{path}", method, body)
 
     def create_topic(self, name, partitions=1):
         def is_created():
@@ -83,12 +89,12 @@ class Servers:
         assert document["config"]["database.password"] == "${env:ERP_PASSWORD}"
         assert "hunter2" not in str([told, document])
         document["config"] |= {"database.password": address.get("password", ""), "slot.name": name}
-        connectors = f"{self.source.connect.url}/connectors"
-        httpx.post(connectors, json=document, trust_env=False, timeout=60).raise_for_status()
+        document["config"] |= connector_access(SourceSettings())
+        self.ask_connect("POST", "", document).raise_for_status()
         try:
             yield {table["table"]: table for table in told["tables"]}
         finally:
-            httpx.delete(f"{connectors}/{name}", trust_env=False, timeout=60)
+            self.ask_connect("DELETE", f"/{name}")
 
     @contextmanager
     def capturing(self, site, name, settings):
@@ -96,10 +102,11 @@ class Servers:
         chosen = ConnectorSettings(settings={"database.hostname": "127.0.0.1", **settings})
         source = self.source.but(connector=chosen)
         connector = Connector.of(name, source)
-        configure = partial(connector.configure, with_safe_defaults(name, source))
+        whole = connector_access(SourceSettings()) | with_safe_defaults(name, source)
+        configure = partial(connector.configure, whole)
         configure()
         self.attach(site, connector={"name": name})
         try:
             yield configure
         finally:
-            httpx.delete(f"{source.connect.url}/connectors/{name}", trust_env=False, timeout=60)
+            self.ask_connect("DELETE", f"/{name}")

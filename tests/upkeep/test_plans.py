@@ -188,7 +188,7 @@ def test_relief_neither_waits_for_another_service_nor_takes_on_long_work(files, 
 
 def test_the_journal_of_a_table_that_was_moved_aside_is_left_alone(site, topic):
     site.ingest([topic.insert(id=1)])
-    site.run("clean")
+    assert "It has no commit" in site.run("clean", expect=1).stderr
     assert len(site.changes()) == 1
 
 

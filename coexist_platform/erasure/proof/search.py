@@ -22,9 +22,8 @@ from coexist_platform.storage.locations import (
     walk,
     within,
 )
+from coexist_platform.storage.permissions import TABLE_FOLDERS
 from coexist_platform.upkeep.dead_letters import letter_decoder
-
-TABLE_FOLDERS = ("register", "journal", "work")
 
 
 def search_register(bench: Workbench, subject: str, listed: SuppressionList) -> Findings:
@@ -57,7 +56,7 @@ def search_table(
 
 
 def search_scratch(project: Project, findings: Findings, cleared_at: Mapping[int, float]) -> None:
-    """Shuffles and spills can be decoded only by their writer, so none may date from the person's time."""
+    """Only its writer can decode a shuffle or a spill, so none may date from the person's time."""
     for path, written_at in scratch_files(project).items():
         findings.searched.add(place := Place("", "spark_scratch", path))
         for erasure in (erasure for erasure, at in cleared_at.items() if written_at < at):

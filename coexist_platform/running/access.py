@@ -1,0 +1,36 @@
+"""What a program of the user's own needs, to connect to the embedded servers."""
+
+from coexist_platform.model.project import Project
+from coexist_platform.model.settings import SourceSettings
+from coexist_platform.services.credentials import USER, credentials_of
+from coexist_platform.services.dagster import ui_address
+from coexist_platform.services.server import Server
+from coexist_platform.services.spark import spark_url
+from coexist_platform.services.streaming import resolve_source
+
+
+def access_to(project: Project) -> dict[str, dict[str, str]]:
+    """For each that runs: its address and credentials."""
+    secrets = credentials_of(project)
+    running = {server.name for server in Server.all_of(project) if server.address}
+    servers = {"metrics": {"token": secrets.metrics}}
+    if "dagster" in running:
+        servers["dagster"] = {"url": ui_address(project), "token": secrets.dagster}
+    if "spark" in running and not project.settings.spark.remote:
+        servers["spark"] = {"url": spark_url(project) or ""}
+    if "kafka" in running:
+        source = resolve_source(project.with_source("", SourceSettings()), "")
+        assert source.kafka is not None
+        servers["kafka"] = {
+            "bootstrap.servers": source.kafka.bootstrap_servers,
+            **source.kafka.options,
+        }
+        if source.registry:
+            servers["registry"] = {"url": source.registry.url, "token": secrets.registry}
+        if source.connect:
+            servers["connect"] = {
+                "url": source.connect.url,
+                "username": USER,
+                "password": secrets.connect,
+            }
+    return servers
