@@ -43,7 +43,11 @@ def reconcile(
     reports: list[dict[str, Any]] = []
     errors: list[Exception] = []
     with workbench(project) as bench:
-        for spec, processes in operation.chosen(bench, tables or (), source, process):
+        chosen = operation.chosen(bench, tables or (), source, process)
+        keyless = [name for name, spec in bench.project.tables.items() if spec.append_only]
+        if keyless and not (tables or process):
+            say(f"Not compared, since they have no key: {', '.join(keyless)}.")
+        for spec, processes in chosen:
             try:
                 report = operation.reconcile(bench, spec, processes, mend=repair, settle=settle)
             except Exception as error:

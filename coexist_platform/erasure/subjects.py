@@ -14,7 +14,7 @@ from coexist_platform.model.table_spec import TableSpec
 
 def subject_tables(project: Project, subject: str) -> list[TableSpec]:
     """Each after the tables that it depends on."""
-    project.require_running(lambda spec: spec.rules_for(subject), f"the erasure of a {subject}")
+    project.require_running(lambda spec: spec.rules_for(subject), f"the erasure of each {subject}")
     parents = {
         name: [rule.through for rule in rules if rule.through]
         for name, spec in project.tables.items()

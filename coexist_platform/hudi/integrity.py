@@ -28,7 +28,11 @@ def damage(
     for stray in _without_commit(table, active, named, others):
         if not any(marker.covers(stray.instant) for marker in markers):
             cause = f"The timeline lacks commit {stray.instant}, which wrote this file."
-            yield TableDamaged(str(stray.path), cause)
+            remedy = (
+                "If the timeline has been restored or damaged, restore the table's folders in "
+                "register/ and journal/ from one backup. Otherwise move the file away."
+            )
+            yield TableDamaged(str(stray.path), cause, remedy)
 
 
 def is_first_write(table: Location) -> bool:

@@ -25,8 +25,7 @@ def read(table: Location) -> Listing | None:
     view = _open(table)
     paths = pa.table(view.get_add_actions())["path"].to_pylist()
     columns = tuple(field.name for field in view.schema().fields)
-    commit = next((c[COMMIT_PROPERTY] for c in view.history(2) if COMMIT_PROPERTY in c), "")
-    return Listing(frozenset(map(unquote, paths)), columns, commit)
+    return Listing(frozenset(map(unquote, paths)), columns, _shown_commit(table, view.version()))
 
 
 def write(table: Location, listing: Listing, schema: pa.Schema) -> None:
@@ -44,12 +43,20 @@ def write(table: Location, listing: Listing, schema: pa.Schema) -> None:
         )
         return
     if columns := [field for field in wanted.fields if field.name not in old.columns]:
-        _open(table).alter.add_columns(columns)
+        as_before = CommitProperties({COMMIT_PROPERTY: old.commit})
+        _open(table).alter.add_columns(columns, commit_properties=as_before)
     actions: list[AddAction | RemoveAction] = [
         *(RemoveAction(name, True, now_ms) for name in sorted(old.files - files)),
         *(_addition(table, name, now_ms) for name in sorted(files - old.files)),
     ]
     _open(table).create_write_transaction(actions, "append", wanted, commit_properties=about)
+
+
+def _shown_commit(table: Location, version: int) -> str:
+    """deltalake's own history is empty where the path has a character that URLs escape."""
+    actions = (table / "_delta_log" / f"{version:020d}.json").read_text().splitlines()
+    about = (json.loads(action).get("commitInfo", {}) for action in actions)
+    return "".join(facts.get(COMMIT_PROPERTY, "") for facts in about)
 
 
 def _open(table: Location) -> DeltaTable:

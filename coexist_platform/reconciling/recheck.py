@@ -111,9 +111,7 @@ class Recheck:
                 columns,
                 sequence,
                 frozenset((name, tuple(cells.value(n, name) for n in present)) for name in columns)
-                or frozenset(
-                    [("", (kind, *(cells.value(n, name) for n in present for name in compared)))]
-                ),
+                or frozenset([("", kind)]),
             )
 
     def _await_ingest(self) -> None:

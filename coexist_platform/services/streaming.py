@@ -203,7 +203,10 @@ def start_connect(project: Project, reporter: Reporter) -> None:
     )
     worker = ("org.apache.kafka.connect.cli.ConnectStandalone", "worker.properties")
     logins = "-Djava.security.auth.login.config=jaas.conf"
-    command = java.command("512m", _LOGGING, logins, "-cp", f"{jars}/*", *worker)
+    # The extension is a release behind, and asks its own Kafka's classes for its version. They
+    # come last, so that nothing else uses them.
+    class_path = f"{jars}/*:{fetch('connect-auth', reporter)}/*"
+    command = java.command("512m", _LOGGING, logins, "-cp", class_path, *worker)
     basic = f"Basic {base64.b64encode(f'{USER}:{secrets.connect}'.encode()).decode()}"
     with server.reserved_port() as port:
         settings["listeners"] = f"http://{HOST}:{port}"

@@ -21,6 +21,7 @@ from coexist_platform.services.spark import SparkAccess
 from coexist_platform.storage.locations import storage_of
 from coexist_platform.upkeep import cleaning
 from tests.deployment.store import SECRET_KEY
+from tests.storage.test_leases import assert_a_stalled_writer_harms_nothing
 from tests.support.engines import paths_holding
 from tests.support.people import SECRET, People
 from tests.support.replica import Replica, moment, rows_of
@@ -165,3 +166,19 @@ def test_the_secret_key_is_in_no_argument_log_or_error(site, spark_host, topic):
     assert "old versions, which an erasure will report" in site.run("doctor").stdout
     refused = site.run("show", "items", expect=1, env={"STORE_SECRET": "hunter2"}).stderr
     assert ("The store refuses" in refused, "hunter2" in refused) == (True, False)
+
+
+def test_a_stalled_writer_harms_no_later_commit(site):
+    assert_a_stalled_writer_harms_nothing(storage_of(site.bench.project))
+
+
+def test_a_second_project_is_refused_and_a_missing_file_is_named(
+    store, site, name, topic, tmp_path
+):
+    site.table().ingest([topic.insert(id=1)])
+    second = Site(tmp_path / "second").table()
+    second.resources("storage", storage=store.settings(name))
+    assert "belong to another project" in second.run("rebuild", "items", expect=1).stderr
+    [base] = site.store().table.path.glob("*.parquet")
+    base.unlink()
+    assert base.name in site.run("show", "items", expect=1).stderr

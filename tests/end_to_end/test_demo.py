@@ -27,7 +27,7 @@ from coexist_platform.services.ports import free_port
 from coexist_platform.services.postgresql import PostgreSQL
 from coexist_platform.services.spark import SparkAccess
 from tests.support.engines import paths_holding
-from tests.support.http import webhook
+from tests.support.http import serving, webhook
 from tests.support.outside import plant_duplicate
 from tests.support.site import COEXIST, eventually
 
@@ -211,6 +211,43 @@ def test_no_server_listens_beyond_loopback_or_has_a_password_in_its_arguments(de
     assert {address.removeprefix("::ffff:") for address in addresses} <= {"127.0.0.1", "::1"}
     for part in ("logs", "dagster"):
         assert paths_holding(folder / ".coexist" / part, password) == []
+
+
+@needs_browser
+def test_the_ui_refuses_a_stranger_and_another_sites_page(demo):
+    _, url = demo
+    site = url.partition("/?")[0]
+    asking = """site => new Promise(done => {
+        const socket = new WebSocket(site.replace("http", "ws") + "/graphql", "graphql-ws");
+        socket.onopen = () => done("opened");
+        socket.onerror = () => done("refused");
+    })"""
+    with browser_page(url) as page, serving(lambda _: (200, b"Another site")) as other:
+        assert page.goto(site).status == 401
+        page.goto(url)
+        assert (page.evaluate(asking, site), "token" in page.url) == ("opened", False)
+        page.unroute_all(), page.goto(other)
+        assert page.evaluate(asking, site) == "refused"
+
+
+def test_an_id_that_is_launched_from_the_ui_leaves_dagsters_storage(demo, folder):
+    project, number = load_project(folder), 24_125_912_345
+    query = "{workspaceOrError {... on Workspace {locationEntries {name}}}}"
+    [location] = ask_dagster(project, query)["workspaceOrError"]["locationEntries"]
+    job = {"repositoryLocationName": location["name"], "repositoryName": "__repository__"}
+    asked = {"subject": "customer", "by": "Kari", "ids": [number], "dry_run": True}
+    launched = ask_dagster(
+        project,
+        "mutation ($run: ExecutionParams!) {launchRun(executionParams: $run) {__typename}}",
+        run={
+            "selector": job | {"jobName": "erase_people"},
+            "runConfigData": {"ops": {"erase": {"config": asked}}},
+        },
+    )
+    assert launched["launchRun"]["__typename"] == "LaunchRunSuccess"
+    query = '{runsOrError(filter: {pipelineName: "erase_people"}) {... on Runs {results {status}}}}'
+    eventually(lambda: "SUCCESS" in str(ask_dagster(project, query)))
+    assert paths_holding(folder / ".coexist" / "dagster", str(number)) == []
 
 
 def test_a_second_demo_in_the_folder_is_refused(demo, folder):

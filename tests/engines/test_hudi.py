@@ -8,11 +8,13 @@ from datetime import datetime
 from decimal import Decimal
 
 import hudi
+import pyarrow as pa
 import pytest
 
 from coexist_platform import CoexistError, Register
 from coexist_platform.hudi.log_blocks import blocks
 from coexist_platform.hudi.options import CHECKPOINT_KEY, Tuning, table_options
+from coexist_platform.hudi.table import HudiTable
 from coexist_platform.upkeep.rebuild import rebuild
 from tests.ingest.test_types import TYPES
 from tests.support.avro_events import AvroTopic
@@ -124,7 +126,7 @@ def test_the_timeline_holds_offsets_and_no_row_value(site, topic):
 
 @pytest.mark.parametrize(
     ("options", "words"),
-    [({}, "none of ours"), ({CHECKPOINT_KEY: '{"format": 2}'}, "later release")],
+    [({}, "none of ours"), ({CHECKPOINT_KEY: '{"format": 99}'}, "later release")],
 )
 def test_a_table_we_cannot_continue_is_left_alone(site, spark, topic, options, words):
     rows = spark().sql("SELECT '1' _coexist_key, 1L _coexist_sequence")
@@ -132,6 +134,18 @@ def test_a_table_we_cannot_continue_is_left_alone(site, spark, topic, options, w
     rows.write.format("hudi").options(**settings).save(str(site.store().table.path))
     with pytest.raises(CoexistError, match=words):
         site.ingest([topic.insert(id=1)])
+
+
+def test_a_wrong_row_in_the_middle_of_a_table_is_seen(site, spark, topic, monkeypatch):
+    def scan(table, columns, real=HudiTable.scan):
+        rows = pa.concat_tables(real(table, columns)).sort_by("_coexist_key").to_pydict()
+        rows["name"][50] = "wrong"
+        return [pa.table(rows)]
+
+    site.ingest(topic.snapshot(*({"id": n, "name": "a"} for n in range(100))))
+    monkeypatch.setattr(HudiTable, "scan", scan)
+    with pytest.raises(AssertionError, match="name differs in 1 rows"):
+        assert_plain_hudi(site, spark)
 
 
 LAYOUTS = [

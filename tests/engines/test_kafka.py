@@ -106,6 +106,18 @@ def test_a_recreated_topic_stops_the_table_even_when_it_is_longer(site, servers,
     assert ids(site) == [0, 1, 2]
 
 
+def test_another_topic_is_never_read_from_the_old_ones_offsets(site, servers, topic, name):
+    servers.produce([topic.insert(id=0)])
+    site.catch_up()
+    topic.name = f"{name}.other"
+    servers.produce([topic.insert(id=number) for number in (1, 2)])
+    with pytest.raises(TableStopped, match="not the topic the table has read"):
+        site.table(topic=topic.name).catch_up()
+    holds.resume(site.bench, site.spec(), accept=True)
+    site.catch_up()
+    assert ids(site) == [0, 1, 2]
+
+
 def test_offsets_are_copied_to_the_consumer_group(site, servers, topic, name):
     servers.produce([topic.insert(id=0), topic.insert(id=1)])
     site.catch_up()

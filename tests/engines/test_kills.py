@@ -70,14 +70,17 @@ def test_after_sigkill_at_each_step_the_table_equals_its_source(site, history):
 
 
 def test_a_write_that_outlives_its_client_is_stopped_before_the_next_begins(site, spark, tmp_path):
-    table, marker = site.store().table, tmp_path / "started"
-    table.work_folder.mkdir(parents=True)
+    marker = tmp_path / "started"
     client = f"""
 from pathlib import Path
-from coexist_platform.hudi.fence import announced_write
-from coexist_platform.services.spark import connect
-spark = connect({spark.start()!r})
-with announced_write(spark, Path({str(table.work_folder / "writing.json")!r})):
+from coexist_platform.config.loader import load_project
+from coexist_platform.ingest.workbench import open_workbench
+from coexist_platform.model.reporting import Reporter
+with (
+    open_workbench(project := load_project({str(site.root)!r}), Reporter()) as bench,
+    bench.store(project.table("items")).locked() as writer,
+    writer._fenced.call("write") as spark,
+):
     Path({str(marker)!r}).touch()
     spark.sql("SELECT java_method('java.lang.Thread', 'sleep', 600000L) FROM VALUES (1)").collect()
 """

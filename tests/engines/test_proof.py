@@ -9,6 +9,7 @@ import pytest
 
 from coexist_platform.erasure.operations import finish, verify
 from coexist_platform.hudi.log_blocks import BlockType, blocks
+from coexist_platform.model.errors import TableDamaged
 from tests.support.engines import files_holding
 from tests.support.events import Topic
 from tests.support.people import SECRET
@@ -106,15 +107,17 @@ def test_a_footer_alone(erased):
     assert erased.verdict() == ({"footers"}, set())
 
 
+FAILED_WRITE = "20200101000000000"
 LEFTOVERS = [
     "work/items/staged.parquet",
     "work/items/building/a.parquet",
     "work/items/replaced/a.parquet",
-    "register/items/0000-0_1-2-3_20990101000000000.parquet",
+    f"register/items/0000-0_1-2-3_{FAILED_WRITE}.parquet",
 ]
 
 
 def test_leftovers_of_failed_writes_and_rebuilds_are_found_and_then_removed(erased):
+    (erased.table / ".hoodie" / ".temp" / FAILED_WRITE).mkdir(parents=True)
     for name in LEFTOVERS:
         erased.put_back("*.parquet", at=erased.state / name)
     [outcome] = erased.site.erasing(verify)
@@ -122,6 +125,14 @@ def test_leftovers_of_failed_writes_and_rebuilds_are_found_and_then_removed(eras
     assert found == {("leftovers", erased.state / name) for name in LEFTOVERS}
     erased.site.erasing(finish)
     assert (erased.site.receipt().state, files_holding(erased.site, SECRET)) == ("gone", [])
+
+
+def test_a_data_file_that_no_record_explains_is_found_and_left_to_a_person(erased):
+    erased.put_back("*.parquet", at=(path := erased.state / LEFTOVERS[-1]))
+    assert erased.verdict() == ({"leftovers"}, set())
+    with pytest.raises(TableDamaged, match=f"lacks commit {FAILED_WRITE}.*move the file away"):
+        erased.site.erasing(finish)
+    assert path.exists()
 
 
 def plant_in_delta(table):

@@ -112,7 +112,9 @@ def body(number):
 @pytest.fixture
 def registry(servers):
     with httpx.Client(
-        base_url=servers.source.registry.url.partition("/apis")[0], trust_env=False
+        base_url=servers.source.registry.url.partition("/apis")[0],
+        headers={"Authorization": f"Bearer {servers.access['registry']['token']}"},
+        trust_env=False,
     ) as client:
         yield client
 

@@ -2,11 +2,14 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import hudi
 import pytest
 
 from coexist_platform import CoexistError, Register
+from coexist_platform.hudi.timeline import archived_instants
 from coexist_platform.model.reporting import Reporter
 from coexist_platform.services.spark import SparkAccess
+from coexist_platform.upkeep import cleaning
 from tests.support.engines import assert_plain_hudi, unfinished
 
 
@@ -103,3 +106,27 @@ def test_a_table_for_one_writer_gives_no_options_to_another(site, topic):
     site.table().ingest([topic.insert(id=1)])
     with pytest.raises(CoexistError, match="concurrency: non_blocking"):
         Register(site.root).table("items").write_options()
+
+
+@pytest.mark.parametrize("as_released", [False, True])
+def test_a_bucket_that_has_only_logs_is_read_whole_after_archiving(
+    site, spark, topic, monkeypatch, as_released
+):
+    site.table(concurrency="non_blocking", partition_by="name", index={"buckets": 1})
+    for number in range(7):
+        site.ingest([topic.insert(id=number, name="b" if number else "a")])
+    rows, store = site.values(), site.store()
+    if as_released:
+        with store.servicing() as services:
+            services.archive(keep=4)
+        assert sum(map(len, hudi.HudiTable(str(store.table.path)).read())) < 7
+        assert site.values() == rows
+        site.ingest(topic.records)
+    else:
+        monkeypatch.setattr(cleaning, "LONGEST_TIMELINE", 5)
+        monkeypatch.setattr(cleaning, "_COMMITS_LEFT_ACTIVE", 4)
+        site.clean()
+    assert any(archived_instants(store.table.path))
+    assert_plain_hudi(site, spark)
+    site.rebuild()
+    assert (len(rows), site.values()) == (7, rows)

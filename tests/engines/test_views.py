@@ -14,6 +14,7 @@ from coexist_platform.upkeep.publication import publish
 from tests.ingest.test_types import TYPES
 from tests.support.engines import assert_plain_hudi, assert_same_rows, files_holding
 from tests.support.events import Topic
+from tests.support.replica import rows_of
 from tests.support.views import view_rows
 
 ENGINES = ["iceberg", "delta"]
@@ -115,3 +116,36 @@ def test_cleaning_spares_a_view_that_cannot_be_published_and_a_check_tells(
     with pytest.raises(CoexistError, match="iceberg view cannot be read"):
         site.clean()
     assert (site.store().journal.all_files(), len(files_holding(site, "third"))) == ([], 1)
+
+
+def test_a_view_shows_one_commit_though_only_some_groups_are_compacted(site, topic):
+    def shown():
+        [status] = json.loads(site.run("status", "--json").stdout)
+        rows = {engine: view_rows(site, engine).to_pylist() for engine in ENGINES}
+        for engine, instant in status["view_instants"].items():
+            assert rows[engine] == rows_of(site.reader(), as_of=instant)
+        return [row["name"] for row in rows["delta"]]
+
+    site.table(engines=ENGINES, partition_by="name", index={"buckets": 1})
+    site.ingest(
+        topic.snapshot({"id": 1, "name": "a"}, {"id": 2, "name": "a"}, {"id": 3, "name": "b"})
+    )
+    site.ingest([topic.update(id=1, name="b")])
+    with (store := site.store()).locked() as writer:
+        writer.compact_now([group for group in store.files().current if group.partition == "b"])
+    site.clean()
+    assert shown() == ["a", "a", "b"]
+    site.compact()
+    assert shown() == ["b", "a", "b"]
+
+
+def test_approving_an_exclusion_says_so_and_clears_the_files_and_the_views(site, topic, spark):
+    site.table(engines=ENGINES).ingest(topic.snapshot({"id": 1, "name": "zq-first"}))
+    site.ingest([topic.update(id=1, name="zq-second")])
+    site.table(engines=ENGINES, source={"exclude": ["name"]}, approved=False)
+    assert "are removed for good" in site.run("approve", "items", "--dry-run").stdout
+    assert files_holding(site, "zq-") != []
+    site.run("approve", "items", "--by", "Kari", "--yes")
+    assert (site.values(), files_holding(site, "zq-")) == ([(1, None)], [])
+    assert_views_are_current(site)
+    assert_plain_hudi(site, spark)

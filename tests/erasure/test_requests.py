@@ -80,6 +80,8 @@ def test_an_id_of_two_columns(site):
         b"\xef\xbb\xbf7\r\n\r\n 8 \r\n",
         "Customer ID\r\n7\r\n8\r\n".encode("utf-16"),
         b'# from the case file\n"7",\n"8",\n,\n',
+        b'customer,address\n7,"First line\n12, Second line"\n8,"\r\n# 9\n\n""70"",\n"\n',
+        b'"a, b, c";customer\r\n"1\r\n2;12";7\r\n;8',
         "sep=;\nNavn;customer_id\nBjørn;7\nÅse;8\n".encode("cp1252"),
     ],
 )
@@ -95,6 +97,8 @@ def test_a_file_of_ids_as_people_save_it(site, people, tmp_path, content):
     ("content", "message"),
     [
         (f"7\n{SECRET},8".encode(), "ids.csv, line 2: An id is one value"),
+        (f'customer,name\n7,"{SECRET}\n8,Eight\n'.encode(), "line 2: This is not an id, nor a CSV"),
+        (b'customer,name\n7,"a\nb"\n,c', "ids.csv, line 4"),
         (b"PK\3\4\0", "not text"),
         (b"ID;Customer no\n8;7", "More than one column"),
         (b"customer,customer_id\n8,7", "More than one column"),

@@ -116,6 +116,31 @@ def test_a_busy_row_does_not_hide_a_difference_that_lasts(systems, databases, mo
     assert brief(databases.reconcile()[0]) == [("different", 1, {"name": "Unseen"}, {"name": "Ås"})]
 
 
+def test_a_busy_row_that_the_register_lacks_is_missing(systems, databases, monkeypatch):
+    def change_unseen(_):
+        systems.erp.rows[4]["phone"] += "1"
+        databases.save()
+
+    systems.erp.rows[4] = systems.erp.rows[1] | {"id": 4}
+    monkeypatch.setattr(Recheck, "_await_ingest", change_unseen)
+    assert databases.reconcile()[0].result.summary == "4 rows of erp: 1 missing."
+
+
+def test_a_column_that_the_register_lacks_is_a_difference_unless_it_is_excluded(
+    site, systems, databases
+):
+    systems.erp.topic.columns["vat"] = "int32"
+    for row in systems.erp.rows.values():
+        row["vat"] = 25
+    [report] = databases.reconcile(mend=True)
+    assert (report.result.is_clean, report.result.missing_columns) == (False, ("vat",))
+    assert "The register lacks vat" in site.check("reconciled").message
+
+    erp = {"topic": "erp.public.items", "table": "items", "exclude": ["vat"]}
+    systems.declare(sources={"erp": erp, "crm": systems.mapping})
+    assert databases.reconcile()[0].result.summary == "3 rows of erp: no difference."
+
+
 def test_a_repair_never_overwrites_a_newer_change(site, systems, databases, monkeypatch):
     def repair(*arguments, real=operation.repair, **choices):
         systems.erp.update(1, phone="newer"), systems.ingest()
