@@ -9,7 +9,9 @@ import time
 from pathlib import Path
 from statistics import median
 
-from benchmarks.loading import COLUMNS, load
+import pyarrow as pa
+
+from benchmarks.loading import COLUMNS, load, require_rows
 from coexist_platform.model.reporting import Reporter
 from coexist_platform.services.spark import SparkAccess
 from tests.support.events import Topic
@@ -19,13 +21,13 @@ CHANGES, COMMITS, TRIES = 1000, 10, 7
 LIMIT = 2
 
 
-def seconds(read, expected, tries=TRIES):
+def seconds(read, *expected, tries=TRIES):
     times = []
     for _ in range(tries):
         started = time.perf_counter()
-        if read() != expected:
-            sys.exit("A read gave the wrong number of rows.")
+        rows = read()
         times.append(time.perf_counter() - started)
+        require_rows(rows, *expected)
     return round(median(times), 3)
 
 
@@ -40,16 +42,17 @@ def measure(site, rows):
     site.clean()
 
     def feed(images):
-        return len(table.changes(since=since, images=images).to_pandas())
+        frame = table.changes(since=since, images=images).to_pandas()
+        return pa.Table.from_struct_array(pa.array(frame["after"]))
 
     def scan(**choices):
-        return sum(batch.num_rows for batch in table.snapshot_batches(**choices))
+        return table.snapshot_batches(**choices).read_all()
 
     return {
-        "latest_state": seconds(lambda: feed(False), CHANGES),
-        "every_change": seconds(lambda: feed(True), CHANGES),
-        "whole_table": seconds(scan, rows, 3),
-        "whole_table_before_them": seconds(lambda: scan(as_of=since), rows, 3),
+        "latest_state": seconds(lambda: feed(False), numbers, numbers),
+        "every_change": seconds(lambda: feed(True), numbers, numbers),
+        "whole_table": seconds(scan, range(rows), numbers, tries=3),
+        "whole_table_before_them": seconds(lambda: scan(as_of=since), range(rows), tries=3),
     }
 
 

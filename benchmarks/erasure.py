@@ -11,9 +11,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.loading import COLUMNS, load
+from benchmarks.loading import COLUMNS, load, require_rows
 from coexist_platform.model.reporting import Reporter
 from coexist_platform.services.spark import SparkAccess
+from tests.support.engines import paths_holding
 from tests.support.events import Topic
 from tests.support.site import Site
 
@@ -36,9 +37,10 @@ def measure(folder, rows, people):
         site.run("erasures", "verify")
         verified = time.perf_counter() - started - took
     states = [receipt["state"] for receipt in json.loads(done.stdout)]
-    left = sum(batch.num_rows for batch in site.reader().snapshot_batches())
-    if states != ["gone"] * people or left != rows - people:
-        sys.exit("The erasure was not proved, or took other rows with it.")
+    require_rows(site.reader().snapshot_batches().read_all(), list(set(range(rows)) - set(ids)))
+    # The quote ends the name in a file's decoded rows, so that no longer number matches.
+    if states != ["gone"] * people or paths_holding(folder, *(f"customer {n}'" for n in ids)):
+        sys.exit("The erasure was not proved, or has left a name in a file.")
     return {"request_to_proof": round(took, 1), "later_verify": round(verified, 1)}
 
 

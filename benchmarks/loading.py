@@ -1,7 +1,10 @@
 """Commits a table's first rows straight from Arrow, journal and all. Decoding would take long."""
 
+import sys
+
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from coexist_platform.ingest.store import Write
 from coexist_platform.journal.files import ENTRY_SCHEMA, image
@@ -9,6 +12,16 @@ from coexist_platform.model.names import KEY, SEQUENCE
 
 COLUMNS = {"id": "int64", "amount": "int64", "name": "string"}
 ROWS_IN_LOAD = 500_000
+
+
+def require_rows(found, ids, changed=()):
+    """Just these rows, each as it was loaded, but for the amount of -1 in those that changed."""
+    ids = pa.array(np.sort(ids))
+    amounts = pc.if_else(pc.is_in(ids, pa.array(changed, pa.int64())), -1, ids)
+    names = pc.binary_join_element_wise("customer", ids.cast(pa.string()), " ")
+    found = found.select(list(COLUMNS)).sort_by("id")
+    if found.columns != [pa.chunked_array([column]) for column in (ids, amounts, names)]:
+        sys.exit("A read gave wrong rows.")
 
 
 def load(site, topic, rows):

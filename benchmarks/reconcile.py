@@ -35,6 +35,7 @@ UPDATE items SET amount = amount + 0.01 WHERE id = 4711;
 DELETE FROM items WHERE id = 4712;
 INSERT INTO items VALUES (0, 1, 'NOK', '2026-01-01', 'unseen')
 """
+KINDS = ("missing", "extra", "different", "unsettled")
 TOTALS = {"totals": [{"sum": "amount", "by": ["currency", "month(booked)"]}]}
 
 
@@ -70,7 +71,7 @@ def timed(site):
             time.sleep(0.1)
         output.seek(0)
         [report] = json.load(output)
-    found = {kind: report[kind] for kind in ("missing", "extra", "different", "unsettled")}
+    found = {kind: report[kind] for kind in KINDS}
     unequal = sum(total["source"] != total["register"] for total in report["totals"])
     seconds = round(time.perf_counter() - started, 1)
     return found | {"totals_unequal": unequal, "seconds": seconds, "peak_mb": peak // 10**6}
@@ -104,8 +105,8 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         results = measure(Path(folder, "project"), parser.parse_args().rows)
     sys.stdout.write(json.dumps(results, indent=2) + "\n")
-    found = [[run[kind] for kind in ("missing", "extra", "different")] for run in results.values()]
-    sys.exit(found != [[0, 0, 0], [0, 0, 0], [1, 1, 1]])
+    found = [[run[kind] for kind in KINDS] for run in results.values()]
+    sys.exit(found != [[0, 0, 0, 0], [0, 0, 0, 0], [1, 1, 1, 0]])
 
 
 if __name__ == "__main__":

@@ -1,17 +1,22 @@
 """The benchmark's own judges: of the rows, of ages, and of the targets."""
 
+import json
 from types import SimpleNamespace
 
 import pyarrow as pa
 import pytest
 
+from benchmarks.loading import require_rows
+from benchmarks.three_numbers.__main__ import RESULTS
 from benchmarks.three_numbers.orders import KEY_SCHEMA, VALUE_SCHEMA, Orders
+from benchmarks.three_numbers.ours import _has_row
 from benchmarks.three_numbers.source import Source
 from benchmarks.three_numbers.targets import targets
 from coexist_platform.ingest.feeds import FileFeed
 from coexist_platform.model.records import Record
 from tests.support.events import TOPIC
 
+SMALL = json.loads(RESULTS.read_text())["trials"]["small"]
 SCHEMAS = SimpleNamespace(path="", fetch=lambda id_: [[KEY_SCHEMA, VALUE_SCHEMA][int(id_.value)]])
 
 
@@ -47,20 +52,40 @@ def test_a_change_is_as_old_as_the_first_commit_that_is_past_it():
     assert Source.ages(source, commits, since=5) == [2, 4, 5]
 
 
+def judged(**trials):
+    return {target["name"]: (target["value"], target["met"]) for target in targets(trials)}
+
+
 def test_a_target_is_missed_on_either_side_and_left_out_if_it_was_not_run():
     seconds = {"backlog_seconds": {"coexist": 10, "stock Hudi": 29}}
     seconds |= {"load_seconds": {"coexist": 10, "stock Hudi": 26}}
     peaks = {"backlog": {"peak_bytes": 2e9}, "tenfold": {"peak_bytes": 3e9}}
-    judged = targets({"small": seconds, "memory": peaks})
-    assert [(t["value"], t["met"]) for t in judged] == [
-        (2.9, False),
-        (2.6, True),
-        (1.5, False),
-        (3, True),
-    ]
+    assert list(judged(memory=peaks).values()) == [(1.5, False), (3, True)]
+    assert list(judged(small=SMALL | seconds).values())[-2:] == [(2.9, False), (2.6, True)]
+
+
+def test_a_figure_that_a_trial_lacks_is_an_error():
+    with pytest.raises(KeyError, match="tenfold"):
+        judged(memory={"backlog": {"peak_bytes": 2e9}})
 
 
 @pytest.mark.parametrize(("seconds", "is_met"), [(16.4, True), (16.6, False)])
 def test_about_so_many_seconds_may_be_a_tenth_over(seconds, is_met):
-    [judged] = targets({"small": {"age": {"coexist": {"after_idle": seconds}}}})
-    assert (judged["target"], judged["met"]) == (15, is_met)
+    ages = SMALL["age"] | {"coexist": SMALL["age"]["coexist"] | {"after_idle": seconds}}
+    found = judged(small=SMALL | {"age": ages})
+    assert found["First change after an idle spell, in about so many seconds"][1] == is_met
+
+
+def test_the_smaller_benchmarks_see_one_wrong_value():
+    rows = pa.table({"id": [2, 0, 1], "amount": [2, 0, -1]})
+    rows = rows.append_column("name", [[f"customer {n}" for n in (2, 0, 1)]])
+    require_rows(rows, range(3), [1])
+    for ids, changed in ((range(3), [0]), (range(3), []), (range(2), [1])):
+        with pytest.raises(SystemExit):
+            require_rows(rows, ids, changed)
+
+
+def test_an_erased_row_is_seen_in_a_journal_file(site, topic):
+    site.ingest([topic.insert(id=1), topic.delete(id=1)])
+    [file] = site.store().journal.all_files()
+    assert (_has_row(file.path, 1), _has_row(file.path, 2)) == (True, False)

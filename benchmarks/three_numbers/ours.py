@@ -5,6 +5,11 @@ import time
 from contextlib import contextmanager
 from functools import partial
 
+import hudi
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
 from coexist_platform.config.loader import load_project
 from coexist_platform.hudi.commits import author, completed_writes
 from coexist_platform.hudi.options import CHECKPOINT_KEY
@@ -131,7 +136,9 @@ class Ours:
         ]
 
     def rows(self):
-        return self._store.scan(self._store.checkpoint())
+        """As a reader that knows nothing of the product finds them."""
+        batches = hudi.HudiTable(str(self._store.table.path)).read_stream()
+        return (pa.table(batch) for batch in batches)
 
     def compact(self):
         self._site.compact(self.source.topic, everything=True)
@@ -142,4 +149,13 @@ class Ours:
         self._site.run("erase", "buyer", key, "--by", "benchmark", "--now")
         if not (gone := self._site.receipt().gone_from_register_at):
             raise SystemExit("The erasure was not proved.")
+        for path in (p for folder in self.folders for p in folder.rglob("*.parquet")):
+            if ".hoodie" not in path.parts and _has_row(path, key):
+                raise SystemExit(f"The erased row is still in {path}.")
         return round(gone.timestamp() - started, 2)
+
+
+def _has_row(path, key):
+    """A base file, or either image in a journal file."""
+    ids = pq.ParquetFile(path).read(["id", "before.id", "after.id"]).flatten()
+    return any(pc.any(pc.equal(column, key)).as_py() for column in ids.columns)

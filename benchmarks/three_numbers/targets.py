@@ -16,16 +16,27 @@ def targets(trials):
     """Those whose trials have been run."""
     judged = []
     for name, (meets, target, value_of) in _TARGETS.items():
-        with suppress(KeyError):
+        with suppress(_NotRun):
             value = value_of(_Found(trials))
             met = meets(value, target)
             judged.append({"name": name, "value": round(value, 3), "target": target, "met": met})
     return judged
 
 
+class _NotRun(Exception):
+    pass
+
+
+class _Trials(dict):
+    """A trial that is absent has not been run. A figure that is absent from one is an error."""
+
+    def __missing__(self, trial):
+        raise _NotRun
+
+
 class _Found:
     def __init__(self, trials):
-        self.trials = trials
+        self.trials = _Trials(trials)
 
     def age(self, trial, which, of=OURS):
         return self.trials[trial]["age"][of][which]

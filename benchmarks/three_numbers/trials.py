@@ -185,7 +185,8 @@ def memory(trial):
         command = [*COEXIST, "ingest", "--project", trial.platform.site.root]
         ingest = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         with peak_memory(lambda ingest=ingest: [ingest]) as peak:
-            ingest.wait()
+            if ingest.wait():
+                raise SystemExit("`coexist ingest` has failed.")
         found[name] = {"changes": changes, "peak_bytes": peak[0]}
         say(f"Memory: {found[name]}")
     source.require_same_rows(ours)

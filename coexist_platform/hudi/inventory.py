@@ -4,8 +4,7 @@ Hudi's readers list folders, so a file that is gone or emptied is to them a file
 """
 
 import json
-from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
@@ -59,16 +58,6 @@ def base_instants(files: Inventory) -> dict[GroupId, str]:
         if is_base:
             newest[group] = max(file.instant, newest.get(group, ""))
     return newest
-
-
-def file_slices(files: Inventory) -> Iterator[tuple[str, list[str]]]:
-    """Each file group's base file, or an empty path for none, and its logs."""
-    groups = defaultdict(list)
-    for path in sorted(files):
-        groups[parse_name(path)[0]].append(path)
-    for paths in groups.values():
-        base = next((path for path in paths if parse_name(path)[1]), "")
-        yield base, [path for path in paths if path != base]
 
 
 def misread_groups(files: Inventory, archived_before: str) -> set[GroupId]:

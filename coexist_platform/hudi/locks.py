@@ -13,6 +13,8 @@ from coexist_platform.storage.locations import Location
 
 Role = Literal["writing", "servicing", "tidying"]
 
+SPARK_ROLES: tuple[Role, ...] = ("writing", "servicing")
+"""Their holders call Spark."""
 _PATIENCE: dict[Role, int] = {"writing": 600, "servicing": 3600, "tidying": 600}
 
 

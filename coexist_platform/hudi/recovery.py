@@ -5,6 +5,7 @@ a marker covers may be empty or short. Anything else that is, is damage, and is 
 """
 
 import os
+import re
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
@@ -14,6 +15,7 @@ from coexist_platform.hudi.commits import written_files
 from coexist_platform.hudi.file_groups import data_files
 from coexist_platform.hudi.inventory import inventory
 from coexist_platform.hudi.markers import Marker
+from coexist_platform.hudi.query_indexes import forget_indexes
 from coexist_platform.hudi.syncing import sync_commit
 from coexist_platform.hudi.timeline import (
     Instant,
@@ -64,8 +66,8 @@ def recover_from(table: Location, marker: Marker, lease: Lease) -> None:
     strays = {f.instant for f in files if marker.covers(f.instant) and f.instant not in times}
     strays = {time for time in strays if not any(all_instants(table, time, time, metadata=False))}
     lease.remove(file.path for file in files if file.instant in strays)
-    if _is_torn(metadata_table := table / ".hoodie" / "metadata"):
-        lease.remove_tree(metadata_table)  # Hudi makes it anew.
+    if _is_torn(table / ".hoodie" / "metadata"):
+        _remove_metadata_table(table, lease)
     sync_tree(table)
 
 
@@ -146,6 +148,15 @@ def _is_torn(metadata_table: Path) -> bool:
     records = (i for i in active if i.completed or i.action in ("clean", "compaction"))
     is_whole &= all(i.is_readable for i in records if (i.action, i.state) not in _WITHOUT_CONTENT)
     return not (is_whole and _text_of(properties_path(metadata_table)).endswith("\n"))
+
+
+def _remove_metadata_table(table: Path, lease: Lease) -> None:
+    """Hudi makes it anew, once the table's properties no longer name its parts."""
+    properties = properties_path(table)
+    kept = re.sub(r"(?m)^(hoodie\.table\.metadata\.partitions.*?=).*", r"\1", _text_of(properties))
+    lease.write(properties, kept.encode("latin-1"))
+    forget_indexes(table)
+    lease.remove_tree(table / ".hoodie" / "metadata")
 
 
 def _text_of(path: Path) -> str:

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,8 +13,8 @@ import pyarrow as pa
 from coexist_platform.hudi.commits import Commit, commit_at, last_commit
 from coexist_platform.hudi.file_groups import GroupId, data_files
 from coexist_platform.hudi.integrity import damage, is_first_write
-from coexist_platform.hudi.inventory import Inventory, file_slices, inventory, misread_groups
-from coexist_platform.hudi.locks import Role
+from coexist_platform.hudi.inventory import Inventory, inventory, misread_groups
+from coexist_platform.hudi.locks import SPARK_ROLES, Role
 from coexist_platform.hudi.markers import Marker
 from coexist_platform.hudi.options import DELETED
 from coexist_platform.hudi.recovery import torn_commits
@@ -101,7 +100,7 @@ class HudiTable:
         return self.work_folder / f"{role}.json"
 
     def markers(self) -> list[Marker]:
-        found = (Marker.read(self.marker_path(role)) for role in ("writing", "servicing"))
+        found = (Marker.read(self.marker_path(role)) for role in SPARK_ROLES)
         return [marker for marker in found if marker]
 
     def torn_commits(self) -> list[Instant]:
@@ -129,12 +128,15 @@ class HudiTable:
         while len(found) < _LOOKS and not (found[1:] and str(found[-1]) == str(found[-2])):
             try:
                 return self._verified()
-            except (TableDamaged, Outage) as error:
-                found.append(error)
-            except FileNotFoundError as error:
-                found.append(Outage(str(error.filename), "It keeps changing.", "Try again."))
+            except (TableDamaged, Outage) as finding:
+                found.append(finding)
+            except FileNotFoundError as gone:
+                found.append(Outage(str(gone.filename), "It keeps changing.", "Try again."))
             time.sleep(0.05)
-        raise found[-1]
+        if isinstance(error := found[-1], TableDamaged) and self.markers():
+            remedy = f"A write was cut short, which `coexist ingest {self.name}` may put right."
+            raise TableDamaged(error.place, error.cause, f"{remedy} If not: {error.remedy}")
+        raise error
 
     def groups_misread_by_hudi_rs(self, commits_left_active: int | None = None) -> set[GroupId]:
         """Now, or once all but that many commits are archived."""
@@ -162,36 +164,26 @@ class HudiTable:
 
     def scan(self, columns: Sequence[Column]) -> Iterator[pa.Table]:
         """The rows as they are at this call, in pieces, each with its key and sequence."""
-        from hudi import HudiFileGroupReader, HudiReadOptions
+        from hudi import HudiReadOptions
         from hudi import HudiTable as NativeTable
 
-        files, spill = self.require_intact(), new_spill(self.spills)
+        self.require_intact()
+        if self.groups_misread_by_hudi_rs():
+            cause = "hudi-rs would miss the rows of a file group whose first commits are archived."
+            raise Outage(f"Table {self.name}", cause, f"Run `coexist compact --all {self.name}`.")
         schema = pa.schema([(KEY, pa.string()), (SEQUENCE, pa.int64()), *stored_schema(columns)])
         options = HudiReadOptions(projection=schema.names).with_batch_size(32_768)
-        path = self.swap.live_path
+        path, spill = self.swap.live_path, new_spill(self.spills)
         settings = for_rust(path) | {"hoodie.memory.spillable.map.path": str(spill)}
-        is_misread = bool(self.groups_misread_by_hudi_rs())
         with self._native_errors():
-            if is_misread:
-                reader = HudiFileGroupReader(str(path), settings)
-                streams = (
-                    reader.read_file_slice_from_paths_stream(base, logs)
-                    for base, logs in file_slices(files)
-                )
-                return self._pieces(chain.from_iterable(streams), schema, spill)
-            return self._pieces(
-                NativeTable(str(path), settings).read_stream(options), schema, spill
-            )
+            batches = NativeTable(str(path), settings).read_stream(options)
+        return self._pieces(batches, schema, spill)
 
     def _pieces(self, batches: Any, schema: pa.Schema, spill: Path) -> Iterator[pa.Table]:
         try:
             with self._native_errors():
                 for batch in filter(len, batches):
-                    present = set(batch.schema.names)  # An older file lacks the newer columns.
-                    arrays = [
-                        batch[n] if n in present else pa.nulls(len(batch)) for n in schema.names
-                    ]
-                    yield pa.table(arrays, schema.names).cast(schema)
+                    yield pa.Table.from_batches([batch]).select(schema.names).cast(schema)
         finally:
             remove_tree(spill)
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 from coexist_platform.config.clock import trusted_now
 from coexist_platform.config.failure_points import passing
 from coexist_platform.hudi.file_groups import FileView, file_view
-from coexist_platform.hudi.locks import TableLocks
+from coexist_platform.hudi.locks import SPARK_ROLES, TableLocks
 from coexist_platform.hudi.options import Tuning
 from coexist_platform.hudi.spark_calls import CLOCK_TOLERANCE, GetSpark
 from coexist_platform.hudi.table import HudiTable
@@ -30,6 +30,7 @@ from coexist_platform.model.table_spec import TableSpec
 from coexist_platform.storage.leases import Lease
 from coexist_platform.storage.locations import (
     Location,
+    is_there,
 )
 from coexist_platform.storage.owner import require_ownership
 
@@ -95,7 +96,11 @@ class Store:
     def needs_repair(self, checkpoint: Checkpoint) -> bool:
         """Whether readers are waiting for something that taking the lock puts right."""
         is_misread = checkpoint.layout.is_shared and self.table.groups_misread_by_hudi_rs()
-        return bool(is_misread or self.table.torn_commits())
+        is_abandoned = any(
+            is_there(self.table.marker_path(role)) and not self.locks.is_held(role)
+            for role in SPARK_ROLES
+        )
+        return bool(is_misread or is_abandoned or self.table.torn_commits())
 
     @contextmanager
     def locked(self) -> Iterator[HudiWriter]:

@@ -1,4 +1,4 @@
-"""Runs two systems into the register while its parts are killed, frozen and starved of disk."""
+"""Runs two systems into the register while its processes, its disk and its clock fail."""
 
 import argparse
 import json
@@ -16,7 +16,7 @@ from coexist_platform.services.dagster import stop_dagster
 from tests.chaos.broken_writer import commit_offsets_first
 from tests.chaos.faults import Faults, deck, drawn
 from tests.chaos.judge import COLUMNS, Judge, Wrong
-from tests.chaos.world import open_world
+from tests.chaos.world import WITH_VIEWS, open_world
 
 
 def say(text):
@@ -44,28 +44,33 @@ def require_right(judge):
     """Only Dagster is left to bring it about."""
     judge.world.stop_writer()
     judge.settle(judge.unfinished_erasures)
-    if found := judge.differences_by_spark():
+    judge.world.finish(judge.world.command("compact", "--all", WITH_VIEWS))
+    if found := judge.differences_by_spark() + judge.differences_in_views():
         raise Wrong(" ".join(found))
     if found := judge.files_with(judge.world.erased):
         raise Wrong(f"An erased value is in {', '.join(found)}.")
 
 
 def require_sharp_eyes(judge):
-    """The judge has to see a living customer's values, and a row that a broken writer loses."""
+    """The judge has to see a living customer, a wrong value, and a row that a writer loses."""
     world = judge.world
     if not judge.files_with(list(world.company.truth["customers"])[:1]):
         raise Wrong("The search for erased values is blind.")
     stop_dagster(world.bench.project)
     with world.stage.database.connect("erp") as erp:
         erp.execute("INSERT INTO invoices VALUES (1000, NULL, current_date)")
+        orders = sorted(world.company.truth["orders"])
+        middle = [orders[len(orders) // 2]]
+        erp.execute("UPDATE orders SET amount = amount + 0.01 WHERE order_id = %s", middle)
     exit_code = 0
     while not exit_code:  # Debezium has yet to send it.
         (broken := world.command("ingest", "invoices", first=commit_offsets_first)).join()
         exit_code = broken.exitcode
     (sound := world.command("ingest", "invoices")).join()
     found = list(judge.differences())
-    if (exit_code, sound.exitcode) != (-signal.SIGKILL, 0) or not found:
-        raise Wrong("A writer that loses a row was not caught.")
+    tables = {finding.split()[0] for finding in found}
+    if (exit_code, sound.exitcode) != (-signal.SIGKILL, 0) or tables != {"invoices", "orders"}:
+        raise Wrong("A wrong value, or a writer that loses a row, was not caught.")
     return found
 
 

@@ -3,6 +3,7 @@
 import os
 import random
 import signal
+import subprocess
 import time
 from contextlib import suppress
 from functools import partial
@@ -13,9 +14,16 @@ import psutil
 
 from coexist_platform.config.failure_points import FailurePoint
 from coexist_platform.ownership.processes import processes
+from coexist_platform.storage.drafts import replacing
+from tests.chaos.world import PATIENCE, send
+from tests.support.clock import LIBRARY
 
 SIGNALS = {"kill": signal.SIGKILL, "pause": signal.SIGSTOP}
 VICTIMS = ("run", "daemon", "spark", "connect", "kafka", "registry", "ledger")
+_POWER_CUTS = (
+    *("during a write", "ingest.journaled", "write.returned", "write.returned", "ingest.committed"),
+    *("compaction.finished", "cleaning.deleted", "rebuild.old_table_gone", "erasure.purged"),
+)
 _WAIT_FOR_INGEST = 15
 
 
@@ -28,6 +36,9 @@ def deck():
         *(f"kill {place}" for place in ingests),
         *["kill during a write"] * 12,
         *["fill the disk"] * 3,
+        *(f"cut {place}" for place in _POWER_CUTS),
+        *["move the clock ahead", "move the clock back"],
+        *["damage a file"] * 4,
     ]
 
 
@@ -47,6 +58,12 @@ class Faults:
         how, _, place = name.partition(" ")
         if name == "fill the disk":
             return self._fill_disk()
+        if how == "move":
+            return self._move_clock(1 if place.endswith("ahead") else -1)
+        if how == "damage":
+            return self._damage_file()
+        if how == "cut" and not self._world.disk.is_mounted:
+            return False
         if place == "during a write":
             return self._at_point("write.announced", how, self._dice.uniform(0.05, 0.6))
         if place in VICTIMS:
@@ -54,9 +71,12 @@ class Faults:
         return self._at_point(place, how, 0)
 
     def _fill_disk(self):
-        if not self._world.disk.is_mount():
+        if not self._world.disk.is_mounted:
             return False
-        filler, until = self._world.disk / "filler", time.monotonic() + self._dice.uniform(2, 5)
+        filler, until = (
+            self._world.disk.folder / "filler",
+            time.monotonic() + self._dice.uniform(2, 5),
+        )
         upkeep = self._start(self._dice.choice(["ingest", "compaction", "rebuild"]))
         time.sleep(self._dice.uniform(0, 1))
         with filler.open("wb", buffering=0) as out:
@@ -70,13 +90,45 @@ class Faults:
             self._world.finish(upkeep)
         return True
 
+    def _move_clock(self, direction):
+        """Ingest and upkeep run under a wrong time, which is then set right under their Spark."""
+        world, clock = self._world, self._world.clock
+        if not LIBRARY:
+            return False
+        clock.set(direction * self._dice.choice([30, 3600, 400 * 86_400]))
+        world.switch_off()
+        with (world.root / "commands.log").open("a") as log:
+            for command in ("ingest", "compact", "clean", "ingest"):
+                places = {"cwd": world.root, "stdout": log, "stderr": log}
+                subprocess.run(
+                    [*clock.command, command], env=clock.environment, timeout=PATIENCE, **places
+                )
+        clock.set(0), time.sleep(1.5), world.start_writer()
+        return True
+
+    def _damage_file(self):
+        """Nothing may build on it, and once it is put back all has to go on."""
+        world, name = self._world, self._dice.choice(["customers", "orders"])
+        store = world.bench.store(world.bench.project.table(name))
+        with store.locks.holding("writing"), store.locks.holding("servicing"):
+            if store.table.markers() or not store.table.path.exists():
+                return False
+            path = store.table.path / self._dice.choice(sorted(store.table.require_intact()))
+            content, kept = path.read_bytes(), self._dice.choice([None, 0, -10])
+            path.unlink() if kept is None else path.write_bytes(content[:kept])
+        world.finish(world.command(self._dice.choice(["compact", "rebuild", "clean"]), name))
+        self._judge.require_refusal(name, path)
+        with replacing(path, world.disk.folder / "restored") as out:
+            out.write(content)
+        return True
+
     def _signal(self, victim, how):
         world = self._world
         if not (members := world.awaited(partial(self._processes, victim), 60)):
             return False
-        _send(members, SIGNALS[how])
+        send(members, SIGNALS[how])
         time.sleep(self._dice.uniform(1, 8) if how == "pause" else 1)
-        _send(members, signal.SIGCONT)
+        send(members, signal.SIGCONT)
         world.tend()
         return True
 
@@ -103,7 +155,9 @@ class Faults:
 
     def _spring(self, point, how, delay, start):
         world, trap = self._world, self._world.points / point
-        (draft := world.points / "draft").write_text(f"{SIGNALS[how].name} {delay}")
+        (draft := world.points / "draft").write_text(
+            f"{SIGNALS.get(how, signal.SIGSTOP).name} {delay}"
+        )
         draft.rename(trap)
         if command := start():
             world.awaited(lambda: not (trap.exists() and command.is_alive()))
@@ -113,9 +167,16 @@ class Faults:
         taken = list(world.points.glob(f"{point}@*"))
         for file in taken:
             time.sleep(self._dice.uniform(1, 3) if how == "pause" else delay + 0.1)
-            if how == "pause":
+            if how != "kill":
                 with suppress(ProcessLookupError):
-                    os.kill(int(file.name.partition("@")[2]), signal.SIGCONT)
+                    ending = signal.SIGCONT if how == "pause" else signal.SIGKILL
+                    os.kill(int(file.name.partition("@")[2]), ending)
+            if how == "cut":
+                # The disk goes first, or Spark could finish what it is writing.
+                with_names = self._dice.random() < 0.7
+                with world.disk.powered_off(with_names=with_names):
+                    world.switch_off()
+                world.start_writer()
             file.unlink()
         if command:
             world.finish(command)
@@ -151,9 +212,3 @@ class Faults:
             if any((p.process, p.owner) == (process, to) for p in processes(world.bench)):
                 world.company.writers[process] = world.company.writers[process][::-1]
         return has_landed
-
-
-def _send(members, number):
-    for member in members:
-        with suppress(psutil.NoSuchProcess):
-            member.send_signal(number)

@@ -5,9 +5,12 @@ from collections import Counter, defaultdict
 
 import hudi
 import pyarrow as pa
+from deltalake import DeltaTable
+from pyiceberg.table import StaticTable
 
 from coexist_platform import CoexistError, Register
 from coexist_platform.ownership.conflicts import shown_conflicts
+from tests.chaos.world import WITH_VIEWS
 from tests.support.engines import paths_holding
 from tests.support.replica import listed
 
@@ -16,15 +19,16 @@ COLUMNS = {
     "orders": ["order_id", "customer_id", "status", "amount", "currency", "ordered_on"],
     "invoices": ["invoice_id", "customer_id", "issued_on"],
 }
+_OWN_KEYS = {"customers": ["account_id"], "orders": ["sale_id"], "invoices": []}
 _ACCOUNT = "coalesce(erp_no::int, -account_id)"
 _QUERIES = {
     "erp": {table: f"SELECT {', '.join(names)} FROM {table}" for table, names in COLUMNS.items()},
     "crm": {
         "customers": f"""SELECT {_ACCOUNT}, title, telephone, mail,
-            CASE country WHEN 47 THEN 'NO' WHEN 46 THEN 'SE' END FROM accounts""",
+            CASE country WHEN 47 THEN 'NO' WHEN 46 THEN 'SE' END, account_id FROM accounts""",
         "orders": f"""SELECT coalesce(order_no, -sale_id), {_ACCOUNT},
             CASE stage WHEN 'O' THEN 'open' WHEN 'P' THEN 'picked' WHEN 'S' THEN 'shipped' END,
-            total, currency, ordered_on FROM sales JOIN accounts USING (account_id)""",
+            total, currency, ordered_on, sale_id FROM sales JOIN accounts USING (account_id)""",
     },
 }
 
@@ -37,6 +41,7 @@ class Judge:
     def __init__(self, world):
         self.world = world
         self._replica = {table: {} for table in COLUMNS}
+        self._sequences = dict.fromkeys(COLUMNS, -1)
         self._values = defaultdict(set)
 
     def note_values(self, customer, row):
@@ -46,16 +51,31 @@ class Judge:
         """Each change must start from the row that the one before it left."""
         for table, names in COLUMNS.items():
             reader, rows = Register(self.world.root).table(table), self._replica[table]
+            names = [*names, *_OWN_KEYS[table]]
             with reader.changes(consumer="replica", images=True, columns=names) as changes:
                 news = listed(changes)
             for change in news:
                 old = rows.pop(key := change["key"][names[0]], None)
-                if change["before"] != old and not change["erased"]:
+                if not self._follows(table, old, change):
                     raise Wrong(f"The feed of {table} has a gap or a repeat.")
+                self._sequences[table] = change["sequence"]
                 if row := change["after"]:
                     rows[key] = row
                     if table == "customers":
                         self.note_values(key, row)
+
+    def _follows(self, table, old, change):
+        op = "delete" if change["after"] is None else "update" if old else "insert"
+        is_later = change["snapshot"] or change["sequence"] > self._sequences[table]
+        return is_later and (change["erased"] or (change["before"], change["op"]) == (old, op))
+
+    def require_refusal(self, table, damaged):
+        try:
+            Register(self.world.root).table(table).snapshot()
+        except CoexistError as error:
+            if damaged.name in str(error):
+                return
+        raise Wrong(f"A read of {table} was not refused for {damaged}.")
 
     def settle(self, *more):
         """With the company still, everything has to come right by itself."""
@@ -75,6 +95,7 @@ class Judge:
     def differences(self):
         self.follow()
         yield from self._compared("hudi-rs", self._by_hudi_rs)
+        yield from self._compared("a read", self._by_product)
         yield from self._compared("the replica", lambda table: self._replica[table].values())
         bench = self.world.bench
         if any(shown_conflicts(bench, spec) for spec in bench.project.tables.values()):
@@ -85,9 +106,22 @@ class Judge:
     def differences_by_spark(self):
         def rows(table):
             frame = self.world.bench.spark().read.format("hudi").load(self._path(table))
-            return frame.select(COLUMNS[table]).toArrow().to_pylist()
+            return frame.toArrow().to_pylist()
 
         return list(self._compared("Spark", rows))
+
+    def differences_in_views(self):
+        """After a compaction of everything."""
+        path = self._path(WITH_VIEWS)
+        views = {
+            "Iceberg": StaticTable.from_metadata(path).scan().to_arrow(),
+            "Delta": DeltaTable(path).to_pyarrow_table(engine="datafusion"),
+        }
+        return [
+            found
+            for engine, rows in views.items()
+            for found in self._compared(engine, lambda _, r=rows: r.to_pylist(), [WITH_VIEWS])
+        ]
 
     def unfinished_erasures(self):
         for erasure in self.world.bench.ledger.erasures.all():
@@ -100,16 +134,18 @@ class Judge:
         with self.world.ledger.connect() as ledger:
             ledger.execute("CHECKPOINT")
         state = self.world.root / ".coexist"
-        folders = [self.world.disk, self.world.ledger.server.folder / "data" / "base"]
+        folders = [self.world.disk.folder, self.world.ledger.server.folder / "data" / "base"]
         folders += [path for path in state.iterdir() if path.name not in ("kafka", "postgresql")]
+        folders += [self.world.root / "commands.log"]
         return [str(path) for folder in folders for path in paths_holding(folder, *values)]
 
-    def _compared(self, reader, read):
+    def _compared(self, reader, read, tables=COLUMNS):
         for system, queries in _QUERIES.items():
             with self.world.stage.database.connect(system) as database:
-                for table, query in queries.items():
-                    theirs = Counter(self._unerased(table, database.execute(query)))
-                    ours = Counter(tuple(row[n] for n in COLUMNS[table]) for row in read(table))
+                for table in (table for table in queries if table in tables):
+                    names = COLUMNS[table] + _OWN_KEYS[table] * (system == "crm")
+                    theirs = Counter(self._unerased(table, database.execute(queries[table])))
+                    ours = Counter(tuple(map(row.get, names)) for row in read(table))
                     if theirs != ours:
                         lacks, has = (theirs - ours).total(), (ours - theirs).total()
                         yield f"{table} by {reader}: {lacks} only in {system}, {has} only here."
@@ -119,6 +155,9 @@ class Judge:
         whose = COLUMNS[table].index("customer_id")
         return (row for row in rows if table == "invoices" or row[whose] not in self.world.erased)
 
+    def _by_product(self, table):
+        return Register(self.world.root).table(table).snapshot_batches().read_all().to_pylist()
+
     def _by_hudi_rs(self, table):
         try:
             return pa.Table.from_batches(hudi.HudiTable(self._path(table)).read()).to_pylist()
@@ -126,4 +165,4 @@ class Judge:
             return []
 
     def _path(self, table):
-        return str(self.world.disk / "register" / table)
+        return str(self.world.disk.folder / "register" / table)

@@ -2,10 +2,12 @@
 
 import multiprocessing
 import os
-import subprocess
+import signal
 import sys
 import time
 from contextlib import ExitStack, contextmanager, suppress
+
+import psutil
 
 from coexist_platform.cli.main import main
 from coexist_platform.config import failure_points
@@ -18,11 +20,14 @@ from coexist_platform.proposals.approving import approve_all
 from coexist_platform.running import stack as stacks
 from coexist_platform.services.ports import free_port
 from coexist_platform.services.server import Server
+from tests.support.clock import Clock
+from tests.support.disk import small_disk
 from tests.support.site import Site
 
 PATIENCE = 400
 # Short enough for cleaning to have work, and longer than any server takes to come back.
 _UPKEEP = "retention: 4m\ncompaction: {max_log_files: 20}\n"
+WITH_VIEWS, _VIEWS = "orders", "engines: [iceberg, delta]\n"
 _PROCESSES = multiprocessing.get_context("forkserver")
 _PROCESSES.set_forkserver_preload(
     [
@@ -35,9 +40,10 @@ _PROCESSES.set_forkserver_preload(
 
 
 class World:
-    def __init__(self, folder, stage, ledger_stack, ledger):
+    def __init__(self, folder, disk, stage, ledger_stack, ledger):
         self.stage, self.company, self.bench = stage, stage.company, stage.bench
-        self.root, self.disk, self.points = folder / "project", folder / "disk", folder / "points"
+        self.root, self.disk, self.points = folder / "project", disk, folder / "points"
+        self.clock = Clock(folder / "clock")
         self.ledger_stack, self.ledger = ledger_stack, ledger
         self.erased = set()
         self._writer = None
@@ -74,6 +80,14 @@ class World:
     def start_writer(self):
         self._writer = self.command("ingest", "--continuous")
 
+    def switch_off(self):
+        """All that touches the tables dies at once. The databases and Kafka are elsewhere."""
+        self.stop_writer()
+        for name in ("dagster", "spark"):
+            send(self.server(name).family(), signal.SIGKILL)
+        for name in ("dagster", "spark"):
+            self.server(name).stop(signal.SIGKILL)
+
     def stop_writer(self):
         if writer := self._writer:
             self._writer = None
@@ -86,7 +100,7 @@ def open_world(folder, seed):
     reporter, root = Reporter(), folder / "project"
     with ExitStack() as exits:
         (folder / "points").mkdir()
-        exits.enter_context(_small_disk(folder / "disk"))
+        disk = exits.enter_context(small_disk(folder / "disk"))
         host = load_project(Site(folder / "ledger").root)
         ledger_stack = exits.enter_context(stacks.open_stack(host, None, reporter))
         ledger = start_database(ledger_stack, reporter)
@@ -98,27 +112,17 @@ def open_world(folder, seed):
             "storage: {path: ../disk}\n"
         )
         for file in yaml_files(root / "assets"):
-            file.write_text(file.read_text() + _UPKEEP)
+            file.write_text(file.read_text() + _UPKEEP + _VIEWS * (file.stem == WITH_VIEWS))
         approve_all(load_project(root), signed("chaos"))
         stage = exits.enter_context(open_stage(root, free_port(), reporter, seed))
-        exits.callback((world := World(folder, stage, ledger_stack, ledger)).stop_writer)
+        exits.callback((world := World(folder, disk, stage, ledger_stack, ledger)).stop_writer)
         yield world
 
 
-@contextmanager
-def _small_disk(folder):
-    """Where mounting is not allowed it is a plain folder, which is never filled."""
-    folder.mkdir()
-    with suppress(FileNotFoundError):
-        mount = ["mount", "-t", "tmpfs", "-o", "size=400m", "chaos", folder]
-        subprocess.run(mount, capture_output=True, check=False)
-    try:
-        yield
-    finally:
-        if folder.is_mount():
-            subprocess.run(["cp", "-a", folder, folder.with_name("kept")], check=True)
-            subprocess.run(["umount", "--lazy", folder], check=True)
-            folder.rmdir(), folder.with_name("kept").rename(folder)
+def send(processes, number):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.send_signal(number)
 
 
 def _run(root, points, arguments, first):

@@ -8,8 +8,10 @@ from pathlib import Path
 FAULTS = [
     "kill ingest.journaled",
     "kill during a write",
+    "cut write.returned",
     "kill compaction.scheduled",
     "kill ledger",
+    "damage a file",
     "kill rebuild.old_table_gone",
     "kill erasure.rows_hidden",
     "pause kafka",
@@ -23,5 +25,5 @@ def test_faults_lose_nothing_and_a_broken_writer_is_caught():
         command, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE, check=True
     )
     report = json.loads(done.stdout)
-    assert report["landed"].keys() >= set(FAULTS[2:])
+    assert report["landed"].keys() >= set(FAULTS[3:]) - {"damage a file"}
     assert "invoices by hudi-rs: 1 only in erp, 0 only here." in report["with_a_broken_writer"]

@@ -41,10 +41,8 @@ class Stored:
         shutil.rmtree(self.state / part), shutil.copytree(backup / part, self.state / part)
 
     def files(self):
-        folders = (self.table, self.state / "journal")
-        return {
-            path: path.stat().st_size for f in folders for path in f.rglob("*") if path.is_file()
-        }
+        paths = (path for f in (self.table, self.state / "journal") for path in f.rglob("*"))
+        return {p: p.stat().st_size for p in paths if p.is_file() and ".heartbeat" not in p.parts}
 
     def assert_refused(self, words):
         """By each way in, and with nothing changed."""
@@ -55,7 +53,8 @@ class Stored:
                 use()
         with suppress(TableDamaged):
             site.clean()
-        assert (site.check("files_intact").passed, self.files()) == (False, before)
+        assert self.files() == before
+        assert not site.check("files_intact").passed
 
 
 @pytest.fixture(scope="module")

@@ -107,7 +107,7 @@ def test_a_footer_alone(erased):
     assert erased.verdict() == ({"footers"}, set())
 
 
-FAILED_WRITE = "20200101000000000"
+FAILED_WRITE = "20990101000000000"
 LEFTOVERS = [
     "work/items/staged.parquet",
     "work/items/building/a.parquet",

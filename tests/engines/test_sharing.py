@@ -120,7 +120,8 @@ def test_a_bucket_that_has_only_logs_is_read_whole_after_archiving(
         with store.servicing() as services:
             services.archive(keep=4)
         assert sum(map(len, hudi.HudiTable(str(store.table.path)).read())) < 7
-        assert site.values() == rows
+        with pytest.raises(CoexistError, match="would miss the rows"):
+            site.values()
         site.ingest(topic.records)
     else:
         monkeypatch.setattr(cleaning, "LONGEST_TIMELINE", 5)

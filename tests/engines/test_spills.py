@@ -15,11 +15,12 @@ from tests.support.people import SECRET, People
 
 KILLED_READER = """
 import os
-from coexist_platform import Register
+from coexist_platform.config.loader import load_project
 from coexist_platform.hudi import table
 
 table.for_rust = lambda _: {"hoodie.memory.merge.max.size": "1"}
-for batch in Register(".").table("customers").snapshot_batches():
+stored = table.HudiTable.of(load_project("."), "customers")
+for piece in stored.scan(stored.last_commit().checkpoint.columns):
     if any(files for _, _, files in os.walk(".coexist/spill")):
         os.kill(os.getpid(), 9)
 """

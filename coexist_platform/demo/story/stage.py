@@ -73,8 +73,8 @@ class Stage:
         for table, key in KEYS.items():
             rows = register.table(table).snapshot_batches().read_all().to_pylist()
             stored, truth = {row[key]: row for row in rows}, self.company.truth[table]
-            if not _has_just(stored, truth):
-                yield f"its {len(stored)} {table} are not the company's {len(truth)}"
+            if len(rows) != len(truth) or not _has_just(stored, truth):
+                yield f"its {len(rows)} {table} are not the company's {len(truth)}"
             if self.copy[table] != stored:
                 yield f"a consumer's copy of {table} differs"
         specs = self.bench.project.tables.values()
