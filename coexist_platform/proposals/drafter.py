@@ -67,9 +67,10 @@ class Drafter:
         for name in sorted(self._removed & self._tables.keys() - {*self._chosen}):
             why = f"Its file was removed. `coexist propose {name}` drafts it again."
             outcome.skipped[str(self._tables[name].table)] = why
+        project = self._bench.project
         for name in self._chosen:
-            if name in self._bench.project.file_errors and name not in self._specs:
-                outcome.problems.append(self._bench.project.file_errors[name])
+            if name in project.fallbacks or (name in project.broken and name not in self._specs):
+                outcome.problems.append(project.file_errors[name])
             elif name in self._tables:
                 yield self._drafted(name, self._tables[name])
             elif load := stored_load(self._bench.store(self._specs[name]), None):
@@ -80,7 +81,7 @@ class Drafter:
         project, skipped = self._bench.project, self._survey.skipped
         specs = {name: project.tables.get(name, spec) for name, spec in self._specs.items()}
         theirs = {n: s.sources[self._source] for n, s in specs.items() if self._source in s.sources}
-        if project.file_errors or any(
+        if project.broken or any(
             ".".join(map(str, s.relation)) in skipped for s in theirs.values()
         ):
             return None

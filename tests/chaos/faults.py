@@ -100,9 +100,7 @@ class Faults:
         with (world.root / "commands.log").open("a") as log:
             for command in ("ingest", "compact", "clean", "ingest"):
                 places = {"cwd": world.root, "stdout": log, "stderr": log}
-                subprocess.run(
-                    [*clock.command, command], env=clock.environment, timeout=PATIENCE, **places
-                )
+                subprocess.run([*clock.command, command], timeout=PATIENCE, **places)
         clock.set(0), time.sleep(1.5), world.start_writer()
         return True
 

@@ -1,6 +1,7 @@
 """The commands, and the Spark that they share, under a clock that jumps either way."""
 
 import json
+import os
 import subprocess
 import time
 
@@ -24,14 +25,13 @@ def test_each_change_is_committed_once_and_history_and_cursors_survive(
 ):
     def run(*arguments):
         command = [*clock.command, *map(str, arguments)]
-        choices = {"cwd": site.root, "env": clock.environment, "timeout": 200}
-        return subprocess.run(command, **choices, check=True, stdout=subprocess.PIPE).stdout
+        return subprocess.check_output(command, cwd=site.root, timeout=200)
 
     clock, replica, table = Clock(tmp_path / "clock"), Replica(), Register(site.root).table("items")
     clock.set(0), topic.insert(id=0, name="first")
     with SparkAccess(site.bench.project, Reporter()) as spark:
         with monkeypatch.context() as patch:
-            patch.setattr("os.environ", clock.environment), spark.start()
+            patch.setattr("os.environ", os.environ | clock.java_environment), spark.start()
         for number, ahead in enumerate([0, -20, 30 * DAY, 0, -DAY], start=1):
             clock.set(ahead), time.sleep(2)
             topic.update(id=0, name=str(number)), topic.insert(id=number)

@@ -161,7 +161,7 @@ def test_a_registry_that_fails_or_refuses_us_makes_no_dead_letters(
         for changed, cause in [
             ({"ca_file": None}, "certificate is not trusted"),
             ({"password": "wrong"}, "refuses the credentials"),
-            ({"url": url}, "does not answer as a schema registry"),
+            ({"url": f"{url}/apis/ccompat/v0"}, "does not answer as a schema registry"),
             ({"url": f"https://127.0.0.1:{free_port()}"}, "does not answer"),
         ]:
             with pytest.raises(Outage, match=cause):

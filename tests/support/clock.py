@@ -4,18 +4,19 @@ import os
 import sys
 import time
 from pathlib import Path
-from threading import Event
+
+import time_machine
+
+from coexist_platform.cli.main import main
 
 LIBRARY = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
-ROOT = Path(__file__).parents[2]
 
 
 class Clock:
     def __init__(self, file):
         self._file = file
-        self.command = [sys.executable, "-m", __name__]
-        self.environment = os.environ | {
-            "PYTHONPATH": str(ROOT),
+        self.command = [sys.executable, "-P", __file__, str(file)]
+        self.java_environment = {
             "LD_PRELOAD": str(LIBRARY),
             "FAKETIME_TIMESTAMP_FILE": str(file),
             "FAKETIME_CACHE_DURATION": "1",
@@ -25,13 +26,14 @@ class Clock:
         }
 
     def set(self, seconds_ahead):
-        """It takes effect within a second."""
+        """For the next command, and within a second for a Spark that runs."""
         (draft := self._file.with_suffix(".draft")).write_text(f"{seconds_ahead:+}")
         draft.replace(self._file)
 
 
 if __name__ == "__main__":
-    from coexist_platform.cli.main import main
-
-    time.sleep = Event().wait  # libfaketime 0.9.10 fails Python's own.
-    main()
+    # In this process libfaketime would break the timeouts of Python and of Kafka's client.
+    setting = Path(sys.argv.pop(1))
+    os.environ |= Clock(setting).java_environment
+    with time_machine.travel(time.time() + int(setting.read_text())):
+        main()
