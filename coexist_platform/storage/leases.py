@@ -135,8 +135,10 @@ class BucketLease(Lease):
                 etags[file] = file.stat().etag
         self.confirm()
         for file, etag in etags.items():
+            # A folder's marker holds nothing, and SeaweedFS stalls on a condition for one.
+            condition: Any = {} if file.key.endswith("/") else {"IfMatch": etag}
             with suppress(FileNotFoundError), file.bucket.client(file.key) as s3:
-                s3.delete_object(Bucket=file.bucket.name, Key=file.key, IfMatch=etag)
+                s3.delete_object(Bucket=file.bucket.name, Key=file.key, **condition)
 
     def remove_tree(self, folder: Location) -> None:
         assert isinstance(folder, ObjectPath)
