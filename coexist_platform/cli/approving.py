@@ -86,8 +86,8 @@ def _remove_excluded(project: Path, tables: Sequence[str]) -> None:
     with workbench(project) as bench:
         for spec in (spec for name, spec in bench.project.tables.items() if name in tables):
             with suppress(TableDamaged):  # The review has said so.
-                if bench.apply_exclusions(spec):
-                    say(f"{spec.name}: no excluded value is stored any longer.")
+                if cleared := bench.apply_exclusions(spec):
+                    say(f"{spec.name}: removed the stored values of {', '.join(cleared)}.")
 
 
 def _lines(review: dict[str, Any]) -> Iterator[str]:

@@ -21,6 +21,11 @@ def require_erasable(spec: TableSpec, file: YamlFile) -> None:
     if spec.legal_hold and not spec.personal_data:
         cause = "A hold keeps rows from erasure, and nothing says whose rows these are."
         raise UsageError(file.place(["legal_hold"]), cause, "Add `personal_data`.")
+    telling = [name for rule in spec.personal_data for name in rule.by]
+    for name in [*telling, *([spec.legal_hold.column] if spec.legal_hold else [])]:
+        if all(name in s.exclude and name not in s.columns for s in spec.sources.values()):
+            cause = f"`{name}` is excluded, and an erasure needs it to tell which rows are to go."
+            raise UsageError(file.place(["sources"]), cause, "Take it out of `exclude`.")
     for rule in spec.personal_data:
         if fault := _fault(spec, rule):
             raise UsageError(file.place(["personal_data"]), *fault)

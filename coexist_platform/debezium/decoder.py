@@ -26,6 +26,9 @@ _OPS = {op.value: op for op in Op if op is not Op.UPSERT}
 _HOUSEKEEPING = (".Heartbeat", "TransactionMetadataValue", "SchemaChangeValue")
 _SCHEMAS_KEPT = 256
 
+_BLANKED = "__coexist.blanked"
+"""A dead letter has this header for each column whose value was taken out of it."""
+
 
 class Decoder:
     """Decodes one table's records. A record's fault goes into its event; outages are raised."""
@@ -54,6 +57,8 @@ class Decoder:
                 event.fault = event.fault or f"The {part} cannot be read: {error}."
             except TableStopped as stop:
                 event.stop = event.stop or stop
+        if _blanked_in(record) - set(self._spec.source.exclude):
+            event.fault = "It has lost a value that was excluded then. Resnapshot the table."
         if record.value is None and record.key is None:
             event.op = Op.NOTHING
         elif record.value and event.op is not Op.SNAPSHOT and not event.fault:
@@ -62,7 +67,7 @@ class Decoder:
 
     def without_excluded(self, event: Event) -> Record:
         """The record, to be kept. If the excluded values cannot be found in it, none is kept."""
-        record, names = event.record, set(self._spec.source.exclude)
+        record, names = event.record, set(exclude := self._spec.source.exclude)
         if not (names and record.value):
             return record
         rows = filter(None, (event.before, event.after))
@@ -80,7 +85,9 @@ class Decoder:
             value = self.payloads.edited(record.value, dict(record.headers), blank)
         except BadRecord:
             value = b""
-        return replace(record, value=value)
+        headers = [header for header in record.headers if header[0] != _BLANKED]
+        headers += [(_BLANKED, name.encode()) for name in sorted({*_blanked_in(record), *exclude})]
+        return replace(record, value=value, headers=tuple(headers))
 
     def _content(self, key: bytes, value: bytes, headers: Headers) -> bytes | None:
         images = self.payloads.image_bytes(value, headers)
@@ -204,6 +211,11 @@ class Decoder:
             return RowSchema.of_shape(fields, readers, self._placeholder)
         except (KeyError, ValueError):
             raise BadRecord("its schema has a decimal without a valid scale") from None
+
+
+def _blanked_in(record: Record) -> set[str]:
+    values = (value for name, value in record.headers if name == _BLANKED and value)
+    return {value.decode(errors="replace") for value in values}
 
 
 def _blank(value: Any) -> Any:

@@ -19,7 +19,7 @@ def gather_keys(
     if claims := claims_of(bench, spec, listed):
         for rows in store.table.scan(claims.needed_columns):
             tally.add(found := claims.on(rows))
-            keys |= claims.keys_of(rows, found)
+            keys |= claims.keys_of(rows, found) | claims.ids_of(rows, found)
         listed.add(keys)
     findings.keys.clear()
     search_table(bench, spec, listed, findings)

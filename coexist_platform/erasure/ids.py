@@ -93,15 +93,17 @@ def _records(name: str, text: str) -> Iterator[tuple[str, list[str]]]:
     lines, start = text.split("\n"), 0
     first = next((line for line in lines if not _is_passed_over(line)), "")
     delimiter = max(",;\t", key=re.sub(r'"[^"]*("|$)', "", first).count)
-    rest = iter(lines)
+    rest, has_columns = iter(lines), False
     for line in rest:
         start += 1
-        if _is_passed_over(line):
+        # Among columns, what looks like a comment is a record whose first cell starts that way.
+        if not has_columns and _is_passed_over(line):
             continue
         place, continued = f"{name}, line {start}", (f"{more}\n" for more in rest)
         reader = _reader(chain([line.strip(" ") + "\n"], continued), delimiter)
         cells = _next_cells(place, reader)
         start += reader.line_num - 1
+        has_columns |= sum(map(bool, cells)) > 1
         if any(cells):
             yield place, cells
 

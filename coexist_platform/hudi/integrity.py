@@ -36,7 +36,7 @@ def damage(
 
 
 def is_first_write(table: Location) -> bool:
-    """Whether the folder holds one unfinished commit, and has never held another."""
+    """Whether the folder holds one commit, and has never held another."""
     times = {instant.time for instant in all_instants(table, metadata=False) if instant.is_write}
     return (
         len(times) == 1

@@ -92,7 +92,9 @@ def restore_timeline(table: Location, backup: Location, lease: Lease) -> None:
         is_whole = completed <= {instant.time for instant in all_instants(table)}
     except TableDamaged:
         is_whole = False
-    if not is_whole:
+    # The newest commits are never archived. Without them, the table was restored or made anew.
+    is_its_own = any((timeline / n).exists() and (timeline / n).samefile(backup / n) for n in names)
+    if is_its_own and not is_whole:
         lease.remove_tree(timeline / "history")
         kept = [path.name for path in (backup / "history").glob("*")]
         _link(backup / "history", timeline / "history", kept)

@@ -206,7 +206,11 @@ class HudiTable:
     def _has_unexplained_files(self) -> bool:
         journal = self.storage / "journal" / self.name
         has_files = any(data_files(self.path)) or any(matching(journal, "[!.]*"))
-        return has_files and not (is_there(self.creation_marker) or is_first_write(self.path))
+        if not has_files or is_there(self.creation_marker):
+            return False
+        # A torn first commit can be taken again, unless retention shows that it was not the first.
+        is_young = is_first_write(self.path) and not any(matching(journal, "*.json"))
+        return not (is_young and self.torn_commits())
 
     @contextmanager
     def _native_errors(self) -> Iterator[None]:

@@ -88,6 +88,8 @@ class HudiWriter:
         self._swap_in_rebuild()
         remove_strays(self._table.path)
         torn, commit = self._table.torn_commits(), self._table.last_commit()
+        if torn:
+            self.announce_creation()
         # One that a service's marker covers is that service's to settle.
         roll_back(torn if not self._table.markers() else [], self.lease)
         if commit:

@@ -101,17 +101,15 @@ class Claims:
         return any(not rule.blank for rule in self._rules_of(erasure))
 
     def on(self, rows: pa.Table) -> list[Claim]:
-        """A row is theirs if it names them, or has a key of theirs and names nobody else."""
+        """A row is theirs if it names them, or has a key of theirs and names nobody else.
+
+        A module's row also names them by the id that it was born with, whatever number it gets.
+        """
         found: list[tuple[int, int, Rule]] = []
         for rule in self._rules:
             if rule.subject in self.listed.subjects.values():
-                named = self.listed.find(rule.scope, rule.named_in(rows))
-                found += [
-                    (row, erasure, rule)
-                    for row, erasures in named.items()
-                    for erasure in erasures
-                    if self.listed.subjects[erasure] == rule.subject
-                ]
+                for known_as in (rows, *self._as_born(rows, rule.modules)):
+                    found += ((row, erasure, rule) for row, erasure in self._named(rule, known_as))
         found += self._unlinked(rows)
         numbers = list({row for row, _, _ in found})
         held = self._hold.last_days(rows, numbers) if self._hold else dict.fromkeys(numbers)
@@ -147,28 +145,37 @@ class Claims:
             for claim, text in zip(claims, key_texts(chosen, columns).to_pylist(), strict=True)
             if text is not None
             for link in {"", claim.link}
-        } | set(self._ids_of(chosen, claims))
+        }
 
     @property
     def holds_people(self) -> bool:
         """Whether a row is the person, and not merely theirs."""
         return any(rule.is_key for rule in self._rules)
 
-    def identifiers_of(self, rows: pa.Table, claims: Sequence[Claim]) -> set[Listed]:
-        """Of those rows that are the person: their keys, and the ids that those are."""
-        rules = [rule for rule in self._rules if rule.is_key]
-        claims = [
-            c
-            for c in claims
-            if any(r.link == c.link for r in rules if r in self._rules_of(c.erasure))
-        ]
+    def ids_of(self, rows: pa.Table, claims: Sequence[Claim]) -> set[Listed]:
+        """Of the rows that are the person. Other tables may know them by any of these."""
         chosen = rows.take(pa.array([claim.row for claim in claims], pa.int64()))
-        return self.keys_of(rows, claims) | {
+        return {
             Listed(rule.scope, text, claim.erasure)
-            for rule in rules
-            for claim, text in zip(claims, rule.named_in(chosen).to_pylist(), strict=True)
-            if text and rule in self._rules_of(claim.erasure)
+            for rule in self._rules
+            if rule.is_key
+            for known_as in (chosen, *self._as_born(chosen, rule.modules))
+            for claim, text in zip(claims, rule.named_in(known_as).to_pylist(), strict=True)
+            if text and rule.link == claim.link and rule in self._rules_of(claim.erasure)
         }
+
+    def born_theirs(self, rows: pa.Table) -> list[Claim]:
+        """Not those that merely carry an erased person's number, which may be a slip."""
+        born = {
+            (row, erasure, rule.link)
+            for rule in self._rules
+            for as_born in self._as_born(rows, rule.modules)
+            for row, erasure in self._named(rule, as_born)
+        }
+        return [c for c in self.on(rows) if (c.row, c.erasure, c.link) in born] if born else []
+
+    def has_made_up_key(self, row: pa.Table) -> bool:
+        return any(rule.is_made_up(row).all() for rule in self._rules)
 
     def is_new_register_key(self, entry: Listed) -> bool:
         """Whether listing this would reach a row of a module's table that is not listed yet."""
@@ -178,16 +185,9 @@ class Claims:
         }
         return entry.scope in scopes and not any(self._find(r.scope, [entry.text]) for r in rules)
 
-    def _ids_of(self, rows: pa.Table, claims: Sequence[Claim]) -> Iterator[Listed]:
-        """A module's row has one id before it gets the ERP's number, and another after.
-
-        Other tables may know the person by either.
-        """
-        for rule in (rule for rule in self._rules if rule.modules):
-            for ids in map(rule.named_in, [rows, *self._as_born(rows, rule.modules)]):
-                for claim, text in zip(claims, ids.to_pylist(), strict=True):
-                    if text and rule in self._rules_of(claim.erasure):
-                        yield Listed(rule.scope, text, claim.erasure)
+    def _named(self, rule: Rule, rows: pa.Table) -> Iterator[tuple[int, int]]:
+        for row, erasures in self.listed.find(rule.scope, rule.named_in(rows)).items():
+            yield from ((row, n) for n in erasures if self.listed.subjects[n] == rule.subject)
 
     def _as_born(self, rows: pa.Table, modules: Sequence[str]) -> Iterator[pa.Table]:
         """With the keys that they would have had from each module."""
@@ -214,9 +214,7 @@ class Claims:
     def passed_on(self, rows: pa.Table, claim: Claim) -> bool:
         """Whether this later version of a claimed row is someone else's."""
         rules = [rule for rule in self._rules_of(claim.erasure) if rule.link == claim.link]
-        return not any(
-            r.declared.own_record or r.modules or r.names_nobody(rows).all() for r in rules
-        )
+        return not any(r.declared.own_record or r.names_nobody(rows).all() for r in rules)
 
     def _find(self, scope: str, texts: Sequence[str | None] | pa.ChunkedArray) -> list[Listed]:
         array = texts if isinstance(texts, pa.ChunkedArray) else pa.array(texts, pa.string())
@@ -226,8 +224,7 @@ class Claims:
     def _unlinked(self, rows: pa.Table) -> Iterator[tuple[int, int, Rule]]:
         for rule in self._rules:
             theirs = {n for n, subject in self.listed.subjects.items() if subject == rule.subject}
-            is_the_person = rule.declared.own_record or rule.modules
-            by_key_alone = theirs if is_the_person else theirs & self._orphaned(rule)
+            by_key_alone = theirs if rule.declared.own_record else theirs & self._orphaned(rule)
             is_nameless = rule.names_nobody(rows)
             numbers = np.flatnonzero(is_nameless | bool(by_key_alone))
             for scope, columns in self._keys.items() if theirs and len(numbers) else ():

@@ -31,23 +31,31 @@ def excluded_columns(project: Project, spec: TableSpec, checkpoint: Checkpoint) 
         known_as = {column.source_name, *(n for m in mappings for n in m.get(column.name, ()))}
         return column.name not in spec.sources[source].columns and bool(known_as & set(names))
 
+    def may_have_stored(source: str) -> set[str]:
+        """The names that it excludes now, and did not always."""
+        signed = (a.decisions["sources"] for a in approvals)
+        earlier = [
+            set(sources[source].get("exclude", ())) for sources in signed if source in sources
+        ]
+        names = set(spec.sources[source].exclude) - set(checkpoint.stream(source).excluded)
+        return {name for name in names if any(name not in excluded for excluded in earlier)}
+
     def is_new(column: Column) -> bool:
-        return any(
-            excludes(name, column, set(source.exclude) - set(checkpoint.stream(name).excluded))
-            for name, source in spec.sources.items()
-        )
+        return any(excludes(name, column, may_have_stored(name)) for name in spec.sources)
 
     def is_fed(column: Column) -> bool:
         return any(
-            column.name in checkpoint.stream(name).columns
-            and not excludes(name, column, source.exclude)
-            for name, source in spec.sources.items()
+            column.name in stream.columns
+            and not (name in spec.sources and excludes(name, column, spec.sources[name].exclude))
+            for name, stream in checkpoint.streams.items()
         )
 
-    # Ingest stops at the exclusion of one of these, which must not cost the rows their places.
+    # These say where a row belongs and whose it is, which no exclusion may cost it.
     partition = checkpoint.layout.partition_by
     placing = [*checkpoint.layout.key, *([partition.column] if partition else [])]
     placing += [name for stream in checkpoint.streams.values() for name in stream.source_key]
+    placing += [name for rule in spec.personal_data for name in rule.by]
+    placing += [spec.legal_hold.column] if spec.legal_hold else []
     needed = list(map(checkpoint.column, placing))
     return [c.name for c in checkpoint.columns if c not in needed and is_new(c) and not is_fed(c)]
 
@@ -58,14 +66,14 @@ def has_new_exclusions(spec: TableSpec, checkpoint: Checkpoint) -> bool:
 
 def apply_exclusions(
     project: Project, spec: TableSpec, store: Store, ledger: Ledger, sources: Sources
-) -> bool:
-    """The checkpoint says that it is done, and is written last. So a kill only repeats it."""
+) -> list[str]:
+    """Returns the columns cleared. The checkpoint is written last, so a kill only repeats it."""
     if not has_new_exclusions(spec, store.checkpoint()):
-        return False
+        return []
     with store.locked() as writer:
         require_latest(project, spec.name)
         if not has_new_exclusions(spec, old := store.checkpoint()):
-            return False
+            return []
         for intake in spec.intakes:
             _clear_letters(intake, ledger, sources)
         names, new = excluded_columns(project, spec, old), old
@@ -73,7 +81,7 @@ def apply_exclusions(
             new = new.with_stream(name, old.stream(name).but(excluded=spec.sources[name].exclude))
         if not names:
             store.commit(writer, Write.progress_only(new))
-            return True
+            return []
         store.journal.drop_after(old.sequence, writer.lease)
         _clear_journal(store, names)
         store.conflicts.drop_others(old, writer.lease)
@@ -85,7 +93,7 @@ def apply_exclusions(
         store.rewrite(writer, rows, new := new.but(first_delete_ms=None))
         writer.match_indexes(spec, new)
         publish_views(store.table, spec)
-    return True
+    return names
 
 
 def _clear_letters(spec: TableSpec, ledger: Ledger, sources: Sources) -> None:

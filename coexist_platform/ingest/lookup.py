@@ -110,20 +110,20 @@ def stored_rows(
             yield found
 
 
-def keys_of_others(
+def living_rows(
     store: Store, checkpoint: Checkpoint, claims: Claims, keys: Collection[str]
-) -> set[str]:
-    """Those of the keys whose stored rows belong to a module's row that is not erased."""
+) -> dict[str, bool]:
+    """Those of the keys whose rows are not erased, each with whether it has a module's key."""
     own = [name for source in claims.spec.sources.values() for name in source.own_key]
-    found = set()
+    found = {}
     for piece in store.scan(checkpoint):
         rows = piece.filter(pc.is_in(piece[KEY], pa.array(list(keys), pa.string())))
         rows = conform(rows, checkpoint.columns, claims.checkpoint.columns)
         theirs = {claim.row for claim in claims.on(rows)}
         links = rows.select([KEY, *(name for name in own if name in rows.column_names)])
         for number, (key, *linked) in enumerate(row.values() for row in links.to_pylist()):
-            if number not in theirs and any(value is not None for value in linked):
-                found.add(key)
+            if number not in theirs:
+                found[key] = any(value is not None for value in linked)
     return found
 
 

@@ -60,12 +60,9 @@ class Merge:
                 self.entries.append(Entry(change, "unchanged", name, None, None))
 
     def _suppress(self, change: Change) -> None:
-        key = self._known_key(change) or change.key
-        if (
-            key in self._rows
-            and not self._is_taken(change, key)
-            and self._owns(EXISTENCE, self._rows[key])
-        ):
+        # A module may have given the row a number that is somebody else's.
+        key = self._known_key(change) or (None if self._own_key else change.key)
+        if key in self._rows and self._owns(EXISTENCE, self._rows[key]):
             self._write(change, key, None)
 
     def _delete(self, change: Change) -> None:

@@ -13,7 +13,7 @@ from coexist_platform.ingest.batch import Change, Entry, Permit
 from coexist_platform.ingest.columns import ColumnPlan
 from coexist_platform.ingest.fold import Fold
 from coexist_platform.ingest.intake import Intake
-from coexist_platform.ingest.lookup import find_earlier, keys_of_others
+from coexist_platform.ingest.lookup import find_earlier, living_rows
 from coexist_platform.ingest.merging import merged
 from coexist_platform.ingest.pool import RowPool
 from coexist_platform.ingest.reshape import require_followable_moves, require_indexable
@@ -54,7 +54,7 @@ def prepare(
     grown = intake.suppression.in_step(grown_checkpoint(spec, checkpoint, plan), permit)
     require_indexable(spec, grown)
     suppressed = intake.suppression.mark(
-        changes, pool, grown, partial(keys_of_others, intake.store, checkpoint)
+        changes, pool, grown, partial(living_rows, intake.store, checkpoint)
     )
     if spec.has_several_sources:
         write, entries, disputes = merged(intake, changes, pool, suppressed, checkpoint, grown)

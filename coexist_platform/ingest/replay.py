@@ -75,6 +75,7 @@ def _replay_batch(
     decode: Callable[[DeadLetter], Event],
 ) -> Counter[str]:
     intake, events = bench.intake(spec), [decode(letter) for letter in letters]
+    intake.require_current()
     store, ledger, suppression = intake.store, intake.ledger, intake.suppression
     checkpoint, _ = with_handovers(spec, store.checkpoint(), ledger)
     plan = intake.plan(checkpoint, events)

@@ -95,12 +95,13 @@ class Store:
 
     def needs_repair(self, checkpoint: Checkpoint) -> bool:
         """Whether readers are waiting for something that taking the lock puts right."""
-        is_misread = checkpoint.layout.is_shared and self.table.groups_misread_by_hudi_rs()
-        is_abandoned = any(
-            is_there(self.table.marker_path(role)) and not self.locks.is_held(role)
-            for role in SPARK_ROLES
+        table = self.table
+        marked = (role for role in SPARK_ROLES if is_there(table.marker_path(role)))
+        return bool(
+            any(not self.locks.is_held(role) for role in marked)
+            or table.torn_commits()
+            or (checkpoint.layout.is_shared and table.groups_misread_by_hudi_rs())
         )
-        return bool(is_misread or is_abandoned or self.table.torn_commits())
 
     @contextmanager
     def locked(self) -> Iterator[HudiWriter]:
@@ -108,6 +109,8 @@ class Store:
         trusted_now(self._project)  # A jump shows only against an earlier reading.
         with locked_writer(self.table, self.locks, self._spark, self._tuning) as writer:
             checkpoint = self.checkpoint()
+            if any(file.last > checkpoint.sequence for file in self.journal.all_files()):
+                self.table.require_intact()  # Or entries of a lost commit would be dropped.
             self._follow_clock(writer, checkpoint)
             if checkpoint.layout.is_shared and (groups := self.table.groups_misread_by_hudi_rs()):
                 writer.compact_now(groups)

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -20,8 +20,8 @@ from coexist_platform.model.errors import StopReason, TableStopped, accept_comma
 from coexist_platform.model.project import Project
 from coexist_platform.model.table_spec import TableSpec
 
-Taken = Callable[[Claims, Collection[str]], set[str]]
-"""Those of some keys under which the table has another person's row."""
+Stored = Callable[[Claims, Collection[str]], dict[str, bool]]
+"""Those of some keys that a living person's row has, and whether a module is linked to it."""
 
 
 @dataclass
@@ -59,7 +59,7 @@ class Suppression:
         raise lost_erasures(self.spec)
 
     def mark(
-        self, changes: Sequence[Change], pool: RowPool, checkpoint: Checkpoint, taken: Taken
+        self, changes: Sequence[Change], pool: RowPool, checkpoint: Checkpoint, stored: Stored
     ) -> Suppressed:
         """Under the table's lock, so that no erasure comes between this and the commit."""
         if not (checkpoint.sequence or any(change.after is not None for change in changes)):
@@ -69,7 +69,8 @@ class Suppression:
         befores = _add_before_images(changes, pool, claims)
         moves = _add_old_keys(changes, pool, befores)
         rows, by_row = pool.table({}), defaultdict(list)
-        claims, learnt = _following_moves(claims, rows, moves, taken)
+        others = _keys_of_others(claims, changes, pool, rows, moves, stored)
+        claims, learnt = _following_moves(claims, rows, moves, others)
         outcome = Suppressed(claims)
         for claim in claims.on(rows):
             by_row[claim.row].append(claim)
@@ -81,7 +82,7 @@ class Suppression:
             self._judge(change, theirs, outcome)
         last = {c.identity: c.after for c in changes if c.after is not None and not c.fault}
         theirs = [claim for row in last.values() for claim in by_row.get(row, [])]
-        outcome.keys = _unless_taken(claims.keys_of(rows, theirs), claims, taken) | learnt
+        outcome.keys = _without(others, claims.keys_of(rows, theirs), claims) | learnt
         latest = rows.take(pa.array(list(last.values()), pa.int64()))
         outcome.passed_on = claims.listed_keys(latest) - outcome.keys
         return outcome
@@ -167,29 +168,50 @@ def _add_old_keys(
     }
 
 
+def _keys_of_others(
+    claims: Claims,
+    changes: Sequence[Change],
+    pool: RowPool,
+    rows: pa.Table,
+    moves: Mapping[int, int],
+    stored: Stored,
+) -> set[str]:
+    """A module that gives an erased row somebody else's number does not erase that person.
+
+    Only its first number links it to a stored row, and only to one that has no link yet.
+    """
+    if not (theirs := {claim.row for claim in claims.born_theirs(rows)}):
+        return set()
+    firsts = {
+        pool.keys[new] for new, old in moves.items() if claims.has_made_up_key(rows[old:][:1])
+    }
+    found = stored(claims, {key for row in theirs if (key := pool.keys[row])})
+    written = (c.key for c in changes if c.after is not None and c.after not in theirs)
+    return {k for k, is_linked in found.items() if is_linked or k not in firsts} | {
+        key for key in written if key
+    }
+
+
 def _following_moves(
-    claims: Claims, rows: pa.Table, moves: Mapping[int, int], taken: Taken
+    claims: Claims, rows: pa.Table, moves: Mapping[int, int], others: Container[str]
 ) -> tuple[Claims, set[Listed]]:
-    """A person's row stays theirs when its key changes. Returns the ids and keys that it got."""
+    """A person's row stays theirs when its key changes. Returns the ids that it got."""
     learnt = set[Listed]()
-    while moves and claims.holds_people:
-        found = [claim for claim in claims.on(rows) if claim.row in {*moves, *moves.values()}]
-        followers = [
-            c._replace(row=new) for c in found for new, old in moves.items() if old == c.row
-        ]
-        new = _unless_taken(claims.identifiers_of(rows, [*found, *followers]), claims, taken)
-        if new <= learnt:
+    while claims.holds_people:
+        if claims.spec.source.own_key:
+            moved = claims.born_theirs(rows)
+        else:
+            found = claims.on(rows) if moves else []
+            moved = [c._replace(row=new) for c in found for new in moves if moves[new] == c.row]
+        if (new := _without(others, claims.ids_of(rows, moved), claims)) <= learnt:
             break
         learnt |= new
         claims = claims.with_list(claims.listed.extended(new))
     return claims, learnt
 
 
-def _unless_taken(listed: set[Listed], claims: Claims, taken: Taken) -> set[Listed]:
-    """A module that gives an erased row somebody else's number does not erase that person."""
-    unlisted = {entry for entry in listed if claims.is_new_register_key(entry)}
-    others = taken(claims, {entry.text for entry in unlisted}) if unlisted else set()
-    return listed - {entry for entry in unlisted if entry.text in others}
+def _without(others: Container[str], listed: set[Listed], claims: Claims) -> set[Listed]:
+    return {one for one in listed if not (one.text in others and claims.is_new_register_key(one))}
 
 
 def lost_erasures(spec: TableSpec) -> TableStopped:

@@ -78,8 +78,8 @@ class Workbench:
             str(schemas.path) if schemas else None,
         )
 
-    def apply_exclusions(self, spec: TableSpec) -> bool:
-        """Returns whether a newly approved `exclude` was waiting."""
+    def apply_exclusions(self, spec: TableSpec) -> list[str]:
+        """Returns the columns that a newly approved `exclude` has cleared."""
         return apply_exclusions(self.project, spec, self.store(spec), self.ledger, self.sources)
 
 

@@ -48,8 +48,11 @@ def plan_tidying(
 ) -> JournalPlan:
     """Files go whole. Only one that would outstay its retention by more than `grace` is cut."""
     cutoff_ms = int((now - retention).timestamp() * 1000)
-    resets = (r for r in checkpoint.clock_resets if r.from_ms > now.timestamp() * 1000)
-    misdated = max((r.through_sequence for r in resets if r.to_ms <= cutoff_ms), default=0)
+    now_ms, resets = now.timestamp() * 1000, checkpoint.clock_resets
+    # Nobody knows which side of a reset had the right time, so each entry gets the longer life.
+    cutoff_ms = min([cutoff_ms, *(r.to_ms - 1 for r in resets if cutoff_ms < r.from_ms <= now_ms)])
+    ahead = (reset for reset in resets if reset.from_ms > now_ms and reset.to_ms <= cutoff_ms)
+    misdated = max((reset.through_sequence for reset in ahead), default=0)
     reached, leftovers, live = journal.horizon().sequence, [], []
     horizon = reached
     for file in journal.all_files():

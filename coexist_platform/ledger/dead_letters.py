@@ -99,7 +99,7 @@ class DeadLetters:
         with self._database.transaction() as connection:
             for letter_id, record in records.items():
                 letter = dead_letters.update().filter_by(id=letter_id, state="open")
-                connection.execute(letter.values(raw_value=record.value))
+                connection.execute(letter.values(raw_value=record.value, headers=_headers(record)))
         self._wipe_if(len(records))
 
     def note_replay(self, ids: Iterable[int], sequence: int) -> None:
@@ -145,14 +145,19 @@ def _address(letter: DeadLetter) -> dict[str, Any]:
     }
 
 
+def _headers(record: Record) -> str:
+    return json.dumps(
+        [(k, v if v is None else base64.b64encode(v).decode()) for k, v in record.headers]
+    )
+
+
 def _body(letter: DeadLetter) -> dict[str, Any]:
     record = letter.record
-    headers = [(k, None if v is None else base64.b64encode(v).decode()) for k, v in record.headers]
     return {
         "timestamp_ms": record.timestamp_ms,
         "raw_key": record.key,
         "raw_value": record.value,
-        "headers": json.dumps(headers),
+        "headers": _headers(record),
         "schemas": letter.schemas,
         "source": letter.source,
         "sequence": letter.sequence,

@@ -21,8 +21,10 @@ def point_at(stored: Stored, when: When | None) -> Point | None:
     """Without a time, the last commit, if there is one."""
     stored.require_erasures_applied()
     if when is None:
-        commit = stored.table.last_commit()
-        return point_of(commit) if commit else None
+        if commit := stored.table.last_commit():
+            return point_of(commit)
+        stored.table.require_intact()  # Its only commit may be torn.
+        return None
     point = _find(stored, parse_when(when, stored.place))
     if point is None or point.sequence < stored.journal.horizon().sequence:
         raise out_of_reach(stored, f"It cannot be read as of {when}.")

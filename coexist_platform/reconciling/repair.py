@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from coexist_platform.config.approvals import require_latest
 from coexist_platform.ingest.assemble import edited
 from coexist_platform.ingest.cells import Cells
 from coexist_platform.ingest.claims import Claims
@@ -32,6 +33,7 @@ def repair(
         side for one in wrong for side in (one.source or one.register, one.register or one.source)
     ]
     with store.locked() as writer:
+        require_latest(bench.project, spec.name)  # It may have excluded what was read.
         checkpoint, _ = with_handovers(spec, store.checkpoint(), bench.ledger)
         if checkpoint.eras != compared_as.eras:
             return set()

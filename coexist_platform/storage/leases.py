@@ -117,6 +117,12 @@ class BucketLease(Lease):
 
     def write(self, path: Location, content: bytes) -> None:
         assert isinstance(path, ObjectPath)
+        try:
+            self._upload(path, content)
+        except FileNotFoundError:
+            raise _revoked(self._record) from None
+
+    def _upload(self, path: ObjectPath, content: bytes) -> None:
         with path.bucket.client(path.key) as s3:
             place: Any = {"Bucket": path.bucket.name, "Key": path.key}
             place["UploadId"] = s3.create_multipart_upload(**place)["UploadId"]
@@ -154,6 +160,6 @@ class BucketLease(Lease):
             self.revoke(self._record)
 
 
-def _revoked(lease: Path) -> Outage:
+def _revoked(lease: Location) -> Outage:
     cause = "This process lost its lock, and another has taken over."
     return Outage(f"Table {lease.parent.name}", cause, "Try again.")

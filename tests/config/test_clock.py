@@ -1,11 +1,14 @@
 """A clock that jumps ahead removes nothing that time has not."""
 
 import time
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from coexist_platform.config import clock
 from coexist_platform.erasure.operations import finish_due
+from coexist_platform.journal.tidying import plan_tidying
+from coexist_platform.model.checkpoint import ClockReset
 from tests.support.people import WITHOUT_SEVEN, People
 
 DAY, YEAR = 86_400, 365 * 86_400
@@ -46,3 +49,22 @@ def test_a_jump_does_not_end_a_legal_hold(empty_site, set_clock, pass_time):
     assert people.ids() == WITHOUT_SEVEN
     pass_time(2 * DAY), site.erasing(finish_due)
     assert people.ids()["invoices"] == [7]
+
+
+@pytest.mark.parametrize("was_behind", [True, False])
+def test_what_was_journaled_under_a_wrong_clock_is_kept_for_its_retention(
+    site, topic, set_clock, was_behind
+):
+    """The first change is dated by a clock that is 30 days ahead of the second's."""
+    now, store = datetime.now(UTC), site.store()
+    set_clock(0 if was_behind else 30 * DAY), site.ingest([topic.insert(id=1)])
+    ahead_ms = int(time.time() * 1000)
+    set_clock(-30 * DAY), site.ingest([topic.insert(id=2)])
+    reset = ClockReset(1, ahead_ms, ahead_ms - 30 * DAY * 1000)
+    checkpoint = store.checkpoint().but(clock_resets=(reset,))
+
+    def expired(days):
+        later, week = now + timedelta(days), timedelta(7)
+        return [f.last for f in plan_tidying(store.journal, checkpoint, later, week, week).expired]
+
+    assert (expired(6), expired(8)) == ([], [1, 2])

@@ -110,7 +110,7 @@ def test_a_rebuild_that_is_cut_short_hides_no_row(store, site, topic, monkeypatc
 def test_a_first_write_that_was_killed_is_begun_again(store, site, topic):
     site.table().ingest([topic.insert(id=2)])
     [completed] = active_instants(site.store().table.path)
-    completed.content.unlink()
+    completed.content.unlink(), site.store().table.creation_marker.touch()
     site.ingest([topic.insert(id=1)])
     assert by_hudi_rs(store, site) == [1]
 

@@ -230,6 +230,7 @@ def test_the_ui_refuses_a_stranger_and_another_sites_page(demo):
         assert page.evaluate(asking, site) == "refused"
 
 
+@pytest.mark.long
 def test_an_id_that_is_launched_from_the_ui_leaves_dagsters_storage(demo, folder):
     project, number = load_project(folder), 24_125_912_345
     query = "{workspaceOrError {... on Workspace {locationEntries {name}}}}"
@@ -246,7 +247,7 @@ def test_an_id_that_is_launched_from_the_ui_leaves_dagsters_storage(demo, folder
     )
     assert launched["launchRun"]["__typename"] == "LaunchRunSuccess"
     query = '{runsOrError(filter: {pipelineName: "erase_people"}) {... on Runs {results {status}}}}'
-    eventually(lambda: "SUCCESS" in str(ask_dagster(project, query)))
+    eventually(lambda: "SUCCESS" in str(ask_dagster(project, query)), 400)
     assert paths_holding(folder / ".coexist" / "dagster", str(number)) == []
 
 

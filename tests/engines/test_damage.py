@@ -151,3 +151,33 @@ def test_a_table_that_is_restored_from_before_an_erasure_is_not_read(empty_site,
         {"customers": [8, 70]},
         2,
     )
+
+
+def test_a_timeline_that_lacks_only_its_newest_commit_costs_the_journal_nothing(stored):
+    stored.site.ingest(stored.news), stored.restore(stored.backup, "register/items/.hoodie")
+    stored.assert_refused("The timeline lacks commit")
+
+
+def test_a_tables_only_commit(site, topic):
+    site.ingest([topic.insert(id=1)])
+    [commit] = site.store().table.path.glob(".hoodie/timeline/*_*.deltacommit")
+    commit.unlink()
+    for use in (site.values, site.clean, lambda: site.ingest(topic.records)):
+        with pytest.raises(TableDamaged, match="It has no commit"):
+            use()
+    commit.touch()
+    with pytest.raises(TableDamaged, match="rolls it back"):
+        site.values()
+    site.ingest(topic.records)
+    assert (site.values(), len(site.changes())) == ([(1, None)], 1)
+
+
+def test_an_archiving_that_was_refused_leaves_nothing_to_harm_the_next_table(stored):
+    site = stored.site
+    remove(max(stored.table.glob(".*.log.*")))
+    with site.store().servicing() as services, pytest.raises(TableDamaged):
+        services.archive(keep=2)
+    shutil.rmtree(stored.table), shutil.rmtree(stored.state / "journal")
+    site.ingest(stored.news)
+    with site.store().servicing():
+        assert site.values() == [(5, None)]

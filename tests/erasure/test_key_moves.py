@@ -70,3 +70,35 @@ def test_an_erp_key_of_the_kind_that_a_modules_rows_get_is_dead_lettered(site, s
     systems.erp.insert(-5, "Another", None, "SE"), systems.ingest()
     assert site.values()[0][:2] == (-5, "Born")
     assert "gives to a module's new rows" in site.letters()[0].cause
+
+
+@pytest.mark.parametrize("slips", [["7"], ["7", None]])
+def test_a_living_person_who_gets_an_erased_number_by_a_slip_is_back_once_it_is_corrected(
+    site, systems, slips
+):
+    systems.crm.insert(3, "7", SECRET, 47), systems.ingest(), site.erase(7)
+    for number in (*slips, "1"):
+        systems.crm.update(2, no=number), systems.ingest()
+        systems.crm.update(2, title="Ås"), systems.ingest(), site.erasing(finish_due)
+    assert [row[:2] for row in site.values()] == [(1, "Ås")]
+
+
+def test_a_slip_that_was_corrected_before_the_erasure_costs_nobody(site, systems):
+    systems.crm.update(2, no="7"), systems.crm.update(2, no="1"), systems.ingest()
+    systems.crm.insert(3, "7", SECRET, 47), systems.ingest(), site.erase(7)
+    systems.crm.update(2, title="Ås AS"), systems.ingest()
+    assert [row[:2] for row in site.values()] == [(1, "Ås AS")]
+
+
+def test_an_erased_row_that_is_linked_anew_takes_no_stored_row_along(site, systems):
+    systems.crm.update(34, no="34"), systems.ingest(), systems.hand_over("customers", "erp")
+    systems.erp.insert(5, "Only in the ERP", None, "NO"), systems.ingest()
+    systems.hand_over("customers"), systems.crm.update(34, no="5"), systems.ingest()
+    site.erasing(finish_due)
+    assert (ids(site), files_holding(site, SECRET)) == ([1, 5], [])
+
+
+def test_nor_one_that_comes_in_the_same_batch(site, systems):
+    systems.crm.insert(50, "50", "New", 47), systems.crm.update(34, no="50"), systems.ingest()
+    site.erasing(finish_due)
+    assert (ids(site), files_holding(site, SECRET)) == ([1, 50], [])

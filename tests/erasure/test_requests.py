@@ -82,6 +82,7 @@ def test_an_id_of_two_columns(site):
         b'# from the case file\n"7",\n"8",\n,\n',
         b'customer,address\n7,"First line\n12, Second line"\n8,"\r\n# 9\n\n""70"",\n"\n',
         b'"a, b, c";customer\r\n"1\r\n2;12";7\r\n;8',
+        b'ticket,customer,address\n# 55,7,"First line\nFlat 3,12,Second"\n\n,,\n# 56,8,\n',
         "sep=;\nNavn;customer_id\nBjørn;7\nÅse;8\n".encode("cp1252"),
     ],
 )

@@ -3,6 +3,7 @@
 import pytest
 
 from coexist_platform.ingest.catch_up import ingest_file
+from coexist_platform.ingest.exclusions import excluded_columns
 from coexist_platform.ingest.feeds import FileFeed
 from coexist_platform.ingest.store import Store
 from coexist_platform.model.errors import Reapproved, TableStopped
@@ -115,3 +116,31 @@ def test_a_first_load_of_many_batches_is_not_committed_under_an_old_approval(sit
     assert site.rows() == []
     topic.ingest(site)
     assert (len(site.rows()), files_holding(site, SECRET)) == (200, [])
+
+
+def test_a_letter_that_has_lost_a_value_is_not_replayed_as_if_it_were_whole(site, topic):
+    site.ingest([topic.insert(id=1, hash=SECRET, until="infinity")])
+    site.table(**EXCLUDED).ingest(topic.records)
+    assert site.table(on_infinity="set_null").replay() == {"open": 1}
+    assert "has lost a value" in site.letters()[0].cause
+
+
+@pytest.mark.parametrize("by", ["hash", "id"])
+def test_a_column_that_an_erasure_needs_cannot_be_excluded(site, by):
+    hold = {"from": "until", "for": "5 years", "basis": "The law"}
+    person = {"personal_data": {"subject": "customer", "by": by}, "legal_hold": hold}
+    site.table(source={"exclude": ["hash" if by == "hash" else "until"]}, **person)
+    assert "an erasure needs it" in str(site.bench.project.file_errors["items"])
+
+
+def test_a_source_that_never_sent_a_column_does_not_clear_it(empty_site):
+    mapping = {"columns": {"id": "no", "name": "title"}, "exclude": ["phone", "telephone"]}
+    site, systems = empty_site, Systems(empty_site, mapping=mapping, parts=[])
+    for system in systems.all:
+        system.insert(1, "Ås", "11", "NO")
+    systems.ingest()
+    del systems.erp.topic.columns["phone"]
+    systems.erp.insert(2, "Bø", "NO"), systems.ingest()
+    stored = site.store().checkpoint()
+    as_released = stored.with_stream("crm", stored.stream("crm").but(excluded=()))
+    assert excluded_columns(site.bench.project, site.spec(), as_released) == []

@@ -152,6 +152,17 @@ def test_a_repair_never_overwrites_a_newer_change(site, systems, databases, monk
     assert site.values()[0][2] == "newer"
 
 
+def test_a_repair_does_not_write_what_has_been_excluded_meanwhile(systems, databases, monkeypatch):
+    def exclude(_):
+        erp = {"topic": "erp.public.items", "table": "items", "exclude": ["name"]}
+        systems.declare(sources={"erp": erp, "crm": systems.mapping})
+
+    systems.erp.rows[1]["name"] = SECRET
+    monkeypatch.setattr(Recheck, "_await_ingest", exclude)
+    with pytest.raises(CoexistError, match="approved anew"):
+        databases.reconcile(mend=True)
+
+
 def test_each_source_answers_for_what_it_owns_and_mends_nothing_else(site, systems, databases):
     systems.hand_over("contact"), systems.hand_over("export")
     systems.crm.rows[1]["title"] = systems.erp.rows[2]["name"] = systems.erp.rows[1]["phone"] = (
