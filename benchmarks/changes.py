@@ -12,8 +12,8 @@ from statistics import median
 import pyarrow as pa
 
 from benchmarks.loading import COLUMNS, load, require_rows
-from coexist_platform.model.reporting import Reporter
-from coexist_platform.services.spark import SparkAccess
+from coexist_platform.core.reporter import Reporter
+from coexist_platform.embedded.spark import SparkAccess
 from tests.support.events import Topic
 from tests.support.site import Site
 
@@ -61,7 +61,7 @@ def main():
     parser.add_argument("--rows", type=int, nargs=2, default=[1_000_000, 10_000_000])
     results = {}
     with tempfile.TemporaryDirectory() as folder:
-        host = Site(Path(folder, "host")).bench.project
+        host = Site(Path(folder, "host")).ctx.project
         with SparkAccess(host, Reporter()) as spark:
             for rows in parser.parse_args().rows:
                 site = Site(Path(folder, str(rows)), spark)

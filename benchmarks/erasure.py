@@ -12,8 +12,8 @@ import time
 from pathlib import Path
 
 from benchmarks.loading import COLUMNS, load, require_rows
-from coexist_platform.model.reporting import Reporter
-from coexist_platform.services.spark import SparkAccess
+from coexist_platform.core.reporter import Reporter
+from coexist_platform.embedded.spark import SparkAccess
 from tests.support.engines import paths_holding
 from tests.support.events import Topic
 from tests.support.site import Site
@@ -25,7 +25,7 @@ MOST_SECONDS, MOST_RATIO = 60, 2
 def measure(folder, rows, people):
     site, topic = Site(folder), Topic(COLUMNS)
     site.table(personal_data={"subject": "customer", "by": "id"})
-    with SparkAccess(site.bench.project, Reporter()) as site.spark:
+    with SparkAccess(site.ctx.project, Reporter()) as site.spark:
         load(site, topic, rows)
         ids = random.Random(1).sample(range(rows), people)
         for number in ids:

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coexist_platform.ingest.store import Write
-from coexist_platform.journal.files import ENTRY_SCHEMA, image
-from coexist_platform.model.names import KEY, SEQUENCE
+from coexist_platform.core.names import KEY, SEQUENCE
+from coexist_platform.table.journal.files import ENTRY_SCHEMA, image
+from coexist_platform.table.stored import Write
 
 COLUMNS = {"id": "int64", "amount": "int64", "name": "string"}
 ROWS_IN_LOAD = 500_000

@@ -8,13 +8,13 @@ import sys
 import time
 from pathlib import Path
 
-from coexist_platform.config.loader import load_project
-from coexist_platform.ingest.workbench import open_workbench
+from coexist_platform.context import open_context
+from coexist_platform.core.reporter import Reporter
+from coexist_platform.core.units import format_size
 from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.ledger.spending import DAY
-from coexist_platform.model.reporting import Reporter
-from coexist_platform.model.units import format_size
-from coexist_platform.proposals.drafter import Request
+from coexist_platform.project.loader import load_project
+from coexist_platform.proposals.drafter import ProposalRequest
 from coexist_platform.proposals.proposing import propose
 
 
@@ -25,8 +25,8 @@ def main():
     given = parser.parse_args()
 
     project, started = load_project(given.project), time.time()
-    with open_workbench(project, Reporter()) as bench:
-        predicted = propose(bench, "erp", Request(dry_run=True), Reporter()).tables
+    with open_context(project, Reporter()) as ctx:
+        predicted = propose(ctx, "erp", ProposalRequest(dry_run=True), Reporter()).tables
     time.sleep(60 * given.minutes)
     days, total = (time.time() - started) / DAY, [0, 0]
     lines = ["| Table | Predicted a day | Spent a day | Compactions | Ratio |", "|---" * 5 + "|"]

@@ -15,9 +15,9 @@ from threading import Event, Thread
 
 import psutil
 
-from coexist_platform.model.reporting import Reporter
+from coexist_platform.core.reporter import Reporter
+from coexist_platform.embedded.spark import SparkAccess
 from coexist_platform.running.stack import open_stack
-from coexist_platform.services.spark import SparkAccess
 from tests.support.servers import Servers
 from tests.support.site import COEXIST, Site, eventually
 
@@ -50,7 +50,7 @@ def traffic(site, database, rows):
             )
 
     dice, ending, thread = random.Random(1), Event(), Thread(target=trade)
-    with site.bench.drain_lock().held():
+    with site.ctx.drain_lock().held():
         ingest = psutil.Popen(
             [*COEXIST, "ingest", "--continuous"], cwd=site.root, stdout=sys.stderr
         )
@@ -79,7 +79,7 @@ def timed(site):
 
 def measure(folder, rows):
     site = Site(folder).table(topic="books.public.items", reconcile=TOTALS)
-    project = site.bench.project
+    project = site.ctx.project
     with (
         open_stack(project, None, Reporter()) as stack,
         SparkAccess(project, Reporter()) as site.spark,

@@ -12,11 +12,12 @@ import time
 from pathlib import Path
 from statistics import mean
 
-from coexist_platform.ingest.catch_up import Outcome
+from coexist_platform.core.reporter import Reporter
+from coexist_platform.embedded.spark import SparkAccess
+from coexist_platform.ingest.catch_up import IngestResult
 from coexist_platform.ingest.feeds import FileFeed
-from coexist_platform.model.reporting import Reporter
-from coexist_platform.services.spark import SparkAccess
-from coexist_platform.upkeep.caretaker import Caretaker
+from coexist_platform.ingest.table_ingest import TableIngest
+from coexist_platform.maintenance.background import BackgroundMaintenance
 from tests.support.events import Topic
 from tests.support.site import Site
 
@@ -29,19 +30,19 @@ LIMIT = 2
 def measure(site, commits):
     chance, topic, names = random.Random(1), Topic(), dict.fromkeys(range(ROWS), "first")
     site.ingest(topic.snapshot(*({"id": n, "name": name} for n, name in names.items())))
-    bench, spec, store, samples = site.bench, site.spec(), site.store(), []
+    ctx, spec, store, samples = site.ctx, site.spec(), site.store(), []
 
     def update(number):
         before, names[number] = names[number], f"{chance.getrandbits(64):x}"
         return topic.send("u", *({"id": number, "name": name} for name in (before, names[number])))
 
-    with Caretaker() as caretaker:
+    with BackgroundMaintenance() as maintenance:
         for commit in range(1, commits + 1):
             records = [update(number) for number in chance.sample(range(ROWS), ROWS_IN_COMMIT)]
-            ingest, started = bench.ingest(spec, FileFeed(records)), time.perf_counter()
+            ingest, started = TableIngest(ctx, spec, FileFeed(records)), time.perf_counter()
             progress = ingest.step()
             sample = {"commit_seconds": time.perf_counter() - started}
-            if problems := caretaker.tend(bench, [(spec, Outcome(progress))]):
+            if problems := maintenance.tend(ctx, [(spec, IngestResult(progress))]):
                 sys.exit(problems[0])
             if commit % READ_EVERY == 0:
                 started = time.perf_counter()
@@ -72,7 +73,7 @@ def main():
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         site = Site(Path(folder, "project")).table(retention=given.retention)
-        with SparkAccess(site.bench.project, Reporter()) as site.spark:
+        with SparkAccess(site.ctx.project, Reporter()) as site.spark:
             samples = measure(site, given.commits)
     early, late = level(samples, EARLY), level(samples, given.commits)
     ratios = {name: round(late[name] / early[name], 2) for name in early}

@@ -7,10 +7,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from coexist_platform.core.errors import CoexistError, HistoryUnavailable, Outage, UsageError
     from coexist_platform.defs.resources import StorageResource
-    from coexist_platform.model.errors import CoexistError, HistoryUnavailable, Outage, UsageError
-    from coexist_platform.reading.results import Changes, Version
-    from coexist_platform.reading.table import Table
+    from coexist_platform.read.results import Changes, Version
+    from coexist_platform.read.table import Table
     from coexist_platform.register import Register
 
 __all__ = [
@@ -26,15 +26,15 @@ __all__ = [
 ]
 
 _MODULES = {
-    "Changes": "reading.results",
-    "CoexistError": "model.errors",
-    "HistoryUnavailable": "model.errors",
-    "Outage": "model.errors",
+    "Changes": "read.results",
+    "CoexistError": "core.errors",
+    "HistoryUnavailable": "core.errors",
+    "Outage": "core.errors",
     "Register": "register",
     "StorageResource": "defs.resources",
-    "Table": "reading.table",
-    "UsageError": "model.errors",
-    "Version": "reading.results",
+    "Table": "read.table",
+    "UsageError": "core.errors",
+    "Version": "read.results",
 }
 
 

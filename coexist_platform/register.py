@@ -5,15 +5,15 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from coexist_platform.config.loader import load_project
-from coexist_platform.model.errors import Outage
-from coexist_platform.model.point import When
-from coexist_platform.model.reporting import Reporter
-from coexist_platform.model.signature import signed
-from coexist_platform.reading.results import Version
-from coexist_platform.reading.stored import Stored
-from coexist_platform.reading.table import Table
-from coexist_platform.reading.versions import sights_together
+from coexist_platform.core.errors import Outage
+from coexist_platform.core.point import When
+from coexist_platform.core.reporter import Reporter
+from coexist_platform.core.signature import signed
+from coexist_platform.project.loader import load_project
+from coexist_platform.read.results import Version
+from coexist_platform.read.table import Table
+from coexist_platform.read.versions import read_together
+from coexist_platform.table.stored import StoredTable
 
 
 class Register:
@@ -26,11 +26,11 @@ class Register:
         return list(self._project.tables)
 
     def table(self, name: str) -> Table:
-        return Table(self._project, Stored.of(self._project, name))
+        return Table(self._project, StoredTable.of(self._project, name))
 
     def spark_url(self) -> str:
         """The address of the project's Spark Connect server. It holds a secret."""
-        from coexist_platform.services.spark import spark_url
+        from coexist_platform.embedded.spark import spark_url
 
         if (url := spark_url(self._project)) is None:
             raise Outage("The embedded spark", "It is not running.", "Start it with `coexist up`.")
@@ -40,18 +40,20 @@ class Register:
         self, *names: str, as_of: When | None = None, consumer: str | None = None
     ) -> dict[str, Version]:
         """These tables as of one source commit that all have reached."""
-        sights = sights_together(self._project, names, as_of, consumer)
-        return {sight.stored.name: Version(sight.kept()) for sight in sights}
+        version_reads = read_together(self._project, names, as_of, consumer)
+        return {
+            version_read.stored.name: Version(version_read.kept()) for version_read in version_reads
+        }
 
     def plan_erasure(self, subject: str, ids: object) -> dict[str, Any]:
         """What `erase` would do, as `coexist erase --dry-run --json` gives it."""
+        from coexist_platform.context import open_context
         from coexist_platform.erasure.ids import given_ids
         from coexist_platform.erasure.plan import plan_erasure, plan_facts
-        from coexist_platform.ingest.workbench import open_workbench
 
-        with open_workbench(load_project(self._project.root), Reporter()) as bench:
-            people = given_ids(bench.project, subject, _many(ids))
-            return plan_facts(bench, plan_erasure(bench, subject, people))
+        with open_context(load_project(self._project.root), Reporter()) as ctx:
+            people = given_ids(ctx.project, subject, _many(ids))
+            return plan_facts(ctx, plan_erasure(ctx, subject, people))
 
     def erase(
         self,
@@ -67,15 +69,15 @@ class Register:
 
         Returns a receipt for each. If an id matches nothing, the others are erased and it raises.
         """
+        from coexist_platform.context import open_context
         from coexist_platform.erasure import operations
         from coexist_platform.erasure.ids import given_ids
-        from coexist_platform.ingest.workbench import open_workbench
 
         signature = signed(by, reason)
         # Read again, since a table that was added meanwhile may hold the person.
-        with open_workbench(load_project(self._project.root), Reporter()) as bench:
-            people = given_ids(bench.project, subject, _many(ids))
-            erased = operations.erase(bench, subject, people, signature, now=now, anyway=anyway)
+        with open_context(load_project(self._project.root), Reporter()) as ctx:
+            people = given_ids(ctx.project, subject, _many(ids))
+            erased = operations.erase(ctx, subject, people, signature, now=now, anyway=anyway)
         erased.require_success()
         return [receipt.model_dump(mode="json") for receipt in erased.receipts]
 

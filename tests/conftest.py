@@ -5,7 +5,7 @@ import time
 import pytest
 
 import coexist_platform
-from coexist_platform.config import clock
+from coexist_platform.project import clock
 from tests.support.events import Topic
 from tests.support.site import Site
 

@@ -12,8 +12,9 @@ from benchmarks.three_numbers.orders import KEY_SCHEMA, VALUE_SCHEMA, Orders
 from benchmarks.three_numbers.ours import _has_row
 from benchmarks.three_numbers.source import Source
 from benchmarks.three_numbers.targets import targets
+from coexist_platform.core.records import Record
 from coexist_platform.ingest.feeds import FileFeed
-from coexist_platform.model.records import Record
+from coexist_platform.ingest.table_ingest import TableIngest
 from tests.support.events import TOPIC
 
 SMALL = json.loads(RESULTS.read_text())["trials"]["small"]
@@ -28,7 +29,7 @@ def test_the_stream_leads_to_the_sources_rows_and_any_other_rows_are_refused(
     sent = [*orders.snapshot(), orders.changes(200, 1_800_000_000_000)]
     pairs = (pair for messages in sent for pair in zip(messages.keys, messages.values, strict=True))
     records = [Record(TOPIC, 0, n, *pair) for n, pair in enumerate(pairs)]
-    checkpoint = site.bench.ingest(site.spec(), FileFeed(records), SCHEMAS).step().checkpoint
+    checkpoint = TableIngest(site.ctx, site.spec(), FileFeed(records), SCHEMAS).step().checkpoint
     [rows] = site.store().scan(checkpoint)
 
     def judge(rows):

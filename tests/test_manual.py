@@ -10,9 +10,9 @@ import pytest
 import typer
 
 from coexist_platform.cli.main import app
-from coexist_platform.config.yaml_file import YamlFile
-from coexist_platform.measures.checks import CHECKS
-from coexist_platform.model.settings import Settings, SourceSettings
+from coexist_platform.monitoring.checks.catalog import CHECKS
+from coexist_platform.project.settings import Settings, SourceSettings
+from coexist_platform.project.yaml_file import YamlFile
 from tests.support.manual import PAGES, ROOT, blocks
 
 COEXIST = typer.main.get_command(app)
@@ -69,7 +69,7 @@ def test_its_files_load(page, empty_site, monkeypatch):
                 f"\n{key}: {value}" for key, value in least.items() if key not in document
             )
             (empty_site.root / "assets" / "items.yaml").write_text(example + rest)
-            error = empty_site.bench.project.broken.get("items")
+            error = empty_site.ctx.project.broken.get("items")
             # An example may lean on a table that another one describes.
             assert error is None or "`through`" in error.cause
 

@@ -21,9 +21,9 @@ from benchmarks.three_numbers.plot import plot
 from benchmarks.three_numbers.source import Broker
 from benchmarks.three_numbers.targets import targets
 from benchmarks.three_numbers.trials import TRIALS, Scale, Trial
-from coexist_platform.model.reporting import Reporter
+from coexist_platform.core.reporter import Reporter
+from coexist_platform.embedded import streaming
 from coexist_platform.running.stack import open_stack
-from coexist_platform.services import streaming
 from tests.support.site import Site
 
 RESULTS = Path(__file__).parents[1] / "results.json"
@@ -62,7 +62,7 @@ def machine():
 
 def run(names, scale, results, output):
     with tempfile.TemporaryDirectory(prefix="coexist-bench-") as folder:
-        project, reporter = Site(Path(folder, "servers")).bench.project, Reporter()
+        project, reporter = Site(Path(folder, "servers")).ctx.project, Reporter()
         with open_stack(project, None, reporter) as stack:
             stack.run("kafka", partial(streaming.start_kafka, project, reporter))
             stack.run("registry", partial(streaming.start_registry, project, reporter))

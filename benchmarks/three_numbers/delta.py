@@ -10,10 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from deltalake import DeltaTable, write_deltalake
 
-from coexist_platform.debezium.envelopes import read_envelopes
-from coexist_platform.debezium.events import Op
 from coexist_platform.ingest.columnar.images import Images
 from coexist_platform.ingest.columnar.lane import LARGER
+from coexist_platform.ingest.source_stream import SourceStream
+from coexist_platform.sources.debezium.envelopes import read_envelopes
+from coexist_platform.sources.debezium.events import Op
 
 
 class Delta:
@@ -22,12 +23,10 @@ class Delta:
     def __init__(self, folder, ours):
         self.source, self._path = ours.source, folder / ours.source.topic
         self.folders = [self._path]
-        self._bench = ours.platform.site.bench
-        self._spec = self._bench.project.table(self.source.topic)
-        self._decoder = self._bench.sources.decoder(self._spec)
-        self._nothing_stored = (
-            self._bench.store(self._spec).checkpoint().but(columns=(), sequence=0)
-        )
+        self._ctx = ours.platform.site.ctx
+        self._spec = self._ctx.project.table(self.source.topic)
+        self._decoder = self._ctx.sources.decoder(self._spec)
+        self._nothing_stored = self._ctx.store(self._spec).checkpoint().but(columns=(), sequence=0)
         self._commits = [(0, dict.fromkeys(range(len(self.source.ends)), 0))]
 
     def catch_up(self):
@@ -63,8 +62,8 @@ class Delta:
         return map(pa.table, DeltaTable(self._path).to_pyarrow_dataset().to_batches())
 
     def _step(self):
-        cluster, offsets = self._bench.sources.cluster("erp"), self.offsets()
-        size = LARGER * self._bench.project.settings.ingest.batch_size
+        cluster, offsets = self._ctx.sources.cluster("erp"), self.offsets()
+        size = LARGER * self._ctx.project.settings.ingest.batch_size
         records, _ = cluster.read(cluster.extent(self.source.topic), offsets, size)
         if any(record.value for record in records):
             self._write(read_envelopes(self._decoder, records))
@@ -75,7 +74,7 @@ class Delta:
         return bool(records)
 
     def _write(self, batch):
-        plan = self._bench.intake(self._spec).plan(self._nothing_stored, batch.samples)
+        plan = SourceStream.of(self._ctx, self._spec).plan(self._nothing_stored, batch.samples)
         images = Images(batch, plan)
         ids = images.rows("key")["id"]
         rows = images.rows("after").drop_columns("id").append_column("id", ids)

@@ -13,7 +13,7 @@ import psutil
 from benchmarks.three_numbers.source import play_traffic
 
 COMMITS_IN_A_DAY = 288
-_PATIENCE = 900
+_TIMEOUT = 900
 
 
 def say(text):
@@ -27,7 +27,7 @@ def timed(work, *arguments):
 
 
 def wait_until(condition):
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _TIMEOUT
     while not condition():
         if time.monotonic() > deadline:
             raise SystemExit("A contender has stopped making progress.")

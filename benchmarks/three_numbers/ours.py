@@ -10,20 +10,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from coexist_platform.config.loader import load_project
-from coexist_platform.hudi.commits import author, completed_writes
-from coexist_platform.hudi.options import CHECKPOINT_KEY
-from coexist_platform.ingest.catch_up import Outcome
-from coexist_platform.measures.checks import run_checks
-from coexist_platform.measures.inspection import Inspection
-from coexist_platform.model.checkpoint import Checkpoint
-from coexist_platform.model.point import instant_moment
-from coexist_platform.model.reporting import Reporter
-from coexist_platform.services.dagster import ask_dagster, start_dagster, stop_dagster
-from coexist_platform.services.ports import free_port
-from coexist_platform.services.server import Server
-from coexist_platform.services.spark import SparkAccess
-from coexist_platform.upkeep.caretaker import Caretaker
+from coexist_platform.core.checkpoint import Checkpoint
+from coexist_platform.core.point import instant_moment
+from coexist_platform.core.reporter import Reporter
+from coexist_platform.embedded.dagster import ask_dagster, start_dagster, stop_dagster
+from coexist_platform.embedded.ports import free_port
+from coexist_platform.embedded.server import Server
+from coexist_platform.embedded.spark import SparkAccess
+from coexist_platform.ingest.catch_up import IngestResult
+from coexist_platform.ingest.table_ingest import TableIngest
+from coexist_platform.maintenance.background import BackgroundMaintenance
+from coexist_platform.monitoring.checks.catalog import run_checks
+from coexist_platform.monitoring.checks.inspection import Inspection
+from coexist_platform.project.loader import load_project
+from coexist_platform.table.hudi.commits import author, completed_writes
+from coexist_platform.table.hudi.options import CHECKPOINT_KEY
 from tests.support.site import Site
 
 ROWS_IN_BUCKET = 1_250_000
@@ -45,7 +46,7 @@ class Platform:
         source = broker.settings.model_dump(include={"kafka", "registry"}, exclude_none=True)
         self.site.resources("erp", sources={"erp": source})
         self.site.spark = SparkAccess(load_project(folder), Reporter())
-        self._bench = self.site.bench
+        self._ctx = self.site.ctx
 
     def table(self, source, *, by_month=False):
         buckets = 2 if by_month else max(2, math.ceil(source.orders.first_rows / ROWS_IN_BUCKET))
@@ -56,7 +57,7 @@ class Platform:
 
     def check_keys(self, tables):
         """Dagster would otherwise do it, once, for each new table."""
-        inspection = Inspection(self.site.bench)
+        inspection = Inspection(self.site.ctx)
         for table in tables:
             run_checks(inspection, table.source.topic, ["key_uniqueness"])
 
@@ -72,7 +73,7 @@ class Platform:
 
     @property
     def is_draining(self):
-        return self._bench.is_draining()
+        return self._ctx.is_draining()
 
     def launch_next_run(self):
         """As the sensor does when a run is ten minutes old."""
@@ -107,15 +108,15 @@ class Ours:
     @contextmanager
     def committing(self):
         """Gives a function that commits what has been sent, with the upkeep that a run does."""
-        bench = self._site.bench
-        spec = bench.project.table(self.source.topic)
-        with bench.sources, Caretaker() as caretaker:
-            ingest = bench.ingest(spec)
+        ctx = self._site.ctx
+        spec = ctx.project.table(self.source.topic)
+        with ctx.sources, BackgroundMaintenance() as maintenance:
+            ingest = TableIngest(ctx, spec)
 
             def commit():
-                if problems := caretaker.tend(bench, [(spec, Outcome(ingest.step()))]):
+                if problems := maintenance.tend(ctx, [(spec, IngestResult(ingest.step()))]):
                     raise SystemExit(problems[0])
-                while caretaker.is_busy:
+                while maintenance.is_busy:
                     time.sleep(0.05)
 
             yield commit

@@ -9,7 +9,7 @@ from confluent_kafka.admin import AdminClient, NewTopic
 
 from benchmarks.three_numbers.avro import number
 from benchmarks.three_numbers.orders import KEY_SCHEMA, VALUE_SCHEMA, Orders, digest
-from coexist_platform.config.http import request
+from coexist_platform.io.http import request
 
 PARTITIONS = 2
 RATE = 200

@@ -17,11 +17,11 @@ import pyarrow.parquet as pq
 from platformdirs import user_cache_path
 
 from benchmarks.three_numbers.orders import VALUE_SCHEMA
-from coexist_platform.hudi.timeline import active_instants, all_instants
-from coexist_platform.model.point import instant_moment
-from coexist_platform.model.reporting import Reporter
-from coexist_platform.services.artifacts import Artifact, download, fetch
-from coexist_platform.services.spark import HADOOP_DEFAULTS, JAVA_OPTIONS, SETTINGS
+from coexist_platform.core.point import instant_moment
+from coexist_platform.core.reporter import Reporter
+from coexist_platform.embedded.artifacts import Artifact, download, fetch
+from coexist_platform.embedded.spark import HADOOP_DEFAULTS, JAVA_OPTIONS, SETTINGS
+from coexist_platform.table.hudi.timeline import active_instants, all_instants
 
 _OPTIONS = {
     "hoodie.table.name": "orders",

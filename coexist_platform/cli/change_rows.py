@@ -5,13 +5,13 @@ from collections.abc import Iterable
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coexist_platform.model.checkpoint import Column
-from coexist_platform.model.column_types import ColumnType
-from coexist_platform.reading.feed import Shape
-from coexist_platform.reading.rows import Rows
+from coexist_platform.core.checkpoint import Column
+from coexist_platform.core.column_types import ColumnType
+from coexist_platform.read.feed import FeedShape
+from coexist_platform.read.rows import Rows
 
 
-def change_rows(shape: Shape, pieces: Iterable[pa.Table], *, flat: bool) -> Rows:
+def change_rows(shape: FeedShape, pieces: Iterable[pa.Table], *, flat: bool) -> Rows:
     paths: dict[tuple[str, ...], ColumnType] = {}
     for name, type_ in shape.fields.items():
         if flat and type_.children:

@@ -10,55 +10,55 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from coexist_platform.cli import (
-    approving,
+from coexist_platform.cli.commands import (
+    approve,
     conflicts,
     consumers,
     dead_letters,
-    demonstrating,
-    erasing,
+    demo,
+    erase,
     erasures,
-    ingesting,
-    inspecting,
-    migrating,
+    ingest,
+    maintenance,
+    migration,
     monitoring,
-    proposing,
-    reconciling,
-    repairing,
-    reporting,
-    running,
-    showing,
-    upkeeping,
+    propose,
+    read,
+    reconcile,
+    repair,
+    report,
+    servers,
+    status,
 )
 from coexist_platform.cli.terminal import reporter, say, write
-from coexist_platform.model.errors import UsageError, describe
+from coexist_platform.core.errors import UsageError, describe
 
 _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 _COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
     "Run": (
-        demonstrating.demo,
-        running.init,
-        running.up,
-        running.down,
-        running.credentials,
-        ingesting.ingest,
+        demo.demo,
+        servers.init,
+        servers.up,
+        servers.down,
+        servers.credentials,
+        ingest.ingest,
     ),
-    "Decide": (proposing.propose, approving.approve, approving.approvals, proposing.schema),
-    "Look": (inspecting.status, inspecting.check, inspecting.doctor, reporting.report),
-    "Read": (showing.show, showing.changes),
+    "Decide": (propose.propose, approve.approve, approve.approvals, propose.schema),
+    "Look": (status.status, status.check, status.doctor, report.report),
+    "Read": (read.show, read.changes),
     "Watch": (monitoring.alerts, monitoring.metrics),
-    "Upkeep": (upkeeping.compact, upkeeping.clean, upkeeping.publish, upkeeping.timeline),
-    "Migrate": (migrating.processes, reconciling.reconcile, migrating.handover, migrating.retire),
-    "Erase": (erasing.erase,),
+    "Upkeep": (maintenance.compact, maintenance.clean, maintenance.publish, maintenance.timeline),
+    "Migrate": (migration.processes, reconcile.reconcile, migration.handover, migration.retire),
+    "Erase": (erase.erase,),
     "Repair": (
-        repairing.pause,
-        repairing.resume,
-        repairing.acknowledge,
-        repairing.resnapshot,
-        repairing.rebuild,
-        repairing.take_over,
+        repair.pause,
+        repair.resume,
+        repair.acknowledge,
+        repair.resnapshot,
+        repair.rebuild,
+        repair.take_over,
     ),
 }
 for panel, commands in _COMMANDS.items():

@@ -11,16 +11,16 @@ from coexist_platform.cli.options import HERE
 from coexist_platform.cli.terminal import reporter, say
 
 if TYPE_CHECKING:
-    from coexist_platform.ingest.workbench import Workbench
-    from coexist_platform.model.project import Project
+    from coexist_platform.context import Context
+    from coexist_platform.project.project import Project
 
 
-def workbench(folder: Path) -> AbstractContextManager[Workbench]:
+def project_context(folder: Path) -> AbstractContextManager[Context]:
     """Commands import what they use only when they run, so that --help answers at once."""
-    from coexist_platform.config.loader import load_project
-    from coexist_platform.ingest.workbench import open_workbench
+    from coexist_platform.context import open_context
+    from coexist_platform.project.loader import load_project
 
-    return open_workbench(load_project(folder), reporter)
+    return open_context(load_project(folder), reporter)
 
 
 def warn_of_proposals(project: Project, names: Sequence[str] | None = None) -> None:

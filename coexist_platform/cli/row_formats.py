@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from coexist_platform.cli.terminal import grid, write
-from coexist_platform.model.checkpoint import Column
-from coexist_platform.model.values import to_json, to_text
+from coexist_platform.core.checkpoint import Column
+from coexist_platform.core.values import to_json, to_text
 
 Rows = Iterable[Sequence[Any]]
 

@@ -11,9 +11,9 @@ from rich.live import Live
 from rich.text import Text
 
 from coexist_platform.cli.terminal import grid, visible
-from coexist_platform.ingest.workbench import Workbench
-from coexist_platform.measures.status import TableStatus, table_statuses, view_summary
-from coexist_platform.model.units import format_duration, format_seconds
+from coexist_platform.context import Context
+from coexist_platform.core.units import format_duration, format_seconds
+from coexist_platform.monitoring.status import TableStatus, table_statuses, view_summary
 
 _SECONDS_BETWEEN_LOGGED_BOARDS = 10
 
@@ -61,8 +61,8 @@ def _ago(moment: datetime | None) -> str:
 class StatusBoard:
     """Redrawn in place on a terminal, and printed now and then into a log."""
 
-    def __init__(self, bench: Workbench) -> None:
-        self._bench = bench
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
         self._console = Console(stderr=True, soft_wrap=True)
         self._live = (
             Live(console=self._console, auto_refresh=False) if sys.stderr.isatty() else None
@@ -83,7 +83,7 @@ class StatusBoard:
         self._console.print(Text(text))
 
     def refresh(self) -> list[TableStatus]:
-        statuses = self.latest = table_statuses(self._bench)
+        statuses = self.latest = table_statuses(self._ctx)
         if self._live:
             self._live.update(Text(f"\n{render(statuses)}"), refresh=True)
         elif time.monotonic() >= self._next_print:

@@ -15,8 +15,8 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn
 
-from coexist_platform.model.errors import CoexistError, UsageError
-from coexist_platform.model.reporting import Reporter
+from coexist_platform.core.errors import CoexistError, UsageError
+from coexist_platform.core.reporter import Reporter
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 

@@ -2,7 +2,7 @@
 
 import re
 
-from coexist_platform.model.errors import UsageError
+from coexist_platform.core.errors import UsageError
 
 _NULL_TEST = re.compile(r"([^=<>]+?)\s+is\s+(not\s+)?null", re.IGNORECASE)
 _COMPARISON = re.compile(r"([^=<>]+?)\s*(==|!=|<>|<=|>=|=|<|>)\s*(.*)", re.DOTALL)

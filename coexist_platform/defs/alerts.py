@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import dagster as dg
 
-from coexist_platform.alerts.delivery import deliver
-from coexist_platform.config.loader import load_alerts_only, load_project, load_project_again
+from coexist_platform.core.errors import UsageError
 from coexist_platform.defs.metadata import latest_check_result
 from coexist_platform.defs.resources import StorageResource
 from coexist_platform.ledger.ledger import Ledger
-from coexist_platform.measures.checks import CHECKS
-from coexist_platform.model.errors import UsageError
-from coexist_platform.model.project import Project
+from coexist_platform.monitoring.alerts.delivery import deliver
+from coexist_platform.monitoring.checks.catalog import CHECKS
+from coexist_platform.project.loader import load_alerts_only, load_project, load_project_again
+from coexist_platform.project.project import Project
 
 _RUNNING = dg.DefaultSensorStatus.RUNNING
 

@@ -6,6 +6,8 @@ from typing import Any
 
 import dagster as dg
 
+from coexist_platform.core.errors import CoexistError, describe
+from coexist_platform.core.names import is_safe
 from coexist_platform.defs.metadata import (
     approval_metadata,
     progress_metadata,
@@ -16,17 +18,15 @@ from coexist_platform.defs.resources import (
     KafkaResource,
     SparkResource,
     StorageResource,
-    workbench_of,
+    context_of,
 )
-from coexist_platform.hudi.table import HudiTable
 from coexist_platform.ingest.catch_up import catch_up
 from coexist_platform.ingest.progress import Progress
-from coexist_platform.measures.checks import CHECKS, run_checks
-from coexist_platform.measures.inspection import Inspection
-from coexist_platform.measures.report import three_numbers
-from coexist_platform.model.errors import CoexistError, describe
-from coexist_platform.model.names import is_safe
-from coexist_platform.model.project import Project
+from coexist_platform.monitoring.checks.catalog import CHECKS, run_checks
+from coexist_platform.monitoring.checks.inspection import Inspection
+from coexist_platform.monitoring.report.numbers import three_numbers
+from coexist_platform.project.project import Project
+from coexist_platform.table.hudi.table import HudiTable
 
 
 def table_names(project: Project) -> list[str]:
@@ -36,7 +36,7 @@ def table_names(project: Project) -> list[str]:
 
 def topic_assets(project: Project) -> list[dg.AssetSpec]:
     tables = [*project.tables.values(), *project.unapproved.values()]
-    topics = {topic_key(spec): spec for table in tables for spec in table.intakes}
+    topics = {topic_key(spec): spec for table in tables for spec in table.streams}
     return [
         dg.AssetSpec(
             key,
@@ -58,21 +58,21 @@ def table_assets(project: Project) -> dg.AssetsDefinition:
         spark: SparkResource,
     ) -> Iterator[dg.MaterializeResult[Any]]:
         names = [key.path[-1] for key in context.selected_asset_keys]
-        with workbench_of(storage, kafka, spark) as bench:
+        with context_of(storage, kafka, spark) as ctx:
             specs, problems = [], []
             for name in names:
                 try:
-                    specs.append(bench.project.table(name))
+                    specs.append(ctx.project.table(name))
                 except CoexistError as error:
                     problems.append(str(error))
-            for spec, outcome in catch_up(bench, specs):
+            for spec, outcome in catch_up(ctx, specs):
                 if outcome.error:
                     problems.append(f"{spec.name}: {describe(outcome.error)}")
                     continue
-                progress = outcome.progress or Progress(spec.name, bench.store(spec).checkpoint())
+                progress = outcome.progress or Progress(spec.name, ctx.store(spec).checkpoint())
                 yield dg.MaterializeResult(
                     asset_key=spec.name,
-                    metadata=progress_metadata(progress) | three_numbers(bench, spec.name),
+                    metadata=progress_metadata(progress) | three_numbers(ctx, spec.name),
                 )
         if problems:
             raise dg.Failure("\n".join(problems))
@@ -94,8 +94,8 @@ def table_checks(project: Project) -> dg.AssetChecksDefinition:
         kafka: KafkaResource,
         spark: SparkResource,
     ) -> Iterator[dg.AssetCheckResult]:
-        with workbench_of(storage, kafka, spark) as bench:
-            inspection = Inspection(bench)
+        with context_of(storage, kafka, spark) as ctx:
+            inspection = Inspection(ctx)
             for key in context.selected_asset_check_keys:
                 [result] = run_checks(inspection, key.asset_key.path[-1], [key.name])
                 yield dg.AssetCheckResult(
@@ -118,7 +118,7 @@ def _spec(project: Project, name: str) -> dg.AssetSpec:
             metadata["dagster/column_schema"] = table_schema(commit.checkpoint)
     return dg.AssetSpec(
         name,
-        deps=list(map(topic_key, spec.intakes)) if spec else [],
+        deps=list(map(topic_key, spec.streams)) if spec else [],
         description=(spec.description or None) if spec else str(project.broken[name]),
         group_name="register",
         kinds={"hudi", "spark"},

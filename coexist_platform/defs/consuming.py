@@ -6,18 +6,18 @@ from contextlib import contextmanager
 
 import dagster as dg
 
-from coexist_platform.model.errors import UsageError
-from coexist_platform.reading.consumer import Consumer
-from coexist_platform.reading.delivery import Delivery, Request
-from coexist_platform.reading.results import Changes
+from coexist_platform.core.errors import UsageError
+from coexist_platform.read.consumer import Consumer
+from coexist_platform.read.delivery import ChangeRequest, Delivery
+from coexist_platform.read.results import Changes
 
 # A scheduled run may start before the last has ended.
-_PATIENCE = 600
+_TIMEOUT = 600
 
-Context = dg.AssetExecutionContext | dg.OpExecutionContext
+StepContext = dg.AssetExecutionContext | dg.OpExecutionContext
 
 
-def consumer_name(context: Context) -> str:
+def consumer_name(context: StepContext) -> str:
     """The asset's key, and its partition. Two that shared a name would each miss changes."""
     step = context.get_step_execution_context()
     is_whole_asset = context.has_assets_def and not step.node_handle.parent
@@ -33,7 +33,9 @@ def consumer_name(context: Context) -> str:
 
 
 @contextmanager
-def consuming(context: Context, request: Request, consumer: Consumer) -> Iterator[Changes]:
+def consuming(
+    context: StepContext, request: ChangeRequest, consumer: Consumer
+) -> Iterator[Changes]:
     """To be left after the step has ended. If the run is killed first, the next read settles it."""
     step = context.get_step_execution_context().step.key
     instance, work = context.instance, json.dumps([context.run.run_id, step])
@@ -50,7 +52,7 @@ def consuming(context: Context, request: Request, consumer: Consumer) -> Iterato
         lock.confirm()
         consumer.ledger.leave_to(read, work)
 
-    with consumer.lock(_PATIENCE) as lock:
+    with consumer.lock(_TIMEOUT) as lock:
         _settle(instance, consumer)
         consumer.stop_awaiting()
         delivery = Delivery(request, leave_to_the_step)

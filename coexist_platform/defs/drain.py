@@ -9,18 +9,18 @@ from contextlib import closing, suppress
 
 import dagster as dg
 
+from coexist_platform.core.errors import suggest
 from coexist_platform.defs.reports import Reports
 from coexist_platform.defs.resources import (
     KafkaResource,
     SparkResource,
     StorageResource,
-    workbench_of,
+    context_of,
 )
+from coexist_platform.embedded.drain_lock import DrainLock
 from coexist_platform.ingest.follow import Follower
-from coexist_platform.model.errors import suggest
-from coexist_platform.model.settings import DEFAULT_GROUP
-from coexist_platform.services.drain_lock import DrainLock
-from coexist_platform.upkeep.caretaker import Caretaker
+from coexist_platform.maintenance.background import BackgroundMaintenance
+from coexist_platform.project.settings import DEFAULT_GROUP
 
 GROUP_TAG = "coexist/group"
 LONGEST_RUN = 600
@@ -39,11 +39,11 @@ def drain_tables(
     kafka: KafkaResource,
     spark: SparkResource,
 ) -> Iterator[dg.AssetMaterialization]:
-    with workbench_of(storage, kafka, spark) as bench:
+    with context_of(storage, kafka, spark) as ctx:
         group = context.run.tags.get(GROUP_TAG, DEFAULT_GROUP)
-        if group not in (known := bench.project.settings.ingest.group_names):
+        if group not in (known := ctx.project.settings.ingest.group_names):
             raise dg.Failure(f"{GROUP_TAG}: There is no group `{group}`. {suggest(group, known)}")
-        lock, follower = bench.drain_lock(group), Follower(bench, group=group)
+        lock, follower = ctx.drain_lock(group), Follower(ctx, group=group)
         if lock.is_taken:
             with suppress(Exception):  # The tables that it concerns will tell of it.
                 follower.warm_up()
@@ -58,16 +58,16 @@ def _drain(
     context: dg.OpExecutionContext, follower: Follower, lock: DrainLock
 ) -> Iterator[dg.AssetMaterialization]:
     deadline = time.monotonic() + LONGEST_RUN + _TIME_TO_HAND_OVER
-    with Caretaker() as caretaker, closing(Reports(context, follower)) as reports:
+    with BackgroundMaintenance() as maintenance, closing(Reports(context, follower)) as reports:
         with closing(follower.rounds()) as rounds:
             for finished in rounds:
                 is_done = follower.idle_seconds > _LONGEST_IDLE or time.monotonic() > deadline
-                for problem in caretaker.tend(follower.bench, [] if is_done else finished):
+                for problem in maintenance.tend(follower.ctx, [] if is_done else finished):
                     context.log.warning(problem)
                 reports.add(finished)
                 yield from reports.due()
                 # Ingest goes on for as long as the run has to wait for its upkeep.
-                is_over = is_done and not caretaker.is_busy
+                is_over = is_done and not maintenance.is_busy
                 if is_over or lock.has_successor or lock.is_asked_to_stop:
                     break
             # Before the commits under way are waited for, since one may be a long first load.

@@ -6,24 +6,24 @@ from datetime import UTC
 import dagster as dg
 from pydantic import Field
 
-from coexist_platform.config.clock import is_waiting
+from coexist_platform.context import Context
+from coexist_platform.core.errors import CoexistError
+from coexist_platform.core.signature import signed
 from coexist_platform.defs.jobs import command_job
 from coexist_platform.defs.resources import (
     KafkaResource,
     StorageResource,
-    workbench_of,
+    context_of,
 )
 from coexist_platform.defs.run_config import ERASING_JOB, forget_ids, forget_ids_of_ended_runs
 from coexist_platform.erasure import operations
-from coexist_platform.erasure.course import Outcome, is_erasing
 from coexist_platform.erasure.due import due_erasures, standing
 from coexist_platform.erasure.ids import given_ids, ids_in_file
-from coexist_platform.erasure.page import headline
 from coexist_platform.erasure.plan import plan_erasure, plan_facts
+from coexist_platform.erasure.receipt_page import headline
 from coexist_platform.erasure.receipts import receipt_path
-from coexist_platform.ingest.workbench import Workbench
-from coexist_platform.model.errors import CoexistError
-from coexist_platform.model.signature import signed
+from coexist_platform.erasure.run import RunResult, is_erasing
+from coexist_platform.project.clock import is_waiting
 
 _TIME_TO_START, _REST_AFTER_FAILURE = 120, 300
 
@@ -56,47 +56,47 @@ class LiftRequest(dg.Config):
     reason: str = ""
 
 
-def _erase(context: dg.OpExecutionContext, bench: Workbench, asked: EraseRequest) -> None:
+def _erase(context: dg.OpExecutionContext, ctx: Context, asked: EraseRequest) -> None:
     forget_ids(context.instance, [context.run])
-    project, subject = bench.project, asked.subject
+    project, subject = ctx.project, asked.subject
     people = given_ids(project, subject, asked.ids)
     people += ids_in_file(project, subject, project.root / asked.file) if asked.file else []
     if asked.dry_run:
-        facts = plan_facts(bench, plan_erasure(bench, subject, people))
+        facts = plan_facts(ctx, plan_erasure(ctx, subject, people))
         context.add_output_metadata({"plan": facts})
         return
     signature = signed(asked.by, asked.reason)
-    erased = operations.erase(bench, subject, people, signature, now=asked.now, anyway=asked.anyway)
-    _report(context, bench, erased.outcomes)
+    erased = operations.erase(ctx, subject, people, signature, now=asked.now, anyway=asked.anyway)
+    _report(context, ctx, erased.outcomes)
     erased.require_success()
 
 
-def _finish(context: dg.OpExecutionContext, bench: Workbench, asked: FinishRequest) -> None:
+def _finish(context: dg.OpExecutionContext, ctx: Context, asked: FinishRequest) -> None:
     if asked.now or asked.reapply:
-        outcomes = operations.finish(bench, now=asked.now, all_too=asked.reapply)
+        outcomes = operations.finish(ctx, now=asked.now, all_too=asked.reapply)
     else:
-        outcomes = operations.finish_due(bench)
-    _report(context, bench, outcomes)
+        outcomes = operations.finish_due(ctx)
+    _report(context, ctx, outcomes)
     operations.Erased(outcomes).require_success()
 
 
-def _verify(context: dg.OpExecutionContext, bench: Workbench, asked: VerifyRequest) -> None:
+def _verify(context: dg.OpExecutionContext, ctx: Context, asked: VerifyRequest) -> None:
     """One that is still on its way is no failure here. `deletion_complete` watches its deadline."""
-    _report(context, bench, outcomes := operations.verify(bench, asked.erasures))
+    _report(context, ctx, outcomes := operations.verify(ctx, asked.erasures))
     is_back = any(r.state == "found_again" for outcome in outcomes for r in outcome.receipts)
     if is_back or any(outcome.findings.doubts for outcome in outcomes):
         cause = "A person was found again, or something could not be decoded."
         raise CoexistError("The proof", cause, "`coexist erasures verify` says where.")
 
 
-def _lift(context: dg.OpExecutionContext, bench: Workbench, asked: LiftRequest) -> None:
-    tables = operations.lift(bench, asked.erasure, signed(asked.by, asked.reason))
+def _lift(context: dg.OpExecutionContext, ctx: Context, asked: LiftRequest) -> None:
+    tables = operations.lift(ctx, asked.erasure, signed(asked.by, asked.reason))
     context.log.info(f"Lifted. A resnapshot brings back what the source has: {', '.join(tables)}.")
 
 
-def _report(context: dg.OpExecutionContext, bench: Workbench, outcomes: Sequence[Outcome]) -> None:
+def _report(context: dg.OpExecutionContext, ctx: Context, outcomes: Sequence[RunResult]) -> None:
     for receipt in (receipt for outcome in outcomes for receipt in outcome.receipts):
-        page = receipt_path(bench.project, receipt.erasure, ".html")
+        page = receipt_path(ctx.project, receipt.erasure, ".html")
         context.log.info(f"Erasure {receipt.erasure}: {headline(receipt)}. Receipt: {page}")
 
 
@@ -121,10 +121,10 @@ def erasures_due(
 ) -> dg.RunRequest | dg.SkipReason:
     """Launches a run when an erasure's files have gone, its hold has ended, or it was cut short."""
     forget_ids_of_ended_runs(context.instance)
-    with workbench_of(storage, kafka) as bench:
-        if not due_erasures(bench):
+    with context_of(storage, kafka) as ctx:
+        if not due_erasures(ctx):
             return dg.SkipReason("No erasure has work to do.")
-        if is_erasing(bench):
+        if is_erasing(ctx):
             return dg.SkipReason("An erasure is under way.")
     ours = dg.RunsFilter(job_name=finish_erasures.name)
     for record in context.instance.get_run_records(ours, limit=1):
@@ -143,5 +143,5 @@ def erasures_due(
 )
 def erasure_proofs(storage: StorageResource, kafka: KafkaResource) -> dg.RunRequest | dg.SkipReason:
     """Repeats every proof, Kafka's included."""
-    with workbench_of(storage, kafka) as bench:
-        return dg.RunRequest() if standing(bench) else dg.SkipReason("Nobody has been erased.")
+    with context_of(storage, kafka) as ctx:
+        return dg.RunRequest() if standing(ctx) else dg.SkipReason("Nobody has been erased.")

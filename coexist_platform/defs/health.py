@@ -6,14 +6,14 @@ from datetime import UTC
 
 import dagster as dg
 
+from coexist_platform.context import Context
 from coexist_platform.defs.assets import table_names
+from coexist_platform.defs.maintenance import check_tables, run_request
 from coexist_platform.defs.metadata import check_evaluation, latest_check_result, latest_check_text
-from coexist_platform.defs.resources import KafkaResource, StorageResource, workbench_of
-from coexist_platform.defs.upkeep import check_tables, run_request
-from coexist_platform.ingest.workbench import Workbench
-from coexist_platform.measures.checks import CHECKS, CheckResult, evaluate, recorded
-from coexist_platform.measures.inspection import Inspection
-from coexist_platform.measures.table_checks import keys_are_in_doubt
+from coexist_platform.defs.resources import KafkaResource, StorageResource, context_of
+from coexist_platform.monitoring.checks.catalog import CHECKS, CheckResult, evaluate, recorded
+from coexist_platform.monitoring.checks.inspection import Inspection
+from coexist_platform.monitoring.checks.tables import keys_are_in_doubt
 
 # Dagster allows a tick a minute. Tables that it does not reach are the next tick's first.
 _TIME_FOR_A_TICK = 20
@@ -32,16 +32,16 @@ def table_health(
     news: list[CheckResult] = []
     doubtful, last = [], context.cursor or ""
     deadline, can_launch = time.monotonic() + _TIME_FOR_A_TICK, not _is_checking(context.instance)
-    with workbench_of(storage, kafka) as bench:
-        inspection = Inspection(bench, thorough=False)
-        in_turn = sorted(table_names(bench.project), key=lambda name: (name <= last, name))
+    with context_of(storage, kafka) as ctx:
+        inspection = Inspection(ctx, thorough=False)
+        in_turn = sorted(table_names(ctx.project), key=lambda name: (name <= last, name))
         for table in in_turn[:_TABLES_IN_A_TICK]:
             results = evaluate(inspection, table, [n for n in CHECKS if n != "key_uniqueness"])
             # Asked afterwards, so that an outside commit is told with what it did to the keys.
-            if _needs_a_full_read(context.instance, bench, table):
+            if _needs_a_full_read(context.instance, ctx, table):
                 doubtful += [table] if can_launch else []
                 results = [] if can_launch else [r for r in results if r.check != "outside_commits"]
-            news += [r for r in recorded(inspection, results) if _is_news(context.instance, r)]
+            news += [r for r in recorded(inspection, results) if _is_new(context.instance, r)]
             last = table
             if time.monotonic() > deadline:
                 break
@@ -52,15 +52,15 @@ def table_health(
     )
 
 
-def _needs_a_full_read(instance: dg.DagsterInstance, bench: Workbench, table: str) -> bool:
+def _needs_a_full_read(instance: dg.DagsterInstance, ctx: Context, table: str) -> bool:
     try:
-        spec = bench.project.table(table)
+        spec = ctx.project.table(table)
         shown = latest_check_result(
             instance, dg.AssetCheckKey(dg.AssetKey(table), "key_uniqueness")
         )
-        is_shown_wrongly = shown == bool(bench.ledger.audits.of(table).duplicates)
-        has_rows = bench.store(spec).table.last_commit() is not None
-        return is_shown_wrongly or (has_rows and keys_are_in_doubt(bench, spec))
+        is_shown_wrongly = shown == bool(ctx.ledger.audits.of(table).duplicates)
+        has_rows = ctx.store(spec).table.last_commit() is not None
+        return is_shown_wrongly or (has_rows and keys_are_in_doubt(ctx, spec))
     except Exception:  # The quick checks will say what is wrong.
         return False
 
@@ -74,7 +74,7 @@ def _is_checking(instance: dg.DagsterInstance) -> bool:
     return False
 
 
-def _is_news(instance: dg.DagsterInstance, result: CheckResult) -> bool:
+def _is_new(instance: dg.DagsterInstance, result: CheckResult) -> bool:
     key = dg.AssetCheckKey(dg.AssetKey(result.table), result.check)
     if result.check == "approved":  # Its text names the signer, who may be a new one.
         return latest_check_text(instance, key) != result.message

@@ -12,8 +12,8 @@ from dagster._core.storage.event_log.schema import (
 )
 from dagster._core.storage.local_compute_log_manager import LocalComputeLogManager
 
-from coexist_platform.config.loader import load_project
 from coexist_platform.defs.resources import StorageResource
+from coexist_platform.project.loader import load_project
 
 _FINISHED = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]
 _PAGE = 500

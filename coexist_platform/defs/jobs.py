@@ -5,14 +5,14 @@ from typing import TypeVar
 
 import dagster as dg
 
+from coexist_platform.context import Context
+from coexist_platform.core.errors import describe
 from coexist_platform.defs.resources import (
     KafkaResource,
     SparkResource,
     StorageResource,
-    workbench_of,
+    context_of,
 )
-from coexist_platform.ingest.workbench import Workbench
-from coexist_platform.model.errors import describe
 
 Choices = TypeVar("Choices", bound=dg.Config)
 # Dagster then fails a run that was killed along with it, which would otherwise stay started.
@@ -23,7 +23,7 @@ def command_job(
     name: str,
     description: str,
     choices: type[Choices],
-    work: Callable[[dg.OpExecutionContext, Workbench, Choices], object],
+    work: Callable[[dg.OpExecutionContext, Context, Choices], object],
 ) -> dg.JobDefinition:
     """Its one op is named by the first word of its name."""
 
@@ -34,9 +34,9 @@ def command_job(
         kafka: KafkaResource,
         spark: SparkResource,
     ) -> None:
-        with workbench_of(storage, kafka, spark) as bench:
+        with context_of(storage, kafka, spark) as ctx:
             try:
-                work(context, bench, choices(**context.op_config))
+                work(context, ctx, choices(**context.op_config))
                 return
             except Exception as error:
                 problem = describe(error)

@@ -7,12 +7,12 @@ from dagster._core.definitions.asset_checks.asset_check_evaluation import (
     AssetCheckEvaluationTargetMaterializationData,
 )
 
+from coexist_platform.core.checkpoint import Checkpoint, Column
 from coexist_platform.ingest.progress import Progress
-from coexist_platform.measures.checks import CheckResult
-from coexist_platform.model.approval import shown
-from coexist_platform.model.checkpoint import Checkpoint, Column
-from coexist_platform.model.project import Project
-from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.monitoring.checks.catalog import CheckResult
+from coexist_platform.project.approval import shown
+from coexist_platform.project.project import Project
+from coexist_platform.project.table_spec import TableSpec
 
 _COUNTS = ("inserted", "updated", "deleted", "set_aside", "commits", "bytes_written")
 

@@ -6,20 +6,20 @@ from typing import Any, Literal
 import dagster as dg
 from pydantic import Field
 
+from coexist_platform.context import Context
+from coexist_platform.core.errors import CoexistError, describe
+from coexist_platform.core.signature import signed
 from coexist_platform.defs.jobs import command_job
 from coexist_platform.defs.metadata import check_evaluation
-from coexist_platform.defs.resources import KafkaResource, StorageResource, workbench_of
-from coexist_platform.ingest.workbench import Workbench
-from coexist_platform.measures.checks import run_checks
-from coexist_platform.measures.inspection import Inspection
-from coexist_platform.model.errors import CoexistError, describe
-from coexist_platform.model.project import Project
-from coexist_platform.model.signature import signed
-from coexist_platform.ownership import conflicts, retirement
-from coexist_platform.ownership.gates import Gate
-from coexist_platform.ownership.handover import hand_over
-from coexist_platform.ownership.processes import processes, progress_summary
-from coexist_platform.reconciling.reconcile import SETTLE, chosen, reconcile
+from coexist_platform.defs.resources import KafkaResource, StorageResource, context_of
+from coexist_platform.migration import conflicts, retirement
+from coexist_platform.migration.gates import Gate
+from coexist_platform.migration.handover import hand_over
+from coexist_platform.migration.processes import processes, progress_summary
+from coexist_platform.migration.reconciliation.compare import SETTLE, chosen, reconcile
+from coexist_platform.monitoring.checks.catalog import run_checks
+from coexist_platform.monitoring.checks.inspection import Inspection
+from coexist_platform.project.project import Project
 
 MIGRATION = dg.AssetKey(["register", "migration"])
 
@@ -55,19 +55,19 @@ class ReconcileRequest(dg.Config):
     settle: int = Field(default=SETTLE, description="Seconds that a difference must last.")
 
 
-def _reconcile(context: dg.OpExecutionContext, bench: Workbench, asked: ReconcileRequest) -> None:
+def _reconcile(context: dg.OpExecutionContext, ctx: Context, asked: ReconcileRequest) -> None:
     """Differences fail the `reconciled` check. They fail the run only for another source."""
     problems = []
-    for spec, names in chosen(bench, asked.tables, asked.source or None, asked.process or None):
+    for spec, names in chosen(ctx, asked.tables, asked.source or None, asked.process or None):
         try:
-            result = reconcile(bench, spec, names, mend=asked.repair, settle=asked.settle).result
+            result = reconcile(ctx, spec, names, mend=asked.repair, settle=asked.settle).result
             context.log.info(f"{spec.name}: {result.summary}")
             problems += [f"{spec.name}: {result.summary}"] * bool(
                 asked.source and not result.is_clean
             )
         except Exception as error:
             problems.append(f"{spec.name}: {describe(error)}")
-        for checked in run_checks(Inspection(bench), spec.name, ["reconciled"]):
+        for checked in run_checks(Inspection(ctx), spec.name, ["reconciled"]):
             context.instance.report_runless_asset_event(check_evaluation(context.instance, checked))
     if problems:
         raise CoexistError(
@@ -75,23 +75,23 @@ def _reconcile(context: dg.OpExecutionContext, bench: Workbench, asked: Reconcil
         )
 
 
-def _hand_over(context: dg.OpExecutionContext, bench: Workbench, asked: HandoverRequest) -> None:
+def _hand_over(context: dg.OpExecutionContext, ctx: Context, asked: HandoverRequest) -> None:
     done = hand_over(
-        bench, asked.process, asked.to, signed(asked.by, asked.reason), force=asked.force
+        ctx, asked.process, asked.to, signed(asked.by, asked.reason), force=asked.force
     )
     _tell(context, done.gates, is_done=bool(done.handover))
 
 
-def _retire(context: dg.OpExecutionContext, bench: Workbench, asked: RetireRequest) -> None:
+def _retire(context: dg.OpExecutionContext, ctx: Context, asked: RetireRequest) -> None:
     signature = signed(asked.by, asked.reason)
-    done = retirement.retire(bench, asked.source, signature, asked.frozen, force=asked.force)
+    done = retirement.retire(ctx, asked.source, signature, asked.frozen, force=asked.force)
     _tell(context, done.gates, is_done=bool(done.retirement))
     context.log.warning(retirement.REMINDER)
 
 
-def _resolve(_: dg.OpExecutionContext, bench: Workbench, asked: ResolveRequest) -> None:
-    spec, signature = bench.project.table(asked.table), signed(asked.by, asked.reason)
-    conflicts.resolve(bench, spec, asked.conflicts, asked.keep, signature)
+def _resolve(_: dg.OpExecutionContext, ctx: Context, asked: ResolveRequest) -> None:
+    spec, signature = ctx.project.table(asked.table), signed(asked.by, asked.reason)
+    conflicts.resolve(ctx, spec, asked.conflicts, asked.keep, signature)
 
 
 def _tell(context: dg.OpExecutionContext, gates: Sequence[Gate], *, is_done: bool) -> None:
@@ -128,10 +128,10 @@ def migration_progress(
     context: dg.SensorEvaluationContext, storage: StorageResource, kafka: KafkaResource
 ) -> dg.SensorResult:
     """Reports the owners whenever they change, wherever that was decided."""
-    with workbench_of(storage, kafka) as bench:
-        if not any(spec.has_several_sources for spec in bench.project.tables.values()):
+    with context_of(storage, kafka) as ctx:
+        if not any(spec.has_several_sources for spec in ctx.project.tables.values()):
             return dg.SensorResult(skip_reason="No table has more than one source.")
-        known, summary = processes(bench), progress_summary(bench)
+        known, summary = processes(ctx), progress_summary(ctx)
     rows = [
         {"process": p.process, "owner": p.owner, "tables": ", ".join(p.tables)}
         | {"waiting at the barrier": ", ".join(p.waiting_tables)}

@@ -6,26 +6,26 @@ from pathlib import Path
 
 import dagster as dg
 
-from coexist_platform.config.loader import load_project
 from coexist_platform.defs.alerts import failed_runs, send_alerts
 from coexist_platform.defs.assets import table_assets, table_checks, table_names, topic_assets
 from coexist_platform.defs.drain import drain_kafka
 from coexist_platform.defs.erasure import ERASURE_JOBS, erasure_proofs, erasures_due
 from coexist_platform.defs.health import table_health
 from coexist_platform.defs.history import history_pruning, prune_history
+from coexist_platform.defs.maintenance import (
+    check_tables,
+    clean_tables,
+    compact_tables,
+    maintenance_schedules,
+    publish_tables,
+)
 from coexist_platform.defs.migration import MIGRATION_JOBS, migration_asset, migration_progress
 from coexist_platform.defs.repairs import REPAIR_JOBS
 from coexist_platform.defs.resources import KafkaResource, SparkResource, StorageResource
 from coexist_platform.defs.sensor import kafka_offsets
-from coexist_platform.defs.upkeep import (
-    check_tables,
-    clean_tables,
-    compact_tables,
-    publish_tables,
-    upkeep_schedules,
-)
 from coexist_platform.defs.user_code import user_definitions
-from coexist_platform.services.dagster import PROJECT_VARIABLE
+from coexist_platform.embedded.dagster import PROJECT_VARIABLE
+from coexist_platform.project.loader import load_project
 
 
 def project_definitions(folder: Path | None = None) -> dg.Definitions:
@@ -48,7 +48,7 @@ def project_definitions(folder: Path | None = None) -> dg.Definitions:
             *ERASURE_JOBS,
             *MIGRATION_JOBS,
         ],
-        schedules=[*upkeep_schedules(project), history_pruning, erasure_proofs],
+        schedules=[*maintenance_schedules(project), history_pruning, erasure_proofs],
         sensors=[
             kafka_offsets,
             table_health,

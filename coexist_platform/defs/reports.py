@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import dagster as dg
 
+from coexist_platform.core.errors import describe
 from coexist_platform.defs.metadata import (
     check_evaluation,
     progress_metadata,
@@ -15,11 +16,10 @@ from coexist_platform.defs.metadata import (
 )
 from coexist_platform.ingest.follow import Follower, Round
 from coexist_platform.ingest.progress import Progress
-from coexist_platform.measures.checks import CheckResult, run_checks
-from coexist_platform.measures.inspection import Inspection
-from coexist_platform.measures.report import three_numbers
-from coexist_platform.measures.verdict import Figures
-from coexist_platform.model.errors import describe
+from coexist_platform.monitoring.checks.catalog import CheckResult, run_checks
+from coexist_platform.monitoring.checks.inspection import Inspection
+from coexist_platform.monitoring.checks.verdict import Figures
+from coexist_platform.monitoring.report.numbers import three_numbers
 
 Events = Iterator[dg.AssetMaterialization]
 Findings = tuple[list[CheckResult], Figures]
@@ -46,7 +46,7 @@ class Reports:
         self._checker = ThreadPoolExecutor(1, "checks")
         self._checking: _Checking | None = None
         self._rests_until = 0.0
-        self._inspection = Inspection(follower.bench, thorough=False)
+        self._inspection = Inspection(follower.ctx, thorough=False)
         self._inspected_at = time.monotonic()
         self._unreported: dict[str, Progress | None] = {}
         self._records: dict[str, Counter[dg.AssetKey]] = defaultdict(Counter)
@@ -60,13 +60,15 @@ class Reports:
             if progress := outcome.progress:
                 self._unreported[spec.name] = earlier + progress if earlier else progress
                 self._records[spec.name][topic_key(spec)] += progress.counts["records"]
-                self._last_problem.pop(spec.intake, None)
+                self._last_problem.pop(spec.stream_name, None)
                 for notice in progress.notices:
                     self._context.log.warning(f"{spec.name}: {notice}")
-            elif outcome.error and self._last_problem.get(spec.intake) != describe(outcome.error):
+            elif outcome.error and self._last_problem.get(spec.stream_name) != describe(
+                outcome.error
+            ):
                 self._unreported[spec.name] = earlier
                 self._not_before.pop(spec.name, None)
-                self._last_problem[spec.intake] = describe(outcome.error)
+                self._last_problem[spec.stream_name] = describe(outcome.error)
                 self._context.log.error(f"{spec.name}: {describe(outcome.error)}")
 
     def due(self) -> Events:
@@ -83,11 +85,11 @@ class Reports:
 
     def remaining(self, *, is_paced: Callable[[], bool]) -> Events:
         self.close()
-        inspection = Inspection(self._follower.bench, thorough=False)
+        inspection = Inspection(self._follower.ctx, thorough=False)
         for table in list(self._unreported):
             began = time.monotonic()
             yield from self._report(
-                table, run_checks(inspection, table), three_numbers(inspection.bench, table)
+                table, run_checks(inspection, table), three_numbers(inspection.ctx, table)
             )
             time.sleep(is_paced() * self._rest_after(began))
 
@@ -99,13 +101,13 @@ class Reports:
         self._checker.shutdown(cancel_futures=True)
 
     def _check(self, table: str) -> Findings:
-        started, bench = time.monotonic(), self._follower.bench
-        if started - self._inspected_at > _ANSWERS_KEPT or self._inspection.bench is not bench:
-            self._inspection, self._inspected_at = Inspection(bench, thorough=False), started
+        started, ctx = time.monotonic(), self._follower.ctx
+        if started - self._inspected_at > _ANSWERS_KEPT or self._inspection.ctx is not ctx:
+            self._inspection, self._inspected_at = Inspection(ctx, thorough=False), started
         results = run_checks(self._inspection, table)
         self._not_before[table] = started + _FIRST_WAIT * 2 ** self._reported[table]
         self._reported[table] += 1
-        return results, three_numbers(bench, table)
+        return results, three_numbers(ctx, table)
 
     def _report(self, table: str, results: list[CheckResult], figures: Figures) -> Events:
         if progress := self._unreported.pop(table):

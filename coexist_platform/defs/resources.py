@@ -8,19 +8,19 @@ import dagster as dg
 from dagster_pyspark import LazyPySparkResource
 from pydantic import Field, PrivateAttr
 
-from coexist_platform.config.loader import load_project, load_project_again
-from coexist_platform.defs.consuming import Context, consumer_name, consuming
-from coexist_platform.ingest.sources import Sources
-from coexist_platform.ingest.workbench import Workbench
+from coexist_platform.context import Context
+from coexist_platform.core.reporter import Reporter
+from coexist_platform.defs.consuming import StepContext, consumer_name, consuming
+from coexist_platform.embedded.spark import SparkAccess
 from coexist_platform.ledger.ledger import Ledger
-from coexist_platform.model.reporting import Reporter
-from coexist_platform.reading.consumer import Consumer
-from coexist_platform.reading.delivery import Request
-from coexist_platform.reading.results import Changes
-from coexist_platform.reading.stored import Stored
-from coexist_platform.reading.table import Table
+from coexist_platform.project.loader import load_project, load_project_again
+from coexist_platform.read.consumer import Consumer
+from coexist_platform.read.delivery import ChangeRequest
+from coexist_platform.read.results import Changes
+from coexist_platform.read.table import Table
 from coexist_platform.register import Register
-from coexist_platform.services.spark import SparkAccess
+from coexist_platform.sources.connections import Sources
+from coexist_platform.table.stored import StoredTable
 
 # Resources name only the project. Its secrets are read when needed, and never reach Dagster.
 _PROJECT = Field(description="The project folder.")
@@ -37,7 +37,7 @@ class StorageResource(dg.ConfigurableResource):  # type: ignore[type-arg]
 
     def changes(
         self,
-        context: Context,
+        context: StepContext,
         table: str,
         *,
         consumer: str | None = None,
@@ -47,9 +47,9 @@ class StorageResource(dg.ConfigurableResource):  # type: ignore[type-arg]
     ) -> Changes:
         """What changed since this asset last succeeded. The consumer is named after it."""
         project, name = load_project(self.project), consumer or consumer_name(context)
-        stored = Stored.of(project, table)
+        stored = StoredTable.of(project, table)
         reader = Consumer(name, stored, Ledger(project).consumers)
-        request = Request(stored, reader, images=images, columns=columns, resync=resync)
+        request = ChangeRequest(stored, reader, images=images, columns=columns, resync=resync)
         # A step that is tried again in this process still has its first try's read open.
         (read := self._reads.setdefault((name, table), ExitStack())).close()
         return read.enter_context(consuming(context, request, reader))
@@ -92,9 +92,9 @@ class SparkResource(LazyPySparkResource):
 
 
 @contextmanager
-def workbench_of(
+def context_of(
     storage: StorageResource, kafka: KafkaResource, spark: SparkResource | None = None
-) -> Iterator[Workbench]:
+) -> Iterator[Context]:
     """Reads the project's files afresh, so an edit needs no reload of Dagster."""
 
     def session() -> Any:
@@ -103,4 +103,4 @@ def workbench_of(
 
     project = load_project_again(storage.project)
     with kafka._sources() as sources:
-        yield Workbench(project, sources, Ledger(project), session)
+        yield Context(project, sources, Ledger(project), session)

@@ -6,13 +6,13 @@ from itertools import takewhile
 import dagster as dg
 from pydantic import BaseModel
 
-from coexist_platform.config.clock import is_waiting
+from coexist_platform.context import Context
+from coexist_platform.core.errors import CoexistError
 from coexist_platform.defs.drain import GROUP_TAG, LONGEST_RUN, drain_kafka
-from coexist_platform.defs.resources import KafkaResource, StorageResource, workbench_of
+from coexist_platform.defs.resources import KafkaResource, StorageResource, context_of
+from coexist_platform.embedded.drain_lock import DrainLock
 from coexist_platform.ingest.follow import has_work, next_commit_at
-from coexist_platform.ingest.workbench import Workbench
-from coexist_platform.model.errors import CoexistError
-from coexist_platform.services.drain_lock import DrainLock
+from coexist_platform.project.clock import is_waiting
 
 _Status = dg.DagsterRunStatus
 _UNFINISHED = [_Status.QUEUED, _Status.STARTING, _Status.STARTED, _Status.CANCELING]
@@ -36,10 +36,10 @@ def kafka_offsets(
 ) -> dg.SensorResult:
     """Launches a run for each group that has a table behind its topic."""
     before, cursor = _Cursor.model_validate_json(context.cursor or "{}"), _Cursor()
-    with workbench_of(storage, kafka) as bench:
+    with context_of(storage, kafka) as ctx:
         reasons = {
-            group: _reason_to_skip(context.instance, bench, group, before, cursor)
-            for group in bench.project.settings.ingest.group_names
+            group: _reason_to_skip(context.instance, ctx, group, before, cursor)
+            for group in ctx.project.settings.ingest.group_names
         }
     # No run key: Dagster would refuse to launch it again after a failure.
     requests = [dg.RunRequest(tags={GROUP_TAG: g}) for g, reason in reasons.items() if not reason]
@@ -51,11 +51,11 @@ def kafka_offsets(
 
 
 def _reason_to_skip(
-    instance: dg.DagsterInstance, bench: Workbench, group: str, before: _Cursor, cursor: _Cursor
+    instance: dg.DagsterInstance, ctx: Context, group: str, before: _Cursor, cursor: _Cursor
 ) -> str | None:
-    if _is_draining(instance, group, bench.drain_lock(group), before, cursor):
-        return None if _is_due_for_relief(instance, group) else "A run is draining the tables."
-    behind, problems = _survey(bench, group)
+    if _is_draining(instance, group, ctx.drain_lock(group), before, cursor):
+        return None if _is_due_in_background(instance, group) else "A run is draining the tables."
+    behind, problems = _survey(ctx, group)
     if not behind:
         return next(iter(problems), "No table has changes that it can take.")
     wait = _back_off(instance, group)
@@ -66,16 +66,16 @@ def _runs_of(group: str, statuses: list[_Status] | None = None) -> dg.RunsFilter
     return dg.RunsFilter(job_name=drain_kafka.name, tags={GROUP_TAG: group}, statuses=statuses)
 
 
-def _survey(bench: Workbench, group: str) -> tuple[list[str], list[str]]:
+def _survey(ctx: Context, group: str) -> tuple[list[str], list[str]]:
     """The tables with work to do, and why others cannot even be looked at."""
-    specs = bench.flowing_into(bench.project.group(group))
-    conditions = bench.ledger.conditions.all()
-    seen, behind = bench.sources.look(specs), []
-    problems = [str(error) for error in bench.project.broken.values()]
+    specs = ctx.active_streams(ctx.project.group(group))
+    conditions = ctx.ledger.conditions.all()
+    seen, behind = ctx.sources.look(specs), []
+    problems = [str(error) for error in ctx.project.broken.values()]
     for spec in specs:
-        topic, condition = seen[spec.intake], conditions[spec.intake]
+        topic, condition = seen[spec.stream_name], conditions[spec.stream_name]
         try:
-            checkpoint = (store := bench.store(spec)).checkpoint()
+            checkpoint = (store := ctx.store(spec)).checkpoint()
             needs_repair = store.needs_repair(checkpoint)
         except CoexistError as error:
             problems.append(str(error))
@@ -109,7 +109,7 @@ def _is_draining(
     return is_alive
 
 
-def _is_due_for_relief(instance: dg.DagsterInstance, group: str) -> bool:
+def _is_due_in_background(instance: dg.DagsterInstance, group: str) -> bool:
     """The next run is launched beside the last, so that no change waits for its start."""
     [newest] = instance.get_run_records(_runs_of(group), limit=1)
     is_old = newest.start_time is not None and time.time() - newest.start_time > LONGEST_RUN

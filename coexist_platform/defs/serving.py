@@ -9,7 +9,7 @@ import sys
 from importlib import import_module
 from typing import Any
 
-from coexist_platform.services.ui_guard import TOKEN_VARIABLE, UiGuard
+from coexist_platform.embedded.ui_guard import TOKEN_VARIABLE, UiGuard
 
 _WEBSERVER = "dagster_webserver"
 

@@ -10,10 +10,10 @@ from typing import Any, LiteralString
 import psycopg
 from psycopg import sql
 
-from coexist_platform.model.checkpoint import Column
-from coexist_platform.model.project import Project
-from coexist_platform.reading.stored import Stored
-from coexist_platform.reading.table import Table
+from coexist_platform.core.checkpoint import Column
+from coexist_platform.project.project import Project
+from coexist_platform.read.table import Table
+from coexist_platform.table.stored import StoredTable
 
 _NONE = sql.SQL("false")
 _TYPES = """
@@ -63,7 +63,7 @@ def compare(
     but: sql.Composable | None = None,
 ) -> Comparison:
     """`but` is a condition for the source's rows that the register should lack."""
-    files, name = Stored.of(project, table), sql.Identifier(*filter(None, relation))
+    files, name = StoredTable.of(project, table), sql.Identifier(*filter(None, relation))
     commit, excluded = files.table.last_commit(), project.table(table).source.exclude
     stored = {
         column.source_name: column for column in (commit.checkpoint.columns if commit else ())

@@ -9,13 +9,13 @@ import psycopg
 import pyarrow as pa
 from psycopg import sql
 
+from coexist_platform.core.errors import describe
 from coexist_platform.demo.wholesaler import Wholesaler
 from coexist_platform.erasure.receipts import receipt_path
-from coexist_platform.ingest.personal_columns import id_scope
 from coexist_platform.ledger.ledger import Ledger
-from coexist_platform.measures.status import TableStatus
-from coexist_platform.model.errors import describe
-from coexist_platform.model.project import Project
+from coexist_platform.monitoring.status import TableStatus
+from coexist_platform.privacy.rules import id_scope
+from coexist_platform.project.project import Project
 from coexist_platform.register import Register
 
 _SUBJECT = "customer"

@@ -12,24 +12,24 @@ from typing import Any
 import psycopg
 from psycopg import sql
 
-from coexist_platform.config.loader import load_project, yaml_files
-from coexist_platform.config.scaffold import create_project
+from coexist_platform.core.errors import UsageError
+from coexist_platform.core.reporter import Reporter
 from coexist_platform.demo.background import in_background
 from coexist_platform.demo.compare import Comparison, compare
 from coexist_platform.demo.erasure import erased_rows
 from coexist_platform.demo.wholesaler import Wholesaler
-from coexist_platform.model.errors import UsageError
-from coexist_platform.model.project import Project
-from coexist_platform.model.reporting import Reporter
-from coexist_platform.model.settings import ConnectorSettings, SourceSettings
+from coexist_platform.embedded.ports import HOST
+from coexist_platform.embedded.postgresql import USER, PostgreSQL
+from coexist_platform.project.loader import load_project, yaml_files
+from coexist_platform.project.project import Project
+from coexist_platform.project.scaffold import create_project
+from coexist_platform.project.settings import ConnectorSettings, SourceSettings
 from coexist_platform.running.stack import Stack, open_stack
-from coexist_platform.services.ports import HOST
-from coexist_platform.services.postgresql import USER, PostgreSQL
 
 SOURCE = DATABASE = "erp"
 
 _TRANSACTIONS_PER_SECOND = 5
-_PATIENCE = 180
+_TIMEOUT = 180
 
 
 def demo_project(root: Path) -> Project:
@@ -72,13 +72,13 @@ class Demo:
         self, meanwhile: Callable[[], bool], is_still: Callable[[], bool]
     ) -> list[Comparison]:
         """Compare until equal, or until `meanwhile` says that waiting longer is no use."""
-        deadline, stored = time.monotonic() + _PATIENCE, 0
+        deadline, stored = time.monotonic() + _TIMEOUT, 0
         while True:
             comparisons = self.compare() if is_still() else []
             is_equal = comparisons and all(comparison.is_equal for comparison in comparisons)
             # A large dump takes its time.
             if (rows := sum(comparison.register_rows for comparison in comparisons)) > stored:
-                deadline, stored = time.monotonic() + _PATIENCE, rows
+                deadline, stored = time.monotonic() + _TIMEOUT, rows
             if is_equal or time.monotonic() > deadline or not meanwhile():
                 return comparisons or self.compare()
 

@@ -4,30 +4,29 @@ import time
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 
+from coexist_platform.context import Context
+from coexist_platform.core.errors import CoexistError
+from coexist_platform.core.receipt import Copy, Receipt
 from coexist_platform.erasure.events import read_events
-from coexist_platform.ingest.claims import Claims
-from coexist_platform.ingest.workbench import Workbench
-from coexist_platform.model.errors import CoexistError
-from coexist_platform.model.receipt import Copy, Receipt
-from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.ingest.source_stream import SourceStream
+from coexist_platform.privacy.matching import SubjectMatcher
+from coexist_platform.project.table_spec import TableSpec
 
 _BYTES_AT_ONCE = 4 * 10**6
 
 
-def listed_copies(
-    bench: Workbench, specs: Sequence[TableSpec], receipt: Receipt
-) -> dict[str, Copy]:
+def listed_copies(ctx: Context, specs: Sequence[TableSpec], receipt: Receipt) -> dict[str, Copy]:
     """Each one that there is today. Those that the receipt has keep their status."""
-    specs = [intake for spec in specs for intake in spec.intakes]
+    specs = [source_stream for spec in specs for source_stream in spec.streams]
     details = {f"kafka:{spec.source.topic}": "It has not been searched yet." for spec in specs}
     details |= {f"source:{spec.source_name}": "Erase the person there." for spec in specs}
     details["backups"] = "Let those of the register, its ledger and its event files expire."
-    if bench.project.settings.spark.remote:
+    if ctx.project.settings.spark.remote:
         details["spark"] = "Its shuffle files can hold rows until it removes them or restarts."
-    if bench.project.settings.ledger.database:
+    if ctx.project.settings.ledger.database:
         details["ledger"] = "Its write-ahead log can hold dead letters until it is recycled."
     if receipt.is_pending:
-        readers = (name for t in receipt.tables for name in bench.ledger.consumers.names(t))
+        readers = (name for t in receipt.tables for name in ctx.ledger.consumers.names(t))
         told = "It may have kept what it read. The feed tells it with a change marked `erased`."
         details |= {f"consumer:{name}": told for name in sorted(readers)}
     copies = {name: Copy(status="outstanding", detail=text) for name, text in details.items()}
@@ -35,12 +34,12 @@ def listed_copies(
 
 
 def search_topic(
-    bench: Workbench, spec: TableSpec, claims: Claims, erasures: Collection[int], until: float
+    ctx: Context, spec: TableSpec, claims: SubjectMatcher, erasures: Collection[int], until: float
 ) -> dict[int, Copy]:
     """Reads the topic from its start, until everybody is found in it or the time is up."""
     found: dict[int, Copy] = {}
     try:
-        problem = _search(bench, spec, claims, erasures, until, found)
+        problem = _search(ctx, spec, claims, erasures, until, found)
     except CoexistError as error:
         problem = f"It could not be read. {error.cause}"
     if problem:
@@ -52,15 +51,15 @@ def search_topic(
 
 
 def _search(
-    bench: Workbench,
+    ctx: Context,
     spec: TableSpec,
-    claims: Claims,
+    claims: SubjectMatcher,
     erasures: Collection[int],
     until: float,
     found: dict[int, Copy],
 ) -> str | None:
     problem = None
-    cluster, decoder = bench.sources.cluster(spec.source_name), bench.sources.decoder(spec)
+    cluster, decoder = ctx.sources.cluster(spec.source_name), ctx.sources.decoder(spec)
     extent = cluster.extent(spec.source.topic)
     offsets = dict(extent.starts) if extent else {}
     while extent and extent.lag(offsets) and not found.keys() >= set(erasures):
@@ -68,7 +67,9 @@ def _search(
             return "It has not been searched to its end. Run `coexist erasures verify`."
         records, ends = cluster.read(extent, offsets, _BYTES_AT_ONCE)
         offsets |= {record.partition: record.offset + 1 for record in records} | ends
-        for reading in read_events(bench.intake(spec), claims, list(map(decoder.decode, records))):
+        for reading in read_events(
+            SourceStream.of(ctx, spec), claims, list(map(decoder.decode, records))
+        ):
             address = reading.event.record.address
             for erasure in reading.exposes:
                 detail = f"The person is in {address}. Let it expire, or delete the records."

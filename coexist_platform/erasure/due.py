@@ -4,30 +4,29 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 
-from coexist_platform.ingest.workbench import Workbench
+from coexist_platform.context import Context
+from coexist_platform.core.receipt import Receipt
 from coexist_platform.ledger.erasures import Erasure
-from coexist_platform.model.receipt import Receipt
-from coexist_platform.model.table_spec import TableSpec
-from coexist_platform.reading.consumer import read_by_all
-from coexist_platform.reading.stored import Stored
+from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.read.consumer import read_by_all
 
 
-def standing(bench: Workbench) -> list[Erasure]:
-    return [erasure for erasure in bench.ledger.erasures.all() if not erasure.receipt.lifted]
+def standing(ctx: Context) -> list[Erasure]:
+    return [erasure for erasure in ctx.ledger.erasures.all() if not erasure.receipt.lifted]
 
 
-def due_erasures(bench: Workbench) -> list[Erasure]:
-    if not (erasures := standing(bench)):
+def due_erasures(ctx: Context) -> list[Erasure]:
+    if not (erasures := standing(ctx)):
         return []
-    now, specs = time.time(), bench.project.tables.values()
-    undone = {e.id for spec in specs for e in unapplied(bench, spec, erasures)}
-    undone |= _with_files_gone(bench)
+    now, specs = time.time(), ctx.project.tables.values()
+    undone = {e.id for spec in specs for e in unapplied(ctx, spec, erasures)}
+    undone |= _with_files_gone(ctx)
     return [
         erasure
         for erasure in erasures
         if erasure.id in undone
         or (erasure.due_at is not None and erasure.due_at <= now)
-        or _has_been_read(bench, erasure.receipt)
+        or _has_been_read(ctx, erasure.receipt)
         or (
             erasure.writes_suppressed > erasure.receipt.writes_suppressed
             and erasure.receipt.upstream_cleared
@@ -35,34 +34,32 @@ def due_erasures(bench: Workbench) -> list[Erasure]:
     ]
 
 
-def unapplied(bench: Workbench, spec: TableSpec, erasures: Sequence[Erasure]) -> list[Erasure]:
+def unapplied(ctx: Context, spec: TableSpec, erasures: Sequence[Erasure]) -> list[Erasure]:
     """The table has been restored, or has only since declared their subject."""
     hidden = [e for e in erasures if e.receipt.hidden_at and spec.rules_for(e.receipt.subject)]
-    checkpoint = bench.store(spec).checkpoint() if hidden else None
+    checkpoint = ctx.store(spec).checkpoint() if hidden else None
     if checkpoint is None or not (checkpoint.sequence and checkpoint.columns):
         return []
     return [erasure for erasure in hidden if erasure.id > checkpoint.erased_through]
 
 
-def undone_by_restore(
-    bench: Workbench, spec: TableSpec, erasures: Sequence[Erasure]
-) -> list[Erasure]:
-    return [e for e in unapplied(bench, spec, erasures) if spec.name in e.receipt.tables]
+def undone_by_restore(ctx: Context, spec: TableSpec, erasures: Sequence[Erasure]) -> list[Erasure]:
+    return [e for e in unapplied(ctx, spec, erasures) if spec.name in e.receipt.tables]
 
 
-def _with_files_gone(bench: Workbench) -> set[int]:
+def _with_files_gone(ctx: Context) -> set[int]:
     are_left = defaultdict[int, bool](bool)
-    for file in bench.ledger.erasures.files(is_awaited=True):
-        if spec := bench.project.tables.get(file.table):
-            are_left[file.erasure] |= (bench.store(spec).table.path / file.path).exists()
+    for file in ctx.ledger.erasures.files(is_awaited=True):
+        if spec := ctx.project.tables.get(file.table):
+            are_left[file.erasure] |= (ctx.store(spec).table.path / file.path).exists()
     return {erasure for erasure, left in are_left.items() if not left}
 
 
-def _has_been_read(bench: Workbench, receipt: Receipt) -> bool:
+def _has_been_read(ctx: Context, receipt: Receipt) -> bool:
     for name, account in receipt.tables.items():
-        if account.awaited_change and name in bench.project.tables:
-            store = bench.store(bench.project.tables[name])
-            stored = Stored(store.table, store.journal)
-            if read_by_all(stored, bench.ledger.consumers) >= account.awaited_change:
+        if account.awaited_change and name in ctx.project.tables:
+            store = ctx.store(ctx.project.tables[name])
+            stored = store
+            if read_by_all(stored, ctx.ledger.consumers) >= account.awaited_change:
                 return True
     return False

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from coexist_platform.debezium.events import Event, Op, Row
 from coexist_platform.ingest.batch import Barrier
-from coexist_platform.ingest.claims import Claims
-from coexist_platform.ingest.intake import Intake
 from coexist_platform.ingest.pool import RowPool
-from coexist_platform.ledger.suppressions import Listed
+from coexist_platform.ingest.source_stream import SourceStream
+from coexist_platform.ledger.suppressions import SuppressedKey
+from coexist_platform.privacy.matching import SubjectMatcher
+from coexist_platform.sources.debezium.events import Event, Op, Row
 
 
 class Reading(NamedTuple):
@@ -17,28 +17,32 @@ class Reading(NamedTuple):
     exposes: set[int]
     """The erasures whose people it should no longer hold."""
     is_certain: bool
-    keys: set[Listed]
+    keys: set[SuppressedKey]
 
 
-def read_events(intake: Intake, claims: Claims, events: Sequence[Event]) -> Iterator[Reading]:
+def read_events(
+    source_stream: SourceStream, claims: SubjectMatcher, events: Sequence[Event]
+) -> Iterator[Reading]:
     while events:
         try:
-            yield from _read(intake, claims, events)
+            yield from _read(source_stream, claims, events)
             return
         except Barrier as barrier:
             if barrier.index:
-                yield from _read(intake, claims, events[: barrier.index])
+                yield from _read(source_stream, claims, events[: barrier.index])
             else:
                 yield Reading(events[0], set(), False, set())
             events = events[max(1, barrier.index) :]
 
 
-def _read(intake: Intake, claims: Claims, events: Sequence[Event]) -> list[Reading]:
-    plan = intake.plan(claims.checkpoint, events)
+def _read(
+    source_stream: SourceStream, claims: SubjectMatcher, events: Sequence[Event]
+) -> list[Reading]:
+    plan = source_stream.plan(claims.checkpoint, events)
     # The source's types may have widened since the table's last commit.
     grown = claims.checkpoint.but(columns=plan.columns)
     claims, pool = (
-        Claims(intake.suppression.project, claims.spec, grown, claims.listed),
+        SubjectMatcher(source_stream.suppression.project, claims.spec, grown, claims.listed),
         RowPool(plan),
     )
     sent = [(n, row) for n, event in enumerate(events) for row in _rows(event)]

@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from coexist_platform.core.checkpoint import Column
+from coexist_platform.core.column_types import STRING, ColumnType
+from coexist_platform.core.errors import BadRecord, UsageError, unreadable
+from coexist_platform.core.keys import record_keys
+from coexist_platform.core.text import decode_text
+from coexist_platform.core.values import exact_number
 from coexist_platform.erasure.subjects import subject_tables
-from coexist_platform.ingest.personal_columns import id_scope
-from coexist_platform.ledger.suppressions import Listed
-from coexist_platform.model.checkpoint import Column
-from coexist_platform.model.column_types import STRING, ColumnType
-from coexist_platform.model.errors import BadRecord, UsageError, unreadable
-from coexist_platform.model.keys import record_keys
-from coexist_platform.model.project import Project
-from coexist_platform.model.text import decode_text
-from coexist_platform.model.values import exact_number
+from coexist_platform.ledger.suppressions import SuppressedKey
+from coexist_platform.privacy.rules import id_scope
+from coexist_platform.project.project import Project
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -34,7 +34,7 @@ class PersonId:
     """Where it was given."""
     parts: tuple[str, ...]
 
-    def listings(self, subject: str, erasure: int) -> Iterator[Listed]:
+    def listings(self, subject: str, erasure: int) -> Iterator[SuppressedKey]:
         """One for each way that a table might store it, today or later. The first is as text."""
         for readings in product(*map(_readings, self.parts)):
             columns = [
@@ -43,7 +43,7 @@ class PersonId:
             ]
             row = pa.table({c.name: [text] for c, (_, text) in zip(columns, readings, strict=True)})
             scope = id_scope(subject, (column.type == _NUMBER for column in columns))
-            yield Listed(scope, record_keys(row, columns)[0].as_py(), erasure)
+            yield SuppressedKey(scope, record_keys(row, columns)[0].as_py(), erasure)
 
 
 def _readings(part: str) -> list[tuple[ColumnType, str]]:

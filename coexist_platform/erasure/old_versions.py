@@ -3,30 +3,31 @@
 from collections.abc import Container, Sequence
 from datetime import UTC, datetime, timedelta
 
-from coexist_platform.ingest.workbench import Workbench
-from coexist_platform.model.errors import Outage
-from coexist_platform.model.receipt import OLD_VERSIONS, Copy, Receipt
-from coexist_platform.model.table_spec import TableSpec
-from coexist_platform.model.units import count
-from coexist_platform.storage.locations import storage_of, within
-from coexist_platform.storage.objects import ObjectPath
-from coexist_platform.storage.permissions import TABLE_FOLDERS
-from coexist_platform.storage.versions import (
+from coexist_platform.context import Context
+from coexist_platform.core.errors import Outage
+from coexist_platform.core.receipt import OLD_VERSIONS, Copy, Receipt
+from coexist_platform.core.units import count
+from coexist_platform.io.locations import within
+from coexist_platform.io.objects import ObjectPath
+from coexist_platform.io.versions import (
     OldVersion,
     old_versions,
     remove_versions,
     unfinished_uploads,
 )
+from coexist_platform.project.locations import storage_of
+from coexist_platform.project.permissions import TABLE_FOLDERS
+from coexist_platform.project.table_spec import TableSpec
 
 _CLOCK_SKEW = timedelta(minutes=15)
 """The most that S3 allows between its clock and a client's."""
 
 
 def with_versions(
-    bench: Workbench, specs: Sequence[TableSpec], receipts: Sequence[Receipt], *, may_remove: bool
+    ctx: Context, specs: Sequence[TableSpec], receipts: Sequence[Receipt], *, may_remove: bool
 ) -> list[Receipt]:
     """They are not decoded. Any that dates from the person's time counts as holding them."""
-    project, storage = bench.project, storage_of(bench.project)
+    project, storage = ctx.project, storage_of(ctx.project)
     gone_at = [r.gone_from_register_at for r in receipts if not _is_verified(r)]
     waiting = found = Copy(
         status="outstanding", detail="They are looked for once all else is gone."

@@ -5,22 +5,22 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from coexist_platform.config.failure_points import passing
-from coexist_platform.erasure import accounts
-from coexist_platform.erasure.course import Course, Outcome, erasing
+from coexist_platform.context import Context
+from coexist_platform.core.errors import CoexistError, UsageError, suggest
+from coexist_platform.core.receipt import Copy, Receipt
+from coexist_platform.core.signature import Signature
+from coexist_platform.erasure import receipt_updates
 from coexist_platform.erasure.due import due_erasures, standing, unapplied, undone_by_restore
 from coexist_platform.erasure.ids import PersonId
 from coexist_platform.erasure.plan import Plan, plan_erasure
 from coexist_platform.erasure.receipts import issue, require_sound_chain
+from coexist_platform.erasure.run import ErasureRun, RunResult, erasing
 from coexist_platform.erasure.subjects import subject_tables
-from coexist_platform.ingest.store import Write
 from coexist_platform.ingest.suppression import lost_erasures
-from coexist_platform.ingest.workbench import Workbench
+from coexist_platform.io.failpoints import failpoint
 from coexist_platform.ledger.erasures import Erasure
-from coexist_platform.ledger.suppressions import Listed
-from coexist_platform.model.errors import CoexistError, UsageError, suggest
-from coexist_platform.model.receipt import Copy, Receipt
-from coexist_platform.model.signature import Signature
+from coexist_platform.ledger.suppressions import SuppressedKey
+from coexist_platform.table.stored import Write
 
 _NOTES = (
     "Other engines see the person until the files are gone: in Hudi's time travel, and in "
@@ -31,7 +31,7 @@ _NOTES = (
 
 @dataclass(frozen=True)
 class Erased:
-    outcomes: Sequence[Outcome]
+    outcomes: Sequence[RunResult]
     unmatched: Sequence[PersonId] = ()
 
     @property
@@ -64,7 +64,7 @@ class Erased:
 
 
 def erase(
-    bench: Workbench,
+    ctx: Context,
     subject: str,
     ids: Sequence[PersonId],
     signature: Signature,
@@ -73,59 +73,59 @@ def erase(
     anyway: bool = False,
 ) -> Erased:
     """Someone who was erased before keeps that erasure, which is taken further."""
-    with erasing(bench):
-        _note_restores(bench)
-        plan = plan_erasure(bench, subject, ids)
+    with erasing(ctx):
+        _note_restores(ctx)
+        plan = plan_erasure(ctx, subject, ids)
         unmatched = [] if anyway else plan.unmatched
-        numbers, entries = _open(bench, plan, signature, unmatched, now)
-        passing("erasure.requested")
+        numbers, entries = _open(ctx, plan, signature, unmatched, now)
+        failpoint("erasure.requested")
         outcomes = (
-            [Course(bench, subject, numbers, entries, plan.listed).advance()] if numbers else []
+            [ErasureRun(ctx, subject, numbers, entries, plan.listed).advance()] if numbers else []
         )
     return Erased(outcomes, [plan.ids[n] for n in unmatched])
 
 
-def finish_due(bench: Workbench) -> list[Outcome]:
-    if not due_erasures(bench):
+def finish_due(ctx: Context) -> list[RunResult]:
+    if not due_erasures(ctx):
         return []
-    with erasing(bench):
-        return _advance(bench, due_erasures(bench))
+    with erasing(ctx):
+        return _advance(ctx, due_erasures(ctx))
 
 
 def finish(
-    bench: Workbench, numbers: Collection[int] = (), *, now: bool = False, all_too: bool = False
-) -> list[Outcome]:
+    ctx: Context, numbers: Collection[int] = (), *, now: bool = False, all_too: bool = False
+) -> list[RunResult]:
     """By default those that are pending or due. With `all_too`, the finished ones as well."""
-    with erasing(bench):
-        erasures, due = chosen(bench, numbers), {e.id for e in due_erasures(bench)}
+    with erasing(ctx):
+        erasures, due = chosen(ctx, numbers), {e.id for e in due_erasures(ctx)}
         if not (numbers or all_too):
             due |= {e.id for e in erasures if e.receipt.is_pending or e.receipt.awaits_old_versions}
             erasures = [erasure for erasure in erasures if erasure.id in due]
         if now:
-            bench.ledger.erasures.update((erasure.id for erasure in erasures), is_urgent=True)
-        return _advance(bench, erasures)
+            ctx.ledger.erasures.update((erasure.id for erasure in erasures), is_urgent=True)
+        return _advance(ctx, erasures)
 
 
-def verify(bench: Workbench, numbers: Collection[int] = ()) -> list[Outcome]:
+def verify(ctx: Context, numbers: Collection[int] = ()) -> list[RunResult]:
     """Checks the chain, and searches again. It removes nothing."""
     outcomes = []
-    with erasing(bench):
-        _require_whole_ledger(bench)
-        require_sound_chain(bench)
-        for course in _courses(bench, chosen(bench, numbers)):
-            course.record(findings := course.search(as_found_again=True))
-            course.look_at_copies([receipt.erasure for receipt in course.receipts], math.inf)
-            outcomes.append(Outcome(course.receipts, findings))
+    with erasing(ctx):
+        _require_whole_ledger(ctx)
+        require_sound_chain(ctx)
+        for run in _runs(ctx, chosen(ctx, numbers)):
+            run.record(findings := run.search(as_found_again=True))
+            run.look_at_copies([receipt.erasure for receipt in run.receipts], math.inf)
+            outcomes.append(RunResult(run.receipts, findings))
     return outcomes
 
 
 def attest(
-    bench: Workbench, numbers: Collection[int], names: Sequence[str], signature: Signature
+    ctx: Context, numbers: Collection[int], names: Sequence[str], signature: Signature
 ) -> None:
     word = Copy(status="attested", detail="A person vouches for it.", attested=signature)
-    with erasing(bench):
+    with erasing(ctx):
         drafts = []
-        for receipt in (erasure.receipt for erasure in chosen(bench, numbers)):
+        for receipt in (erasure.receipt for erasure in chosen(ctx, numbers)):
             for name in names:
                 if name not in receipt.copies:
                     cause = f"It lists no copy `{name}`."
@@ -134,39 +134,39 @@ def attest(
                     )
             open_ones = (name for name in names if receipt.copies[name].status != "verified")
             copies = receipt.copies | dict.fromkeys(open_ones, word)
-            drafts.append(accounts.with_copies(receipt.but(event="attested"), copies))
-        issue(bench, drafts)
+            drafts.append(receipt_updates.with_copies(receipt.but(event="attested"), copies))
+        issue(ctx, drafts)
 
 
-def lift(bench: Workbench, number: int, signature: Signature) -> list[str]:
+def lift(ctx: Context, number: int, signature: Signature) -> list[str]:
     """Let the person's rows in again. Returns the tables that may now lack some."""
-    with erasing(bench):
-        [erasure] = chosen(bench, [number])
-        specs = subject_tables(bench.project, erasure.receipt.subject)
-        stored = [spec for spec in specs if bench.store(spec).checkpoint().sequence]
+    with erasing(ctx):
+        [erasure] = chosen(ctx, [number])
+        specs = subject_tables(ctx.project, erasure.receipt.subject)
+        stored = [spec for spec in specs if ctx.store(spec).checkpoint().sequence]
         for spec in stored:
-            with (store := bench.store(spec)).locked() as writer:
+            with (store := ctx.store(spec)).locked() as writer:
                 checkpoint = store.checkpoint().doubting_sources()
                 store.commit(writer, Write.progress_only(checkpoint))
-        issue(bench, [erasure.receipt.but(state="lifted", event="lifted", lifted=signature)])
+        issue(ctx, [erasure.receipt.but(state="lifted", event="lifted", lifted=signature)])
     return [spec.name for spec in stored]
 
 
-def chosen(bench: Workbench, numbers: Collection[int]) -> list[Erasure]:
+def chosen(ctx: Context, numbers: Collection[int]) -> list[Erasure]:
     """Those with these numbers, or else all that have not been lifted."""
-    erasures = {erasure.id: erasure for erasure in standing(bench)}
+    erasures = {erasure.id: erasure for erasure in standing(ctx)}
     for number in set(numbers) - erasures.keys():
-        is_lifted = 0 < number <= bench.ledger.erasures.last_id()
+        is_lifted = 0 < number <= ctx.ledger.erasures.last_id()
         cause = "It has been lifted." if is_lifted else "There is none with that number."
         raise UsageError(f"Erasure {number}", cause, "`coexist erasures` lists them.")
     return [erasure for erasure in erasures.values() if not numbers or erasure.id in numbers]
 
 
 def _open(
-    bench: Workbench, plan: Plan, signature: Signature, left_out: Collection[int], now: bool
-) -> tuple[set[int], list[Listed]]:
+    ctx: Context, plan: Plan, signature: Signature, left_out: Collection[int], now: bool
+) -> tuple[set[int], list[SuppressedKey]]:
     new = [n for n in range(len(plan.ids)) if n not in plan.known and n not in left_out]
-    first = bench.ledger.erasures.last_id() + 1
+    first = ctx.ledger.erasures.last_id() + 1
     numbers = plan.known | {position: first + n for n, position in enumerate(new)}
     requests = [
         Receipt(
@@ -183,35 +183,35 @@ def _open(
     ]
     entries = [e._replace(erasure=numbers[e.erasure]) for e in plan.entries if e.erasure in numbers]
     if numbers:
-        bench.ledger.erasures.open(requests, entries, urgent=numbers.values() if now else ())
+        ctx.ledger.erasures.open(requests, entries, urgent=numbers.values() if now else ())
     return set(numbers.values()), entries
 
 
-def _advance(bench: Workbench, erasures: Sequence[Erasure]) -> list[Outcome]:
-    _note_restores(bench)
-    return [course.advance() for course in _courses(bench, erasures)]
+def _advance(ctx: Context, erasures: Sequence[Erasure]) -> list[RunResult]:
+    _note_restores(ctx)
+    return [run.advance() for run in _runs(ctx, erasures)]
 
 
-def _note_restores(bench: Workbench) -> None:
+def _note_restores(ctx: Context) -> None:
     """Before any erasure marks a table as having had all those up to itself."""
-    _require_whole_ledger(bench)
-    erasures, specs = standing(bench), bench.project.tables.values()
-    undone = {e.id: e for spec in specs for e in undone_by_restore(bench, spec, erasures)}
-    for course in _courses(bench, list(undone.values())):
-        course.reopen(undone, as_found_again=True)
-    behind = {erasure.id for spec in specs for erasure in unapplied(bench, spec, erasures)}
-    bench.ledger.erasures.update(behind, due_at=0)
+    _require_whole_ledger(ctx)
+    erasures, specs = standing(ctx), ctx.project.tables.values()
+    undone = {e.id: e for spec in specs for e in undone_by_restore(ctx, spec, erasures)}
+    for run in _runs(ctx, list(undone.values())):
+        run.reopen(undone, as_found_again=True)
+    behind = {erasure.id for spec in specs for erasure in unapplied(ctx, spec, erasures)}
+    ctx.ledger.erasures.update(behind, due_at=0)
 
 
-def _courses(bench: Workbench, erasures: Sequence[Erasure]) -> Iterator[Course]:
+def _runs(ctx: Context, erasures: Sequence[Erasure]) -> Iterator[ErasureRun]:
     by_subject = defaultdict(list)
     for erasure in erasures:
         by_subject[erasure.receipt.subject].append(erasure.id)
-    return (Course(bench, subject, numbers) for subject, numbers in by_subject.items())
+    return (ErasureRun(ctx, subject, numbers) for subject, numbers in by_subject.items())
 
 
-def _require_whole_ledger(bench: Workbench) -> None:
-    last = bench.ledger.erasures.last_id()
-    for spec in bench.project.tables.values():
-        if spec.personal_data and bench.store(spec).checkpoint().erased_through > last:
+def _require_whole_ledger(ctx: Context) -> None:
+    last = ctx.ledger.erasures.last_id()
+    for spec in ctx.project.tables.values():
+        if spec.personal_data and ctx.store(spec).checkpoint().erased_through > last:
             raise lost_erasures(spec)

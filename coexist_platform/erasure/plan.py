@@ -8,19 +8,19 @@ from typing import Any
 
 import pyarrow as pa
 
-from coexist_platform.erasure.accounts import held_rows
-from coexist_platform.erasure.gathering import gather_keys
+from coexist_platform.context import Context
+from coexist_platform.core.errors import UsageError
+from coexist_platform.core.receipt import TableAccount
 from coexist_platform.erasure.ids import PersonId
+from coexist_platform.erasure.physical_delete import doomed_files
 from coexist_platform.erasure.proof.findings import Findings
 from coexist_platform.erasure.proof.search import new_findings
-from coexist_platform.erasure.purging import doomed_files
-from coexist_platform.erasure.subjects import claims_of, subject_tables
-from coexist_platform.ingest.workbench import Workbench
-from coexist_platform.ledger.suppressions import Listed, SuppressionList
-from coexist_platform.model.errors import UsageError
-from coexist_platform.model.receipt import TableAccount
-from coexist_platform.model.table_spec import TableSpec
-from coexist_platform.storage.locations import within
+from coexist_platform.erasure.receipt_updates import held_rows
+from coexist_platform.erasure.row_keys import gather_keys
+from coexist_platform.erasure.subjects import matcher_for, subject_tables
+from coexist_platform.io.locations import within
+from coexist_platform.ledger.suppressions import SuppressedKey, SuppressionList
+from coexist_platform.project.table_spec import TableSpec
 
 
 @dataclass
@@ -34,7 +34,7 @@ class Plan:
     listed: SuppressionList
     known: dict[int, int] = field(default_factory=dict)
     """Those who have been erased before, with that erasure's number."""
-    entries: set[Listed] = field(default_factory=set)
+    entries: set[SuppressedKey] = field(default_factory=set)
     tables: dict[int, dict[str, TableAccount]] = field(default_factory=lambda: defaultdict(dict))
 
     @property
@@ -45,21 +45,21 @@ class Plan:
         return now + min(spec.deadline for spec in self.specs)
 
 
-def plan_erasure(bench: Workbench, subject: str, ids: Sequence[PersonId]) -> Plan:
-    specs, ids = subject_tables(bench.project, subject), _distinct(ids)
+def plan_erasure(ctx: Context, subject: str, ids: Sequence[PersonId]) -> Plan:
+    specs, ids = subject_tables(ctx.project, subject), _distinct(ids)
     if not ids:
         raise UsageError(f"Erasing a {subject}", "No id is given.", "Give at least one.")
-    listed = SuppressionList(bench.ledger.erasures.key, dict.fromkeys(range(len(ids)), subject))
-    plan = Plan(subject, specs, ids, new_findings(bench.project, subject), listed)
+    listed = SuppressionList(ctx.ledger.erasures.key, dict.fromkeys(range(len(ids)), subject))
+    plan = Plan(subject, specs, ids, new_findings(ctx.project, subject), listed)
     plan.entries = {entry for n, one in enumerate(ids) for entry in one.listings(subject, n)}
     listed.add(plan.entries)
-    plan.known = _erased_before(plan, bench.ledger.suppressions.whole())
+    plan.known = _erased_before(plan, ctx.ledger.suppressions.whole())
     for spec in specs:
-        _find_in(bench, spec, plan)
+        _find_in(ctx, spec, plan)
     return plan
 
 
-def plan_facts(bench: Workbench, plan: Plan) -> dict[str, Any]:
+def plan_facts(ctx: Context, plan: Plan) -> dict[str, Any]:
     """As `--dry-run --json` gives it."""
     everybody, tables = range(len(plan.ids)), []
     places = plan.findings.places(everybody)
@@ -67,7 +67,7 @@ def plan_facts(bench: Workbench, plan: Plan) -> dict[str, Any]:
         accounts = [plan.tables[n][spec.name] for n in everybody if spec.name in plan.tables[n]]
         if not accounts:
             continue
-        store, held = bench.store(spec), held_rows(plan.findings, everybody, spec)
+        store, held = ctx.store(spec), held_rows(plan.findings, everybody, spec)
         kinds = Counter(place.kind for place in places if place.table == spec.name)
         files = doomed_files(store, places, current_too=True)
         tables.append(
@@ -109,9 +109,9 @@ def _erased_before(plan: Plan, earlier: SuppressionList) -> dict[int, int]:
     }
 
 
-def _find_in(bench: Workbench, spec: TableSpec, plan: Plan) -> None:
-    findings, claims = plan.findings, claims_of(bench, spec, plan.listed)
-    keys, tally = gather_keys(bench, spec, plan.listed, findings)
+def _find_in(ctx: Context, spec: TableSpec, plan: Plan) -> None:
+    findings, claims = plan.findings, matcher_for(ctx, spec, plan.listed)
+    keys, row_counts = gather_keys(ctx, spec, plan.listed, findings)
     plan.entries |= keys
     with_keys = {key.erasure for key in keys}
     for n in range(len(plan.ids)):
@@ -119,8 +119,8 @@ def _find_in(bench: Workbench, spec: TableSpec, plan: Plan) -> None:
         held = held_rows(findings, [n], spec)
         if is_here or held or n in with_keys:
             plan.tables[n][spec.name] = TableAccount(
-                rows_deleted=tally.deleted[n],
-                rows_blanked=tally.blanked[n],
+                rows_deleted=row_counts.deleted[n],
+                rows_blanked=row_counts.blanked[n],
                 blanked_columns=claims.blanked_for(n) if claims else (),
                 held=held,
             )

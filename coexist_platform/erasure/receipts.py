@@ -6,16 +6,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from coexist_platform.config.failure_points import passing
-from coexist_platform.erasure.accounts import counted
-from coexist_platform.erasure.page import receipt_page
-from coexist_platform.ingest.workbench import Workbench
+from coexist_platform.context import Context
+from coexist_platform.core.errors import CoexistError
+from coexist_platform.core.receipt import Receipt
+from coexist_platform.erasure.receipt_page import receipt_page
+from coexist_platform.erasure.receipt_updates import counted
+from coexist_platform.io.atomic import replacing
+from coexist_platform.io.failpoints import failpoint
 from coexist_platform.ledger.erasure_key import ErasureKey
 from coexist_platform.ledger.erasures import seal_of
-from coexist_platform.model.errors import CoexistError
-from coexist_platform.model.project import Project
-from coexist_platform.model.receipt import Receipt
-from coexist_platform.storage.drafts import replacing
+from coexist_platform.project.project import Project
 
 _WHEN_AND_WHY = {"event": True, "last_search": {"at", "files"}}
 _RESTORE = "Restore the ledger from a backup."
@@ -25,17 +25,17 @@ def receipt_path(project: Project, erasure: int, suffix: str = ".json") -> Path:
     return project.state_folder / "receipts" / f"erasure-{erasure}{suffix}"
 
 
-def issue(bench: Workbench, drafts: Iterable[Receipt]) -> None:
+def issue(ctx: Context, drafts: Iterable[Receipt]) -> None:
     """Those that say nothing new are left out."""
-    erasures = {erasure.id: erasure for erasure in bench.ledger.erasures.all()}
+    erasures = {erasure.id: erasure for erasure in ctx.ledger.erasures.all()}
     news = []
     for draft in drafts:
         erasure = erasures[draft.erasure]
         draft = counted(draft, erasure.receipt, erasure.writes_suppressed)
         news += [draft] if _gist(draft) != _gist(erasure.receipt) else []
-    for receipt in bench.ledger.erasures.issue(news):
-        passing("erasure.receipt_chained")
-        save_files(bench.project, receipt)
+    for receipt in ctx.ledger.erasures.issue(news):
+        failpoint("erasure.receipt_chained")
+        save_files(ctx.project, receipt)
 
 
 def save_files(project: Project, receipt: Receipt) -> None:
@@ -47,9 +47,9 @@ def save_files(project: Project, receipt: Receipt) -> None:
             out.write(text.encode())
 
 
-def require_sound_chain(bench: Workbench) -> None:
+def require_sound_chain(ctx: Context) -> None:
     """Raises if the chain or a file has been edited. Files that a kill left behind are renewed."""
-    project, erasures = bench.project, bench.ledger.erasures
+    project, erasures = ctx.project, ctx.ledger.erasures
     chain = [_parsed(text) for text in erasures.chain()]
     for fault in broken_links(chain, erasures.key):
         raise CoexistError("The ledger", fault, _RESTORE)

@@ -3,35 +3,35 @@
 import time
 from contextlib import suppress
 
-from coexist_platform.erasure.course import Course, erasing
+from coexist_platform.context import Context
+from coexist_platform.core.errors import Outage
 from coexist_platform.erasure.due import standing, unapplied
 from coexist_platform.erasure.proof.findings import Findings
 from coexist_platform.erasure.proof.search import search_table
-from coexist_platform.ingest.workbench import Workbench
-from coexist_platform.model.errors import Outage
-from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.erasure.run import ErasureRun, erasing
+from coexist_platform.project.table_spec import TableSpec
 
 
-def recheck_table(bench: Workbench, spec: TableSpec) -> set[int]:
+def recheck_table(ctx: Context, spec: TableSpec) -> set[int]:
     """Returns the erasures that are found again. They are opened, for upkeep to finish."""
-    if not (before := _at_rest(bench, spec)):
+    if not (before := _at_rest(ctx, spec)):
         return set()
-    search_table(bench, spec, bench.ledger.suppressions.of(before), findings := Findings())
+    search_table(ctx, spec, ctx.ledger.suppressions.of(before), findings := Findings())
     # One that has been given work meanwhile is expected to have rows.
-    after = _at_rest(bench, spec)
+    after = _at_rest(ctx, spec)
     found = {n for n in before if findings.traces[n] and before[n] == after.get(n)}
     for subject in {before[number][0] for number in found}:
         theirs = [number for number in found if before[number][0] == subject]
-        with suppress(Outage), erasing(bench, patience=5):
-            course = Course(bench, subject, theirs)
-            course.record(course.search(as_found_again=True))
+        with suppress(Outage), erasing(ctx, timeout=5):
+            run = ErasureRun(ctx, subject, theirs)
+            run.record(run.search(as_found_again=True))
     return found
 
 
-def _at_rest(bench: Workbench, spec: TableSpec) -> dict[int, tuple[str, int]]:
+def _at_rest(ctx: Context, spec: TableSpec) -> dict[int, tuple[str, int]]:
     """Each one's subject, and the number of its latest receipt."""
-    erasures = standing(bench)
-    behind = {erasure.id for erasure in unapplied(bench, spec, erasures)}
+    erasures = standing(ctx)
+    behind = {erasure.id for erasure in unapplied(ctx, spec, erasures)}
     return {
         erasure.id: (erasure.receipt.subject, erasure.receipt.number)
         for erasure in erasures

@@ -6,20 +6,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coexist_platform.config.failure_points import passing
-from coexist_platform.erasure.absence import note_for
-from coexist_platform.erasure.journal_claims import JournalClaims, judge_entries, judge_file
-from coexist_platform.ingest.claims import Claims, among, blanked
-from coexist_platform.ingest.store import Store
-from coexist_platform.journal.files import IMAGES, image
-from coexist_platform.ledger.suppressions import Listed
-from coexist_platform.model.checkpoint import Column
+from coexist_platform.core.checkpoint import Column
+from coexist_platform.erasure.journal_matches import JournalMatches, judge_entries, judge_file
+from coexist_platform.erasure.search_cache import note_for
+from coexist_platform.io.failpoints import failpoint
+from coexist_platform.ledger.suppressions import SuppressedKey
+from coexist_platform.privacy.matching import SubjectMatcher, among, blanked
+from coexist_platform.table.journal.files import IMAGES, image
+from coexist_platform.table.stored import StoredTable
 
 
-def redact(store: Store, claims: Claims, staying: Collection[Listed], read_through: int) -> None:
+def redact(
+    store: StoredTable,
+    claims: SubjectMatcher,
+    staying: Collection[SuppressedKey],
+    read_through: int,
+) -> None:
     """`staying` are the keys of held and blanked rows. Notices go once they have been read."""
 
-    def spent(judged: JournalClaims) -> list[int]:
+    def spent(judged: JournalMatches) -> list[int]:
         bare = [n for n, keys in judged.bare_keys.items() if any(k not in staying for k in keys)]
         sequences = judged.entries["sequence"]
         return bare + [n for n in judged.notices if sequences[n].as_py() <= read_through]
@@ -34,7 +39,7 @@ def redact(store: Store, claims: Claims, staying: Collection[Listed], read_throu
                 judged = judge_entries(claims, parquet.read(), columns)
                 entries = _redacted(judged, spent(judged), claims.checkpoint.key_columns)
                 journal.save(entries, columns, lease)
-                passing("erasure.journal_redacted")
+                failpoint("erasure.journal_redacted")
 
 
 def only_key(rows: pa.Table, key: Sequence[Column], where: Collection[int]) -> pa.Table:
@@ -45,7 +50,7 @@ def only_key(rows: pa.Table, key: Sequence[Column], where: Collection[int]) -> p
     return pa.Table.from_arrays(columns, schema=rows.schema)
 
 
-def _redacted(judged: JournalClaims, spent: Sequence[int], key: Sequence[Column]) -> pa.Table:
+def _redacted(judged: JournalMatches, spent: Sequence[int], key: Sequence[Column]) -> pa.Table:
     entries, count = judged.entries, len(judged.entries)
     had_before, had_after = (entries[name].is_valid().to_numpy() for name in IMAGES)
     before_goes, after_goes = (

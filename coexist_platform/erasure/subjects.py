@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from graphlib import TopologicalSorter
 
-from coexist_platform.ingest.claims import Claims
-from coexist_platform.ingest.reshape import layout_stop
-from coexist_platform.ingest.workbench import Workbench
+from coexist_platform.context import Context
+from coexist_platform.core.errors import UsageError, suggest
+from coexist_platform.ingest.schema.evolution import layout_stop
 from coexist_platform.ledger.suppressions import SuppressionList
-from coexist_platform.model.errors import UsageError, suggest
-from coexist_platform.model.project import Project
-from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.privacy.matching import SubjectMatcher
+from coexist_platform.project.project import Project
+from coexist_platform.project.table_spec import TableSpec
 
 
 def subject_tables(project: Project, subject: str) -> list[TableSpec]:
@@ -27,16 +27,16 @@ def subject_tables(project: Project, subject: str) -> list[TableSpec]:
     return [project.tables[name] for name in TopologicalSorter(parents).static_order()]
 
 
-def claims_of(bench: Workbench, spec: TableSpec, listed: SuppressionList) -> Claims | None:
+def matcher_for(ctx: Context, spec: TableSpec, listed: SuppressionList) -> SubjectMatcher | None:
     """None for a table that has never had a row."""
-    checkpoint = bench.store(spec).checkpoint()
+    checkpoint = ctx.store(spec).checkpoint()
     if not (checkpoint.sequence and checkpoint.columns):
         return None
     if checkpoint.layout.key != spec.key:
         raise layout_stop(spec, checkpoint.layout)
-    return Claims(bench.project, spec, checkpoint, listed)
+    return SubjectMatcher(ctx.project, spec, checkpoint, listed)
 
 
-def stored_claims(bench: Workbench, subject: str, listed: SuppressionList) -> Iterator[Claims]:
-    specs = subject_tables(bench.project, subject)
-    return filter(None, (claims_of(bench, spec, listed) for spec in specs))
+def stored_claims(ctx: Context, subject: str, listed: SuppressionList) -> Iterator[SubjectMatcher]:
+    specs = subject_tables(ctx.project, subject)
+    return filter(None, (matcher_for(ctx, spec, listed) for spec in specs))

@@ -1,1 +1,1 @@
-"""From Kafka records to Hudi commits."""
+"""Takes changes from a source into a table. `pipeline.py` lists the steps."""

@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coexist_platform.debezium.events import Event, Op
+from coexist_platform.core.arrow import plain_values
+from coexist_platform.core.checkpoint import Checkpoint, Column
+from coexist_platform.core.names import KEY, PARTITION, SEQUENCE
 from coexist_platform.ingest.batch import Entry
-from coexist_platform.ingest.store import Write, with_partition
-from coexist_platform.journal.files import ENTRY_SCHEMA, IMAGES, count_ops, image
-from coexist_platform.model.arrow import plain_values
-from coexist_platform.model.checkpoint import Checkpoint, Column
-from coexist_platform.model.names import KEY, PARTITION, SEQUENCE
+from coexist_platform.sources.debezium.events import Event, Op
+from coexist_platform.table.journal.files import ENTRY_SCHEMA, IMAGES, count_ops, image
+from coexist_platform.table.stored import Write, with_partition
 
 
 def equal_images(

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from coexist_platform.debezium.events import Event
-from coexist_platform.model.errors import StopReason, TableStopped
+from coexist_platform.core.errors import StopReason, TableStopped
+from coexist_platform.sources.debezium.events import Event
 
 IN_FLIGHT_MS = 10_000
 """A record this young may have overtaken one in another partition or topic."""
@@ -66,7 +66,7 @@ class TruncateBarrier(Barrier):
 
 
 @dataclass
-class Permit:
+class Override:
     """A person's leave to pass one stop."""
 
     accepted: str | None = None

@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from coexist_platform.ingest.batch import Permit
-from coexist_platform.ingest.sources import Sources
-from coexist_platform.kafka.cluster import Cluster
-from coexist_platform.model.checkpoint import Checkpoint, Stream
-from coexist_platform.model.errors import Outage, StopReason, TableStopped, accept_command
-from coexist_platform.model.records import FILE_PARTITION, Record, Records, TopicExtent, cut_evenly
-from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.core.checkpoint import Checkpoint, Stream
+from coexist_platform.core.errors import Outage, StopReason, TableStopped, accept_command
+from coexist_platform.core.records import FILE_PARTITION, Record, Records, TopicExtent, cut_evenly
+from coexist_platform.ingest.batch import Override
+from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.sources.connections import Sources
+from coexist_platform.sources.kafka.cluster import Cluster
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Fetched:
 
 
 class Feed(Protocol):
-    def read(self, stream: Stream, max_bytes: int, permit: Permit) -> Fetched | None:
+    def read(self, stream: Stream, max_bytes: int, override: Override) -> Fetched | None:
         """The records after the stream's position, or None at the end."""
 
     def committed(self, stream: Stream) -> None: ...
@@ -53,7 +53,7 @@ class KafkaFeed:
     def _cluster(self) -> Cluster:
         return self._sources.cluster(self._spec.source_name)
 
-    def read(self, stream: Stream, max_bytes: int, permit: Permit) -> Fetched | None:
+    def read(self, stream: Stream, max_bytes: int, override: Override) -> Fetched | None:
         extent = self._cluster.extent(self._spec.source.topic)
         if extent is None:
             if stream.topic_id:
@@ -63,12 +63,12 @@ class KafkaFeed:
             return None
         if not stream.follows(extent):
             cause = "This is not the topic the table has read: it was replaced, or cut short."
-            self._pass(StopReason.NEW_TOPIC, cause, permit)
+            self._pass(StopReason.NEW_TOPIC, cause, override)
             return Fetched(stream.moved_to(extent, extent.starts), [])
         offsets = {partition: stream.offsets.get(partition, 0) for partition in extent.ends}
         if lost := sum(max(0, extent.starts[p] - offset) for p, offset in offsets.items()):
             cause = f"Kafka has dropped up to {lost:,} records that the table never read."
-            self._pass(StopReason.LOST_OFFSETS, cause, permit)
+            self._pass(StopReason.LOST_OFFSETS, cause, override)
             kept = {p: max(offset, extent.starts[p]) for p, offset in offsets.items()}
             return Fetched(stream.moved_to(extent, kept).but(marks=stream.marks), [])
         return self._fetch(stream, extent, offsets, max_bytes)
@@ -85,8 +85,8 @@ class KafkaFeed:
         start = stream.but(topic=extent.topic, topic_id=extent.topic_id)
         return Fetched(start, records, ends, extent.lag(offsets))
 
-    def _pass(self, reason: StopReason, cause: str, permit: Permit) -> None:
-        if not permit.passes(reason):
+    def _pass(self, reason: StopReason, cause: str, override: Override) -> None:
+        if not override.passes(reason):
             table = self._spec.name
             remedy = (
                 f"Run `coexist resnapshot {table}` to have the source send the table again, "
@@ -104,7 +104,7 @@ class FileFeed:
             if not partition or record.offset > partition[-1].offset:
                 partition.append(record)
 
-    def read(self, stream: Stream, max_bytes: int, permit: Permit) -> Fetched | None:
+    def read(self, stream: Stream, max_bytes: int, override: Override) -> Fetched | None:
         stream = stream.in_topic(self._topic) if self._topic else stream
         read: dict[int, Records] = {}
         unfinished, backlog = [], 0

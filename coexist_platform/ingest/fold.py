@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 
-from coexist_platform.debezium.events import Op
-from coexist_platform.ingest.batch import Barrier, Change, Entry, EntryOp, Permit
+from coexist_platform.core.checkpoint import Checkpoint, Moment
+from coexist_platform.core.errors import StopReason, TableStopped, accept_command
+from coexist_platform.ingest.batch import Barrier, Change, Entry, EntryOp, Override
 from coexist_platform.ingest.lookup import Earlier
 from coexist_platform.ingest.pool import RowPool
 from coexist_platform.ingest.unavailable import Filler
-from coexist_platform.model.checkpoint import Checkpoint, Moment
-from coexist_platform.model.errors import StopReason, TableStopped, accept_command
-from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.sources.debezium.events import Op
 
 
 class Fold:
@@ -20,7 +20,7 @@ class Fold:
         pool: RowPool,
         earlier: Earlier,
         filler: Filler,
-        permit: Permit,
+        override: Override,
     ) -> None:
         self.entries: list[Entry] = []
         self.suspects: set[int] = set()
@@ -30,7 +30,7 @@ class Fold:
         self._first_sequence = checkpoint.sequence + 1
         self._pool = pool
         self._filler = filler
-        self._permit = permit
+        self._override = override
         self._rows = dict(earlier.rows)
         self._sequences = dict(earlier.sequences)
         self._keys = {pool.identities[row]: key for key, row in earlier.rows.items()}
@@ -49,12 +49,12 @@ class Fold:
                 else:
                     self._upsert(change)
             if change.fault:
-                self._filler.note_set_aside(change)
+                self._filler.note_dead_letter(change)
 
     def refuse_second_row(self, change: Change) -> None:
-        if self._permit.passes(StopReason.WRONG_KEY):
+        if self._override.passes(StopReason.WRONG_KEY):
             return
-        spec, is_new = self._spec, self._first_sequence == 1 and not self._permit.used
+        spec, is_new = self._spec, self._first_sequence == 1 and not self._override.used
         rebuild = "" if is_new else f" and run `coexist rebuild {spec.name}`"
         stop = TableStopped(
             StopReason.WRONG_KEY,
@@ -81,7 +81,7 @@ class Fold:
 
     def _append(self, change: Change) -> None:
         if change.event.op in (Op.UPDATE, Op.DELETE) or change.unavailable:
-            if self._permit.passes(StopReason.WRONG_KEY):
+            if self._override.passes(StopReason.WRONG_KEY):
                 return
             spec = self._spec
             stop = TableStopped(

@@ -5,24 +5,24 @@ from collections.abc import Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 
-from coexist_platform.config.clock import is_waiting
-from coexist_platform.config.loader import files_stamp
-from coexist_platform.ingest.catch_up import Outcome
+from coexist_platform.context import Context
+from coexist_platform.core.checkpoint import Checkpoint, Stream
+from coexist_platform.core.errors import CoexistError, Outage, Reapproved, UsageError
+from coexist_platform.ingest.catch_up import IngestResult
 from coexist_platform.ingest.progress import Progress
-from coexist_platform.ingest.sources import Sighting
 from coexist_platform.ingest.table_ingest import TableIngest
-from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.ledger.conditions import Condition
-from coexist_platform.model.checkpoint import Checkpoint, Stream
-from coexist_platform.model.errors import CoexistError, Outage, Reapproved, UsageError
-from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.project.clock import is_waiting
+from coexist_platform.project.loader import files_stamp
+from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.sources.connections import TopicState
 
 _LOOK_INTERVAL, _REST_WHILE_WAITING = 0.2, 1
 
-Round = list[tuple[TableSpec, Outcome]]
+Round = list[tuple[TableSpec, IngestResult]]
 
 
-def has_work(spec: TableSpec, stream: Stream, seen: Sighting, condition: Condition) -> bool:
+def has_work(spec: TableSpec, stream: Stream, seen: TopicState, condition: Condition) -> bool:
     if isinstance(seen, CoexistError):
         return False
     # A try with nothing to read is what clears a problem that has gone away.
@@ -42,17 +42,17 @@ def next_commit_at(spec: TableSpec, checkpoint: Checkpoint) -> float:
 
 class Follower:
     def __init__(
-        self, bench: Workbench, names: Sequence[str] | None = None, group: str | None = None
+        self, ctx: Context, names: Sequence[str] | None = None, group: str | None = None
     ) -> None:
-        self.bench = bench
+        self.ctx = ctx
         self._names = names
         self._group = group
         self._stamp: object = None
         self._ingests: dict[str, TableIngest] = {}
         self._streams: dict[str, Stream] = {}
-        self._seen: dict[str, Sighting] = {}
+        self._seen: dict[str, TopicState] = {}
         self._rests_until: dict[str, float] = {}
-        self._looks: dict[str, Future[dict[str, Sighting]]] = {}
+        self._looks: dict[str, Future[dict[str, TopicState]]] = {}
         self._looked_at = 0.0
         self._steps: dict[Future[Progress], TableSpec] = {}
         self._last_busy = time.monotonic()
@@ -63,12 +63,12 @@ class Follower:
 
     def warm_up(self) -> None:
         """While another follower still works: connect, and learn where the idle tables stand."""
-        self.bench.sources.look(specs := self._specs())
+        self.ctx.sources.look(specs := self._specs())
         for spec in specs:
-            self._streams[spec.intake] = (
-                self.bench.store(spec).checkpoint().stream(spec.source_name)
+            self._streams[spec.stream_name] = (
+                self.ctx.store(spec).checkpoint().stream(spec.source_name)
             )
-        self.bench.spark().sql("SELECT 1").collect()
+        self.ctx.spark().sql("SELECT 1").collect()
 
     def rounds(self) -> Generator[Round, None, None]:
         """What has finished, several times a second, until the caller leaves off.
@@ -76,20 +76,20 @@ class Follower:
         Commits under way then finish, and `last_round` gives them.
         """
         self._last_busy, specs = time.monotonic(), self._specs()
-        writers = ThreadPoolExecutor(self.bench.project.settings.ingest.concurrent_tables)
+        writers = ThreadPoolExecutor(self.ctx.project.settings.ingest.concurrent_tables)
         # Each source is watched by itself, so that one that does not answer delays no other.
         watchers = ThreadPoolExecutor(32)
         try:
             while True:
                 outages: Round = []
                 # While tables wait for a writer, there is no use in finding more.
-                if len(self._steps) <= self.bench.project.settings.ingest.concurrent_tables:
+                if len(self._steps) <= self.ctx.project.settings.ingest.concurrent_tables:
                     self._reread_table_files()
                     try:
                         outages = self._look(specs := self._specs(), watchers)
                         self._start_steps(specs, writers)
                     except Outage as error:  # The ledger may be back in a moment.
-                        outages = [(spec, Outcome(None, error)) for spec in specs]
+                        outages = [(spec, IngestResult(None, error)) for spec in specs]
                         time.sleep(_REST_WHILE_WAITING)
                 if self._steps:
                     wait(self._steps, _LOOK_INTERVAL / 2, FIRST_COMPLETED)
@@ -104,30 +104,30 @@ class Follower:
         finished: Round = []
         for step in [step for step in self._steps if step.done()]:
             spec = self._steps.pop(step)
-            self._streams.pop(spec.intake, None)
+            self._streams.pop(spec.stream_name, None)
             if step.cancelled():
                 continue
             if isinstance(error := step.exception(), Exception):
-                finished.append((spec, Outcome(None, error)))
+                finished.append((spec, IngestResult(None, error)))
                 continue
             progress = step.result()
-            self._streams[spec.intake] = progress.checkpoint.stream(spec.source_name)
+            self._streams[spec.stream_name] = progress.checkpoint.stream(spec.source_name)
             if progress.counts["commits"]:
                 self._last_busy = time.monotonic()
-                finished.append((spec, Outcome(progress)))
+                finished.append((spec, IngestResult(progress)))
         return finished
 
     def _reread_table_files(self) -> None:
         # While an edit is under way, what ran until now keeps running.
         with suppress(UsageError, FileNotFoundError):
-            if (stamp := files_stamp(self.bench.project.root)) != self._stamp:
+            if (stamp := files_stamp(self.ctx.project.root)) != self._stamp:
                 self._stamp = stamp
-                self.bench, self._rests_until = self.bench.reloaded(), {}
+                self.ctx, self._rests_until = self.ctx.reloaded(), {}
 
     def _specs(self) -> list[TableSpec]:
-        project = self.bench.project
+        project = self.ctx.project
         specs = project.group(self._group) if self._group else project.tables.values()
-        return self.bench.flowing_into(s for s in specs if s.name in (self._names or [s.name]))
+        return self.ctx.active_streams(s for s in specs if s.name in (self._names or [s.name]))
 
     def _look(self, specs: list[TableSpec], watchers: ThreadPoolExecutor) -> Round:
         for source in [source for source, look in self._looks.items() if look.done()]:
@@ -136,31 +136,35 @@ class Follower:
             self._looked_at = time.monotonic()
             for source in {spec.source_name for spec in specs} - self._looks.keys():
                 its_tables = [spec for spec in specs if spec.source_name == source]
-                self._looks[source] = watchers.submit(self.bench.sources.look, its_tables)
+                self._looks[source] = watchers.submit(self.ctx.sources.look, its_tables)
         outages = []
         for spec in specs:
-            if isinstance(error := self._seen.get(spec.intake), CoexistError):
-                del self._seen[spec.intake]
-                outages.append((spec, Outcome(None, error)))
+            if isinstance(error := self._seen.get(spec.stream_name), CoexistError):
+                del self._seen[spec.stream_name]
+                outages.append((spec, IngestResult(None, error)))
         return outages
 
     def _start_steps(self, specs: list[TableSpec], writers: ThreadPoolExecutor) -> None:
-        busy = {spec.intake for spec in self._steps.values()}
-        waiting = [spec for spec in specs if spec.intake in self._seen and spec.intake not in busy]
-        conditions = self.bench.ledger.conditions.all() if waiting else {}
+        busy = {spec.stream_name for spec in self._steps.values()}
+        waiting = [
+            spec
+            for spec in specs
+            if spec.stream_name in self._seen and spec.stream_name not in busy
+        ]
+        conditions = self.ctx.ledger.conditions.all() if waiting else {}
         for spec in waiting:
-            seen, condition = self._seen.pop(spec.intake), conditions[spec.intake]
+            seen, condition = self._seen.pop(spec.stream_name), conditions[spec.stream_name]
             # Until a step has said where the table stands, one has to ask.
-            stream = self._streams.get(spec.intake)
-            is_rested = time.monotonic() >= self._rests_until.get(spec.intake, 0)
+            stream = self._streams.get(spec.stream_name)
+            is_rested = time.monotonic() >= self._rests_until.get(spec.stream_name, 0)
             is_ready = condition.is_ready(spec) and is_rested
             if is_ready and (stream is None or has_work(spec, stream, seen, condition)):
                 self._steps[writers.submit(self._step, spec)] = spec
 
     def _step(self, spec: TableSpec) -> Progress:
-        bench, ingest = self.bench, self._ingests.get(spec.intake)
-        if not (ingest and ingest.project is bench.project and ingest.spec == spec):
-            ingest = self._ingests[spec.intake] = bench.ingest(spec)
+        ctx, ingest = self.ctx, self._ingests.get(spec.stream_name)
+        if not (ingest and ingest.project is ctx.project and ingest.spec == spec):
+            ingest = self._ingests[spec.stream_name] = TableIngest(ctx, spec)
         due_at = next_commit_at(spec, ingest.store.checkpoint()) if spec.commit_interval else 0
         try:
             progress = None if due_at else ingest.step()
@@ -169,5 +173,5 @@ class Follower:
         progress = progress or Progress(spec.name, ingest.store.checkpoint())
         rest: float = _REST_WHILE_WAITING if progress.waits_for else 0
         rest = max(rest, next_commit_at(spec, progress.checkpoint) - time.time())
-        self._rests_until[spec.intake] = time.monotonic() + rest
+        self._rests_until[spec.stream_name] = time.monotonic() + rest
         return progress

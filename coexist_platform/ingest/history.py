@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import pyarrow.compute as pc
 
-from coexist_platform.debezium.events import Op
+from coexist_platform.core.checkpoint import Checkpoint
 from coexist_platform.ingest.batch import Change
-from coexist_platform.journal.files import Journal
-from coexist_platform.model.checkpoint import Checkpoint
-from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.sources.debezium.events import Op
+from coexist_platform.table.journal.files import Journal
 
 
 def is_of(spec: TableSpec) -> pc.Expression:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from coexist_platform.ingest.batch import Barrier, Change, Entry, Permit
-from coexist_platform.model.checkpoint import Stream, Window
-from coexist_platform.model.errors import StopReason, TableStopped, accept_command
-from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.core.checkpoint import Stream, Window
+from coexist_platform.core.errors import StopReason, TableStopped, accept_command
+from coexist_platform.ingest.batch import Barrier, Change, Entry, Override
+from coexist_platform.project.table_spec import TableSpec
 
 _HOUR_MS = 3_600_000
 _RECORDS_IN_WINDOW = 1000
@@ -13,7 +13,7 @@ _TOO_FEW_TO_JUDGE = 20
 
 
 def count_deletes(
-    spec: TableSpec, window: Window, entries: Iterable[Entry], permit: Permit
+    spec: TableSpec, window: Window, entries: Iterable[Entry], override: Override
 ) -> Window:
     if spec.max_deletes_per_hour is None:
         return Window()
@@ -26,15 +26,15 @@ def count_deletes(
         count, first = count + 1, first or change
         if count > spec.max_deletes_per_hour and not accepted:
             # Stopping at the first of them keeps as many rows as can still be kept.
-            stop_at = change if permit.used else first
-            accepted = permit.passes(StopReason.MASS_DELETE)
+            stop_at = change if override.used else first
+            accepted = override.passes(StopReason.MASS_DELETE)
             if not accepted:
                 raise Barrier(stop_at.index, _mass_delete(spec, stop_at))
     return Window(start=start, count=count, accepted=accepted)
 
 
 def count_bad_records(
-    spec: TableSpec, stream: Stream, faulty: Iterable[Change], permit: Permit
+    spec: TableSpec, stream: Stream, faulty: Iterable[Change], override: Override
 ) -> Window:
     window = stream.bad_records
     start, count, accepted = window.start, window.count, window.accepted
@@ -45,7 +45,7 @@ def count_bad_records(
         count += 1
         allowed = max(_TOO_FEW_TO_JUDGE, spec.max_bad_records * (number - start + 1))
         if (count > allowed or not spec.max_bad_records) and not accepted:
-            accepted = permit.passes(StopReason.BAD_RECORDS)
+            accepted = override.passes(StopReason.BAD_RECORDS)
             if not accepted:
                 raise Barrier(change.index, _too_many(spec, change, count, number - start + 1))
     return Window(start=start, count=count, accepted=accepted)

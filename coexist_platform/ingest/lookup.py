@@ -6,17 +6,17 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coexist_platform.debezium.events import Op
+from coexist_platform.core.arrow import conform
+from coexist_platform.core.checkpoint import Checkpoint, Stream
+from coexist_platform.core.keys import record_keys
+from coexist_platform.core.names import KEY, SEQUENCE
 from coexist_platform.ingest.batch import Change
-from coexist_platform.ingest.claims import Claims
-from coexist_platform.ingest.columns import ColumnPlan
 from coexist_platform.ingest.pool import RowPool
-from coexist_platform.ingest.store import Store
-from coexist_platform.journal.files import is_erased_delete
-from coexist_platform.model.arrow import conform
-from coexist_platform.model.checkpoint import Checkpoint, Stream
-from coexist_platform.model.keys import record_keys
-from coexist_platform.model.names import KEY, SEQUENCE
+from coexist_platform.ingest.schema.columns import ColumnPlan
+from coexist_platform.privacy.matching import SubjectMatcher
+from coexist_platform.sources.debezium.events import Op
+from coexist_platform.table.journal.files import is_erased_delete
+from coexist_platform.table.stored import StoredTable
 
 SMALL_TABLE = 50_000
 """Below this many rows, looking costs too little to be worth trusting the events instead."""
@@ -33,7 +33,11 @@ class Earlier:
 
 
 def find_earlier(
-    changes: Sequence[Change], pool: RowPool, store: Store, checkpoint: Checkpoint, stream: Stream
+    changes: Sequence[Change],
+    pool: RowPool,
+    store: StoredTable,
+    checkpoint: Checkpoint,
+    stream: Stream,
 ) -> Earlier:
     earlier = Earlier()
     changes = [change for change in changes if not change.fault]
@@ -87,7 +91,11 @@ def _tells_its_past(change: Change, snapshot_time_ms: int, is_partitioned: bool)
 
 
 def find_stored(
-    changes: Sequence[Change], pool: RowPool, store: Store, checkpoint: Checkpoint, into: Earlier
+    changes: Sequence[Change],
+    pool: RowPool,
+    store: StoredTable,
+    checkpoint: Checkpoint,
+    into: Earlier,
 ) -> None:
     names = {name for c in changes for name in (c.key, c.identity, c.old_identity) if name}
     names |= {key for c in changes if c.before is not None and (key := pool.keys[c.before])}
@@ -98,7 +106,7 @@ def find_stored(
 
 
 def stored_rows(
-    store: Store, checkpoint: Checkpoint, plan: ColumnPlan, names: pa.Array
+    store: StoredTable, checkpoint: Checkpoint, plan: ColumnPlan, names: pa.Array
 ) -> Iterator[pa.Table]:
     """Those with one of these keys, be it the table's or the source's."""
     for piece in store.scan(checkpoint):
@@ -111,7 +119,7 @@ def stored_rows(
 
 
 def living_rows(
-    store: Store, checkpoint: Checkpoint, claims: Claims, keys: Collection[str]
+    store: StoredTable, checkpoint: Checkpoint, claims: SubjectMatcher, keys: Collection[str]
 ) -> dict[str, bool]:
     """Those of the keys whose rows are not erased, each with whether it has a module's key."""
     own = [name for source in claims.spec.sources.values() for name in source.own_key]
@@ -128,7 +136,11 @@ def living_rows(
 
 
 def _find_moved(
-    changes: Sequence[Change], pool: RowPool, store: Store, checkpoint: Checkpoint, into: Earlier
+    changes: Sequence[Change],
+    pool: RowPool,
+    store: StoredTable,
+    checkpoint: Checkpoint,
+    into: Earlier,
 ) -> None:
     moves = [c for c in changes if c.unavailable and c.event.op is Op.INSERT]
     if not moves:

@@ -7,23 +7,23 @@ from functools import partial
 
 import pyarrow as pa
 
-from coexist_platform.debezium.events import Event, Op
+from coexist_platform.core.checkpoint import Checkpoint
 from coexist_platform.ingest.assemble import assemble, equal_images
-from coexist_platform.ingest.batch import Change, Entry, Permit
-from coexist_platform.ingest.columns import ColumnPlan
+from coexist_platform.ingest.batch import Change, Entry, Override
 from coexist_platform.ingest.fold import Fold
-from coexist_platform.ingest.intake import Intake
 from coexist_platform.ingest.lookup import find_earlier, living_rows
-from coexist_platform.ingest.merging import merged
+from coexist_platform.ingest.multisource.batch import merged
 from coexist_platform.ingest.pool import RowPool
-from coexist_platform.ingest.reshape import require_followable_moves, require_indexable
-from coexist_platform.ingest.store import Write
+from coexist_platform.ingest.schema.columns import ColumnPlan
+from coexist_platform.ingest.schema.evolution import require_followable_moves, require_indexable
+from coexist_platform.ingest.source_stream import SourceStream
 from coexist_platform.ingest.suppression import Suppressed
 from coexist_platform.ingest.tabulate import tabulate
 from coexist_platform.ingest.unavailable import Filler
 from coexist_platform.ledger.dead_letters import DeadLetter
-from coexist_platform.model.checkpoint import Checkpoint
-from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.sources.debezium.events import Event, Op
+from coexist_platform.table.stored import Write
 
 Screen = Callable[[list[Change]], list[Change]]
 """Leaves out the changes that the table has already been past."""
@@ -39,30 +39,32 @@ class Prepared:
 
 
 def prepare(
-    intake: Intake,
+    source_stream: SourceStream,
     checkpoint: Checkpoint,
     plan: ColumnPlan,
     events: Sequence[Event],
     screen: Screen,
     letters: Sequence[DeadLetter],
-    permit: Permit,
+    override: Override,
 ) -> Prepared:
-    spec, pool = intake.spec, RowPool(plan)
+    spec, pool = source_stream.spec, RowPool(plan)
     changes = screen(tabulate(events, pool, keyed=not spec.append_only))
-    intake.references.wait_for_first_source(changes, checkpoint)
-    intake.references.wait_for_unmatched(changes)
-    grown = intake.suppression.in_step(grown_checkpoint(spec, checkpoint, plan), permit)
+    source_stream.references.wait_for_first_source(changes, checkpoint)
+    source_stream.references.wait_for_unmatched(changes)
+    grown = source_stream.suppression.in_step(grown_checkpoint(spec, checkpoint, plan), override)
     require_indexable(spec, grown)
-    suppressed = intake.suppression.mark(
-        changes, pool, grown, partial(living_rows, intake.store, checkpoint)
+    suppressed = source_stream.suppression.mark(
+        changes, pool, grown, partial(living_rows, source_stream.store, checkpoint)
     )
     if spec.has_several_sources:
-        write, entries, disputes = merged(intake, changes, pool, suppressed, checkpoint, grown)
+        write, entries, disputes = merged(
+            source_stream, changes, pool, suppressed, checkpoint, grown
+        )
     else:
         stream, disputes = grown.stream(spec.source_name), Counter()
-        earlier = find_earlier(changes, pool, intake.store, checkpoint, stream)
+        earlier = find_earlier(changes, pool, source_stream.store, checkpoint, stream)
         filler = Filler(spec, pool, earlier, letters)
-        fold = Fold(spec, checkpoint, pool, earlier, filler, permit)
+        fold = Fold(spec, checkpoint, pool, earlier, filler, override)
         fold.apply(changes)
         rows = suppressed.blank(pool.table(filler.fills))
         entries = _without_resent(fold, rows, plan)

@@ -9,21 +9,21 @@ from typing import Any
 
 import pyarrow as pa
 
-from coexist_platform.debezium.events import Row
-from coexist_platform.debezium.fields import Field, RowSchema
-from coexist_platform.debezium.readers import chain
-from coexist_platform.ingest.columns import ColumnPlan
-from coexist_platform.model.arrow import stored_schema, stored_type
-from coexist_platform.model.checkpoint import Column
-from coexist_platform.model.errors import BadRecord
-from coexist_platform.model.keys import record_keys
-from coexist_platform.model.values import Convert, converter
+from coexist_platform.core.arrow import stored_schema, stored_type
+from coexist_platform.core.checkpoint import Column
+from coexist_platform.core.errors import BadRecord
+from coexist_platform.core.keys import record_keys
+from coexist_platform.core.values import Convert, converter
+from coexist_platform.ingest.schema.columns import ColumnPlan
+from coexist_platform.sources.debezium.events import Row
+from coexist_platform.sources.debezium.fields import Field, RowSchema
+from coexist_platform.sources.debezium.readers import chain
 
 _UNFIT = (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError, UnicodeError)
 
 
 @dataclass(slots=True)
-class Slot:
+class PooledRow:
     number: int
     fault: str | None = None
     unavailable: tuple[str, ...] = ()
@@ -37,14 +37,14 @@ class RowPool:
         self._schema = stored_schema(plan.columns)
         self._pieces = [self._schema.empty_table()]
 
-    def add_sent(self, rows: Sequence[Row], only: Collection[str] | None = None) -> list[Slot]:
+    def add_sent(self, rows: Sequence[Row], only: Collection[str] | None = None) -> list[PooledRow]:
         """Convert rows as the source sent them; with `only`, just those columns."""
         groups: dict[RowSchema, list[int]] = {}
         for position, row in enumerate(rows):
             groups.setdefault(row.schema, []).append(position)
-        placed: dict[int, Slot] = {}
+        placed: dict[int, PooledRow] = {}
         for schema, positions in groups.items():
-            slots = [Slot(len(self.keys) + n) for n in range(len(positions))]
+            slots = [PooledRow(len(self.keys) + n) for n in range(len(positions))]
             fields = {n: f for n, f in self.plan.bindings[schema].items() if not only or n in only}
             converted = self._convert([rows[p].values for p in positions], fields, slots)
             if not only or all(column.name in only for column in self.plan.key):
@@ -75,7 +75,7 @@ class RowPool:
         self.identities += keys if identity == key else record_keys(rows, identity).to_pylist()
 
     def _convert(
-        self, rows: list[Mapping[str, Any]], fields: Mapping[str, Field], slots: list[Slot]
+        self, rows: list[Mapping[str, Any]], fields: Mapping[str, Field], slots: list[PooledRow]
     ) -> pa.Table:
         arrays = [
             read_column(
@@ -91,7 +91,9 @@ class RowPool:
         return pa.Table.from_arrays(arrays, schema=self._schema)
 
 
-def read_column(values: list[Any], field: Field, column: Column, slots: list[Slot]) -> pa.Array:
+def read_column(
+    values: list[Any], field: Field, column: Column, slots: list[PooledRow]
+) -> pa.Array:
     """Each value's slot is told if it is unavailable, or does not fit."""
     if any(placeholder in values for placeholder in field.placeholders):
         for position, value in enumerate(values):
@@ -116,7 +118,7 @@ def _reader(field: Field, column: Column) -> Convert | None:
     return chain(reader.read, converter(reader.type, column.type))
 
 
-def _checked(value: Any, read: Convert | None, column: Column, slot: Slot) -> Any:
+def _checked(value: Any, read: Convert | None, column: Column, slot: PooledRow) -> Any:
     try:
         converted = read(value) if read and value is not None else value
         pa.array([converted], stored_type(column.type))

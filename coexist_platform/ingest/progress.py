@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import pyarrow.compute as pc
 
-from coexist_platform.ingest.store import Write
-from coexist_platform.journal.files import count_ops
-from coexist_platform.model.checkpoint import Checkpoint
+from coexist_platform.core.checkpoint import Checkpoint
+from coexist_platform.table.journal.files import count_ops
+from coexist_platform.table.stored import Write
 
 _COUNTED = {"insert": "inserted", "update": "updated", "delete": "deleted"}
 

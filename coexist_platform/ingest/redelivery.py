@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 
-from coexist_platform.debezium.events import Op
-from coexist_platform.debezium.origin import Origin, opens_a_slot
-from coexist_platform.ingest.batch import Barrier, Change, Permit, TruncateBarrier
+from coexist_platform.core.checkpoint import Checkpoint, HighWaterMark, Moment
+from coexist_platform.core.errors import StopReason, TableStopped, accept_command
+from coexist_platform.ingest.batch import Barrier, Change, Override, TruncateBarrier
 from coexist_platform.ingest.history import History
-from coexist_platform.journal.files import Journal
-from coexist_platform.model.checkpoint import Checkpoint, Mark, Moment
-from coexist_platform.model.errors import StopReason, TableStopped, accept_command
-from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.sources.debezium.events import Op
+from coexist_platform.sources.debezium.origin import Origin, opens_a_slot
+from coexist_platform.table.journal.files import Journal
 
 
 def precedes(origin: Origin, truncate: Moment | None) -> bool:
@@ -23,7 +23,7 @@ class RedeliveryFilter:
     """Each partition has a mark. A change past it is news; the journal decides about the rest."""
 
     def __init__(
-        self, spec: TableSpec, checkpoint: Checkpoint, journal: Journal, permit: Permit
+        self, spec: TableSpec, checkpoint: Checkpoint, journal: Journal, override: Override
     ) -> None:
         stream = checkpoint.stream(spec.source_name)
         self.marks = dict(stream.marks)
@@ -31,18 +31,18 @@ class RedeliveryFilter:
         self._spec = spec
         self._sequence = checkpoint.sequence
         self._history = History(journal, checkpoint, spec)
-        self._permit = permit
+        self._override = override
 
     def __call__(self, changes: Iterable[Change]) -> list[Change]:
-        return [change for change in changes if self._is_news(change)]
+        return [change for change in changes if self._is_new(change)]
 
-    def _is_news(self, change: Change) -> bool:
+    def _is_new(self, change: Change) -> bool:
         event, partition = change.event, change.event.record.partition
         mark, origin = self.marks.get(partition), event.origin
         if change.fault:
             return not (mark and event.op is not Op.SNAPSHOT and _is_behind(origin, mark))
         if event.is_tombstone:
-            return self._tombstone_is_news(partition)
+            return self._is_new_tombstone(partition)
         if event.op is Op.NOTHING:
             return False
         if event.op is Op.SNAPSHOT:
@@ -64,7 +64,7 @@ class RedeliveryFilter:
         self._history.add(change)
         return True
 
-    def _tombstone_is_news(self, partition: int) -> bool:
+    def _is_new_tombstone(self, partition: int) -> bool:
         mark = self.marks.pop(partition, None)
         if mark and mark.after_delete:
             self.marks[partition] = mark._replace(after_delete=False)
@@ -73,7 +73,7 @@ class RedeliveryFilter:
         # put back, so with the mark gone those are applied again as well.
         return True
 
-    def _is_snapshot_copy(self, change: Change, mark: Mark) -> bool:
+    def _is_snapshot_copy(self, change: Change, mark: HighWaterMark) -> bool:
         """A snapshot repairs rows, so only a copy of one that was applied before is dropped."""
         origin = change.event.origin
         if origin.incremental or change.identity is None or not _is_behind(origin, mark):
@@ -98,10 +98,12 @@ class RedeliveryFilter:
             self._pass_restore(change)
         elif mark:
             time_ms = max(time_ms, mark.time_ms)
-        self.marks[partition] = Mark(position, time_ms, self._sequence, after_delete=is_delete)
+        self.marks[partition] = HighWaterMark(
+            position, time_ms, self._sequence, after_delete=is_delete
+        )
         return True
 
-    def _repeats_a_tie(self, change: Change, mark: Mark) -> bool:
+    def _repeats_a_tie(self, change: Change, mark: HighWaterMark) -> bool:
         if self._spec.append_only:
             # Without a key, equal rows at one position are as likely to be two rows.
             since = mark.since_sequence
@@ -133,7 +135,7 @@ class RedeliveryFilter:
         )
 
     def _pass_restore(self, change: Change) -> None:
-        if not self._permit.passes(StopReason.RESTORED_DATABASE):
+        if not self._override.passes(StopReason.RESTORED_DATABASE):
             table = self._spec.name
             stop = TableStopped(
                 StopReason.RESTORED_DATABASE,
@@ -147,6 +149,6 @@ class RedeliveryFilter:
         self.truncate = None
 
 
-def _is_behind(origin: Origin, mark: Mark) -> bool:
+def _is_behind(origin: Origin, mark: HighWaterMark) -> bool:
     is_lower = origin.position is not None and origin.position < mark.position
     return is_lower and (origin.time_ms or 0) <= mark.time_ms

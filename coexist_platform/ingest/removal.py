@@ -6,19 +6,19 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coexist_platform.debezium.events import Event
-from coexist_platform.hudi.writer import HudiWriter
+from coexist_platform.core.checkpoint import Checkpoint
+from coexist_platform.core.names import KEY, SEQUENCE
 from coexist_platform.ingest.assemble import provenance, unprompted_lines
-from coexist_platform.ingest.store import Store, Write
-from coexist_platform.journal.files import image
-from coexist_platform.model.checkpoint import Checkpoint
-from coexist_platform.model.names import KEY, SEQUENCE
+from coexist_platform.sources.debezium.events import Event
+from coexist_platform.table.hudi.writer import HudiWriter
+from coexist_platform.table.journal.files import image
+from coexist_platform.table.stored import StoredTable, Write
 
 _BYTES_PER_COMMIT = 32 * 10**6
 
 
 def apply_truncate(
-    store: Store, writer: HudiWriter, checkpoint: Checkpoint, event: Event, source: str
+    store: StoredTable, writer: HudiWriter, checkpoint: Checkpoint, event: Event, source: str
 ) -> Checkpoint:
     """Remove every row but those that other partitions have already written after it."""
     origin, spared = event.origin, pa.array([], pa.int64())
@@ -38,7 +38,7 @@ def apply_truncate(
 
 
 def remove_rows(
-    store: Store,
+    store: StoredTable,
     writer: HudiWriter,
     checkpoint: Checkpoint,
     is_doomed: Callable[[pa.Table], pa.ChunkedArray],

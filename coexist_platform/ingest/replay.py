@@ -9,34 +9,34 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coexist_platform.debezium.events import Event, Op
-from coexist_platform.hudi.writer import HudiWriter
-from coexist_platform.ingest.batch import Barrier, Change, Permit
+from coexist_platform.context import Context
+from coexist_platform.core.checkpoint import Checkpoint, Stream
+from coexist_platform.core.records import FILE_PARTITION, Record
+from coexist_platform.ingest.batch import Barrier, Change, Override
 from coexist_platform.ingest.history import is_of
-from coexist_platform.ingest.intake import Intake
-from coexist_platform.ingest.owners import precedes_handover, with_handovers
+from coexist_platform.ingest.multisource.owners import precedes_handover, with_handovers
 from coexist_platform.ingest.pipeline import prepare
 from coexist_platform.ingest.redelivery import precedes
-from coexist_platform.ingest.reshape import require_layout, require_types
+from coexist_platform.ingest.schema.evolution import require_layout, require_types
+from coexist_platform.ingest.source_stream import SourceStream
 from coexist_platform.ingest.unavailable import NO_EARLIER_ROW
-from coexist_platform.ingest.workbench import Workbench
 from coexist_platform.ledger.dead_letters import DeadLetter
-from coexist_platform.model.checkpoint import Checkpoint, Stream
-from coexist_platform.model.records import FILE_PARTITION, Record
-from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.sources.debezium.events import Event, Op
+from coexist_platform.table.hudi.writer import HudiWriter
 
 _LETTERS_PER_COMMIT = 5000
 
 
 def replay(
-    bench: Workbench,
+    ctx: Context,
     spec: TableSpec,
     decode: Callable[[DeadLetter], Event],
     ids: Collection[int],
 ) -> Counter[str]:
     """Counts the letters replayed, superseded by a later change, and still open."""
     outcomes: Counter[str] = Counter()
-    store, ledger = bench.store(spec), bench.ledger
+    store, ledger = ctx.store(spec), ctx.ledger
     with store.locked() as writer:
         stream = require_layout(spec, writer, store.checkpoint()).stream(spec.source_name)
         letters = [
@@ -47,7 +47,7 @@ def replay(
         size = _LETTERS_PER_COMMIT
         while letters:
             try:
-                outcomes += _replay_batch(bench, spec, writer, letters[:size], decode)
+                outcomes += _replay_batch(ctx, spec, writer, letters[:size], decode)
             except Barrier as barrier:
                 if not barrier.index:
                     if barrier.stop:
@@ -68,26 +68,30 @@ def _is_committed(record: Record, stream: Stream) -> bool:
 
 
 def _replay_batch(
-    bench: Workbench,
+    ctx: Context,
     spec: TableSpec,
     writer: HudiWriter,
     letters: list[DeadLetter],
     decode: Callable[[DeadLetter], Event],
 ) -> Counter[str]:
-    intake, events = bench.intake(spec), [decode(letter) for letter in letters]
-    intake.require_current()
-    store, ledger, suppression = intake.store, intake.ledger, intake.suppression
+    source_stream, events = SourceStream.of(ctx, spec), [decode(letter) for letter in letters]
+    source_stream.require_current()
+    store, ledger, suppression = (
+        source_stream.store,
+        source_stream.ledger,
+        source_stream.suppression,
+    )
     checkpoint, _ = with_handovers(spec, store.checkpoint(), ledger)
-    plan = intake.plan(checkpoint, events)
+    plan = source_stream.plan(checkpoint, events)
     checkpoint = require_types(spec, store, writer, checkpoint, plan.columns)
-    screen = _Supersession(intake, checkpoint, letters)
+    screen = _Supersession(source_stream, checkpoint, letters)
     chosen = {letter.id for letter in letters}
     others = [
         letter
         for letter in ledger.dead_letters.open_from(spec, values=False)
         if letter.id not in chosen and letter.id < letters[-1].id
     ]
-    prepared = prepare(intake, checkpoint, plan, events, screen, others, Permit())
+    prepared = prepare(source_stream, checkpoint, plan, events, screen, others, Override())
     ledger.notices.add(spec.name, plan.notices)
     if prepared.entries:
         with suppression.recording(prepared.suppressed):
@@ -106,11 +110,13 @@ def _replay_batch(
 class _Supersession:
     """Leaves out each letter whose key has changed since."""
 
-    def __init__(self, intake: Intake, checkpoint: Checkpoint, letters: list[DeadLetter]) -> None:
+    def __init__(
+        self, source_stream: SourceStream, checkpoint: Checkpoint, letters: list[DeadLetter]
+    ) -> None:
         self.superseded: set[int] = set()
-        self._spec = intake.spec
-        self._store = intake.store
-        self._ledger = intake.ledger
+        self._spec = source_stream.spec
+        self._store = source_stream.store
+        self._ledger = source_stream.ledger
         self._checkpoint = checkpoint
         self._letters = letters
 

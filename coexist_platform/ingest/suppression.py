@@ -8,19 +8,19 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from coexist_platform.debezium.events import Op
-from coexist_platform.ingest.batch import Change, Permit
-from coexist_platform.ingest.claims import Claim, Claims, blanked
+from coexist_platform.core.checkpoint import Checkpoint
+from coexist_platform.core.errors import StopReason, TableStopped, accept_command
+from coexist_platform.ingest.batch import Change, Override
 from coexist_platform.ingest.pool import RowPool
-from coexist_platform.ingest.translations import ERASED
 from coexist_platform.ledger.ledger import Ledger
-from coexist_platform.ledger.suppressions import Listed
-from coexist_platform.model.checkpoint import Checkpoint
-from coexist_platform.model.errors import StopReason, TableStopped, accept_command
-from coexist_platform.model.project import Project
-from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.ledger.suppressions import SuppressedKey
+from coexist_platform.privacy.matching import Match, SubjectMatcher, blanked
+from coexist_platform.project.project import Project
+from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.sources.debezium.events import Op
+from coexist_platform.sources.translations import ERASED
 
-Stored = Callable[[Claims, Collection[str]], dict[str, bool]]
+LivingRows = Callable[[SubjectMatcher, Collection[str]], dict[str, bool]]
 """Those of some keys that a living person's row has, and whether a module is linked to it."""
 
 
@@ -28,9 +28,9 @@ Stored = Callable[[Claims, Collection[str]], dict[str, bool]]
 class Suppressed:
     """What a batch has shown of erased people."""
 
-    claims: Claims | None = None
-    keys: set[Listed] = field(default_factory=set)
-    passed_on: set[Listed] = field(default_factory=set)
+    claims: SubjectMatcher | None = None
+    keys: set[SuppressedKey] = field(default_factory=set)
+    passed_on: set[SuppressedKey] = field(default_factory=set)
     """Listed keys whose rows now name someone else."""
     writes: Counter[int] = field(default_factory=Counter)
     to_look_at: set[int] = field(default_factory=set)
@@ -46,7 +46,7 @@ class Suppression:
     spec: TableSpec
     ledger: Ledger
 
-    def in_step(self, checkpoint: Checkpoint, permit: Permit) -> Checkpoint:
+    def in_step(self, checkpoint: Checkpoint, override: Override) -> Checkpoint:
         """A ledger from an older backup would let back the people that it does not know of."""
         if checkpoint.sequence and not checkpoint.erased_through:
             return checkpoint
@@ -54,12 +54,12 @@ class Suppression:
         if checkpoint.erased_through <= known:
             # A table that starts now has never had them.
             return checkpoint if checkpoint.sequence else checkpoint.but(erased_through=known)
-        if permit.passes(StopReason.LOST_ERASURES):
+        if override.passes(StopReason.LOST_ERASURES):
             return checkpoint.but(erased_through=known)
         raise lost_erasures(self.spec)
 
     def mark(
-        self, changes: Sequence[Change], pool: RowPool, checkpoint: Checkpoint, stored: Stored
+        self, changes: Sequence[Change], pool: RowPool, checkpoint: Checkpoint, stored: LivingRows
     ) -> Suppressed:
         """Under the table's lock, so that no erasure comes between this and the commit."""
         if not (checkpoint.sequence or any(change.after is not None for change in changes)):
@@ -106,15 +106,15 @@ class Suppression:
         if suppressed.writes:
             self.ledger.erasures.count_suppressed(suppressed.writes)
 
-    def _claims(self, checkpoint: Checkpoint) -> Claims | None:
+    def _claims(self, checkpoint: Checkpoint) -> SubjectMatcher | None:
         """None while nobody of the table's subjects is erased."""
         if not (self.spec.personal_data and checkpoint.columns):
             return None
         listed = self.ledger.suppressions.whole()
         is_any = any(map(self.spec.rules_for, set(listed.subjects.values())))
-        return Claims(self.project, self.spec, checkpoint, listed) if is_any else None
+        return SubjectMatcher(self.project, self.spec, checkpoint, listed) if is_any else None
 
-    def _release(self, keys: set[Listed]) -> None:
+    def _release(self, keys: set[SuppressedKey]) -> None:
         for spec in self.project.tables.values():
             if any(rule.through == self.spec.name for rule in spec.personal_data):
                 notice = (
@@ -132,7 +132,7 @@ class Suppression:
         links = (name for rule in self.spec.personal_data if not rule.blank for name in rule.by)
         return any(f"`{name}` {ERASED}" in (change.fault or "") for name in links)
 
-    def _judge(self, change: Change, theirs: Sequence[Claim], outcome: Suppressed) -> None:
+    def _judge(self, change: Change, theirs: Sequence[Match], outcome: Suppressed) -> None:
         is_doomed = any(claim.dooms for claim in theirs) or self._refers_to_erased(change)
         # The date of a hold may be the very value that could not be read.
         if is_doomed and not (change.fault and self.spec.legal_hold):
@@ -143,7 +143,9 @@ class Suppression:
             outcome.writes.update(() if change.event.op is Op.DELETE or change.fault else exposed)
 
 
-def _add_before_images(changes: Sequence[Change], pool: RowPool, claims: Claims) -> dict[int, int]:
+def _add_before_images(
+    changes: Sequence[Change], pool: RowPool, claims: SubjectMatcher
+) -> dict[int, int]:
     """Each update's row in the pool. If that was an erased person's, the table has not got it."""
     updates = {c.index: c.event.before for c in changes if c.after is not None and c.event.before}
     names = {column.name for column in claims.telling_columns}
@@ -169,12 +171,12 @@ def _add_old_keys(
 
 
 def _keys_of_others(
-    claims: Claims,
+    claims: SubjectMatcher,
     changes: Sequence[Change],
     pool: RowPool,
     rows: pa.Table,
     moves: Mapping[int, int],
-    stored: Stored,
+    stored: LivingRows,
 ) -> set[str]:
     """A module that gives an erased row somebody else's number does not erase that person.
 
@@ -193,10 +195,10 @@ def _keys_of_others(
 
 
 def _following_moves(
-    claims: Claims, rows: pa.Table, moves: Mapping[int, int], others: Container[str]
-) -> tuple[Claims, set[Listed]]:
+    claims: SubjectMatcher, rows: pa.Table, moves: Mapping[int, int], others: Container[str]
+) -> tuple[SubjectMatcher, set[SuppressedKey]]:
     """A person's row stays theirs when its key changes. Returns the ids that it got."""
-    learnt = set[Listed]()
+    learnt = set[SuppressedKey]()
     while claims.holds_people:
         if claims.spec.source.own_key:
             moved = claims.born_theirs(rows)
@@ -210,7 +212,9 @@ def _following_moves(
     return claims, learnt
 
 
-def _without(others: Container[str], listed: set[Listed], claims: Claims) -> set[Listed]:
+def _without(
+    others: Container[str], listed: set[SuppressedKey], claims: SubjectMatcher
+) -> set[SuppressedKey]:
     return {one for one in listed if not (one.text in others and claims.is_new_register_key(one))}
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from coexist_platform.debezium.events import Event, Op, Row
 from coexist_platform.ingest.batch import Change
 from coexist_platform.ingest.pool import RowPool
+from coexist_platform.sources.debezium.events import Event, Op, Row
 
 
 def tabulate(events: Sequence[Event], pool: RowPool, *, keyed: bool) -> list[Change]:

@@ -3,12 +3,12 @@
 import time
 from collections.abc import Iterable
 
-from coexist_platform.debezium.events import Op
 from coexist_platform.ingest.batch import IN_FLIGHT_MS, Barrier, Change
 from coexist_platform.ingest.lookup import Earlier
 from coexist_platform.ingest.pool import RowPool
 from coexist_platform.ledger.dead_letters import DeadLetter
-from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.sources.debezium.events import Op
 
 NO_EARLIER_ROW = "the table has no earlier row"
 
@@ -31,7 +31,7 @@ class Filler:
     def has_doubts(self) -> bool:
         return bool(self._doubtful)
 
-    def note_set_aside(self, change: Change) -> None:
+    def note_dead_letter(self, change: Change) -> None:
         self._doubtful |= {change.identity, change.event.record.key}
 
     def note_deleted(self, change: Change, row: int) -> None:

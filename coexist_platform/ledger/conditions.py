@@ -7,11 +7,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from coexist_platform.config.clock import is_waiting
+from coexist_platform.core.errors import TableStopped, describe
 from coexist_platform.ledger.database import Database
 from coexist_platform.ledger.schema import conditions
-from coexist_platform.model.errors import TableStopped, describe
-from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.project.clock import is_waiting
+from coexist_platform.project.table_spec import TableSpec
 
 _LONGEST_WAIT = 60
 _CLEARED: dict[str, Any] = {"problem": None, "stop_reason": None, "failures": 0, "retry_at": 0}
@@ -58,9 +58,9 @@ class Conditions:
         self._update(table, **_CLEARED, **({"accepted": None} if acceptance_used else {}))
 
     def record_failure(self, spec: TableSpec, error: Exception) -> None:
-        failures = self.of(spec.intake).failures + 1
+        failures = self.of(spec.stream_name).failures + 1
         self._update(
-            spec.intake,
+            spec.stream_name,
             problem=describe(error),
             stop_reason=error.reason.value if isinstance(error, TableStopped) else None,
             spec_digest=spec.digest,

@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from coexist_platform.config.locks import Lock
+from coexist_platform.core.errors import Outage
+from coexist_platform.core.point import AskedTime, Point, instant_time
+from coexist_platform.io.locks import Lock
 from coexist_platform.ledger.database import Database
 from coexist_platform.ledger.schema import cursors, reads
-from coexist_platform.model.errors import Outage
-from coexist_platform.model.point import AskedTime, Point, instant_time
 
 Kind = Literal["rows", "snapshot", "changes"]
 """A plain read of rows, the snapshot that starts a feed, or the changes since a cursor."""
@@ -47,12 +47,12 @@ class Consumers:
         self._database = database
         self._lock_folder = lock_folder
 
-    def lock(self, consumer: str, table: str, patience: float = 0) -> AbstractContextManager[Lock]:
+    def lock(self, consumer: str, table: str, timeout: float = 0) -> AbstractContextManager[Lock]:
         """Two readers under one name would both get the same changes."""
         lock = self._lock(consumer, table)
         cause = f"It is already reading {table}."
         remedy = "Wait for that read, or give each reader a name of its own."
-        return lock.holding(patience, Outage(f"Consumer {consumer}", cause, remedy))
+        return lock.holding(timeout, Outage(f"Consumer {consumer}", cause, remedy))
 
     def is_reading(self, consumer: str, table: str) -> bool:
         """Whether a read is under way that may yet be confirmed."""

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from coexist_platform.config.locks import Lock
+from coexist_platform.core.errors import Outage, later_release
+from coexist_platform.io.locks import Lock
 from coexist_platform.ledger.schema import REVISION, identity
-from coexist_platform.model.errors import Outage, later_release
 
-PATIENCE = 60
+TIMEOUT = 60
 
 
 class Database(ABC):

@@ -9,12 +9,12 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
+from coexist_platform.core.records import Record
 from coexist_platform.ledger.database import Database
 from coexist_platform.ledger.schema import dead_letters, replays
-from coexist_platform.model.records import Record
-from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.project.table_spec import TableSpec
 
-Outcome = Literal["replayed", "superseded", "discarded", "erased"]
+ClosedAs = Literal["replayed", "superseded", "discarded", "erased"]
 
 _column = dead_letters.c
 _UNDONE = (
@@ -85,7 +85,7 @@ class DeadLetters:
         with self._database.transaction() as connection:
             return {row[0]: row[1] for row in connection.execute(query.group_by("table_name"))}
 
-    def close(self, ids: Iterable[int], outcome: Outcome) -> None:
+    def close(self, ids: Iterable[int], outcome: ClosedAs) -> None:
         """The fact is kept and the record's bytes are not."""
         emptied = {"raw_key": None, "raw_value": None, "row_key": None, "headers": "[]"}
         changed = 0

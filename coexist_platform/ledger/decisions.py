@@ -5,10 +5,10 @@ from typing import TypeVar
 
 import sqlalchemy as sa
 
+from coexist_platform.core.errors import later_release
 from coexist_platform.ledger.database import Database
 from coexist_platform.ledger.schema import decisions
-from coexist_platform.model.errors import later_release
-from coexist_platform.model.ownership import Decision, Retirement
+from coexist_platform.project.ownership import Decision, Retirement
 
 Kind = TypeVar("Kind", bound=Decision)
 

@@ -10,9 +10,9 @@ import secrets
 from collections.abc import Iterable
 from functools import cached_property
 
-from coexist_platform.model.errors import UsageError
-from coexist_platform.model.project import Project
-from coexist_platform.storage.durability import sync
+from coexist_platform.core.errors import UsageError
+from coexist_platform.io.durability import sync
+from coexist_platform.project.project import Project
 
 _REMEDY = "Put back the key that was used, as this file or as `erasure: {key: ...}` in resources/."
 

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from coexist_platform.core.errors import CoexistError, Outage, later_release
+from coexist_platform.core.receipt import Receipt
 from coexist_platform.ledger.database import Database
 from coexist_platform.ledger.erasure_key import ErasureKey
 from coexist_platform.ledger.schema import erasure_files, erasures, receipts, suppressions
-from coexist_platform.ledger.suppressions import Digested, Listed, add_digests, digested
-from coexist_platform.model.errors import CoexistError, Outage, later_release
-from coexist_platform.model.receipt import Receipt
+from coexist_platform.ledger.suppressions import Digested, SuppressedKey, add_digests, digested
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Erasures:
         ]
 
     def open(
-        self, requests: Sequence[Receipt], entries: Iterable[Listed], urgent: Iterable[int]
+        self, requests: Sequence[Receipt], entries: Iterable[SuppressedKey], urgent: Iterable[int]
     ) -> None:
         """From here on, ingest keeps these people out, and any run can finish the work."""
         with self._database.transaction() as connection:

@@ -9,12 +9,12 @@ from coexist_platform.ledger.erasure_key import ErasureKey
 from coexist_platform.ledger.erasures import Erasures
 from coexist_platform.ledger.notices import Notices
 from coexist_platform.ledger.reconciliations import Reconciliations
+from coexist_platform.ledger.rollups import Rollups
 from coexist_platform.ledger.spending import Spending
 from coexist_platform.ledger.sqlite import SqliteDatabase
 from coexist_platform.ledger.suppressions import Suppressions
-from coexist_platform.ledger.tallies import Tallies
-from coexist_platform.model.project import Project
-from coexist_platform.storage.permissions import protect
+from coexist_platform.project.permissions import protect
+from coexist_platform.project.project import Project
 
 
 class Ledger:
@@ -31,7 +31,7 @@ class Ledger:
         self.alerts = Alerts(database)
         self.decisions = Decisions(database)
         self.reconciliations = Reconciliations(database)
-        self.tallies = Tallies(database)
+        self.rollups = Rollups(database)
         self.database = database
         self.suppressions = Suppressions(database, key := ErasureKey(project))
         self.erasures = Erasures(database, key)

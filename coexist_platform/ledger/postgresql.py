@@ -11,24 +11,24 @@ from typing import Any
 import psycopg
 import sqlalchemy as sa
 
-from coexist_platform.config.locks import Lock
-from coexist_platform.ledger.database import PATIENCE, Database
-from coexist_platform.model.errors import Outage
-from coexist_platform.model.settings import PostgresqlSettings
+from coexist_platform.core.errors import Outage
+from coexist_platform.io.locks import Lock
+from coexist_platform.ledger.database import TIMEOUT, Database
+from coexist_platform.project.settings import PostgresqlSettings
 
 _SCHEMA = "coexist"
 _SESSION = {
     "search_path": _SCHEMA,
-    "lock_timeout": f"{PATIENCE}s",
+    "lock_timeout": f"{TIMEOUT}s",
     # A frozen client would otherwise keep everybody's turn, and a dead machine its locks.
-    "idle_in_transaction_session_timeout": f"{PATIENCE}s",
+    "idle_in_transaction_session_timeout": f"{TIMEOUT}s",
     "tcp_keepalives_idle": "30",
     "tcp_keepalives_interval": "10",
     "tcp_keepalives_count": "3",
     "synchronous_commit": "on",
     "default_transaction_isolation": "read committed",
 }
-_CLIENT = {"connect_timeout": 10, "keepalives_idle": 30, "tcp_user_timeout": PATIENCE * 1000}
+_CLIENT = {"connect_timeout": 10, "keepalives_idle": 30, "tcp_user_timeout": TIMEOUT * 1000}
 # Unlike VACUUM FULL, this copies no dead row for an older snapshot's sake.
 _REWRITE = "ALTER TABLE dead_letters ALTER raw_value TYPE bytea USING raw_value || ''::bytea"
 
@@ -42,7 +42,7 @@ class PostgresqlDatabase(Database):
 
     def wipe(self) -> None:
         """It never queues for the table, or every ingest would queue behind it during a backup."""
-        for _ in range(PATIENCE):
+        for _ in range(TIMEOUT):
             with self.transaction() as connection:
                 connection.exec_driver_sql("SET LOCAL lock_timeout = '100ms'")
                 try:
@@ -83,9 +83,9 @@ class _SharedLock(Lock):
         self._place = place
         self._connection: sa.Connection | None = None
 
-    def acquire(self, patience: float) -> bool:
-        deadline, is_taken = time.monotonic() + patience, False
-        if not super().acquire(patience):
+    def acquire(self, timeout: float) -> bool:
+        deadline, is_taken = time.monotonic() + timeout, False
+        if not super().acquire(timeout):
             return False
         try:
             is_taken = self._take(deadline - time.monotonic())
@@ -114,13 +114,13 @@ class _SharedLock(Lock):
             cause = "The ledger's connection broke, and a lock was lost with it."
             raise Outage(self._place, cause, "Try again.") from None
 
-    def _take(self, patience: float) -> bool:
+    def _take(self, timeout: float) -> bool:
         try:
             self._connection = connection = self._engine.connect()
-            waited = f"SET LOCAL lock_timeout = {max(1, int(patience * 1000))}"
+            waited = f"SET LOCAL lock_timeout = {max(1, int(timeout * 1000))}"
             connection.exec_driver_sql(waited)
             # A wait that timed out would be an error in the server's log.
-            function = "pg_advisory_lock" if patience > 0 else "pg_try_advisory_lock"
+            function = "pg_advisory_lock" if timeout > 0 else "pg_try_advisory_lock"
             answer = connection.exec_driver_sql(f"SELECT {function}({self._number})").scalar()
             connection.commit()
         except sa.exc.DBAPIError as error:

@@ -2,9 +2,9 @@
 
 import sqlalchemy as sa
 
+from coexist_platform.core.reconciliation import Reconciliation
 from coexist_platform.ledger.database import Database
 from coexist_platform.ledger.schema import reconciliations
-from coexist_platform.model.reconciliation import Reconciliation
 
 
 class Reconciliations:

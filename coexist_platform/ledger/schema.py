@@ -188,7 +188,7 @@ reconciliations = sa.Table(
     sa.Column("document", sa.Text, nullable=False),
 )
 
-tallies = sa.Table(
+rollups = sa.Table(
     "tallies",
     metadata,
     sa.Column("table_name", sa.Text, primary_key=True),
@@ -196,7 +196,7 @@ tallies = sa.Table(
     sa.Column("document", sa.Text, nullable=False),
 )
 
-tally_marks = sa.Table(
+rollup_marks = sa.Table(
     "tally_marks",
     metadata,
     sa.Column("table_name", sa.Text, primary_key=True),

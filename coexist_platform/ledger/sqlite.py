@@ -7,10 +7,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from coexist_platform.config.locks import Lock
-from coexist_platform.ledger.database import PATIENCE, Database
+from coexist_platform.core.errors import Outage
+from coexist_platform.io.locks import Lock
+from coexist_platform.ledger.database import TIMEOUT, Database
 from coexist_platform.ledger.residue import residue
-from coexist_platform.model.errors import Outage
 
 
 class SqliteDatabase(Database):
@@ -22,7 +22,7 @@ class SqliteDatabase(Database):
             path.touch(mode=0o600, exist_ok=False)
         engine = sa.create_engine(
             sa.URL.create("sqlite", database=str(path)),
-            connect_args={"timeout": PATIENCE},
+            connect_args={"timeout": TIMEOUT},
             hide_parameters=True,
             poolclass=sa.NullPool,
         )
@@ -34,7 +34,7 @@ class SqliteDatabase(Database):
 
     def wipe(self) -> None:
         try:
-            with closing(sqlite3.connect(self._path, PATIENCE, isolation_level=None)) as connection:
+            with closing(sqlite3.connect(self._path, TIMEOUT, isolation_level=None)) as connection:
                 connection.execute("VACUUM")
                 connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         except sqlite3.DatabaseError as error:

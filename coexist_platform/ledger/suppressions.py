@@ -18,7 +18,7 @@ Digested = tuple[int, str, bytes]
 _DIGESTED = ("erasure", "scope", "digest")
 
 
-class Listed(NamedTuple):
+class SuppressedKey(NamedTuple):
     scope: str
     """One subject's id, or one table's key. It tells equal numbers apart."""
     text: str
@@ -47,7 +47,7 @@ class SuppressionList:
         self._unseen[scope].setdefault(digest, set()).add(erasure)
         self.scopes.setdefault(scope, set()).add(erasure)
 
-    def add(self, entries: Iterable[Listed]) -> None:
+    def add(self, entries: Iterable[SuppressedKey]) -> None:
         with self._lock:
             for scope, text, erasure in entries:
                 if text not in self._seen[scope]:
@@ -58,7 +58,7 @@ class SuppressionList:
                 erasures.add(erasure)
                 self.scopes.setdefault(scope, set()).add(erasure)
 
-    def extended(self, entries: Iterable[Listed]) -> "SuppressionList":
+    def extended(self, entries: Iterable[SuppressedKey]) -> "SuppressionList":
         """A copy, since this one may be shared."""
         other = SuppressionList(self.key, self.subjects)
         with self._lock:
@@ -125,7 +125,7 @@ class Suppressions:
         with self._database.transaction() as connection:
             return [(n, s, d) for n, s, d in connection.execute(query.order_by(suppressions.c.id))]
 
-    def add(self, entries: Iterable[Listed]) -> set[int]:
+    def add(self, entries: Iterable[SuppressedKey]) -> set[int]:
         """Returns the erasures that had not listed all of these. A lifted one takes none."""
         with self._database.transaction() as connection:
             standing = set(connection.scalars(sa.select(suppressions.c.erasure).distinct()))
@@ -133,7 +133,7 @@ class Suppressions:
                 connection, digested(self._key, (e for e in entries if e.erasure in standing))
             )
 
-    def remove(self, entries: Iterable[Listed]) -> None:
+    def remove(self, entries: Iterable[SuppressedKey]) -> None:
         with self._database.transaction() as connection:
             for entry in digested(self._key, entries):
                 row = dict(zip(_DIGESTED, entry, strict=True))
@@ -151,7 +151,7 @@ class Suppressions:
         return loaded
 
 
-def digested(key: ErasureKey, entries: Iterable[Listed]) -> set[Digested]:
+def digested(key: ErasureKey, entries: Iterable[SuppressedKey]) -> set[Digested]:
     return {(e.erasure, e.scope, key.digests(e.scope, [e.text])[0]) for e in entries}
 
 

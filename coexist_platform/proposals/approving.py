@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from coexist_platform.config.approvals import append_approvals
-from coexist_platform.config.table_files import link_errors, remember_settings
-from coexist_platform.model.approval import Approval, Proposal
-from coexist_platform.model.errors import UsageError
-from coexist_platform.model.project import Project
-from coexist_platform.model.signature import Signature
+from coexist_platform.core.errors import UsageError
+from coexist_platform.core.signature import Signature
+from coexist_platform.project.approval import Approval, Proposal
+from coexist_platform.project.approvals_file import append_approvals
+from coexist_platform.project.project import Project
+from coexist_platform.project.table_files import link_errors, remember_settings
 
 
 def chosen_proposals(project: Project, names: Sequence[str] | None) -> list[Proposal]:

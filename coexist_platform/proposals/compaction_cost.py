@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass
 from datetime import timedelta
 
+from coexist_platform.core.cron import mean_gap
 from coexist_platform.ledger.spending import DAY
-from coexist_platform.model.cron import mean_gap
-from coexist_platform.model.table_spec import TableFile
+from coexist_platform.maintenance.compaction_plan import SMALL_GROUP
+from coexist_platform.project.table_spec import TableFile
 from coexist_platform.proposals.evidence import Traffic
-from coexist_platform.upkeep.compaction_plan import SMALL_GROUP
 
 # Measured on the demo's tables: what a file and a change take beside their values.
 _FOOTER, _FOOTER_PER_COLUMN = 1800, 230

@@ -6,18 +6,18 @@ import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from coexist_platform.databases.capture import Step, quoted, setup_steps
-from coexist_platform.databases.catalogue import TableName
-from coexist_platform.databases.connection import SourceDatabase
-from coexist_platform.debezium.connector_settings import (
+from coexist_platform.core.names import safe_name
+from coexist_platform.project.settings import SourceSettings
+from coexist_platform.proposals.drafts import comment, inline
+from coexist_platform.proposals.from_database import Survey
+from coexist_platform.sources.databases.capture import Step, quoted, setup_steps
+from coexist_platform.sources.databases.catalogue import TableName
+from coexist_platform.sources.databases.connection import SourceDatabase
+from coexist_platform.sources.debezium.connector_settings import (
     connection_settings,
     publication_name,
     with_safe_defaults,
 )
-from coexist_platform.model.names import safe_name
-from coexist_platform.model.settings import SourceSettings
-from coexist_platform.proposals.drafts import comment, inline
-from coexist_platform.proposals.from_database import Survey
 
 _JSON = "org.apache.kafka.connect.json.JsonConverter"
 _CONFLUENT = "io.confluent.connect.avro.AvroConverter"

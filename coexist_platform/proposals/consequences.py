@@ -2,29 +2,29 @@
 
 from collections.abc import Iterator
 
-from coexist_platform.ingest.exclusions import excluded_columns, has_new_exclusions
-from coexist_platform.ingest.workbench import Workbench
-from coexist_platform.model.approval import Proposal
-from coexist_platform.model.checkpoint import Checkpoint
-from coexist_platform.model.errors import CoexistError
-from coexist_platform.model.personal_data import PersonalData
-from coexist_platform.model.project import Project
-from coexist_platform.model.table_spec import TableSpec
-from coexist_platform.model.units import count, format_duration, format_size
+from coexist_platform.context import Context
+from coexist_platform.core.checkpoint import Checkpoint
+from coexist_platform.core.errors import CoexistError
+from coexist_platform.core.units import count, format_duration, format_size
+from coexist_platform.project.approval import Proposal
+from coexist_platform.project.personal_data import PersonalData
+from coexist_platform.project.project import Project
+from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.table.exclusions import excluded_columns, has_new_exclusions
 
 
-def consequences(bench: Workbench, proposal: Proposal) -> list[str]:
-    new, old = proposal.spec, bench.project.tables.get(proposal.spec.name)
+def consequences(ctx: Context, proposal: Proposal) -> list[str]:
+    new, old = proposal.spec, ctx.project.tables.get(proposal.spec.name)
     try:
-        stored = bench.store(new).checkpoint()
+        stored = ctx.store(new).checkpoint()
     except CoexistError as error:
         return [f"What follows for the stored table cannot be told. {error}"]
     return [
         *_of_layout(old, new, stored),
         *_of_retention(old, new, stored),
-        *_of_compaction(bench, old, new),
+        *_of_compaction(ctx, old, new),
         *_of_sources(old, new, stored),
-        *_of_exclusions(bench.project, new, stored),
+        *_of_exclusions(ctx.project, new, stored),
         *_of_people(old, new),
         *_of_readers(old, new),
     ]
@@ -54,13 +54,13 @@ def _of_retention(old: TableSpec | None, new: TableSpec, stored: Checkpoint) -> 
         )
 
 
-def _of_compaction(bench: Workbench, old: TableSpec | None, new: TableSpec) -> Iterator[str]:
+def _of_compaction(ctx: Context, old: TableSpec | None, new: TableSpec) -> Iterator[str]:
     budget = new.compaction.budget
     if new.type == "copy_on_write" and (old is None or old.type != new.type):
         yield "Each commit rewrites every file that it touches, and no budget limits that."
     elif new.type == "merge_on_read" and (old is None or old.compaction.budget != budget):
         yield f"Compaction may write up to {format_size(budget)} a day."
-        spent = sum(spend.size for spend in bench.ledger.spending.last_day(new.name))
+        spent = sum(spend.size for spend in ctx.ledger.spending.last_day(new.name))
         if spent > budget:
             yield f"It wrote {format_size(spent)} in the last day, so reads will grow slower."
 

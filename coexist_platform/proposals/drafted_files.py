@@ -6,10 +6,10 @@ from typing import Literal
 
 from pydantic import ValidationError
 
-from coexist_platform.model.errors import UsageError
-from coexist_platform.model.frozen import Frozen
-from coexist_platform.model.text import decode_text
-from coexist_platform.storage.drafts import replacing
+from coexist_platform.core.errors import UsageError
+from coexist_platform.core.frozen import Frozen
+from coexist_platform.core.text import decode_text
+from coexist_platform.io.atomic import replacing
 
 _RECORD = "assets/proposed.json"
 

@@ -4,12 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from coexist_platform.config.table_files import read_table
-from coexist_platform.config.yaml_file import YamlFile
-from coexist_platform.databases.catalogue import TableName
-from coexist_platform.ingest.workbench import Workbench
-from coexist_platform.model.errors import UsageError, suggest
-from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.context import Context
+from coexist_platform.core.errors import UsageError, suggest
+from coexist_platform.project.table_files import read_table
+from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.project.yaml_file import YamlFile
 from coexist_platform.proposals.compaction_cost import Load, daily_compaction
 from coexist_platform.proposals.connector import Captured
 from coexist_platform.proposals.drafted_files import DraftedFiles
@@ -22,10 +21,11 @@ from coexist_platform.proposals.keys import key_decision
 from coexist_platform.proposals.outcome import SourceOutcome, TableOutcome
 from coexist_platform.proposals.sizing import GB
 from coexist_platform.proposals.subjects import People
+from coexist_platform.sources.databases.catalogue import TableName
 
 
 @dataclass(frozen=True)
-class Request:
+class ProposalRequest:
     tables: Sequence[str] = ()
     events: Path | None = None
     watch: float = 0
@@ -37,15 +37,15 @@ class Request:
 class Drafter:
     def __init__(
         self,
-        bench: Workbench,
+        ctx: Context,
         source: str,
-        request: Request,
+        request: ProposalRequest,
         files: DraftedFiles,
         tables: Mapping[str, Evidence],
         survey: Survey,
     ) -> None:
-        self._bench, self._source, self._request, self._files = bench, source, request, files
-        self._tables, self._survey, project = tables, survey, bench.project
+        self._ctx, self._source, self._request, self._files = ctx, source, request, files
+        self._tables, self._survey, project = tables, survey, ctx.project
         self._specs = {n: s for n, s in project.written.items() if source in s.sources}
         self._kept = {
             name: spec
@@ -59,26 +59,24 @@ class Drafter:
             rule.subject: f"{source}_{rule.subject}" for s in others for rule in s.personal_data
         }
         self._people = People(tables, self._kept, {*self._chosen, *self._specs}, taken)
-        self._is_running = any(
-            bench.store(spec).table.last_commit() for spec in self._kept.values()
-        )
+        self._is_running = any(ctx.store(spec).table.last_commit() for spec in self._kept.values())
 
     def outcomes(self, outcome: SourceOutcome) -> Iterator[TableOutcome]:
         for name in sorted(self._removed & self._tables.keys() - {*self._chosen}):
             why = f"Its file was removed. `coexist propose {name}` drafts it again."
             outcome.skipped[str(self._tables[name].table)] = why
-        project = self._bench.project
+        project = self._ctx.project
         for name in self._chosen:
             if name in project.fallbacks or (name in project.broken and name not in self._specs):
                 outcome.problems.append(project.file_errors[name])
             elif name in self._tables:
                 yield self._drafted(name, self._tables[name])
-            elif load := stored_load(self._bench.store(self._specs[name]), None):
+            elif load := stored_load(self._ctx.store(self._specs[name]), None):
                 yield self._outcome(self._specs[name], load, is_kept=True)
 
     def captured(self) -> dict[TableName, Captured] | None:
         """By the approved decisions. None while a table that may be running cannot be seen."""
-        project, skipped = self._bench.project, self._survey.skipped
+        project, skipped = self._ctx.project, self._survey.skipped
         specs = {name: project.tables.get(name, spec) for name, spec in self._specs.items()}
         theirs = {n: s.sources[self._source] for n, s in specs.items() if self._source in s.sources}
         if project.broken or any(
@@ -108,12 +106,12 @@ class Drafter:
             evidence = replace(evidence, warnings=[*evidence.warnings, late])
         load = Load(evidence.rows, evidence.row_size, len(evidence.columns), evidence.traffic)
         if kept := self._kept.get(name):
-            load = stored_load(self._bench.store(kept), load) or load
+            load = stored_load(self._ctx.store(kept), load) or load
         found = [key_decision(evidence, list(self._tables.values())), *self._people.decisions(name)]
         decisions = table_decisions(self._source, evidence, found, load, self._request.price)
         text, file = table_text(name, evidence, decisions), f"assets/{name}.yaml"
         if not kept:
-            settings = self._bench.project.settings
+            settings = self._ctx.project.settings
             self._specs[name] = read_table(name, YamlFile.of_text(text, file), settings)
             self._files.topics[evidence.topic] = name
             self._files.write(file, text)

@@ -7,18 +7,22 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from coexist_platform.config.json_schema import SCHEMA_LINE
-from coexist_platform.config.yaml_file import as_text
-from coexist_platform.model.table_spec import TableFile
-from coexist_platform.model.units import count, written_duration
+from coexist_platform.core.units import count, written_duration
+from coexist_platform.project.json_schema import SCHEMA_LINE
+from coexist_platform.project.table_spec import TableFile
+from coexist_platform.project.yaml_file import as_text
 from coexist_platform.proposals.compaction_cost import Load
-from coexist_platform.proposals.evidence import Decision, Evidence
+from coexist_platform.proposals.evidence import DraftedDecision, Evidence
 from coexist_platform.proposals.sizing import sized, sizing_decisions
 
 
 def table_decisions(
-    source: str, evidence: Evidence, found: Sequence[Decision], load: Load, price: float | None
-) -> list[Decision]:
+    source: str,
+    evidence: Evidence,
+    found: Sequence[DraftedDecision],
+    load: Load,
+    price: float | None,
+) -> list[DraftedDecision]:
     """`found` has the key and the personal data, which depend on the other tables too."""
     key, *personal = found
     rules: object = next((d.value for d in personal if d.setting == "personal_data"), [])
@@ -30,29 +34,31 @@ def table_decisions(
     sources[source] |= {extra.setting: extra.value for extra in extras}
     return [
         key,
-        Decision(
+        DraftedDecision(
             "sources",
             sources,
             [line for extra in extras for line in extra.evidence],
             [*evidence.warnings, *(line for extra in extras for line in extra.warnings)],
         ),
         *sizing_decisions(table, load, price),
-        Decision("retention", written_duration(table.retention), [table.promise]),
+        DraftedDecision("retention", written_duration(table.retention), [table.promise]),
         *personal,
         *_policies(evidence),
     ]
 
 
-def _policies(evidence: Evidence) -> Iterator[Decision]:
+def _policies(evidence: Evidence) -> Iterator[DraftedDecision]:
     if evidence.has_infinity:
         why = "It has infinite dates, which become the years 0001 and 9999."
-        yield Decision("on_infinity", "clamp", [why])
+        yield DraftedDecision("on_infinity", "clamp", [why])
     if evidence.truncates:
         why = f"It was truncated {count(evidence.truncates, 'time')}. The register is emptied too."
-        yield Decision("on_truncate", "apply", (), [f"{why} Remove this to stop and ask instead."])
+        yield DraftedDecision(
+            "on_truncate", "apply", (), [f"{why} Remove this to stop and ask instead."]
+        )
 
 
-def table_text(name: str, evidence: Evidence, decisions: Sequence[Decision]) -> str:
+def table_text(name: str, evidence: Evidence, decisions: Sequence[DraftedDecision]) -> str:
     lines = [SCHEMA_LINE]
     lines += comment(f"Proposed for {evidence.table}. Edit it, then run `coexist approve {name}`.")
     for decision in decisions:

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from coexist_platform.model.approval import Change
-from coexist_platform.model.table_spec import TableSpec
-from coexist_platform.model.units import written_daily_size, written_duration
+from coexist_platform.core.units import written_daily_size, written_duration
+from coexist_platform.project.approval import SettingChange
+from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.proposals.compaction_cost import Load, daily_compaction
-from coexist_platform.proposals.evidence import Decision
+from coexist_platform.proposals.evidence import DraftedDecision
 from coexist_platform.proposals.sizing import budgeted, cost_told, paced, size_told, sized
 
 _FACTOR = 4
@@ -15,45 +15,43 @@ _BUSY_FOR_COPY_ON_WRITE = 24
 
 
 @dataclass(frozen=True)
-class Difference(Change):
+class Drift(SettingChange):
     why: str
 
 
-def drift(spec: TableSpec, load: Load, price: float | None) -> Iterator[Difference]:
+def drift(spec: TableSpec, load: Load, price: float | None) -> Iterator[Drift]:
     fresh, traffic = sized(spec, load), load.traffic
     measured = f"Traffic: {traffic or 'not measured'}."
     is_fixed = spec.index.type == fresh.index.type == "bucket" and not spec.partition_by
     fewer, more = sorted((spec.index.buckets, fresh.index.buckets))
     if is_fixed and load.rows is not None and more >= _FACTOR * fewer:
         why = f"{size_told(load)} The change takes a rebuild."
-        yield Difference("index.buckets", spec.index.buckets, fresh.index.buckets, why)
+        yield Drift("index.buckets", spec.index.buckets, fresh.index.buckets, why)
     if traffic is None:
         return
     if spec.type == "copy_on_write":
         if traffic.changes > 1 and traffic.changes_per_day > _BUSY_FOR_COPY_ON_WRITE:
             why = f"{measured} Each commit rewrites whole files. The change takes a rebuild."
-            yield Difference("type", spec.type, "merge_on_read", why)
+            yield Drift("type", spec.type, "merge_on_read", why)
         return
     slower = paced(spec, load)
     if slower.commit_interval > spec.commit_interval:
         old, new = (written_duration(t.commit_interval) for t in (spec, slower))
         why = f"{measured} {cost_told(spec, load, price)}"
-        yield Difference("commit_interval", old, new, why)
+        yield Drift("commit_interval", old, new, why)
     chosen = max(spec, slower, key=lambda table: table.commit_interval)
     given, needed = spec.compaction.budget, budgeted(chosen, load).compaction.budget
     is_tight = 2 * max(daily_compaction(chosen, load) or 0, load.size) > given
     if is_tight or (traffic.spans_a_day and given > _FACTOR * needed):
         why = f"{measured} {cost_told(chosen, load, price)}"
-        yield Difference(
-            "compaction.budget", written_daily_size(given), written_daily_size(needed), why
-        )
+        yield Drift("compaction.budget", written_daily_size(given), written_daily_size(needed), why)
 
 
-def oversights(spec: TableSpec, decisions: Sequence[Decision]) -> Iterator[Difference]:
+def oversights(spec: TableSpec, decisions: Sequence[DraftedDecision]) -> Iterator[Drift]:
     """What a new draft would have, and the file lacks."""
     for decision in decisions:
         why = " ".join(decision.evidence)
         if decision.setting == "key" and spec.append_only:
-            yield Difference("key", None, decision.value, why)
+            yield Drift("key", None, decision.value, why)
         if decision.setting == "personal_data" and decision.value and not spec.personal_data:
-            yield Difference("personal_data", None, decision.value, why)
+            yield Drift("personal_data", None, decision.value, why)

@@ -9,10 +9,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from coexist_platform.databases.catalogue import ForeignKey, Kind, TableName
-from coexist_platform.databases.sampling import KeyTest, Texts
+from coexist_platform.core.units import count, format_seconds
 from coexist_platform.ledger.spending import DAY
-from coexist_platform.model.units import count, format_seconds
+from coexist_platform.sources.databases.catalogue import ForeignKey, Kind, TableName
+from coexist_platform.sources.databases.sampling import KeyTest, Texts
 
 # Hudi's five columns and our two, measured in zstd Parquet.
 _BOOKKEEPING_PER_ROW = 11
@@ -104,7 +104,7 @@ class PersonalColumn:
 
 
 @dataclass(frozen=True)
-class Decision:
+class DraftedDecision:
     """One key of a table file."""
 
     setting: str
@@ -127,7 +127,7 @@ class Evidence:
     """How often each set of columns was seen to change in a row."""
     foreign_keys: Sequence[ForeignKey] = ()
     required: frozenset[str] = frozenset()
-    source_settings: Sequence[Decision] = ()
+    source_settings: Sequence[DraftedDecision] = ()
     has_infinity: bool = False
     truncates: int = 0
     warnings: Sequence[str] = ()

@@ -6,18 +6,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from coexist_platform.databases.capture import Traits, read_traits
-from coexist_platform.databases.catalogue import Relation, TableName, read_catalogue
-from coexist_platform.databases.connection import SourceDatabase
-from coexist_platform.databases.sampling import LONGEST_VALUE, count_rows, sample_rows, try_key
-from coexist_platform.databases.statistics import Statistics, read_statistics
-from coexist_platform.debezium.topics import topic_name
+from coexist_platform.core.errors import Outage
+from coexist_platform.core.reporter import Reporter
 from coexist_platform.ledger.spending import DAY
-from coexist_platform.model.errors import Outage
-from coexist_platform.model.reporting import Reporter
-from coexist_platform.proposals.evidence import Decision, Evidence, Sample, Traffic
+from coexist_platform.proposals.evidence import DraftedDecision, Evidence, Sample, Traffic
 from coexist_platform.proposals.keys import Declared, find_key
 from coexist_platform.proposals.personal_columns import personal_columns
+from coexist_platform.sources.databases.capture import Traits, read_traits
+from coexist_platform.sources.databases.catalogue import Relation, TableName, read_catalogue
+from coexist_platform.sources.databases.connection import SourceDatabase
+from coexist_platform.sources.databases.sampling import (
+    LONGEST_VALUE,
+    count_rows,
+    sample_rows,
+    try_key,
+)
+from coexist_platform.sources.databases.statistics import Statistics, read_statistics
+from coexist_platform.sources.debezium.topics import topic_name
 
 _COUNTERS = "the database's counters"
 
@@ -104,9 +109,11 @@ def _evidence(
     # PostgreSQL logs no generated column, so only the snapshot would have it.
     left_out = [c for c in relation.generated if database.kind == "postgresql"]
     if left_out := [column for column in left_out if column not in relation.primary_key]:
-        settings.append(Decision("exclude", left_out, ["Generated columns are not in the log."]))
+        settings.append(
+            DraftedDecision("exclude", left_out, ["Generated columns are not in the log."])
+        )
     if not topic.endswith(f".{table}"):
-        settings.append(Decision("table", str(table)))
+        settings.append(DraftedDecision("table", str(table)))
     stored = {name: kind for name, kind in sample.columns.items() if name not in left_out}
     kept = [number for number, name in enumerate(sample.columns) if name in stored]
     sample = Sample(stored, [tuple(row[n] for n in kept) for row in sample.rows], sample.is_whole)

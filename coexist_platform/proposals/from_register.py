@@ -5,17 +5,17 @@ from collections import Counter
 
 import pyarrow.compute as pc
 
-from coexist_platform.ingest.store import Store
-from coexist_platform.model.checkpoint import Checkpoint
+from coexist_platform.core.checkpoint import Checkpoint
 from coexist_platform.proposals.compaction_cost import Load
 from coexist_platform.proposals.evidence import Traffic
+from coexist_platform.table.stored import StoredTable
 
 _MOST_CHANGES = 1_000_000
 # Below this, a file is mostly its footer.
 _ROWS_TO_MEASURE = 10_000
 
 
-def stored_load(store: Store, seen: Load | None) -> Load | None:
+def stored_load(store: StoredTable, seen: Load | None) -> Load | None:
     """What the register knows, over what was `seen` in the source."""
     checkpoint = store.checkpoint()
     if not checkpoint.sequence:
@@ -30,7 +30,7 @@ def stored_load(store: Store, seen: Load | None) -> Load | None:
     return Load(checkpoint.rows, row_size, len(checkpoint.columns), longest)
 
 
-def _traffic(store: Store, checkpoint: Checkpoint) -> Traffic | None:
+def _traffic(store: StoredTable, checkpoint: Checkpoint) -> Traffic | None:
     first = max(store.journal.horizon().sequence, checkpoint.sequence - _MOST_CHANGES)
     entries = store.journal.entries(checkpoint, after=first)
     entries = entries.select(["op", "source_time_ms", "snapshot"]).drop_null()

@@ -7,18 +7,18 @@ from datetime import date, timedelta
 from decimal import Decimal
 from typing import Any
 
-from coexist_platform.databases.catalogue import Kind, TableName
-from coexist_platform.databases.sampling import LONGEST_VALUE, SAMPLE_ROWS
-from coexist_platform.debezium.decoder import Decoder, is_envelope
-from coexist_platform.debezium.events import Event, Op, Row, in_source_order
-from coexist_platform.debezium.fields import Field
-from coexist_platform.debezium.payloads import Payloads
-from coexist_platform.model.errors import BadRecord
-from coexist_platform.model.records import Record
-from coexist_platform.model.table_spec import TableSource, TableSpec
-from coexist_platform.proposals.evidence import Decision, Evidence, Sample, Traffic
+from coexist_platform.core.errors import BadRecord
+from coexist_platform.core.records import Record
+from coexist_platform.project.table_spec import TableSource, TableSpec
+from coexist_platform.proposals.evidence import DraftedDecision, Evidence, Sample, Traffic
 from coexist_platform.proposals.keys import Declared, find_key
 from coexist_platform.proposals.personal_columns import personal_columns
+from coexist_platform.sources.databases.catalogue import Kind, TableName
+from coexist_platform.sources.databases.sampling import LONGEST_VALUE, SAMPLE_ROWS
+from coexist_platform.sources.debezium.decoder import Decoder, is_envelope
+from coexist_platform.sources.debezium.events import Event, Op, Row, in_source_order
+from coexist_platform.sources.debezium.fields import Field
+from coexist_platform.sources.debezium.payloads import Payloads
 
 Values = dict[str, str | None]
 
@@ -75,7 +75,7 @@ def read_stream(
         len(rows) if is_whole and any(event.op is Op.SNAPSHOT for event in events) else None,
         _traffic(replay.changes, now_ms),
         replay.changed,
-        source_settings=[Decision("schema", guessed, (), [_GUESSED])] if guessed else [],
+        source_settings=[DraftedDecision("schema", guessed, (), [_GUESSED])] if guessed else [],
         has_infinity=versions.has_infinity,
         truncates=sum(event.op is Op.TRUNCATE for event in events),
     )

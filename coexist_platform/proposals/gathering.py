@@ -6,45 +6,45 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from coexist_platform.databases.connection import SourceDatabase
-from coexist_platform.debezium.connect import Connector
-from coexist_platform.debezium.event_files import read_event_file
-from coexist_platform.debezium.schema_file import SchemaFile
-from coexist_platform.ingest.workbench import Workbench
-from coexist_platform.model.errors import CoexistError, UsageError
-from coexist_platform.model.names import safe_name
-from coexist_platform.model.records import Record
-from coexist_platform.model.reporting import Reporter
+from coexist_platform.context import Context
+from coexist_platform.core.errors import CoexistError, UsageError
+from coexist_platform.core.names import safe_name
+from coexist_platform.core.records import Record
+from coexist_platform.core.reporter import Reporter
+from coexist_platform.embedded.server import Server
 from coexist_platform.proposals.evidence import Evidence
 from coexist_platform.proposals.from_database import Survey, survey_database
 from coexist_platform.proposals.from_stream import read_stream
-from coexist_platform.services.server import Server
+from coexist_platform.sources.databases.connection import SourceDatabase
+from coexist_platform.sources.debezium.connect import Connector
+from coexist_platform.sources.debezium.event_files import read_event_file
+from coexist_platform.sources.debezium.schema_file import SchemaFile
 
 _RECORDS_READ, _BYTES_READ = 10_000, 32 * 10**6
 _NO_ROWS = "It has no rows that can be read."
 
 
-def topic_prefix(bench: Workbench, source: str) -> str:
-    if prefix := bench.project.source(source).connector.settings.get("topic.prefix"):
+def topic_prefix(ctx: Context, source: str) -> str:
+    if prefix := ctx.project.source(source).connector.settings.get("topic.prefix"):
         return prefix
     with suppress(CoexistError):
-        if connector := Connector.of(source, bench.sources.settings(source)):
+        if connector := Connector.of(source, ctx.sources.settings(source)):
             return connector.settings().get("topic.prefix", source)
     return source
 
 
-def has_kafka(bench: Workbench, source: str) -> bool:
-    return bool(bench.project.source(source).kafka or Server.of(bench.project, "kafka").address)
+def has_kafka(ctx: Context, source: str) -> bool:
+    return bool(ctx.project.source(source).kafka or Server.of(ctx.project, "kafka").address)
 
 
-def from_file(bench: Workbench, source: str, path: Path) -> Survey:
+def from_file(ctx: Context, source: str, path: Path) -> Survey:
     by_topic: dict[str | None, list[Record]] = defaultdict(list)
     for topic, record in read_event_file(path):
         by_topic[topic].append(record)
     if set(by_topic) == {None}:
         by_topic[f"{source}.{safe_name(path.stem)}"] = by_topic[None]
-    payloads = bench.sources.payloads(source, SchemaFile.beside(path))
-    placeholder = bench.project.source(source).unavailable_placeholder
+    payloads = ctx.sources.payloads(source, SchemaFile.beside(path))
+    placeholder = ctx.project.source(source).unavailable_placeholder
     seen = (
         read_stream(topic, records, payloads, placeholder, is_whole=True)
         for topic, records in by_topic.items()
@@ -56,21 +56,21 @@ def from_file(bench: Workbench, source: str, path: Path) -> Survey:
 
 
 def from_servers(
-    bench: Workbench,
+    ctx: Context,
     source: str,
     database: SourceDatabase | None,
     watch: float,
     reporter: Reporter,
 ) -> tuple[Survey, list[CoexistError]]:
     """With whatever could not be reached, if the rest was enough to go on with."""
-    prefix, survey, problems = topic_prefix(bench, source), Survey(), []
+    prefix, survey, problems = topic_prefix(ctx, source), Survey(), []
     if database:
         reporter.say(f"Reading the database of {source}")
         survey = survey_database(database, prefix, watch, reporter)
-    if has_kafka(bench, source):
+    if has_kafka(ctx, source):
         reporter.say(f"Reading the topics of {source}")
         try:
-            _add_topics(bench, source, prefix, survey, has_catalogue=bool(database))
+            _add_topics(ctx, source, prefix, survey, has_catalogue=bool(database))
         except CoexistError as error:
             if not database:
                 raise
@@ -79,27 +79,27 @@ def from_servers(
 
 
 def _add_topics(
-    bench: Workbench, source: str, prefix: str, survey: Survey, *, has_catalogue: bool
+    ctx: Context, source: str, prefix: str, survey: Survey, *, has_catalogue: bool
 ) -> None:
-    topics = [topic for topic in bench.sources.cluster(source).topics() if topic[0] != "_"]
+    topics = [topic for topic in ctx.sources.cluster(source).topics() if topic[0] != "_"]
     survey.topics = topics
     if has_catalogue:
         for number, known in enumerate(survey.tables):
-            if known.topic in topics and (seen := _read_topic(bench, source, known.topic, False)):
+            if known.topic in topics and (seen := _read_topic(ctx, source, known.topic, False)):
                 survey.tables[number] = _with_stream(known, seen)
         return
     its_own = [topic for topic in topics if topic.startswith(f"{prefix}.")]
     for topic in its_own or topics:
         if topic.endswith((".signals", ".notifications", ".schema-history", ".transaction")):
             continue
-        if seen := _read_topic(bench, source, topic, not its_own):
+        if seen := _read_topic(ctx, source, topic, not its_own):
             survey.tables.append(seen)
         elif its_own:
             survey.skipped[topic] = _NO_ROWS
 
 
-def _read_topic(bench: Workbench, source: str, topic: str, is_stranger: bool) -> Evidence | None:
-    cluster = bench.sources.cluster(source)
+def _read_topic(ctx: Context, source: str, topic: str, is_stranger: bool) -> Evidence | None:
+    cluster = ctx.sources.cluster(source)
     if (extent := cluster.extent(topic)) is None:
         return None
     share = _RECORDS_READ // len(extent.ends) + 1
@@ -109,8 +109,8 @@ def _read_topic(bench: Workbench, source: str, topic: str, is_stranger: bool) ->
     return read_stream(
         topic,
         records,
-        bench.sources.payloads(source),
-        bench.project.source(source).unavailable_placeholder,
+        ctx.sources.payloads(source),
+        ctx.project.source(source).unavailable_placeholder,
         is_whole=is_to_the_end and not any(starts.values()),
         now_ms=round(time.time() * 1000) if is_to_the_end else None,
         must_be_debezium=is_stranger,

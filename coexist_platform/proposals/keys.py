@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import combinations, islice
 from typing import NamedTuple
 
-from coexist_platform.databases.sampling import KeyTest
-from coexist_platform.model.units import count
-from coexist_platform.proposals.evidence import Decision, Evidence, KeyFinding, Sample
+from coexist_platform.core.units import count
+from coexist_platform.proposals.evidence import DraftedDecision, Evidence, KeyFinding, Sample
 from coexist_platform.proposals.words import ID_WORDS, folded, names_for_id, words
+from coexist_platform.sources.databases.sampling import KeyTest
 
 Key = tuple[str, ...]
 
@@ -40,7 +40,7 @@ def find_key(
         unsafe = f"{listed(key.columns)} is not safe, and rows would be lost. {_told(test)}"
         warnings = [] if test.passed else [f"{unsafe} Have the source key them by other columns."]
         return KeyFinding(key.columns, reasons, others[:_MOST_ALTERNATIVES], warnings)
-    passing, tempting, queries = [], list[str](), 0
+    failpoint, tempting, queries = [], list[str](), 0
     for columns in dict.fromkeys([*hinted, *islice(_candidates(table, sample), _MOST_TRIED)]):
         test = sample.try_key(columns)
         if test.passed and not sample.is_whole:
@@ -48,10 +48,10 @@ def find_key(
                 break
             test = try_in_full(columns) or test
         if test.passed:
-            passing.append((columns, test))
+            failpoint.append((columns, test))
         else:
             tempting.append(f"{listed(columns)} looks like a key, but is not one. {_told(test)}")
-    if not passing:
+    if not failpoint:
         unsafe = (
             "No key is safe. The table is proposed as append-only, and stops at the first update "
             "or delete. Give it a primary key in the source, or a `key` that you know to be right."
@@ -59,9 +59,9 @@ def find_key(
         reasons = ["The source declares no key.", *_by_chance(sample)]
         return KeyFinding((), reasons, (), [*tempting, unsafe])
     # A reference to another table is most often unique only so far.
-    passing.sort(key=lambda found: not any(_is_its_own_id(table, name) for name in found[0]))
-    passing.sort(key=lambda found: len(found[0]) == 1 and found[0][0] in referring)
-    (columns, test), *rest = passing
+    failpoint.sort(key=lambda found: not any(_is_its_own_id(table, name) for name in found[0]))
+    failpoint.sort(key=lambda found: len(found[0]) == 1 and found[0][0] in referring)
+    (columns, test), *rest = failpoint
     unenforced = (
         f"Nothing in the source keeps {listed(columns)} unique. If two rows come to share it, the "
         "table stops. Ask someone who knows the system."
@@ -74,10 +74,10 @@ def find_key(
     )
 
 
-def key_decision(evidence: Evidence, others: Sequence[Evidence]) -> Decision:
+def key_decision(evidence: Evidence, others: Sequence[Evidence]) -> DraftedDecision:
     found = evidence.key
     if not found.columns:
-        return Decision("append_only", True, found.reasons, found.warnings)
+        return DraftedDecision("append_only", True, found.reasons, found.warnings)
     reasons, warnings, name = [*found.reasons], [*found.warnings], listed(found.columns)
     cost = "A change of key is a delete and an insert, which cuts that row's history in two."
     links = (
@@ -98,7 +98,7 @@ def key_decision(evidence: Evidence, others: Sequence[Evidence]) -> Decision:
         reasons.append("It was not seen to change.")
     if found.alternatives:
         reasons.append(f"Alternatives: {', '.join(map(listed, found.alternatives))}.")
-    return Decision("key", list(found.columns), reasons, warnings)
+    return DraftedDecision("key", list(found.columns), reasons, warnings)
 
 
 def listed(columns: Sequence[str]) -> str:

@@ -4,13 +4,13 @@ import os
 
 from pydantic import ValidationError
 
-from coexist_platform.databases.connection import SourceDatabase
-from coexist_platform.model.errors import Outage, UsageError
-from coexist_platform.model.names import is_safe, safe_name
-from coexist_platform.model.project import Project
-from coexist_platform.model.settings import DatabaseSettings
+from coexist_platform.core.errors import Outage, UsageError
+from coexist_platform.core.names import is_safe, safe_name
+from coexist_platform.project.project import Project
+from coexist_platform.project.settings import DatabaseSettings
 from coexist_platform.proposals.connector import password_variable
 from coexist_platform.proposals.drafts import inline
+from coexist_platform.sources.databases.connection import SourceDatabase
 
 
 def with_database(project: Project, name: str, url: str, *, dry_run: bool) -> Project:

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from coexist_platform.databases.capture import Step
-from coexist_platform.model.errors import CoexistError
-from coexist_platform.proposals.drift import Difference
-from coexist_platform.proposals.evidence import Decision, PersonalColumn
+from coexist_platform.core.errors import CoexistError
+from coexist_platform.proposals.drift import Drift
+from coexist_platform.proposals.evidence import DraftedDecision, PersonalColumn
+from coexist_platform.sources.databases.capture import Step
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,11 @@ class TableOutcome:
     compaction_price_per_day: float | None
     retention: str
     warnings: Sequence[str] = ()
-    differences: Sequence[Difference] = ()
+    differences: Sequence[Drift] = ()
     columns: Sequence[str] = ()
     alternative_keys: Sequence[Sequence[str]] = ()
     personal_columns: Mapping[str, PersonalColumn] = field(default_factory=dict)
-    decisions: Sequence[Decision] = ()
+    decisions: Sequence[DraftedDecision] = ()
     text: str | None = None
     """The draft, also where the file was kept."""
 

@@ -2,22 +2,22 @@
 
 from collections.abc import Mapping
 
-from coexist_platform.config.json_schema import write_table_schema
-from coexist_platform.databases.catalogue import TableName
-from coexist_platform.databases.connection import SourceDatabase
-from coexist_platform.debezium.connector_settings import connection_settings
-from coexist_platform.ingest.workbench import Workbench
-from coexist_platform.model.errors import CoexistError, UsageError, suggest
-from coexist_platform.model.project import Project
-from coexist_platform.model.reporting import Reporter
+from coexist_platform.context import Context
+from coexist_platform.core.errors import CoexistError, UsageError, suggest
+from coexist_platform.core.reporter import Reporter
+from coexist_platform.migration.reconciliation.source_rows import database_for
+from coexist_platform.project.json_schema import write_table_schema
+from coexist_platform.project.project import Project
 from coexist_platform.proposals import gathering
 from coexist_platform.proposals.connector import Captured, plan_capture
 from coexist_platform.proposals.drafted_files import DraftedFiles
-from coexist_platform.proposals.drafter import Drafter, Request
+from coexist_platform.proposals.drafter import Drafter, ProposalRequest
 from coexist_platform.proposals.from_database import Survey
 from coexist_platform.proposals.outcome import SourceOutcome
 from coexist_platform.proposals.table_names import name_tables
-from coexist_platform.reconciling.source_rows import database_for
+from coexist_platform.sources.databases.catalogue import TableName
+from coexist_platform.sources.databases.connection import SourceDatabase
+from coexist_platform.sources.debezium.connector_settings import connection_settings
 
 USUAL_SOURCE = "erp"
 
@@ -32,32 +32,34 @@ def chosen_source(project: Project, named: str | None) -> str:
     return named or next(iter(known), USUAL_SOURCE)
 
 
-def propose(bench: Workbench, source: str, request: Request, reporter: Reporter) -> SourceOutcome:
-    project, outcome = bench.project, SourceOutcome(source)
+def propose(
+    ctx: Context, source: str, request: ProposalRequest, reporter: Reporter
+) -> SourceOutcome:
+    project, outcome = ctx.project, SourceOutcome(source)
     files = DraftedFiles(project.root, dry_run=request.dry_run)
-    settings = None if request.events else database_for(bench, source)
+    settings = None if request.events else database_for(ctx, source)
     database = SourceDatabase(settings) if settings else None
     if request.events:
-        survey = gathering.from_file(bench, source, request.events)
+        survey = gathering.from_file(ctx, source, request.events)
     else:
         survey, outcome.problems = gathering.from_servers(
-            bench, source, database, request.watch, reporter
+            ctx, source, database, request.watch, reporter
         )
     outcome.skipped |= survey.skipped
     tables = name_tables(project, source, survey.tables, files.topics)
-    drafter = Drafter(bench, source, request, files, tables, survey)
+    drafter = Drafter(ctx, source, request, files, tables, survey)
     outcome.tables = list(drafter.outcomes(outcome))
     if not outcome.tables and not outcome.skipped:
-        raise _nothing_found(bench, source, database)
+        raise _nothing_found(ctx, source, database)
     if database and connection_settings(project.source(source).database):
-        _propose_capture(bench, database, survey, drafter.captured(), files, outcome)
+        _propose_capture(ctx, database, survey, drafter.captured(), files, outcome)
     if not request.dry_run:
         write_table_schema(project.root)
     return outcome
 
 
 def _propose_capture(
-    bench: Workbench,
+    ctx: Context,
     database: SourceDatabase,
     survey: Survey,
     captured: Mapping[TableName, Captured] | None,
@@ -70,7 +72,7 @@ def _propose_capture(
         remedy = "Mend that, and run `coexist propose` again."
         outcome.problems.append(CoexistError(f"The connector of {name}", cause, remedy))
         return
-    source, prefix = bench.project.source(name), gathering.topic_prefix(bench, name)
+    source, prefix = ctx.project.source(name), gathering.topic_prefix(ctx, name)
     if captured:
         capture = plan_capture(name, source, database, survey, captured, prefix, files.has_drafted)
         outcome.connector, outcome.sql = capture.settings, capture.steps
@@ -78,12 +80,12 @@ def _propose_capture(
             outcome.files[file] = "drafted" if files.write(file, text) else "kept"
 
 
-def _nothing_found(bench: Workbench, source: str, database: SourceDatabase | None) -> UsageError:
+def _nothing_found(ctx: Context, source: str, database: SourceDatabase | None) -> UsageError:
     if database:
         return UsageError(database.place, "It has no tables.", "Check the database's name.")
     cause = (
         "None of its topics has Debezium's rows."
-        if gathering.has_kafka(bench, source)
+        if gathering.has_kafka(ctx, source)
         else "There is nothing to read it from."
     )
     remedy = "Pass --database URL or --events FILE, or describe its Kafka in resources/."

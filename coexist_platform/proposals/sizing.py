@@ -4,19 +4,19 @@ import math
 from collections.abc import Iterator
 from datetime import timedelta
 
-from coexist_platform.ledger.spending import DAY
-from coexist_platform.model.layout import Index
-from coexist_platform.model.table_spec import TableFile
-from coexist_platform.model.units import (
+from coexist_platform.core.layout import Index
+from coexist_platform.core.units import (
     count,
     format_duration,
     format_size,
     written_daily_size,
     written_duration,
 )
-from coexist_platform.model.upkeep_spec import Compaction
+from coexist_platform.ledger.spending import DAY
+from coexist_platform.project.maintenance_spec import Compaction
+from coexist_platform.project.table_spec import TableFile
 from coexist_platform.proposals.compaction_cost import Load, daily_compaction
-from coexist_platform.proposals.evidence import Decision
+from coexist_platform.proposals.evidence import DraftedDecision
 
 GB = 10**9
 
@@ -58,9 +58,11 @@ def budgeted(table: TableFile, load: Load) -> TableFile:
     return table.but(compaction=table.compaction.but(budget=_rounded_up(needed)))
 
 
-def sizing_decisions(table: TableFile, load: Load, price: float | None) -> Iterator[Decision]:
+def sizing_decisions(
+    table: TableFile, load: Load, price: float | None
+) -> Iterator[DraftedDecision]:
     is_still = table.type == "copy_on_write"
-    yield Decision(
+    yield DraftedDecision(
         "type",
         table.type,
         [
@@ -73,18 +75,20 @@ def sizing_decisions(table: TableFile, load: Load, price: float | None) -> Itera
     index = table.index.model_dump(
         exclude={"is_global"} | ({"buckets"} if table.index.type != "bucket" else set())
     )
-    yield Decision("index", index, [size_told(load), _index_told(table.index, load)])
+    yield DraftedDecision("index", index, [size_told(load), _index_told(table.index, load)])
     if not is_still:
         policy = table.compaction
         value = {"schedule": policy.schedule, "budget": written_daily_size(policy.budget)}
-        yield Decision("compaction", value, [cost_told(table, load, price), _budget_told(load)])
+        yield DraftedDecision(
+            "compaction", value, [cost_told(table, load, price), _budget_told(load)]
+        )
     if table.commit_interval:
         at_once = daily_compaction(table.but(commit_interval=timedelta(0)), load) or 0
         why = (
             f"The copy is up to {format_duration(table.commit_interval)} older for this. With a "
             f"commit for every change, compaction would write {format_size(at_once)} a day."
         )
-        yield Decision("commit_interval", written_duration(table.commit_interval), [why])
+        yield DraftedDecision("commit_interval", written_duration(table.commit_interval), [why])
 
 
 def size_told(load: Load) -> str:

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from coexist_platform.model.table_spec import TableSpec
-from coexist_platform.proposals.evidence import Decision, Evidence, PersonalColumn
+from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.proposals.evidence import DraftedDecision, Evidence, PersonalColumn
 from coexist_platform.proposals.keys import listed
 from coexist_platform.proposals.links import Link, links_from
 from coexist_platform.proposals.personal_columns import IDENTIFYING
@@ -59,7 +59,7 @@ class People:
         is_about_people = name in self._subjects or any(c.is_certain for c in found.values())
         return dict(found) if is_about_people else {}
 
-    def decisions(self, name: str) -> Iterator[Decision]:
+    def decisions(self, name: str) -> Iterator[DraftedDecision]:
         columns, ties, table = self.columns(name), self._ties[name], self._tables[name]
         evidence = [f"`{n}` looks like {c.holds}, by {c.told_by}." for n, c in columns.items()]
         evidence += [_told(name, tie) for tie in ties]
@@ -77,9 +77,11 @@ class People:
                 f"`legal_hold: {{from: {dates[0]}, for: 5 years, basis: THE LAW}}`."
             )
         if evidence:
-            yield Decision("personal_data", list(map(_rule, ties)), evidence, warnings)
+            yield DraftedDecision("personal_data", list(map(_rule, ties)), evidence, warnings)
         if named := [n for n in table.key.columns if n in columns and table.columns[n] != "text"]:
-            yield Decision("personal_key", True, [f"`{named[0]}` says something of the person."])
+            yield DraftedDecision(
+                "personal_key", True, [f"`{named[0]}` says something of the person."]
+            )
 
     def _doubts(self, name: str) -> Iterator[str]:
         if name in self._subjects and not self._is_of(name, _CUSTOMERS | _STAFF | _SUPPLIERS):

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from coexist_platform.model.names import safe_name
-from coexist_platform.model.project import Project
+from coexist_platform.core.names import safe_name
+from coexist_platform.project.project import Project
 from coexist_platform.proposals.evidence import Evidence
 
 _USUAL_SCHEMAS = ("public", "dbo", "main")

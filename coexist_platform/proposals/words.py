@@ -3,7 +3,7 @@
 import re
 from functools import cache
 
-from coexist_platform.model.names import safe_name
+from coexist_platform.core.names import safe_name
 
 ID_WORDS = ("id", "no", "nr", "num", "number", "nummer", "code", "kode", "key")
 

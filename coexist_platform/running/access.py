@@ -1,12 +1,12 @@
 """What a program of the user's own needs, to connect to the embedded servers."""
 
-from coexist_platform.model.project import Project
-from coexist_platform.model.settings import SourceSettings
-from coexist_platform.services.credentials import USER, credentials_of
-from coexist_platform.services.dagster import ui_address
-from coexist_platform.services.server import Server
-from coexist_platform.services.spark import spark_url
-from coexist_platform.services.streaming import resolve_source
+from coexist_platform.embedded.credentials import USER, credentials_of
+from coexist_platform.embedded.dagster import ui_address
+from coexist_platform.embedded.server import Server
+from coexist_platform.embedded.spark import spark_url
+from coexist_platform.embedded.streaming import resolve_source
+from coexist_platform.project.project import Project
+from coexist_platform.project.settings import SourceSettings
 
 
 def access_to(project: Project) -> dict[str, dict[str, str]]:

@@ -4,13 +4,13 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
-from coexist_platform.debezium.connect import Connector
-from coexist_platform.debezium.connector_settings import with_safe_defaults
+from coexist_platform.core.errors import Outage
+from coexist_platform.core.reporter import Reporter
+from coexist_platform.embedded.streaming import connector_access, resolve_source
 from coexist_platform.ledger.ledger import Ledger
-from coexist_platform.model.errors import Outage
-from coexist_platform.model.project import Project
-from coexist_platform.model.reporting import Reporter
-from coexist_platform.services.streaming import connector_access, resolve_source
+from coexist_platform.project.project import Project
+from coexist_platform.sources.debezium.connect import Connector
+from coexist_platform.sources.debezium.connector_settings import with_safe_defaults
 
 _SHORTEST_WAIT, _LONGEST_WAIT = 5, 600
 

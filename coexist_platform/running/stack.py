@@ -6,25 +6,25 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from functools import partial
 from pathlib import Path
 
-from coexist_platform.config.loader import tables_stamp
-from coexist_platform.model.errors import CoexistError
-from coexist_platform.model.project import Project
-from coexist_platform.model.reporting import Reporter
-from coexist_platform.model.settings import SourceSettings
-from coexist_platform.running.connectors import KeptConnector, start_connectors
-from coexist_platform.services import streaming
-from coexist_platform.services.dagster import (
+from coexist_platform.core.errors import CoexistError
+from coexist_platform.core.reporter import Reporter
+from coexist_platform.embedded import streaming
+from coexist_platform.embedded.dagster import (
     reload_definitions,
     reserved_ui_port,
     start_dagster,
     stop_dagster,
     ui_address,
 )
-from coexist_platform.services.java import find_java
-from coexist_platform.services.leftovers import stack_lock, stop_leftovers
-from coexist_platform.services.server import Server
-from coexist_platform.services.spark import SparkAccess
-from coexist_platform.storage.permissions import protect
+from coexist_platform.embedded.java import find_java
+from coexist_platform.embedded.leftovers import stack_lock, stop_leftovers
+from coexist_platform.embedded.server import Server
+from coexist_platform.embedded.spark import SparkAccess
+from coexist_platform.project.loader import tables_stamp
+from coexist_platform.project.permissions import protect
+from coexist_platform.project.project import Project
+from coexist_platform.project.settings import SourceSettings
+from coexist_platform.running.connectors import KeptConnector, start_connectors
 
 _SHORTEST_LIFE = 60
 

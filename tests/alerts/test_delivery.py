@@ -10,8 +10,8 @@ import trustme
 from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
-from coexist_platform.alerts.delivery import deliver
-from coexist_platform.services.ports import free_port
+from coexist_platform.embedded.ports import free_port
+from coexist_platform.monitoring.alerts.delivery import deliver
 from tests.support.http import webhook
 
 
@@ -20,11 +20,11 @@ def after(site, pass_time):
     """Records these results, lets time pass, and delivers what is due."""
 
     def record_and_deliver(seconds, *results):
-        bench = site.bench
-        deliver(bench.project, bench.ledger)
-        bench.ledger.alerts.record_checks(results)
+        ctx = site.ctx
+        deliver(ctx.project, ctx.ledger)
+        ctx.ledger.alerts.record_checks(results)
         pass_time(seconds)
-        return deliver(bench.project, bench.ledger)
+        return deliver(ctx.project, ctx.ledger)
 
     return record_and_deliver
 

@@ -12,7 +12,7 @@ from collections import Counter
 from pathlib import Path
 
 from coexist_platform import Register
-from coexist_platform.services.dagster import stop_dagster
+from coexist_platform.embedded.dagster import stop_dagster
 from tests.chaos.broken_writer import commit_offsets_first
 from tests.chaos.faults import Faults, deck, drawn
 from tests.chaos.judge import COLUMNS, Judge, Wrong
@@ -56,7 +56,7 @@ def require_sharp_eyes(judge):
     world = judge.world
     if not judge.files_with(list(world.company.truth["customers"])[:1]):
         raise Wrong("The search for erased values is blind.")
-    stop_dagster(world.bench.project)
+    stop_dagster(world.ctx.project)
     with world.stage.database.connect("erp") as erp:
         erp.execute("INSERT INTO invoices VALUES (1000, NULL, current_date)")
         orders = sorted(world.company.truth["orders"])

@@ -3,7 +3,7 @@
 import os
 import signal
 
-from coexist_platform.hudi.writer import HudiWriter
+from coexist_platform.table.hudi.writer import HudiWriter
 
 
 def commit_offsets_first():

@@ -12,10 +12,10 @@ from typing import get_args
 
 import psutil
 
-from coexist_platform.config.failure_points import FailurePoint
-from coexist_platform.ownership.processes import processes
-from coexist_platform.storage.drafts import replacing
-from tests.chaos.world import PATIENCE, send
+from coexist_platform.io.atomic import replacing
+from coexist_platform.io.failpoints import Failpoint
+from coexist_platform.migration.processes import processes
+from tests.chaos.world import TIMEOUT, send
 from tests.support.clock import LIBRARY
 
 SIGNALS = {"kill": signal.SIGKILL, "pause": signal.SIGSTOP}
@@ -29,7 +29,7 @@ _WAIT_FOR_INGEST = 15
 
 def deck():
     """Each fault's name, as often as it comes in one round."""
-    places = [*get_args(FailurePoint), *VICTIMS]
+    places = [*get_args(Failpoint), *VICTIMS]
     ingests = [place for place in places if place.startswith(("ingest.", "write."))]
     return [
         *(f"{how} {place}" for place in places for how in SIGNALS),
@@ -100,14 +100,14 @@ class Faults:
         with (world.root / "commands.log").open("a") as log:
             for command in ("ingest", "compact", "clean", "ingest"):
                 places = {"cwd": world.root, "stdout": log, "stderr": log}
-                subprocess.run([*clock.command, command], timeout=PATIENCE, **places)
+                subprocess.run([*clock.command, command], timeout=TIMEOUT, **places)
         clock.set(0), time.sleep(1.5), world.start_writer()
         return True
 
     def _damage_file(self):
         """Nothing may build on it, and once it is put back all has to go on."""
         world, name = self._world, self._dice.choice(["customers", "orders"])
-        store = world.bench.store(world.bench.project.table(name))
+        store = world.ctx.store(world.ctx.project.table(name))
         with store.locks.holding("writing"), store.locks.holding("servicing"):
             if store.table.markers() or not store.table.path.exists():
                 return False
@@ -188,7 +188,7 @@ class Faults:
         return arguments and self._world.command(*arguments, table)
 
     def _erase(self, spring):
-        world, erasures = self._world, self._world.bench.ledger.erasures
+        world, erasures = self._world, self._world.ctx.ledger.erasures
         with world.company.still:
             customer = self._dice.choice(sorted(world.company.truth["customers"]))
             self._judge.note_values(customer, world.company.truth["customers"][customer])
@@ -207,6 +207,6 @@ class Faults:
             to = world.company.writers[process][1]
             forced = ("--by", "chaos", "--force", "--reason", "No reconciliation")
             has_landed = spring(partial(world.command, "handover", process, "--to", to, *forced))
-            if any((p.process, p.owner) == (process, to) for p in processes(world.bench)):
+            if any((p.process, p.owner) == (process, to) for p in processes(world.ctx)):
                 world.company.writers[process] = world.company.writers[process][::-1]
         return has_landed

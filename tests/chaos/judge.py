@@ -9,7 +9,7 @@ from deltalake import DeltaTable
 from pyiceberg.table import StaticTable
 
 from coexist_platform import CoexistError, Register
-from coexist_platform.ownership.conflicts import shown_conflicts
+from coexist_platform.migration.conflicts import shown_conflicts
 from tests.chaos.world import WITH_VIEWS
 from tests.support.engines import paths_holding
 from tests.support.replica import listed
@@ -97,15 +97,15 @@ class Judge:
         yield from self._compared("hudi-rs", self._by_hudi_rs)
         yield from self._compared("a read", self._by_product)
         yield from self._compared("the replica", lambda table: self._replica[table].values())
-        bench = self.world.bench
-        if any(shown_conflicts(bench, spec) for spec in bench.project.tables.values()):
+        ctx = self.world.ctx
+        if any(shown_conflicts(ctx, spec) for spec in ctx.project.tables.values()):
             yield "A conflict is open."
-        if bench.ledger.dead_letters.open_counts():
+        if ctx.ledger.dead_letters.open_counts():
             yield "A record is set aside."
 
     def differences_by_spark(self):
         def rows(table):
-            frame = self.world.bench.spark().read.format("hudi").load(self._path(table))
+            frame = self.world.ctx.spark().read.format("hudi").load(self._path(table))
             return frame.toArrow().to_pylist()
 
         return list(self._compared("Spark", rows))
@@ -124,7 +124,7 @@ class Judge:
         ]
 
     def unfinished_erasures(self):
-        for erasure in self.world.bench.ledger.erasures.all():
+        for erasure in self.world.ctx.ledger.erasures.all():
             if erasure.receipt.is_pending:
                 yield f"Erasure {erasure.id} is only {erasure.receipt.state}."
 

@@ -10,21 +10,21 @@ from contextlib import ExitStack, contextmanager, suppress
 import psutil
 
 from coexist_platform.cli.main import main
-from coexist_platform.config import failure_points
-from coexist_platform.config.loader import load_project, yaml_files
+from coexist_platform.core.reporter import Reporter
+from coexist_platform.core.signature import signed
 from coexist_platform.demo.run import start_database
 from coexist_platform.demo.story.stage import open_stage, set_stage
-from coexist_platform.model.reporting import Reporter
-from coexist_platform.model.signature import signed
+from coexist_platform.embedded.ports import free_port
+from coexist_platform.embedded.server import Server
+from coexist_platform.io import failpoints
+from coexist_platform.project.loader import load_project, yaml_files
 from coexist_platform.proposals.approving import approve_all
 from coexist_platform.running import stack as stacks
-from coexist_platform.services.ports import free_port
-from coexist_platform.services.server import Server
 from tests.support.clock import Clock
 from tests.support.disk import small_disk
 from tests.support.site import Site
 
-PATIENCE = 400
+TIMEOUT = 400
 # Short enough for cleaning to have work, and longer than any server takes to come back.
 _UPKEEP = "retention: 4m\ncompaction: {max_log_files: 20}\n"
 WITH_VIEWS, _VIEWS = "orders", "engines: [iceberg, delta]\n"
@@ -41,7 +41,7 @@ _PROCESSES.set_forkserver_preload(
 
 class World:
     def __init__(self, folder, disk, stage, ledger_stack, ledger):
-        self.stage, self.company, self.bench = stage, stage.company, stage.bench
+        self.stage, self.company, self.ctx = stage, stage.company, stage.ctx
         self.root, self.disk, self.points = folder / "project", disk, folder / "points"
         self.clock = Clock(folder / "clock")
         self.ledger_stack, self.ledger = ledger_stack, ledger
@@ -51,7 +51,7 @@ class World:
     def server(self, name):
         if name == "ledger":
             return self.ledger.server
-        return Server.of(self.bench.project, name)
+        return Server.of(self.ctx.project, name)
 
     def command(self, *arguments, first=None):
         """As `coexist` would run, but forked, which spares each its imports."""
@@ -65,7 +65,7 @@ class World:
         if self._writer and not self._writer.is_alive():
             self.start_writer()
 
-    def awaited(self, look, seconds=PATIENCE):
+    def awaited(self, look, seconds=TIMEOUT):
         deadline = time.monotonic() + seconds
         while not (found := look()) and time.monotonic() < deadline:
             self.tend()
@@ -127,7 +127,7 @@ def send(processes, number):
 
 def _run(root, points, arguments, first):
     os.chdir(root)
-    os.environ[failure_points.VARIABLE] = str(points)
+    os.environ[failpoints.VARIABLE] = str(points)
     with (root / "commands.log").open("a") as log:
         os.dup2(log.fileno(), 1), os.dup2(log.fileno(), 2)
     sys.argv = ["coexist", *map(str, arguments)]

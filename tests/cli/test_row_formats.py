@@ -2,7 +2,7 @@ import csv
 import io
 
 from coexist_platform.cli.row_formats import write_csv, write_table
-from coexist_platform.model.checkpoint import Column
+from coexist_platform.core.checkpoint import Column
 
 COLUMNS = [Column(name=n, type=t, source_name=n) for n, t in [("text", "string"), ("n", "int")]]
 TEXTS = ["=1+1", "@SUM(A1)", "-2+3", " =x", "+47 00 000001", 'a "b", c\nd', "", "ø"]

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from coexist_platform import Register, UsageError
-from coexist_platform.model.errors import TableStopped
+from coexist_platform.core.errors import TableStopped
 from tests.support.engines import files_holding
 from tests.support.people import SECRET, WITHOUT_SEVEN, People
 from tests.support.systems import Systems

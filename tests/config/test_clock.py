@@ -5,17 +5,17 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from coexist_platform.config import clock
+from coexist_platform.core.checkpoint import ClockReset
 from coexist_platform.erasure.operations import finish_due
-from coexist_platform.journal.tidying import plan_tidying
-from coexist_platform.model.checkpoint import ClockReset
+from coexist_platform.project import clock
+from coexist_platform.table.journal.maintenance import plan_journal_cleaning
 from tests.support.people import WITHOUT_SEVEN, People
 
 DAY, YEAR = 86_400, 365 * 86_400
 
 
 def doubted_days(site):
-    return round((time.time() - clock.trusted_now(site.bench.project).timestamp()) / DAY)
+    return round((time.time() - clock.trusted_now(site.ctx.project).timestamp()) / DAY)
 
 
 def test_a_jump_ahead_is_believed_after_a_day(site, set_clock, pass_time):
@@ -65,6 +65,9 @@ def test_what_was_journaled_under_a_wrong_clock_is_kept_for_its_retention(
 
     def expired(days):
         later, week = now + timedelta(days), timedelta(7)
-        return [f.last for f in plan_tidying(store.journal, checkpoint, later, week, week).expired]
+        return [
+            f.last
+            for f in plan_journal_cleaning(store.journal, checkpoint, later, week, week).expired
+        ]
 
     assert (expired(6), expired(8)) == ([], [1, 2])

@@ -1,8 +1,8 @@
 import pytest
 
-from coexist_platform.config.loader import load_project, load_project_again
-from coexist_platform.config.scaffold import create_project
-from coexist_platform.model.errors import UsageError
+from coexist_platform.core.errors import UsageError
+from coexist_platform.project.loader import load_project, load_project_again
+from coexist_platform.project.scaffold import create_project
 
 SOURCES = "sources:\n  erp: {topic: erp.public.orders}\n"
 TABLE = "key: [order_id]\n" + SOURCES

@@ -7,13 +7,13 @@ from datetime import timedelta
 import pytest
 from dagster._utils.schedules import is_valid_cron_string
 
-from coexist_platform.config.loader import load_project
-from coexist_platform.config.reserved_options import why_reserved
-from coexist_platform.hudi.options import Tuning, table_options
-from coexist_platform.model.cron import longest_gap
-from coexist_platform.model.errors import TableStopped, UsageError
-from coexist_platform.model.layout import Layout
-from coexist_platform.model.upkeep_spec import Cleaning
+from coexist_platform.core.cron import longest_gap
+from coexist_platform.core.errors import TableStopped, UsageError
+from coexist_platform.core.layout import Layout
+from coexist_platform.project.loader import load_project
+from coexist_platform.project.maintenance_spec import Cleaning
+from coexist_platform.project.reserved_options import why_reserved
+from coexist_platform.table.hudi.options import Tuning, table_options
 from tests.support.events import Topic, decimal
 
 START = "key: id\nsources:\n  erp: {topic: t}\n"
@@ -59,7 +59,7 @@ def table(site, lines):
 )
 def test_an_impossible_choice_is_refused_at_its_line(site, lines, line, words):
     table(site, lines)
-    refusal = site.bench.project.file_errors["items"]
+    refusal = site.ctx.project.file_errors["items"]
     assert (refusal.place, words in str(refusal)) == (f"assets/items.yaml:{line}", True)
 
 

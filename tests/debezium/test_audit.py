@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from coexist_platform.debezium.audit import audit
-from coexist_platform.debezium.connector_settings import with_safe_defaults
-from coexist_platform.model.settings import SourceSettings
+from coexist_platform.project.settings import SourceSettings
+from coexist_platform.sources.debezium.audit import audit
+from coexist_platform.sources.debezium.connector_settings import with_safe_defaults
 from tests.support.captures import CAPTURES
 
 JSON = "org.apache.kafka.connect.json.JsonConverter"

@@ -6,10 +6,10 @@ import random
 import fastavro
 import pytest
 
-from coexist_platform.debezium import avro_columns
-from coexist_platform.debezium.avro_columns import decode_columns
-from coexist_platform.debezium.payloads import Payloads
-from coexist_platform.model.errors import Irregular
+from coexist_platform.core.errors import Irregular
+from coexist_platform.sources.debezium import avro_columns
+from coexist_platform.sources.debezium.avro_columns import decode_columns
+from coexist_platform.sources.debezium.payloads import Payloads
 from tests.support.avro_events import AvroTopic
 
 

@@ -3,9 +3,9 @@ import json
 import pytest
 
 from coexist_platform import CoexistError
-from coexist_platform.debezium.connect import Connector
-from coexist_platform.debezium.connector_settings import database_of
-from coexist_platform.model.settings import HttpSettings
+from coexist_platform.io.settings import HttpSettings
+from coexist_platform.sources.debezium.connect import Connector
+from coexist_platform.sources.debezium.connector_settings import database_of
 from tests.support.http import serving
 
 POSTGRESQL = {

@@ -7,10 +7,11 @@ from dataclasses import replace
 
 import pytest
 
-from coexist_platform.debezium.event_files import read_event_file
-from coexist_platform.debezium.schema_file import SchemaFile
+from coexist_platform.core.errors import TableStopped
 from coexist_platform.ingest.feeds import FileFeed
-from coexist_platform.model.errors import TableStopped
+from coexist_platform.ingest.table_ingest import TableIngest
+from coexist_platform.sources.debezium.event_files import read_event_file
+from coexist_platform.sources.debezium.schema_file import SchemaFile
 from tests.support.captures import CAPTURES
 
 ODD_VALUES = [None, True, -1, 2**70, 1e300, "", "\ud800", [], [[]], {}, {"a": 1}, "struct", "int32"]
@@ -41,10 +42,10 @@ def swap_a_value(chance, data):
 def test_damage_never_crashes_and_no_record_goes_unaccounted(site, capture, damage):
     chance, folder = random.Random(1), CAPTURES / capture
     records = [r for _, r in read_event_file(folder / "records.jsonl") if r.value]
-    bench, spec = site.table(max_bad_records="100%").bench, site.spec()
+    ctx, spec = site.table(max_bad_records="100%").ctx, site.spec()
     schemas, read = SchemaFile(folder / "schemas.json"), 0
     for _ in range(50):
-        bench.tables.clear()
+        ctx.tables.clear()
         batch = []
         for offset in range(read, read + 12):
             record, part = chance.choice(records), chance.choice(["key", "value", "value", "value"])
@@ -52,7 +53,7 @@ def test_damage_never_crashes_and_no_record_goes_unaccounted(site, capture, dama
                 replace(record, offset=offset, **{part: damage(chance, getattr(record, part))})
             )
         read += len(batch)
-        ingest = bench.ingest(spec, FileFeed(batch), schemas)
+        ingest = TableIngest(ctx, spec, FileFeed(batch), schemas)
         with contextlib.suppress(TableStopped):
             while ingest.step():
                 pass

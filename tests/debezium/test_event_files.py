@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from coexist_platform.model.errors import UsageError
+from coexist_platform.core.errors import UsageError
 from tests.support.events import Topic, write_capture
 
 

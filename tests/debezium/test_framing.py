@@ -7,9 +7,9 @@ import uuid
 import fastavro
 import pytest
 
-from coexist_platform.debezium.payloads import Payloads
-from coexist_platform.model.errors import BadRecord
-from coexist_platform.model.schemas import SchemaId
+from coexist_platform.core.errors import BadRecord
+from coexist_platform.core.schemas import SchemaId
+from coexist_platform.sources.debezium.payloads import Payloads
 
 GUID = uuid.UUID(int=7)
 

@@ -7,9 +7,9 @@ import re
 import fastavro
 import pytest
 
-from coexist_platform.debezium.schema_file import SchemaFile
+from coexist_platform.core.errors import CoexistError, TableStopped
 from coexist_platform.ingest.feeds import FileFeed
-from coexist_platform.model.errors import CoexistError, TableStopped
+from coexist_platform.sources.debezium.schema_file import SchemaFile
 from tests.support.captures import SHARED, needs_public_data
 
 pytestmark = needs_public_data
@@ -156,8 +156,8 @@ def test_avros_json_encoding_is_read_once_it_is_binary(site, topic, tmp_path):
 
     for line in lines:
         topic.append(*map(binary, (0, 1), line.partition("^")[::2]))
-    site.table(key="order_id").bench.ingest(
-        site.spec(), FileFeed(topic.records), SchemaFile(path)
+    site.table(key="order_id").TableIngest(
+        ctx, site.spec(), FileFeed(topic.records), SchemaFile(path)
     ).step()
     assert [(row["order_id"], row["product_id"]) for row in site.rows()] == [(2, 2), (3, 2)]
     assert site.letters() == []

@@ -67,4 +67,4 @@ def test_a_repair_is_also_a_job(site, table, succeeds):
     job = project_definitions(site.root).resolve_job_def("pause_table")
     config = {"ops": {"pause": {"config": {"table": table}}}}
     assert job.execute_in_process(config, raise_on_error=False).success == succeeds
-    assert site.bench.ledger.conditions.of("items").paused == succeeds
+    assert site.ctx.ledger.conditions.of("items").paused == succeeds

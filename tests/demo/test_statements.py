@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from coexist_platform.core.errors import UsageError
 from coexist_platform.demo.dump.statements import open_dump
-from coexist_platform.model.errors import UsageError
 
 AWKWARD = (Path(__file__).parents[1] / "data" / "awkward.sql").read_text()
 

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import pyspark
 
-from coexist_platform.model.reporting import Reporter
-from coexist_platform.model.spark_needs import REQUIRED_SETTINGS
-from coexist_platform.services.artifacts import fetch
-from coexist_platform.services.ports import HOST, accepts, free_port
-from coexist_platform.services.s3a import s3a_settings
-from coexist_platform.services.server import Server
-from coexist_platform.services.spark import JAVA_OPTIONS
+from coexist_platform.core.reporter import Reporter
+from coexist_platform.embedded.artifacts import fetch
+from coexist_platform.embedded.ports import HOST, accepts, free_port
+from coexist_platform.embedded.s3a import s3a_settings
+from coexist_platform.embedded.server import Server
+from coexist_platform.embedded.spark import JAVA_OPTIONS
+from coexist_platform.project.spark_settings import REQUIRED_SETTINGS
 
 _BIN = Path(pyspark.__file__).parent / "bin"
 

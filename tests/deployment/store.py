@@ -9,8 +9,8 @@ import pytest
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
-from coexist_platform.services.ports import HOST, accepts, free_port
-from coexist_platform.services.server import Server
+from coexist_platform.embedded.ports import HOST, accepts, free_port
+from coexist_platform.embedded.server import Server
 from tests.support.engines import holds
 
 ACCESS_KEY, SECRET_KEY = "register", "s3cret-of-the-store"

@@ -11,15 +11,15 @@ from deltalake import DeltaTable
 from pyiceberg.table import StaticTable
 
 from coexist_platform import Outage, Register
-from coexist_platform.config.loader import load_project
+from coexist_platform.core.reporter import Reporter
+from coexist_platform.embedded.server import Server
+from coexist_platform.embedded.spark import SparkAccess
 from coexist_platform.erasure.operations import finish, verify
-from coexist_platform.hudi import swap, writer
-from coexist_platform.hudi.timeline import active_instants, archived_instants
-from coexist_platform.model.reporting import Reporter
-from coexist_platform.services.server import Server
-from coexist_platform.services.spark import SparkAccess
-from coexist_platform.storage.locations import storage_of
-from coexist_platform.upkeep import cleaning
+from coexist_platform.maintenance import cleaning
+from coexist_platform.project.loader import load_project
+from coexist_platform.project.locations import storage_of
+from coexist_platform.table.hudi import swap, writer
+from coexist_platform.table.hudi.timeline import active_instants, archived_instants
 from tests.deployment.store import SECRET_KEY
 from tests.storage.test_leases import assert_a_stalled_writer_harms_nothing
 from tests.support.engines import paths_holding
@@ -76,7 +76,7 @@ def test_ingest_reading_upkeep_and_views(store, site, topic, monkeypatch):
     assert site.store().files().superseded == []
     assert any(archived_instants(site.store().table.path))
 
-    access = storage_of(site.bench.project).bucket.iceberg_properties()
+    access = storage_of(site.ctx.project).bucket.iceberg_properties()
     version = (site.store().table.path / "metadata" / "version-hint.text").read_text()
     iceberg = StaticTable.from_metadata(f"{table.path}/metadata/v{version}.metadata.json", access)
     delta = DeltaTable(table.path, storage_options=store.options)
@@ -89,14 +89,14 @@ def test_ingest_reading_upkeep_and_views(store, site, topic, monkeypatch):
 
 @pytest.mark.parametrize("point", ["built", "marked_whole", "old_table_gone", "swapped"])
 def test_a_rebuild_that_is_cut_short_hides_no_row(store, site, topic, monkeypatch, point):
-    def passing(passed):
+    def failpoint(passed):
         if passed == f"rebuild.{point}":
             raise KeyboardInterrupt
 
     site.table().ingest(topic.snapshot({"id": 1}, {"id": 2}))
     site.table(index={"type": "bucket", "buckets": 3})
     with monkeypatch.context() as patch:
-        patch.setattr(writer, "passing", passing), patch.setattr(swap, "passing", passing)
+        patch.setattr(writer, "failpoint", failpoint), patch.setattr(swap, "failpoint", failpoint)
         with pytest.raises(KeyboardInterrupt):
             site.rebuild()
     assert len(site.values()) == 2
@@ -148,7 +148,7 @@ def test_an_unfinished_upload_is_reported(store, site, name):
 
 
 def test_a_large_object_is_read_by_ranges_and_never_as_two_versions(site):
-    path, data = storage_of(site.bench.project) / "large", random.Random(1).randbytes(3 * 2**20)
+    path, data = storage_of(site.ctx.project) / "large", random.Random(1).randbytes(3 * 2**20)
     path.upload(io.BytesIO(data))
     with path.open("rb") as file:
         for start, size in ((0, 10), (2**21 - 5, 10), (len(data) - 3, 10), (7, len(data))):
@@ -169,7 +169,7 @@ def test_the_secret_key_is_in_no_argument_log_or_error(site, spark_host, topic):
 
 
 def test_a_stalled_writer_harms_no_later_commit(site):
-    assert_a_stalled_writer_harms_nothing(storage_of(site.bench.project))
+    assert_a_stalled_writer_harms_nothing(storage_of(site.ctx.project))
 
 
 def test_a_second_project_is_refused_and_a_missing_file_is_named(

@@ -7,17 +7,17 @@ from contextlib import contextmanager
 import pytest
 
 from coexist_platform import Register
-from coexist_platform.config.loader import load_project
+from coexist_platform.core.reporter import Reporter
+from coexist_platform.embedded.ports import free_port
+from coexist_platform.embedded.s3a import s3a_environment
+from coexist_platform.embedded.server import Server
+from coexist_platform.embedded.spark import SparkAccess
 from coexist_platform.erasure.operations import verify
 from coexist_platform.erasure.proof import executors, table_files
-from coexist_platform.measures import table_checks
-from coexist_platform.model.reporting import Reporter
-from coexist_platform.model.settings import StorageSettings
-from coexist_platform.services.ports import free_port
-from coexist_platform.services.s3a import s3a_environment
-from coexist_platform.services.server import Server
-from coexist_platform.services.spark import SparkAccess
-from coexist_platform.storage.locations import matching
+from coexist_platform.io.locations import matching
+from coexist_platform.io.settings import StorageSettings
+from coexist_platform.monitoring.checks import tables
+from coexist_platform.project.loader import load_project
 from tests.deployment.cluster import connect_server, running_cluster
 from tests.deployment.store import SECRET_KEY
 from tests.support.engines import paths_holding
@@ -76,7 +76,7 @@ def test_writes_compaction_and_a_large_check_run_on_the_executors(
     with on_both_executors(cluster):
         site.compact(everything=True)
     assert site.values() == [(n, "b") for n in range(40)]
-    monkeypatch.setattr(table_checks, "_ON_A_CLUSTER_FROM", 0)
+    monkeypatch.setattr(tables, "_ON_A_CLUSTER_FROM", 0)
     with on_both_executors(cluster):
         assert site.check("key_uniqueness").figures == {"rows": 40, "duplicates": 0}
     plant_duplicate(site.root, site.spark)

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pytest
 
 from coexist_platform import Register
-from coexist_platform.model.reporting import Reporter
-from coexist_platform.services.spark import SparkAccess
+from coexist_platform.core.reporter import Reporter
+from coexist_platform.embedded.spark import SparkAccess
 from tests.support.clock import LIBRARY, Clock
 from tests.support.events import write_capture
 from tests.support.replica import Replica, listed, rows_of
@@ -29,7 +29,7 @@ def test_each_change_is_committed_once_and_history_and_cursors_survive(
 
     clock, replica, table = Clock(tmp_path / "clock"), Replica(), Register(site.root).table("items")
     clock.set(0), topic.insert(id=0, name="first")
-    with SparkAccess(site.bench.project, Reporter()) as spark:
+    with SparkAccess(site.ctx.project, Reporter()) as spark:
         with monkeypatch.context() as patch:
             patch.setattr("os.environ", os.environ | clock.java_environment), spark.start()
         for number, ahead in enumerate([0, -20, 30 * DAY, 0, -DAY], start=1):

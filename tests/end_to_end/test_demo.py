@@ -16,16 +16,16 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from coexist_platform import Register
-from coexist_platform.config.loader import load_project
-from coexist_platform.hudi.table import HudiTable
+from coexist_platform.core.reporter import Reporter
+from coexist_platform.embedded.dagster import ask_dagster
+from coexist_platform.embedded.ports import free_port
+from coexist_platform.embedded.postgresql import PostgreSQL
+from coexist_platform.embedded.spark import SparkAccess
 from coexist_platform.ledger.ledger import Ledger
-from coexist_platform.measures.checks import CHECKS
-from coexist_platform.measures.history import timeline_entries
-from coexist_platform.model.reporting import Reporter
-from coexist_platform.services.dagster import ask_dagster
-from coexist_platform.services.ports import free_port
-from coexist_platform.services.postgresql import PostgreSQL
-from coexist_platform.services.spark import SparkAccess
+from coexist_platform.monitoring.checks.catalog import CHECKS
+from coexist_platform.monitoring.timeline import timeline_entries
+from coexist_platform.project.loader import load_project
+from coexist_platform.table.hudi.table import HudiTable
 from tests.support.engines import paths_holding
 from tests.support.http import serving, webhook
 from tests.support.outside import plant_duplicate

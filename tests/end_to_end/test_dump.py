@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from coexist_platform.config.loader import load_project
+from coexist_platform.project.loader import load_project
 
 
 @pytest.mark.long

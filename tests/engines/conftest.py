@@ -4,11 +4,11 @@ import uuid
 
 import pytest
 
-from coexist_platform.config.loader import load_project
-from coexist_platform.model.reporting import Reporter
+from coexist_platform.core.reporter import Reporter
+from coexist_platform.embedded import server
+from coexist_platform.embedded.spark import SparkAccess
+from coexist_platform.project.loader import load_project
 from coexist_platform.running.stack import open_stack
-from coexist_platform.services import server
-from coexist_platform.services.spark import SparkAccess
 from tests.support.servers import Servers
 from tests.support.site import Site
 
@@ -31,7 +31,7 @@ def spark(host):
 def servers(host):
     with pytest.MonkeyPatch.context() as patch, open_stack(host, None, Reporter()) as stack:
         yield Servers(stack)
-        patch.setattr(server, "_STOP_PATIENCE", 1)  # Nothing of theirs is needed again.
+        patch.setattr(server, "_STOP_TIMEOUT", 1)  # Nothing of theirs is needed again.
 
 
 @pytest.fixture

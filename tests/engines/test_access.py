@@ -11,10 +11,10 @@ from confluent_kafka.admin import AdminClient
 from pyspark.errors.exceptions.connect import SparkConnectException
 
 from coexist_platform import CoexistError, Register
-from coexist_platform.services.credentials import credentials_of
-from coexist_platform.services.ports import answers
-from coexist_platform.services.server import Server
-from coexist_platform.services.spark import connect
+from coexist_platform.embedded.credentials import credentials_of
+from coexist_platform.embedded.ports import answers
+from coexist_platform.embedded.server import Server
+from coexist_platform.embedded.spark import connect
 from tests.support.engines import paths_holding
 from tests.support.http import serving
 from tests.support.site import COEXIST, Site
@@ -53,7 +53,7 @@ def test_connect(printed):
 
 def test_the_registry(printed, tmp_path):
     url, token = printed["registry"].values()
-    others = credentials_of(Site(tmp_path / "other").bench.project).registry
+    others = credentials_of(Site(tmp_path / "other").ctx.project).registry
     headers = [{}, *({"Authorization": f"Bearer {one}"} for one in (others, token))]
     assert [status(f"{url}/subjects", headers=one) for one in headers] == [401, 401, 200]
     for page in ("registry/v2/search/artifacts", "registry/v1/artifacts", "ccompat/v6/subjects"):

@@ -45,7 +45,7 @@ def test_the_cursor_moves_only_when_the_asset_succeeds(site, topic, monkeypatch)
             report.op.compute_fn.decorated_fn
         )
         assert (run(retried), received[-2]) == ([2], [2])
-        assert site.bench.ledger.consumers.cursors("report")[0].point.sequence == 2
+        assert site.ctx.ledger.consumers.cursors("report")[0].point.sequence == 2
 
         insert(3)
         with monkeypatch.context() as killed_after_success:
@@ -75,6 +75,6 @@ def test_each_partition_has_its_own_cursor_and_a_failed_block_leaves_it(site, to
     for country in ("DK", "DK", "DK", "SE"):
         dg.materialize([report], partition_key=country, resources=resources)
     assert received == [1, 1, 0, 1]
-    assert site.bench.ledger.consumers.names() == ["sales/report[DK]", "sales/report[SE]"]
+    assert site.ctx.ledger.consumers.names() == ["sales/report[DK]", "sales/report[SE]"]
     with pytest.raises(UsageError, match="Pass `consumer`"):
         dg.materialize([several], selection="a", resources=resources)

@@ -65,7 +65,7 @@ def test_materializing_catches_up_and_the_check_sees_a_planted_duplicate(site, s
 def test_a_killed_run_is_failed_and_retried_with_back_off(site, deployment, pass_time):
     instance = deployment.instance
     run = deployment.create_run(status=dg.DagsterRunStatus.STARTED)
-    with site.bench.drain_lock().held():
+    with site.ctx.drain_lock().held():
         deployment.tick()
         pass_time(60)
         assert "A run is draining" in deployment.tick().skip_message
@@ -84,7 +84,7 @@ def test_a_killed_run_is_failed_and_retried_with_back_off(site, deployment, pass
 
 
 def test_the_next_run_is_launched_beside_an_old_one_and_takes_over(site, deployment, pass_time):
-    instance, lock = deployment.instance, site.bench.drain_lock()
+    instance, lock = deployment.instance, site.ctx.drain_lock()
     run = deployment.create_run()
     instance.report_dagster_event(dg.DagsterEvent("PIPELINE_START", "drain_kafka"), run.run_id)
     with ThreadPoolExecutor(1) as old_run, ExitStack() as holding:

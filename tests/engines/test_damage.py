@@ -6,11 +6,11 @@ from contextlib import suppress
 import pytest
 
 from coexist_platform import CoexistError, Register
+from coexist_platform.core.errors import TableDamaged
 from coexist_platform.erasure.operations import finish
-from coexist_platform.hudi.inventory import summary_path
-from coexist_platform.hudi.timeline import archived_instants
-from coexist_platform.model.errors import TableDamaged
-from coexist_platform.upkeep import cleaning
+from coexist_platform.maintenance import cleaning
+from coexist_platform.table.hudi.inventory import summary_path
+from coexist_platform.table.hudi.timeline import archived_instants
 from tests.support.events import Topic
 from tests.support.people import People
 from tests.support.site import Site
@@ -18,7 +18,7 @@ from tests.support.site import Site
 ROWS = [(1, "5"), (2, "a"), (3, "a"), (4, "a")]
 
 
-class Stored:
+class BackedUpTable:
     """A table with base files, logs and archived commits, and a backup of it."""
 
     def __init__(self, folder, spark):
@@ -59,7 +59,7 @@ class Stored:
 
 @pytest.fixture(scope="module")
 def prepared(tmp_path_factory, spark):
-    return Stored(tmp_path_factory.mktemp("damage"), spark)
+    return BackedUpTable(tmp_path_factory.mktemp("damage"), spark)
 
 
 @pytest.fixture

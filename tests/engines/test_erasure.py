@@ -7,11 +7,11 @@ import pytest
 from confluent_kafka import TopicPartition
 
 from coexist_platform import CoexistError, Register
+from coexist_platform.core.signature import signed
 from coexist_platform.erasure.operations import attest, finish_due, verify
-from coexist_platform.hudi.query_indexes import built_indexes
-from coexist_platform.model.signature import signed
-from coexist_platform.upkeep import deadlines
-from coexist_platform.upkeep.compaction import plan_compaction
+from coexist_platform.maintenance import deadlines
+from coexist_platform.maintenance.compaction import plan_compaction
+from coexist_platform.table.hudi.query_indexes import built_indexes
 from tests.support.dagster import deployed
 from tests.support.engines import assert_plain_hudi, files_holding, paths_holding, wait_for
 from tests.support.events import Topic
@@ -116,7 +116,7 @@ def test_the_deadline_overrides_the_budget_only_for_erased_and_deleted_rows(site
     site.ingest(topic.records), site.erase(7)
 
     def chosen():
-        return sorted(c.partition for c in plan_compaction(site.bench, site.spec()).chosen)
+        return sorted(c.partition for c in plan_compaction(site.ctx, site.spec()).chosen)
 
     assert chosen() == ["blanked", "deleted"]
     site.table(**settings, erasure_deadline="3d")

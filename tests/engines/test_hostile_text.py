@@ -14,7 +14,7 @@ TEXTS = ["a'; DROP TABLE reads; --", '"b" `c` ${d}', "../../e", "<script>f</scri
 def test_a_table_or_a_subject_cannot_have_such_a_name(empty_site, text):
     empty_site.table(text, approved=False)
     empty_site.table(personal_data={"subject": text, "by": "id"}, approved=False)
-    broken = empty_site.bench.project.broken
+    broken = empty_site.ctx.project.broken
     assert (broken.keys(), "Rename it" in str(broken[text])) == ({text, "items"}, True)
 
 

@@ -12,10 +12,10 @@ import pyarrow as pa
 import pytest
 
 from coexist_platform import CoexistError, Register
-from coexist_platform.hudi.log_blocks import blocks
-from coexist_platform.hudi.options import CHECKPOINT_KEY, Tuning, table_options
-from coexist_platform.hudi.table import HudiTable
-from coexist_platform.upkeep.rebuild import rebuild
+from coexist_platform.repair.rebuild import rebuild
+from coexist_platform.table.hudi.log_blocks import blocks
+from coexist_platform.table.hudi.options import CHECKPOINT_KEY, Tuning, table_options
+from coexist_platform.table.hudi.table import HudiTable
 from tests.ingest.test_types import TYPES
 from tests.support.avro_events import AvroTopic
 from tests.support.captures import CAPTURES, assert_equals_final, describe_tables
@@ -160,7 +160,7 @@ LAYOUTS = [
 def test_a_rebuilt_table_goes_on_with_its_offsets_and_journal(site, spark, layout):
     topic = Topic({"id": "int32", "name": "string", "day": semantic("int32", "time.Date")})
     site.ingest(topic.snapshot(*({"id": n, "name": "a/../b=%", "day": 100} for n in range(3))))
-    rebuild(site.table(**layout).bench, site.spec())
+    rebuild(site.table(**layout).ctx, site.spec())
     for name, day in (("_p2", 200), (".p3", None)):
         topic.update(id=1, name=name, day=day)
         site.ingest(topic.records)
@@ -183,7 +183,7 @@ def test_a_rebuild_survives_a_kill_at_each_rename(site, topic, tmp_path, monkeyp
         real_rename(*paths)
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(os, "rename", rename), rebuild(site.bench, site.spec())
+        patch.setattr(os, "rename", rename), rebuild(site.ctx, site.spec())
     assert site.values() == [(1, "a")]
 
     topic.insert(id=2, name="b")

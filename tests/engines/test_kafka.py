@@ -15,13 +15,14 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AdminClient, NewPartitions
 
-from coexist_platform.config.loader import load_project
-from coexist_platform.model.errors import Outage, TableStopped
-from coexist_platform.model.reporting import Reporter
-from coexist_platform.services.ports import free_port
-from coexist_platform.services.server import Server
-from coexist_platform.services.streaming import start_kafka
-from coexist_platform.upkeep import holds
+from coexist_platform.core.errors import Outage, TableStopped
+from coexist_platform.core.reporter import Reporter
+from coexist_platform.embedded.ports import free_port
+from coexist_platform.embedded.server import Server
+from coexist_platform.embedded.streaming import start_kafka
+from coexist_platform.ingest.table_ingest import TableIngest
+from coexist_platform.project.loader import load_project
+from coexist_platform.repair import pausing
 from tests.support.events import Topic
 from tests.support.site import COEXIST, Site, eventually
 
@@ -67,7 +68,7 @@ def test_batches_are_bounded_in_bytes_and_added_partitions_keep_a_keys_order(
     eventually(lambda: len(servers.admin.list_topics(name).topics[name].partitions) == 3)
     servers.produce([topic.send("u", after={"id": 1, "name": "last"}, partition=2)])
     site.resources("small", ingest={"batch_size": "10 kB"})
-    ingest, sizes = site.bench.ingest(site.spec()), []
+    ingest, sizes = TableIngest(site.ctx, site.spec()), []
     while progress := ingest.step():
         sizes.append(progress.counts["records"])
     assert sum(sizes) == 21
@@ -86,7 +87,7 @@ def test_offsets_lost_to_retention_stop_the_table(site, servers, topic, name):
     deletion.result()
     with pytest.raises(TableStopped, match=r"dropped up to 2 records.*coexist resnapshot items"):
         site.catch_up()
-    holds.resume(site.bench, site.spec(), accept=True)
+    pausing.resume(site.ctx, site.spec(), accept=True)
     site.catch_up()
     assert ids(site) == [0, 3]
 
@@ -96,12 +97,12 @@ def test_a_recreated_topic_stops_the_table_even_when_it_is_longer(site, servers,
     site.catch_up()
     servers.delete_topic(name)
     with pytest.raises(Outage, match="does not exist, though"):
-        site.bench.ingest(site.spec()).step()
+        TableIngest(site.ctx, site.spec()).step()
     servers.create_topic(name)
     servers.produce([topic.insert(id=number) for number in (1, 2)])
     with pytest.raises(TableStopped, match="not the topic the table has read"):
         site.catch_up()
-    holds.resume(site.bench, site.spec(), accept=True)
+    pausing.resume(site.ctx, site.spec(), accept=True)
     site.catch_up()
     assert ids(site) == [0, 1, 2]
 
@@ -113,7 +114,7 @@ def test_another_topic_is_never_read_from_the_old_ones_offsets(site, servers, to
     servers.produce([topic.insert(id=number) for number in (1, 2)])
     with pytest.raises(TableStopped, match="not the topic the table has read"):
         site.table(topic=topic.name).catch_up()
-    holds.resume(site.bench, site.spec(), accept=True)
+    pausing.resume(site.ctx, site.spec(), accept=True)
     site.catch_up()
     assert ids(site) == [0, 1, 2]
 
@@ -147,7 +148,7 @@ def test_continuous_ingest_isolates_trouble_and_admits_new_tables(empty_site, se
     command = [*COEXIST, "ingest", "--continuous"]
     with subprocess.Popen(command, cwd=site.root, stderr=subprocess.PIPE, text=True) as follower:
         try:
-            eventually(lambda: site.bench.ledger.conditions.of("bad").stop_reason)
+            eventually(lambda: site.ctx.ledger.conditions.of("bad").stop_reason)
             site.table("good", topic=good.name)
             eventually(lambda: site.values("good") == [(1, None)])
             assert states() == ["stopped", "caught_up"]

@@ -4,7 +4,8 @@ import subprocess
 
 import pytest
 
-from coexist_platform.services.server import Server
+from coexist_platform.embedded.server import Server
+from coexist_platform.ingest.table_ingest import TableIngest
 from tests.support.engines import wait_for
 from tests.support.events import Topic
 from tests.support.site import COEXIST, eventually
@@ -64,7 +65,7 @@ def test_after_sigkill_at_each_step_the_table_equals_its_source(site, history):
             writer.kill()
         assert store.checkpoint().sequence < 3000
         # Take over at once, while Spark may still be running the dead client's write.
-        site.bench.ingest(site.spec()).step()
+        TableIngest(site.ctx, site.spec()).step()
     site.run("ingest")
     assert_each_change_once(site, history)
 
@@ -73,9 +74,9 @@ def test_a_write_that_outlives_its_client_is_stopped_before_the_next_begins(site
     marker = tmp_path / "started"
     client = f"""
 from pathlib import Path
-from coexist_platform.config.loader import load_project
-from coexist_platform.ingest.workbench import open_workbench
-from coexist_platform.model.reporting import Reporter
+from coexist_platform.project.loader import load_project
+from coexist_platform.context import open_workbench
+from coexist_platform.core.reporter import Reporter
 with (
     open_workbench(project := load_project({str(site.root)!r}), Reporter()) as bench,
     bench.store(project.table("items")).locked() as writer,

@@ -5,8 +5,8 @@ import json
 import pyarrow.parquet as pq
 import pytest
 
-from coexist_platform.hudi.query_indexes import built_indexes
-from coexist_platform.hudi.timeline import active_instants
+from coexist_platform.table.hudi.query_indexes import built_indexes
+from coexist_platform.table.hudi.timeline import active_instants
 from tests.support.engines import assert_plain_hudi, files_holding
 from tests.support.events import Topic
 from tests.support.marks import long_except

@@ -9,8 +9,8 @@ import subprocess
 import pymysql
 import pytest
 
-from coexist_platform.services.ports import accepts, free_port
-from coexist_platform.services.server import Server
+from coexist_platform.embedded.ports import accepts, free_port
+from coexist_platform.embedded.server import Server
 from tests.support.site import eventually
 
 MARIADBD = shutil.which("mariadbd", path=f"{os.environ['PATH']}:/usr/sbin")

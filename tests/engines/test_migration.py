@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from coexist_platform.defs.migration import MIGRATION
-from coexist_platform.measures.doctor import diagnose
+from coexist_platform.monitoring.doctor import diagnose
 from tests.support.dagster import deployed
 from tests.support.engines import assert_plain_hudi
 from tests.support.site import eventually
@@ -102,5 +102,5 @@ def test_every_type_reconciles_and_one_oere_is_found_and_mended(
         site.approve()
         for identity, level in (("DEFAULT", "error"), ("FULL", "ok")):
             database.execute(f"ALTER TABLE all_types REPLICA IDENTITY {identity}")
-            with (bench := site.bench).sources:
-                assert next(f.level for f in diagnose(bench) if "whole rows" in f.message) == level
+            with (ctx := site.ctx).sources:
+                assert next(f.level for f in diagnose(ctx) if "whole rows" in f.message) == level

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from coexist_platform import Register
+from coexist_platform.core.errors import TableStopped, UsageError
 from coexist_platform.demo.compare import compare
 from coexist_platform.demo.dump.loading import load_dump
-from coexist_platform.model.errors import TableStopped, UsageError
-from coexist_platform.services.server import Server
+from coexist_platform.embedded.server import Server
 from tests.support.captures import SHARED, needs_public_data
 from tests.support.site import eventually
 
@@ -17,7 +17,7 @@ AWKWARD = Path(__file__).parents[1] / "data" / "awkward.sql"
 
 
 def differences(site, database):
-    project = site.bench.project
+    project = site.ctx.project
     found = (compare(database, s.source.relation, project, s.name) for s in project.tables.values())
     return [comparison for comparison in found if not comparison.is_equal]
 
@@ -101,7 +101,7 @@ def test_an_awkward_database_keeps_working_and_stays_equal(empty_site, servers, 
 
         servers.attach(site, connector={"name": name})
         from_topics = json.loads(site.run("propose", "--json").stdout)["tables"]
-        assert [t["table"] for t in from_topics if t["columns"]] == list(site.bench.project.tables)
+        assert [t["table"] for t in from_topics if t["columns"]] == list(site.ctx.project.tables)
 
 
 @pytest.mark.parametrize(
@@ -169,7 +169,7 @@ def test_a_killed_connector_repeats_nothing(site, servers, erp):
 
 def test_a_resnapshot_recovers_from_a_lost_topic(site, servers, erp, name):
     database, _ = erp
-    topic, cluster = f"{name}.public.items", site.bench.sources.cluster("erp")
+    topic, cluster = f"{name}.public.items", site.ctx.sources.cluster("erp")
     database.execute("DELETE FROM items WHERE id = 1; UPDATE items SET name = 'b' WHERE id = 2")
     eventually(lambda: sum(cluster.extent(topic).ends.values()) == 8)
     servers.delete_topic(topic)

@@ -9,13 +9,13 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from coexist_platform.erasure import course
+from coexist_platform.core.errors import CoexistError, Outage
+from coexist_platform.core.signature import signed
+from coexist_platform.erasure import run
 from coexist_platform.erasure.operations import attest, finish, lift, verify
-from coexist_platform.ingest.store import Write
 from coexist_platform.ledger.dead_letters import DeadLetter
 from coexist_platform.ledger.schema import metadata
-from coexist_platform.model.errors import CoexistError, Outage
-from coexist_platform.model.signature import signed
+from coexist_platform.table.stored import Write
 from tests.support.engines import assert_plain_hudi
 from tests.support.people import SECRET, WITHOUT_SEVEN, People
 from tests.support.replica import Replica, listed, rows_of
@@ -49,7 +49,7 @@ def break_connections(database):
 
 def test_the_migrations_build_todays_ledger_and_a_later_one_is_refused(machine, database):
     site = machine("a")
-    with site.bench.ledger.database.transaction() as connection:
+    with site.ctx.ledger.database.transaction() as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
     assert not list(site.root.rglob("*.sqlite"))
     database.execute("UPDATE coexist.alembic_version SET version_num = '99'")
@@ -76,7 +76,7 @@ def test_an_erasure_leaves_nothing_in_the_dead_letters_files(machine, database):
 
     people = People(site := machine("a"))
     record = people.orders.insert(id=99, customer_id=7, note=SECRET)
-    site.bench.ledger.dead_letters.add([DeadLetter("orders", record, "Planted.", "9\0", 0)])
+    site.ctx.ledger.dead_letters.add([DeadLetter("orders", record, "Planted.", "9\0", 0)])
     database.execute("ANALYZE")
     assert (site.letters()[0].row_key, is_in_files()) == ("9\0", True)
     assert site.erase(7).receipts[0].state == "gone"
@@ -87,7 +87,7 @@ def test_an_erasure_leaves_nothing_in_the_dead_letters_files(machine, database):
 
 
 def test_a_wipe_that_waits_for_a_backup_holds_nothing_up(machine, database):
-    ledger = machine("a").bench.ledger
+    ledger = machine("a").ctx.ledger
     with ThreadPoolExecutor(1) as pool:
         with database.transaction():
             database.execute("SELECT * FROM coexist.dead_letters")
@@ -110,7 +110,7 @@ def test_handovers_and_cursors_are_kept(machine):
 
 def test_a_lock_holds_between_machines_and_is_lost_with_its_connection(machine, database):
     def lock(site):
-        return site.bench.ledger.database.lock(site.root / "items" / "writing.lock")
+        return site.ctx.ledger.database.lock(site.root / "items" / "writing.lock")
 
     here, there = machine("a"), machine("b")
     with lock(here).holding(0, Outage("", "", "")) as held:
@@ -131,7 +131,7 @@ def test_a_consumer_that_has_lost_its_lock_leaves_the_cursor_alone(machine, data
 
     with pytest.raises(Outage, match="a lock was lost"):
         read_through_a_break()
-    assert site.bench.ledger.consumers.cursors() == []
+    assert site.ctx.ledger.consumers.cursors() == []
 
 
 def test_a_search_that_has_lost_its_lock_does_not_undo_a_lifting(machine, database, monkeypatch):
@@ -140,11 +140,11 @@ def test_a_search_that_has_lost_its_lock_does_not_undo_a_lifting(machine, databa
     shutil.copytree(here.root, there.root, dirs_exist_ok=True)
     there.memory = here.memory
 
-    def lift_meanwhile(bench, specs, searched, **_):
+    def lift_meanwhile(ctx, specs, searched, **_):
         break_connections(database), there.erasing(lift, 1, signed("Ola", "Wrong customer"))
         return searched
 
-    monkeypatch.setattr(course, "with_versions", lift_meanwhile)
+    monkeypatch.setattr(run, "with_versions", lift_meanwhile)
     with pytest.raises(Outage, match="Erasure 1: Another run has issued a receipt"):
         here.erasing(verify)
     assert here.receipt().state == "lifted"

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from coexist_platform.hudi import spark_calls
-from coexist_platform.hudi.timeline import all_instants, timeline_folder
-from coexist_platform.model.errors import TableDamaged
-from coexist_platform.upkeep import cleaning
+from coexist_platform.core.errors import TableDamaged
+from coexist_platform.maintenance import cleaning
+from coexist_platform.table.hudi import spark_calls
+from coexist_platform.table.hudi.timeline import all_instants, timeline_folder
 from tests.support.disk import small_disk
 from tests.support.engines import assert_plain_hudi
 
@@ -45,13 +45,13 @@ def assert_each_change_once(site, spark):
 def die_before_the_sync(step, monkeypatch, calls=1):
     """As the last of that many calls to Spark returns."""
 
-    def passing(point):
+    def failpoint(point):
         if point == "write.returned" and next(left) == 1:
             raise KeyboardInterrupt
 
     left = iter(range(calls, 0, -1))
     with monkeypatch.context() as patch:
-        patch.setattr(spark_calls, "passing", passing)
+        patch.setattr(spark_calls, "failpoint", failpoint)
         with pytest.raises(KeyboardInterrupt):
             step()
 

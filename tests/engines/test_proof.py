@@ -7,9 +7,9 @@ import fastavro
 import pyarrow.parquet as pq
 import pytest
 
+from coexist_platform.core.errors import TableDamaged
 from coexist_platform.erasure.operations import finish, verify
-from coexist_platform.hudi.log_blocks import BlockType, blocks
-from coexist_platform.model.errors import TableDamaged
+from coexist_platform.table.hudi.log_blocks import BlockType, blocks
 from tests.support.engines import files_holding
 from tests.support.events import Topic
 from tests.support.people import SECRET

@@ -10,8 +10,8 @@ from datetime import date
 import pytest
 
 from coexist_platform import HistoryUnavailable, Register
-from coexist_platform.hudi.timeline import all_instants
-from coexist_platform.upkeep import cleaning
+from coexist_platform.maintenance import cleaning
+from coexist_platform.table.hudi.timeline import all_instants
 from tests.ingest.test_types import TYPES
 from tests.support.database import COLUMNS, Database
 from tests.support.engines import assert_same_rows
@@ -168,7 +168,7 @@ def test_the_commands_follow_a_table_and_show_its_past_without_java(site, topic)
     run("consumers", "reset", "report")
     assert site.reader().changes(consumer="report").is_snapshot
 
-    site.tidy_journal(gone_by=moment())
+    site.clean_journal(gone_by=moment())
     assert "earliest time" in run("show", "items", "--as-of", first, expect=1).stderr
     with pytest.raises(HistoryUnavailable) as refusal:
         site.reader().version(as_of=first)

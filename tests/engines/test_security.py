@@ -12,12 +12,12 @@ import pytest
 import trustme
 from confluent_kafka import Producer
 
-from coexist_platform.model.errors import Outage
-from coexist_platform.model.reporting import Reporter
-from coexist_platform.services.artifacts import fetch
-from coexist_platform.services.java import find_java, write_log_settings, write_properties
-from coexist_platform.services.ports import accepts, free_port
-from coexist_platform.services.server import Server
+from coexist_platform.core.errors import Outage
+from coexist_platform.core.reporter import Reporter
+from coexist_platform.embedded.artifacts import fetch
+from coexist_platform.embedded.java import find_java, write_log_settings, write_properties
+from coexist_platform.embedded.ports import accepts, free_port
+from coexist_platform.embedded.server import Server
 from tests.support.http import serving
 from tests.support.site import Site
 

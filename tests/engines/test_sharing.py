@@ -6,10 +6,10 @@ import hudi
 import pytest
 
 from coexist_platform import CoexistError, Register
-from coexist_platform.hudi.timeline import archived_instants
-from coexist_platform.model.reporting import Reporter
-from coexist_platform.services.spark import SparkAccess
-from coexist_platform.upkeep import cleaning
+from coexist_platform.core.reporter import Reporter
+from coexist_platform.embedded.spark import SparkAccess
+from coexist_platform.maintenance import cleaning
+from coexist_platform.table.hudi.timeline import archived_instants
 from tests.support.engines import assert_plain_hudi, unfinished
 
 
@@ -33,7 +33,7 @@ def test_ingest_compaction_and_an_outside_job_all_write_at_once(site, spark, top
     site.table(concurrency="non_blocking", retention="0s").ingest([topic.insert(id=0, name="ours")])
     first = site.store().files().instants[0].completed
     with (
-        SparkAccess(site.bench.project, Reporter()) as other,
+        SparkAccess(site.ctx.project, Reporter()) as other,
         ThreadPoolExecutor() as pool,
     ):
         write_outside(site, other, 1000)

@@ -6,17 +6,17 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from coexist_platform.embedded.scratch import scratch_folder
+from coexist_platform.embedded.server import Server
 from coexist_platform.erasure.operations import verify
-from coexist_platform.services.scratch import scratch_folder
-from coexist_platform.services.server import Server
-from coexist_platform.storage.spills import spills_folder
+from coexist_platform.project.locations import spills_folder
 from tests.support.engines import wait_for
 from tests.support.people import SECRET, People
 
 KILLED_READER = """
 import os
-from coexist_platform.config.loader import load_project
-from coexist_platform.hudi import table
+from coexist_platform.project.loader import load_project
+from coexist_platform.table.hudi import table
 
 table.for_rust = lambda _: {"hoodie.memory.merge.max.size": "1"}
 stored = table.HudiTable.of(load_project("."), "customers")
@@ -32,7 +32,7 @@ def test_what_a_killed_reader_has_spilled_is_searched_and_cleared(empty_site, tm
     (elsewhere := tmp_path / "tmp").mkdir()
     command = [sys.executable, "-c", KILLED_READER]
     killed = subprocess.run(command, cwd=site.root, env={"TMPDIR": str(elsewhere)}, check=False)
-    spills = spills_folder(site.bench.project)
+    spills = spills_folder(site.ctx.project)
     assert (killed.returncode, list(elsewhere.iterdir())) == (-9, [])
     left = shutil.copytree(spills, tmp_path / "left")
 

@@ -13,15 +13,15 @@ import pyarrow as pa
 import pytest
 from pyspark.errors import PySparkException
 
-from coexist_platform.config import failure_points
-from coexist_platform.hudi import options, table_services
-from coexist_platform.measures import table_checks
-from coexist_platform.model.names import KEY, SEQUENCE
-from coexist_platform.model.point import instant_moment
-from coexist_platform.model.reporting import Reporter
-from coexist_platform.services.server import Server
-from coexist_platform.services.spark import SparkAccess
-from coexist_platform.upkeep import cleaning
+from coexist_platform.core.names import KEY, SEQUENCE
+from coexist_platform.core.point import instant_moment
+from coexist_platform.core.reporter import Reporter
+from coexist_platform.embedded.server import Server
+from coexist_platform.embedded.spark import SparkAccess
+from coexist_platform.io import failpoints
+from coexist_platform.maintenance import cleaning
+from coexist_platform.monitoring.checks import tables
+from coexist_platform.table.hudi import options, table_services
 from tests.support.engines import assert_plain_hudi, files_holding, unfinished, wait_for
 from tests.support.outside import plant_duplicate
 from tests.support.site import COEXIST, Site, eventually
@@ -162,7 +162,7 @@ def test_a_cleaning_that_is_killed_at_each_step_is_finished_by_the_next(
     site.compact(everything=True)
     for step in ("requested", "deleted", "horizon_moved", "archived"):
         (tmp_path / f"cleaning.{step}").write_text("SIGKILL 0")
-        site.run("clean", expect=-signal.SIGKILL, env={failure_points.VARIABLE: str(tmp_path)})
+        site.run("clean", expect=-signal.SIGKILL, env={failpoints.VARIABLE: str(tmp_path)})
         assert site.values() == rows[1:]
         if step == "requested":
             assert unfinished(site) == [("clean", "requested")]
@@ -224,7 +224,7 @@ def test_logs_that_a_retried_task_wrote_twice_lose_nothing(site, spark, topic):
 def test_the_quick_key_check_reads_the_keys_only_when_they_are_in_doubt(
     site, spark, topic, monkeypatch
 ):
-    monkeypatch.setattr(table_checks, "_ALWAYS_READ_BELOW", 0)
+    monkeypatch.setattr(tables, "_ALWAYS_READ_BELOW", 0)
 
     def quick():
         return site.check("key_uniqueness", thorough=False)
@@ -248,7 +248,7 @@ def test_compaction_spills_logs_that_are_larger_than_sparks_memory(tmp_path, top
     monkeypatch.setattr(options, "_ROWS_FOR_PARQUET", math.inf)  # It would compress these away.
     site = Site(tmp_path / "small").table(index={"buckets": 1})
     site.resources("small", spark={"memory": "512 MiB"})
-    with SparkAccess(site.bench.project, Reporter()) as site.spark:
+    with SparkAccess(site.ctx.project, Reporter()) as site.spark:
         site.ingest([topic.insert(id=0, name="")])
         with site.store().locked() as writer:
             for first in range(1, 11_000, 1000):

@@ -7,10 +7,10 @@ import pyarrow as pa
 import pytest
 
 from coexist_platform import CoexistError
-from coexist_platform.measures import reader_checks
-from coexist_platform.measures.status import readable_views, view_ages
-from coexist_platform.publishing import iceberg
-from coexist_platform.upkeep.publication import publish
+from coexist_platform.maintenance.publication import publish
+from coexist_platform.monitoring.checks import readers
+from coexist_platform.monitoring.status import readable_views, view_ages
+from coexist_platform.table.views import iceberg
 from tests.ingest.test_types import TYPES
 from tests.support.engines import assert_plain_hudi, assert_same_rows, files_holding
 from tests.support.events import Topic
@@ -21,7 +21,7 @@ ENGINES = ["iceberg", "delta"]
 
 
 def ages_of_views(site):
-    return view_ages(site.spec(), readable_views(site.bench, site.spec()))
+    return view_ages(site.spec(), readable_views(site.ctx, site.spec()))
 
 
 def assert_views_are_current(site):
@@ -59,7 +59,7 @@ def test_views_follow_compaction_new_columns_cleaning_and_a_change_of_type(site,
     assert_plain_hudi(site, spark)
 
     site.root = site.root.rename(site.root.with_name("moved #2?"))
-    assert publish(site.bench, site.spec()) == ["iceberg"]
+    assert publish(site.ctx, site.spec()) == ["iceberg"]
     assert view_rows(site, "iceberg") == view_rows(site, "delta")
 
     site.table(engines="delta").run("publish")
@@ -96,7 +96,7 @@ def test_cleaning_spares_a_view_that_cannot_be_published_and_a_check_tells(
         with pytest.raises(CoexistError, match=r"iceberg view cannot be written \(No space"):
             site.clean()
         assert (files_holding(site, "second"), site.check("views").passed) == ([], True)
-        broken.setattr(reader_checks, "TIME_TO_RUN", -timedelta(hours=1))
+        broken.setattr(readers, "TIME_TO_RUN", -timedelta(hours=1))
         assert "should have been published" in site.check("views").message
     assert [view_rows(site, engine)["name"].to_pylist() for engine in ENGINES] == [
         ["first"],
@@ -106,7 +106,7 @@ def test_cleaning_spares_a_view_that_cannot_be_published_and_a_check_tells(
     [old] = iceberg.read(site.store().table.path).files
     (site.store().table.path / old).unlink()
     assert "names 1 missing file" in site.check("views").message
-    assert publish(site.bench, site.spec()) == ["iceberg"]
+    assert publish(site.ctx, site.spec()) == ["iceberg"]
     assert_views_are_current(site)
     assert site.check("views").passed
 

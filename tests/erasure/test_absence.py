@@ -7,7 +7,7 @@ import pytest
 from coexist_platform.erasure.operations import verify
 from coexist_platform.erasure.proof import table_files
 from coexist_platform.erasure.proof.search import search_register
-from coexist_platform.ledger.suppressions import Listed, SuppressionList
+from coexist_platform.ledger.suppressions import SuppressedKey, SuppressionList
 
 
 @pytest.fixture
@@ -27,13 +27,13 @@ def decoded(site, topic, monkeypatch):
 
 
 def looking_for(site, number):
-    listed = SuppressionList(site.bench.ledger.erasures.key, {1: "customer"})
-    listed.add([Listed("id:customer:number", str(number), 1)])
+    listed = SuppressionList(site.ctx.ledger.erasures.key, {1: "customer"})
+    listed.add([SuppressedKey("id:customer:number", str(number), 1)])
     return listed
 
 
 def is_found(site, listed):
-    return search_register(site.bench, "customer", listed).holds_anything_of(1)
+    return search_register(site.ctx, "customer", listed).holds_anything_of(1)
 
 
 def test_someone_elses_file_is_decoded_once_in_a_run_and_again_in_the_next(site, decoded):
@@ -57,5 +57,5 @@ def test_so_is_every_file_once_more_is_looked_for(site, decoded):
     narrow, other = looking_for(site, 3), looking_for(site, 1)
     assert not is_found(site, narrow)
     other.take_notes_from(narrow)
-    narrow.add([Listed("id:customer:number", "1", 1)])
+    narrow.add([SuppressedKey("id:customer:number", "1", 1)])
     assert (is_found(site, other), is_found(site, narrow)) == (True, True)

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from coexist_platform.erasure import course
+from coexist_platform.erasure import run
 from coexist_platform.erasure.operations import finish_due
-from coexist_platform.measures import deletion_check
+from coexist_platform.monitoring.checks import deletion
 from tests.support.replica import Replica
 
 DAY = 86_400
@@ -20,7 +20,7 @@ def later(monkeypatch, pass_time):
         def now(cls, tz=UTC):
             return cls.fromtimestamp(time.time(), tz)
 
-    monkeypatch.setattr(deletion_check, "datetime", Clock)
+    monkeypatch.setattr(deletion, "datetime", Clock)
     return pass_time
 
 
@@ -39,7 +39,7 @@ def test_an_erasure_that_is_overdue_fails_the_tables_that_hold_it_up_and_alerts(
     later(31 * DAY)
     assert verdict(site, "customers")[1].startswith("Erasure 1: overdue")
     assert verdict(site, "orders")[0]
-    [alert] = site.bench.ledger.alerts.after(0)
+    [alert] = site.ctx.ledger.alerts.after(0)
     assert (alert.subject, alert.check_name, alert.passed) == (
         "customers",
         "deletion_complete",
@@ -50,7 +50,7 @@ def test_an_erasure_that_is_overdue_fails_the_tables_that_hold_it_up_and_alerts(
 def test_a_request_that_nothing_has_taken_up_is_overdue_in_minutes(
     site, people, later, monkeypatch
 ):
-    monkeypatch.setattr(course, "hide", lambda *_: 1 / 0)
+    monkeypatch.setattr(run, "delete_logically", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         site.erase(7)
     later(3600)
@@ -70,5 +70,5 @@ def test_a_delete_from_the_source_is_pending_and_then_overdue(site, people, late
     assert verdict(site, "customers") == (True, "Pending: 1 deleted row. Complete within 14 d.")
     later(31 * DAY)
     assert "A row that was deleted 31 d ago" in verdict(site, "customers")[1]
-    site.tidy_journal(datetime.now(UTC), "customers")
+    site.clean_journal(datetime.now(UTC), "customers")
     assert verdict(site, "customers")[0]

@@ -5,7 +5,7 @@ from datetime import date, timedelta
 import pytest
 
 from coexist_platform import UsageError
-from coexist_platform.model.personal_data import LegalHold
+from coexist_platform.project.personal_data import LegalHold
 from tests.support.people import CUSTOMER, DECLARED, HOLD
 
 THROUGH = DECLARED["lines"]["personal_data"]
@@ -31,7 +31,7 @@ THROUGH = DECLARED["lines"]["personal_data"]
 )
 def test_what_could_not_be_erased_is_refused(site, people, settings, message):
     people.declare("lines", **settings)
-    errors = site.bench.project.file_errors
+    errors = site.ctx.project.file_errors
     assert list(errors) == ["lines"]
     assert message in str(errors["lines"])
 

@@ -143,7 +143,7 @@ def test_a_consumer_that_is_past_retention_holds_up_no_key(site):
     Replica().follow(site.reader(), "asleep")
     site.ingest([topic.insert(id=3)])
     assert site.erase(1).receipts[0].state == "hidden"
-    site.tidy_journal(moment())
+    site.clean_journal(moment())
     assert site.erasing(finish)[0].receipts[0].state == "gone"
 
 
@@ -188,7 +188,7 @@ def test_everyone_elses_rows_are_the_same_at_every_moment(site, seed):
         if dice.random() < 0.3:
             replica.follow(table, "copy")
         if dice.random() < 0.2:
-            site.tidy_journal(name="orders")
+            site.clean_journal(name="orders")
         if step == seed + 4:
             site.erase(7)
     assert {when: rows_of(table, as_of=when) for when in past} == past

@@ -6,9 +6,9 @@ from contextlib import closing
 
 import pytest
 
+from coexist_platform.embedded.scratch import scratch_folder
 from coexist_platform.erasure.operations import finish, verify
 from coexist_platform.ledger.dead_letters import DeadLetter
-from coexist_platform.services.scratch import scratch_folder
 from tests.support.engines import files_holding
 from tests.support.people import SECRET
 
@@ -20,7 +20,7 @@ def verdict(site):
 
 
 def add_letter(site, record):
-    site.bench.ledger.dead_letters.add([DeadLetter("orders", record, "Planted.", None, 0)])
+    site.ctx.ledger.dead_letters.add([DeadLetter("orders", record, "Planted.", None, 0)])
 
 
 def test_a_dead_letter_is_found_by_its_row_and_not_by_an_equal_key(site, people):
@@ -39,7 +39,7 @@ def test_a_dead_letter_that_cannot_be_decoded_fails_the_proof_until_it_is_discar
     erased = site.erase(7, now=True)
     assert "the proof has failed" in str(erased.failure())
     assert "Dead letter 1 cannot be decoded" in erased.receipts[0].last_search.doubts[0]
-    site.bench.ledger.dead_letters.close([1], "discarded")
+    site.ctx.ledger.dead_letters.close([1], "discarded")
     assert verdict(site) == ("gone", set(), [])
 
 
@@ -50,7 +50,7 @@ def test_a_dead_letter_that_cannot_be_decoded_fails_the_proof_until_it_is_discar
 def test_bytes_that_belong_to_no_row_fail_the_proof(site, people, copies, mode, where):
     site.erase(7)
     add_letter(site, people.orders.insert(id=99, note=SECRET * copies))
-    with closing(sqlite3.connect(site.bench.ledger.database.place, isolation_level=None)) as ledger:
+    with closing(sqlite3.connect(site.ctx.ledger.database.place, isolation_level=None)) as ledger:
         ledger.execute(f"PRAGMA journal_mode = {mode}")
         ledger.execute("PRAGMA secure_delete = OFF")
         ledger.execute("DELETE FROM dead_letters")
@@ -64,7 +64,7 @@ def test_ordinary_use_of_dead_letters_leaves_no_such_bytes(site, people):
     site.erase(7)
     for number in range(40):
         add_letter(site, people.orders.insert(id=100 + number, note="x" * 37 * number))
-    site.bench.ledger.dead_letters.close(range(1, 40, 2), "discarded")
+    site.ctx.ledger.dead_letters.close(range(1, 40, 2), "discarded")
     assert verdict(site) == ("gone", set(), [])
 
 
@@ -90,8 +90,8 @@ def test_a_folder_that_no_table_file_describes_fails_the_proof(site, people):
 def test_a_shuffle_file_from_the_persons_time_is_found(site, people, tmp_path):
     (shuffle := tmp_path / "shuffle_0_0_0.data").write_text(SECRET)
     site.erase(7)
-    scratch_folder(site.bench.project).mkdir(parents=True)
-    shutil.copy2(shuffle, scratch_folder(site.bench.project))
+    scratch_folder(site.ctx.project).mkdir(parents=True)
+    shutil.copy2(shuffle, scratch_folder(site.ctx.project))
     assert verdict(site)[:2] == ("found_again", {"spark_scratch"})
     site.erasing(finish)
     assert (verdict(site), files_holding(site, SECRET)) == (("gone", set(), []), [])
@@ -99,7 +99,7 @@ def test_a_shuffle_file_from_the_persons_time_is_found(site, people, tmp_path):
 
 def test_nobody_is_called_gone_from_a_table_that_is_not_where_it_was(site, people, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("coexist_platform.erasure.operations.passing", lambda _: 1 / 0)
+        patch.setattr("coexist_platform.erasure.operations.failpoint", lambda _: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             site.erase(7)
     site.memory.clear(), site.resources("storage", storage={"path": "unmounted"})

@@ -7,10 +7,10 @@ from contextlib import closing
 import pytest
 
 from coexist_platform import CoexistError, UsageError
+from coexist_platform.core.signature import signed
 from coexist_platform.erasure.ids import given_ids
 from coexist_platform.erasure.operations import attest, erase, verify
 from coexist_platform.erasure.receipts import receipt_path
-from coexist_platform.model.signature import signed
 from tests.support.replica import Replica
 
 
@@ -44,11 +44,9 @@ def test_gone_everywhere_takes_every_copy_and_no_hold(site, people):
 
 
 def test_a_name_stays_text_on_the_page(site, people):
-    bench = site.bench
-    erase(
-        bench, "customer", given_ids(bench.project, "customer", [7]), signed("<script>x</script>")
-    )
-    page = receipt_path(bench.project, 1, ".html").read_text()
+    ctx = site.ctx
+    erase(ctx, "customer", given_ids(ctx.project, "customer", [7]), signed("<script>x</script>"))
+    page = receipt_path(ctx.project, 1, ".html").read_text()
     assert ("<script>" in page, "&lt;script&gt;" in page) == (False, True)
 
 
@@ -67,7 +65,7 @@ def test_a_name_stays_text_on_the_page(site, people):
 )
 def test_an_edit_of_the_chain_shows(site, people, edit, message):
     site.erase(7), site.erasing(verify)
-    with closing(sqlite3.connect(site.bench.ledger.database.place)) as ledger, ledger:
+    with closing(sqlite3.connect(site.ctx.ledger.database.place)) as ledger, ledger:
         ledger.execute(edit)
     with pytest.raises(CoexistError, match=message):
         site.erasing(verify)
@@ -75,7 +73,7 @@ def test_an_edit_of_the_chain_shows(site, people, edit, message):
 
 def test_an_edit_of_the_file_shows_and_a_missing_one_is_written_again(site, people):
     site.erase(7)
-    path = receipt_path(site.bench.project, 1)
+    path = receipt_path(site.ctx.project, 1)
     saved = json.loads(path.read_text())
     path.write_text(json.dumps(saved | {"state": "complete"}))
     with pytest.raises(CoexistError, match=r"erasure-1\.json: This is no receipt in the chain"):
@@ -86,6 +84,6 @@ def test_an_edit_of_the_file_shows_and_a_missing_one_is_written_again(site, peop
 
 def test_a_search_that_shows_nothing_new_adds_no_receipt(site, people):
     site.erase(7)
-    chain = site.bench.ledger.erasures.chain()
+    chain = site.ctx.ledger.erasures.chain()
     site.erasing(verify)
-    assert site.bench.ledger.erasures.chain() == chain
+    assert site.ctx.ledger.erasures.chain() == chain

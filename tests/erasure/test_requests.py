@@ -3,7 +3,7 @@
 import pytest
 
 from coexist_platform import UsageError
-from coexist_platform.erasure import course, hiding
+from coexist_platform.erasure import logical_delete, run
 from coexist_platform.erasure.ids import given_ids, ids_in_file
 from coexist_platform.erasure.operations import finish_due
 from coexist_platform.erasure.plan import plan_erasure, plan_facts
@@ -14,14 +14,14 @@ from tests.support.people import SECRET, WITHOUT_SEVEN
 
 
 def test_a_plan_counts_rows_and_holds_and_changes_nothing(site, people):
-    before, bench = people.ids(), site.bench
-    plan = plan_erasure(bench, "customer", given_ids(bench.project, "customer", [7, 99]))
-    facts = plan_facts(bench, plan)
+    before, ctx = people.ids(), site.ctx
+    plan = plan_erasure(ctx, "customer", given_ids(ctx.project, "customer", [7, 99]))
+    facts = plan_facts(ctx, plan)
     assert (facts["people"], facts["unmatched"]) == (1, ["Id 2"])
     assert {
         t["table"]: (t["rows_deleted"], t["held"] and t["held"]["rows"]) for t in facts["tables"]
     } == {"customers": (1, None), "orders": (1, None), "lines": (1, None), "invoices": (1, 1)}
-    assert (people.ids(), bench.ledger.erasures.all()) == (before, [])
+    assert (people.ids(), ctx.ledger.erasures.all()) == (before, [])
 
 
 def test_an_id_that_matches_nothing_says_so_and_is_not_kept_out(site, people):
@@ -88,7 +88,7 @@ def test_an_id_of_two_columns(site):
 )
 def test_a_file_of_ids_as_people_save_it(site, people, tmp_path, content):
     (path := tmp_path / "ids.csv").write_bytes(content)
-    assert [one.parts for one in ids_in_file(site.bench.project, "customer", path)] == [
+    assert [one.parts for one in ids_in_file(site.ctx.project, "customer", path)] == [
         ("7",),
         ("8",),
     ]
@@ -112,16 +112,16 @@ def test_a_bad_file_of_ids_is_refused_without_repeating_any(
 ):
     (path := tmp_path / "ids.csv").write_bytes(content)
     with pytest.raises(UsageError, match=message) as refusal:
-        ids_in_file(site.bench.project, "customer", path)
+        ids_in_file(site.ctx.project, "customer", path)
     assert SECRET not in str(refusal.value)
 
 
 STEPS = [
-    (course, "hide"),
-    (hiding, "redact"),
-    (course, "issue"),
-    (course, "search_register"),
-    (course, "release_scratch"),
+    (run, "delete_logically"),
+    (logical_delete, "redact"),
+    (run, "issue"),
+    (run, "search_register"),
+    (run, "release_scratch"),
     (Erasures, "schedule"),
 ]
 
@@ -135,7 +135,7 @@ def test_a_request_that_is_cut_short_is_finished_by_upkeep(site, people, owner, 
         if next(allowed, None) is None:
             raise KeyboardInterrupt
         result = real(*arguments, **choices)
-        if step not in ("hide", "redact", "issue"):
+        if step not in ("delete_logically", "redact", "issue"):
             raise KeyboardInterrupt
         return result
 

@@ -6,19 +6,19 @@ from copy import deepcopy
 import pytest
 
 from coexist_platform import UsageError
+from coexist_platform.core.errors import CoexistError, TableStopped
+from coexist_platform.core.signature import signed
+from coexist_platform.erasure.export import export_list, import_list
 from coexist_platform.erasure.operations import attest, finish, finish_due, lift, verify
-from coexist_platform.erasure.transfer import export_list, import_list
 from coexist_platform.ingest import lookup
-from coexist_platform.model.errors import CoexistError, TableStopped
-from coexist_platform.model.signature import signed
-from coexist_platform.upkeep.holds import resume
+from coexist_platform.repair.pausing import resume
 from tests.support.engines import files_holding
 from tests.support.events import UNAVAILABLE
 from tests.support.people import CUSTOMER, SECRET, WITHOUT_SEVEN, days
 
 
 def kept_out(site):
-    return site.bench.ledger.erasures.all()[0].writes_suppressed
+    return site.ctx.ledger.erasures.all()[0].writes_suppressed
 
 
 def test_updates_and_a_new_snapshot_are_kept_out_and_counted(site, people):
@@ -114,7 +114,7 @@ def test_a_lifted_person_can_come_back_and_the_lifting_is_on_the_record(site, pe
     site.erasing(lift, 1, signed("Ola", "Wrong customer"))
     people.customers.send("u", {"id": 7, "name": "old"}, {"id": 7, "name": "new"}), people.ingest()
     assert site.changes("customers")[-1] == ("insert", None, (7, "new", None))
-    assert (site.receipt().lifted.by, site.bench.ledger.suppressions.dump()) == ("Ola", [])
+    assert (site.receipt().lifted.by, site.ctx.ledger.suppressions.dump()) == ("Ola", [])
     assert site.erase(7).receipts[0].erasure == 2
 
 
@@ -141,7 +141,7 @@ def test_restored_tables_fail_the_check_and_are_erased_again(site, people, tmp_p
     site.erasing(finish_due)
     assert (people.ids(), files_holding(site, SECRET)) == (WITHOUT_SEVEN, [])
     assert site.check("deletion_complete", "orders").passed
-    assert any('"found_again"' in receipt for receipt in site.bench.ledger.erasures.chain())
+    assert any('"found_again"' in receipt for receipt in site.ctx.ledger.erasures.chain())
 
 
 @pytest.mark.parametrize("has_gone_on", [False, True])
@@ -239,12 +239,12 @@ def test_an_unreadable_record_of_a_blanked_row_is_erased(site, people, comes_fir
 
 def test_a_corrected_date_moves_the_end_of_a_hold(site, people):
     site.erase(7)
-    [before] = site.bench.ledger.erasures.all()
+    [before] = site.ctx.ledger.erasures.all()
     people.invoices.update(
         id=1, customer_id=7, issued_on=days(before.receipt.requested.at.year - 2)
     )
     people.ingest(), site.erasing(finish_due)
-    assert site.bench.ledger.erasures.all()[0].due_at < before.due_at
+    assert site.ctx.ledger.erasures.all()[0].due_at < before.due_at
 
 
 def test_a_write_that_is_kept_out_belies_the_word_that_the_source_is_clear(site, people):

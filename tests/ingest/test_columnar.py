@@ -7,11 +7,12 @@ from collections import Counter
 import pyarrow as pa
 import pytest
 
+from coexist_platform.core.errors import Irregular, TableStopped
+from coexist_platform.core.names import KEY
 from coexist_platform.ingest import lookup
 from coexist_platform.ingest.columnar import lane
 from coexist_platform.ingest.feeds import FileFeed
-from coexist_platform.model.errors import Irregular, TableStopped
-from coexist_platform.model.names import KEY
+from coexist_platform.ingest.table_ingest import TableIngest
 from tests.support.avro_events import UNUSUAL, AvroTopic
 from tests.support.site import Site
 
@@ -82,7 +83,7 @@ def test_a_random_history_lands_the_same_either_way(tmp_path, taken, seed):
         with pipeline_only():
             assert [progress.counts for progress in topic.ingest(reference, end)] == counts
         for site in (ours, reference):
-            site.bench.ledger.dead_letters.close([one.id for one in site.letters()], "discarded")
+            site.ctx.ledger.dead_letters.close([one.id for one in site.letters()], "discarded")
     assert everything(ours) == everything(reference)
     assert taken["columns"] > 2
 
@@ -178,7 +179,7 @@ def test_only_a_few_tables_hold_a_batch_that_was_read_ahead(tmp_path):
     for number in range(5):
         site = Site(tmp_path / str(number)).table()
         site.resources("ingest", ingest={"batch_size": "1 kB"})
-        ingests.append(site.bench.ingest(site.spec(), FileFeed(topic.records), topic))
+        ingests.append(TableIngest(site.ctx, site.spec(), FileFeed(topic.records), topic))
     firsts = [ingest.step().counts["records"] for ingest in ingests]
     seconds = [ingest.step().counts["records"] for ingest in reversed(ingests)]
     assert [later > 2 * firsts[0] for later in seconds] == [False, False, True, True, True]

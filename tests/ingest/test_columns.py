@@ -2,9 +2,9 @@
 
 import pytest
 
-from coexist_platform.model.errors import TableStopped, UsageError
-from coexist_platform.model.names import is_safe
-from coexist_platform.upkeep import holds
+from coexist_platform.core.errors import TableStopped, UsageError
+from coexist_platform.core.names import is_safe
+from coexist_platform.repair import pausing
 from tests.support.events import Topic, decimal, unscaled
 
 
@@ -122,10 +122,10 @@ def test_a_lossy_change_stops_with_the_line_that_resolves_it(site, new, value, t
         site.ingest(topic.records)
     assert site.values() == [(1, 2**63 - 1)]
     with pytest.raises(UsageError, match="cannot be accepted"):
-        holds.resume(site.bench, site.spec(), accept=True)
+        pausing.resume(site.ctx, site.spec(), accept=True)
     site.table(types={"v": "string"}).ingest(topic.records)
     assert site.values() == [(1, str(2**63 - 1)), (2, text)]
-    assert site.bench.ledger.conditions.of("items").problem is None
+    assert site.ctx.ledger.conditions.of("items").problem is None
 
 
 def test_a_declared_type_that_stored_values_do_not_fit_is_refused(site):

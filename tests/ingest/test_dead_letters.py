@@ -1,9 +1,9 @@
 import pytest
 
-from coexist_platform.measures.checks import run_checks
-from coexist_platform.measures.inspection import Inspection
-from coexist_platform.model.errors import TableStopped
-from coexist_platform.upkeep import holds
+from coexist_platform.core.errors import TableStopped
+from coexist_platform.monitoring.checks.catalog import run_checks
+from coexist_platform.monitoring.checks.inspection import Inspection
+from coexist_platform.repair import pausing
 from tests.support.events import UNAVAILABLE, Topic, semantic
 
 COLUMNS = {"id": "int32", "text": "string", "until": semantic("string", "time.ZonedTimestamp")}
@@ -21,7 +21,7 @@ def replay_with_the_cause_mended(site, *numbers):
 def failed_checks(site):
     return {
         r.check: r.message
-        for r in run_checks(Inspection(site.bench), "items", ["flowing", "dead_letters"])
+        for r in run_checks(Inspection(site.ctx), "items", ["flowing", "dead_letters"])
         if not r.passed
     }
 
@@ -34,12 +34,12 @@ def test_a_bad_record_is_kept_whole_a_check_fails_and_the_table_goes_on(site, to
     topic.insert(id=2)
     site.ingest(topic.records)
     assert [row["id"] for row in site.rows()] == [1, 2]
-    [letter] = site.bench.ledger.dead_letters.open_in("items")
+    [letter] = site.ctx.ledger.dead_letters.open_in("items")
     assert letter.record == bad
     assert "partition 0, offset 1" in failed_checks(site)["dead_letters"]
     assert "personal" not in str(failed_checks(site))
 
-    site.bench.ledger.dead_letters.close([letter.id], "discarded")
+    site.ctx.ledger.dead_letters.close([letter.id], "discarded")
     assert failed_checks(site) == {}
     assert b"personal" not in (site.root / ".coexist" / "ledger.sqlite").read_bytes()
 
@@ -124,7 +124,7 @@ def test_past_the_stated_share_the_table_stops(site, topic, size):
     with pytest.raises(TableStopped, match="21 of the last 21 records"):
         site.ingest_in_batches_of(size, topic.records)
     assert (len(site.letters()), site.values()) == (20, [])
-    holds.resume(site.bench, site.spec(), accept=True)
+    pausing.resume(site.ctx, site.spec(), accept=True)
     site.ingest(topic.records)
     assert (len(site.letters()), len(site.values())) == (30, 1)
 

@@ -2,12 +2,13 @@
 
 import pytest
 
+from coexist_platform.core.errors import Reapproved, TableStopped
 from coexist_platform.ingest.catch_up import ingest_file
-from coexist_platform.ingest.exclusions import excluded_columns
 from coexist_platform.ingest.feeds import FileFeed
-from coexist_platform.ingest.store import Store
-from coexist_platform.model.errors import Reapproved, TableStopped
+from coexist_platform.ingest.table_ingest import TableIngest
 from coexist_platform.proposals.consequences import consequences
+from coexist_platform.table.exclusions import excluded_columns
+from coexist_platform.table.stored import StoredTable
 from tests.support.avro_events import AvroTopic
 from tests.support.engines import files_holding
 from tests.support.events import Topic, semantic, write_capture
@@ -30,8 +31,8 @@ def test_stored_values_leave_the_table_the_journal_and_the_dead_letters(site, to
     site.ingest(topic.records)
     assert "ledger.sqlite" in files_holding(site, SECRET)
 
-    bench = site.table(approved=False, **EXCLUDED).bench
-    told = " ".join(consequences(bench, bench.project.proposals["items"]))
+    ctx = site.table(approved=False, **EXCLUDED).ctx
+    told = " ".join(consequences(ctx, ctx.project.proposals["items"]))
     assert "The stored values of `hash` are removed for good" in told
     site.approve().ingest(topic.records)
     assert (site.values(), files_holding(site, SECRET)) == ([(1, None, None)], [])
@@ -44,7 +45,7 @@ def test_an_avro_dead_letter_loses_the_value_and_can_still_be_replayed(site):
     topic.change(1, text="other"), topic.change(2, text=SECRET, day=-2_147_472_692)
     site.table(source={"exclude": ["text"]}), topic.ingest(site)
     [letter] = site.letters()
-    decoder = site.bench.sources.decoder(site.spec(), topic)
+    decoder = site.ctx.sources.decoder(site.spec(), topic)
     assert (decoder.decode(letter.record).fault, files_holding(site, SECRET)) == (None, [])
 
 
@@ -69,7 +70,7 @@ def test_a_removal_that_is_cut_short_is_done_again(site, topic, monkeypatch):
 
     site.ingest([topic.insert(id=1, hash=SECRET)]), site.table(**EXCLUDED)
     with monkeypatch.context() as patch:
-        patch.setattr(Store, "rewrite", die)
+        patch.setattr(StoredTable, "rewrite", die)
         with pytest.raises(KeyboardInterrupt):
             site.ingest(topic.records)
     site.ingest(topic.records)
@@ -86,31 +87,31 @@ def test_a_misspelt_exclusion_stops_a_table_that_has_rows(site, topic):
 def test_an_ingest_under_way_takes_an_approval_at_its_next_batch(
     site, topic, tmp_path, monkeypatch
 ):
-    def commit(store, writer, write, real=Store.commit):
+    def commit(store, writer, write, real=StoredTable.commit):
         stored.append(write.rows.to_pylist())
         checkpoint = real(store, writer, write)
         site.table(**EXCLUDED)
         return checkpoint
 
-    stored, bench = [], site.resources("small", ingest={"batch_size": "2 kB"}) or site.bench
+    stored, ctx = [], site.resources("small", ingest={"batch_size": "2 kB"}) or site.ctx
     topic.snapshot(*({"id": n, "hash": SECRET} for n in range(10)))
-    monkeypatch.setattr(Store, "commit", commit)
+    monkeypatch.setattr(StoredTable, "commit", commit)
     path = write_capture(tmp_path / "events.jsonl", topic.records)
-    [(_, outcome)] = ingest_file(bench, [site.spec()], path, named=True)
+    [(_, outcome)] = ingest_file(ctx, [site.spec()], path, named=True)
     assert (outcome.error, len(site.rows()), files_holding(site, SECRET)) == (None, 10, [])
     assert (SECRET in str(stored[0]), SECRET in str(stored[1:])) == (True, False)
 
 
 def test_a_first_load_of_many_batches_is_not_committed_under_an_old_approval(site, monkeypatch):
-    def journal(store, writer, write, real=Store._journal):
+    def journal(store, writer, write, real=StoredTable._journal):
         real(store, writer, write), site.table(source={"exclude": ["text"]})
 
     topic = AvroTopic()
     topic.rows = {key: topic.row(key) | {"text": SECRET} for key in range(200)}
     topic.snapshot(range(200)), site.resources("small", ingest={"batch_size": "2 kB"})
-    ingest = site.bench.ingest(site.spec(), FileFeed(topic.records), topic)
+    ingest = TableIngest(site.ctx, site.spec(), FileFeed(topic.records), topic)
     with monkeypatch.context() as patch:
-        patch.setattr(Store, "_journal", journal)
+        patch.setattr(StoredTable, "_journal", journal)
         with pytest.raises(Reapproved):
             ingest.step()
     assert site.rows() == []
@@ -130,7 +131,7 @@ def test_a_column_that_an_erasure_needs_cannot_be_excluded(site, by):
     hold = {"from": "until", "for": "5 years", "basis": "The law"}
     person = {"personal_data": {"subject": "customer", "by": by}, "legal_hold": hold}
     site.table(source={"exclude": ["hash" if by == "hash" else "until"]}, **person)
-    assert "an erasure needs it" in str(site.bench.project.file_errors["items"])
+    assert "an erasure needs it" in str(site.ctx.project.file_errors["items"])
 
 
 def test_a_source_that_never_sent_a_column_does_not_clear_it(empty_site):
@@ -143,4 +144,4 @@ def test_a_source_that_never_sent_a_column_does_not_clear_it(empty_site):
     systems.erp.insert(2, "Bø", "NO"), systems.ingest()
     stored = site.store().checkpoint()
     as_released = stored.with_stream("crm", stored.stream("crm").but(excluded=()))
-    assert excluded_columns(site.bench.project, site.spec(), as_released) == []
+    assert excluded_columns(site.ctx.project, site.spec(), as_released) == []

@@ -1,9 +1,9 @@
 import pytest
 
+from coexist_platform.core.errors import CoexistError, TableStopped
 from coexist_platform.ingest import lookup
-from coexist_platform.model.errors import CoexistError, TableStopped
-from coexist_platform.upkeep import holds
-from coexist_platform.upkeep.rebuild import rebuild
+from coexist_platform.repair import pausing
+from coexist_platform.repair.rebuild import rebuild
 from tests.support.events import Topic, decimal, semantic, unscaled, variable_decimal
 
 LINES = {"order_id": "int32", "line_no": "int32", "sku": "string"}
@@ -100,7 +100,7 @@ def test_a_wrong_key_stops_the_table_instead_of_merging_rows(site, kafka_key, op
     if size == 1:
         with pytest.raises(TableStopped, match="coexist rebuild items"):
             site.ingest(topic.records)
-        rebuild(site.bench, site.spec())
+        rebuild(site.ctx, site.spec())
     site.ingest(topic.records)
     assert site.values() == [(1, 1, "x"), (1, 2, "x")]
 
@@ -113,7 +113,7 @@ def test_a_person_can_let_one_row_replace_another(site, topic):
         with pytest.raises(TableStopped):
             site.ingest(topic.records)
         assert site.values() == survivor
-        holds.resume(site.bench, site.spec(), accept=True)
+        pausing.resume(site.ctx, site.spec(), accept=True)
 
 
 def test_a_misspelt_key_names_the_nearest_column(site, topic):
@@ -132,7 +132,7 @@ def test_a_rebuild_under_a_key_that_is_not_unique_is_refused(site, topic):
     topic.snapshot({"id": 1, "name": "same"}, {"id": 2, "name": "same"})
     site.ingest(topic.records)
     with pytest.raises(CoexistError, match="1 row would have another row's key"):
-        rebuild(site.table(key=["name"]).bench, site.spec())
+        rebuild(site.table(key=["name"]).ctx, site.spec())
     assert len(site.values()) == 2
 
 

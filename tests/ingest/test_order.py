@@ -5,10 +5,11 @@ import time
 
 import pytest
 
+from coexist_platform.core.errors import TableStopped, UsageError
 from coexist_platform.ingest.feeds import FileFeed
 from coexist_platform.ingest.follow import next_commit_at
-from coexist_platform.model.errors import TableStopped, UsageError
-from coexist_platform.upkeep import holds
+from coexist_platform.ingest.table_ingest import TableIngest
+from coexist_platform.repair import pausing
 from tests.support.events import Topic, struct, wrapped
 
 POSITIONS = {
@@ -104,7 +105,7 @@ def test_a_restored_database_stops_the_table_until_a_person_decides(site, topic)
     with pytest.raises(TableStopped, match=r"restored.*coexist resnapshot items"):
         site.ingest(topic.records)
     assert site.values() == [(1, "before")]
-    holds.resume(site.bench, site.spec(), accept=True)
+    pausing.resume(site.ctx, site.spec(), accept=True)
     site.ingest(topic.records)
     assert site.values() == [(1, "after")]
 
@@ -162,7 +163,7 @@ def test_by_default_a_truncate_stops_and_each_acceptance_passes_one(site, trunca
         with pytest.raises(TableStopped, match=r"truncated.*on_truncate: apply"):
             site.ingest(truncated.records)
         assert len(site.values()) == rows
-        holds.resume(site.bench, site.spec(), accept=True)
+        pausing.resume(site.ctx, site.spec(), accept=True)
     site.ingest(truncated.records)
     assert site.values() == []
 
@@ -187,7 +188,7 @@ def test_a_mass_delete_stops_the_table_across_batches(site, topic, size, kept):
     with pytest.raises(TableStopped, match="more than 3 rows within an hour"):
         site.ingest_in_batches_of(size, topic.records)
     assert len(site.values()) == kept
-    holds.resume(site.bench, site.spec(), accept=True)
+    pausing.resume(site.ctx, site.spec(), accept=True)
     site.ingest(topic.records[:-4])
     site.ingest(topic.records)
     assert len(site.values()) == 1
@@ -203,22 +204,22 @@ def test_deletes_spread_over_hours_are_no_mass_delete(site, topic):
 
 def test_nothing_can_be_accepted_ahead_of_a_stop(site):
     with pytest.raises(UsageError, match="not stopped"):
-        holds.resume(site.bench, site.spec(), accept=True)
+        pausing.resume(site.ctx, site.spec(), accept=True)
 
 
 def test_a_paused_table_takes_nothing_until_resumed(site, topic, tmp_path):
     events = tmp_path / "events.jsonl"
     events.write_bytes(topic.insert(id=1, name="a").value)
-    holds.pause(site.bench, site.spec())
+    pausing.pause(site.ctx, site.spec())
     site.ingest_file(events)
     assert site.values() == []
-    holds.resume(site.bench, site.spec())
+    pausing.resume(site.ctx, site.spec())
     site.ingest_file(events)
     assert site.values() == [(1, "a")]
 
 
 def test_a_commit_interval_starts_only_once_the_backlog_is_gone(site, topic):
     site.table(commit_interval="1h").resources("small", ingest={"batch_size": "1 B"})
-    ingest = site.bench.ingest(site.spec(), FileFeed([topic.insert(id=1), topic.insert(id=2)]))
+    ingest = TableIngest(site.ctx, site.spec(), FileFeed([topic.insert(id=1), topic.insert(id=2)]))
     assert next_commit_at(site.spec(), ingest.step().checkpoint) == 0
     assert next_commit_at(site.spec(), ingest.step().checkpoint) > time.time() + 3000

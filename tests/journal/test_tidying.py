@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from coexist_platform.journal.tidying import plan_tidying, tidy
-from coexist_platform.model.errors import CoexistError, TableStopped
+from coexist_platform.core.errors import CoexistError, TableStopped
+from coexist_platform.table.journal.maintenance import clean_journal, plan_journal_cleaning
 from tests.support.events import Topic, semantic
 
 HOUR = timedelta(hours=1)
@@ -18,9 +18,9 @@ HOUR = timedelta(hours=1)
 def tidy_up(site, retention=20 * HOUR, grace=HOUR):
     store, now = site.store(), datetime.fromtimestamp(time.time(), UTC)
     checkpoint = store.checkpoint()
-    plan = plan_tidying(store.journal, checkpoint, now, retention, grace)
+    plan = plan_journal_cleaning(store.journal, checkpoint, now, retention, grace)
     with store.tidying() as lease:
-        tidy(store.journal, plan, checkpoint, lease)
+        clean_journal(store.journal, plan, checkpoint, lease)
 
 
 def forget(site):

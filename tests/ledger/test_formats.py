@@ -10,10 +10,10 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from coexist_platform.core.errors import CoexistError
 from coexist_platform.demo.dump.run import dump_project
-from coexist_platform.hudi.markers import Marker
 from coexist_platform.ledger.schema import metadata
-from coexist_platform.model.errors import CoexistError
+from coexist_platform.table.hudi.markers import Marker
 from tests.support.people import People
 
 

@@ -2,21 +2,21 @@ import time
 
 import pytest
 
-from coexist_platform.model.tally import Tally, TallyMark
+from coexist_platform.core.rollup import Rollup, RollupMark
 
 
 @pytest.mark.parametrize(("share", "seconds"), [(0.5, 1.02), (0.98, 1.02), (0.99, 2.05), (1, 4.1)])
 def test_a_percentile_is_the_age_that_so_many_changes_did_not_exceed(share, seconds):
-    assert Tally(ages={192: 1, 160: 98, 176: 1}).age_seconds(share) == seconds
+    assert Rollup(ages={192: 1, 160: 98, 176: 1}).age_seconds(share) == seconds
 
 
 def test_two_who_tally_at_once_count_nothing_twice(site):
-    tallies, now = site.bench.ledger.tallies, int(time.time())
-    periods = {now: Tally(ages={1: 1}), 0: Tally(ages={1: 1})}
+    rollups, now = site.ctx.ledger.rollups, int(time.time())
+    periods = {now: Rollup(ages={1: 1}), 0: Rollup(ages={1: 1})}
     for old, new in ((0, 1), (0, 2), (1, 3)):
-        tallies.add("items", periods, TallyMark(sequence=old), TallyMark(sequence=new))
-    assert (tallies.since("items", 0), tallies.mark("items").sequence) == (
-        {now: Tally(ages={1: 2})},
+        rollups.add("items", periods, RollupMark(sequence=old), RollupMark(sequence=new))
+    assert (rollups.since("items", 0), rollups.mark("items").sequence) == (
+        {now: Rollup(ages={1: 2})},
         3,
     )
 

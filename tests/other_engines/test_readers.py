@@ -12,9 +12,9 @@ import pytest
 import trino
 from pyiceberg.table import StaticTable
 
-from coexist_platform.model.reporting import Reporter
-from coexist_platform.services.ports import free_port
-from coexist_platform.services.spark import SparkAccess
+from coexist_platform.core.reporter import Reporter
+from coexist_platform.embedded.ports import free_port
+from coexist_platform.embedded.spark import SparkAccess
 from tests.support.events import Topic, array, decimal, semantic, unscaled
 from tests.support.site import Site, eventually
 
@@ -44,7 +44,7 @@ def table(tmp_path_factory):
         "paid": AT.isoformat(),
         "tags": ["a", None],
     }
-    with SparkAccess(site.bench.project, Reporter()) as site.spark:
+    with SparkAccess(site.ctx.project, Reporter()) as site.spark:
         topic.snapshot(*({"id": number} | row for number in (1, 2, 3)))
         site.ingest(topic.records)
         topic.columns["vat"] = "int32"

@@ -9,6 +9,7 @@ import pytest
 from coexist_platform import UsageError
 from coexist_platform.erasure.operations import finish_due
 from coexist_platform.ingest.feeds import FileFeed
+from coexist_platform.ingest.table_ingest import TableIngest
 from tests.support.engines import files_holding
 from tests.support.people import SECRET
 from tests.support.systems import System, Systems
@@ -106,7 +107,7 @@ def test_a_reference_is_mapped_through_the_other_table_even_after_a_delete(site,
 def test_a_reference_waits_while_the_other_table_is_behind(site, systems, visits):
     systems.hand_over("customers")
     systems.crm.insert(9, None, "Born", 47), visits.insert(1, 9, "early")
-    ingest = systems.bench.ingest(site.spec("visits"), FileFeed(visits.topic.records))
+    ingest = TableIngest(systems.ctx, site.spec("visits"), FileFeed(visits.topic.records))
     assert ingest.step().waits_for == "the rows that its changes refer to"
     systems.ingest(), ingest.step()
     assert (site.values("visits"), site.letters()) == ([(1, -9, "early")], [])
@@ -117,10 +118,10 @@ def test_a_reference_is_not_lost_when_its_row_lands_just_after_it_was_looked_for
 ):
     systems.hand_over("customers")
     systems.crm.insert(9, None, "Born", 47), visits.insert(1, 9, "early")
-    bench = systems.bench
-    look = bench.sources.look
-    bench.sources.look = lambda specs: systems.ingest() or look(specs)
-    ingest = bench.ingest(site.spec("visits"), FileFeed(visits.topic.records))
+    ctx = systems.ctx
+    look = ctx.sources.look
+    ctx.sources.look = lambda specs: systems.ingest() or look(specs)
+    ingest = TableIngest(ctx, site.spec("visits"), FileFeed(visits.topic.records))
     ingest.step(), ingest.step()
     assert (site.values("visits"), site.letters()) == ([(1, -9, "early")], [])
 
@@ -128,7 +129,7 @@ def test_a_reference_is_not_lost_when_its_row_lands_just_after_it_was_looked_for
 def test_a_reference_waits_for_the_owner_of_a_row_whose_echo_came_first(site, systems, visits):
     systems.erp.insert(3, "New", None, "NO"), systems.crm.insert(9, "3", "New", 47)
     systems.ingest(systems.crm), visits.insert(1, 9, "early")
-    ingest = systems.bench.ingest(site.spec("visits"), FileFeed(visits.topic.records))
+    ingest = TableIngest(systems.ctx, site.spec("visits"), FileFeed(visits.topic.records))
     assert ingest.step().waits_for
     systems.ingest(), ingest.step()
     assert (site.values("visits"), site.letters()) == ([(1, 3, "early")], [])
@@ -187,7 +188,9 @@ def test_a_module_waits_for_the_first_source_and_keeps_its_keys_without_it(site)
     systems = with_accounts(site)
     systems.crm.rows[2] = {"account": 2, "no": "1", "title": "Ås", "land": 47}
     systems.crm.snapshot()
-    ingest = systems.bench.ingest(site.spec().through("crm"), FileFeed(systems.crm.topic.records))
+    ingest = TableIngest(
+        systems.ctx, site.spec().through("crm"), FileFeed(systems.crm.topic.records)
+    )
     assert ingest.step().waits_for == "the first rows from erp"
     systems.ingest(systems.crm, systems.erp)
     assert (site.rows()[0]["account"], systems.conflicts()) == (2, [])

@@ -6,16 +6,16 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from coexist_platform import UsageError
-from coexist_platform.measures.checks import run_checks
-from coexist_platform.measures.inspection import Inspection
-from coexist_platform.measures.status import table_statuses
-from coexist_platform.model.errors import Outage
-from coexist_platform.model.reconciliation import Reconciliation
-from coexist_platform.model.signature import signed
-from coexist_platform.ownership.handover import hand_over, handover_gates
-from coexist_platform.ownership.processes import processes, progress_summary
-from coexist_platform.ownership.retirement import retire
-from coexist_platform.storage.leases import leased
+from coexist_platform.core.errors import Outage
+from coexist_platform.core.reconciliation import Reconciliation
+from coexist_platform.core.signature import signed
+from coexist_platform.io.leases import leased
+from coexist_platform.migration.handover import hand_over, handover_gates
+from coexist_platform.migration.processes import processes, progress_summary
+from coexist_platform.migration.retirement import retire
+from coexist_platform.monitoring.checks.catalog import run_checks
+from coexist_platform.monitoring.checks.inspection import Inspection
+from coexist_platform.monitoring.status import table_statuses
 from tests.support.replica import Replica, rows_of
 from tests.support.systems import System, Systems
 
@@ -23,7 +23,7 @@ from tests.support.systems import System, Systems
 def reconciled(site, source="crm", hours_ago=0, **found):
     at = datetime.now(UTC) - timedelta(hours=hours_ago)
     result = Reconciliation(table="items", source=source, processes=["contact"], at=at, **found)
-    site.bench.ledger.reconciliations.record(result)
+    site.ctx.ledger.reconciliations.record(result)
 
 
 def closed(gates):
@@ -45,7 +45,7 @@ def closed(gates):
 )
 def test_each_gate_stands_in_the_way_unless_it_is_forced(site, systems, gate, spoil):
     reconciled(site)
-    assert closed(handover_gates(systems.bench, "contact", "crm")) == []
+    assert closed(handover_gates(systems.ctx, "contact", "crm")) == []
     spoil(systems)
     refused = systems.hand_over("contact", force=False)
     assert (closed(refused.gates), refused.handover) == ([gate], None)
@@ -55,7 +55,7 @@ def test_each_gate_stands_in_the_way_unless_it_is_forced(site, systems, gate, sp
 
 def test_a_gate_that_cannot_be_evaluated_is_not_passed(site, systems):
     reconciled(site)
-    [gate] = (gate for gate in handover_gates(site.bench, "contact", "crm") if not gate.passed)
+    [gate] = (gate for gate in handover_gates(site.ctx, "contact", "crm") if not gate.passed)
     assert (gate.name, gate.message[:23]) == ("caught_up", "It cannot be evaluated.")
 
 
@@ -73,9 +73,9 @@ def test_nothing_is_decided_under_a_lock_that_was_lost(systems, monkeypatch):
     with pytest.raises(Outage):
         systems.hand_over("contact")
     with pytest.raises(Outage):
-        retire(systems.bench, "erp", signed("Kari", "A test"), force=True)
-    assert {process.owner for process in processes(systems.bench)} == {"erp"}
-    assert systems.bench.ledger.decisions.retired() == {}
+        retire(systems.ctx, "erp", signed("Kari", "A test"), force=True)
+    assert {process.owner for process in processes(systems.ctx)} == {"erp"}
+    assert systems.ctx.ledger.decisions.retired() == {}
 
 
 def test_handing_back_takes_a_reconciliation_of_its_own(site, systems):
@@ -97,7 +97,7 @@ def test_handing_back_takes_a_reconciliation_of_its_own(site, systems):
 )
 def test_a_wrong_call_moves_nothing(systems, process, to, reason, message):
     with pytest.raises(UsageError, match=message):
-        hand_over(systems.bench, process, to, signed("Kari", reason), force=True)
+        hand_over(systems.ctx, process, to, signed("Kari", reason), force=True)
 
 
 def test_the_new_owners_changes_wait_behind_the_barrier(site, systems):
@@ -105,7 +105,7 @@ def test_the_new_owners_changes_wait_behind_the_barrier(site, systems):
     systems.hand_over("contact")
     systems.crm.update(1, telephone="the CRM's first"), systems.erp.update(1, phone="too late")
     assert systems.step(systems.crm) == "the other sources to reach the handover of contact"
-    assert [(p.owner, p.waiting_tables) for p in processes(site.bench)][1] == ("crm", ["items"])
+    assert [(p.owner, p.waiting_tables) for p in processes(site.ctx)][1] == ("crm", ["items"])
     systems.ingest()
     assert [change[2][2] for change in site.changes()] == [
         "11",
@@ -113,12 +113,12 @@ def test_the_new_owners_changes_wait_behind_the_barrier(site, systems):
         "the CRM's first",
     ]
     assert [conflict[3] for conflict in systems.conflicts()] == [{"phone": "too late"}]
-    assert progress_summary(site.bench) == "Of 3 processes, erp owns 2, crm owns 1."
+    assert progress_summary(site.ctx) == "Of 3 processes, erp owns 2, crm owns 1."
 
 
 def test_a_source_retires_only_when_it_is_drained_and_owns_nothing_that_changes(site, systems):
     def gates(*frozen):
-        return closed(retire(systems.bench, "erp", signed("Kari"), frozen).gates)
+        return closed(retire(systems.ctx, "erp", signed("Kari"), frozen).gates)
 
     systems.hand_over("customers"), systems.hand_over("contact")
     assert gates() == ["owns_nothing_that_changes"]
@@ -132,20 +132,20 @@ def test_a_source_retires_only_when_it_is_drained_and_owns_nothing_that_changes(
 
 def test_afterwards_the_table_goes_on_in_silence_and_a_late_write_fails_a_check(site, systems):
     def failing():
-        return [r.message for r in run_checks(Inspection(systems.bench), "items") if not r.passed]
+        return [r.message for r in run_checks(Inspection(systems.ctx), "items") if not r.passed]
 
     (replica := Replica()).follow(site.reader(), "copy")
     for process in ("customers", "contact", "export"):
         systems.hand_over(process)
-    assert retire(systems.bench, "erp", signed("Kari")).retirement
+    assert retire(systems.ctx, "erp", signed("Kari")).retirement
     systems.all.remove(systems.erp)
     systems.crm.update(1, title="On its own"), systems.ingest()
     replica.follow(site.reader(), "copy")
     assert (replica.rows, failing()) == (rows_of(site.reader()), [])
-    assert table_statuses(systems.bench)[0].state == "caught_up"
+    assert table_statuses(systems.ctx)[0].state == "caught_up"
     systems.all.append(systems.erp), systems.erp.update(1, name="Late")
     assert [message[:38] for message in failing()] == ["erp is retired, and has sent 1 record "]
-    retire(systems.bench, "erp", signed("Kari", "Seen"), force=True)
+    retire(systems.ctx, "erp", signed("Kari", "Seen"), force=True)
     assert (failing(), site.values()[0][1]) == ([], "On its own")
 
 
@@ -155,13 +155,13 @@ def test_a_column_that_only_the_erp_has_keeps_it_from_retiring(site):
     )
     systems.erp.insert(1, "Ås", "11", "NO"), systems.crm.insert(1), systems.ingest()
     systems.hand_over("customers")
-    refused = retire(systems.bench, "erp", signed("Kari"))
+    refused = retire(systems.ctx, "erp", signed("Kari"))
     assert "It owns name, phone, country in customers" in refused.gates[0].message
-    assert retire(systems.bench, "erp", signed("Kari"), ["customers"]).retirement
+    assert retire(systems.ctx, "erp", signed("Kari"), ["customers"]).retirement
 
 
 def test_a_table_that_has_read_further_meanwhile_has_caught_up(site, systems):
     reconciled(site)
-    earlier = systems.bench
+    earlier = systems.ctx
     systems.erp.update(1, name="Since"), systems.ingest()
     assert closed(handover_gates(earlier, "contact", "crm")) == []

@@ -6,8 +6,8 @@ import random
 import pytest
 
 from coexist_platform import UsageError
-from coexist_platform.measures.doctor import diagnose
-from coexist_platform.model.errors import TableStopped
+from coexist_platform.core.errors import TableStopped
+from coexist_platform.monitoring.doctor import diagnose
 from tests.support.events import UNAVAILABLE
 from tests.support.replica import Replica, rows_of
 
@@ -126,13 +126,13 @@ def test_without_a_before_image_only_a_sole_owners_update_is_taken(site, systems
     [letter] = site.letters()
     assert (site.values()[0][1], letter.source) == ("Sole", "erp")
     assert "REPLICA IDENTITY FULL" in letter.cause
-    assert any("logs whole rows is not known" in f.message for f in diagnose(site.bench))
+    assert any("logs whole rows is not known" in f.message for f in diagnose(site.ctx))
 
 
 def test_a_repeat_from_either_source_counts_once_whatever_the_others_log_says(site, systems):
     systems.hand_over("contact")
     sent = [systems.crm.update(1, telephone=p) for p in "23"], [systems.erp.update(1, phone="9")]
-    systems.ingest(), site.tidy_journal()
+    systems.ingest(), site.clean_journal()
     before = site.changes(), systems.conflicts()
     systems.crm.topic.redeliver(sent[0]), systems.erp.topic.redeliver(sent[1]), systems.ingest()
     assert (site.changes(), systems.conflicts()) == before

@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 
 from coexist_platform import CoexistError, UsageError
-from coexist_platform.reconciling import reconcile as operation
-from coexist_platform.reconciling.recheck import Recheck
+from coexist_platform.migration.reconciliation import compare as operation
+from coexist_platform.migration.reconciliation.recheck import Recheck
 from tests.support.engines import files_holding
 from tests.support.people import SECRET
 from tests.support.systems import System, Systems
@@ -45,9 +45,9 @@ class Databases:
 
     def reconcile(self, source=None, process=None, **choices):
         self.save()
-        bench = self.systems.bench
-        found = operation.chosen(bench, ["items"], source, process)
-        return [operation.reconcile(bench, *one, settle=0, **choices) for one in found]
+        ctx = self.systems.ctx
+        found = operation.chosen(ctx, ["items"], source, process)
+        return [operation.reconcile(ctx, *one, settle=0, **choices) for one in found]
 
 
 def brief(report):

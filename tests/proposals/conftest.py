@@ -3,8 +3,8 @@ from contextlib import closing
 
 import pytest
 
-from coexist_platform.model.reporting import Reporter
-from coexist_platform.proposals.drafter import Request
+from coexist_platform.core.reporter import Reporter
+from coexist_platform.proposals.drafter import ProposalRequest
 from coexist_platform.proposals.proposing import propose
 from tests.support.events import write_capture
 
@@ -26,15 +26,15 @@ class Source:
         if topics:
             records = [record for topic in topics for record in topic.records]
             request["events"] = write_capture(self.folder / "events.jsonl", records)
-        with (bench := self.site.bench).sources:
-            self.outcome = propose(bench, "erp", Request(**request), Reporter())
+        with (ctx := self.site.ctx).sources:
+            self.outcome = propose(ctx, "erp", ProposalRequest(**request), Reporter())
         return {table.table: table for table in self.outcome.tables}
 
     def rules(self):
         """As (subject, by, through, blank), read back from the files."""
         return {
             name: [(r.subject, r.by, r.through, r.blank) for r in spec.personal_data]
-            for name, spec in self.site.bench.project.written.items()
+            for name, spec in self.site.ctx.project.written.items()
         }
 
     def text(self):

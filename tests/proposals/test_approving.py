@@ -7,15 +7,15 @@ import dagster as dg
 import pytest
 
 from coexist_platform import Register, UsageError
-from coexist_platform.config.approvals import read_approvals
-from coexist_platform.config.loader import files_stamp, load_project
+from coexist_platform.core.signature import signed
 from coexist_platform.defs.project import project_definitions
-from coexist_platform.measures.checks import run_checks
-from coexist_platform.measures.inspection import Inspection
-from coexist_platform.measures.status import table_statuses
-from coexist_platform.model.approval import decisions_of, digest_of
-from coexist_platform.model.signature import signed
-from coexist_platform.model.table_spec import TableFile
+from coexist_platform.monitoring.checks.catalog import run_checks
+from coexist_platform.monitoring.checks.inspection import Inspection
+from coexist_platform.monitoring.status import table_statuses
+from coexist_platform.project.approval import decisions_of, digest_of
+from coexist_platform.project.approvals_file import read_approvals
+from coexist_platform.project.loader import files_stamp, load_project
+from coexist_platform.project.table_spec import TableFile
 from coexist_platform.proposals.approving import approve, chosen_proposals
 from coexist_platform.proposals.consequences import consequences
 from tests.support.events import TOPIC, write_capture
@@ -125,10 +125,10 @@ def test_a_new_table_is_shown_and_runs_by_no_way_in(site, topic, tmp_path):
         assert "coexist approve fresh" in site.run(*command, expect=2).stderr
     with pytest.raises(UsageError, match="Nobody has approved it"):
         Register(site.root).table("fresh")
-    assert [spec.name for spec in site.bench.project.select(None)] == ["items"]
+    assert [spec.name for spec in site.ctx.project.select(None)] == ["items"]
 
-    assert table_statuses(site.bench, ["fresh"])[0].state == "unapproved"
-    failed = [r.check for r in run_checks(Inspection(site.bench), "fresh") if not r.passed]
+    assert table_statuses(site.ctx, ["fresh"])[0].state == "unapproved"
+    failed = [r.check for r in run_checks(Inspection(site.ctx), "fresh") if not r.passed]
     assert failed == ["approved"]
     definitions = project_definitions(site.root)
     graph = definitions.resolve_asset_graph()
@@ -154,20 +154,20 @@ def test_an_edit_does_not_cut_another_tables_link(site):
     site.table(personal_data=PERSON)
     site.table("lines", personal_data=PERSON | {"through": "items"})
     site.table(approved=False)
-    assert list(site.bench.project.tables) == ["items", "lines"]
+    assert list(site.ctx.project.tables) == ["items", "lines"]
     with pytest.raises(UsageError, match="does not say which customer"):
-        chosen_proposals(site.bench.project, ["items"])
+        chosen_proposals(site.ctx.project, ["items"])
 
 
 def test_linked_tables_are_approved_together(empty_site):
     empty_site.table(personal_data=PERSON, approved=False)
     empty_site.table("lines", personal_data=PERSON | {"through": "items"}, approved=False)
     with pytest.raises(UsageError, match="Approve items as well"):
-        chosen_proposals(empty_site.bench.project, ["lines"])
+        chosen_proposals(empty_site.ctx.project, ["lines"])
 
 
 def test_what_was_reviewed_is_what_is_signed(site):
-    project = site.table(retention="1d", approved=False).bench.project
+    project = site.table(retention="1d", approved=False).ctx.project
     site.table(retention="1s", approved=False)
     approve(project, chosen_proposals(project, None), signed("Kari"))
     assert (site.spec().retention.days, waiting(site)) == (1, ["items"])
@@ -186,8 +186,8 @@ def test_what_was_reviewed_is_what_is_signed(site):
 )
 def test_what_follows_is_told(site, topic, edit, words):
     site.table(personal_data=PERSON).ingest([topic.insert(id=1, name="a")])
-    bench = site.table(approved=False, **edit).bench
-    assert words in " ".join(consequences(bench, bench.project.proposals["items"]))
+    ctx = site.table(approved=False, **edit).ctx
+    assert words in " ".join(consequences(ctx, ctx.project.proposals["items"]))
 
 
 def test_the_command_shows_asks_and_appends(site):

@@ -5,7 +5,7 @@ import jsonschema
 import pytest
 from ruamel.yaml import YAML
 
-from coexist_platform.config.json_schema import resources_schema, table_schema
+from coexist_platform.project.json_schema import resources_schema, table_schema
 from tests.proposals.test_approving import DECISIONS
 from tests.support.captures import CAPTURES, assert_equals_final
 from tests.support.events import TOPIC, Topic, semantic
@@ -92,7 +92,7 @@ def test_names_from_the_source_stay_text(source):
         f'CREATE TABLE "{name}" ("{name}" int PRIMARY KEY, "{name} mail" text);' for name in odd
     )
     source.execute("".join(script)).propose()
-    project = source.site.approve().bench.project
+    project = source.site.approve().ctx.project
     assert (project.broken, list(source.outcome.skipped)) == ({}, ["main.Løn"])
     expected = {name.replace('""', '"') for name in odd} - {"Løn"}
     assert {spec.key[0] for spec in project.tables.values()} == expected
@@ -124,7 +124,7 @@ def test_the_command_goes_from_an_address_to_approved_tables(empty_site, source,
     ]
     assert all(d["evidence"] for d in told["tables"][0]["decisions"] if d["setting"] != "sources")
     empty_site.run("approve", "--all", "--by", "Kari", "--yes")
-    assert list(empty_site.bench.project.tables) == ["a", "b"]
+    assert list(empty_site.ctx.project.tables) == ["a", "b"]
 
 
 def test_doctor_gives_every_fault_as_json(site):

@@ -85,7 +85,7 @@ def test_each_table_gets_its_path_to_a_person_and_no_value_is_written_down(sourc
     assert "fakturaer (linje) -> linjer -> ordrer -> Kunder" in tables["fakturaer"].text
     assert "legal_hold" in tables["fakturaer"].warnings[0]
     assert "erasure will not reach it" in tables["lager"].warnings[0]
-    assert source.site.approve().bench.project.broken == {}
+    assert source.site.approve().ctx.project.broken == {}
     for value in ("8675309", "Eksempel", BIRTH_NUMBER):
         assert value not in source.text()
 
@@ -118,7 +118,7 @@ CREATE TABLE orders (id int PRIMARY KEY, customer_id int);
 def test_erasure_deletes_only_what_is_plainly_the_persons(source, table, column, effect):
     source.execute(f"{PEOPLE} CREATE TABLE {table} (id int PRIMARY KEY, {column})").propose()
     effects = ["blanked" if blank else "deleted" for *_, blank in source.rules()[table]]
-    assert (effects or ["kept"], source.site.approve().bench.project.broken) == ([effect], {})
+    assert (effects or ["kept"], source.site.approve().ctx.project.broken) == ([effect], {})
 
 
 def test_another_sources_people_are_not_taken_for_the_same(source):

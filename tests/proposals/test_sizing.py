@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.proposals.compaction_cost import Load, daily_compaction
 from coexist_platform.proposals.drift import drift
 from coexist_platform.proposals.evidence import Traffic

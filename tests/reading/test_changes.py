@@ -7,7 +7,7 @@ import pytest
 
 from coexist_platform import CoexistError, HistoryUnavailable
 from coexist_platform.ingest import lookup
-from coexist_platform.journal import files
+from coexist_platform.table.journal import files
 from tests.support.events import Topic, decimal, semantic, unscaled
 from tests.support.replica import Replica, listed, moment
 
@@ -155,4 +155,4 @@ def test_a_new_key_that_earlier_rows_shared_gives_no_wrong_delete(site, topic):
 def test_a_table_with_no_rows_yet_has_no_changes(site):
     with site.reader().changes(consumer="early") as changes:
         assert (len(changes.to_pandas()), changes.instant) == (0, None)
-    assert site.bench.ledger.consumers.cursors() == []
+    assert site.ctx.ledger.consumers.cursors() == []

@@ -5,7 +5,7 @@ from copy import deepcopy
 import pytest
 
 from coexist_platform import CoexistError, HistoryUnavailable
-from coexist_platform.journal import files
+from coexist_platform.table.journal import files
 from tests.support.replica import Replica, listed, moment, rows_of
 
 
@@ -72,7 +72,7 @@ def test_a_check_warns_and_then_a_stranded_cursor_is_refused_until_resync(site, 
         True,
     )
 
-    site.tidy_journal(gone_by=moment().replace(year=2999))
+    site.clean_journal(gone_by=moment().replace(year=2999))
     with pytest.raises(HistoryUnavailable, match=r"past retention.*consumers reset report items"):
         take(site)
     assert "past retention" in site.check("consumers").message
@@ -82,7 +82,7 @@ def test_a_check_warns_and_then_a_stranded_cursor_is_refused_until_resync(site, 
 
 def test_a_cursor_that_has_read_everything_outlives_the_journal(site, change):
     take(site)
-    site.tidy_journal(gone_by=moment())
+    site.clean_journal(gone_by=moment())
     change(2)
     assert take(site) == [(2, False)]
 
@@ -94,7 +94,7 @@ def test_retention_passing_a_read_under_way_is_an_error_and_no_short_answer(site
     gone_by = moment()
     change(3)
     with site.reader().changes(consumer="report", images=images) as changes:
-        site.tidy_journal(gone_by)
+        site.clean_journal(gone_by)
         with pytest.raises(HistoryUnavailable, match="while they were being read"):
             listed(changes)
 

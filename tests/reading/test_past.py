@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from coexist_platform import CoexistError, HistoryUnavailable
-from coexist_platform.model.point import parse_when
+from coexist_platform.core.point import parse_when
 from tests.ingest.test_types import TYPES
 from tests.support.events import Topic, decimal, unscaled
 from tests.support.replica import moment, rows_of
@@ -24,7 +24,7 @@ def test_outside_retention_the_refusal_names_a_time_that_works(site, topic):
             site.reader().snapshot(as_of=too_early)
         [earliest] = re.findall(r"earliest time available is (\S+)\.", str(refusal.value))
         assert rows_of(site.reader(), as_of=earliest) == [{"id": 1, "name": first_name}]
-        site.tidy_journal(gone_by=times[2])
+        site.clean_journal(gone_by=times[2])
     with pytest.raises(HistoryUnavailable, match="since its beginning"):
         site.reader().changes()
 
@@ -38,7 +38,7 @@ def test_the_past_has_the_columns_of_its_day_in_todays_types(site, topic):
     topic.insert(id=2**40, name="c")
     site.ingest(topic.records)
     assert rows_of(site.reader(), as_of=then) == [{"id": 1, "name": "a"}]
-    site.tidy_journal(gone_by=then)
+    site.clean_journal(gone_by=then)
     with pytest.raises(CoexistError, match="had no column `vat` then"):
         site.reader().snapshot(as_of=then, columns=["vat"])
 

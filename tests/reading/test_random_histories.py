@@ -6,7 +6,7 @@ import random
 import pytest
 
 from coexist_platform.ingest import lookup
-from coexist_platform.journal import files
+from coexist_platform.table.journal import files
 from tests.support.database import Database
 from tests.support.replica import Replica, by_id, listed, moment, rows_of
 
@@ -26,7 +26,7 @@ def test_replicas_equal_the_table_and_the_past_is_as_it_was(site, seed, monkeypa
         site.ingest(database.topic.records)
         past.append((moment(), by_id(database.rows.values())))
         if chance.random() < 0.3:
-            site.tidy_journal()
+            site.clean_journal()
         if seed > 3 and chance.random() < 0.3:
             key = "code" if key == "id" else "id"
             site.table(key=[key], on_truncate="apply").rebuild()

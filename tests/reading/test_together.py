@@ -40,7 +40,7 @@ def test_it_is_refused_when_the_common_commit_is_past_retention(shop):
     ingest(shop, 3, 3)
     gone_by = moment()
     ingest(shop, 4, 3)
-    shop.site.tidy_journal(gone_by, "orders")
+    shop.site.clean_journal(gone_by, "orders")
     with pytest.raises(HistoryUnavailable, match=r"orders: .*past its retention"):
         shop.together()
 

@@ -7,9 +7,9 @@ import typer
 
 import coexist_platform
 from coexist_platform.cli.main import app
-from coexist_platform.measures.checks import CHECKS
-from coexist_platform.model.settings import Settings
-from coexist_platform.model.table_spec import TableSpec
+from coexist_platform.monitoring.checks.catalog import CHECKS
+from coexist_platform.project.settings import Settings
+from coexist_platform.project.table_spec import TableSpec
 
 
 def interface():

@@ -5,10 +5,10 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from coexist_platform.config.loader import load_project
-from coexist_platform.model.reporting import Reporter
-from coexist_platform.services.artifacts import extract
-from coexist_platform.services.spark import SparkAccess
+from coexist_platform.core.reporter import Reporter
+from coexist_platform.embedded.artifacts import extract
+from coexist_platform.embedded.spark import SparkAccess
+from coexist_platform.project.loader import load_project
 from tests.support.people import People
 from tests.support.replica import listed
 from tests.support.site import Site
@@ -32,7 +32,7 @@ def _write(site):
         listed(changes)
     people.customers.update(id=8, name="Åtte", place="c")
     people.orders.damage(people.orders.insert(id=99, customer_id=8)), people.ingest()
-    site.bench.ledger.dead_letters.close([1], "discarded")
+    site.ctx.ledger.dead_letters.close([1], "discarded")
     site.erase(7, now=True)
     systems = Systems(site, engines=["delta"], **_KEPT_FOR_GOOD)
     for system in systems.all:

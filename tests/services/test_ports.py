@@ -7,10 +7,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from coexist_platform.model.errors import CoexistError
-from coexist_platform.services import ports
-from coexist_platform.services.ports import HOST, free_port, reserved_port
-from coexist_platform.services.server import Server
+from coexist_platform.core.errors import CoexistError
+from coexist_platform.embedded import ports
+from coexist_platform.embedded.ports import HOST, free_port, reserved_port
+from coexist_platform.embedded.server import Server
 
 
 def test_spare_ports_are_distinct_and_below_those_that_the_system_hands_out():

@@ -10,13 +10,13 @@ from functools import partial
 import psutil
 import pytest
 
-from coexist_platform.config.loader import load_project
-from coexist_platform.model.errors import CoexistError
-from coexist_platform.model.reporting import Reporter
+from coexist_platform.core.errors import CoexistError
+from coexist_platform.core.reporter import Reporter
+from coexist_platform.embedded.artifacts import Artifact, download
+from coexist_platform.embedded.postgresql import PostgreSQL
+from coexist_platform.embedded.server import Server
+from coexist_platform.project.loader import load_project
 from coexist_platform.running.stack import open_stack
-from coexist_platform.services.artifacts import Artifact, download
-from coexist_platform.services.postgresql import PostgreSQL
-from coexist_platform.services.server import Server
 from tests.support.http import serving
 from tests.support.site import eventually
 
@@ -106,7 +106,7 @@ def test_a_signal_during_shutdown_leaves_no_server_running(site):
         running.remove(name)
 
     def serve():
-        with open_stack(site.bench.project, None, Reporter()) as stack:
+        with open_stack(site.ctx.project, None, Reporter()) as stack:
             for name in sorted(running):
                 stack.run(name, lambda: None, partial(stop, name))
 
@@ -130,7 +130,7 @@ def test_what_a_dead_server_has_started_is_told_of_and_stopped_by_down(empty_sit
 def test_a_record_from_before_a_reboot_names_no_process(tmp_path, monkeypatch):
     (server := Server(tmp_path, "sleeper", 0)).start(["sleep", "600"], 0, lambda: True)
     with monkeypatch.context() as patch:
-        patch.setattr("coexist_platform.services.server.boot_id", lambda: "another")
+        patch.setattr("coexist_platform.embedded.server.boot_id", lambda: "another")
         assert server.process() is None
     assert server.process()
     server.stop()

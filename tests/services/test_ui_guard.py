@@ -7,7 +7,7 @@ from starlette.routing import Route, WebSocketRoute
 from starlette.testclient import TestClient
 from starlette.websockets import WebSocketDisconnect
 
-from coexist_platform.services.ui_guard import UiGuard
+from coexist_platform.embedded.ui_guard import UiGuard
 
 OWN = "http://127.0.0.1:3000"
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 
 from coexist_platform import Outage
-from coexist_platform.storage.leases import leased
+from coexist_platform.io.leases import leased
 
 
 def still_believes():

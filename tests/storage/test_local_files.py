@@ -7,8 +7,8 @@ import stat
 import pytest
 
 from coexist_platform import CoexistError, UsageError
-from coexist_platform.services.credentials import credentials_of
-from coexist_platform.storage.locations import remove_tree
+from coexist_platform.embedded.credentials import credentials_of
+from coexist_platform.io.locations import remove_tree
 
 
 def may_read(path, top, *, group):
@@ -41,7 +41,7 @@ def site(site, topic):
 
 def use(site, topic):
     site.ingest([topic.insert(id=len(topic.records))]), site.erase(99, anyway=True)
-    credentials_of(site.bench.project)
+    credentials_of(site.ctx.project)
 
 
 def test_by_default_nobody_else_can_read_anything_even_what_an_earlier_release_left_open(

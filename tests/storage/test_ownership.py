@@ -25,7 +25,7 @@ def copy_of(site, folder, **choices):
 @pytest.mark.parametrize("left_out", [".coexist", "nothing"])
 def test_a_second_project_is_refused_until_it_takes_over(site, topic, tmp_path, left_out):
     second = copy_of(site, tmp_path / "second", ignore=shutil.ignore_patterns(left_out))
-    for write in (lambda: second.ingest(topic.records), second.rebuild, second.tidy_journal):
+    for write in (lambda: second.ingest(topic.records), second.rebuild, second.clean_journal):
         with pytest.raises(CoexistError, match=f"belong to another project, in {site.root}"):
             write()
     assert (site.values(), second.check("files_intact").passed) == ([(1, None)], False)

@@ -6,8 +6,9 @@ import random
 
 import fastavro
 
+from coexist_platform.core.records import Record
 from coexist_platform.ingest.feeds import FileFeed
-from coexist_platform.model.records import Record
+from coexist_platform.ingest.table_ingest import TableIngest
 from tests.support.events import TOPIC
 
 
@@ -98,7 +99,7 @@ class AvroTopic:
         return [json.dumps(self.schemas[min(int(schema_id.value), 1)])]
 
     def ingest(self, site, end=None):
-        ingest = site.bench.ingest(site.spec(), FileFeed(self.records[:end]), self)
+        ingest = TableIngest(site.ctx, site.spec(), FileFeed(self.records[:end]), self)
         return list(iter(ingest.step, None))
 
     def row(self, key):

@@ -12,9 +12,9 @@ import hudi
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from coexist_platform.hudi.table import BOOKKEEPING
-from coexist_platform.hudi.timeline import active_instants
-from coexist_platform.model.arrow import stored_schema
+from coexist_platform.core.arrow import stored_schema
+from coexist_platform.table.hudi.table import BOOKKEEPING
+from coexist_platform.table.hudi.timeline import active_instants
 
 
 def assert_plain_hudi(site, spark, name="items"):

@@ -5,7 +5,7 @@ import itertools
 import json
 from dataclasses import replace
 
-from coexist_platform.model.records import Record
+from coexist_platform.core.records import Record
 
 TOPIC = "erp.public.items"
 UNAVAILABLE = "__debezium_unavailable_value"

@@ -6,11 +6,11 @@ from itertools import count
 
 import fastavro
 
-from coexist_platform.hudi.options import CHECKPOINT_KEY
-from coexist_platform.hudi.timeline import timeline_folder
-from coexist_platform.ingest.workbench import Workbench
-from coexist_platform.model.checkpoint import Checkpoint
-from coexist_platform.model.point import instant_time
+from coexist_platform.context import Context
+from coexist_platform.core.checkpoint import Checkpoint
+from coexist_platform.core.point import instant_time
+from coexist_platform.table.hudi.options import CHECKPOINT_KEY
+from coexist_platform.table.hudi.timeline import timeline_folder
 
 MB = 10**6
 
@@ -22,16 +22,16 @@ _COMMIT = {"type": "record", "name": "Commit", "fields": _FIELDS}
 class Files:
     def __init__(self, site):
         self.site = site
-        self.path = self.bench.store(site.spec()).table.path
+        self.path = self.ctx.store(site.spec()).table.path
         self._ticks = count()
         timeline_folder(self.path).mkdir(parents=True)
 
     @property
-    def bench(self):
-        return Workbench(**{k: v for k, v in vars(self.site.bench).items() if k != "tables"})
+    def ctx(self):
+        return Context(**{k: v for k, v in vars(self.site.ctx).items() if k != "tables"})
 
     def view(self):
-        return self.bench.store(self.site.spec()).files()
+        return self.ctx.store(self.site.spec()).files()
 
     def base(self, group, size, **ago):
         instant = self.commit(**ago)

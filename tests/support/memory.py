@@ -11,14 +11,14 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from coexist_platform.hudi.commits import Commit
-from coexist_platform.ingest.store import Store
-from coexist_platform.ingest.workbench import Workbench
-from coexist_platform.model.arrow import stored_schema
-from coexist_platform.model.checkpoint import Checkpoint
-from coexist_platform.model.names import KEY, PARTITION, SEQUENCE
-from coexist_platform.model.point import instant_time
-from coexist_platform.storage.leases import leased
+from coexist_platform.context import Context
+from coexist_platform.core.arrow import stored_schema
+from coexist_platform.core.checkpoint import Checkpoint
+from coexist_platform.core.names import KEY, PARTITION, SEQUENCE
+from coexist_platform.core.point import instant_time
+from coexist_platform.io.leases import leased
+from coexist_platform.table.hudi.commits import Commit
+from coexist_platform.table.stored import StoredTable
 
 
 class MemoryTable:
@@ -88,7 +88,7 @@ def _placed(rows):
         yield (partition, row[KEY][0].as_py()), row
 
 
-class MemoryStore(Store):
+class MemoryStore(StoredTable):
     @contextmanager
     def locked(self):
         self.require_ownership()
@@ -100,7 +100,7 @@ class MemoryStore(Store):
 
 
 @dataclass(frozen=True)
-class MemoryWorkbench(Workbench):
+class MemoryContext(Context):
     tables: dict = field(default_factory=lambda: defaultdict(MemoryTable))
 
     def store(self, spec):

@@ -1,8 +1,8 @@
 """Orders and their lines, each order made in one transaction."""
 
-from coexist_platform.reading.results import Version
-from coexist_platform.reading.together import common_points
-from coexist_platform.reading.versions import Sight
+from coexist_platform.read.results import Version
+from coexist_platform.read.together import common_points
+from coexist_platform.read.versions import VersionRead
 from tests.support.events import Topic
 from tests.support.replica import rows_of
 
@@ -27,10 +27,10 @@ class Shop:
 
     def together(self, as_of=None):
         """The order numbers in each table."""
-        bench = self.site.bench
-        with bench.sources:
-            points = common_points(bench, bench.project.select(NAMES), as_of)
-        versions = map(Version, map(Sight, map(self.site.stored, NAMES), points))
+        ctx = self.site.ctx
+        with ctx.sources:
+            points = common_points(ctx, ctx.project.select(NAMES), as_of)
+        versions = map(Version, map(VersionRead, map(self.site.store, NAMES), points))
         return [[row["id"] for row in rows_of(version)] for version in versions]
 
 

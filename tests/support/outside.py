@@ -2,17 +2,17 @@
 
 from pyspark.sql.connect.functions import lit
 
-from coexist_platform.config.loader import load_project
-from coexist_platform.hudi.options import Tuning, table_options
-from coexist_platform.ingest.store import Store
+from coexist_platform.io.locations import for_spark
 from coexist_platform.ledger.ledger import Ledger
-from coexist_platform.storage.locations import for_spark
+from coexist_platform.project.loader import load_project
+from coexist_platform.table.hudi.options import Tuning, table_options
+from coexist_platform.table.stored import StoredTable
 
 
 def plant_duplicate(root, spark, name="items"):
     """Copy one row under another record key, as a careless outside job might."""
     project = load_project(root)
-    store = Store(project, spec := project.table(name), spark, Ledger(project))
+    store = StoredTable(project, spec := project.table(name), spark, Ledger(project))
     # Hudi would roll back whichever of two single writers it found unfinished.
     with store.locked():
         row = spark().read.format("hudi").load(for_spark(store.table.path)).limit(1)

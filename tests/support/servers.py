@@ -7,14 +7,14 @@ from functools import cached_property, partial
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from coexist_platform.config.http import request
-from coexist_platform.debezium.connect import Connector
-from coexist_platform.debezium.connector_settings import with_safe_defaults
-from coexist_platform.model.reporting import Reporter
-from coexist_platform.model.settings import ConnectorSettings, SourceSettings
+from coexist_platform.core.reporter import Reporter
+from coexist_platform.embedded.postgresql import PostgreSQL
+from coexist_platform.embedded.streaming import connector_access, resolve_source
+from coexist_platform.io.http import request
+from coexist_platform.project.settings import ConnectorSettings, SourceSettings
 from coexist_platform.running.access import access_to
-from coexist_platform.services.postgresql import PostgreSQL
-from coexist_platform.services.streaming import connector_access, resolve_source
+from coexist_platform.sources.debezium.connect import Connector
+from coexist_platform.sources.debezium.connector_settings import with_safe_defaults
 from tests.support.site import eventually
 
 

@@ -10,31 +10,31 @@ from datetime import UTC, datetime, timedelta
 
 import pyarrow as pa
 
-from coexist_platform.config.approvals import append_approvals
-from coexist_platform.config.loader import load_project
+from coexist_platform.context import Context
+from coexist_platform.core.arrow import plain_values
+from coexist_platform.core.signature import signed
+from coexist_platform.core.values import to_json
 from coexist_platform.erasure import operations
 from coexist_platform.erasure.ids import given_ids
 from coexist_platform.ingest.catch_up import catch_up, ingest_file
 from coexist_platform.ingest.feeds import FileFeed
-from coexist_platform.ingest.sources import Sources
-from coexist_platform.ingest.workbench import Workbench
-from coexist_platform.journal.tidying import plan_tidying, tidy
+from coexist_platform.ingest.table_ingest import TableIngest
 from coexist_platform.ledger.ledger import Ledger
-from coexist_platform.measures.checks import run_checks
-from coexist_platform.measures.inspection import Inspection
-from coexist_platform.model.arrow import plain_values
-from coexist_platform.model.signature import signed
-from coexist_platform.model.values import to_json
-from coexist_platform.reading.points import point_at
-from coexist_platform.reading.rows import select_rows
-from coexist_platform.reading.stored import Stored
-from coexist_platform.reading.table import Table
-from coexist_platform.upkeep.cleaning import clean
-from coexist_platform.upkeep.compaction import compact
-from coexist_platform.upkeep.dead_letters import choose_letters, replay_letters
-from coexist_platform.upkeep.rebuild import rebuild
+from coexist_platform.maintenance.cleaning import clean
+from coexist_platform.maintenance.compaction import compact
+from coexist_platform.monitoring.checks.catalog import run_checks
+from coexist_platform.monitoring.checks.inspection import Inspection
+from coexist_platform.project.approvals_file import append_approvals
+from coexist_platform.project.loader import load_project
+from coexist_platform.read.points import point_at
+from coexist_platform.read.rows import select_rows
+from coexist_platform.read.table import Table
+from coexist_platform.repair.dead_letters import choose_letters, replay_letters
+from coexist_platform.repair.rebuild import rebuild
+from coexist_platform.sources.connections import Sources
+from coexist_platform.table.journal.maintenance import clean_journal, plan_journal_cleaning
 from tests.support.events import TOPIC
-from tests.support.memory import MemoryTable, MemoryWorkbench
+from tests.support.memory import MemoryContext, MemoryTable
 
 COEXIST = [sys.executable, "-m", "coexist_platform"]
 
@@ -66,20 +66,20 @@ class Site:
         return self
 
     @property
-    def bench(self):
+    def ctx(self):
         project = load_project(self.root)
         parts = (project, Sources(project), Ledger(project), self.spark or (lambda: None))
-        return Workbench(*parts) if self.spark else MemoryWorkbench(*parts, self.memory)
+        return Context(*parts) if self.spark else MemoryContext(*parts, self.memory)
 
     def spec(self, name="items"):
         return load_project(self.root).table(name)
 
     def store(self, name="items"):
-        return self.bench.store(self.spec(name))
+        return self.ctx.store(self.spec(name))
 
     def ingest(self, records, name="items", source="erp"):
         """Returns what it is left waiting for."""
-        ingest = self.bench.ingest(self.spec(name).through(source), FileFeed(records))
+        ingest = TableIngest(self.ctx, self.spec(name).through(source), FileFeed(records))
         while progress := ingest.step():
             if progress.waits_for:
                 return progress.waits_for
@@ -90,29 +90,25 @@ class Site:
             self.ingest(records[:end])
 
     def ingest_file(self, path, *names):
-        bench = self.bench
-        _raise_errors(ingest_file(bench, bench.project.select(names), path, named=bool(names)))
+        ctx = self.ctx
+        _raise_errors(ingest_file(ctx, ctx.project.select(names), path, named=bool(names)))
 
     def catch_up(self, *names):
-        bench = self.bench
-        with bench.sources:
-            _raise_errors(catch_up(bench, bench.project.select(names)))
+        ctx = self.ctx
+        with ctx.sources:
+            _raise_errors(catch_up(ctx, ctx.project.select(names)))
 
     def rows(self, name="items"):
-        stored = self.stored(name)
+        stored = self.store(name)
         rows = select_rows(stored, point_at(stored, None))
         return [
             {c.name: to_json(v, c.type) for c, v in zip(rows.columns, r, strict=True)}
             for r in rows.plain()
         ]
 
-    def stored(self, name="items"):
-        store = self.store(name)
-        return Stored(store.table, store.journal)
-
     def reader(self, name="items"):
         """What `Register.table` gives, but for tables in memory too."""
-        return Table(load_project(self.root), self.stored(name))
+        return Table(load_project(self.root), self.store(name))
 
     def values(self, name="items"):
         return [tuple(row.values()) for row in self.rows(name)]
@@ -137,50 +133,50 @@ class Site:
         ]
 
     def compact(self, name="items", **choices):
-        return compact(self.bench, self.spec(name), **choices)
+        return compact(self.ctx, self.spec(name), **choices)
 
     def clean(self, name="items"):
-        return clean(self.bench, self.spec(name))
+        return clean(self.ctx, self.spec(name))
 
     def rebuild(self, name="items"):
-        return rebuild(self.bench, self.spec(name))
+        return rebuild(self.ctx, self.spec(name))
 
-    def tidy_journal(self, gone_by=None, name="items"):
+    def clean_journal(self, gone_by=None, name="items"):
         """Merge its files, and remove the entries that were written by that time."""
         store, kept = self.store(name), timedelta(days=7)
         now = gone_by + kept if gone_by else datetime.now(UTC)
         checkpoint = store.checkpoint()
-        plan = plan_tidying(store.journal, checkpoint, now, kept, timedelta(0))
+        plan = plan_journal_cleaning(store.journal, checkpoint, now, kept, timedelta(0))
         with store.tidying() as lease:
-            tidy(store.journal, plan, checkpoint, lease)
+            clean_journal(store.journal, plan, checkpoint, lease)
 
     def check(self, check, name="items", *, thorough=True):
-        bench = self.bench
-        with bench.sources:
-            return run_checks(Inspection(bench, thorough=thorough), name, [check])[0]
+        ctx = self.ctx
+        with ctx.sources:
+            return run_checks(Inspection(ctx, thorough=thorough), name, [check])[0]
 
     def erase(self, *ids, subject="customer", **choices):
-        bench = self.bench
-        with bench.sources:
-            people = given_ids(bench.project, subject, ids)
-            return operations.erase(bench, subject, people, signed("Kari"), **choices)
+        ctx = self.ctx
+        with ctx.sources:
+            people = given_ids(ctx.project, subject, ids)
+            return operations.erase(ctx, subject, people, signed("Kari"), **choices)
 
     def erasing(self, operation, *arguments, **choices):
-        bench = self.bench
-        with bench.sources:
-            return operation(bench, *arguments, **choices)
+        ctx = self.ctx
+        with ctx.sources:
+            return operation(ctx, *arguments, **choices)
 
     def receipt(self, number=1):
-        return self.bench.ledger.erasures.all()[number - 1].receipt
+        return self.ctx.ledger.erasures.all()[number - 1].receipt
 
     def letters(self):
-        return choose_letters(self.bench)
+        return choose_letters(self.ctx)
 
     def replay(self, *numbers):
-        return dict(replay_letters(self.bench, choose_letters(self.bench, numbers)))
+        return dict(replay_letters(self.ctx, choose_letters(self.ctx, numbers)))
 
     def notices(self, name="items"):
-        return "\n".join(self.bench.ledger.notices.of(name))
+        return "\n".join(self.ctx.ledger.notices.of(name))
 
     def run(self, *arguments, expect=0, env=None):
         command = [*COEXIST, *map(str, arguments)]

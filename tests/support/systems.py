@@ -4,11 +4,12 @@ import json
 from collections import Counter
 from dataclasses import replace
 
+from coexist_platform.core.records import TopicExtent
+from coexist_platform.core.signature import signed
 from coexist_platform.ingest.feeds import FileFeed
-from coexist_platform.model.records import TopicExtent
-from coexist_platform.model.signature import signed
-from coexist_platform.ownership.conflicts import resolve, shown_conflicts
-from coexist_platform.ownership.handover import hand_over
+from coexist_platform.ingest.table_ingest import TableIngest
+from coexist_platform.migration.conflicts import resolve, shown_conflicts
+from coexist_platform.migration.handover import hand_over
 from tests.support.events import Topic
 
 ERP = {"id": "int32", "name": "string", "phone": "string", "country": "string"}
@@ -68,7 +69,7 @@ class Systems:
     def step(self, system, records=None):
         """Returns what it is left waiting for."""
         feed = FileFeed(system.topic.records[:records])
-        ingest = self.site.bench.ingest(self.site.spec().through(system.name), feed)
+        ingest = TableIngest(self.site.ctx, self.site.spec().through(system.name), feed)
         while progress := ingest.step():
             self.counts += progress.counts
             if progress.waits_for:
@@ -80,19 +81,19 @@ class Systems:
             pass
 
     @property
-    def bench(self):
+    def ctx(self):
         """Its Kafka is these topics."""
-        bench, extents = self.site.bench, {s.topic.name: s.extent for s in self.all}
-        bench.sources.look = lambda specs: {s.intake: extents.get(s.source.topic) for s in specs}
-        bench.sources.settings = bench.project.source
-        return replace(bench)
+        ctx, extents = self.site.ctx, {s.topic.name: s.extent for s in self.all}
+        ctx.sources.look = lambda specs: {s.stream_name: extents.get(s.source.topic) for s in specs}
+        ctx.sources.settings = ctx.project.source
+        return replace(ctx)
 
     def hand_over(self, process, to="crm", force=True):
-        return hand_over(self.bench, process, to, signed("Kari", "A test"), force=force)
+        return hand_over(self.ctx, process, to, signed("Kari", "A test"), force=force)
 
     def conflicts(self):
-        shown = shown_conflicts(self.site.bench, self.site.spec())
+        shown = shown_conflicts(self.site.ctx, self.site.spec())
         return [(c.source, c.kind, c.key["id"], c.theirs, c.register) for c in shown]
 
     def resolve(self, kept, *numbers):
-        return resolve(self.site.bench, self.site.spec(), numbers or None, kept, signed("Kari"))
+        return resolve(self.site.ctx, self.site.spec(), numbers or None, kept, signed("Kari"))

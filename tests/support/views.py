@@ -3,7 +3,7 @@
 from deltalake import DeltaTable
 from pyiceberg.table import StaticTable
 
-from coexist_platform.model.arrow import stored_schema
+from coexist_platform.core.arrow import stored_schema
 
 
 def view_rows(site, engine):

@@ -5,14 +5,14 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from coexist_platform.hudi.timeline import timeline_folder
-from coexist_platform.measures import table_checks
-from coexist_platform.measures.checks import run_checks
-from coexist_platform.measures.inspection import Inspection
-from coexist_platform.model.point import instant_time
-from coexist_platform.upkeep.caretaker import relieve
-from coexist_platform.upkeep.cleaning import plan_clean
-from coexist_platform.upkeep.compaction import plan_compaction
+from coexist_platform.core.point import instant_time
+from coexist_platform.maintenance.background import relieve
+from coexist_platform.maintenance.cleaning import plan_clean
+from coexist_platform.maintenance.compaction import plan_compaction
+from coexist_platform.monitoring.checks import tables
+from coexist_platform.monitoring.checks.catalog import run_checks
+from coexist_platform.monitoring.checks.inspection import Inspection
+from coexist_platform.table.hudi.timeline import timeline_folder
 from tests.support.files import MB, Files
 
 
@@ -22,18 +22,18 @@ def files(site):
 
 
 def chosen(files, **choices):
-    plan = plan_compaction(files.bench, files.site.spec(), **choices)
+    plan = plan_compaction(files.ctx, files.site.spec(), **choices)
     return [(c.file_id, c.reason) for c in plan.chosen]
 
 
 def check(files, name):
-    return run_checks(Inspection(files.bench), "items", [name])[0]
+    return run_checks(Inspection(files.ctx), "items", [name])[0]
 
 
 def doomed(files):
     return sorted(
         re.sub(r"_.*?\.(\w+).*", r" \1", f.path.name)
-        for f in plan_clean(files.bench, files.site.spec()).files
+        for f in plan_clean(files.ctx, files.site.spec()).files
     )
 
 
@@ -55,14 +55,14 @@ def test_the_overdue_go_first_and_then_the_best_buys(mixed):
     due = [("old", "age"), ("tiny", "small"), ("large", "log_size"), ("many", "log_files")]
     assert chosen(mixed) == due
     assert chosen(mixed, everything=True) == [*due, ("idle", "asked")]
-    assert chosen(mixed, relief=True) == [("old", "age"), ("many", "log_files")]
+    assert chosen(mixed, background=True) == [("old", "age"), ("many", "log_files")]
     assert check(mixed, "compaction_debt").passed
 
 
 def test_the_budget_holds_over_any_day_and_the_check_says_how_short_it_is(mixed, site, pass_time):
     site.table(compaction={"max_log_files": 10, "budget": "250 MB/day"})
     assert [group for group, _ in chosen(mixed)] == ["old", "tiny", "large"]
-    mixed.bench.ledger.spending.record("items", "1", 100 * MB)
+    mixed.ctx.ledger.spending.record("items", "1", 100 * MB)
     assert [group for group, _ in chosen(mixed)] == ["old", "tiny"]
     debt = check(mixed, "compaction_debt")
     assert (debt.passed, debt.figures["bytes_short"]) == (False, 90 * MB + 16_000)
@@ -73,7 +73,7 @@ def test_the_budget_holds_over_any_day_and_the_check_says_how_short_it_is(mixed,
 
 def test_the_budget_is_saved_up_for_a_group_that_a_deleted_row_waits_for(mixed, site):
     site.table(compaction={"budget": "150 MB"})
-    mixed.bench.ledger.spending.record("items", "1", 60 * MB)
+    mixed.ctx.ledger.spending.record("items", "1", 60 * MB)
     assert chosen(mixed) == []
 
 
@@ -85,11 +85,11 @@ def test_a_group_larger_than_the_budget_fails_the_check_and_holds_up_no_other(mi
 
 def test_relief_between_schedules_is_paced_to_the_budget(mixed, pass_time):
     pass_time(-400)
-    mixed.bench.ledger.spending.record("items", "1", 100 * MB)
-    assert chosen(mixed, relief=True) == []
+    mixed.ctx.ledger.spending.record("items", "1", 100 * MB)
+    assert chosen(mixed, background=True) == []
     pass_time(-40)
-    mixed.bench.ledger.spending.record("items", "1", 100 * MB)
-    assert chosen(mixed, relief=True)
+    mixed.ctx.ledger.spending.record("items", "1", 100 * MB)
+    assert chosen(mixed, background=True)
 
 
 @pytest.mark.parametrize(
@@ -170,7 +170,7 @@ def test_a_compaction_under_way_is_not_counted_twice(files, site):
     files.logs("a", 1, 30 * MB, hours=1)
     instant = instant_time(datetime.now(UTC))
     (timeline_folder(files.path) / f"{instant}.compaction.inflight").touch()
-    files.bench.ledger.spending.record("items", instant, 130 * MB)
+    files.ctx.ledger.spending.record("items", instant, 130 * MB)
     assert check(files, "compaction_debt").passed
 
 
@@ -178,12 +178,12 @@ def test_relief_neither_waits_for_another_service_nor_takes_on_long_work(files, 
     site.table(compaction={"max_log_files": 2})
     files.base("a", 3000 * MB, days=1)
     files.logs("a", 2, hours=1)
-    assert (chosen(files), chosen(files, relief=True)) == ([("a", "log_files")], [])
+    assert (chosen(files), chosen(files, background=True)) == ([("a", "log_files")], [])
     files.base("b", MB, days=1)
     files.logs("b", 2, hours=1)
-    with files.bench.store(site.spec()).locks.holding("servicing"):
-        relieve(files.bench, site.spec())
-    assert files.bench.ledger.spending.last_day("items") == []
+    with files.ctx.store(site.spec()).locks.holding("servicing"):
+        relieve(files.ctx, site.spec())
+    assert files.ctx.ledger.spending.last_day("items") == []
 
 
 def test_the_journal_of_a_table_that_was_moved_aside_is_left_alone(site, topic):
@@ -194,9 +194,9 @@ def test_the_journal_of_a_table_that_was_moved_aside_is_left_alone(site, topic):
 
 def test_keys_that_cannot_be_read_stay_in_doubt(files, monkeypatch):
     files.base("a", MB, days=1)
-    stamp, _ = table_checks._stamps(files.bench, files.site.spec())
-    files.bench.ledger.audits.record_keys("items", stamp, 0)
-    monkeypatch.setattr(table_checks, "_ALWAYS_READ_BELOW", 0)
+    stamp, _ = tables._stamps(files.ctx, files.site.spec())
+    files.ctx.ledger.audits.record_keys("items", stamp, 0)
+    monkeypatch.setattr(tables, "_ALWAYS_READ_BELOW", 0)
     for thorough, passes in ((False, True), (True, False), (False, False)):
-        inspection = Inspection(files.bench, thorough=thorough)
+        inspection = Inspection(files.ctx, thorough=thorough)
         assert run_checks(inspection, "items", ["key_uniqueness"])[0].passed == passes

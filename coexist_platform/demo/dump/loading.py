@@ -7,8 +7,8 @@ from typing import Any
 
 import psycopg
 
+from coexist_platform.core.errors import UsageError
 from coexist_platform.demo.dump.statements import Dump, Statement, open_dump
-from coexist_platform.model.errors import UsageError
 
 _OF_THE_OLD_SERVER = re.compile(
     r"(CREATE|ALTER|DROP|COMMENT ON) (DATABASE|ROLE|USER|GROUP|TABLESPACE|PUBLICATION|SUBSCRIPTION"

@@ -8,24 +8,24 @@ from pathlib import Path
 
 from pydantic import SecretStr
 
-from coexist_platform.config.loader import load_project, yaml_files
-from coexist_platform.config.scaffold import create_project
+from coexist_platform.context import open_context
+from coexist_platform.core.errors import UsageError, later_release
+from coexist_platform.core.reporter import Reporter
+from coexist_platform.core.signature import signed
 from coexist_platform.demo.dump.loading import load_dump
 from coexist_platform.demo.dump.statements import open_dump
 from coexist_platform.demo.run import DATABASE, SOURCE, Demo, start_database
-from coexist_platform.ingest.workbench import open_workbench
-from coexist_platform.model.errors import UsageError, later_release
-from coexist_platform.model.project import Project
-from coexist_platform.model.reporting import Reporter
-from coexist_platform.model.settings import DatabaseSettings
-from coexist_platform.model.signature import signed
+from coexist_platform.embedded.ports import HOST
+from coexist_platform.embedded.postgresql import USER, PostgreSQL
+from coexist_platform.project.loader import load_project, yaml_files
+from coexist_platform.project.project import Project
+from coexist_platform.project.scaffold import create_project
+from coexist_platform.project.settings import DatabaseSettings
 from coexist_platform.proposals.approving import approve_all
-from coexist_platform.proposals.drafter import Request
+from coexist_platform.proposals.drafter import ProposalRequest
 from coexist_platform.proposals.outcome import SourceOutcome
 from coexist_platform.proposals.proposing import propose
 from coexist_platform.running.stack import open_stack
-from coexist_platform.services.ports import HOST
-from coexist_platform.services.postgresql import USER, PostgreSQL
 
 _LOADED = Path(".coexist", "dump.json")
 
@@ -58,8 +58,8 @@ def open_dump_demo(
         if not stack.project.approvals:
             reporter.say(f"Loading {dump.name}")
             _load(server, dump, reporter)
-            with open_workbench(_with(database, load_project(root)), reporter) as bench:
-                proposed = propose(bench, SOURCE, Request(), reporter)
+            with open_context(_with(database, load_project(root)), reporter) as ctx:
+                proposed = propose(ctx, SOURCE, ProposalRequest(), reporter)
             if not proposed.tables:
                 raise UsageError(str(dump), "It has no table to capture.", "Give another dump.")
             for problem in proposed.problems:

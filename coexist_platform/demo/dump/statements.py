@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TextIO
 
-from coexist_platform.model.errors import UsageError, unreadable
+from coexist_platform.core.errors import UsageError, unreadable
 
 _TOKEN = re.compile(r"--|/\*|(?<![\w$])[Ee]'|['\";()\\]|(?<![\w$])\$(?:[^\W\d]\w*)?\$")
 _CLOSERS = {

@@ -3,19 +3,19 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 
-from coexist_platform.debezium.connect import Connector
+from coexist_platform.core.signature import signed
 from coexist_platform.demo.story.stage import Stage, failure
 from coexist_platform.erasure.receipts import receipt_path
-from coexist_platform.measures.checks import CHECKS, run_checks
-from coexist_platform.measures.inspection import Inspection
-from coexist_platform.model.signature import signed
-from coexist_platform.ownership.conflicts import resolve, shown_conflicts
-from coexist_platform.ownership.gates import Gate
-from coexist_platform.ownership.handover import hand_over
-from coexist_platform.ownership.processes import progress_summary
-from coexist_platform.ownership.retirement import retire
-from coexist_platform.reconciling.reconcile import chosen, reconcile
+from coexist_platform.migration.conflicts import resolve, shown_conflicts
+from coexist_platform.migration.gates import Gate
+from coexist_platform.migration.handover import hand_over
+from coexist_platform.migration.processes import progress_summary
+from coexist_platform.migration.reconciliation.compare import chosen, reconcile
+from coexist_platform.migration.retirement import retire
+from coexist_platform.monitoring.checks.catalog import CHECKS, run_checks
+from coexist_platform.monitoring.checks.inspection import Inspection
 from coexist_platform.register import Register
+from coexist_platform.sources.debezium.connect import Connector
 
 _BY = "demo"
 _SECONDS_OF_WORK = 3
@@ -28,7 +28,7 @@ def _erp_alone(stage: Stage) -> str:
 
 def _shadow(stage: Stage) -> str:
     stage.company.copy_to_crm()
-    if hand_over(stage.bench, "contact", "crm", signed(_BY)).handover:
+    if hand_over(stage.ctx, "contact", "crm", signed(_BY)).handover:
         raise failure("A process was handed over without a reconciliation.")
     return "The CRM is loaded and echoes the ERP. A handover is refused until it is reconciled."
 
@@ -42,11 +42,11 @@ def _stray_write(stage: Stage) -> str:
     stage.company.stray_write(_CUSTOMER, "+47 00 stray")
     stage.require_right(conflicts=1)
     stage.awaited(lambda: _failing(stage, ["ownership"]), "The check let a stray write pass.")
-    spec = stage.bench.project.table("customers")
-    [conflict] = (c for c in shown_conflicts(stage.bench, spec) if c.source == "erp")
+    spec = stage.ctx.project.table("customers")
+    [conflict] = (c for c in shown_conflicts(stage.ctx, spec) if c.source == "erp")
     if conflict.theirs != {"phone": "+47 00 stray"}:
         raise failure("The conflict does not show what the ERP wrote.")
-    resolve(stage.bench, spec, [conflict.number], "register", signed(_BY))
+    resolve(stage.ctx, spec, [conflict.number], "register", signed(_BY))
     return "A phone number typed into the ERP was caught, failed a check, and was resolved."
 
 
@@ -69,16 +69,16 @@ def _erasure(stage: Stage) -> str:
 
 
 def _retirement(stage: Stage) -> str:
-    bench = stage.bench
-    if retire(bench, "erp", signed(_BY)).retirement:
+    ctx = stage.ctx
+    if retire(ctx, "erp", signed(_BY)).retirement:
         raise failure("The ERP was retired while it owned the customers.")
     _hand_over(stage, "customer-master", ["crm"])
     with stage.company.still:
         stage.company.writers["sales"] = ["crm"]
     stage.require_right()
-    _require_passed(retire(bench, "erp", signed(_BY)).gates)
+    _require_passed(retire(ctx, "erp", signed(_BY)).gates)
     _switch_off_erp(stage)
-    return f"The ERP's connector, topics and database are gone. {progress_summary(bench)}"
+    return f"The ERP's connector, topics and database are gone. {progress_summary(ctx)}"
 
 
 def _afterwards(stage: Stage) -> str:
@@ -109,14 +109,14 @@ def play(stage: Stage) -> Iterator[dict[str, str]]:
 
 def _hand_over(stage: Stage, process: str, writers: list[str]) -> None:
     """It is reconciled under traffic. People stop only while they change systems."""
-    bench = stage.bench
-    for spec, processes in chosen(bench, (), writers[0], process):
-        report = reconcile(bench, spec, processes)
+    ctx = stage.ctx
+    for spec, processes in chosen(ctx, (), writers[0], process):
+        report = reconcile(ctx, spec, processes)
         if not report.result.is_clean or not all(total.agrees for total in report.totals):
             raise failure(f"{spec.name}: {report.result.summary}")
     with stage.company.still:
         stage.require_right()
-        _require_passed(hand_over(bench, process, writers[0], signed(_BY)).gates)
+        _require_passed(hand_over(ctx, process, writers[0], signed(_BY)).gates)
         stage.company.writers[process] = writers
 
 
@@ -127,12 +127,12 @@ def _require_passed(gates: Sequence[Gate]) -> None:
 
 
 def _failing(stage: Stage, checks: Sequence[str]) -> bool:
-    inspection, tables = Inspection(stage.bench), stage.bench.project.tables
+    inspection, tables = Inspection(stage.ctx), stage.ctx.project.tables
     return not all(r.passed for table in tables for r in run_checks(inspection, table, checks))
 
 
 def _switch_off_erp(stage: Stage) -> None:
-    sources = stage.bench.sources
+    sources = stage.ctx.sources
     if connector := Connector.of("erp", sources.settings("erp")):
         connector.remove()
     cluster = sources.cluster("erp")

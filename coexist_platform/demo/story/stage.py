@@ -11,27 +11,27 @@ from typing import TypeVar
 
 from psycopg import sql
 
-from coexist_platform.config.loader import load_project, yaml_files
-from coexist_platform.config.scaffold import create_project
+from coexist_platform.context import Context, open_context
+from coexist_platform.core.errors import CoexistError
+from coexist_platform.core.reporter import Reporter
+from coexist_platform.core.signature import signed
 from coexist_platform.demo.background import in_background
 from coexist_platform.demo.run import captured, start_database
 from coexist_platform.demo.story.company import KEYS, Company, Row
-from coexist_platform.ingest.workbench import Workbench, open_workbench
-from coexist_platform.model.errors import CoexistError
-from coexist_platform.model.project import Project
-from coexist_platform.model.reporting import Reporter
-from coexist_platform.model.settings import Settings
-from coexist_platform.model.signature import signed
-from coexist_platform.ownership.conflicts import shown_conflicts
+from coexist_platform.embedded.postgresql import PostgreSQL
+from coexist_platform.io.locations import remove_tree
+from coexist_platform.migration.conflicts import shown_conflicts
+from coexist_platform.project.loader import load_project, yaml_files
+from coexist_platform.project.project import Project
+from coexist_platform.project.scaffold import create_project
+from coexist_platform.project.settings import Settings
 from coexist_platform.proposals.approving import approve_all
 from coexist_platform.register import Register
 from coexist_platform.running.stack import Stack, open_stack, take_down
-from coexist_platform.services.postgresql import PostgreSQL
-from coexist_platform.storage.locations import remove_tree
 
 Answer = TypeVar("Answer")
 _FILES = Path(__file__).parent
-_PATIENCE = 240
+_TIMEOUT = 240
 _WRITES_PER_SECOND = 4
 
 
@@ -39,7 +39,7 @@ _WRITES_PER_SECOND = 4
 class Stage:
     stack: Stack
     database: PostgreSQL
-    bench: Workbench
+    ctx: Context
     company: Company
     url: str
     copy: dict[str, dict[int, Row]] = field(default_factory=dict)
@@ -60,7 +60,7 @@ class Stage:
             return " and ".join(f"{len(rows):,} {table}" for table, rows in truth.items())
 
     def awaited(self, look: Callable[[], Answer], otherwise: str | Callable[[], str]) -> Answer:
-        deadline = time.monotonic() + _PATIENCE
+        deadline = time.monotonic() + _TIMEOUT
         while not (answer := look()):
             if time.monotonic() > deadline:
                 raise failure(otherwise if isinstance(otherwise, str) else otherwise())
@@ -77,10 +77,10 @@ class Stage:
                 yield f"its {len(rows)} {table} are not the company's {len(truth)}"
             if self.copy[table] != stored:
                 yield f"a consumer's copy of {table} differs"
-        specs = self.bench.project.tables.values()
-        if (found := sum(len(shown_conflicts(self.bench, spec)) for spec in specs)) != conflicts:
+        specs = self.ctx.project.tables.values()
+        if (found := sum(len(shown_conflicts(self.ctx, spec)) for spec in specs)) != conflicts:
             yield f"{found} conflicts are open"
-        if letters := sum(self.bench.ledger.dead_letters.open_counts().values()):
+        if letters := sum(self.ctx.ledger.dead_letters.open_counts().values()):
             yield f"{letters} records are set aside"
 
     def _follow(self, register: Register) -> None:
@@ -118,9 +118,9 @@ def open_stage(root: Path, port: int | None, reporter: Reporter, seed: int = 1) 
         (company := Company(connections, seed)).open_books()
         stack.run_streaming()
         url = stack.run_register()
-        bench = exits.enter_context(open_workbench(load_project(root), reporter))
+        ctx = exits.enter_context(open_context(load_project(root), reporter))
         with _working(company):
-            yield Stage(stack, database, bench, company, url)
+            yield Stage(stack, database, ctx, company, url)
 
 
 def set_stage(root: Path) -> None:

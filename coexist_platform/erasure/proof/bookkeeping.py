@@ -7,7 +7,7 @@ from typing import Any
 
 import fastavro
 
-from coexist_platform.storage.locations import Location, open_parquet
+from coexist_platform.io.locations import Location, open_parquet
 
 _ARCHIVE_COLUMNS = {"instantTime", "completionTime", "action", "metadata", "plan", "version"}
 _JSON = re.compile(

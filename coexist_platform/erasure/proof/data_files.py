@@ -8,56 +8,62 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from coexist_platform.core.arrow import stored_type
+from coexist_platform.core.names import KEY
+from coexist_platform.core.receipt import PlaceKind
+from coexist_platform.erasure.proof.collector import Collector
 from coexist_platform.erasure.proof.findings import Place
-from coexist_platform.erasure.proof.sieve import Sieve
-from coexist_platform.hudi.log_blocks import Block, BlockType, blocks
-from coexist_platform.hudi.table import FOOTER_KEYS, RECORD_KEY
-from coexist_platform.ingest.claims import Claims
-from coexist_platform.model.arrow import stored_type
-from coexist_platform.model.names import KEY
-from coexist_platform.model.receipt import PlaceKind
+from coexist_platform.privacy.matching import SubjectMatcher
+from coexist_platform.table.hudi.log_blocks import Block, BlockType, blocks
+from coexist_platform.table.hudi.table import FOOTER_KEYS, RECORD_KEY
 
 _ROWS_AT_ONCE = 2**17
 
 
-def search_parquet(sieve: Sieve, place: Place, parquet: pq.ParquetFile) -> None:
-    claims, present = sieve.claims, set(parquet.schema_arrow.names)
+def search_parquet(collector: Collector, place: Place, parquet: pq.ParquetFile) -> None:
+    claims, present = collector.claims, set(parquet.schema_arrow.names)
     if not (KEY in present or {column.name for column in claims.telling_columns} <= present):
         raise ValueError("These are not the table's rows")
     names = [name for name in (KEY, *(c.name for c in claims.needed_columns)) if name in present]
     in_rows = set()
     for batch in parquet.iter_batches(_ROWS_AT_ONCE, columns=names):
-        in_rows |= {claim.erasure for claim in sieve.rows(place, _typed(claims, pa.table(batch)))}
-    sieve.findings.searched.add(place)
-    _search_footer(sieve, _as(place, "footers"), parquet.metadata, in_rows)
+        in_rows |= {
+            claim.erasure for claim in collector.rows(place, _typed(claims, pa.table(batch)))
+        }
+    collector.findings.searched.add(place)
+    _search_footer(collector, _as(place, "footers"), parquet.metadata, in_rows)
 
 
-def search_log(sieve: Sieve, place: Place) -> None:
+def search_log(collector: Collector, place: Place) -> None:
     for block in blocks(place.path):
         match block.type:
             case BlockType.AVRO:
-                _search_records(sieve, place, block.records())
+                _search_records(collector, place, block.records())
             case BlockType.PARQUET:
-                search_parquet(sieve, place, pq.ParquetFile(pa.BufferReader(block.content)))
+                search_parquet(collector, place, pq.ParquetFile(pa.BufferReader(block.content)))
             case BlockType.DELETE:
-                sieve.findings.searched.add(deletes := _as(place, "delete_blocks"))
-                sieve.lone_keys(deletes, sieve.claims.on_keys(block.deleted_keys()))
+                collector.findings.searched.add(deletes := _as(place, "delete_blocks"))
+                collector.lone_keys(deletes, collector.claims.on_keys(block.deleted_keys()))
             case BlockType.CHANGES:
-                _search_changes(sieve, place, block)
+                _search_changes(collector, place, block)
             case _ if block.content:
                 raise ValueError("A table's log has no such block")
-    sieve.findings.searched.add(place)
+    collector.findings.searched.add(place)
 
 
-def _search_changes(sieve: Sieve, place: Place, block: Block) -> None:
+def _search_changes(collector: Collector, place: Place, block: Block) -> None:
     changes = list(block.records())
-    sieve.lone_keys(place, sieve.claims.on_keys([change.get("record_key") for change in changes]))
+    collector.lone_keys(
+        place, collector.claims.on_keys([change.get("record_key") for change in changes])
+    )
     images = (change.get(name) for change in changes for name in ("before", "after"))
-    _search_records(sieve, place, (json.loads(i) if isinstance(i, str) else i for i in images if i))
+    _search_records(
+        collector, place, (json.loads(i) if isinstance(i, str) else i for i in images if i)
+    )
 
 
-def _search_records(sieve: Sieve, place: Place, records: Iterator[dict[str, Any]]) -> None:
-    claims = sieve.claims
+def _search_records(collector: Collector, place: Place, records: Iterator[dict[str, Any]]) -> None:
+    claims = collector.claims
     while chunk := list(islice(records, 10_000)):
         # Of a column that is to be blanked, all that matters is whether it is null.
         arrays = {
@@ -66,13 +72,15 @@ def _search_records(sieve: Sieve, place: Place, records: Iterator[dict[str, Any]
         }
         for name in (KEY, *(column.name for column in claims.telling_columns)):
             arrays[name] = pa.array([row.get(name) for row in chunk])
-        sieve.rows(place, _typed(claims, pa.table(arrays)))
+        collector.rows(place, _typed(claims, pa.table(arrays)))
 
 
-def _search_footer(sieve: Sieve, place: Place, footer: pq.FileMetaData, in_rows: set[int]) -> None:
-    claims, noted = sieve.claims, footer.metadata or {}
+def _search_footer(
+    collector: Collector, place: Place, footer: pq.FileMetaData, in_rows: set[int]
+) -> None:
+    claims, noted = collector.claims, footer.metadata or {}
     keys = [noted[name].decode() for name in FOOTER_KEYS if name in noted]
-    sieve.lone_keys(place, claims.on_keys([*keys, *_extremes(footer, [KEY, RECORD_KEY])]))
+    collector.lone_keys(place, claims.on_keys([*keys, *_extremes(footer, [KEY, RECORD_KEY])]))
     for column in claims.telling_columns:
         if column.type.kind in ("int", "long", "string", "decimal"):
             extremes = pa.table({column.name: pa.array(_extremes(footer, [column.name]))})
@@ -80,8 +88,8 @@ def _search_footer(sieve: Sieve, place: Place, footer: pq.FileMetaData, in_rows:
             for erasure in {
                 claim.erasure for claim in claims.on(_typed(claims, extremes))
             } - in_rows:
-                sieve.findings.traces[erasure].add(place)
-    sieve.findings.searched.add(place)
+                collector.findings.traces[erasure].add(place)
+    collector.findings.searched.add(place)
 
 
 def _extremes(footer: pq.FileMetaData, names: Sequence[str]) -> list[Any]:
@@ -91,7 +99,7 @@ def _extremes(footer: pq.FileMetaData, names: Sequence[str]) -> list[Any]:
     return [end for s in known if s is not None and s.has_min_max for end in (s.min, s.max)]
 
 
-def _typed(claims: Claims, rows: pa.Table) -> pa.Table:
+def _typed(claims: SubjectMatcher, rows: pa.Table) -> pa.Table:
     """In the table's types, which Avro and files from before a rebuild do not have."""
     types = {KEY: pa.string(), **{c.name: stored_type(c.type) for c in claims.telling_columns}}
     arrays = {name: rows[name] for name in rows.column_names}

@@ -9,32 +9,33 @@ from typing import Any
 
 import pyarrow as pa
 
-from coexist_platform.config.loader import load_project
-from coexist_platform.erasure.absence import note_for
+from coexist_platform.context import Context, open_context
+from coexist_platform.core.errors import Outage
+from coexist_platform.core.receipt import PlaceKind
+from coexist_platform.core.reporter import Reporter
+from coexist_platform.erasure.proof.collector import Collector
 from coexist_platform.erasure.proof.findings import Findings, Place
-from coexist_platform.erasure.proof.sieve import Sieve
 from coexist_platform.erasure.proof.table_files import TableSearch
-from coexist_platform.erasure.subjects import claims_of
-from coexist_platform.hudi.spark_calls import spark_errors
-from coexist_platform.ingest.claims import Claims
-from coexist_platform.ingest.store import Store
-from coexist_platform.ingest.workbench import Workbench, open_workbench
-from coexist_platform.model.errors import Outage
-from coexist_platform.model.receipt import PlaceKind
-from coexist_platform.model.reporting import Reporter
-from coexist_platform.storage.locations import storage_of, within
+from coexist_platform.erasure.search_cache import note_for
+from coexist_platform.erasure.subjects import matcher_for
+from coexist_platform.io.locations import within
+from coexist_platform.privacy.matching import SubjectMatcher
+from coexist_platform.project.loader import load_project
+from coexist_platform.project.locations import storage_of
+from coexist_platform.table.hudi.spark_calls import spark_errors
+from coexist_platform.table.stored import StoredTable
 
 _LARGE_TABLE = 256 * 10**6
 _MOST_TASKS = 256
 _ANSWERS = pa.schema([("number", pa.int64()), ("kinds", pa.list_(pa.string()))])
 
 
-def note_absences(bench: Workbench, claims: Claims) -> None:
-    folder, listed = bench.project.settings.spark.project, claims.listed
-    if not (folder and bench.project.settings.spark.remote):
+def note_absences(ctx: Context, claims: SubjectMatcher) -> None:
+    folder, listed = ctx.project.settings.spark.project, claims.listed
+    if not (folder and ctx.project.settings.spark.remote):
         return
     notes, size = {}, 0
-    for place in _places(bench.store(claims.spec)):
+    for place in _places(ctx.store(claims.spec)):
         try:
             # Stamped now, so that a file that changes meanwhile is decoded again.
             if (note := note_for(claims, place.path)) not in listed.absent_from:
@@ -42,32 +43,32 @@ def note_absences(bench: Workbench, claims: Claims) -> None:
         except FileNotFoundError:  # It has just been cleaned.
             continue
     # A request's first search comes before the ledger has its people.
-    recorded = bench.ledger.suppressions.of(listed.subjects)
+    recorded = ctx.ledger.suppressions.of(listed.subjects)
     if not notes or size < _LARGE_TABLE or recorded.fingerprint() != listed.fingerprint():
         return
-    places, storage = list(notes), storage_of(bench.project)
+    places, storage = list(notes), storage_of(ctx.project)
     files = [(place.kind, str(within(storage, place.path))) for place in places]
     job = _Job(folder, claims.spec.name, list(listed.subjects), _terms(claims), files)
     try:
         with spark_errors("`spark.project`", "The executors could not search with it"):
-            numbers = bench.spark().range(len(files), numPartitions=min(len(files), _MOST_TASKS))
+            numbers = ctx.spark().range(len(files), numPartitions=min(len(files), _MOST_TASKS))
             answers = numbers.mapInArrow(job.run, "number long, kinds array<string>").collect()
     except Outage as error:  # They only make it faster.
-        bench.ledger.notices.add(claims.spec.name, [f"A proof was decoded by its caller. {error}"])
+        ctx.ledger.notices.add(claims.spec.name, [f"A proof was decoded by its caller. {error}"])
         return
     for number, kinds in answers:
         place = places[number]
         listed.absent_from[notes[place]] = {place._replace(kind=kind) for kind in kinds}
 
 
-def _places(store: Store) -> Iterator[Place]:
+def _places(store: StoredTable) -> Iterator[Place]:
     view, table = store.files(), store.table.name
     for file in (f for slice_ in (*view.current.values(), *view.superseded) for f in slice_.files):
         yield Place(table, "base_files" if file.is_base else "log_blocks", file.path)
     yield from (Place(table, "journal", file.path) for file in store.journal.all_files())
 
 
-def _terms(claims: Claims) -> str:
+def _terms(claims: SubjectMatcher) -> str:
     return repr((claims.listed.fingerprint(), claims.spec.personal_data, claims.telling_columns))
 
 
@@ -81,12 +82,12 @@ class _Job:
     files: Sequence[tuple[PlaceKind, str]]
 
     def run(self, batches: Any) -> Iterator[pa.RecordBatch]:
-        with open_workbench(load_project(self.project), Reporter()) as bench:
-            spec, storage = bench.project.table(self.table), storage_of(bench.project)
-            claims = claims_of(bench, spec, bench.ledger.suppressions.of(self.erasures))
+        with open_context(load_project(self.project), Reporter()) as ctx:
+            spec, storage = ctx.project.table(self.table), storage_of(ctx.project)
+            claims = matcher_for(ctx, spec, ctx.ledger.suppressions.of(self.erasures))
             if claims is None or _terms(claims) != self.terms:
                 return
-            search = TableSearch(bench.store(spec), Sieve(claims, Findings(), ()))
+            search = TableSearch(ctx.store(spec), Collector(claims, Findings(), ()))
             for number in (n for batch in batches for n in batch["id"].to_pylist()):
                 kind, name = self.files[number]
                 search.search_one(Place(self.table, kind, storage / name))

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from typing import NamedTuple
 
-from coexist_platform.ledger.suppressions import Listed
-from coexist_platform.model.receipt import PlaceKind, Search
-from coexist_platform.storage.locations import Location
+from coexist_platform.core.receipt import PlaceKind, Search
+from coexist_platform.io.locations import Location
+from coexist_platform.ledger.suppressions import SuppressedKey
 
 
 class Place(NamedTuple):
@@ -49,7 +49,7 @@ class Findings:
     notices: dict[int, set[Notice]] = field(default_factory=lambda: defaultdict(set))
     letters: dict[int, str] = field(default_factory=dict)
     """The dead letters that hold somebody, with their tables."""
-    keys: set[Listed] = field(default_factory=set)
+    keys: set[SuppressedKey] = field(default_factory=set)
     """Of every row that was somebody's when last seen."""
     tables_passed_over: tuple[str, ...] = ()
 

@@ -7,29 +7,29 @@ from typing import Any
 
 import pyarrow as pa
 
+from coexist_platform.core.arrow import stored_type
+from coexist_platform.core.checkpoint import Column
+from coexist_platform.erasure.proof.collector import Collector
 from coexist_platform.erasure.proof.findings import Place
-from coexist_platform.erasure.proof.sieve import Sieve
-from coexist_platform.hudi.hfile import hfile_entries, hfile_schema
-from coexist_platform.hudi.log_blocks import BlockType, avro_record, blocks
-from coexist_platform.hudi.query_indexes import RECORD_INDEX, indexed_column
-from coexist_platform.model.arrow import stored_type
-from coexist_platform.model.checkpoint import Column
+from coexist_platform.table.hudi.hfile import hfile_entries, hfile_schema
+from coexist_platform.table.hudi.log_blocks import BlockType, avro_record, blocks
+from coexist_platform.table.hudi.query_indexes import RECORD_INDEX, indexed_column
 
 _VALUE_AND_KEY = re.compile(r"((?:\\.|[^\\$])*)\$(.*)", re.DOTALL)
 _NULL = "\0"
 
 
-def search_index_file(sieve: Sieve, place: Place) -> None:
+def search_index_file(collector: Collector, place: Place) -> None:
     index, entries = place.path.parent.name, _entries(place)
     if index == RECORD_INDEX:
-        sieve.lone_keys(place, sieve.claims.on_keys([key for key, _, _ in entries]))
-    elif column := indexed_column(index, sieve.claims.checkpoint):
-        _search_values(sieve, place, column, [_value_and_key(key) for key, _, _ in entries])
+        collector.lone_keys(place, collector.claims.on_keys([key for key, _, _ in entries]))
+    elif column := indexed_column(index, collector.claims.checkpoint):
+        _search_values(collector, place, column, [_value_and_key(key) for key, _, _ in entries])
     else:
         for _, record, schema in entries:
             if record:
-                _search_ranges(sieve, place, avro_record(record, schema))
-    sieve.findings.searched.add(place)
+                _search_ranges(collector, place, avro_record(record, schema))
+    collector.findings.searched.add(place)
 
 
 def _entries(place: Place) -> Iterator[tuple[str, bytes, str]]:
@@ -55,24 +55,24 @@ def _value_and_key(text: str) -> tuple[str | None, str]:
 
 
 def _search_values(
-    sieve: Sieve, place: Place, column: Column, entries: list[tuple[str | None, str]]
+    collector: Collector, place: Place, column: Column, entries: list[tuple[str | None, str]]
 ) -> None:
-    claims = sieve.claims
-    sieve.lone_keys(place, claims.on_keys([key for _, key in entries]))
+    claims = collector.claims
+    collector.lone_keys(place, claims.on_keys([key for _, key in entries]))
     for key in claims.on_keys([key for value, key in entries if value is not None]):
         if column.name in claims.blanked_for(key.erasure):
-            sieve.indexed_value(place, key, may_stay=False)
+            collector.indexed_value(place, key, may_stay=False)
     if column in claims.telling_columns:
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):  # A date is no id.
             values = pa.array([value for value, _ in entries], pa.string())
             for claim in claims.on(pa.table({column.name: values.cast(stored_type(column.type))})):
                 key = claims.own_key(entries[claim.row][1], claim.erasure)
-                sieve.indexed_value(place, key, may_stay=column.name not in claim.blank)
+                collector.indexed_value(place, key, may_stay=column.name not in claim.blank)
 
 
-def _search_ranges(sieve: Sieve, place: Place, record: dict[str, Any]) -> None:
+def _search_ranges(collector: Collector, place: Place, record: dict[str, Any]) -> None:
     if record.get("SecondaryIndexMetadata"):
         raise ValueError("An index of a column that is not known")
     ranges = record.get("ColumnStatsMetadata")
     if ranges and (ranges["minValue"], ranges["maxValue"]) != (None, None):
-        sieve.statistics_of(place, ranges["fileName"] or "")
+        collector.statistics_of(place, ranges["fileName"] or "")

@@ -4,36 +4,33 @@ from collections.abc import Iterator, Mapping
 from itertools import chain
 from pathlib import Path
 
+from coexist_platform.context import Context
+from coexist_platform.embedded.scratch import scratch_files
 from coexist_platform.erasure.events import read_events
+from coexist_platform.erasure.proof.collector import Collector
 from coexist_platform.erasure.proof.executors import note_absences
 from coexist_platform.erasure.proof.findings import Doubt, Findings, Place
-from coexist_platform.erasure.proof.sieve import Sieve
 from coexist_platform.erasure.proof.table_files import TableSearch
-from coexist_platform.erasure.subjects import claims_of, subject_tables
-from coexist_platform.ingest.claims import Claims
-from coexist_platform.ingest.workbench import Workbench
+from coexist_platform.erasure.subjects import matcher_for, subject_tables
+from coexist_platform.ingest.source_stream import SourceStream
+from coexist_platform.io.locations import matching, walk, within
 from coexist_platform.ledger.suppressions import SuppressionList
-from coexist_platform.model.project import Project
-from coexist_platform.model.table_spec import TableSpec
-from coexist_platform.services.scratch import scratch_files
-from coexist_platform.storage.locations import (
-    matching,
-    storage_of,
-    walk,
-    within,
-)
-from coexist_platform.storage.permissions import TABLE_FOLDERS
-from coexist_platform.upkeep.dead_letters import letter_decoder
+from coexist_platform.privacy.matching import SubjectMatcher
+from coexist_platform.project.locations import storage_of
+from coexist_platform.project.permissions import TABLE_FOLDERS
+from coexist_platform.project.project import Project
+from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.repair.dead_letters import letter_decoder
 
 
-def search_register(bench: Workbench, subject: str, listed: SuppressionList) -> Findings:
-    findings = new_findings(bench.project, subject)
-    for spec in subject_tables(bench.project, subject):
-        search_table(bench, spec, listed, findings)
-    for where in bench.ledger.database.residue():
+def search_register(ctx: Context, subject: str, listed: SuppressionList) -> Findings:
+    findings = new_findings(ctx.project, subject)
+    for spec in subject_tables(ctx.project, subject):
+        search_table(ctx, spec, listed, findings)
+    for where in ctx.ledger.database.residue():
         why = f"There are bytes in {where} that belong to no row."
-        findings.doubts.append(Doubt(_in_ledger(bench, ""), why))
-    findings.doubts += _strangers(bench.project)
+        findings.doubts.append(Doubt(_in_ledger(ctx, ""), why))
+    findings.doubts += _strangers(ctx.project)
     return findings
 
 
@@ -43,16 +40,16 @@ def new_findings(project: Project, subject: str) -> Findings:
 
 
 def search_table(
-    bench: Workbench, spec: TableSpec, listed: SuppressionList, findings: Findings
+    ctx: Context, spec: TableSpec, listed: SuppressionList, findings: Findings
 ) -> None:
-    if (claims := claims_of(bench, spec, listed)) is None:
-        findings.doubts += _without_columns(bench, spec)
+    if (claims := matcher_for(ctx, spec, listed)) is None:
+        findings.doubts += _without_columns(ctx, spec)
         return
-    note_absences(bench, claims)
-    earlier = bench.ledger.erasures.files(table_name=spec.name)
-    TableSearch(bench.store(spec), Sieve(claims, findings, earlier)).run()
-    for intake in spec.intakes:
-        _search_letters(bench, intake, claims, findings)
+    note_absences(ctx, claims)
+    earlier = ctx.ledger.erasures.files(table_name=spec.name)
+    TableSearch(ctx.store(spec), Collector(claims, findings, earlier)).run()
+    for source_stream in spec.streams:
+        _search_letters(ctx, source_stream, claims, findings)
 
 
 def search_scratch(project: Project, findings: Findings, cleared_at: Mapping[int, float]) -> None:
@@ -63,12 +60,14 @@ def search_scratch(project: Project, findings: Findings, cleared_at: Mapping[int
             findings.traces[erasure].add(place)
 
 
-def _search_letters(bench: Workbench, spec: TableSpec, claims: Claims, findings: Findings) -> None:
-    table, decode = spec.name, letter_decoder(bench, spec)
-    letters = bench.ledger.dead_letters.open_from(spec)
-    place = _in_ledger(bench, table)
+def _search_letters(
+    ctx: Context, spec: TableSpec, claims: SubjectMatcher, findings: Findings
+) -> None:
+    table, decode = spec.name, letter_decoder(ctx, spec)
+    letters = ctx.ledger.dead_letters.open_from(spec)
+    place = _in_ledger(ctx, table)
     findings.searched.add(place._replace(table=""))
-    readings = read_events(bench.intake(spec), claims, list(map(decode, letters)))
+    readings = read_events(SourceStream.of(ctx, spec), claims, list(map(decode, letters)))
     for letter, reading in zip(letters, readings, strict=True):
         findings.keys |= reading.keys
         for erasure in reading.exposes:
@@ -79,23 +78,23 @@ def _search_letters(bench: Workbench, spec: TableSpec, claims: Claims, findings:
             findings.doubts.append(Doubt(place, why))
 
 
-def _without_columns(bench: Workbench, spec: TableSpec) -> Iterator[Doubt]:
+def _without_columns(ctx: Context, spec: TableSpec) -> Iterator[Doubt]:
     """A table with no rows committed gives nothing to read its leftovers by."""
-    store = bench.store(spec)
+    store = ctx.store(spec)
     why = f"It has no rows committed, so this cannot be read. Run `coexist ingest {spec.name}`."
     for folder in store.folders:
         for path in walk(folder):
             is_data = path.suffix in (".parquet", ".draft") or ".log." in path.name
             if is_data and ".hoodie" not in within(folder, path).parts:
                 yield Doubt(Place(spec.name, "leftovers", path), why)
-    if bench.ledger.dead_letters.open_counts().get(spec.name):
+    if ctx.ledger.dead_letters.open_counts().get(spec.name):
         why = "It has dead letters, and no columns to read them by. Replay or discard them."
-        yield Doubt(_in_ledger(bench, spec.name), why)
+        yield Doubt(_in_ledger(ctx, spec.name), why)
 
 
-def _in_ledger(bench: Workbench, table: str) -> Place:
+def _in_ledger(ctx: Context, table: str) -> Place:
     # An address is no path, so PostgreSQL's goes by its kind.
-    place = bench.ledger.database.place
+    place = ctx.ledger.database.place
     return Place(table, "ledger", Path("the ledger" if "://" in place else place))
 
 

@@ -4,20 +4,17 @@ from collections.abc import Hashable
 from contextlib import suppress
 from pathlib import Path
 
-from coexist_platform.erasure.absence import note_for
-from coexist_platform.erasure.journal_claims import JournalClaims, judge_file
+from coexist_platform.core.errors import Outage
+from coexist_platform.core.receipt import PlaceKind
+from coexist_platform.erasure.journal_matches import JournalMatches, judge_file
 from coexist_platform.erasure.proof.bookkeeping import is_bookkeeping, view_holds_values
+from coexist_platform.erasure.proof.collector import Collector
 from coexist_platform.erasure.proof.data_files import search_log, search_parquet
 from coexist_platform.erasure.proof.findings import Doubt, Notice, Place
 from coexist_platform.erasure.proof.metadata_table import search_index_file
-from coexist_platform.erasure.proof.sieve import Sieve
-from coexist_platform.hudi.file_groups import VIEW_FOLDERS
-from coexist_platform.ingest.store import Store
-from coexist_platform.journal.files import IMAGES, JournalFile, is_journal
-from coexist_platform.model.errors import Outage
-from coexist_platform.model.receipt import PlaceKind
-from coexist_platform.storage.durability import sync_tree
-from coexist_platform.storage.locations import (
+from coexist_platform.erasure.search_cache import note_for
+from coexist_platform.io.durability import sync_tree
+from coexist_platform.io.locations import (
     Location,
     is_there,
     open_parquet,
@@ -25,6 +22,9 @@ from coexist_platform.storage.locations import (
     walk,
     within,
 )
+from coexist_platform.table.hudi.file_groups import VIEW_FOLDERS
+from coexist_platform.table.journal.files import IMAGES, JournalFile, is_journal
+from coexist_platform.table.stored import StoredTable
 
 _UNDECODED = "This file cannot be decoded. Move it away, or mend it."
 _STATISTICS = "This view has statistics, which may be the person's values."
@@ -34,9 +34,9 @@ _WITH_ROWS = ("base_files", "log_blocks", "journal")
 
 
 class TableSearch:
-    def __init__(self, store: Store, sieve: Sieve) -> None:
+    def __init__(self, store: StoredTable, collector: Collector) -> None:
         self._store = store
-        self._sieve = sieve
+        self._collector = collector
         self._done: dict[Location, Hashable] = {}
         self._doubts: dict[Location, Doubt] = {}
 
@@ -54,8 +54,8 @@ class TableSearch:
                 pass  # A compaction's file cannot be decoded until it is whole.
         for folder in (folder for folder in self._store.folders if isinstance(folder, Path)):
             sync_tree(folder, folders_only=True)  # Or a power cut could bring a removed file back.
-        self._sieve.finish()
-        self._sieve.findings.doubts += self._doubts.values()
+        self._collector.finish()
+        self._collector.findings.doubts += self._doubts.values()
 
     def search_one(self, place: Place) -> None:
         """A file of rows, for whoever only wants to know whether the people are absent from it."""
@@ -97,7 +97,7 @@ class TableSearch:
         return "other" if path.name.endswith(("_partition_metadata", ".crc")) else "leftovers"
 
     def _search_unless_absent(self, place: Place, parts: tuple[str, ...]) -> None:
-        claims, searched = self._sieve.claims, self._sieve.findings.searched
+        claims, searched = self._collector.claims, self._collector.findings.searched
         note, matches = note_for(claims, place.path), claims.listed.matches
         if place.kind in _WITH_ROWS and note in claims.listed.absent_from:
             searched |= claims.listed.absent_from[note]
@@ -108,7 +108,7 @@ class TableSearch:
             claims.listed.absent_from[note] = within & searched
 
     def _search(self, place: Place, parts: tuple[str, ...]) -> None:
-        sieve, path = self._sieve, place.path
+        collector, path = self._collector, place.path
         with path.open("rb") as file:
             start = file.read(6)
         if ".hoodie" not in parts and path.parent.name in VIEW_FOLDERS.values():
@@ -117,30 +117,30 @@ class TableSearch:
         elif not start or is_bookkeeping(path):
             pass
         elif ".hoodie/metadata/" in "/".join(parts):
-            search_index_file(sieve, place)
+            search_index_file(collector, place)
         elif not start.startswith(b"PAR1"):
-            search_log(sieve, place)
+            search_log(collector, place)
         elif is_journal(parquet := open_parquet(path)):
-            for judged in judge_file(sieve.claims, JournalFile(0, 0, path)):
-                _search_journal(sieve, place, judged)
+            for judged in judge_file(collector.claims, JournalFile(0, 0, path)):
+                _search_journal(collector, place, judged)
         else:
-            search_parquet(sieve, place, parquet)
-        sieve.findings.searched.add(place)
+            search_parquet(collector, place, parquet)
+        collector.findings.searched.add(place)
 
 
-def _search_journal(sieve: Sieve, place: Place, judged: JournalClaims) -> None:
-    claims, entries = sieve.claims, judged.entries
+def _search_journal(collector: Collector, place: Place, judged: JournalMatches) -> None:
+    claims, entries = collector.claims, judged.entries
     for name in IMAGES:
-        sieve.rows(place, judged.rows[name], judged.on[name])
-    sieve.lone_keys(place, (key for keys in judged.bare_keys.values() for key in keys))
+        collector.rows(place, judged.rows[name], judged.on[name])
+    collector.lone_keys(place, (key for keys in judged.bare_keys.values() for key in keys))
     for row in judged.notices:
         notice = Notice(place.table, entries["sequence"][row].as_py(), claims.has_personal_key)
         for key in claims.on_keys([entries["key"][row].as_py()]):
-            sieve.findings.notices[key.erasure].add(notice)
+            collector.findings.notices[key.erasure].add(notice)
     theirs_after = {claim[:2] for claim in judged.on["after"]}
     for claim in sorted([*judged.on["before"], *judged.on["after"]], key=lambda claim: claim.row):
         if claim[:2] in theirs_after:
-            if sieve.passed_on:
-                sieve.passed_on -= claims.keys_of(judged.rows["after"], [claim])
+            if collector.passed_on:
+                collector.passed_on -= claims.keys_of(judged.rows["after"], [claim])
         elif claims.passed_on(judged.rows["after"].slice(claim.row, 1), claim):
-            sieve.passed_on |= claims.keys_of(judged.rows["before"], [claim])
+            collector.passed_on |= claims.keys_of(judged.rows["before"], [claim])

@@ -5,24 +5,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from coexist_platform.debezium.envelopes import Envelopes, Mask
-from coexist_platform.debezium.events import Op
+from coexist_platform.core.checkpoint import Checkpoint
+from coexist_platform.core.errors import Irregular
+from coexist_platform.core.keys import record_keys
+from coexist_platform.core.names import KEY
 from coexist_platform.ingest.assemble import assemble_lines, unprompted_lines
-from coexist_platform.ingest.batch import Barrier, Permit
+from coexist_platform.ingest.batch import Barrier, Override
 from coexist_platform.ingest.columnar import marks
 from coexist_platform.ingest.columnar.images import Images
 from coexist_platform.ingest.columnar.known_keys import MOST_KEYS, KnownKeys
-from coexist_platform.ingest.columns import ColumnPlan
-from coexist_platform.ingest.intake import Intake
 from coexist_platform.ingest.lookup import may_trust_events, stored_rows
 from coexist_platform.ingest.pipeline import grown_checkpoint
-from coexist_platform.ingest.reshape import require_followable_moves, require_indexable
-from coexist_platform.ingest.store import Write
-from coexist_platform.journal.files import ENTRY_SCHEMA
-from coexist_platform.model.checkpoint import Checkpoint
-from coexist_platform.model.errors import Irregular
-from coexist_platform.model.keys import record_keys
-from coexist_platform.model.names import KEY
+from coexist_platform.ingest.schema.columns import ColumnPlan
+from coexist_platform.ingest.schema.evolution import require_followable_moves, require_indexable
+from coexist_platform.ingest.source_stream import SourceStream
+from coexist_platform.sources.debezium.envelopes import Envelopes, Mask
+from coexist_platform.sources.debezium.events import Op
+from coexist_platform.table.journal.files import ENTRY_SCHEMA
+from coexist_platform.table.stored import Write
 
 _NO_ROW = -1
 _AS_SENT = (
@@ -41,8 +41,10 @@ _OPS = ["unchanged", "insert", "delete", "update"]
 class Folding:
     """Under the table's lock. Row n of the pool is change n's row after; earlier rows follow."""
 
-    def __init__(self, intake: Intake, batch: Envelopes, checkpoint: Checkpoint) -> None:
-        self._intake = intake
+    def __init__(
+        self, source_stream: SourceStream, batch: Envelopes, checkpoint: Checkpoint
+    ) -> None:
+        self._source_stream = source_stream
         self._batch = batch
         self._checkpoint = checkpoint
         self.plan = self._plan()
@@ -53,15 +55,21 @@ class Folding:
         self._keys = self._agreed_keys()
 
     def write(self, known: KnownKeys) -> Write:
-        intake, spec, checkpoint = self._intake, self._intake.spec, self._checkpoint
+        source_stream, spec, checkpoint = (
+            self._source_stream,
+            self._source_stream.spec,
+            self._checkpoint,
+        )
         # Deletes alone may show a new table nothing but its key.
         Irregular.unless(checkpoint.sequence or not self._is_delete.all())
         stream = checkpoint.stream(spec.source_name)
-        stream = marks.advanced(self._batch, stream, checkpoint, intake.store.journal)
-        grown = intake.suppression.in_step(grown_checkpoint(spec, checkpoint, self.plan), Permit())
+        stream = marks.advanced(self._batch, stream, checkpoint, source_stream.store.journal)
+        grown = source_stream.suppression.in_step(
+            grown_checkpoint(spec, checkpoint, self.plan), Override()
+        )
         require_indexable(spec, grown)
         shown = (self._after.filter(~self._is_delete), self._before, self._named)
-        Irregular.unless(not intake.suppression.concerns(shown, grown))
+        Irregular.unless(not source_stream.suppression.concerns(shown, grown))
 
         previous = _previous(self._keys)
         earlier = self._earlier(previous == _NO_ROW, grown, known)
@@ -85,7 +93,7 @@ class Folding:
 
     def _plan(self) -> ColumnPlan:
         try:
-            plan = self._intake.plan(self._checkpoint, self._batch.samples)
+            plan = self._source_stream.plan(self._checkpoint, self._batch.samples)
         except Barrier:
             raise Irregular from None
         stored = self._checkpoint.columns
@@ -104,7 +112,7 @@ class Folding:
 
     def _earlier(self, is_first: Mask, grown: Checkpoint, known: KnownKeys) -> pa.Table:
         """The stored rows that the batch changes, with their keys."""
-        store, checkpoint = self._intake.store, self._checkpoint
+        store, checkpoint = self._source_stream.store, self._checkpoint
         told = self._before.append_column(KEY, self._keys)
         if self._batch.are(Op.SNAPSHOT).all() and checkpoint.rows < MOST_KEYS:
             Irregular.unless(known.admit(self._keys, store, checkpoint))
@@ -117,7 +125,7 @@ class Folding:
         return pa.concat_tables([told[:0], *(rows.select(told.column_names) for rows in found)])
 
     def _tells_its_past(self, grown: Checkpoint) -> bool:
-        batch, stream = self._batch, grown.stream(self._intake.spec.source_name)
+        batch, stream = self._batch, grown.stream(self._source_stream.spec.source_name)
         if not (stream.snapshot and may_trust_events(self.plan, self._checkpoint, stream)):
             return False
         schema, is_whole = self._images.schema("before"), self._images.proves_before_whole()
@@ -132,7 +140,10 @@ class Folding:
 
     def _lines(self, befores: NDArray[np.int64], afters: NDArray[np.int64]) -> pa.Table:
         changes = self._batch.changes
-        alike = {"source": self._intake.spec.source_name, "topic": self._batch.records[0].topic}
+        alike = {
+            "source": self._source_stream.spec.source_name,
+            "topic": self._batch.records[0].topic,
+        }
         lines = unprompted_lines(self._keys, self._checkpoint.sequence + 1, alike)
         lines |= {name: changes[name] for name in _AS_SENT}
         lines["op"] = pa.array(_OPS).take((afters != _NO_ROW) + 2 * (befores != _NO_ROW))

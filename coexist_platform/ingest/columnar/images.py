@@ -6,13 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coexist_platform.debezium.envelopes import Envelopes, Mask
-from coexist_platform.debezium.fields import Field, RowSchema
-from coexist_platform.ingest.columns import ColumnPlan
-from coexist_platform.ingest.pool import Slot, read_column
-from coexist_platform.model.arrow import stored_schema, stored_type
-from coexist_platform.model.checkpoint import Column
-from coexist_platform.model.errors import Irregular
+from coexist_platform.core.arrow import stored_schema, stored_type
+from coexist_platform.core.checkpoint import Column
+from coexist_platform.core.errors import Irregular
+from coexist_platform.ingest.pool import PooledRow, read_column
+from coexist_platform.ingest.schema.columns import ColumnPlan
+from coexist_platform.sources.debezium.envelopes import Envelopes, Mask
+from coexist_platform.sources.debezium.fields import Field, RowSchema
 
 
 class Images:
@@ -55,7 +55,7 @@ def _column(values: pa.Array, field: Field, column: Column) -> pa.Array:
     if read_all and (whole := read_all(values)) is not None:
         return whole
     # One slot stands for every row, since a fault in any leaves the batch to the pipeline.
-    slot = Slot(0)
+    slot = PooledRow(0)
     read = read_column(values.to_pylist(), field, column, [slot] * len(values))
     Irregular.unless(not slot.fault)
     return read

@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from coexist_platform.ingest.store import Store
-from coexist_platform.model.checkpoint import Checkpoint
-from coexist_platform.model.names import KEY
+from coexist_platform.core.checkpoint import Checkpoint
+from coexist_platform.core.names import KEY
+from coexist_platform.table.stored import StoredTable
 
 MOST_KEYS = 50_000_000
 """They take eight bytes each."""
@@ -20,7 +20,7 @@ class KnownKeys:
         self._sorted: NDArray[np.int64] = np.empty(0, np.int64)
         self._as_of: object = None
 
-    def admit(self, keys: pa.Array, store: Store, checkpoint: Checkpoint) -> bool:
+    def admit(self, keys: pa.Array, store: StoredTable, checkpoint: Checkpoint) -> bool:
         """Adds them, unless one is known."""
         if self._as_of != _state(checkpoint):
             stored = (_hashes(rows[KEY]) for rows in store.scan(checkpoint.but(columns=())))

@@ -4,11 +4,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coexist_platform.debezium.envelopes import Envelopes
-from coexist_platform.debezium.events import Op
-from coexist_platform.journal.files import Journal
-from coexist_platform.model.checkpoint import Checkpoint, Mark, Moment, Stream
-from coexist_platform.model.errors import Irregular
+from coexist_platform.core.checkpoint import Checkpoint, HighWaterMark, Moment, Stream
+from coexist_platform.core.errors import Irregular
+from coexist_platform.sources.debezium.envelopes import Envelopes
+from coexist_platform.sources.debezium.events import Op
+from coexist_platform.table.journal.files import Journal
 
 
 def advanced(batch: Envelopes, stream: Stream, checkpoint: Checkpoint, journal: Journal) -> Stream:
@@ -39,7 +39,9 @@ def _snapshot(batch: Envelopes, stream: Stream, sequence: int) -> Moment | None:
     return Moment(position, time_ms, last.since_sequence if last and is_same else sequence)
 
 
-def _moved(mark: Mark | None, changes: pa.Table, checkpoint: Checkpoint, journal: Journal) -> Mark:
+def _moved(
+    mark: HighWaterMark | None, changes: pa.Table, checkpoint: Checkpoint, journal: Journal
+) -> HighWaterMark:
     places, prints = changes["place"].to_numpy(), changes["fingerprint"].to_numpy()
     first, last = changes["position"][0].as_py(), changes["position"][-1].as_py()
     Irregular.unless((places[1:] >= places[:-1]).all() and (not mark or first >= mark.position))
@@ -52,7 +54,7 @@ def _moved(mark: Mark | None, changes: pa.Table, checkpoint: Checkpoint, journal
         expired = (fingerprint for _, fingerprint in journal.horizon().last_changes)
         known = {*applied["fingerprint"].to_pylist(), *expired}
         Irregular.unless(known.isdisjoint(prints[places == places[0]].tolist()))
-    return Mark(
+    return HighWaterMark(
         last,
         max(pc.max(changes["source_time_ms"]).as_py(), mark.time_ms if mark else 0),
         mark.since_sequence if mark and last == mark.position else checkpoint.sequence,

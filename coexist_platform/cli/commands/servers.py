@@ -1,0 +1,78 @@
+"""init, up, down and credentials."""
+
+from __future__ import annotations
+
+import time
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from coexist_platform.cli.opening import warn_of_proposals
+from coexist_platform.cli.options import HERE, AsJson, Port, ProjectFolder
+from coexist_platform.cli.terminal import reporter, say, write, write_json
+
+
+def init(
+    folder: Annotated[
+        str | None, typer.Argument(metavar="[DIR]", help="Same as --project.")
+    ] = None,
+    project: ProjectFolder = HERE,
+) -> None:
+    """Start a project. Files that are already there are left alone."""
+    from coexist_platform.project.scaffold import create_project
+
+    root = (HERE / folder if folder else project).resolve()
+    for name in create_project(root):
+        say(f"Wrote {name}")
+    write(f"{root} is a project. `coexist propose --database URL` drafts its tables.")
+
+
+def up(project: ProjectFolder = HERE, port: Port = None) -> None:
+    """Run Spark and Dagster for a project, and Kafka too unless it has its own."""
+    from coexist_platform.embedded.server import Server
+    from coexist_platform.project.loader import load_project
+    from coexist_platform.running.stack import needs_streaming, open_stack
+
+    loaded = load_project(project)
+    for error in loaded.file_errors.values():
+        say(f"Error: {error}")
+    warn_of_proposals(loaded)
+    with suppress(KeyboardInterrupt), open_stack(loaded, port, reporter) as stack:
+        if needs_streaming(loaded):
+            stack.run_streaming()
+            write(f"Kafka: {Server.of(loaded, 'kafka').address}")
+            write(
+                f"Schema registry: http://{Server.of(loaded, 'registry').address}/apis/ccompat/v7"
+            )
+            write(f"Kafka Connect: http://{Server.of(loaded, 'connect').address}")
+        write(f"Dagster UI: {stack.run_register()}")
+        if not loaded.settings.spark.remote:
+            write(f"Spark: sc://{Server.of(loaded, 'spark').address}")
+        say("Running. `coexist credentials` has the servers' passwords. Ctrl-C stops everything.")
+        while True:
+            stack.tend()
+            time.sleep(1)
+
+
+def down(project: ProjectFolder = HERE) -> None:
+    """Stop the servers that a killed command has left running."""
+    from coexist_platform.project.loader import load_alerts_only
+    from coexist_platform.running.stack import take_down
+
+    # It has to work while a file is broken, or a secret is not in the environment.
+    is_project = (project / ".coexist").is_dir()
+    stopped = take_down(load_alerts_only(project)) if is_project else []
+    write(f"Stopped {', '.join(stopped)}." if stopped else "No server was left running.")
+
+
+def credentials(project: ProjectFolder = HERE, as_json: AsJson = False) -> None:
+    """Print how to connect to the embedded servers that are running. It shows their secrets."""
+    from coexist_platform.project.loader import load_project
+    from coexist_platform.running.access import access_to
+
+    servers = access_to(load_project(project))
+    if as_json:
+        write_json(servers)
+    for server, settings in () if as_json else servers.items():
+        write("\n".join([server, *(f"  {name}: {value}" for name, value in settings.items())]))

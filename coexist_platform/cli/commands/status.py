@@ -1,0 +1,99 @@
+"""status, check and doctor."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from coexist_platform.cli.opening import project_context
+from coexist_platform.cli.options import HERE, AsJson, ProjectFolder, TableNames
+from coexist_platform.cli.terminal import grid, say, write, write_json
+from coexist_platform.core.errors import CoexistError, UsageError
+
+
+def status(
+    tables: TableNames = None, project: ProjectFolder = HERE, as_json: AsJson = False
+) -> None:
+    """Show each table's state and lag."""
+    from coexist_platform.cli.commands.migration import owners_grid
+    from coexist_platform.cli.status_board import render
+    from coexist_platform.embedded.leftovers import leftovers_warning
+    from coexist_platform.monitoring.status import table_statuses
+
+    with project_context(project) as ctx:
+        if warning := leftovers_warning(ctx.project):
+            say(f"Warning: {warning}")
+        statuses = table_statuses(ctx, tables)
+    if as_json:
+        write_json(statuses)
+    else:
+        write(
+            render(statuses) if statuses else "There are no tables. `coexist propose` drafts them."
+        )
+        is_migrating = any(spec.has_several_sources for spec in ctx.project.tables.values())
+        if is_migrating and all(status.state != "invalid" for status in statuses):
+            write(f"\n{owners_grid(ctx)}")
+    broken = [
+        error for name, error in ctx.project.file_errors.items() if name in (tables or [name])
+    ]
+    for error in broken:
+        say(f"Error: {error}")
+    raise typer.Exit(2 if broken else 0)
+
+
+def check(
+    tables: TableNames = None, project: ProjectFolder = HERE, as_json: AsJson = False
+) -> None:
+    """Run the tables' checks, the same ones as in Dagster."""
+    from coexist_platform.monitoring.checks.catalog import run_checks
+    from coexist_platform.monitoring.checks.inspection import Inspection
+
+    with project_context(project) as ctx:
+        loaded, inspection = ctx.project, Inspection(ctx)
+        names, broken = (
+            tables or [*loaded.tables, *loaded.unapproved],
+            {} if tables else loaded.file_errors,
+        )
+        names = [
+            n if n in loaded.unapproved else loaded.table(n).name for n in dict.fromkeys(names)
+        ]
+        results = [result for name in names for result in run_checks(inspection, name)]
+    if as_json:
+        write_json(results)
+    else:
+        rows = [(r.table, r.check, "passed" if r.passed else "FAILED", r.message) for r in results]
+        write(grid(("TABLE", "CHECK", "RESULT", ""), rows))
+    for error in broken.values():
+        say(f"Error: {error}")
+    raise typer.Exit(2 if broken else 0 if all(result.passed for result in results) else 1)
+
+
+def doctor(
+    project: ProjectFolder = HERE,
+    connector: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Check only this connector's settings, saved as JSON."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check a project's files, its connections, and its connectors' settings."""
+    from coexist_platform.monitoring.doctor import Finding, audit_connector_file, diagnose
+
+    try:
+        if connector:
+            findings, broken = audit_connector_file(connector), []
+        else:
+            with project_context(project) as ctx:
+                findings, broken = list(diagnose(ctx)), list(ctx.project.file_errors.values())
+    except CoexistError as error:
+        if not as_json:
+            raise
+        findings = [Finding.of("connector" if connector else "project", error)]
+        broken = [error] if isinstance(error, UsageError) else []
+    if as_json:
+        write_json(findings)
+    else:
+        write(grid(("RESULT", "SUBJECT", ""), [(f.level, f.subject, f.message) for f in findings]))
+    for fault in broken:
+        say(f"Error: {fault}")
+    raise typer.Exit(2 if broken else 1 if any(f.level == "error" for f in findings) else 0)

@@ -1,0 +1,56 @@
+"""Everything that work on a project's tables needs, opened once."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Self
+
+from coexist_platform.core.reporter import Reporter
+from coexist_platform.embedded.drain_lock import DrainLock
+from coexist_platform.embedded.spark import SparkAccess
+from coexist_platform.ledger.ledger import Ledger
+from coexist_platform.project.loader import load_project
+from coexist_platform.project.project import Project
+from coexist_platform.project.settings import DEFAULT_GROUP
+from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.sources.connections import Sources
+from coexist_platform.table.hudi.spark_calls import GetSpark
+from coexist_platform.table.stored import StoredTable
+
+
+@dataclass(frozen=True)
+class Context:
+    project: Project
+    sources: Sources
+    ledger: Ledger
+    spark: GetSpark
+
+    def store(self, spec: TableSpec) -> StoredTable:
+        return StoredTable(self.project, spec, self.spark, self.ledger)
+
+    def reloaded(self) -> Self:
+        """With the table files as they are now. Connections and storage stay as they were."""
+        edited = load_project(self.project.root)
+        settings = self.project.settings.but(ingest=edited.settings.ingest)
+        return replace(self, project=replace(edited, settings=settings))
+
+    def drain_lock(self, group: str = DEFAULT_GROUP) -> DrainLock:
+        return DrainLock(self.project, group, self.ledger.database.lock)
+
+    def is_draining(self, table: str | None = None) -> bool:
+        """Whether Dagster has a run for that table's group, or for any."""
+        ingest = self.project.settings.ingest
+        groups = [ingest.group_of(table)] if table else ingest.group_names
+        return any(self.drain_lock(group).is_taken for group in groups)
+
+    def active_streams(self, specs: Iterable[TableSpec]) -> list[TableSpec]:
+        """Each table through each of its sources that is not retired."""
+        retired = self.ledger.decisions.retired()
+        return [one for spec in specs for one in spec.streams if one.source_name not in retired]
+
+
+@contextmanager
+def open_context(project: Project, reporter: Reporter) -> Iterator[Context]:
+    """Neither Kafka nor Spark is reached until something needs it."""
+    with Sources(project) as sources, SparkAccess(project, reporter) as spark:
+        yield Context(project, sources, Ledger(project), spark)

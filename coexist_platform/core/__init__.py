@@ -1,0 +1,1 @@
+"""Errors, types, keys, units and the checkpoint. Nothing here does I/O."""

@@ -1,0 +1,91 @@
+"""Column types in Arrow: as stored, as handed to readers, and as plain Python values."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from coexist_platform.core.checkpoint import Column
+from coexist_platform.core.column_types import ColumnType
+from coexist_platform.core.errors import BadRecord
+from coexist_platform.core.values import converter
+
+_PLAIN = {
+    "boolean": pa.bool_(),
+    "int": pa.int32(),
+    "float": pa.float32(),
+    "double": pa.float64(),
+    "string": pa.string(),
+    "decimal_text": pa.string(),
+    "binary": pa.binary(),
+    "date": pa.int32(),
+}
+_INSTANT = pa.timestamp("us", "UTC")
+# hudi-rs 0.5 cannot open a table with a local timestamp, nor merge a nested timestamp.
+_STORED = _PLAIN | {"date": pa.date32(), "timestamp": _INSTANT, "timestamp_ntz": _INSTANT}
+_STORED_NESTED = _PLAIN | {"date": pa.date32()}
+_PUBLIC = _STORED | {
+    "timestamp_ntz": pa.timestamp("us"),
+    "timestamp_ns": pa.timestamp("ns"),
+    # Arrow's time of day holds neither PostgreSQL's 24:00 nor MySQL's 838 hours.
+    "time": pa.duration("us"),
+    "time_ns": pa.duration("ns"),
+    "duration": pa.duration("us"),
+    "duration_ns": pa.duration("ns"),
+}
+
+
+def stored_type(type_: ColumnType) -> pa.DataType:
+    return _arrow_type(type_, _STORED_NESTED if type_.children else _STORED)
+
+
+def public_type(type_: ColumnType) -> pa.DataType:
+    return _arrow_type(type_, _PUBLIC)
+
+
+def _arrow_type(type_: ColumnType, scalars: Mapping[str, pa.DataType]) -> pa.DataType:
+    match type_.kind:
+        case "decimal":
+            return pa.decimal128(type_.precision, type_.scale)
+        case "array":
+            return pa.list_(_arrow_type(type_.element, scalars))
+        case "map":
+            return pa.map_(pa.string(), _arrow_type(type_.element, scalars))
+        case "struct":
+            return pa.struct([(name, _arrow_type(t, scalars)) for name, t in type_.children])
+    return scalars.get(type_.kind, pa.int64())
+
+
+def stored_schema(columns: Sequence[Column]) -> pa.Schema:
+    return pa.schema([(column.name, stored_type(column.type)) for column in columns])
+
+
+def plain_values(array: pa.ChunkedArray, type_: ColumnType) -> list[Any]:
+    """Python values, with dates and times as integers."""
+    values: list[Any] = array.cast(_arrow_type(type_, _PLAIN)).to_pylist()
+    return values
+
+
+def conform(rows: pa.Table, old: Sequence[Column], new: Sequence[Column]) -> pa.Table:
+    """Bring rows to a later schema. Columns in neither, such as bookkeeping, pass through."""
+    old_types = {column.name: column.type for column in old}
+    arrays = {name: rows[name] for name in rows.column_names if name not in old_types}
+    for column in new:
+        if column.name not in old_types:
+            arrays[column.name] = pa.nulls(len(rows), stored_type(column.type))
+        elif old_types[column.name] == column.type:
+            arrays[column.name] = rows[column.name]
+        else:
+            arrays[column.name] = _retype(rows[column.name], old_types[column.name], column)
+    return pa.table(arrays)
+
+
+def _retype(array: pa.ChunkedArray, old: ColumnType, column: Column) -> pa.Array:
+    convert = converter(old, column.type)
+    if convert is None:
+        raise BadRecord(f"`{column.name}` is stored as {old}, which cannot become {column.type}")
+    try:
+        values = [None if value is None else convert(value) for value in plain_values(array, old)]
+    except BadRecord as error:
+        raise BadRecord(f"a stored value of `{column.name}` {error}") from None
+    return pa.array(values, stored_type(column.type))

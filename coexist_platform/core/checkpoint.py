@@ -1,0 +1,221 @@
+"""A table's progress. It is stored in the Hudi commit that holds the rows, so they agree."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any, Final, Literal, NamedTuple, Self
+
+from pydantic import Field
+
+from coexist_platform.core.column_types import WrittenType
+from coexist_platform.core.frozen import Frozen
+from coexist_platform.core.layout import Layout
+from coexist_platform.core.records import FILE_PARTITION, Record, Records, TopicExtent
+
+CHECKPOINT_FORMAT: Final = 2
+_FILES_REMEMBERED = 100
+
+
+class Column(Frozen):
+    name: str
+    type: WrittenType
+    source_name: str
+    source_type: str = ""
+
+
+class HighWaterMark(NamedTuple):
+    """The furthest a partition has come in the source's log."""
+
+    position: str
+    time_ms: int
+    since_sequence: int
+    """The journal's changes at this position all come after this one."""
+    redelivering: bool = False
+    after_delete: bool = False
+    """A tombstone that comes next only repeats that delete."""
+
+
+class Moment(NamedTuple):
+    """When a snapshot or a truncate took place in the source."""
+
+    position: str | None
+    time_ms: int
+    since_sequence: int = 0
+
+
+class Era(NamedTuple):
+    """Changes whose journaled keys were made in a way that a rebuild has since replaced."""
+
+    through_sequence: int
+    key: tuple[str, ...]
+
+
+class ClockReset(NamedTuple):
+    """The clock was found behind the table's instants, so its timeline was started anew."""
+
+    through_sequence: int
+    from_ms: int
+    to_ms: int
+
+
+class Window(Frozen):
+    """A running count that outlives a batch, so that a limit does not depend on batch size."""
+
+    start: int = 0
+    count: int = 0
+    accepted: bool = False
+
+
+class Stream(Frozen):
+    """How far one source has been read."""
+
+    topic: str = ""
+    topic_id: str = ""
+    offsets: dict[int, int] = Field(default_factory=dict)
+    """Partition: the next offset to read."""
+    earlier_topics: dict[str, dict[int, int]] = Field(default_factory=dict)
+    """The offsets in each topic that it was reading before this one."""
+    files: dict[str, int] = Field(default_factory=dict)
+    """An event file's digest: the next line to read."""
+    marks: dict[int, HighWaterMark] = Field(default_factory=dict)
+    records_read: int = 0
+    is_whole: bool = True
+    """False from when the table may differ from its source, until the next resnapshot."""
+    snapshot: Moment | None = None
+    truncate: Moment | None = None
+    deletes: Window = Window()
+    bad_records: Window = Window()
+    columns: tuple[str, ...] = ()
+    """The register columns that it sends."""
+    source_key: tuple[str, ...] = ()
+    """Those that it knows a row by, where they are not the table's key."""
+
+    excluded: tuple[str, ...] = ()
+    """The source's columns of which no value is stored."""
+
+    def lacks_exclusions(self, exclude: Iterable[str]) -> bool:
+        """Whether it may have stored a column that is now excluded."""
+        return bool(self.records_read and set(exclude) - set(self.excluded))
+
+    def in_topic(self, topic: str) -> Self:
+        """With that topic's own offsets."""
+        if self.topic in ("", topic):
+            return self.but(topic=topic)
+        earlier = self.earlier_topics | {self.topic: self.offsets}
+        moved = self.moved_to(TopicExtent(topic, "", {}, {}), earlier.pop(topic, {}))
+        return moved.but(earlier_topics=earlier)
+
+    def after(self, records: Iterable[Record]) -> Self:
+        columns, offsets, files = Records.of(records).columns, dict(self.offsets), dict(self.files)
+        places = zip(columns["partition"], columns["topic_id"], strict=True)
+        for (partition, topic_id), last in dict(
+            zip(places, columns["offset"], strict=True)
+        ).items():
+            if partition == FILE_PARTITION:
+                files[topic_id] = last + 1
+            else:
+                offsets[partition] = last + 1
+        recent_files = dict(list(files.items())[-_FILES_REMEMBERED:])
+        read = self.records_read + len(columns["offset"])
+        return self.but(offsets=offsets, files=recent_files, records_read=read)
+
+    def moved_to(self, extent: TopicExtent, offsets: Mapping[int, int]) -> Self:
+        """The stream after a jump, which leaves its place in the source's log unknown."""
+        place = {"topic": extent.topic, "topic_id": extent.topic_id, "offsets": dict(offsets)}
+        return self.but(**place, marks={}, truncate=None, is_whole=False)
+
+    def at_end_of(self, extent: TopicExtent | None) -> Self:
+        if extent is None:
+            extent = TopicExtent("", "", {}, {})
+        return self.moved_to(extent, extent.ends)
+
+    def follows(self, extent: TopicExtent) -> bool:
+        """Whether these offsets belong to that topic, and not to an earlier one of its name."""
+        return (
+            self.topic in ("", extent.topic)
+            and (self.topic_id == extent.topic_id or not self.topic_id or not extent.topic_id)
+            and all(offset <= extent.ends.get(p, 0) for p, offset in self.offsets.items())
+        )
+
+    def has_passed(self, earlier: TopicExtent) -> bool:
+        """For where a topic ended a while ago. It may have grown since, and been read further."""
+        grown = {p: max(end, self.offsets.get(p, 0)) for p, end in earlier.ends.items()}
+        return self.has_reached(replace(earlier, ends=dict(self.offsets) | grown))
+
+    def has_reached(self, extent: TopicExtent) -> bool:
+        return self.follows(extent) and all(
+            self.offsets.get(partition, 0) >= end for partition, end in extent.ends.items()
+        )
+
+
+class Conflicts(Frozen):
+    version: int = 0
+    """Names the file that has them."""
+    open: int = 0
+    numbered: int = 0
+
+
+class Checkpoint(Frozen):
+    format: Literal[2] = CHECKPOINT_FORMAT
+    layout: Layout
+    columns: tuple[Column, ...] = ()
+    sequence: int = 0
+    """The last change's number. It orders rows in Hudi, and says which journal files count."""
+    rows: int = 0
+    source_time_ms: int | None = None
+    """When the source committed the newest change."""
+    caught_up_ms: int | None = None
+    """When the last batch was applied, if it left no backlog."""
+    streams: dict[str, Stream] = Field(default_factory=dict)
+    eras: tuple[Era, ...] = ()
+    clock_resets: tuple[ClockReset, ...] = ()
+    erased_through: int = 0
+    """The last erasure applied. It tells when the table or the ledger has been restored."""
+    first_delete_ms: int | None = None
+    """Of those since Hudi's metadata table, which keeps deleted keys, was last made anew."""
+    owners: dict[str, str] = Field(default_factory=dict)
+    """For each process. Empty while the table has one source."""
+    usual_owner: str = ""
+    """That of the table's own process."""
+    handed_over_through: int = 0
+    conflicts: Conflicts = Conflicts()
+
+    def rebuilt_as(self, **changes: Any) -> Self:
+        rebuilt = self.but(**changes)
+        if not self.sequence or rebuilt.key_columns == self.key_columns:
+            return rebuilt
+        ended = Era(self.sequence, tuple(column.name for column in self.key_columns))
+        return rebuilt.but(eras=(*self.eras, ended))
+
+    def stream(self, source: str) -> Stream:
+        return self.streams.get(source, Stream())
+
+    def with_stream(self, source: str, stream: Stream) -> Self:
+        return self.but(streams={**self.streams, source: stream})
+
+    def with_sources_renamed(self, topics: Mapping[str, str]) -> Self:
+        """`topics` has each source's. One under a new name goes on where it was in its topic."""
+        unread = {topic: name for name, topic in topics.items() if name not in self.streams}
+        dropped = (name for name in self.streams if name not in topics)
+        new = {old: name for old in dropped if (name := unread.pop(self.streams[old].topic, None))}
+        if not new:
+            return self
+        return self.but(
+            streams={new.get(name, name): stream for name, stream in self.streams.items()},
+            owners={process: new.get(name, name) for process, name in self.owners.items()},
+            usual_owner=new.get(self.usual_owner, self.usual_owner),
+        )
+
+    def doubting_sources(self) -> Self:
+        """For when the table may no longer hold what an event's before image says."""
+        streams = {name: stream.but(is_whole=False) for name, stream in self.streams.items()}
+        return self.but(streams=streams)
+
+    def column(self, name: str) -> Column | None:
+        """A column by its name in the register, or else in the source."""
+        named = [column for column in self.columns if column.name == name]
+        named += [column for column in self.columns if column.source_name == name]
+        return named[0] if named else None
+
+    @property
+    def key_columns(self) -> list[Column]:
+        return [column for name in self.layout.key if (column := self.column(name))]

@@ -1,0 +1,97 @@
+"""Removes the files, and parts of files, in which a search has found a hidden person."""
+
+from collections.abc import Collection
+
+from coexist_platform.context import Context
+from coexist_platform.erasure.proof.findings import Findings, Place
+from coexist_platform.io.failpoints import failpoint
+from coexist_platform.io.locations import remove_tree
+from coexist_platform.maintenance.compaction import compact_at_once
+from coexist_platform.maintenance.deadlines import renew_metadata_table
+from coexist_platform.maintenance.publication import publish
+from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.table.hudi.file_groups import DataFile, FileView, GroupId
+from coexist_platform.table.hudi.query_indexes import has_metadata_table
+from coexist_platform.table.hudi.timeline import WRITES
+from coexist_platform.table.stored import StoredTable
+from coexist_platform.table.views.publishing import files_in_views
+
+HUDIS_FILES = ("base_files", "footers", "log_blocks", "delete_blocks", "change_files")
+"""These go with ordinary upkeep. The rest costs little, and waits for nothing."""
+_LETTER_ERASED = (
+    "A record that was set aside has been erased unapplied. If it changed a row that stays, "
+    "`coexist resnapshot {}` brings that up to date."
+)
+
+
+def doomed_files(
+    store: StoredTable, places: Collection[Place], *, current_too: bool
+) -> list[DataFile]:
+    """Every version of the file groups concerned, since one cannot be read without the others."""
+    view, paths = store.files(), {place.path for place in places}
+    groups = _groups(view, places)
+    slices = [*view.superseded, *(view.current.values() if current_too else ())]
+    files = [file for slice_ in slices for file in slice_.files if file.group in groups]
+    return files + [file for file in view.cdc_files if file.group in groups or file.path in paths]
+
+
+def purge_table(ctx: Context, spec: TableSpec, findings: Findings, urgent: Collection[int]) -> bool:
+    """Returns whether anything was done. After a kill, a new search shows what is left."""
+    store = ctx.store(spec)
+    places = {p for found in findings.traces.values() for p in found if p.table == spec.name}
+    pressing = {p for p in findings.places(urgent) & places if p.kind in HUDIS_FILES}
+    doubts = {doubt.place for doubt in findings.doubts if doubt.place.table == spec.name}
+    has_leftovers = any(place.kind == "leftovers" for place in places | doubts)
+    if has_leftovers:
+        _remove_leftovers(store)
+    if views := {place.path.parent for place in doubts if place.kind == "views"}:
+        with store.locked():
+            for folder in views:
+                remove_tree(folder)
+        publish(ctx, spec)
+    if pressing:
+        _compact_and_clean(ctx, spec, pressing)
+        failpoint("erasure.purged")
+    # Made anew only when the files are gone, or it would describe them again.
+    are_files_left = any(p.kind in HUDIS_FILES and p.path.exists() for p in places)
+    is_indexed = pressing or any(place.kind == "metadata_table" for place in places)
+    if renews := bool(is_indexed) and not are_files_left and has_metadata_table(store.table.path):
+        renew_metadata_table(store, spec)
+    return bool(has_leftovers or views or pressing or renews)
+
+
+def purge_ledger(ctx: Context, findings: Findings) -> bool:
+    ctx.ledger.dead_letters.close(findings.letters, "erased")
+    for table in set(findings.letters.values()):
+        ctx.ledger.notices.add(table, [_LETTER_ERASED.format(table)])
+    if has_residue := any(doubt.place[:2] == ("", "ledger") for doubt in findings.doubts):
+        ctx.ledger.database.wipe()
+    return bool(findings.letters) or has_residue
+
+
+def _groups(view: FileView, places: Collection[Place]) -> set[GroupId]:
+    paths = {place.path for place in places}
+    slices = (*view.current.values(), *view.superseded)
+    return {file.group for slice_ in slices for file in slice_.files if file.path in paths}
+
+
+def _compact_and_clean(ctx: Context, spec: TableSpec, places: Collection[Place]) -> None:
+    store, paths = ctx.store(spec), {place.path for place in places}
+    current = store.files().current.items()
+    stale = {group for group, slice_ in current if any(f.path in paths for f in slice_.files)}
+    compact_at_once(ctx, spec, stale)
+    with store.locked() as writer:
+        if store.table.pending("clean"):
+            writer.clean([], "")
+        spared, view = files_in_views(store.table), store.files()
+        files = [f for f in doomed_files(store, places, current_too=False) if f.path not in spared]
+        ends = (s.superseded_by or "" for s in view.superseded if set(s.files) & set(files))
+        if files:
+            writer.clean(files, max([*ends, *(file.instant for file in files)]))
+
+
+def _remove_leftovers(store: StoredTable) -> None:
+    """Taking the lock clears what a killed write or rebuild left in the work folder."""
+    with store.locked() as writer:
+        if store.table.pending(*WRITES) or store.table.last_commit() is None:
+            writer.clean([], "")

@@ -1,0 +1,68 @@
+"""Takes the rows and keys that one table's files give up, and notes whose they are."""
+
+from collections.abc import Collection, Iterable
+
+import pyarrow as pa
+
+from coexist_platform.core.names import KEY
+from coexist_platform.erasure.proof.findings import Findings, Place
+from coexist_platform.ledger.erasures import HoldingFile
+from coexist_platform.ledger.suppressions import SuppressedKey
+from coexist_platform.privacy.matching import Match, SubjectMatcher
+
+
+class Collector:
+    def __init__(
+        self, claims: SubjectMatcher, findings: Findings, earlier: Collection[HoldingFile]
+    ) -> None:
+        self.claims = claims
+        self.findings = findings
+        self.passed_on: set[SuppressedKey] = set()
+        """Keys of rows that went from the person to someone else."""
+        self._earlier = earlier
+        self._keys: set[SuppressedKey] = set()
+        self._held: set[SuppressedKey] = set()
+        self._staying: set[SuppressedKey] = set()
+        self._lone_keys: set[tuple[SuppressedKey, Place]] = set()
+        self._indexed_values: set[tuple[SuppressedKey, Place, bool]] = set()
+        self._statistics: set[tuple[str, Place]] = set()
+
+    def rows(self, place: Place, rows: pa.Table, found: list[Match] | None = None) -> list[Match]:
+        found = self.claims.on(rows) if found is None else found
+        for claim in found:
+            if claim.is_exposed:
+                self.findings.traces[claim.erasure].add(place)
+            if claim.held_until:
+                key = rows[KEY][claim.row].as_py() if KEY in rows.column_names else ""
+                self.findings.holds[claim.erasure, place.table].add((key, claim.held_until))
+        if found:
+            self._keys |= self.claims.keys_of(rows, found)
+            self._held |= self.claims.keys_of(rows, [c for c in found if c.held_until])
+            self._staying |= self.claims.keys_of(rows, [c for c in found if not c.dooms])
+        return found
+
+    def lone_keys(self, place: Place, keys: Iterable[SuppressedKey]) -> None:
+        """Judged at the end, since the key of a held or blanked row may stay."""
+        self._lone_keys |= {(key, place) for key in keys if self.claims.deletes_for(key.erasure)}
+
+    def indexed_value(self, place: Place, key: SuppressedKey, *, may_stay: bool) -> None:
+        """An index has a value of theirs for this row. Some values stay when a row is blanked."""
+        self._indexed_values.add((key, place, may_stay))
+
+    def statistics_of(self, place: Place, file_name: str) -> None:
+        """The least and greatest values of a file may be the person's, if they were in it."""
+        self._statistics.add((file_name, place))
+
+    def finish(self) -> None:
+        traces, table = self.findings.traces, self.claims.spec.name
+        for key, place in self._lone_keys:
+            if key not in self._staying:
+                traces[key.erasure].add(place)
+        for key, place, may_stay in self._indexed_values:
+            if key not in (self._staying if may_stay else self._held):
+                traces[key.erasure].add(place)
+        for erasure in self.claims.listed.subjects:
+            names = {p.path.name for p in traces[erasure] if p.table == table}
+            names |= {f.path.rpartition("/")[2] for f in self._earlier if f.erasure == erasure}
+            traces[erasure] |= {place for name, place in self._statistics if name in names}
+        self.findings.keys |= self._keys - self.passed_on

@@ -1,0 +1,81 @@
+"""A receipt for people to read: as a page, and as lines for a terminal."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from coexist_platform.core.receipt import PlaceKind, Receipt, TableAccount
+from coexist_platform.core.units import count
+
+PLACES: dict[PlaceKind, str] = {
+    "base_files": "base files",
+    "footers": "footers",
+    "log_blocks": "log files",
+    "delete_blocks": "delete blocks",
+    "change_files": "Hudi's change files",
+    "journal": "journal",
+    "metadata_table": "metadata table and indexes",
+    "leftovers": "leftovers of failed writes and rebuilds",
+    "views": "Iceberg and Delta metadata",
+    "timeline": "timeline",
+    "ledger": "ledger",
+    "spark_scratch": "Spark's shuffle files",
+    "other": "other files",
+}
+_HEADLINES = {
+    "requested": "Requested, and not yet hidden",
+    "hidden": "Hidden from every read, and still in files",
+    "found_again": "Found again, after having been gone",
+    "gone": "Gone from the register",
+    "complete": "Gone everywhere",
+    "lifted": "Lifted: the person's rows may come back",
+}
+
+
+def headline(receipt: Receipt) -> str:
+    last = receipt.last_search
+    if receipt.state == "hidden" and last and not last.found:
+        return "Hidden, and not yet proved gone" if last.doubts else "Gone but for keys"
+    is_partial = receipt.holds and receipt.state == "gone"
+    return _HEADLINES[receipt.state] + (", apart from held rows" if is_partial else "")
+
+
+def table_lines(account: TableAccount, mood: str = "") -> Iterator[str]:
+    if account.rows_deleted:
+        yield f"{count(account.rows_deleted, 'row')} {mood}deleted"
+    if account.rows_blanked:
+        columns = ", ".join(account.blanked_columns)
+        yield f"{count(account.rows_blanked, 'row')} {mood}blanked ({columns})"
+    if held := account.held:
+        first = f"the first through {held.first_until} and the last " * (
+            held.first_until != held.last_until
+        )
+        yield f"{count(held.rows, 'row')} held, {first}through {held.last_until}: {held.basis}"
+    if keys := account.keys_awaiting_consumers:
+        yield f"{count(keys, 'key')} kept until every consumer has read the delete"
+    if numbers := account.numbers_kept_for_consumers:
+        yield f"{count(numbers, 'row number')} left in the feed's deletes, until retention"
+    if account.files_left:
+        yield f"still in {count(account.files_left, 'file')}"
+
+
+def moment(at: datetime | None) -> str:
+    return f"{at:%Y-%m-%d %H:%M:%S} UTC" if at else "not yet"
+
+
+def receipt_page(receipt: Receipt) -> str:
+    page: str = _template().render(receipt=receipt, headline=headline(receipt), places=PLACES)
+    return page
+
+
+@cache
+def _template() -> Any:
+    from jinja2 import Environment, StrictUndefined
+
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"moment": moment, "lines": table_lines}
+    return environment.from_string((files(__package__) / "receipt.html").read_text("utf-8"))

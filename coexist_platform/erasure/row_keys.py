@@ -1,0 +1,42 @@
+"""Finds the keys of a person's rows in one table, present and past. Other tables hang on them."""
+
+from coexist_platform.context import Context
+from coexist_platform.erasure.proof.findings import Findings
+from coexist_platform.erasure.proof.search import search_table
+from coexist_platform.erasure.receipt_updates import RowCounts
+from coexist_platform.erasure.subjects import matcher_for
+from coexist_platform.ledger.suppressions import SuppressedKey, SuppressionList
+from coexist_platform.privacy.matching import SubjectMatcher
+from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.table.stored import StoredTable
+
+
+def gather_keys(
+    ctx: Context, spec: TableSpec, listed: SuppressionList, findings: Findings
+) -> tuple[set[SuppressedKey], RowCounts]:
+    """Adds them to the list in memory, and counts the rows that are stored now."""
+    store, row_counts, keys = ctx.store(spec), RowCounts(), set[SuppressedKey]()
+    if claims := matcher_for(ctx, spec, listed):
+        for rows in store.table.scan(claims.needed_columns):
+            row_counts.add(found := claims.on(rows))
+            keys |= claims.keys_of(rows, found) | claims.ids_of(rows, found)
+        listed.add(keys)
+    findings.keys.clear()
+    search_table(ctx, spec, listed, findings)
+    if claims and (former := findings.keys - keys):
+        keys |= _still_theirs(store, claims, former, row_counts)
+        listed.add(keys)
+    return keys, row_counts
+
+
+def _still_theirs(
+    store: StoredTable, claims: SubjectMatcher, former: set[SuppressedKey], row_counts: RowCounts
+) -> set[SuppressedKey]:
+    """A row that was deleted is, and so is one that now names nobody."""
+    asked = SuppressionList(claims.listed.key, claims.listed.subjects)
+    asked.add(former)
+    claims, passed_on = claims.with_list(asked), set[SuppressedKey]()
+    for rows in store.table.scan(claims.needed_columns):
+        row_counts.add(found := claims.on(rows))
+        passed_on |= claims.listed_keys(rows) - claims.keys_of(rows, found)
+    return former - passed_on

@@ -1,0 +1,199 @@
+"""Takes erasures as far as they can go now. Each step looks first, so any can be done again."""
+
+import time
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from coexist_platform.context import Context
+from coexist_platform.core.errors import Outage
+from coexist_platform.core.receipt import Receipt
+from coexist_platform.embedded.scratch import release_scratch
+from coexist_platform.erasure import receipt_updates
+from coexist_platform.erasure.copies import listed_copies, search_topic
+from coexist_platform.erasure.logical_delete import delete_logically
+from coexist_platform.erasure.old_versions import with_versions
+from coexist_platform.erasure.physical_delete import HUDIS_FILES, purge_ledger, purge_table
+from coexist_platform.erasure.proof.findings import Doubt, Findings, Place
+from coexist_platform.erasure.proof.search import search_register, search_scratch
+from coexist_platform.erasure.receipts import issue, save_files
+from coexist_platform.erasure.row_keys import gather_keys
+from coexist_platform.erasure.subjects import stored_claims, subject_tables
+from coexist_platform.io.locations import (
+    within,
+)
+from coexist_platform.io.locks import Lock
+from coexist_platform.ledger.erasures import Erasure, HoldingFile
+from coexist_platform.ledger.suppressions import SuppressedKey, SuppressionList
+
+_LOCK_TIMEOUT = 3600
+_MOST_PURGES = 3
+GLANCE_AT_KAFKA = 5
+"""Seconds. A topic is read to its end only on request, since that can take hours."""
+
+
+def erasing(ctx: Context, timeout: float = _LOCK_TIMEOUT) -> AbstractContextManager[Lock]:
+    """One run at a time issues receipts. Whatever falls due meanwhile is the next one's batch."""
+    refusal = Outage("Erasure", "Another one is under way.", "Wait for it, or end it.")
+    return _lock(ctx).holding(timeout, refusal)
+
+
+def is_erasing(ctx: Context) -> bool:
+    return _lock(ctx).is_held()
+
+
+def _lock(ctx: Context) -> Lock:
+    return ctx.ledger.database.lock(ctx.project.state_folder / "run" / "erasure.lock")
+
+
+@dataclass(frozen=True)
+class RunResult:
+    receipts: Sequence[Receipt]
+    findings: Findings
+    urgent: Collection[int] = ()
+    """Those whose files were to go at once."""
+
+
+class ErasureRun:
+    """Some erasures of one subject, worked on together. For the holder of `erasing`."""
+
+    def __init__(
+        self,
+        ctx: Context,
+        subject: str,
+        numbers: Collection[int],
+        known: Collection[SuppressedKey] = (),
+        searched_for: SuppressionList | None = None,
+    ) -> None:
+        """`known` is what a plan has just found, which then need not be looked for again."""
+        self._ctx = ctx
+        self._subject = subject
+        self._numbers = set(numbers)
+        self.specs = subject_tables(ctx.project, subject)
+        self._listed = ctx.ledger.suppressions.of(numbers)
+        self._listed.add(known)
+        if searched_for:
+            self._listed.take_notes_from(searched_for)
+        self._has_keys = bool(known)
+
+    @property
+    def receipts(self) -> list[Receipt]:
+        return [erasure.receipt for erasure in self._erasures()]
+
+    def advance(self) -> RunResult:
+        ctx, ledger = self._ctx, self._ctx.ledger.erasures
+        # Due until this has ended, so that a kill leaves it to the next run.
+        ledger.update(self._numbers, due_at=0)
+        started = time.time()
+        if ctx.project.settings.storage.is_bucket and not all(r.is_pending for r in self.receipts):
+            self.search(as_found_again=False)  # What is hidden unseen would leave an old version.
+        rollups = {}
+        for spec in self.specs:
+            is_new = (spec.name not in r.tables or r.state == "found_again" for r in self.receipts)
+            if not self._has_keys and any(is_new):
+                ctx.ledger.suppressions.add(gather_keys(ctx, spec, self._listed, Findings())[0])
+            rollups[spec.name] = delete_logically(ctx, spec, self._listed)
+        issue(ctx, [receipt_updates.hidden(receipt, rollups) for receipt in self.receipts])
+        findings = self.search(as_found_again=False)
+        now = datetime.now(UTC)
+        urgent = [e.id for e in self._erasures() if e.is_urgent or e.receipt.deadline <= now]
+        for _ in range(_MOST_PURGES):
+            done = [purge_table(ctx, spec, findings, urgent) for spec in self.specs]
+            if not any([*done, purge_ledger(ctx, findings)]):
+                break
+            findings = self.search(as_found_again=False)
+        was_pending = {receipt.erasure for receipt in self.receipts if receipt.is_pending}
+        self.record(findings, may_remove=True)
+        gone = [r.erasure for r in self.receipts if r.erasure in was_pending and not r.is_pending]
+        self.look_at_copies(gone, time.monotonic() + GLANCE_AT_KAFKA)
+        for receipt in self.receipts:
+            save_files(ctx.project, receipt)  # A kill may have left an earlier one there.
+        ledger.schedule(self._next_looks(), unless_since=started)
+        return RunResult(self.receipts, findings, urgent)
+
+    def search(self, *, as_found_again: bool) -> Findings:
+        """An erasure that was finished, and is found, is open again from here on."""
+        ctx = self._ctx
+        findings = search_register(ctx, self._subject, self._listed)
+        findings.doubts += self._missing_tables()
+        gone = {r.erasure: r.gone_from_register_at for r in self.receipts}
+        search_scratch(ctx.project, findings, {n: at.timestamp() for n, at in gone.items() if at})
+        ctx.ledger.erasures.note_files(self._numbers, list(self._holding_files(findings)))
+        found = [n for n, at in gone.items() if at and findings.holds_anything_of(n)]
+        self.reopen(found, as_found_again=as_found_again)
+        return findings
+
+    def reopen(self, numbers: Collection[int], *, as_found_again: bool) -> None:
+        """A hold that has just ended, or a row that ingest has told of, is no surprise."""
+        now, drafts = time.time(), []
+        for erasure in self._erasures():
+            if erasure.id in numbers and not erasure.receipt.is_pending:
+                is_surprise = as_found_again and (erasure.due_at is None or erasure.due_at > now)
+                drafts.append(
+                    receipt_updates.reopened(
+                        erasure.receipt, self.specs, is_found_again=is_surprise
+                    )
+                )
+        issue(self._ctx, drafts)
+        if as_found_again:
+            self._ctx.ledger.erasures.update((draft.erasure for draft in drafts), due_at=now)
+
+    def record(self, findings: Findings, *, may_remove: bool = False) -> None:
+        ctx = self._ctx
+        if clear := [
+            r.erasure
+            for r in self.receipts
+            if r.is_pending and not (findings.holds_anything_of(r.erasure) or findings.doubts)
+        ]:
+            release_scratch(ctx.project, ctx.spark, before := time.time())
+            search_scratch(ctx.project, findings, dict.fromkeys(clear, before))
+        drafts = (r.but(copies=listed_copies(ctx, self.specs, r)) for r in self.receipts)
+        searched = [receipt_updates.searched(draft, findings, self.specs) for draft in drafts]
+        judged = with_versions(ctx, self.specs, searched, may_remove=may_remove)
+        issue(ctx, [receipt_updates.with_copies(draft, draft.copies) for draft in judged])
+        finished = (receipt.erasure for receipt in self.receipts if not receipt.is_pending)
+        ctx.ledger.erasures.update(finished, is_urgent=False)
+
+    def look_at_copies(self, numbers: Collection[int], until: float) -> None:
+        if not numbers:
+            return
+        receipts = [receipt for receipt in self.receipts if receipt.erasure in numbers]
+        copies = {receipt.erasure: dict(receipt.copies) for receipt in receipts}
+        outstanding = set()
+        tables = stored_claims(self._ctx, self._subject, self._listed)
+        for spec, claims in ((spec, its) for its in tables for spec in its.spec.streams):
+            name = f"kafka:{spec.source.topic}"
+            for number, copy in search_topic(self._ctx, spec, claims, numbers, until).items():
+                # Two tables may read one topic. A person's word stands unless the topic belies it.
+                was = copies[number].get(name)
+                is_vouched = was and was.attested and copy.status == "outstanding" and not copy.at
+                if not is_vouched and (number, name) not in outstanding:
+                    copies[number][name] = copy
+                if copy.status == "outstanding":
+                    outstanding.add((number, name))
+        drafts = (r.but(event="copies searched") for r in receipts)
+        issue(self._ctx, [receipt_updates.with_copies(r, copies[r.erasure]) for r in drafts])
+
+    def _erasures(self) -> list[Erasure]:
+        return [e for e in self._ctx.ledger.erasures.all() if e.id in self._numbers]
+
+    def _missing_tables(self) -> Iterator[Doubt]:
+        """Finding nothing in the wrong place proves nothing."""
+        why = "The person was found in it, and now it has no commit. Check `storage.path`."
+        for spec in self.specs:
+            table = self._ctx.store(spec).table
+            was_there = any(r.is_pending and spec.name in r.tables for r in self.receipts)
+            if was_there and table.last_commit() is None:
+                yield Doubt(Place(spec.name, "other", table.path), why)
+
+    def _next_looks(self) -> dict[int, float | None]:
+        looks = {receipt.erasure: receipt_updates.next_look(receipt) for receipt in self.receipts}
+        return {number: at.timestamp() if at else None for number, at in looks.items()}
+
+    def _holding_files(self, findings: Findings) -> Iterator[HoldingFile]:
+        folders = {spec.name: self._ctx.store(spec).table.path for spec in self.specs}
+        for number in self._numbers:
+            paths = {(p.table, p.path) for p in findings.traces[number] if p.kind in HUDIS_FILES}
+            for table, path in paths:
+                yield HoldingFile(number, table, str(within(folders[table], path)))

@@ -1,0 +1,1 @@
+"""Tables with several sources: ownership, echoes and conflicts."""

@@ -1,0 +1,227 @@
+"""Applies one source's changes to a table that has several: each value only from its owner."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from coexist_platform.ingest.batch import Change, Entry
+from coexist_platform.ingest.multisource.cells import Cells
+from coexist_platform.ingest.multisource.conflicts import ConflictTracker
+from coexist_platform.ingest.multisource.owners import Owners
+from coexist_platform.ingest.pool import RowPool
+from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.sources.debezium.events import Op
+from coexist_platform.sources.translations import WHOLE
+from coexist_platform.table.journal.conflicts import EXISTENCE, Conflict
+
+NO_BEFORE_IMAGE = (
+    "It has no full before image, so its changes cannot be told from what other sources own. Have "
+    "the source log whole rows (PostgreSQL: REPLICA IDENTITY FULL; MySQL: binlog_row_image=FULL)."
+)
+
+
+class Merge:
+    """Numbers are rows of `cells`, which begin with the pool's."""
+
+    def __init__(
+        self,
+        spec: TableSpec,
+        pool: RowPool,
+        cells: Cells,
+        stored: Mapping[str, int],
+        owners: Owners,
+        disputes: ConflictTracker,
+        empty_row: int,
+    ) -> None:
+        self.entries: list[Entry] = []
+        self._source = spec.source_name
+        self._own_key = spec.source.own_key
+        self._modules = tuple(f"{name}:" for name, source in spec.sources.items() if source.own_key)
+        self._empty_row = empty_row
+        self._deleted: dict[str, int] = {}
+        self._pool = pool
+        self._cells = cells
+        self._rows = dict(stored)
+        self._owners = owners
+        self._disputes = disputes
+        self._key_names = [column.name for column in pool.plan.key]
+        waiting = {c.key: c.theirs for c in disputes.open if c.source == self._source}
+        self._keys = {pool.identities[row]: key for key, row in (*waiting.items(), *stored.items())}
+        self._keys.pop(None, None)
+
+    def apply(self, changes: Iterable[Change]) -> None:
+        for change in changes:
+            written = len(self.entries)
+            if change.is_suppressed:
+                self._suppress(change)
+            elif not change.fault:
+                self._delete(change) if change.event.op is Op.DELETE else self._upsert(change)
+            if not change.fault and len(self.entries) == written:
+                # Journaled all the same, so that a repeat of it is known.
+                name = "" if change.is_suppressed else change.key or change.identity or ""
+                self.entries.append(Entry(change, "unchanged", name, None, None))
+
+    def _suppress(self, change: Change) -> None:
+        # A module may have given the row a number that is somebody else's.
+        key = self._known_key(change) or (None if self._own_key else change.key)
+        if key in self._rows and self._owns(EXISTENCE, self._rows[key]):
+            self._write(change, key, None)
+
+    def _delete(self, change: Change) -> None:
+        if (key := self._known_key(change) or change.key) and not self._is_taken(change, key):
+            self._remove(change, key)
+
+    def _remove(self, change: Change, key: str) -> None:
+        row = self._rows.get(key)
+        if row is not None and self._owns(EXISTENCE, row):
+            self._write(change, key, None)
+            return
+        for early in self._disputes.waiting_for(key):
+            if early.source == self._source:  # Its own values go with its row.
+                self._disputes.settle(early, self._own_columns(early, early.theirs))
+        self._disputes.note(change, self._source, key, "delete", [EXISTENCE], row or 0, row)
+
+    def _upsert(self, change: Change) -> None:
+        key, after, old_key = change.key, change.after, self._known_key(change)
+        assert key is not None
+        assert after is not None
+        row, moves = self._rows.get(key), old_key not in (None, key)
+        if self._is_reserved(after):
+            change.fault = "Its key is of the kind that the register gives to a module's new rows."
+        elif change.event.op is not Op.SNAPSHOT and self._is_taken(change, key):
+            change.fault = f"Another row of {self._source} has the same key in the register."
+        elif (written := self._written(change, row, is_whole=moves)) is not None:
+            if moves and old_key:
+                after = self._move(change, old_key, after, written)
+            self._keys[change.identity] = key
+            if row is None:
+                self._insert(change, key, after, written)
+            else:
+                self._update(change, key, row, written)
+
+    def _move(self, change: Change, old_key: str, after: int, written: Sequence[str]) -> int:
+        """Returns the row under its new key. What others own of it goes with it."""
+        self._disputes.withdraw(self._source, old_key)
+        if (old := self._rows.get(old_key, self._deleted.get(old_key))) is None:
+            return after
+        if self._own_key and not self._owns(EXISTENCE, old):
+            # Only the cross-reference has changed.
+            if old_key in self._rows:
+                self._write(
+                    change, old_key, self._cells.overlaid(old, self._empty_row, self._own_key)
+                )
+            return after
+        if old_key in self._rows:
+            self._remove(change, old_key)
+        mine = [name for name in written if self._owns(name, old)]
+        return self._cells.overlaid(old, after, [*self._key_names, *mine])
+
+    def _is_taken(self, change: Change, key: str) -> bool:
+        """Whether the register's row is another of this module's, which it has not deleted."""
+        if (row := self._rows.get(key)) is None or not self._own_key:
+            return False
+        ours = change.key_row if change.after is None else change.after
+        is_linked = self._cells.value(row, self._own_key[0]) is not None
+        is_another = is_linked and bool(self._cells.differing(row, ours, self._own_key))
+        return is_another and not self._disputes.has_deleted(self._source, key)
+
+    def _is_reserved(self, row: int) -> bool:
+        """It would be taken for a module's row, and the two would become one."""
+        if self._own_key or not self._modules or len(self._pool.plan.key) != 1:
+            return False
+        [column] = self._pool.plan.key
+        key = self._cells.value(row, column.name)
+        if column.type.kind in WHOLE:
+            return isinstance(key, int) and key < 0
+        return isinstance(key, str) and key.startswith(self._modules)
+
+    def _own_columns(self, conflict: Conflict, row: int) -> list[str]:
+        texts = self._cells.texts(row)
+        return [n for n in conflict.columns if n and self._owners.of(n, texts) == conflict.source]
+
+    def _insert(self, change: Change, key: str, new: int, written: Sequence[str]) -> None:
+        if not self._owns(EXISTENCE, new):
+            # A snapshot writes nothing. It is kept only for what the source owns of the row.
+            mine = [name for name in written if self._owns(name, new)]
+            if change.event.op is not Op.SNAPSHOT or mine:
+                names = [EXISTENCE, *(mine if change.event.op is Op.SNAPSHOT else written)]
+                self._disputes.note(change, self._source, key, "insert", names, new, None)
+            return
+        # A new row starts with its maker's values, but for those that their owners have sent.
+        row, echoed = new, set[str]()
+        for early in self._disputes.waiting_for(key):
+            names = self._own_columns(early, new)
+            echoed |= set(names) - set(self._cells.differing(new, early.theirs, names))
+            row = self._cells.overlaid(row, early.theirs, names)
+            self._disputes.applied_late(early, names)
+        self._write(change, key, row)
+        # An owner that took the maker's value, and has changed it since, overrules nothing.
+        if overruled := self._cells.differing(new, row, [n for n in written if n not in echoed]):
+            self._dispute(change, key, row, overruled)
+
+    def _update(self, change: Change, key: str, row: int, written: Sequence[str]) -> None:
+        """Every column is judged by the row as it was, even if this change moves it elsewhere."""
+        assert change.after is not None
+        # An insert that finds its row is an echo, perhaps from before the row came to this scope.
+        is_insert = change.event.op is Op.INSERT
+        judged_by = (row, change.after) if is_insert else (row,)
+        mine = [name for name in written if all(self._owns(name, one) for one in judged_by)]
+        self._disputes.caught_up(self._source, key, [*mine, *([EXISTENCE] * is_insert)])
+        if news := self._cells.differing(change.after, row, mine):
+            self._write(change, key, self._cells.overlaid(row, change.after, news))
+        self._dispute(change, key, self._rows[key], [n for n in written if n not in mine])
+
+    def _dispute(self, change: Change, key: str, row: int, names: Sequence[str]) -> None:
+        assert change.after is not None
+        if names and change.event.op is not Op.SNAPSHOT:
+            theirs = self._cells.overlaid(row, change.after, names)
+            self._disputes.note(change, self._source, key, "update", names, theirs, row)
+
+    def _written(self, change: Change, row: int | None, *, is_whole: bool) -> list[str] | None:
+        """The columns that changed within the source. None if the change has to be set aside."""
+        event, after = change.event, change.after
+        assert event.after is not None
+        assert after is not None
+        bound = self._pool.plan.bindings[event.after.schema]
+        sent = [n for n in bound if n not in self._key_names and n not in change.unavailable]
+        if change.unavailable and row is None:
+            change.fault = "It leaves values as before, but the table has no earlier row."
+        elif is_whole or event.op in (Op.INSERT, Op.SNAPSHOT):
+            return sent
+        elif change.before is not None:
+            return self._changed(change, change.before, after, sent)
+        elif all(self._owns(name, after if row is None else row) for name in sent):
+            return sent
+        else:
+            change.fault = NO_BEFORE_IMAGE
+        return None
+
+    def _changed(self, change: Change, before: int, after: int, sent: Sequence[str]) -> list[str]:
+        """An old value that cannot be read comes as null, and must not be taken for one."""
+        assert change.event.before is not None
+        old = self._pool.plan.bindings[change.event.before.schema]
+        had_value = {n for n in old if change.event.before.values[old[n].wire_name] is not None}
+        differing = self._cells.differing(after, before, sent)
+        return [
+            n
+            for n in sent
+            if n in differing or (n in had_value and self._cells.value(before, n) is None)
+        ]
+
+    def _known_key(self, change: Change) -> str | None:
+        """Where the row was before this change."""
+        earlier = self._keys.get(change.old_identity or change.identity)
+        return earlier or (None if change.before is None else self._pool.keys[change.before])
+
+    def _owns(self, column: str, row: int) -> bool:
+        return self._owners.of(column, self._cells.texts(row)) == self._source
+
+    def _write(self, change: Change, key: str, row: int | None) -> None:
+        before = self._rows.pop(key, None)
+        if row is None:
+            self._deleted |= {} if before is None else {key: before}
+            self.entries.append(Entry(change, "delete", key, before, None))
+        else:
+            self._rows[key] = row
+            self.entries.append(
+                Entry(change, "insert" if before is None else "update", key, before, row)
+            )
+        self._disputes.now_is(key, row)

@@ -1,0 +1,122 @@
+"""The cross-reference. A row keeps each module's own key as a column, so the table is its map."""
+
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from coexist_platform.core.arrow import plain_values
+from coexist_platform.core.checkpoint import Checkpoint
+from coexist_platform.core.column_types import ColumnType
+from coexist_platform.core.keys import key_text, record_keys
+from coexist_platform.core.records import TopicExtent
+from coexist_platform.ingest.batch import IN_FLIGHT_MS, Change, Waiting
+from coexist_platform.ledger.ledger import Ledger
+from coexist_platform.privacy.rules import key_scope
+from coexist_platform.project.project import Project
+from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.sources.connections import Sources, TopicState
+from coexist_platform.sources.translations import UNMATCHED
+from coexist_platform.table.journal.files import RECENT, is_erased_delete
+from coexist_platform.table.stored import StoredTable
+
+
+class _Look(NamedTuple):
+    at_ms: float
+    topics: dict[str, TopicState]
+
+
+@dataclass(frozen=True)
+class References:
+    project: Project
+    spec: TableSpec
+    ledger: Ledger
+    sources: Sources
+    store_of: Callable[[TableSpec], StoredTable]
+    _awaited: dict[object, _Look] = field(default_factory=dict)
+    _resolved_by: dict[str, Checkpoint] = field(default_factory=dict)
+    """How far each other table had come when this batch's keys were looked for in it."""
+
+    def resolve(self, table: str, texts: Collection[str]) -> tuple[ColumnType, dict[str, Any]]:
+        """An erased person's keys come as None."""
+        parent = self.project.table(table).through(self.spec.source_name)
+        checkpoint = (store := self.store_of(parent)).checkpoint()
+        self._resolved_by.setdefault(table, checkpoint)
+        own = checkpoint.column(parent.source.own_key[0])
+        type_ = checkpoint.key_columns[0].type if checkpoint.key_columns else ColumnType("int")
+        if own is None:
+            return type_, {}
+        missing, found = {key_text(text): text for text in texts}, dict[str | None, Any]()
+        for rows in _rows(store, checkpoint.but(columns=(own, *checkpoint.key_columns))):
+            names = record_keys(rows, [own])
+            is_wanted = pc.is_in(names, pa.array(list(missing), pa.string()))
+            keys = plain_values(rows[checkpoint.key_columns[0].name].filter(is_wanted), type_)
+            for name, key in zip(names.filter(is_wanted).to_pylist(), keys, strict=True):
+                found.setdefault(missing.pop(name, None), key)
+            if not missing:
+                break
+        if missing and parent.personal_data:
+            names = pa.array(list(missing), pa.string())
+            erased = self.ledger.suppressions.whole().find(key_scope(table, [own.name]), names)
+            found |= {missing[names[position].as_py()]: None for position in erased}
+        return type_, {text: key for text, key in found.items() if text is not None}
+
+    def wait_for_unmatched(self, changes: Iterable[Change]) -> None:
+        """A row may only be on its way. If it is not, what refers to it is set aside."""
+        parents = dict(self._resolved_by)
+        self._resolved_by.clear()
+        look = None
+        for change in (c for c in changes if UNMATCHED in (c.fault or "")) if parents else ():
+            if look is None and not _is_in_flight(change, time.time() * 1000):
+                # A module's row is not in the table until its owner's is, so every source counts.
+                streams = self._flowing_into(parents)
+                look = self._look(streams, change)
+                look = None if _are_behind(streams, parents, look) else look
+            if look is None or _is_in_flight(change, look.at_ms):
+                raise Waiting(change.index, "the rows that its changes refer to")
+
+    def wait_for_first_source(self, changes: Sequence[Change], checkpoint: Checkpoint) -> None:
+        """Its columns and their types are the table's, so it goes first if it has sent any."""
+        first = self.spec.through(self.spec.first_source)
+        is_unheard = self.spec.chosen_source and not checkpoint.stream(first.source_name).columns
+        if changes and is_unheard:
+            look = self._look([first], changes[0])
+            if _are_behind([first], {first.name: checkpoint}, look):
+                raise Waiting(0, f"the first rows from {first.source_name}")
+
+    def _flowing_into(self, tables: Iterable[str]) -> list[TableSpec]:
+        retired = self.ledger.decisions.retired()
+        streams = (one for name in tables for one in self.project.table(name).streams)
+        return [one for one in streams if one.source_name not in retired]
+
+    def _look(self, streams: Sequence[TableSpec], change: Change) -> _Look:
+        """Where their topics ended when this change first had to wait."""
+        if (record := change.event.record.identity) not in self._awaited:
+            self._awaited.clear()
+            self._awaited[record] = _Look(time.time() * 1000, self.sources.look(streams))
+        return self._awaited[record]
+
+
+def _is_in_flight(change: Change, now_ms: float) -> bool:
+    return abs(now_ms - change.event.record.timestamp_ms) < IN_FLIGHT_MS
+
+
+def _are_behind(
+    streams: Sequence[TableSpec], checkpoints: Mapping[str, Checkpoint], look: _Look
+) -> bool:
+    return any(
+        isinstance(extent := look.topics.get(one.stream_name), TopicExtent)
+        and not checkpoints[one.name].stream(one.source_name).has_passed(extent)
+        for one in streams
+    )
+
+
+def _rows(store: StoredTable, checkpoint: Checkpoint) -> Iterator[pa.Table]:
+    """Then those deleted lately, since an order's delete can overtake its lines'."""
+    yield from store.scan(checkpoint)
+    deletes = (pc.field("op") == "delete") & ~is_erased_delete()
+    for entries in store.journal.changes(checkpoint, deletes, max(0, checkpoint.sequence - RECENT)):
+        yield pa.Table.from_struct_array(entries["before"])

@@ -1,0 +1,285 @@
+"""Which register column each source column fills, and how the table's schema must grow."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from difflib import get_close_matches
+
+import pyarrow as pa
+
+from coexist_platform.core.checkpoint import Checkpoint, Column
+from coexist_platform.core.column_types import ColumnType, common_type
+from coexist_platform.core.errors import StopReason, TableStopped, suggest
+from coexist_platform.core.names import is_safe, safe_name
+from coexist_platform.core.values import converter
+from coexist_platform.ingest.batch import Barrier
+from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.sources.debezium.events import Event, Op
+from coexist_platform.sources.debezium.fields import Field, RowSchema
+from coexist_platform.sources.translations import (
+    Resolve,
+    coded,
+    is_negatable,
+    referring,
+    with_new_keys,
+)
+
+Binding = Mapping[str, Field]
+"""Register column: the source column that fills it."""
+
+
+class ColumnPlan:
+    def __init__(
+        self, spec: TableSpec, checkpoint: Checkpoint, events: Sequence[Event], resolve: Resolve
+    ) -> None:
+        self.bindings: dict[RowSchema, Binding] = {}
+        self.notices: list[str] = []
+        self.leaves_rows_behind = False
+        """Whether the source's older rows now hold values that no event has told of."""
+        self.sent_columns = checkpoint.stream(spec.source_name).columns
+        self._spec = spec
+        self._events = events
+        self._resolve = resolve
+        self._checkpoint = checkpoint
+        self._columns = {
+            column.name: column.but(type=self._declared_type(column) or column.type)
+            for column in checkpoint.columns
+        }
+        self._has_rows = checkpoint.sequence > 0
+        self._kafka_key: tuple[str, ...] = ()
+        self._checked: set[tuple[RowSchema | None, ...]] = set()
+        for index, event in enumerate(events):
+            try:
+                self._admit(index, event)
+            except TableStopped as stop:
+                raise Barrier(index, stop) from None
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return tuple(self._columns.values())
+
+    @property
+    def key(self) -> list[Column]:
+        return self._checkpoint.but(columns=self.columns).key_columns
+
+    @property
+    def has_whole_key(self) -> bool:
+        """False while only tombstones have come, under a key other than the declared one."""
+        return len(self.key) == len(self._spec.key)
+
+    @property
+    def identity(self) -> list[Column]:
+        """The columns of Kafka's key where they are not the declared key's; else those."""
+        if own := self._own_key:
+            return own
+        if not self._kafka_key or set(self._kafka_key) == {column.name for column in self.key}:
+            return self.key
+        return [self._columns[name] for name in self._kafka_key]
+
+    def names_of(self, schema: RowSchema) -> Binding:
+        return self._names(schema, self._spec.file)
+
+    def with_new_keys(self, rows: pa.Table) -> pa.Table:
+        if not (own := self._own_key):
+            return rows
+        return with_new_keys(rows, self.key, own, self._spec.source_name, self._rank)
+
+    @property
+    def _own_key(self) -> list[Column]:
+        """Empty until the source has sent it."""
+        names = self._spec.source.own_key
+        return [self._columns[name] for name in names] if self._columns.keys() >= set(names) else []
+
+    @property
+    def _rank(self) -> int:
+        """The source's place among those with keys of their own."""
+        modules = [name for name, source in self._spec.sources.items() if source.own_key]
+        return modules.index(self._spec.source_name)
+
+    def _admit(self, index: int, event: Event) -> None:
+        if event.stop:
+            raise event.stop
+        rows = (event.after, event.before, event.key, event.old_key)
+        schemas = tuple(row and row.schema for row in rows)
+        if event.fault:
+            # A damaged record must not shape the table, but its key is worth knowing.
+            if event.key and event.key.schema not in self.bindings:
+                names = self._names(event.key.schema, event.record.address)
+                self.bindings[event.key.schema] = {
+                    name: self._translated(name, field, event.key.schema)
+                    for name, field in names.items()
+                    if name in self._columns
+                }
+        elif event.op not in (Op.NOTHING, Op.TRUNCATE) and schemas not in self._checked:
+            self._checked.add(schemas)
+            self._admit_schemas(index, event)
+
+    def _admit_schemas(self, index: int, event: Event) -> None:
+        place, is_shared = event.record.address, self._spec.has_several_sources
+        known = set(self.sent_columns if is_shared else self._columns)
+        for row in (event.after, event.before, event.key, event.old_key):
+            if row:
+                self.bindings[row.schema] = self._bind(row.schema, place)
+        if event.after:
+            self._check_row(event.after.schema, known, place)
+            self._has_rows, self.sent_columns = True, tuple(self.bindings[event.after.schema])
+            if self._own_key and not is_negatable(self._own_key, self._rank):
+                wide = (c.but(type=ColumnType("long")) for c in self.key if c.type.kind == "int")
+                self._columns |= {column.name: column for column in wide}
+        if event.key and not self._spec.append_only:
+            names = tuple(self.bindings[event.key.schema])
+            if self._kafka_key and set(names) != set(self._kafka_key):
+                raise Barrier(index)
+            self._kafka_key = names
+            self._check_kafka_key(event, place)
+
+    def _bind(self, schema: RowSchema, place: str) -> Binding:
+        binding = {n: self._translated(n, f, schema) for n, f in self._names(schema, place).items()}
+        for name, field in binding.items():
+            sent = Column(
+                name=name,
+                type=field.reader.type,
+                source_name=field.name,
+                source_type=field.source_type,
+            )
+            column = self._columns.get(name, sent)
+            self._columns[name] = column.but(type=self._type(column, sent.type, place))
+        return binding
+
+    def _translated(self, name: str, field: Field, schema: RowSchema) -> Field:
+        source = self._spec.source
+        if name in source.codes:
+            return coded(field, source.codes[name])
+        if name not in source.references:
+            return field
+        rows = (row for e in self._events for row in (e.after, e.before, e.key, e.old_key) if row)
+        values = (row.values[field.wire_name] for row in rows if row.schema is schema)
+        wanted = (value for value in values if value is not None)
+        return referring(field, source.references[name], wanted, self._resolve)
+
+    def _names(self, schema: RowSchema, place: str) -> Binding:
+        source = self._spec.source
+        fields = [f for f in schema.fields if not {f.name, f.wire_name} & set(source.exclude)]
+        declared = {theirs: ours for ours, names in source.columns.items() for theirs in names}
+        stored = {column.source_name: column.name for column in self._own_columns()}
+        names: dict[str, str] = {}
+        for known in (declared, stored, {name: name for name in [*self._columns, *source.columns]}):
+            for field in fields:
+                name = known.get(field.name) or known.get(field.wire_name)
+                if name and name not in names.values():
+                    names.setdefault(field.wire_name, name)
+        # Names that are fine as they are go first, so a respelled one never takes their place.
+        for field in sorted(fields, key=lambda field: not is_safe(field.name)):
+            taken = [*self._columns, *source.columns, *names.values()]
+            name = names.setdefault(field.wire_name, safe_name(field.name, taken))
+            if name not in self._columns and field.name in declared.keys() & stored.keys():
+                raise self._stop(
+                    place,
+                    f"`{field.name}` is already stored as `{stored[field.name]}`, and a stored "
+                    "column cannot be renamed.",
+                    f"Remove `{name}` from `columns` in {self._spec.file}.",
+                )
+        return {names[field.wire_name]: field for field in fields}
+
+    def _own_columns(self) -> list[Column]:
+        """What another source calls a column says nothing of this one's names."""
+        is_shared = self._spec.has_several_sources
+        ours = {*self.sent_columns, *(name for bound in self.bindings.values() for name in bound)}
+        return [c for c in self._columns.values() if not is_shared or c.name in ours]
+
+    def _declared_type(self, column: Column) -> ColumnType | None:
+        return self._spec.types.get(column.name) or self._spec.types.get(column.source_name)
+
+    def _type(self, column: Column, sent: ColumnType, place: str) -> ColumnType:
+        wanted = self._declared_type(column) or common_type(column.type, sent)
+        wanted = wanted or (column.type if self._spec.has_several_sources else None)
+        if wanted and converter(sent, wanted):
+            return wanted
+        raise self._stop(
+            place,
+            f"`{column.name}` now arrives as {sent}, and {wanted or column.type} cannot hold that.",
+            f"To keep every value, put `types: {{{column.name}: string}}` in {self._spec.file}.",
+        )
+
+    def _check_row(self, schema: RowSchema, known: set[str], place: str) -> None:
+        spec, binding = self._spec, self.bindings[schema]
+        grown = self._checkpoint.but(columns=self.columns)
+        partition = [spec.partition_by.column] if spec.partition_by else []
+        mapped = (*spec.source.own_key, *spec.source.codes, *spec.source.references)
+        for name in (name for name in mapped if name not in binding):
+            cause = (
+                f"{spec.file} names `{name}` under {spec.source_name}, which sends no such column."
+            )
+            raise self._stop(place, cause, suggest(name, binding))
+        # A module need not have the register's key, nor any source but the first its partition.
+        is_keyed = not (spec.source.own_key and len(grown.key_columns) == len(spec.key))
+        for name in (*(spec.key * is_keyed), *(partition * (not spec.chosen_source))):
+            column = grown.column(name)
+            if column is None or column.name not in binding:
+                cause = f"{spec.file} is laid out by `{name}`, but the row has no such column."
+                renamed = f"If it was renamed, add `columns: {{{name}: NEW_NAME}}` to its source."
+                remedy = renamed if column else suggest(name, binding)
+                raise self._stop(place, cause, remedy, StopReason.WRONG_KEY)
+        self._check_exclusions(schema, known, place)
+        if known or not spec.has_several_sources:
+            self.notices += self._notices(binding, known)
+
+    def _check_exclusions(self, schema: RowSchema, known: set[str], place: str) -> None:
+        """A misspelt exclusion would store the very column that it was meant to keep out."""
+        source, binding = self._spec.source, self.bindings[schema]
+        sent = {name for field in schema.fields for name in (field.name, field.wire_name)}
+        kept = {name.lower(): f.name for name, f in binding.items() if name not in source.columns}
+        kept |= {field.name.lower(): field.name for field in binding.values()}
+        # A connector that comes to leave a column out must not make its neighbour look misspelt.
+        new = [field.name.lower() for name, field in binding.items() if name not in known]
+        for name in set(source.exclude) - sent:
+            alike = [name.lower(), *get_close_matches(name.lower(), new, n=1, cutoff=0.8)]
+            if near := next((kept[one] for one in alike if one in kept), None):
+                cause = f"{self._spec.file} excludes `{name}`, but the row has no such column."
+                remedy = f"Did you mean `{near}`? If not, take `{name}` out of `exclude`."
+                raise self._stop(place, cause, remedy)
+
+    def _check_kafka_key(self, event: Event, place: str) -> None:
+        assert event.key
+        binding = self.bindings[event.key.schema]
+        stored = {field.wire_name for field in binding.values()}
+        if event.after:
+            stored &= {field.wire_name for field in self.bindings[event.after.schema].values()}
+        for field in event.key.schema.fields:
+            if field.wire_name not in stored:
+                raise self._stop(
+                    place,
+                    f"Deletes name their row by `{field.name}`, which the table would not store.",
+                    "Take it out of `exclude`, and out of the connector's column filters.",
+                    StopReason.WRONG_KEY,
+                )
+
+    def _notices(self, binding: Binding, known: set[str]) -> Iterator[str]:
+        added = [name for name in binding if name not in known]
+        for name in sorted(known - binding.keys()):
+            yield f"`{name}` is no longer sent. It stays, and is null in rows written from now on."
+            if added:
+                yield (
+                    f"If `{name}` was renamed to `{added[0]}`, `columns: {{{name}: "
+                    f"{binding[added[0]].name}}}` under its source keeps them one column."
+                )
+        for name in added:
+            field = binding[name]
+            if self._has_rows and (field.has_default or not field.optional):
+                self.leaves_rows_behind = True
+                yield (
+                    f"`{name}` was added with a default, which no event gives to the older rows. "
+                    f"They hold null until they change; `coexist resnapshot {self._spec.name}` "
+                    "fills them."
+                )
+            if field.optional and field.has_default:
+                yield (
+                    f"`{name}` allows NULL and has a default. Apicurio's converter, and others "
+                    "unless told not to, send the default in place of NULL. See `coexist doctor`."
+                )
+            if not field.is_known:
+                yield f"`{name}` has the unknown type {field.source_type}, and is stored as sent."
+
+    @staticmethod
+    def _stop(
+        place: str, cause: str, remedy: str, reason: StopReason = StopReason.SCHEMA
+    ) -> TableStopped:
+        return TableStopped(reason, place, cause, remedy)

@@ -1,0 +1,1 @@
+"""Local and object storage, HTTP, locks and failpoints."""

@@ -1,0 +1,63 @@
+"""An HTTP client for a server described in resources/."""
+
+import ssl
+from typing import Any
+
+import httpx
+
+from coexist_platform.core.errors import Outage
+from coexist_platform.io.settings import HttpSettings
+
+
+def is_loopback(url: str) -> bool:
+    """Such an address is never reached through a proxy."""
+    return httpx.URL(url).host in ("127.0.0.1", "localhost", "::1")
+
+
+def request(
+    server: HttpSettings, what: str, path: str, method: str = "GET", body: Any = None
+) -> httpx.Response:
+    """Send one request. Being unreachable, refusing us and being overloaded are all outages."""
+    place = f"{what} at {server.url}"
+    # A question is answered at once. Only a connector that is being set up takes its time.
+    timeout = httpx.Timeout(10 if method == "GET" else 60, connect=5)
+    try:
+        with _client(server, place) as client:
+            response = client.request(method, server.url + path, json=body, timeout=timeout)
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            remedy = "Set `ca_file` to the certificate of the authority that signed it."
+            raise Outage(place, "Its certificate is not trusted.", remedy) from None
+        cause = f"It does not answer ({type(error).__name__})."
+        raise Outage(place, cause, "Check that it runs, and its `url` in resources/.") from None
+    if response.status_code in (401, 403):
+        cause = f"It refuses the credentials (HTTP {response.status_code})."
+        raise Outage(place, cause, "Check `username` and `password`, or `token`, in resources/.")
+    if response.status_code in (408, 429) or response.status_code >= 500:
+        raise Outage(place, f"It answers HTTP {response.status_code}.", "See its log.")
+    return response
+
+
+def _client(server: HttpSettings, place: str) -> httpx.Client:
+    password = server.password.get_secret_value() if server.password else ""
+    bearer = {"Authorization": f"Bearer {server.token.get_secret_value()}"} if server.token else {}
+    url = httpx.URL(server.url)
+    return httpx.Client(
+        auth=(server.username, password) if server.username else None,
+        headers=bearer,
+        verify=_tls(server, place)
+        if url.scheme == "https"
+        else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+        trust_env=not is_loopback(server.url),
+    )
+
+
+def _tls(server: HttpSettings, place: str) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=server.ca_file)
+        if server.certificate_file:
+            context.load_cert_chain(server.certificate_file, server.key_file)
+    except OSError:
+        remedy = "Check that `ca_file`, `certificate_file` and `key_file` name PEM files."
+        raise Outage(place, "A certificate cannot be loaded.", remedy) from None
+    return context

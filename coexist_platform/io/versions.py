@@ -1,0 +1,61 @@
+"""What a bucket keeps of objects that have been deleted or replaced, or were never finished."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from itertools import pairwise
+from typing import NamedTuple
+
+from coexist_platform.io.objects import ObjectPath
+
+
+class OldVersion(NamedTuple):
+    path: ObjectPath
+    id: str
+
+
+class _Listed(NamedTuple):
+    at: datetime
+    is_latest: bool
+    id: str
+    size: int
+
+
+def old_versions(folder: ObjectPath, by: datetime) -> Iterator[OldVersion]:
+    """Those that hold anything, and were no longer current by then."""
+    histories, bucket = defaultdict(list), folder.bucket
+    with bucket.client(folder.key) as s3:
+        pages = s3.get_paginator("list_object_versions")
+        for page in pages.paginate(Bucket=bucket.name, Prefix=f"{folder.key}/"):
+            for one in page.get("Versions", ()):
+                facts = one["LastModified"], one["IsLatest"], one["VersionId"]
+                histories[one["Key"]].append(_Listed(*facts, one["Size"]))
+            for marker in page.get("DeleteMarkers", ()):
+                facts = marker["LastModified"], marker["IsLatest"], marker["VersionId"]
+                histories[marker["Key"]].append(_Listed(*facts, 0))
+    for key, history in histories.items():
+        history.sort()
+        for version, successor in pairwise([*history, history[-1]]):
+            if version.size and not version.is_latest and successor.at <= by:
+                yield OldVersion(ObjectPath(bucket, key), version.id)
+
+
+def remove_versions(versions: Iterable[OldVersion]) -> None:
+    for path, version in versions:
+        with path.bucket.client(path.key) as s3:
+            s3.delete_object(Bucket=path.bucket.name, Key=path.key, VersionId=version)
+
+
+def unfinished_uploads(folder: ObjectPath, by: datetime) -> Iterator[ObjectPath]:
+    with folder.bucket.client(folder.key) as s3:
+        pages = s3.get_paginator("list_multipart_uploads")
+        for page in pages.paginate(Bucket=folder.bucket.name, Prefix=f"{folder.key}/"):
+            for upload in page.get("Uploads", ()):
+                if upload.get("Initiated", by) <= by:
+                    yield ObjectPath(folder.bucket, upload["Key"])
+
+
+def is_versioned(path: ObjectPath) -> bool:
+    """Or has been, since suspending it removes nothing."""
+    with path.bucket.client() as s3:
+        return "Status" in s3.get_bucket_versioning(Bucket=path.bucket.name)

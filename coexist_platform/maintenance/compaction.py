@@ -1,0 +1,154 @@
+"""Compacts a table. Ingest waits only while the plan is made."""
+
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import partial
+from itertools import accumulate
+
+from coexist_platform.context import Context
+from coexist_platform.core.errors import CoexistError
+from coexist_platform.io.failpoints import failpoint
+from coexist_platform.ledger.spending import DAY, Spend
+from coexist_platform.maintenance.compaction_plan import (
+    Candidate,
+    CompactionPlan,
+    candidates,
+    within_budget,
+)
+from coexist_platform.maintenance.deadlines import groups_at_deadline
+from coexist_platform.maintenance.publication import publish
+from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.table.hudi.commits import bytes_written
+from coexist_platform.table.hudi.file_groups import GroupId
+from coexist_platform.table.hudi.timeline import active_instants
+from coexist_platform.table.stored import StoredTable
+from coexist_platform.table.views.publishing import views_of
+
+LARGEST_IN_BACKGROUND = 2 * 10**9
+"""A few minutes' work. A run of ingest cannot end until its relief has."""
+
+
+@dataclass(frozen=True)
+class Compacted:
+    plan: CompactionPlan
+    resumed: int
+    """Plans of earlier runs that this one finished."""
+    bytes_written: int
+
+
+def plan_compaction(
+    ctx: Context, spec: TableSpec, *, everything: bool = False, background: bool = False
+) -> CompactionPlan:
+    """A `relief` comes between scheduled runs, and takes only groups with too many log files."""
+    now, spends = datetime.now(UTC), ctx.ledger.spending.last_day(spec.name)
+    view = ctx.store(spec).files()
+    pressing = () if background else groups_at_deadline(ctx, spec, view, now)
+    due = candidates(spec, view.current, now, everything=everything, for_erasure=pressing)
+    if background:
+        due = _for_background(spec, due) if _is_paid_off(spec, spends, now) else []
+    plan = within_budget(spec, due, spent := sum(spend.size for spend in spends))
+    return plan if background else _for_views(ctx.store(spec), spec, plan, spent, now)
+
+
+def _for_views(
+    store: StoredTable, spec: TableSpec, plan: CompactionPlan, spent: int, now: datetime
+) -> CompactionPlan:
+    """A view shows one commit, so it moves on only when every file group is compacted at once.
+
+    Until then it keeps its old files, and any deleted row in them.
+    """
+    try:
+        views = views_of(store.table, spec)
+    except CoexistError:  # The `views` check tells of it.
+        return plan
+    stuck = [view.lacks_since or now for view in views if view.needs_compaction]
+    if not (views and (plan.chosen or stuck)):
+        return plan
+    slices = store.files().current
+    is_pressing = any(candidate.reason == "erasure" for candidate in plan.chosen)
+    is_pressing |= any(now - since >= spec.compact_by for since in stuck)
+    others = candidates(
+        spec, slices, now, everything=True, for_erasure=slices if is_pressing else ()
+    )
+    asked = {candidate.group for candidate in (*plan.chosen, *plan.deferred)}
+    due = [c if c.group in asked or is_pressing else replace(c, reason="views") for c in others]
+    whole = within_budget(spec, due, spent)
+    return plan if whole.deferred else whole
+
+
+def _is_paid_off(spec: TableSpec, spends: Sequence[Spend], now: datetime) -> bool:
+    """A budget spent in one hour would leave the logs to pile up for the rest of the day."""
+    return all(
+        (now.timestamp() - last.at) * spec.compaction.budget >= last.size * DAY
+        for last in spends[-1:]
+    )
+
+
+def _for_background(spec: TableSpec, due: Sequence[Candidate]) -> list[Candidate]:
+    crowded = [c for c in due if c.log_files >= spec.compaction.max_log_files]
+    # The overdue come along, or the crowded would use up their budget.
+    wanted = [c for c in due if crowded and (c.reason == "age" or c in crowded)]
+    totals = accumulate(candidate.cost for candidate in wanted)
+    return [c for c, total in zip(wanted, totals, strict=True) if total <= LARGEST_IN_BACKGROUND]
+
+
+def compact(
+    ctx: Context, spec: TableSpec, *, everything: bool = False, background: bool = False
+) -> Compacted:
+    planner = partial(plan_compaction, ctx, spec, everything=everything, background=background)
+    return _compact(ctx, spec, planner, is_background=background)
+
+
+def compact_at_once(ctx: Context, spec: TableSpec, groups: Container[GroupId]) -> Compacted:
+    """Whatever the budget, though it counts against it. With views, every group comes along."""
+
+    def planner() -> CompactionPlan:
+        slices = ctx.store(spec).files().current
+        due = candidates(
+            spec, slices, datetime.now(UTC), for_erasure=slices if spec.engines else groups
+        )
+        return within_budget(spec, [c for c in due if c.reason == "erasure"], 0)
+
+    return _compact(ctx, spec, planner)
+
+
+def _compact(
+    ctx: Context,
+    spec: TableSpec,
+    planner: Callable[[], CompactionPlan],
+    *,
+    is_background: bool = False,
+) -> Compacted:
+    store = ctx.store(spec)
+    resumed, plan = _carry_out(ctx, store), planner()
+    if plan.chosen:
+        ctx.spark()  # Started first, so that ingest does not wait for that too.
+        with store.locked() as writer:
+            plan = planner()
+            groups = {candidate.group for candidate in plan.chosen}
+            if groups and (instant := writer.services.schedule_compaction(groups)):
+                ctx.ledger.spending.record(spec.name, instant, plan.cost)
+                failpoint("compaction.paid_for")
+    written = _carry_out(ctx, store)
+    if resumed or written or not is_background:
+        publish(ctx, spec)
+    return Compacted(plan, len(resumed), sum(resumed) + sum(written))
+
+
+def _carry_out(ctx: Context, store: StoredTable) -> list[int]:
+    """Finish every plan on the timeline. Returns what each wrote."""
+    if not store.table.pending("compaction"):
+        return []
+    name = store.table.name
+    with store.locked() as writer:
+        # A run that was killed while planning left a plan that no budget has been asked about.
+        paid_for = {spend.instant for spend in ctx.ledger.spending.last_day(name)}
+        planned = writer.withdraw_compactions(but=paid_for)
+    with store.servicing() as services:
+        services.finish_compactions(planned)
+        failpoint("compaction.finished")
+        finished = [i for i in active_instants(store.table.path) if i.time in planned]
+        for instant in finished:
+            ctx.ledger.spending.record(name, instant.time, bytes_written(instant))
+        return [bytes_written(instant) for instant in finished]

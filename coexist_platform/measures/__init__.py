@@ -1,1 +1,0 @@
-"""Status, checks and diagnosis."""

@@ -1,0 +1,1 @@
+"""Conflicts, reconciliation, handover and retirement."""

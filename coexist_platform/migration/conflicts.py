@@ -1,0 +1,156 @@
+"""What a person can do with a table's conflicts."""
+
+import time
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any, Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from coexist_platform.context import Context
+from coexist_platform.core.arrow import plain_values, stored_schema
+from coexist_platform.core.checkpoint import Checkpoint
+from coexist_platform.core.errors import CoexistError, UsageError
+from coexist_platform.core.names import KEY
+from coexist_platform.core.point import from_ms
+from coexist_platform.core.signature import Signature
+from coexist_platform.core.values import to_json
+from coexist_platform.ingest.assemble import edited
+from coexist_platform.ingest.multisource.cells import Cells
+from coexist_platform.privacy.matching import SubjectMatcher, blanked
+from coexist_platform.project.ownership import Resolution
+from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.table.journal.conflicts import (
+    EXISTENCE,
+    NUMBER,
+    Conflict,
+    conflicts_in,
+    having,
+)
+from coexist_platform.table.stored import StoredTable
+
+_TRIES = 5
+
+
+@dataclass(frozen=True)
+class ConflictView:
+    table: str
+    number: int
+    source: str
+    kind: Literal["update", "delete", "unmatched"]
+    """An unmatched row is one that the register lacks, from a source that may not add it."""
+    key: dict[str, Any]
+    theirs: dict[str, Any] | None
+    register: dict[str, Any] | None
+    """The same columns, as the register had them when the write came."""
+    record: str
+    at: datetime
+    may_be_echo: bool
+    """It is younger than the table's `echo_wait`."""
+
+
+def open_conflicts(store: StoredTable) -> tuple[Checkpoint, pa.Table]:
+    for _ in range(_TRIES):
+        try:
+            return (checkpoint := store.checkpoint()), store.conflicts.read(checkpoint)
+        except FileNotFoundError:
+            continue  # A commit has just replaced it.
+    cause = "The file with the table's conflicts is missing."
+    raise CoexistError(str(store.journal.folder), cause, "Restore it from a backup.")
+
+
+def has_waited(spec: TableSpec, conflict: Conflict) -> bool:
+    return time.time() - conflict.at_ms / 1000 >= spec.echo_wait.total_seconds()
+
+
+def shown_conflicts(ctx: Context, spec: TableSpec) -> list[ConflictView]:
+    checkpoint, stored = open_conflicts(ctx.store(spec))
+    types = {column.name: column.type for column in checkpoint.columns}
+    values = {name: plain_values(stored[name], type_) for name, type_ in types.items()}
+
+    def row(number: int, names: Collection[str]) -> dict[str, Any]:
+        return {name: to_json(values[name][number], types[name]) for name in names if name}
+
+    def shown(conflict: Conflict) -> ConflictView:
+        is_delete = conflict.op == "delete"
+        return ConflictView(
+            *(spec.name, conflict.number, conflict.source),
+            "delete" if is_delete else "unmatched" if conflict.lacks_row else "update",
+            row(conflict.theirs, [column.name for column in checkpoint.key_columns]),
+            None if is_delete else row(conflict.theirs, conflict.columns),
+            None
+            if conflict.lacks_row
+            else row(conflict.ours, types if is_delete else conflict.columns),
+            *(conflict.address, from_ms(conflict.at_ms), not has_waited(spec, conflict)),
+        )
+
+    return sorted(map(shown, conflicts_in(stored)), key=lambda conflict: conflict.number)
+
+
+def resolve(
+    ctx: Context,
+    spec: TableSpec,
+    numbers: Collection[int] | None,
+    kept: Literal["register", "theirs"],
+    signature: Signature,
+) -> int:
+    """These conflicts, or else all. Returns how many. Neither database is written to."""
+    store = ctx.store(spec)
+    with store.locked() as writer:
+        checkpoint, stored = open_conflicts(store)
+        known = set(stored[NUMBER].to_pylist())
+        for number in sorted(set(numbers or ()) - known):
+            cause = "It is not open. It may have settled by itself."
+            raise UsageError(
+                f"Conflict {number} of {spec.name}", cause, "`coexist conflicts` lists them."
+            )
+        if not (chosen := sorted(known if numbers is None else set(numbers))):
+            return 0
+        is_chosen = having(stored, NUMBER, chosen)
+        taken = stored.filter(is_chosen) if kept == "theirs" else stored[:0]
+        write = edited(checkpoint, *_taking(store, checkpoint, _unerased(ctx, spec, taken)), None)
+        resolution = Resolution(
+            signed=signature, table=spec.name, conflicts=tuple(chosen), kept=kept
+        )
+        ctx.ledger.decisions.record(resolution)
+        store.commit(writer, replace(write, conflicts=stored.filter(pc.invert(is_chosen))))
+    return len(chosen)
+
+
+def _unerased(ctx: Context, spec: TableSpec, taken: pa.Table) -> pa.Table:
+    """An erasure may have been recorded, and not yet have come to this table."""
+    if not spec.personal_data:
+        return taken
+    listed, checkpoint = ctx.ledger.suppressions.whole(), ctx.store(spec).checkpoint()
+    found = SubjectMatcher(ctx.project, spec, checkpoint, listed).on(taken)
+    doomed = [taken[NUMBER][claim.row].as_py() for claim in found if claim.dooms]
+    return blanked(taken, found).filter(pc.invert(having(taken, NUMBER, doomed)))
+
+
+def _taking(
+    store: StoredTable, checkpoint: Checkpoint, taken: pa.Table
+) -> tuple[pa.Table, dict[str, tuple[int | None, int | None]]]:
+    """Only the columns in conflict are taken, onto the row as it is now."""
+    schema, keys = stored_schema(checkpoint.columns), taken[KEY].combine_chunks()
+    pieces = [
+        rows.filter(pc.is_in(rows[KEY], keys))
+        for rows in (store.scan(checkpoint) if len(keys) else ())
+    ]
+    now = {
+        key: len(taken) + n for n, key in enumerate(k for p in pieces for k in p[KEY].to_pylist())
+    }
+    rows = pa.concat_tables(part.select(schema.names).cast(schema) for part in (taken, *pieces))
+    cells, then = Cells(rows, checkpoint.columns), dict[str, int | None](now)
+    for conflict in sorted(conflicts_in(taken), key=lambda conflict: conflict.number):
+        row, names = then.get(conflict.key), [n for n in conflict.columns if n != EXISTENCE]
+        if conflict.op == "delete":
+            then[conflict.key] = None
+        else:
+            then[conflict.key] = (
+                conflict.theirs if row is None else cells.overlaid(row, conflict.theirs, names)
+            )
+    return cells.table(), {
+        key: (now.get(key), row) for key, row in then.items() if now.get(key) != row
+    }

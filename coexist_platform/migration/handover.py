@@ -1,0 +1,76 @@
+"""Moves a process to another source, for all its tables at once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from coexist_platform.context import Context
+from coexist_platform.core.errors import UsageError, suggest
+from coexist_platform.core.signature import Signature
+from coexist_platform.io.failpoints import failpoint
+from coexist_platform.migration import gates
+from coexist_platform.migration.gates import Gate, gate
+from coexist_platform.migration.processes import process_tables, processes
+from coexist_platform.migration.table_locks import locked_tables
+from coexist_platform.project.ownership import Handover
+from coexist_platform.project.table_spec import TableSpec
+
+
+@dataclass(frozen=True)
+class HandedOver:
+    gates: Sequence[Gate]
+    handover: Handover | None
+    """None if a gate stood in the way."""
+
+
+def handover_gates(ctx: Context, process: str, to: str) -> list[Gate]:
+    specs = _movable(ctx, process, to)
+    return [
+        gate("caught_up", lambda: gates.caught_up(ctx, ctx.active_streams(specs))),
+        gate("no_conflicts", lambda: gates.no_conflicts(ctx, specs)),
+        gate("no_dead_letters", lambda: gates.no_dead_letters(ctx, specs)),
+        gate("has_columns", lambda: gates.has_columns(ctx, specs, process, to)),
+        gate("reconciled", lambda: gates.reconciled(ctx, specs, process, to)),
+    ]
+
+
+def hand_over(
+    ctx: Context, process: str, to: str, signature: Signature, *, force: bool = False
+) -> HandedOver:
+    """It is one row in the ledger, so a kill leaves it either done or not begun."""
+    gates.forced_past([], signature, force)
+    judged = handover_gates(ctx, process, to)
+    if (overridden := gates.forced_past(judged, signature, force)) is None:
+        return HandedOver(judged, None)
+    specs = sorted(process_tables(ctx.project, process), key=lambda spec: spec.name)
+    # Or ingest could pass these offsets, under the old owner, before they are recorded.
+    with locked_tables(ctx, specs) as confirm_locks:
+        failpoint("handover.locked")
+        ends = gates.ends_now(ctx, streams := ctx.active_streams(specs))
+        barrier = {
+            spec.name: {
+                one.source_name: ends[one.stream_name] for one in streams if one.name == spec.name
+            }
+            for spec in specs
+        }
+        handover = Handover(
+            signed=signature, process=process, to=to, barrier=barrier, forced_past=overridden
+        )
+        # The tables' numbers are the higher if the ledger has been restored.
+        after = max(ctx.store(spec).checkpoint().handed_over_through for spec in specs)
+        confirm_locks()
+        handover = ctx.ledger.decisions.record(handover, at_least=after + 1)
+        failpoint("handover.recorded")
+    return HandedOver(judged, handover)
+
+
+def _movable(ctx: Context, process: str, to: str) -> list[TableSpec]:
+    specs, place = process_tables(ctx.project, process), f"Process {process}"
+    for spec in specs:
+        if to not in spec.sources:
+            cause = f"Its table {spec.name} takes no changes from `{to}`."
+            raise UsageError(place, cause, f"{suggest(to, spec.sources)} Or add it to {spec.file}.")
+    if to in ctx.ledger.decisions.retired():
+        raise UsageError(place, f"{to} is retired.", "Choose another source.")
+    if any(known.process == process and known.owner == to for known in processes(ctx)):
+        raise UsageError(place, f"{to} owns it already.", "`coexist processes` lists the owners.")
+    return specs

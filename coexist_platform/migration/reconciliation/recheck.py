@@ -1,0 +1,138 @@
+"""Looks at suspect rows again, until each is seen to agree or to stand still and differ."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from coexist_platform.context import Context
+from coexist_platform.core.arrow import stored_schema
+from coexist_platform.core.checkpoint import Checkpoint
+from coexist_platform.core.errors import CoexistError
+from coexist_platform.core.names import KEY
+from coexist_platform.core.records import TopicExtent
+from coexist_platform.ingest.catch_up import catch_up
+from coexist_platform.ingest.multisource.cells import Cells
+from coexist_platform.migration.reconciliation.scope import Scope
+from coexist_platform.migration.reconciliation.source_rows import SourceRows
+from coexist_platform.project.table_spec import TableSpec
+
+_STILL_LOOKS, _MOST_LOOKS = 3, 6
+_WAIT_FOR_INGEST = 60
+Kind = Literal["agrees", "missing", "extra", "different", "unsettled"]
+
+
+@dataclass(frozen=True)
+class Suspect:
+    key: str
+    kind: Kind
+    source: pa.Table | None
+    register: pa.Table | None
+    """Each is one row, or None where that side lacks it."""
+    columns: Sequence[str] = ()
+    sequence: int = 0
+    """The table's, before the register's row was read."""
+    symptoms: frozenset[tuple[str, Hashable]] = frozenset()
+    """Each column that differs, with both its values. A busy row can have one that lasts."""
+
+
+@dataclass(frozen=True)
+class Recheck:
+    ctx: Context
+    spec: TableSpec
+    checkpoint: Checkpoint
+    source: SourceRows
+    scope: Scope
+    settle: float
+
+    def judge(self, suspects: pa.Table) -> list[Suspect]:
+        """A row is wrong if it is as before at several looks, which span `settle` seconds."""
+        judged: list[Suspect] = []
+        last: dict[str, tuple[Suspect, Counter[tuple[str, Hashable]]]] = {}
+        for look in range(_MOST_LOOKS):
+            keys = pc.unique(suspects[KEY])
+            theirs = self._among(keys, (piece.rows for piece in self.source.pieces(suspects)))
+            time.sleep(self.settle / (_STILL_LOOKS - 1) if look else 0)
+            self._await_ingest()
+            sequence = self.ctx.store(self.spec).checkpoint().sequence
+            ours = self._among(keys, self.ctx.store(self.spec).scan(self.checkpoint))
+            looks, last = last, {}
+            for suspect in self._compared(keys.to_pylist(), theirs, ours, sequence):
+                before = looks[suspect.key][1] if suspect.key in looks else Counter()
+                times = Counter({symptom: before[symptom] + 1 for symptom in suspect.symptoms})
+                lasting = {name for (name, _), seen in times.items() if seen == _STILL_LOOKS}
+                if suspect.kind == "agrees" or lasting:
+                    judged.append(
+                        replace(suspect, columns=[n for n in suspect.columns if n in lasting])
+                    )
+                else:
+                    last[suspect.key] = suspect, times
+            if not last:
+                break
+            suspects = suspects.filter(pc.is_in(suspects[KEY], pa.array(list(last), pa.string())))
+        return judged + [
+            Suspect(key, "unsettled", s.source, s.source) for key, (s, _) in last.items()
+        ]
+
+    def _among(self, keys: pa.Array, pieces: Iterable[pa.Table]) -> pa.Table:
+        schema = stored_schema(self.checkpoint.columns).append(pa.field(KEY, pa.string()))
+        found = (rows.filter(pc.is_in(rows[KEY], keys)).select(schema.names) for rows in pieces)
+        return pa.concat_tables([schema.empty_table(), *found])
+
+    def _compared(
+        self, keys: Sequence[str], theirs: pa.Table, ours: pa.Table, sequence: int
+    ) -> Iterable[Suspect]:
+        rows = pa.concat_tables([theirs, ours])
+        cells, names = Cells(rows, self.checkpoint.columns), [c.name for c in self.scope.columns]
+        in_source = defaultdict(list)
+        for number, key in enumerate(theirs[KEY].to_pylist()):
+            in_source[key].append(number)
+        in_register = {key: len(theirs) + n for n, key in enumerate(ours[KEY].to_pylist())}
+        for key in keys:
+            register, versions = in_register.get(key), in_source[key]
+            present = [n for n in (register, *versions) if n is not None]
+            covered = self.scope.covered(cells, present[0]) if present else ()
+            compared = [name for name in names if name in covered]
+            # A source may have two rows with one key, and either can be the wrong one.
+            differences = ((cells.differing(n, present[0], compared), n) for n in versions)
+            columns, source = max(differences, default=([], None))
+            kind: Kind = (
+                "missing" if register is None else "extra" if source is None else "different"
+            )
+            yield Suspect(
+                key,
+                "agrees" if not covered or (kind == "different" and not columns) else kind,
+                None if source is None else rows.slice(source, 1),
+                None if register is None else rows.slice(register, 1),
+                columns,
+                sequence,
+                frozenset((name, tuple(cells.value(n, name) for n in present)) for name in columns)
+                or frozenset([("", kind)]),
+            )
+
+    def _await_ingest(self) -> None:
+        """Until the table has what Kafka has now. Without a running ingest, this does it."""
+        ctx, deadline = self.ctx, time.monotonic() + _WAIT_FOR_INGEST
+        seen = ctx.sources.look(streams := ctx.active_streams([self.spec]))
+
+        def is_behind() -> bool:
+            checkpoint = ctx.store(self.spec).checkpoint()
+            extents = ((one.source_name, seen[one.stream_name]) for one in streams)
+            return any(
+                isinstance(e, TopicExtent) and not checkpoint.stream(s).has_passed(e)
+                for s, e in extents
+            )
+
+        while is_behind() and ctx.is_draining(self.spec.name) and time.monotonic() < deadline:
+            time.sleep(0.2)
+        if is_behind():
+            list(catch_up(ctx, [self.spec]))
+        if is_behind():
+            cause = (
+                "It is not catching up with Kafka, so a change in flight would look like a fault."
+            )
+            raise CoexistError(f"Table {self.spec.name}", cause, "See `coexist status`.")

@@ -1,0 +1,135 @@
+"""A source database's rows as the register would have them: named, typed, keyed and unerased."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from coexist_platform.context import Context
+from coexist_platform.core.arrow import public_type, stored_schema
+from coexist_platform.core.checkpoint import Checkpoint
+from coexist_platform.core.column_types import STRING
+from coexist_platform.core.errors import UsageError
+from coexist_platform.core.names import KEY
+from coexist_platform.core.records import Record
+from coexist_platform.embedded.server import Server
+from coexist_platform.ingest.batch import Barrier
+from coexist_platform.ingest.pool import RowPool
+from coexist_platform.ingest.source_stream import SourceStream
+from coexist_platform.privacy.matching import SubjectMatcher, among, blanked
+from coexist_platform.project.settings import DatabaseSettings
+from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.sources.databases.tables import SourceTable
+from coexist_platform.sources.databases.values import driver_reader
+from coexist_platform.sources.debezium.connect import Connector
+from coexist_platform.sources.debezium.connector_settings import database_of
+from coexist_platform.sources.debezium.events import Event, Op, Row
+from coexist_platform.sources.debezium.fields import Field, RowSchema
+from coexist_platform.sources.debezium.readers import Reader
+from coexist_platform.sources.translations import ERASED
+
+
+def database_for(ctx: Context, source: str) -> DatabaseSettings | None:
+    """The one in resources/, or else the one that an embedded connector reads."""
+    given = ctx.project.source(source)
+    if given.database or given.kafka:
+        return given.database
+    if "database.hostname" in given.connector.settings:
+        return database_of(given.connector.settings)
+    if not Server.of(ctx.project, "connect").address:
+        return None
+    connector = Connector.of(source, ctx.sources.settings(source))
+    return database_of(connector.settings()) if connector and connector.exists() else None
+
+
+def source_table(ctx: Context, spec: TableSpec) -> SourceTable:
+    if (database := database_for(ctx, spec.source_name)) is None:
+        remedy = "Add `database: {url: ...}` to it in resources/."
+        raise UsageError(f"Source {spec.source_name}", "Its database is not known.", remedy)
+    return SourceTable(database, *spec.source.relation)
+
+
+@dataclass(frozen=True)
+class Piece:
+    rows: pa.Table
+    erased: int
+    unreadable: list[tuple[str | None, str]]
+    """Each such row's key, if it has one, and why."""
+
+
+class SourceRows:
+    def __init__(self, ctx: Context, spec: TableSpec, checkpoint: Checkpoint) -> None:
+        self._table = source_table(ctx, spec)
+        self._ctx, self._spec, self._checkpoint = ctx, spec, checkpoint
+        self._source_stream, types = SourceStream.of(ctx, spec), self._table.columns
+        fields = [Field(n, n, Reader(STRING), "", ()) for n in types]
+        bound = self._source_stream.plan(checkpoint, []).names_of(RowSchema(tuple(fields)))
+        sent = checkpoint.stream(spec.source_name).columns or [c.name for c in checkpoint.columns]
+        self._fields = {
+            name: self._field(name, field)
+            for name, field in bound.items()
+            if name in sent and types[field.name]
+        }
+        self._schema = RowSchema(tuple(self._fields.values()))
+        self.columns = [column for column in checkpoint.columns if column.name in self._fields]
+        self.missing_columns = tuple(f.name for name, f in bound.items() if name not in sent)
+        self.not_compared = tuple(
+            name for name in sent if name in bound and name not in self._fields
+        )
+
+    def pieces(self, like: pa.Table | None = None) -> Iterator[Piece]:
+        """All rows, or at least those with the keys of these."""
+        names = [field.name for field in self._schema.fields]
+        for values in self._table.rows(names, None if like is None else self._locating(like)):
+            yield self._piece(values)
+
+    def _field(self, name: str, field: Field) -> Field:
+        column, source = self._checkpoint.column(name), self._spec.source
+        is_translated = name in source.codes or name in source.references
+        type_ = STRING if is_translated or column is None else column.type
+        return replace(field, reader=Reader(type_, driver_reader(type_)))
+
+    def _locating(self, like: pa.Table) -> dict[str, list[object]] | None:
+        """None where the register's values cannot be turned back into the source's."""
+        source, found = self._spec.source, {}
+        wanted = [*source.own_key[:1], self._checkpoint.key_columns[0].name]
+        for column in (column for column in self.columns if column.name in wanted):
+            values = pc.unique(like[column.name]).drop_null().cast(public_type(column.type))
+            name, plain = self._fields[column.name].name, values.to_pylist()
+            is_translated = column.name in source.codes or column.name in source.references
+            if is_translated or any(
+                type(value) is not self._table.columns[name] for value in plain
+            ):
+                return None
+            found[name] = plain
+        return found or None
+
+    def _piece(self, values: Sequence[Mapping[str, Any]]) -> Piece:
+        spec, checkpoint = self._spec, self._checkpoint
+        rows, record = (
+            [Row(self._schema, row) for row in values],
+            Record(spec.name, 0, 0, None, None),
+        )
+        try:
+            plan = self._source_stream.plan(
+                checkpoint, [Event(record, Op.SNAPSHOT, after=row) for row in rows]
+            )
+        except Barrier as barrier:
+            raise barrier.stop or barrier from None
+        slots = (pool := RowPool(plan)).add_sent(rows)
+        table = pool.table({}).cast(stored_schema(checkpoint.columns))
+        table = table.append_column(KEY, pa.array(pool.keys, pa.string()))
+        faults = {
+            s.number: s.fault or "Its key is null."
+            for s in slots
+            if s.fault or not pool.keys[s.number]
+        }
+        erased = {number for number, fault in faults.items() if ERASED in fault}
+        if spec.personal_data:
+            listed = self._ctx.ledger.suppressions.whole()
+            found = SubjectMatcher(self._ctx.project, spec, checkpoint, listed).on(table)
+            table, erased = blanked(table, found), erased | {c.row for c in found if c.dooms}
+        unreadable = [(pool.keys[n], why) for n, why in faults.items() if n not in erased]
+        return Piece(table.filter(~among(len(table), {*erased, *faults})), len(erased), unreadable)

@@ -1,1 +1,0 @@
-"""Frozen specs, positions and errors. Nothing here does I/O."""

@@ -1,0 +1,1 @@
+"""Status, checks, the report, doctor, alerts and metrics."""

@@ -1,0 +1,1 @@
+"""A table's checks. `catalog.py` lists them."""

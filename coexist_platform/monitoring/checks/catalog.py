@@ -1,0 +1,91 @@
+"""A table's checks. Dagster and `coexist check` run the same ones."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from coexist_platform.core.errors import describe
+from coexist_platform.monitoring.checks import maintenance, migration, readers, sources, tables
+from coexist_platform.monitoring.checks.deletion import deletion_complete
+from coexist_platform.monitoring.checks.inspection import Inspection
+from coexist_platform.monitoring.checks.verdict import Figures, Verdict
+from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.table.outside_commits import audit_commits
+
+CHECKS: dict[str, Callable[[Inspection, TableSpec], Verdict]] = {
+    check.__name__: check
+    for check in (
+        tables.approved,
+        tables.files_intact,
+        tables.key_uniqueness,
+        tables.outside_commits,
+        tables.flowing,
+        tables.dead_letters,
+        sources.lag,
+        sources.kafka_retention,
+        sources.replication_slot,
+        maintenance.compaction_debt,
+        maintenance.retention,
+        deletion_complete,
+        migration.ownership,
+        migration.reconciled,
+        readers.consumers,
+        readers.views,
+    )
+}
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    table: str
+    check: str
+    passed: bool
+    message: str
+    figures: Figures
+
+
+def run_checks(
+    inspection: Inspection, table: str, names: Sequence[str] = tuple(CHECKS)
+) -> list[CheckResult]:
+    return recorded(inspection, evaluate(inspection, table, names))
+
+
+def evaluate(inspection: Inspection, table: str, names: Sequence[str]) -> list[CheckResult]:
+    """Done again if an outside commit lands meanwhile, so that one alert tells all that it did."""
+    project = inspection.ctx.project
+    if table in project.unapproved:
+        # Its other checks have nothing to judge, and must not raise an alert each.
+        waiting = CheckResult(table, "approved", False, project.proposals[table].summary, {})
+        return [
+            waiting if n == waiting.check else CheckResult(table, n, True, "It does not run.", {})
+            for n in names
+        ]
+    before = _last_outside_commit(inspection, table)
+    results = [_evaluate(inspection, table, name) for name in names]
+    if _last_outside_commit(inspection, table) == before:
+        return results
+    return [_evaluate(inspection, table, name) for name in names]
+
+
+def recorded(inspection: Inspection, results: list[CheckResult]) -> list[CheckResult]:
+    """Any change of state becomes an alert."""
+    states = ((r.table, r.check, r.passed, r.message) for r in results)
+    inspection.ctx.ledger.alerts.record_checks(states)
+    return results
+
+
+def _evaluate(inspection: Inspection, table: str, name: str) -> CheckResult:
+    """A check that cannot be evaluated fails."""
+    try:
+        verdict = CHECKS[name](inspection, inspection.ctx.project.table(table))
+    except Exception as error:
+        verdict = Verdict(False, describe(error))
+    return CheckResult(table, name, verdict.passed, verdict.message, verdict.figures)
+
+
+def _last_outside_commit(inspection: Inspection, table: str) -> str | None:
+    ctx = inspection.ctx
+    try:
+        stored = ctx.store(ctx.project.table(table)).table
+        return audit_commits(stored, ctx.ledger).last_outside_commit
+    except Exception:  # The checks will say what is wrong.
+        return None

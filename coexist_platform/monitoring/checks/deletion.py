@@ -1,0 +1,98 @@
+"""The check that erased and deleted rows leave a table's files in time, and stay out."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+
+from coexist_platform.context import Context
+from coexist_platform.core.receipt import Receipt
+from coexist_platform.core.units import count, format_seconds
+from coexist_platform.erasure.due import standing, undone_by_restore
+from coexist_platform.erasure.recheck import recheck_table
+from coexist_platform.erasure.subjects import matcher_for
+from coexist_platform.ledger.erasures import Erasure
+from coexist_platform.maintenance.deadlines import pending_deletes
+from coexist_platform.monitoring.checks.inspection import Inspection
+from coexist_platform.monitoring.checks.verdict import Figures, Verdict
+from coexist_platform.project.maintenance_spec import TIME_TO_RUN
+from coexist_platform.project.table_spec import TableSpec
+
+
+def deletion_complete(inspection: Inspection, spec: TableSpec) -> Verdict:
+    """No erased or deleted row has outstayed its deadline, and no erased person is back."""
+    ctx, now = inspection.ctx, datetime.now(UTC)
+    if spec.personal_data:
+        matcher_for(ctx, spec, ctx.ledger.suppressions.whole())  # Its columns have to fit.
+    found = recheck_table(ctx, spec) if inspection.thorough else set()
+    erasures = [e for e in standing(ctx) if spec.rules_for(e.receipt.subject)]
+    pending = [e.receipt for e in erasures if _is_pending_in(e.receipt, spec)]
+    deletes = pending_deletes(ctx.store(spec), spec)
+    ends = [*(_expected(receipt, spec) for receipt in pending), deletes.gone_by or now]
+    figures: Figures = {
+        "pending_erasures": len(pending),
+        "pending_deletes": deletes.rows,
+        "held_rows": sum(h.rows for e in erasures if (h := e.receipt.holds.get(spec.name))),
+        "seconds_to_completion": max(0, round((max(ends) - now).total_seconds())),
+        "writes_suppressed": sum(erasure.writes_suppressed for erasure in erasures),
+        **_last_completion(erasures, spec),
+    }
+    if problem := _erasure_problem(ctx, spec, erasures, found):
+        return Verdict(False, problem, figures)
+    if deletes.oldest and now > deletes.oldest + spec.deadline:
+        message = (
+            f"A row that was deleted {format_seconds((now - deletes.oldest).total_seconds())} ago "
+            f"may still be in the files. Check that the schedules run, or run `coexist compact "
+            f"{spec.name}` and `coexist clean {spec.name}`."
+        )
+        return Verdict(False, message, figures)
+    if not (pending or deletes.oldest):
+        return Verdict(True, "No erased or deleted row is waiting to leave the files.", figures)
+    deleted = count(deletes.rows, "deleted row") if deletes.rows else "deleted rows"
+    waiting = [count(len(pending), "erasure")] * bool(pending) + [deleted] * bool(deletes.oldest)
+    left = format_seconds(figures["seconds_to_completion"])
+    doubts = [doubt for r in pending if r.last_search for doubt in r.last_search.doubts]
+    outlook = f"The proof is held up. {doubts[0]}" if doubts else f"Complete within {left}."
+    return Verdict(True, f"Pending: {' and '.join(waiting)}. {outlook}", figures)
+
+
+def _erasure_problem(
+    ctx: Context, spec: TableSpec, erasures: Sequence[Erasure], found: set[int]
+) -> str | None:
+    pending = [e.receipt for e in erasures if _is_pending_in(e.receipt, spec)]
+    back = found | {receipt.erasure for receipt in pending if receipt.state == "found_again"}
+    back |= {erasure.id for erasure in undone_by_restore(ctx, spec, erasures)}
+    if back:
+        return f"{_named(back)}: the person is here again. Run `coexist erasures reapply --now`."
+    now = datetime.now(UTC)
+    late = {receipt.erasure for receipt in pending if now > receipt.deadline}
+    late |= {r.erasure for r in pending if not r.hidden_at and now > r.requested.at + TIME_TO_RUN}
+    for erasure in erasures:
+        held = erasure.receipt.holds.get(spec.name)
+        if held and now.date() - held.first_until > spec.deadline + timedelta(days=1):
+            late.add(erasure.id)
+    return f"{_named(late)}: overdue. Run `coexist erasures finish --now`." if late else None
+
+
+def _is_pending_in(receipt: Receipt, spec: TableSpec) -> bool:
+    """What holds it up outside any table is shown on each table that had the person."""
+    if not receipt.is_pending:
+        return False
+    waiting = {n for n, t in receipt.tables.items() if t.files_left or t.keys_awaiting_consumers}
+    return spec.name in (waiting or receipt.tables or [spec.name])
+
+
+def _expected(receipt: Receipt, spec: TableSpec) -> datetime:
+    since = receipt.deadline - spec.deadline
+    return min(receipt.deadline, max(since, receipt.hidden_at or since) + spec.gone_within)
+
+
+def _last_completion(erasures: Sequence[Erasure], spec: TableSpec) -> Figures:
+    for receipt in (erasure.receipt for erasure in reversed(erasures)):
+        if receipt.gone_from_register_at and spec.name in receipt.tables:
+            took = receipt.gone_from_register_at - receipt.requested.at
+            return {"last_erasure_seconds": round(took.total_seconds(), 1)}
+    return {}
+
+
+def _named(numbers: set[int]) -> str:
+    listed = ", ".join(map(str, sorted(numbers)[:10])) + (" and more" if len(numbers) > 10 else "")
+    return f"Erasure{'s' * (len(numbers) > 1)} {listed}"

@@ -1,0 +1,80 @@
+"""Checks that a table's sources agree with it, and keep to what they own."""
+
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+from coexist_platform.core.cron import longest_gap
+from coexist_platform.core.records import TopicExtent
+from coexist_platform.core.units import count, format_seconds
+from coexist_platform.migration.conflicts import has_waited, open_conflicts
+from coexist_platform.migration.processes import owners_of
+from coexist_platform.migration.reconciliation.compare import comparisons
+from coexist_platform.monitoring.checks.inspection import Inspection
+from coexist_platform.monitoring.checks.verdict import Figures, Verdict
+from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.table.journal.conflicts import conflicts_in
+
+_TIME_TO_RECONCILE = timedelta(hours=6)
+
+
+def ownership(inspection: Inspection, spec: TableSpec) -> Verdict:
+    """No source has written what another owns, and no retired source has written at all."""
+    ctx = inspection.ctx
+    conflicts = list(conflicts_in(open_conflicts(ctx.store(spec))[1]))
+    waited, late = [c for c in conflicts if has_waited(spec, c)], _late_writes(inspection, spec)
+    figures: Figures = {"conflicts": len(waited), "possible_echoes": len(conflicts) - len(waited)}
+    figures["late_writes"] = sum(late.values())
+    owners, retired = owners_of(ctx, spec), ctx.ledger.decisions.retired()
+    names = {process: owners.of_process(process) for process in spec.processes}
+    owned = "; ".join(f"{s}{' (retired)' * (s in retired)} owns {p}" for p, s in names.items())
+    for source, records in late.items():
+        message = (
+            f"{source} is retired, and has sent {count(records, 'record')} since, which the table "
+            f"lacks. Stop whatever writes there. `coexist retire {source} --force` accepts them."
+        )
+        return Verdict(False, message, figures)
+    if waited:
+        sources = " and ".join(sorted({conflict.source for conflict in waited}))
+        message = (
+            f"{count(len(waited), 'conflict')}, written by {sources}. See `coexist conflicts`."
+        )
+        return Verdict(False, f"{message} {owned}.", figures)
+    return Verdict(True, f"{owned}.", figures)
+
+
+def _late_writes(inspection: Inspection, spec: TableSpec) -> dict[str, int]:
+    """A retired source's topics may be gone, and its Kafka too."""
+    ctx, late = inspection.ctx, {}
+    for source, retirement in ctx.ledger.decisions.retired().items():
+        if source in spec.sources and (last := retirement.last.get(spec.name)):
+            its = [t.through(source) for t in ctx.project.tables.values() if source in t.sources]
+            seen = inspection.once(("retired", source), partial(ctx.sources.look, its))
+            if isinstance(extent := seen.get(spec.through(source).stream_name), TopicExtent):
+                is_same = last.topic_id in ("", extent.topic_id)
+                read = last.ends if is_same else {}
+                late[source] = sum(max(0, end - read.get(p, 0)) for p, end in extent.ends.items())
+    return {source: records for source, records in late.items() if records}
+
+
+def reconciled(inspection: Inspection, spec: TableSpec) -> Verdict:
+    """The last comparison with each owner's database found no difference, and is not overdue."""
+    ctx, now = inspection.ctx, datetime.now(UTC)
+    found = (
+        ctx.ledger.reconciliations.latest(spec.name, one.source_name, process)
+        for one, processes in comparisons(ctx, spec)
+        for process in processes
+    )
+    if not (results := list(dict.fromkeys(filter(None, found)))):
+        return Verdict(
+            True, "Not compared with an owner's database. `coexist reconcile` does that."
+        )
+    names = ("rows", "missing", "extra", "different", "unreadable", "repaired", "seconds")
+    figures: Figures = {name: sum(getattr(result, name) for result in results) for name in names}
+    age = now - min(result.at for result in results)
+    ago = f"{format_seconds(age.total_seconds())} ago."
+    summary = " ".join([*(result.summary for result in results), ago])
+    if not all(result.is_clean for result in results):
+        return Verdict(False, f"{summary} See `coexist reconcile {spec.name}`.", figures)
+    if age > longest_gap(spec.reconcile.schedule) + _TIME_TO_RECONCILE:
+        return Verdict(False, f"{summary} Check that the reconciliation schedule runs.", figures)
+    return Verdict(True, summary, figures)

@@ -1,0 +1,187 @@
+"""Checks of the way from a source database to its table."""
+
+import math
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial, wraps
+from statistics import fmean
+
+from coexist_platform.context import Context
+from coexist_platform.core.errors import CoexistError
+from coexist_platform.core.records import TopicExtent
+from coexist_platform.core.units import count, format_duration, format_seconds, format_size
+from coexist_platform.embedded.server import Server
+from coexist_platform.migration.reconciliation.source_rows import database_for
+from coexist_platform.monitoring.checks.inspection import Inspection
+from coexist_platform.monitoring.checks.verdict import Figures, Verdict
+from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.sources.databases.slots import ReplicationSlot, replication_slots
+from coexist_platform.sources.debezium.connect import Connector
+from coexist_platform.sources.debezium.topics import heartbeat_topics
+
+_NOT_RUNNING = Verdict(True, "Not measured: the embedded Kafka is not running.")
+_SHARE_OF_RETENTION = 0.5
+
+
+@dataclass(frozen=True)
+class _Backlog:
+    extent: TopicExtent
+    offsets: Mapping[int, int]
+    age: float
+    """Seconds since Kafka got the oldest record that the table has yet to take."""
+    record_size: float
+
+
+Check = Callable[[Inspection, TableSpec], Verdict]
+
+
+def _of_each_source(check: Check) -> Check:
+    """The first verdict that fails, or else them all. A retired source is owed nothing."""
+
+    @wraps(check)
+    def checked(inspection: Inspection, spec: TableSpec) -> Verdict:
+        streams = inspection.ctx.active_streams([spec])
+        verdicts = {one.source_name: check(inspection, one) for one in streams}
+        shown = {name: v for name, v in verdicts.items() if not v.passed} or verdicts
+        prefix = "{}: " * spec.has_several_sources
+        message = " ".join(prefix.format(name) + verdict.message for name, verdict in shown.items())
+        names = {name for verdict in verdicts.values() for name in verdict.figures}
+        figures = {name: max(v.figures.get(name, 0) for v in verdicts.values()) for name in names}
+        is_passed = all(verdict.passed for verdict in verdicts.values())
+        return Verdict(is_passed, message or "Its source is retired.", figures)
+
+    return checked
+
+
+@_of_each_source
+def lag(inspection: Inspection, spec: TableSpec) -> Verdict:
+    """No change has waited longer than `max_lag`, and the source's connector is alive."""
+    if _is_switched_off(inspection.ctx, spec):
+        return _NOT_RUNNING
+    backlog, allowed = _backlog(inspection, spec), spec.max_lag + spec.commit_interval
+    records, age = (backlog.extent.lag(backlog.offsets), backlog.age) if backlog else (0, 0)
+    figures: Figures = {"records": records, "seconds": round(age, 1)}
+    if age > allowed.total_seconds():
+        message = (
+            f"{count(records, 'record')} unread, the oldest for {format_seconds(age)}, where "
+            f"{format_duration(allowed)} is allowed. `coexist status` says what holds it up."
+        )
+        return Verdict(False, message, figures)
+    connector = _connector(inspection, spec)
+    if connector and (failure := inspection.once(("state", spec.source_name), connector.failure)):
+        message = f"The connector {connector.name} is {failure}. See Kafka Connect's log."
+        return Verdict(False, message, figures)
+    topics = heartbeat_topics(spec.source.topic)
+    beat = inspection.once((spec.source_name, topics), partial(_silence, inspection.ctx, spec))
+    if beat and not records and beat[1] > spec.max_lag.total_seconds():
+        message = (
+            f"The connector's last heartbeat, in {beat[0]}, is older than `max_lag`. "
+            "Check that it runs, and that `heartbeat.interval.ms` is well below `max_lag`."
+        )
+        return Verdict(False, message, figures)
+    summary = f"{count(records, 'record')} unread." if records else "Caught up."
+    if not connector and not beat:
+        summary += " A dead connector would go unseen: add `connect` to the source, or heartbeats."
+    return Verdict(True, summary, figures)
+
+
+@_of_each_source
+def kafka_retention(inspection: Inspection, spec: TableSpec) -> Verdict:
+    """Kafka is not about to drop records that the table has yet to read."""
+    if _is_switched_off(inspection.ctx, spec):
+        return _NOT_RUNNING
+    if (backlog := _backlog(inspection, spec)) is None:
+        return Verdict(True, "Its topic does not exist yet.")
+    kept = inspection.ctx.sources.cluster(spec.source_name).retention(spec.source.topic)
+    used, extent = backlog.age / kept.seconds if kept.seconds else 0, backlog.extent
+    for partition, end in extent.ends.items():
+        start, offset = extent.starts[partition], backlog.offsets.get(partition, 0)
+        if offset < start:
+            remedy = f"Run `coexist resnapshot {spec.name}`."
+            return Verdict(False, f"Kafka has dropped records that the table never read. {remedy}")
+        # Kafka does not tell a partition's size. Either estimate can be too high, for a topic that
+        # is compressed or was cut by time, so both have to agree.
+        if kept.size and 0 < start < end:
+            by_size = (end - offset) * backlog.record_size / kept.size
+            used = max(used, min(by_size, (end - offset) / (end - start)))
+    figures: Figures = {"share_of_retention": round(used, 3)}
+    message = f"Unread records have used {used:.0%} of the topic's retention."
+    if used < _SHARE_OF_RETENTION:
+        return Verdict(True, message, figures)
+    remedy = "Let the table catch up, or lengthen the topic's retention."
+    return Verdict(False, f"{message} {remedy}", figures)
+
+
+@_of_each_source
+def replication_slot(inspection: Inspection, spec: TableSpec) -> Verdict:
+    """No replication slot keeps so much log that it threatens the source database's disk."""
+    source = spec.source_name
+    slots = inspection.once(("slots", source), partial(_slots, inspection, spec))
+    if slots is None:
+        return Verdict(True, "Not watched. For PostgreSQL, add `database` to the source.")
+    limit = inspection.ctx.project.source(source).max_slot_size
+    figures: Figures = {"retained_bytes": slots[0].retained if slots else 0}
+    for slot in slots:
+        if slot.is_overrun:
+            message = (
+                f"In {source}, the slot {slot.name} has passed `max_slot_wal_keep_size`. If its "
+                "connector cannot go on, drop the slot and resnapshot the source's tables."
+            )
+            return Verdict(False, message, figures)
+        if slot.retained > limit:
+            remedy = (
+                "Turn on its connector's heartbeats, and end any long transaction."
+                if slot.is_active
+                else "Nothing reads it: start its connector, or drop it."
+            )
+            cause = f"keeps {format_size(slot.retained)} of log, more than `max_slot_size`."
+            return Verdict(False, f"In {source}, the slot {slot.name} {cause} {remedy}", figures)
+    return Verdict(True, f"At most {format_size(figures['retained_bytes'])} is kept.", figures)
+
+
+def _is_switched_off(ctx: Context, spec: TableSpec) -> bool:
+    is_embedded = ctx.project.source(spec.source_name).kafka is None
+    return is_embedded and Server.of(ctx.project, "kafka").address is None
+
+
+def _backlog(inspection: Inspection, spec: TableSpec) -> _Backlog | None:
+    ctx, source = inspection.ctx, spec.source_name
+    cluster = ctx.sources.cluster(source)
+    inspection.once(("kafka", source), partial(cluster.extent, spec.source.topic))
+    # Never remembered: an earlier answer could make the table seem ahead of its topic.
+    stream = ctx.store(spec).checkpoint().stream(source)
+    if (extent := cluster.extent(spec.source.topic)) is None:
+        return None
+    offsets = stream.offsets if stream.follows(extent) else {}
+    held = {p: max(start, offsets.get(p, 0)) for p, start in extent.starts.items()}
+    firsts, _ = cluster.read(extent, held, max_bytes=100_000)
+    times = [record.timestamp_ms / 1000 for record in firsts if record.timestamp_ms > 0]
+    size = fmean(record.size for record in firsts) if firsts else 0
+    return _Backlog(extent, offsets, max(0, time.time() - min(times)) if times else 0, size)
+
+
+def _connector(inspection: Inspection, spec: TableSpec) -> Connector | None:
+    ctx, name = inspection.ctx, spec.source_name
+    given, connector = ctx.project.source(name), Connector.of(name, ctx.sources.settings(name))
+    if connector is None or given.connect or given.connector.settings:
+        return connector
+    # Nothing says that the embedded Connect is what fills this source's topics.
+    return connector if inspection.once(("exists", name), connector.exists) else None
+
+
+def _silence(ctx: Context, spec: TableSpec) -> tuple[str, float] | None:
+    """The connector's heartbeat topic, and the seconds since its last record."""
+    cluster = ctx.sources.cluster(spec.source_name)
+    for topic, extent in cluster.extents(heartbeat_topics(spec.source.topic)).items():
+        if not isinstance(extent, CoexistError) and any(extent.ends.values()):
+            beat_ms = cluster.last_time_ms(extent)
+            return topic, math.inf if beat_ms is None else time.time() - beat_ms / 1000
+    return None
+
+
+def _slots(inspection: Inspection, spec: TableSpec) -> list[ReplicationSlot] | None:
+    ctx, source = inspection.ctx, spec.source_name
+    is_running = ctx.project.source(source).database or not _is_switched_off(ctx, spec)
+    database = database_for(ctx, source) if is_running else None
+    return replication_slots(database) if database and database.url.startswith("postgres") else None

@@ -1,0 +1,150 @@
+"""A table's three numbers: how old its copy is, how much it rewrites, and how soon it deletes."""
+
+import math
+import statistics
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from coexist_platform.context import Context
+from coexist_platform.core.rollup import PERIOD, Rollup, Written, in_all
+from coexist_platform.ledger.spending import DAY
+from coexist_platform.maintenance.rollups import roll_up
+from coexist_platform.monitoring.checks.verdict import Figures
+from coexist_platform.project.table_spec import TableSpec
+
+USUAL_DAYS = 7
+"""Long enough to take in a weekly compaction."""
+_MOST_PERIODS = 96
+
+
+@dataclass(frozen=True)
+class Age:
+    """From the source's commit until the row could be read. Snapshots are left out."""
+
+    changes: int
+    median_seconds: float | None
+    p99_seconds: float | None
+
+    @classmethod
+    def of(cls, rollup: Rollup) -> "Age":
+        return cls(rollup.changes, rollup.age_seconds(0.5), rollup.age_seconds(0.99))
+
+
+@dataclass(frozen=True)
+class Rewriting:
+    share_per_day: float | None
+    bytes_per_day: int | None
+    table_bytes: int
+    written: Mapping[Written, int]
+
+
+@dataclass(frozen=True)
+class Proved:
+    erasure: int
+    at: datetime
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Deletion:
+    """From a request to erase until the proof. A delete in the source has only the promise."""
+
+    median_seconds: float | None
+    longest_seconds: float | None
+    pending: int
+    gone_within_seconds: float
+    erasures: Sequence[Proved]
+
+
+@dataclass(frozen=True)
+class Period:
+    start: datetime
+    seconds: int
+    age: Age
+    written: Mapping[Written, int]
+
+
+@dataclass(frozen=True)
+class TableReport:
+    table: str
+    measured_seconds: float
+    age: Age
+    rewriting: Rewriting
+    deletion: Deletion
+    periods: Sequence[Period]
+
+    @property
+    def figures(self) -> Figures:
+        share = self.rewriting.share_per_day
+        figures = {
+            "age_median_seconds": self.age.median_seconds,
+            "age_p99_seconds": self.age.p99_seconds,
+            "rewritten_percent_per_day": None if share is None else round(100 * share, 2),
+            "erasure_median_seconds": self.deletion.median_seconds,
+        }
+        return {name: float(value) for name, value in figures.items() if value is not None}
+
+
+def table_report(ctx: Context, spec: TableSpec, days: float = USUAL_DAYS) -> TableReport:
+    roll_up(ctx, spec)
+    now = time.time()
+    start = (now - days * DAY) // PERIOD * PERIOD
+    rollups, began = (
+        ctx.ledger.rollups.since(spec.name, start),
+        ctx.ledger.rollups.mark(spec.name).began,
+    )
+    whole, seconds = in_all(rollups.values()), now - max(start, began or now)
+    slices = ctx.store(spec).files().current.values()
+    # Logs are bulkier than the rows in them, and would flatter the share.
+    size = sum(slice_.base_size or slice_.log_size for slice_ in slices)
+    daily = whole.rewritten * DAY / seconds if seconds > 0 else None
+    return TableReport(
+        spec.name,
+        round(seconds, 1),
+        Age.of(whole),
+        Rewriting(
+            daily / size if daily is not None and size else None,
+            None if daily is None else round(daily),
+            size,
+            whole.written,
+        ),
+        _deletion(ctx, spec, datetime.fromtimestamp(start, UTC)),
+        _periods(rollups, seconds),
+    )
+
+
+def three_numbers(ctx: Context, table: str) -> Figures:
+    """Empty if they cannot be had. The checks then say what is wrong."""
+    try:
+        return table_report(ctx, ctx.project.table(table)).figures
+    except Exception:
+        return {}
+
+
+def _deletion(ctx: Context, spec: TableSpec, since: datetime) -> Deletion:
+    receipts = [e.receipt for e in ctx.ledger.erasures.all() if spec.name in e.receipt.tables]
+    proved = [
+        Proved(receipt.erasure, gone, round((gone - receipt.requested.at).total_seconds(), 1))
+        for receipt in receipts
+        if (gone := receipt.gone_from_register_at) and gone >= since
+    ]
+    times = [erasure.seconds for erasure in proved]
+    return Deletion(
+        statistics.median(times) if times else None,
+        max(times, default=None),
+        sum(receipt.is_pending for receipt in receipts),
+        spec.gone_within.total_seconds(),
+        proved,
+    )
+
+
+def _periods(rollups: Mapping[int, Rollup], seconds: float) -> list[Period]:
+    length = PERIOD * max(1, math.ceil(seconds / PERIOD / _MOST_PERIODS))
+    groups = defaultdict(list)
+    for start, rollup in rollups.items():
+        groups[start // length * length].append(rollup)
+    wholes = ((datetime.fromtimestamp(start, UTC), in_all(each)) for start, each in groups.items())
+    return [Period(start, length, Age.of(whole), whole.written) for start, whole in wholes]

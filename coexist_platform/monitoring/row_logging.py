@@ -1,0 +1,25 @@
+"""Whether a source sends the whole old row with an update, as a shared table needs."""
+
+from coexist_platform.context import Context
+from coexist_platform.migration.reconciliation.source_rows import database_for, source_table
+from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.sources.debezium.events import Op
+
+_RECORDS_LOOKED_AT = 1000
+
+
+def logs_whole_rows(ctx: Context, spec: TableSpec) -> bool | None:
+    """By its database, or else by its topic's last update. None if neither tells."""
+    if (
+        database_for(ctx, spec.source_name)
+        and (told := source_table(ctx, spec).logs_whole_rows()) is not None
+    ):
+        return told
+    cluster, decoder = ctx.sources.cluster(spec.source_name), ctx.sources.decoder(spec)
+    if (extent := cluster.extent(spec.source.topic)) is None:
+        return None
+    recent = {p: max(extent.starts[p], end - _RECORDS_LOOKED_AT) for p, end in extent.ends.items()}
+    events = map(decoder.decode, reversed(cluster.read(extent, recent, max_bytes=10**7)[0]))
+    return next(
+        (event.before is not None for event in events if event.op in (Op.UPDATE, Op.UPSERT)), None
+    )

@@ -1,1 +1,0 @@
-"""Who owns each process, the conflicts over it, and moving it from one source to another."""

@@ -1,0 +1,1 @@
+"""Matches rows to data subjects."""

@@ -1,0 +1,103 @@
+"""The record of approvals: one line of JSON for each, only ever added to."""
+
+import codecs
+import json
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+
+from filelock import FileLock
+
+from coexist_platform.core.errors import Reapproved, UsageError, later_release, unreadable
+from coexist_platform.core.text import decode_text
+from coexist_platform.io.atomic import replacing
+from coexist_platform.io.locations import stamp_of
+from coexist_platform.project.approval import APPROVALS_FILE, Approval, digest_of
+from coexist_platform.project.project import Project
+
+_FORMAT = 1
+_ORDER = ("format", "table", "by", "at", "reason", "digest", "decisions")
+
+
+@dataclass
+class Approvals:
+    all: list[Approval] = field(default_factory=list)
+    latest: dict[str, Approval] = field(default_factory=dict)
+    damage: list[UsageError] = field(default_factory=list)
+    doubts: dict[str, UsageError] = field(default_factory=dict)
+    """For each table, a damaged line that may have been a later approval of it."""
+
+    def add(self, approval: Approval) -> None:
+        self.all.append(approval)
+        self.latest[approval.table] = approval
+        self.doubts.pop(approval.table, None)
+
+
+def read_approvals(root: Path) -> Approvals:
+    approvals = Approvals()
+    for number, line in enumerate(decode_text(_content(root), "cp1252").split("\n"), 1):
+        place = f"{APPROVALS_FILE}:{number}"
+        try:
+            if line.strip():
+                approvals.add(_approval(line, place))
+        except (AttributeError, RecursionError, TypeError, ValueError):
+            cause = "This line is not an approval as it was signed, so it counts for nothing."
+            error = UsageError(place, cause, "Restore it from git, or remove it.")
+            approvals.damage.append(error)
+            approvals.doubts |= dict.fromkeys(approvals.latest, error)
+    return approvals
+
+
+def require_latest(project: Project, table: str) -> None:
+    """Cheap enough to ask for each batch."""
+    path = project.root / APPROVALS_FILE
+    latest = _latest_digests(project.root, stamp_of(path) if path.exists() else None).get(table)
+    if latest not in (None, project.approvals[table].digest):
+        raise Reapproved(f"Table {table}", "It has been approved anew.", "Run the command again.")
+
+
+@lru_cache(maxsize=1)
+def _latest_digests(root: Path, _stamp: Hashable) -> dict[str, str]:
+    return {table: approval.digest for table, approval in read_approvals(root).latest.items()}
+
+
+def append_approvals(root: Path, approvals: Sequence[Approval]) -> None:
+    """All or none, since tables that refer to each other must change together."""
+    path, lock = root / APPROVALS_FILE, root / ".coexist" / "run" / "approvals.lock"
+    documents = (approval.model_dump(mode="json") for approval in approvals)
+    lines = [json.dumps({n: d[n] for n in _ORDER}, ensure_ascii=False) + "\n" for d in documents]
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(lock), replacing(path, path.with_name(".approvals.draft")) as out:
+        earlier = _content(root)
+        if not _is_utf8(earlier):
+            earlier = decode_text(earlier, "cp1252").encode()
+        ending = b"" if earlier[-1:] in b"\n" else b"\n"
+        out.write(earlier + ending + "".join(lines).encode())
+
+
+def _approval(line: str, place: str) -> Approval:
+    document = json.loads(line)
+    if document.get("format", 0) > _FORMAT:
+        raise later_release(place, "this approval", document["format"])
+    approval = Approval.model_validate(document)
+    if approval.digest != digest_of(approval.table, approval.decisions) or not approval.by.strip():
+        raise ValueError
+    return approval
+
+
+def _content(root: Path) -> bytes:
+    try:
+        return (root / APPROVALS_FILE).read_bytes()
+    except FileNotFoundError:
+        return b""
+    except OSError as error:
+        raise unreadable(APPROVALS_FILE, error) from None
+
+
+def _is_utf8(content: bytes) -> bool:
+    try:
+        codecs.decode(content)
+    except UnicodeDecodeError:
+        return False
+    return True

@@ -1,0 +1,97 @@
+"""What a table file says about whose data its rows are, and how long the law keeps them."""
+
+import re
+from calendar import monthrange
+from contextlib import suppress
+from datetime import date, timedelta
+from typing import Annotated, NamedTuple
+
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer
+
+from coexist_platform.core.frozen import Frozen
+from coexist_platform.core.names import Names
+from coexist_platform.core.units import count
+
+_TERM = re.compile(r"\s*(\d{1,4}(?:\.\d+)?)\s*(y|years?|months?|d|days?)\s*")
+
+
+class Term(NamedTuple):
+    """Laws count in calendar months, which have no fixed length."""
+
+    months: int
+    days: int
+
+    def written(self) -> str:
+        if self.months % 12:
+            return count(self.months, "month").replace(",", "")
+        amount, unit = (self.months // 12, "year") if self.months else (self.days, "day")
+        return count(amount, unit).replace(",", "")
+
+
+def _term(written: object) -> Term:
+    if match := _TERM.fullmatch(str(written).lower()):
+        amount, unit = float(match[1]), match[2][0]
+        months, days = amount * {"y": 12, "m": 1, "d": 0}[unit], amount * (unit == "d")
+        if months.is_integer() and days.is_integer():
+            return Term(int(months), int(days))
+    raise ValueError("Write years, months or days, such as `5 years` or `42 months`.")
+
+
+def _day_of_year(written: str) -> str:
+    with suppress(ValueError):
+        return date.fromisoformat(f"2024-{written}").isoformat()[5:]
+    raise ValueError('Write the month and the day, such as `"12-31"`.')
+
+
+def _subject(name: str) -> str:
+    if not re.fullmatch(r"\w[\w-]{0,99}", name):
+        raise ValueError("Name the kind of person in one word, such as `customer`.")
+    return name
+
+
+class PersonalData(Frozen):
+    subject: Annotated[str, AfterValidator(_subject)]
+    by: Annotated[Names, Field(min_length=1)]
+    """The columns that hold the person's id, or else the key of a row in `through`."""
+    through: str | None = None
+    blank: Names = ()
+    """The columns that erasure empties. With none, it deletes the row."""
+    own_record: bool = False
+    """The row is the person, so it stays theirs when `by` changes, as an e-mail address may."""
+
+
+def one_or_more(written: object) -> object:
+    return [written] if isinstance(written, dict) else written
+
+
+class LegalHold(Frozen):
+    column: str = Field(alias="from")
+    term: Annotated[
+        Term, BeforeValidator(_term, json_schema_input_type=str), PlainSerializer(Term.written)
+    ] = Field(alias="for")
+    year_ends: Annotated[str, AfterValidator(_day_of_year)] | None = None
+    """If given, the term runs from the end of that financial year."""
+    basis: Annotated[str, Field(min_length=1)]
+
+    def last_day(self, dated: date) -> date:
+        """The last day on which a row of that date is held."""
+        try:
+            start = self._year_end(dated)
+            year, month = divmod(start.year * 12 + start.month - 1 + self.term.months, 12)
+            is_month_end = start.day == monthrange(start.year, start.month)[1]
+            end = _day_in(year, month + 1, 31 if is_month_end else start.day)
+            return end + timedelta(days=self.term.days)
+        except (OverflowError, ValueError):
+            return date.max
+
+    def _year_end(self, dated: date) -> date:
+        if self.year_ends is None:
+            return dated
+        month, day = map(int, self.year_ends.split("-"))
+        day = 29 if (month, day) == (2, 28) else day
+        end = _day_in(dated.year, month, day)
+        return end if dated <= end else _day_in(dated.year + 1, month, day)
+
+
+def _day_in(year: int, month: int, day: int) -> date:
+    return date(year, month, min(day, monthrange(year, month)[1]))

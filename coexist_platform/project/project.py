@@ -1,0 +1,92 @@
+"""A project: its tables, its settings, and where its files go."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from coexist_platform.core.errors import UsageError, suggest
+from coexist_platform.project.approval import Approval, Proposal
+from coexist_platform.project.settings import Settings, SourceSettings
+from coexist_platform.project.table_spec import TableSpec
+
+
+class Fallback(NamedTuple):
+    """A table whose file is broken, and which runs under its last approved decisions."""
+
+    error: UsageError
+    has_settings: bool
+    """Whether the rest of its last good file is known. Only ingest depends on that."""
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    settings: Settings
+    tables: Mapping[str, TableSpec]
+    """Those that may run, each under its last approved decisions."""
+    broken: Mapping[str, UsageError] = field(default_factory=dict)
+    """Tables that cannot run, not even as they were last approved."""
+    proposals: Mapping[str, Proposal] = field(default_factory=dict)
+    approvals: Mapping[str, Approval] = field(default_factory=dict)
+
+    fallbacks: Mapping[str, Fallback] = field(default_factory=dict)
+
+    @property
+    def file_errors(self) -> dict[str, UsageError]:
+        return {name: fallback.error for name, fallback in self.fallbacks.items()} | {**self.broken}
+
+    def require_running(self, concerns: Callable[[TableSpec], object], what: str) -> None:
+        """Refuses if a table that cannot run has been approved as one that is concerned."""
+        for name, error in self.broken.items():
+            if approval := self.approvals.get(name):
+                files = [TableSpec.model_validate(approval.decisions | {"name": name})]
+                files += [self.proposals[name].spec] if name in self.proposals else []
+                if any(map(concerns, files)):
+                    cause = f"{error.cause} This holds up {what}, which the table is part of."
+                    raise UsageError(error.place, cause, error.remedy)
+
+    @property
+    def unapproved(self) -> dict[str, TableSpec]:
+        """New tables, which can be shown and must not run."""
+        new = (p.spec for p in self.proposals.values() if p.is_new)
+        return {spec.name: spec for spec in new if spec.name not in self.broken}
+
+    @property
+    def written(self) -> dict[str, TableSpec]:
+        """As their files now stand, approved or not."""
+        return {**self.tables, **{name: p.spec for name, p in self.proposals.items()}}
+
+    @property
+    def names(self) -> list[str]:
+        """Of every table file."""
+        return [*self.tables, *self.unapproved, *self.broken]
+
+    @property
+    def state_folder(self) -> Path:
+        return self.root / ".coexist"
+
+    def source(self, name: str) -> SourceSettings:
+        return self.settings.sources.get(name, SourceSettings())
+
+    def with_source(self, name: str, source: SourceSettings) -> Self:
+        settings = self.settings.but(sources={**self.settings.sources, name: source})
+        return replace(self, settings=settings)
+
+    def table(self, name: str) -> TableSpec:
+        if name in self.broken:
+            raise self.broken[name]
+        if spec := self.unapproved.get(name):
+            cause, remedy = "Nobody has approved it.", f"Run `coexist approve {name} --by NAME`."
+            raise UsageError(spec.file, cause, remedy)
+        if name not in self.tables:
+            remedy = suggest(name, self.names) if self.names else f"Add assets/{name}.yaml."
+            raise UsageError(str(self.root / "assets"), f"There is no table `{name}`.", remedy)
+        return self.tables[name]
+
+    def group(self, name: str) -> list[TableSpec]:
+        return [s for s in self.tables.values() if self.settings.ingest.group_of(s.name) == name]
+
+    def select(self, names: Sequence[str] | None) -> list[TableSpec]:
+        """The named tables, or all of them."""
+        return [self.table(name) for name in dict.fromkeys(names or self.tables)]

@@ -1,0 +1,175 @@
+"""What the files in resources/ say."""
+
+import re
+from collections import Counter
+from datetime import timedelta
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
+
+from coexist_platform.core.frozen import Frozen
+from coexist_platform.core.units import Duration, Share, Size
+from coexist_platform.io.settings import HOLDS_PASSWORD, HttpSettings, Secret, StorageSettings
+from coexist_platform.project.alert_settings import Channel
+
+DEFAULT_GROUP = "default"
+
+_SHORTEST_KEY = 32
+
+
+def as_property(written: object) -> object:
+    if isinstance(written, bool):
+        return str(written).lower()
+    return ",".join(map(str, written)) if isinstance(written, list) else written
+
+
+def _long_enough(key: SecretStr) -> SecretStr:
+    if len(key) < _SHORTEST_KEY:
+        raise ValueError(f"Use {_SHORTEST_KEY} characters or more, as from `openssl rand -hex 32`.")
+    return key
+
+
+def _spark_url(url: str) -> str:
+    if not re.fullmatch(r"sc://\S+", url):
+        raise ValueError("Write the Spark Connect address as `sc://host:port`.")
+    return url
+
+
+def _database_url(url: str) -> str:
+    if not re.fullmatch(r"[\w+]+://([^\s/@:]+@)?[^\s/@]*(/.*)?", url) or HOLDS_PASSWORD.search(url):
+        raise ValueError(
+            "Write an address such as `postgresql://user@host:port/name`, with `password` as its "
+            "own key."
+        )
+    return url
+
+
+def _postgresql_url(url: str) -> str:
+    if not re.fullmatch(r"postgres(ql)?://([^/@]+@)?(\[[\w:]+]|[^/:]*)(:\d{1,5})?(/.*)?", url):
+        raise ValueError("Write PostgreSQL's address, as `postgresql://user@host:port/name`.")
+    return url
+
+
+def _apart(groups: dict[str, list[str]]) -> dict[str, list[str]]:
+    counts = Counter(table for tables in groups.values() for table in set(tables))
+    for table in (table for table, times in counts.items() if times > 1):
+        raise ValueError(f"`{table}` is in several groups. Keep it in one.")
+    return groups
+
+
+_Plain = str | float | bool
+Property = Annotated[
+    str, BeforeValidator(as_property, json_schema_input_type=_Plain | list[_Plain])
+]
+_GroupName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,49}$")]
+SchemaIds = Literal["confluent", "apicurio_global_4", "apicurio_global_8"]
+
+
+class KafkaSettings(Frozen):
+    bootstrap_servers: Property
+    options: dict[str, Property] = Field(default_factory=dict, repr=False)
+    """librdkafka's properties, such as those for TLS and SASL."""
+
+
+class RegistrySettings(HttpSettings):
+    ids: SchemaIds = "confluent"
+    """What follows a message's zero byte. Guessing could fetch a valid but wrong schema."""
+
+
+class ConnectorSettings(Frozen):
+    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$")] | None = None
+    settings: dict[str, Property] = Field(default_factory=dict, repr=False)
+    """Debezium's properties, for a connector that `coexist up` runs."""
+
+
+class DatabaseSettings(Frozen):
+    url: Annotated[str, AfterValidator(_database_url)]
+    password: Secret = None
+
+    @property
+    def plain_password(self) -> str | None:
+        return self.password.get_secret_value() if self.password else None
+
+
+class PostgresqlSettings(DatabaseSettings):
+    url: Annotated[str, AfterValidator(_database_url), AfterValidator(_postgresql_url)]
+
+
+class SourceSettings(Frozen):
+    """How to reach one source system. Without `kafka`, it uses the embedded servers."""
+
+    kafka: KafkaSettings | None = None
+    registry: RegistrySettings | None = None
+    connect: HttpSettings | None = None
+    connector: ConnectorSettings = ConnectorSettings()
+    database: DatabaseSettings | None = None
+    max_slot_size: Size = 10 * 10**9
+    unavailable_placeholder: str = "__debezium_unavailable_value"
+
+
+class SparkSettings(Frozen):
+    remote: Annotated[str, AfterValidator(_spark_url)] | None = Field(default=None, repr=False)
+    project: str | None = None
+    """Where its executors find this project. They then decode large tables for proofs."""
+    memory: Annotated[Size, Field(ge=512 * 2**20)] = 2 * 2**30
+
+
+class IngestSettings(Frozen):
+    batch_size: Annotated[Size, Field(ge=1)] = 16 * 10**6
+    max_record_size: Annotated[Size, Field(ge=1)] = 16 * 10**6
+    concurrent_tables: Annotated[int, Field(ge=1, le=64)] = 3
+    groups: Annotated[dict[_GroupName, list[str]], AfterValidator(_apart)] = Field(
+        default_factory=dict
+    )
+    """Tables that Dagster ingests in a run of their own. The rest are the group `default`."""
+
+    @property
+    def group_names(self) -> list[str]:
+        return list(dict.fromkeys([DEFAULT_GROUP, *self.groups]))
+
+    def group_of(self, table: str) -> str:
+        return next((name for name, its in self.groups.items() if table in its), DEFAULT_GROUP)
+
+
+class LedgerSettings(Frozen):
+    database: PostgresqlSettings | None = None
+    """By default it is a SQLite file in .coexist/."""
+
+
+class DagsterSettings(Frozen):
+    history: Duration = timedelta(days=14)
+    database: PostgresqlSettings | None = None
+
+
+class ErasureSettings(Frozen):
+    key: Annotated[Secret, AfterValidator(_long_enough)] = None
+    """For the suppression list and the receipts. By default one is made, in .coexist/."""
+
+
+class BaselineSettings(Frozen):
+    """Today's three numbers, for `coexist report` to show beside the tables' own."""
+
+    name: str = "Today"
+    age: Duration | None = None
+    rewritten: Share | None = None
+    deletion: Duration | None = None
+
+    def facts(self) -> dict[str, object]:
+        return {
+            "name": self.name,
+            "age_seconds": self.age.total_seconds() if self.age else None,
+            "share_per_day": self.rewritten,
+            "deletion_seconds": self.deletion.total_seconds() if self.deletion else None,
+        }
+
+
+class Settings(Frozen):
+    sources: dict[str, SourceSettings] = Field(default_factory=dict)
+    storage: StorageSettings = StorageSettings()
+    spark: SparkSettings = SparkSettings()
+    ingest: IngestSettings = IngestSettings()
+    ledger: LedgerSettings = LedgerSettings()
+    dagster: DagsterSettings = DagsterSettings()
+    erasure: ErasureSettings = ErasureSettings()
+    baseline: BaselineSettings | None = None
+    alerts: dict[str, Channel] = Field(default_factory=dict)

@@ -1,0 +1,115 @@
+"""A table file, and what of it has been approved."""
+
+import json
+import uuid
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from coexist_platform.core.errors import UsageError, suggest
+from coexist_platform.io.atomic import replacing
+from coexist_platform.project.approval import (
+    APPROVALS_FILE,
+    Approval,
+    Decisions,
+    Proposal,
+    as_written,
+    changes_between,
+    decisions_of,
+    digest_of,
+    under,
+    unsigned_settings,
+)
+from coexist_platform.project.erasability import broken_links, require_erasable
+from coexist_platform.project.project import Fallback, Project
+from coexist_platform.project.references import broken_references
+from coexist_platform.project.reserved_options import why_reserved
+from coexist_platform.project.settings import Settings, as_property
+from coexist_platform.project.table_spec import TableFile, TableSpec
+from coexist_platform.project.yaml_file import YamlFile
+
+
+def read_table(name: str, file: YamlFile, settings: Settings) -> TableSpec:
+    spec = TableSpec.model_construct(name=name, **dict(file.validate(TableFile)))
+    for source in spec.sources if settings.sources else ():
+        if source not in settings.sources:
+            raise UsageError(
+                file.place(["sources", source]),
+                f"No file in resources/ describes the source `{source}`.",
+                suggest(source, settings.sources),
+            )
+    for option in spec.hudi_options:
+        if why := why_reserved(option):
+            raise UsageError(
+                file.place(["hudi_options", option]), f"`{option}` {why}.", "Remove it."
+            )
+    require_erasable(spec, file)
+    return spec
+
+
+def as_approved(
+    spec: TableSpec, file: YamlFile, approval: Approval | None, settings: Settings
+) -> tuple[TableSpec | UsageError | None, Proposal | None]:
+    """The table as it may run, or why it cannot; and whatever waits for a signature."""
+    edited = spec, _decisions(spec, file)
+    if approval is None:
+        return None, Proposal(*edited, changes_between(None, edited), is_new=True)
+    if approval.digest == digest_of(spec.name, edited[1]):
+        return spec, None
+    signed = _as_signed(approval, as_written(spec))
+    try:
+        approved = read_table(spec.name, signed, settings)
+    except UsageError as error:
+        cause = f"It cannot run as it was approved. {error.cause}"
+        refusal = UsageError(spec.file, cause, f"Run `coexist approve {spec.name}`.")
+        return refusal, Proposal(*edited, changes_between(None, edited), is_new=False)
+    if changes := changes_between((approved, _decisions(approved, signed)), edited):
+        return approved, Proposal(*edited, changes, is_new=False)
+    return spec, None
+
+
+def fall_back(
+    root: Path, approval: Approval, error: UsageError, settings: Settings
+) -> tuple[TableSpec, Fallback] | None:
+    """A broken file's table as it last ran. None if it cannot run that way either."""
+    with suppress(OSError, ValueError, UsageError):
+        remembered = json.loads(_settings_path(root, approval.table).read_bytes())
+        signed = _as_signed(approval, remembered["settings"])
+        return read_table(approval.table, signed, settings), Fallback(error, has_settings=True)
+    with suppress(UsageError):
+        signed = _as_signed(approval, {})
+        return read_table(approval.table, signed, settings), Fallback(error, has_settings=False)
+    return None
+
+
+def remember_settings(project: Project, spec: TableSpec) -> None:
+    """No approval records a guard such as `max_deletes_per_hour`, and a typo must not lift it."""
+    path = _settings_path(project.root, spec.name)
+    content = json.dumps({"format": 1, "settings": unsigned_settings(spec)}).encode()
+    if spec.name not in project.fallbacks and not (path.exists() and path.read_bytes() == content):
+        with replacing(path, path.with_suffix(f".{uuid.uuid4().hex}")) as out:
+            out.write(content)
+
+
+def _settings_path(root: Path, table: str) -> Path:
+    return root / ".coexist" / "settings" / f"{table}.json"
+
+
+def _as_signed(approval: Approval, given: Mapping[str, Any]) -> YamlFile:
+    # Its text has been through the environment already, all but the raw options.
+    return YamlFile(APPROVALS_FILE, under(approval.decisions, given), expands=("hudi_options",))
+
+
+def link_errors(tables: Mapping[str, TableSpec], unknown: Collection[str]) -> dict[str, UsageError]:
+    """The tables that name another in vain. A link to an `unknown` one may yet be right."""
+    return broken_links(tables, unknown) | broken_references(tables, unknown)
+
+
+def _decisions(spec: TableSpec, file: YamlFile) -> Decisions:
+    """A raw option from the environment may be a secret, so it is recorded by its name."""
+    decisions = decisions_of(spec)
+    for option, written in (file.document.get("hudi_options") or {}).items():
+        if "${" in str(written):
+            decisions["hudi_options"][option] = as_property(written)
+    return decisions

@@ -1,0 +1,1 @@
+"""Snapshots, the change feed and history."""

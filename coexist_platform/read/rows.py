@@ -1,0 +1,70 @@
+"""A table's rows at some point, chosen and in order, without its bookkeeping columns."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from coexist_platform.core.arrow import plain_values
+from coexist_platform.core.checkpoint import Checkpoint, Column
+from coexist_platform.core.errors import UsageError
+from coexist_platform.core.names import SEQUENCE
+from coexist_platform.core.point import Point
+from coexist_platform.read.filters import Filter, Predicate, condition, key_filters
+from coexist_platform.read.points import columns_at
+from coexist_platform.read.undo import rows_at
+from coexist_platform.table.stored import StoredTable
+
+_MOST_ROWS_SORTED = 200_000
+
+
+@dataclass(frozen=True)
+class Rows:
+    columns: Sequence[Column]
+    pieces: Iterator[pa.Table]
+
+    def plain(self) -> Iterator[tuple[Any, ...]]:
+        for piece in self.pieces:
+            by_column = (plain_values(piece[c.name], c.type) for c in self.columns)
+            yield from zip(*by_column, strict=True)
+
+
+def select_rows(
+    stored: StoredTable,
+    point: Point | None,
+    names: Sequence[str] | None = None,
+    filters: Sequence[Filter] | None = None,
+    key: Any = ...,
+) -> Rows:
+    """A small table comes in the order of its key."""
+    checkpoint = stored.checkpoint()
+    if point is None or not (columns := columns_at(stored, checkpoint, point, names)):
+        return Rows([], iter(()))
+    by_key = [] if key is ... else key_filters(stored.place, checkpoint.key_columns, key)
+    conditions = [_condition(stored, checkpoint, point, f) for f in [*(filters or ()), *by_key]]
+    order = [column for column in checkpoint.key_columns if not column.type.children]
+    needed = dict.fromkeys([*columns, *order, *(condition.column for condition in conditions)])
+    pieces = _meeting(conditions, rows_at(stored, point, list(needed)))
+    most_rows = checkpoint.rows + checkpoint.sequence - point.unchanged_through
+    if most_rows <= _MOST_ROWS_SORTED and (everything := list(pieces)):
+        by = [(name, "ascending") for name in [column.name for column in order] or [SEQUENCE]]
+        pieces = iter([pa.concat_tables(everything).sort_by(by)])
+    return Rows(columns, (piece.select([column.name for column in columns]) for piece in pieces))
+
+
+def _condition(stored: StoredTable, now: Checkpoint, point: Point, given: Filter) -> Predicate:
+    match given:
+        case (str(name), str(comparison), value):
+            [column] = columns_at(stored, now, point, [name])
+            return condition(stored.place, column, comparison, value)
+    cause = "A filter is a column, a comparison and a value."
+    raise UsageError(stored.place, cause, 'Write filters as [("status", "=", "open")].')
+
+
+def _meeting(conditions: Sequence[Predicate], pieces: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    for piece in pieces:
+        for each in conditions:
+            piece = piece.filter(each.is_met(piece))
+        if len(piece):
+            yield piece

@@ -1,0 +1,122 @@
+"""A table at an earlier point: today's rows, with the journal undone. No old file is needed."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from coexist_platform.core.checkpoint import Checkpoint, Column
+from coexist_platform.core.keys import record_keys
+from coexist_platform.core.names import KEY, SEQUENCE
+from coexist_platform.core.point import Point, SourceCommit
+from coexist_platform.table.journal.files import Journal, is_change, is_erased_delete
+from coexist_platform.table.stored import StoredTable
+
+_TO_JUDGE = ("sequence", "op", "key", "position", "transaction")
+_MOST_ROWS_HELD = 500_000
+
+
+@dataclass(frozen=True)
+class _Stretch:
+    """Changes whose journaled keys can be compared with one another."""
+
+    after: int
+    through: int
+    key: Sequence[Column] | None
+    """What tells its rows apart. None where the table's stored keys are still the journal's."""
+
+
+def rows_at(stored: StoredTable, point: Point, columns: Sequence[Column]) -> Iterator[pa.Table]:
+    """Pieces with these columns, a key and a sequence."""
+    before = stored.checkpoint()
+    keys = [column for stretch in _stretches(before, point) for column in stretch.key or ()]
+    needed = list(dict.fromkeys([*columns, *keys]))
+    pieces = stored.table.scan(needed)
+    # Whatever was committed while the table was being opened is undone with the rest.
+    after = stored.checkpoint()
+    if after.eras != before.eras:
+        return rows_at(stored, point, columns)
+    is_later = pc.field("sequence") > point.sequence
+    where = is_change() & ((is_later | is_from(point.cut.commit)) if point.cut else is_later)
+    for stretch in _stretches(after, point):
+        pieces = _undone(pieces, stored.journal, stretch, where, needed)
+    return pieces
+
+
+def is_from(commit: SourceCommit) -> pc.Expression:
+    """Journal entries of this source commit or a later one."""
+    is_it = pc.coalesce(pc.field("transaction") == commit.transaction, False)
+    return is_it | pc.coalesce(pc.field("position") >= commit.position, False)
+
+
+def _stretches(checkpoint: Checkpoint, point: Point) -> Iterator[_Stretch]:
+    """Newest first."""
+    stretch = _Stretch(point.unchanged_through, checkpoint.sequence, None)
+    key = checkpoint.key_columns
+    for era in reversed(checkpoint.eras):
+        if era.through_sequence <= point.unchanged_through:
+            break
+        yield _Stretch(era.through_sequence, stretch.through, stretch.key)
+        # The rows that a keyless era left were told apart by the key that came next.
+        key = [column for column in checkpoint.columns if column.name in era.key] or key
+        stretch = _Stretch(point.unchanged_through, era.through_sequence, key)
+    yield stretch
+
+
+def _undone(
+    pieces: Iterable[pa.Table],
+    journal: Journal,
+    stretch: _Stretch,
+    where: pc.Expression,
+    columns: Sequence[Column],
+) -> Iterator[pa.Table]:
+    def images(name: str, sequences: pa.ChunkedArray) -> Iterator[pa.Table]:
+        wanted = np.sort(sequences.to_numpy())
+        fields, has_row = ["sequence", "op", "erased", "key", name], ~is_erased_delete()
+        for entries in journal.between(stretch.after, stretch.through, fields, has_row, columns):
+            here = entries["sequence"].to_numpy()
+            near = wanted[wanted.searchsorted(here[0]) : wanted.searchsorted(here[-1], "right")]
+            entries = entries.filter(np.isin(here, near)).filter(pc.field(name).is_valid())
+            rows = pa.Table.from_struct_array(entries[name]) if len(entries) else None
+            if rows:
+                yield rows.add_column(0, KEY, entries["key"]).add_column(
+                    1, SEQUENCE, entries["sequence"]
+                )
+
+    judged = journal.between(stretch.after, stretch.through, _TO_JUDGE, where)
+    if not (changes := [entries.select(["sequence", "key"]) for entries in judged]):
+        yield from pieces
+        return
+    touched = (
+        pa.concat_tables(changes)
+        .group_by("key")
+        .aggregate([("sequence", "min"), ("sequence", "max")])
+    )
+    if stretch.key is None:
+        gone = touched["key"]
+    else:
+        left = [record_keys(rows, stretch.key) for rows in images("after", touched["sequence_max"])]
+        gone = pa.chunked_array([chunk for keys in left for chunk in keys.chunks], pa.string())
+    yield from _without(pieces, gone, stretch.key)
+    yield from images("before", touched["sequence_min"])
+
+
+def _without(
+    pieces: Iterable[pa.Table], gone: pa.ChunkedArray, key: Sequence[Column] | None
+) -> Iterator[pa.Table]:
+    """Pieces are gathered until they outnumber the keys, since each search hashes those anew."""
+    held: list[pa.Table] = []
+
+    def kept() -> pa.Table:
+        rows = pa.concat_tables(held)
+        held.clear()
+        return rows.filter(pc.invert(pc.is_in(record_keys(rows, key) if key else rows[KEY], gone)))
+
+    for piece in pieces:
+        held.append(piece)
+        if sum(map(len, held)) >= min(len(gone), _MOST_ROWS_HELD):
+            yield kept()
+    if held:
+        yield kept()

@@ -1,1 +1,0 @@
-"""Rows and changes out of the register, with no JVM."""

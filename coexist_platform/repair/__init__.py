@@ -1,0 +1,1 @@
+"""Pause, resnapshot, rebuild and replay."""

@@ -1,0 +1,56 @@
+"""What a person can do with dead letters."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+
+from coexist_platform.context import Context
+from coexist_platform.core.errors import UsageError
+from coexist_platform.ingest.replay import replay
+from coexist_platform.ledger.dead_letters import DeadLetter
+from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.sources.debezium.decoder import Decoder
+from coexist_platform.sources.debezium.events import Event
+from coexist_platform.sources.debezium.schema_file import SchemaFile
+
+
+def choose_letters(
+    ctx: Context, ids: Sequence[int] = (), tables: Sequence[str] = ()
+) -> list[DeadLetter]:
+    """Open letters: those with these numbers, or else those of these tables, or else all."""
+    letters = ctx.ledger.dead_letters
+    if not ids:
+        names = (
+            [spec.name for spec in ctx.project.select(tables)] if tables else letters.open_counts()
+        )
+        return [letter for name in names for letter in letters.open_in(name, values=False)]
+    chosen = []
+    for number in dict.fromkeys(ids):
+        letter = letters.get(number)
+        if letter is None or letter.state != "open":
+            cause = f"It was {letter.state}." if letter else "There is none with that number."
+            raise UsageError(f"Dead letter {number}", cause, "`coexist dead-letters` lists them.")
+        chosen.append(letter)
+    return chosen
+
+
+def replay_letters(ctx: Context, letters: Sequence[DeadLetter]) -> Counter[str]:
+    outcomes: Counter[str] = Counter()
+    for spec in [ctx.project.table(name) for name in dict.fromkeys(d.table for d in letters)]:
+        for source_stream in spec.streams:
+            its = ctx.ledger.dead_letters.open_from(source_stream, values=False)
+            if ids := {letter.id for letter in letters} & {letter.id for letter in its}:
+                outcomes += replay(ctx, source_stream, letter_decoder(ctx, source_stream), ids)
+    return outcomes
+
+
+def letter_decoder(ctx: Context, spec: TableSpec) -> Callable[[DeadLetter], Event]:
+    @cache
+    def decoder(schemas: str | None) -> Decoder:
+        return ctx.sources.decoder(spec, SchemaFile(Path(schemas)) if schemas else None)
+
+    def decode(letter: DeadLetter) -> Event:
+        return decoder(letter.schemas).decode(letter.record)
+
+    return decode

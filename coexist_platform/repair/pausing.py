@@ -1,0 +1,46 @@
+"""Pausing a table, and letting it go on."""
+
+from coexist_platform.context import Context
+from coexist_platform.core.errors import StopReason, UsageError
+from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.table.outside_commits import audit_commits
+from coexist_platform.table.stored import Write
+
+_NEEDS_AN_EDIT = (StopReason.SCHEMA, StopReason.LAYOUT)
+
+
+def pause(ctx: Context, spec: TableSpec) -> None:
+    """Returns once any commit under way has ended, so that its rows stand still."""
+    for source_stream in spec.streams:
+        ctx.ledger.conditions.pause(source_stream.stream_name)
+    with ctx.store(spec).locked():
+        pass
+
+
+def resume(ctx: Context, spec: TableSpec, *, accept: bool = False) -> None:
+    """With `accept`, the table passes the stop it stands at, once."""
+    conditions = {
+        one.stream_name: ctx.ledger.conditions.of(one.stream_name) for one in spec.streams
+    }
+    stops = [condition for condition in conditions.values() if condition.stop_reason]
+    if accept and not stops:
+        cause = "It is not stopped, so there is nothing to accept."
+        raise UsageError(f"Table {spec.name}", cause, "Leave out --accept.")
+    for stop in stops:
+        if accept and stop.stop_reason in _NEEDS_AN_EDIT:
+            raise UsageError(
+                f"Table {spec.name}", "This stop cannot be accepted.", stop.problem or ""
+            )
+    for name, condition in conditions.items():
+        ctx.ledger.conditions.resume(name, condition.stop_reason if accept else condition.accepted)
+
+
+def acknowledge(ctx: Context, spec: TableSpec) -> int:
+    """Keep what other programs have written to the table. Returns how many commits that is."""
+    store = ctx.store(spec)
+    if commits := audit_commits(store.table, ctx.ledger).outside_commits:
+        with store.locked() as writer:
+            checkpoint = store.recounted(store.checkpoint()).doubting_sources()
+            store.commit(writer, Write.progress_only(checkpoint))
+        ctx.ledger.audits.acknowledge(spec.name, commits)
+    return commits

@@ -1,0 +1,215 @@
+"""Has the source send a table again, then removes the rows that it no longer has."""
+
+import math
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from coexist_platform.context import Context
+from coexist_platform.core.checkpoint import Checkpoint
+from coexist_platform.core.errors import (
+    BadRecord,
+    CoexistError,
+    StopReason,
+    TableStopped,
+    UsageError,
+)
+from coexist_platform.core.names import KEY, SEQUENCE
+from coexist_platform.core.reporter import Reporter
+from coexist_platform.ingest.catch_up import catch_up
+from coexist_platform.ingest.history import is_of
+from coexist_platform.ingest.multisource.cells import Cells
+from coexist_platform.ingest.multisource.owners import Owners, with_handovers
+from coexist_platform.ingest.removal import remove_rows
+from coexist_platform.ingest.schema.evolution import require_layout
+from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.sources.debezium.connect import Connector
+from coexist_platform.sources.debezium.snapshots import SnapshotRequest
+from coexist_platform.sources.debezium.topics import topic_name
+from coexist_platform.table.journal.conflicts import EXISTENCE
+from coexist_platform.table.outside_commits import audit_commits
+from coexist_platform.table.stored import Write
+
+DEFAULT_TIMEOUT = 3600
+
+# A snapshot cures these. The others are questions that it would answer on a person's behalf.
+_USUAL_WAIT = 30
+_BROKEN_STREAM = (
+    StopReason.LOST_OFFSETS,
+    StopReason.NEW_TOPIC,
+    StopReason.RESTORED_DATABASE,
+    StopReason.EXPIRED_JOURNAL,
+)
+
+
+@dataclass(frozen=True)
+class Resnapshot:
+    table: str
+    rows_sent: int
+    rows_removed: int
+
+
+def from_source(ctx: Context, spec: TableSpec, source: str | None) -> TableSpec:
+    """By default, the owner of the table's own process."""
+    if source:
+        spec.require_source(source)
+    checkpoint, _ = with_handovers(spec, ctx.store(spec).checkpoint(), ctx.ledger)
+    return spec.through(source or Owners(spec, checkpoint).of_process(spec.processes[0]))
+
+
+def resnapshot(ctx: Context, spec: TableSpec, timeout: float, reporter: Reporter) -> Resnapshot:
+    """Nothing is removed until every row sent has arrived. After a kill, run it again."""
+    if not ctx.active_streams([spec]).count(spec):
+        raise UsageError(
+            f"Source {spec.source_name}", "It is retired.", "Name another with --source."
+        )
+    request = _request(ctx, spec)
+    if ctx.ledger.conditions.of(spec.name).paused:
+        raise UsageError(f"Table {spec.name}", "It is paused.", "Resume it first.")
+    _reach_the_present(ctx, spec)
+    since = ctx.store(spec).checkpoint().sequence
+    older_letters = [letter.id for letter in ctx.ledger.dead_letters.open_from(spec)]
+
+    outside = audit_commits(ctx.store(spec).table, ctx.ledger).outside_commits
+
+    cluster = ctx.sources.cluster(spec.source_name)
+    heard_until = cluster.extent(request.notification_topic)
+    offsets = dict(heard_until.ends) if heard_until else {}
+    cluster.send(request.signal_topic, *request.signal())
+    reporter.say(f"Asked the connector to send {request.collection} again")
+    deadline, hint_at = time.monotonic() + timeout, time.monotonic() + _USUAL_WAIT
+    while not _has_arrived(ctx, spec, request, since, offsets, older_letters):
+        if time.monotonic() > hint_at and ctx.store(spec).checkpoint().sequence == since:
+            reporter.say("No rows yet. After a restart, Debezium first waits for any change.")
+            hint_at = math.inf
+        if time.monotonic() > deadline:
+            raise _unfinished(spec, f"it had not arrived after {timeout:.0f} s", "Raise --timeout.")
+        time.sleep(0.5)
+    removed = _sweep(ctx, spec, since)
+    ctx.ledger.dead_letters.close(older_letters, "superseded")
+    ctx.ledger.audits.acknowledge(spec.name, outside)
+    return Resnapshot(spec.name, request.rows_sent or 0, removed)
+
+
+def _request(ctx: Context, spec: TableSpec) -> SnapshotRequest:
+    connector = Connector.of(spec.source_name, ctx.sources.settings(spec.source_name))
+    if connector is None:
+        raise UsageError(
+            f"Source {spec.source_name}",
+            "Its connector is not known, so it cannot be asked.",
+            "Add `connect: {url: ...}` and `connector: {name: ...}` to it in resources/.",
+        )
+    if failure := connector.failure():
+        raise CoexistError(f"Connector {connector.name}", f"It is {failure}.", "Mend it first.")
+    request = SnapshotRequest.for_topic(spec.source.topic, connector.name, connector.settings())
+    # A topic's name has underscores for whatever Kafka does not allow.
+    if spec.source.table and topic_name(spec.source.table) == request.collection:
+        request.collection = spec.source.table
+    return request
+
+
+def _reach_the_present(ctx: Context, spec: TableSpec) -> None:
+    """Take what can be taken. Where the stream is broken, jump to its end."""
+    [(_, outcome)] = catch_up(ctx, [spec])
+    if outcome.error is None:
+        return
+    extent = ctx.sources.cluster(spec.source_name).extent(spec.source.topic)
+    is_broken = isinstance(outcome.error, TableStopped) and outcome.error.reason in _BROKEN_STREAM
+    if extent and not is_broken:
+        raise outcome.error
+    store = ctx.store(spec)
+    with store.locked() as writer:
+        checkpoint = require_layout(spec, writer, store.checkpoint())
+        stream = checkpoint.stream(spec.source_name).at_end_of(extent)
+        store.commit(writer, Write.progress_only(checkpoint.with_stream(spec.source_name, stream)))
+    ctx.ledger.conditions.record_success(spec.stream_name)
+
+
+def _has_arrived(
+    ctx: Context,
+    spec: TableSpec,
+    request: SnapshotRequest,
+    since: int,
+    offsets: dict[int, int],
+    older_letters: list[int],
+) -> bool:
+    _listen(ctx, spec, request, offsets)
+    if request.failure:
+        raise _unfinished(spec, request.failure, "See Kafka Connect's log.")
+    [(_, outcome)] = catch_up(ctx, [spec])
+    if outcome.error:
+        raise outcome.error
+    if any(d.id not in older_letters for d in ctx.ledger.dead_letters.open_from(spec)):
+        raise _unfinished(spec, "some of its rows were set aside", "See `coexist dead-letters`.")
+    if not request.is_finished or request.rows_sent is None:
+        return False
+    store = ctx.store(spec)
+    resent = pc.field("snapshot") & (pc.field("op") != "delete") & is_of(spec)
+    return len(store.journal.entries(store.checkpoint(), resent, since)) >= request.rows_sent
+
+
+def _listen(
+    ctx: Context, spec: TableSpec, request: SnapshotRequest, offsets: dict[int, int]
+) -> None:
+    cluster = ctx.sources.cluster(spec.source_name)
+    if (extent := cluster.extent(request.notification_topic)) is None:
+        return
+    records, ends = cluster.read(extent, dict(extent.starts) | offsets, max_bytes=10**7)
+    offsets |= {record.partition: record.offset + 1 for record in records} | ends
+    payloads = ctx.sources.payloads(spec.source_name)
+    for record in records:
+        with suppress(BadRecord):
+            request.hear(payloads.read(record.value or b"", "value", dict(record.headers))[0])
+
+
+def _sweep(ctx: Context, spec: TableSpec, since: int) -> int:
+    store, source = ctx.store(spec), spec.source_name
+    with store.locked() as writer:
+        before = store.checkpoint()
+        after = remove_rows(
+            store,
+            writer,
+            before,
+            _not_resent(ctx, spec, before, since),
+            {"source": source},
+        )
+        whole = after.with_stream(source, after.stream(source).but(is_whole=True))
+        store.commit(writer, Write.progress_only(store.recounted(whole)))
+    return before.rows - after.rows
+
+
+def _not_resent(
+    ctx: Context, spec: TableSpec, checkpoint: Checkpoint, since: int
+) -> Callable[[pa.Table], pa.ChunkedArray]:
+    if not spec.has_several_sources:
+        return lambda rows: pc.less_equal(rows[SEQUENCE], since)
+    # Only rows whose being there is this source's to say. It has not rewritten those it left alone.
+    owners = Owners(spec, with_handovers(spec, checkpoint, ctx.ledger)[0])
+    entries = ctx.store(spec).journal.between(
+        since,
+        checkpoint.sequence,
+        ["sequence", "op", "key", "source"],
+        is_of(spec) | (pc.field("op") == "insert"),
+    )
+    named = pa.chunked_array(
+        [chunk for piece in entries for chunk in piece["key"].chunks], pa.string()
+    )
+
+    def is_doomed(rows: pa.Table) -> pa.ChunkedArray:
+        cells, is_named = Cells(rows, checkpoint.columns), pc.is_in(rows[KEY], named).to_pylist()
+        doomed = [
+            not was and owners.of(EXISTENCE, cells.texts(n)) == spec.source_name
+            for n, was in enumerate(is_named)
+        ]
+        return pa.chunked_array([doomed], pa.bool_())
+
+    return is_doomed
+
+
+def _unfinished(spec: TableSpec, why: str, remedy: str) -> CoexistError:
+    cause = f"The snapshot is not complete: {why}. No row was removed."
+    return CoexistError(f"Table {spec.name}", cause, f"{remedy} Then run the command again.")

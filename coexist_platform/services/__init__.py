@@ -1,1 +1,0 @@
-"""The embedded servers: their downloads, settings and processes."""

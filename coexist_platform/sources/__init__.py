@@ -1,0 +1,1 @@
+"""Kafka, Debezium and the source databases."""

@@ -1,0 +1,132 @@
+"""How far a database is set up for Debezium, and the SQL that does the rest."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import sqlalchemy as sa
+
+from coexist_platform.sources.databases.catalogue import TableName
+from coexist_platform.sources.databases.connection import SourceDatabase
+
+_TABLES = """
+    SELECT n.nspname AS schema, c.relname AS name, c.relispartition AS is_partition,
+        rn.nspname AS root_schema, root.relname AS root_name, c.relkind = 'r' AS has_rows,
+        c.relpersistence = 'u' AS is_unlogged, c.relrowsecurity AS hides_rows,
+        c.relkind = 'r' AND c.relhassubclass AS is_inherited,
+        has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT') AS is_open,
+        c.relreplident = 'f' OR c.relreplident = 'd' AND EXISTS (
+            SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND indimmediate
+        ) AS names_its_rows
+    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+    JOIN pg_class root ON root.oid = coalesce(pg_partition_root(c.oid), c.oid)
+    JOIN pg_namespace rn ON rn.oid = root.relnamespace
+    WHERE c.relkind IN ('r', 'p') AND n.nspname !~ '^pg_|^information_schema$' ORDER BY 1, 2
+"""
+_SERVER = """
+    SELECT current_setting('wal_level') = 'logical', rolsuper OR rolreplication,
+        current_setting('max_slot_wal_keep_size') <> '-1', current_user,
+        EXISTS (SELECT FROM pg_publication WHERE pubname = :name)
+    FROM pg_roles WHERE rolname = current_user
+"""
+_PUBLISHED = "SELECT schemaname, tablename FROM pg_publication_tables WHERE pubname = :name"
+_BINLOG = "SELECT @@log_bin, @@global.binlog_format, @@global.binlog_row_image, current_user()"
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What PostgreSQL alone has to tell of its tables."""
+
+    partitions: frozenset[TableName] = frozenset()
+    unlogged: frozenset[TableName] = frozenset()
+    closed: frozenset[TableName] = frozenset()
+    hiding_rows: frozenset[TableName] = frozenset()
+    inherited: frozenset[TableName] = frozenset()
+    without_identity: Mapping[TableName, Sequence[TableName]] = field(default_factory=dict)
+    """For each table, those of its parts whose log does not say which row was changed."""
+
+
+@dataclass(frozen=True)
+class Step:
+    why: str
+    statements: Sequence[str]
+    is_needed: bool = True
+
+
+def read_traits(database: SourceDatabase) -> Traits:
+    if database.kind != "postgresql":
+        return Traits()
+    with database.reading() as connection:
+        rows = {TableName(r.schema, r.name): r for r in connection.execute(sa.text(_TABLES))}
+    without_identity: dict[TableName, list[TableName]] = {}
+    for table, row in rows.items():
+        if not row.names_its_rows:
+            without_identity.setdefault(TableName(row.root_schema, row.root_name), []).append(table)
+    return Traits(
+        frozenset(table for table, row in rows.items() if row.is_partition),
+        frozenset(table for table, row in rows.items() if row.is_unlogged),
+        frozenset(table for table, row in rows.items() if not row.is_open),
+        frozenset(table for table, row in rows.items() if row.hides_rows),
+        frozenset(table for table, row in rows.items() if row.is_inherited),
+        without_identity,
+    )
+
+
+def setup_steps(database: SourceDatabase, tables: Sequence[TableName], name: str) -> list[Step]:
+    """What is left to do before these tables can be captured, under a publication of this name."""
+    if database.kind == "postgresql":
+        return list(_for_postgresql(database, tables, name))
+    return list(_for_mysql(database)) if database.kind == "mysql" else []
+
+
+def quoted(*names: str) -> str:
+    return ".".join('"' + name.replace('"', '""') + '"' for name in names)
+
+
+def _for_postgresql(
+    database: SourceDatabase, tables: Sequence[TableName], name: str
+) -> Iterator[Step]:
+    traits = read_traits(database)
+    with database.reading() as connection:
+        server = connection.execute(sa.text(_SERVER), {"name": name}).one()
+        published = {tuple(row) for row in connection.execute(sa.text(_PUBLISHED), {"name": name})}
+    is_logical, can_replicate, is_capped, user, has_publication = server
+    if not is_logical:
+        why = "The log has to hold each change. Restart the server afterwards."
+        yield Step(why, ["ALTER SYSTEM SET wal_level = logical"])
+    if not can_replicate:
+        yield Step("The connector reads the log.", [f"ALTER ROLE {quoted(user)} REPLICATION"])
+    if parts := [part for table in tables for part in traits.without_identity.get(table, ())]:
+        why = "These log no primary key. Once published, they refuse updates unless they log rows."
+        yield Step(why, [f"ALTER TABLE {quoted(*part)} REPLICA IDENTITY FULL" for part in parts])
+    if tables and not published >= set(tables):
+        listed = ",\n".join(f"    ONLY {quoted(*t)}" for t in tables if t not in published)
+        yield Step(
+            "Only these tables' changes leave the database.",
+            [
+                f"ALTER PUBLICATION {quoted(name)} ADD TABLE\n{listed}"
+                if has_publication
+                else f"CREATE PUBLICATION {quoted(name)} FOR TABLE\n{listed}\n"
+                "WITH (publish_via_partition_root = true)"
+            ],
+        )
+    if not is_capped:
+        why = "A stopped connector can fill the disk. Past this cap, resnapshot instead."
+        capping = ["ALTER SYSTEM SET max_slot_wal_keep_size = '50GB'", "SELECT pg_reload_conf()"]
+        yield Step(why, capping, is_needed=False)
+
+
+def _for_mysql(database: SourceDatabase) -> Iterator[Step]:
+    with database.reading() as connection:
+        is_logging, form, image, account = connection.exec_driver_sql(_BINLOG).one()
+        grants = " ".join(connection.exec_driver_sql("SHOW GRANTS").scalars())
+    if not is_logging:
+        yield Step("Start the server with `log_bin` and a `server_id`.", [])
+    if (form, image) != ("ROW", "FULL"):
+        why = "The log has to hold whole rows. Put these in the server's settings file too."
+        yield Step(
+            why, ["SET GLOBAL binlog_format = 'ROW'", "SET GLOBAL binlog_row_image = 'FULL'"]
+        )
+    if "REPLICATION SLAVE" not in grants and "ALL PRIVILEGES ON *.*" not in grants:
+        user = "@".join(f"`{part.replace('`', '``')}`" for part in account.rpartition("@")[::2])
+        rights = "RELOAD, SHOW DATABASES, LOCK TABLES, REPLICATION SLAVE, REPLICATION CLIENT"
+        yield Step("The connector reads the log.", [f"GRANT {rights} ON *.* TO {user}"])

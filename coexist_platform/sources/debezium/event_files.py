@@ -1,0 +1,148 @@
+"""Event files: captured Kafka records, or plain Debezium JSON however it was saved."""
+
+import base64
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from coexist_platform.core.errors import UsageError, unreadable
+from coexist_platform.core.records import FILE_PARTITION, Record
+from coexist_platform.core.text import decode_text
+from coexist_platform.sources.debezium.payloads import is_wrapped
+from coexist_platform.sources.debezium.topics import topic_name
+
+_BETWEEN_EVENTS = re.compile(r"(?:[\s,\[\]\ufeff]+|(?:#|//)[^\n]*|/\*.*?\*/)*", re.DOTALL)
+_KEY_SEPARATOR = re.compile(r"[ ]*[\t^|][ ]*(?=[{n])")
+_NEXT_EVENT = re.compile(r"\n(?=\{|null\b)")
+_UNREADABLE_KEY = re.compile(r"[^{\n^]+(?=\^\{)")
+_SCANNER = json.JSONDecoder(parse_float=str, parse_int=str)
+_UNREADABLE = object()
+
+FileRecords = list[tuple[str | None, Record]]
+"""Each record, with the topic it belongs to where that can be told."""
+
+
+@dataclass(frozen=True)
+class _Piece:
+    line: int
+    data: bytes
+    document: Any
+    is_key: bool
+
+
+def read_event_file(path: Path) -> FileRecords:
+    data = _read(path)
+    try:
+        pieces = list(_pieces(decode_text(data)))
+    except UnicodeDecodeError:
+        raise UsageError(str(path), "Its UTF-16 is cut short.", "Save it again.") from None
+    if any(isinstance(p.document, dict) and "value_b64" in p.document for p in pieces):
+        records = [_captured(path, piece) for piece in pieces]
+        records.sort(key=lambda record: (record.topic, record.partition, record.offset))
+        return [(record.topic, record) for record in records]
+    if pieces and not any(isinstance(piece.document, dict) for piece in pieces):
+        remedy = "Give a file of Debezium events, or of Kafka records, as JSON."
+        raise UsageError(f"{path}:{pieces[0].line}", "It holds no JSON object.", remedy)
+    digest = hashlib.sha256(data).hexdigest()[:32]
+    return list(_plain(path, pieces, digest))
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise unreadable(path, error) from None
+
+
+def _pieces(text: str) -> Iterator[_Piece]:
+    start, counted, line = 0, 0, 1
+    while (start := _end_of(_BETWEEN_EVENTS, text, start)) < len(text):
+        line, counted = line + text.count("\n", counted, start), start
+        try:
+            document, end = _SCANNER.raw_decode(text, start)
+        except (ValueError, RecursionError):
+            document, end = _UNREADABLE, _end_of(_UNREADABLE_KEY, text, start)
+        if end == start or not (isinstance(document, dict) or document in (None, _UNREADABLE)):
+            # An event starts in the first column; what is indented belongs to the damaged one.
+            following = _NEXT_EVENT.search(text, start)
+            document, end = _UNREADABLE, following.start() if following else len(text)
+        after = _end_of(_KEY_SEPARATOR, text, end)
+        is_key = after > end or _schema_name(document).endswith(".Key")
+        yield _Piece(line, text[start:end].encode(errors="surrogateescape"), document, is_key)
+        start = after
+
+
+def _end_of(pattern: re.Pattern[str], text: str, start: int) -> int:
+    match = pattern.match(text, start)
+    return match.end() if match else start
+
+
+def _plain(path: Path, pieces: list[_Piece], digest: str) -> Iterator[tuple[str | None, Record]]:
+    key: _Piece | None = None
+    line = 0
+    for piece in pieces:
+        if piece.is_key and key is None:
+            key = piece
+            continue
+        # Lines serve as offsets, so events that share a line take the numbers after it.
+        line = max(line + 1, piece.line)
+        key_data = key.data if key and key.document is not None else None
+        value = None if piece.document is None else piece.data
+        topic = _topic(piece.document) or (_topic(key.document) if key else None)
+        yield topic, Record(path.name, FILE_PARTITION, line, key_data, value, topic_id=digest)
+        key = None
+    if key:
+        remedy = "Put its value on the next line, or `null` for a tombstone."
+        raise UsageError(f"{path}:{key.line}", "This is a key with no event after it.", remedy)
+
+
+def _schema_name(document: Any) -> str:
+    schema = document.get("schema") if is_wrapped(document) else None
+    return str(schema.get("name") or "") if isinstance(schema, dict) else ""
+
+
+def _topic(document: Any) -> str | None:
+    """The topic Debezium would have sent this to."""
+    payload = document["payload"] if is_wrapped(document) else document
+    source = payload.get("source") if isinstance(payload, dict) else None
+    if isinstance(source, dict) and source.get("name") and source.get("table"):
+        database = source.get("db") if source.get("connector") == "sqlserver" else None
+        parts = (
+            source["name"],
+            database,
+            source.get("schema") or source.get("db"),
+            source["table"],
+        )
+        return topic_name(*(str(part) for part in parts if part))
+    topic, _, suffix = _schema_name(document).rpartition(".")
+    return topic if suffix in ("Envelope", "Value", "Key") else None
+
+
+def _captured(path: Path, piece: _Piece) -> Record:
+    try:
+        line = piece.document
+        if min(int(line["partition"]), int(line["offset"])) < 0:
+            raise ValueError
+        return Record(
+            line["topic"].encode().decode(),
+            int(line["partition"]),
+            int(line["offset"]),
+            _base64(line.get("key_b64")),
+            _base64(line["value_b64"]),
+            [(str(h["key"]), _base64(h["value_b64"])) for h in line.get("headers") or []],
+            int(line.get("timestamp_ms") or 0),
+        )
+    except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
+        raise UsageError(
+            f"{path}:{piece.line}",
+            "This is not a Kafka record like the file's others, so nothing was ingested.",
+            "Give it `topic`, `partition`, `offset`, and base64 in `key_b64` and `value_b64`.",
+        ) from None
+
+
+def _base64(text: str | None) -> bytes | None:
+    return None if text is None else base64.b64decode(text, validate=True)

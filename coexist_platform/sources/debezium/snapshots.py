@@ -1,0 +1,66 @@
+"""Asks a connector to send a table again, and reads its word on how that went."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from coexist_platform.core.errors import UsageError
+
+
+@dataclass
+class SnapshotRequest:
+    """A blocking snapshot: unlike an incremental one, it needs no table of ours in the source."""
+
+    prefix: str
+    collection: str
+    signal_topic: str
+    notification_topic: str
+    rows_sent: int | None = None
+    is_finished: bool = False
+    failure: str | None = None
+
+    @classmethod
+    def for_topic(
+        cls, topic: str, connector: str, settings: Mapping[str, str]
+    ) -> "SnapshotRequest":
+        prefix, place = settings.get("topic.prefix", ""), f"Connector {connector}"
+        wanted = {"signal.enabled.channels": "kafka", "notification.enabled.channels": "sink"}
+        named = ("signal.kafka.topic", "notification.sink.topic.name")
+        is_open = all(channel in settings.get(name, "") for name, channel in wanted.items())
+        if not is_open or not all(settings.get(name) for name in named):
+            raise UsageError(
+                place,
+                "It takes no signals from Kafka, or sends no notifications.",
+                "Set signal.enabled.channels=kafka, signal.kafka.topic, "
+                "signal.kafka.bootstrap.servers, notification.enabled.channels=sink and "
+                "notification.sink.topic.name.",
+            )
+        if not topic.startswith(f"{prefix}."):
+            cause = f"Its topics start with `{prefix}.`, so it does not write {topic}."
+            raise UsageError(place, cause, "Check the source's `connector` in resources/.")
+        signals, notifications = (settings[name] for name in named)
+        return cls(prefix, topic.removeprefix(f"{prefix}."), signals, notifications)
+
+    def signal(self) -> tuple[bytes, bytes]:
+        data = {"type": "blocking", "data-collections": [re.escape(self.collection)]}
+        return self.prefix.encode(), json.dumps({"type": "execute-snapshot", "data": data}).encode()
+
+    def hear(self, notification: Any) -> None:
+        if (
+            not isinstance(notification, dict)
+            or notification.get("aggregate_type") != "Initial Snapshot"
+        ):
+            return
+        kind, facts = notification.get("type"), notification.get("additional_data") or {}
+        scanned = str(facts.get("scanned_collection", "")).replace('"', "")
+        if kind == "TABLE_SCAN_COMPLETED" and scanned == self.collection:
+            if facts.get("status") in ("SUCCEEDED", "EMPTY"):
+                self.rows_sent = int(facts["total_rows_scanned"])
+            else:
+                self.failure = f"its scan ended as {facts.get('status')}"
+        elif kind == "ABORTED":
+            self.failure = "it was aborted"
+        elif kind == "COMPLETED":
+            self.is_finished = True

@@ -1,0 +1,1 @@
+"""One stored table: its Hudi files, its journal and its views."""

@@ -1,0 +1,153 @@
+"""A table's committed data files, arranged as Hudi does: file groups, made of slices."""
+
+import re
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from coexist_platform.io.locations import Location, entries
+from coexist_platform.table.hudi.timeline import Instant, active_instants, archived_instants
+
+VIEW_FOLDERS = {"iceberg": "metadata", "delta": "_delta_log"}
+"""Where other formats keep their metadata in a table's folder. Hudi's readers pass over both."""
+
+_BASE = re.compile(r"(?P<group>[^._][^_]*)_[\d-]+_(?P<instant>\d{17})\.parquet")
+_LOG = re.compile(r"\.(?P<group>[^_]+)_(?P<instant>\d{17})\.log\.\d+_[\d-]+(?P<cdc>\.cdc)?")
+
+
+class GroupId(NamedTuple):
+    partition: str
+    file_id: str
+
+
+@dataclass(frozen=True)
+class DataFile:
+    path: Location
+    group: GroupId
+    instant: str
+    size: int
+    is_base: bool
+    is_cdc: bool
+
+    @property
+    def name(self) -> str:
+        """Its path in the table's folder, as commits give it."""
+        return f"{self.group.partition}/{self.path.name}".lstrip("/")
+
+
+@dataclass
+class Slice:
+    """One version of a file group: a base file, if it has one yet, and the logs on top of it."""
+
+    base: DataFile | None = None
+    logs: list[DataFile] = field(default_factory=list)
+    twins: list[DataFile] = field(default_factory=list)
+    """Base files that a retried task left. Their names do not tell which is the real one."""
+    superseded_by: str | None = None
+    superseded_at: str | None = None
+    """When the instant that took its place completed."""
+
+    @property
+    def files(self) -> list[DataFile]:
+        return [*filter(None, [self.base]), *self.twins, *self.logs]
+
+    @property
+    def base_size(self) -> int:
+        return self.base.size if self.base else 0
+
+    @property
+    def log_size(self) -> int:
+        return sum(log.size for log in self.logs)
+
+
+@dataclass(frozen=True)
+class FileView:
+    current: Mapping[GroupId, Slice]
+    superseded: Sequence[Slice]
+    cdc_files: Sequence[DataFile]
+    instants: Sequence[Instant]
+    """The active timeline that the files were judged by."""
+
+
+def file_view(table: Location, *, is_shared: bool) -> FileView:
+    # The timeline is read first: a file that comes later then counts as uncommitted.
+    instants = active_instants(table)
+    writes = [instant for instant in instants if instant.is_write or instant.action == "compaction"]
+    completions = {instant.time: instant.completed for instant in writes}
+    files = [
+        file
+        for file in data_files(table)
+        if completions.setdefault(file.instant, _if_archived(file.instant, writes))
+    ]
+    if is_shared and files:
+        # Only a concurrent writer's log can complete after a compaction that began later.
+        archived = archived_instants(table, min(file.instant for file in files), metadata=False)
+        completions |= {instant.time: instant.completed for instant in archived}
+
+    groups = defaultdict(list)
+    for file in sorted(files, key=lambda file: file.instant):
+        if not file.is_cdc:
+            groups[file.group].append(file)
+    replacements, current, superseded = _replacements(writes), {}, []
+    for group, members in groups.items():
+        *older, latest = _slices(members, completions)
+        superseded += [slice_ for slice_ in older if slice_.files]
+        if replacement := replacements.get(group):
+            latest.superseded_by, latest.superseded_at = replacement.time, replacement.completed
+            superseded.append(latest)
+        else:
+            current[group] = latest
+    return FileView(current, superseded, [file for file in files if file.is_cdc], instants)
+
+
+def _if_archived(time: str, writes: Sequence[Instant]) -> str | None:
+    """Hudi takes whatever precedes the active timeline to be committed."""
+    return time if writes and time < writes[0].time else None
+
+
+def _slices(files: Sequence[DataFile], completions: Mapping[str, str | None]) -> list[Slice]:
+    slices = [Slice()]
+    for base in (file for file in files if file.is_base):
+        if slices[-1].base and slices[-1].base.instant == base.instant:
+            slices[-1].twins.append(base)
+            continue
+        slices[-1].superseded_by = base.instant
+        slices[-1].superseded_at = completions[base.instant]
+        slices.append(Slice(base))
+    starts = [slice_.base.instant for slice_ in slices if slice_.base]
+    for log in (file for file in files if not file.is_base):
+        slices[bisect_left(starts, completions[log.instant] or log.instant)].logs.append(log)
+    return slices
+
+
+def _replacements(writes: Sequence[Instant]) -> dict[GroupId, Instant]:
+    return {
+        GroupId(partition, file_id): instant
+        for instant in writes
+        if instant.action == "replacecommit" and instant.completed
+        for partition, ids in (instant.metadata().get("partitionToReplaceFileIds") or {}).items()
+        for file_id in ids
+    }
+
+
+def parse_name(path: str) -> tuple[GroupId, bool]:
+    """Of a path in a commit: its file group, and whether it is a base file."""
+    partition, _, name = path.rpartition("/")
+    return GroupId(partition, name.lstrip(".").partition("_")[0]), not name.startswith(".")
+
+
+def data_files(table: Location, partition: str = "") -> Iterator[DataFile]:
+    folder = table / partition
+    for entry in entries(folder):
+        if match := _BASE.fullmatch(entry.name) or _LOG.fullmatch(entry.name):
+            try:
+                size = entry.stat().st_size
+            except FileNotFoundError:  # It has just been cleaned.
+                continue
+            group, is_cdc = GroupId(partition, match["group"]), entry.name.endswith(".cdc")
+            path = folder / entry.name
+            yield DataFile(path, group, match["instant"], size, match.re is _BASE, is_cdc)
+        elif entry.is_dir() and not entry.name.startswith((".", "_")):
+            yield from data_files(table, f"{partition}/{entry.name}".lstrip("/"))

@@ -1,0 +1,79 @@
+"""Compares a table's files with what its commits name."""
+
+from collections.abc import Iterator, Sequence
+
+from coexist_platform.core.errors import TableDamaged
+from coexist_platform.io.locations import Location, is_there, matching
+from coexist_platform.table.hudi.commits import previous_commit
+from coexist_platform.table.hudi.file_groups import DataFile, data_files
+from coexist_platform.table.hudi.inventory import Inventory, base_instants, summary_path
+from coexist_platform.table.hudi.markers import Marker
+from coexist_platform.table.hudi.timeline import (
+    Instant,
+    all_instants,
+    archived_instants,
+    properties_path,
+)
+
+
+def damage(
+    table: Location, active: Sequence[Instant], named: Inventory, markers: Sequence[Marker]
+) -> Iterator[TableDamaged]:
+    """A writer at work can cause a false finding, so one counts only if a second look agrees."""
+    stored = {file.name: file for file in data_files(table)}
+    if not is_there(properties_path(table)) and not markers:
+        yield TableDamaged(str(properties_path(table)), "It is missing.")
+    for name, file in sorted(named.items()):
+        if name not in stored:
+            yield TableDamaged(str(table / name), f"It is missing. Commit {file.instant} wrote it.")
+        elif (size := stored[name].size) != file.size:
+            cause = f"It has {size:,} bytes, and commit {file.instant} wrote {file.size:,}."
+            yield TableDamaged(str(table / name), cause)
+    others = [file for name, file in stored.items() if name not in named]
+    for stray in _without_commit(table, active, named, others):
+        if not any(marker.covers(stray.instant) for marker in markers):
+            cause = f"The timeline lacks commit {stray.instant}, which wrote this file."
+            remedy = (
+                "If the timeline has been restored or damaged, restore the table's folders in "
+                "register/ and journal/ from one backup. Otherwise move the file away."
+            )
+            yield TableDamaged(str(stray.path), cause, remedy)
+
+
+def is_first_write(table: Location) -> bool:
+    """Whether the folder holds one commit, and has never held another."""
+    times = {instant.time for instant in all_instants(table, metadata=False) if instant.is_write}
+    return (
+        len(times) == 1
+        and not is_there(summary_path(table))
+        and all(file.instant in times for file in data_files(table))
+    )
+
+
+def _without_commit(
+    table: Location, active: Sequence[Instant], named: Inventory, files: Sequence[DataFile]
+) -> Iterator[DataFile]:
+    """Hudi passes over such a file, until it is older than the timeline and counts as committed."""
+    known = {instant.time for instant in active} - _lost_completions(active)
+    known |= {file.instant for file in named.values()}
+    first, bases = min((i.time for i in active if i.is_write), default=""), base_instants(named)
+    # Hudi's own marker comes before each file of a write that is under way or has failed.
+    known |= {path.name for path in matching(table / ".hoodie" / ".temp", "*")}
+    doubtful = [
+        file
+        for file in files
+        if file.instant not in known
+        and (file.instant >= first or not (file.is_cdc or file.instant < bases.get(file.group, "")))
+    ]
+    if doubtful:
+        since = min(file.instant for file in doubtful)
+        archived = {instant.time for instant in archived_instants(table, since, metadata=False)}
+        yield from (file for file in doubtful if file.instant not in archived)
+
+
+def _lost_completions(active: Sequence[Instant]) -> set[str]:
+    """Unfinished writes that were once complete, as a later commit's checkpoint tells."""
+    if not (unfinished := {i.time for i in active if i.is_write and not i.completed}):
+        return set()
+    later = (i for i in active if i.is_write and i.completed and i.time > min(unfinished))
+    return unfinished & {previous_commit(instant) for instant in later}

@@ -1,0 +1,43 @@
+"""A table's locks. Whoever needs several takes them in the order of `Role`."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from coexist_platform.core.errors import Outage
+from coexist_platform.io.leases import Lease, leased
+from coexist_platform.io.locations import Location
+from coexist_platform.io.locks import Lock, MakeLock
+
+Role = Literal["writing", "servicing", "tidying"]
+
+SPARK_ROLES: tuple[Role, ...] = ("writing", "servicing")
+"""Their holders call Spark."""
+_TIMEOUT: dict[Role, int] = {"writing": 600, "servicing": 3600, "tidying": 600}
+
+
+@dataclass(frozen=True)
+class TableLocks:
+    folder: Path
+    """It is named after the table."""
+    make_lock: MakeLock
+    leases: Location
+
+    @contextmanager
+    def leasing(self, role: Role) -> Iterator[Lease]:
+        """The lock, for whoever changes files under it."""
+        with self.holding(role) as lock, leased(self.leases, role, lock.confirm) as lease:
+            yield lease
+
+    def holding(self, role: Role) -> AbstractContextManager[Lock]:
+        cause = f"Another process has been {role} it for {_TIMEOUT[role] // 60} minutes."
+        refusal = Outage(f"Table {self.folder.name}", cause, "Wait for it, or end it.")
+        return self._lock(role).holding(_TIMEOUT[role], refusal)
+
+    def is_held(self, role: Role) -> bool:
+        return self._lock(role).is_held()
+
+    def _lock(self, role: Role) -> Lock:
+        return self.make_lock(self.folder / f"{role}.lock")

@@ -1,0 +1,155 @@
+"""Decodes a log file block by block. Hudi's own readers show only what wins the merge."""
+
+import io
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import lru_cache
+from typing import Any, BinaryIO
+
+import fastavro
+
+from coexist_platform.io.locations import Location
+
+_MAGIC = b"#HUDI#"
+_SCHEMA_HEADER = 2
+_AVRO_DELETES = 3
+_LENGTH = {"name": "_coexist_length", "type": {"type": "fixed", "name": "_Length", "size": 4}}
+_SYNC = b"sixteen bytes..."
+# A delete's ordering value is one of these, each in a record of its own. Ours is a long.
+_WRAPPERS = [
+    {"type": "record", "name": f"Wrapped_{type_}", "fields": [{"name": "value", "type": type_}]}
+    for type_ in ("boolean", "int", "long", "float", "double", "bytes", "string")
+]
+_DELETE_FIELDS = [
+    {"name": "key", "type": ["null", "string"]},
+    {"name": "partition", "type": ["null", "string"]},
+    {"name": "ordering", "type": ["null", *_WRAPPERS]},
+]
+_DELETES = fastavro.parse_schema(
+    {"type": "array", "items": {"type": "record", "name": "Delete", "fields": _DELETE_FIELDS}}
+)
+
+
+class BlockType(IntEnum):
+    COMMAND = 0
+    DELETE = 1
+    AVRO = 3
+    HFILE = 4
+    PARQUET = 5
+    CHANGES = 6
+
+
+@dataclass(frozen=True, repr=False)
+class Block:
+    type: BlockType
+    header: Mapping[int, bytes]
+    content: bytes
+
+    @property
+    def schema(self) -> str:
+        return self.header[_SCHEMA_HEADER].decode()
+
+    def records(self) -> Iterator[dict[str, Any]]:
+        """Of an Avro block, or of one with Hudi's own changes."""
+        count, body = int.from_bytes(self.content[4:8], "big"), self.content[8:]
+        # Each record follows its length. As a field of it, they read as one Avro file, and fast.
+        schema = _plain(self.schema)
+        schema["fields"] = [_LENGTH, *schema["fields"]]
+        fastavro.writer(file := io.BytesIO(), schema, [], sync_marker=_SYNC)
+        for part, type_ in ((count, "long"), (body, "bytes")):
+            fastavro.schemaless_writer(file, type_, part)
+        file.write(_SYNC)
+        file.seek(0)
+        records: Iterator[Any] = fastavro.reader(file)
+        size = 0
+        for record in records:
+            size += 4 + int.from_bytes(record["_coexist_length"], "big")
+            yield record
+        _require(size == len(body))
+
+    def deleted_keys(self) -> list[str]:
+        stream = io.BytesIO(self.content)
+        _require(_number(stream, 4) == _AVRO_DELETES)
+        deletes: Any = fastavro.schemaless_reader(io.BytesIO(_sized(stream, 4)), _DELETES, None)
+        _require(not stream.read())
+        return [delete["key"] for delete in deletes]
+
+
+def blocks(path: Location) -> Iterator[Block]:
+    """Raises ValueError unless the whole file is made of blocks."""
+    with path.open("rb") as file:
+        for type_, size in _outline(file):
+            body = io.BytesIO(_exactly(file, size))
+            header, content, _ = _entries(body), _sized(body, 8), _entries(body)
+            _require(len(body.read()) == 8)
+            yield Block(type_, header, content)
+
+
+@lru_cache(maxsize=50_000)
+def may_hold_deletes(path: Location, size: int) -> bool:
+    """Reads only the blocks' first bytes. A log never changes, so the answer is kept."""
+    try:
+        with path.open("rb") as file:
+            return any(type_ is BlockType.DELETE for type_, _ in _outline(file))
+    except FileNotFoundError:
+        return False
+    except ValueError:
+        return True
+
+
+def avro_record(data: bytes, schema: str) -> dict[str, Any]:
+    stream = io.BytesIO(data)
+    record: Any = fastavro.schemaless_reader(stream, _parsed(schema), None)
+    _require(not stream.read())
+    return dict(record)
+
+
+@lru_cache(maxsize=32)
+def _parsed(schema: str) -> Any:
+    return fastavro.parse_schema(_plain(schema))
+
+
+def _plain(schema: str) -> Any:
+    """Dates and times stay integers, since Python's own end at the years 1 and 9999."""
+
+    def plain(node: dict[str, Any]) -> dict[str, Any]:
+        unwanted = ("default", *(() if node.get("logicalType") == "decimal" else ["logicalType"]))
+        return {name: value for name, value in node.items() if name not in unwanted}
+
+    return json.loads(schema, object_hook=plain)
+
+
+def _outline(file: BinaryIO) -> Iterator[tuple[BlockType, int]]:
+    """Each block's type and remaining size, with the file at the start of that remainder."""
+    while magic := file.read(len(_MAGIC)):
+        _require(magic == _MAGIC)
+        size, _, type_ = _number(file, 8) - 8, _number(file, 4), _number(file, 4)
+        _require(0 <= size < 2**40)
+        end = file.tell() + size
+        yield BlockType(type_), size
+        file.seek(end)
+
+
+def _entries(stream: BinaryIO) -> dict[int, bytes]:
+    return {_number(stream, 4): _sized(stream, 4) for _ in range(_number(stream, 4))}
+
+
+def _sized(stream: BinaryIO, width: int) -> bytes:
+    return _exactly(stream, _number(stream, width))
+
+
+def _number(stream: BinaryIO, width: int) -> int:
+    return int.from_bytes(_exactly(stream, width), "big")
+
+
+def _exactly(stream: BinaryIO, size: int) -> bytes:
+    data = stream.read(size)
+    _require(len(data) == size)
+    return data
+
+
+def _require(is_sound: bool) -> None:
+    if not is_sound:
+        raise ValueError("Not a log block that is known")

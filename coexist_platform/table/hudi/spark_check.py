@@ -1,0 +1,44 @@
+"""Whether somebody's own Spark can write these tables."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+from coexist_platform.core.errors import CoexistError
+from coexist_platform.project.spark_settings import HUDI, REQUIRED_SETTINGS, SPARK
+from coexist_platform.table.hudi.spark_calls import GetSpark, spark_errors
+from coexist_platform.table.hudi.table_services import is_in_utc
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+_HUDIS_VERSION = "SELECT java_method('org.apache.hudi.HoodieVersion', 'get') FROM VALUES (1)"
+
+
+def require_fit(get_spark: GetSpark) -> str:
+    with spark_errors("Spark", "It does not answer"):
+        version = (spark := get_spark()).version
+        hudi = _hudi_version(spark)
+        settings = {name: spark.conf.get(name, None) or "" for name in REQUIRED_SETTINGS}
+        needs = [
+            f"{name}={wanted}"
+            for name, wanted in REQUIRED_SETTINGS.items()
+            if wanted not in re.split(r"\s*,\s*", settings[name])
+        ]
+        needs += [] if is_in_utc(spark) else ["-Duser.timezone=UTC on its driver"]
+    if hudi != HUDI or not version.startswith(f"{SPARK}."):
+        needs.insert(0, f"Spark {SPARK} and hudi-spark{SPARK}-bundle_2.13:{HUDI}")
+    found = f"Spark {version} answers, with {f'Hudi {hudi}' if hudi else 'no Hudi'}."
+    if needs:
+        raise CoexistError("Spark", found, f"Start it with {'; '.join(needs)}.")
+    return found
+
+
+def _hudi_version(spark: SparkSession) -> str | None:
+    from pyspark.errors import AnalysisException
+
+    try:
+        return str(spark.sql(_HUDIS_VERSION).collect()[0][0])
+    except AnalysisException:
+        return None

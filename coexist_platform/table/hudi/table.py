@@ -1,0 +1,220 @@
+"""One table on storage, read with hudi-rs."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Self
+
+import pyarrow as pa
+
+from coexist_platform.core.arrow import stored_schema
+from coexist_platform.core.checkpoint import Column
+from coexist_platform.core.errors import CoexistError, Outage, TableDamaged
+from coexist_platform.core.names import KEY, PARTITION, SEQUENCE
+from coexist_platform.core.point import AskedTime, instant_moment, instant_time
+from coexist_platform.io.locations import Location, for_rust, is_there, matching, remove_tree
+from coexist_platform.io.spills import new_spill
+from coexist_platform.project.locations import spills_folder, storage_of
+from coexist_platform.project.project import Project
+from coexist_platform.table.hudi.commits import Commit, commit_at, last_commit
+from coexist_platform.table.hudi.file_groups import GroupId, data_files
+from coexist_platform.table.hudi.integrity import damage, is_first_write
+from coexist_platform.table.hudi.inventory import Inventory, inventory, misread_groups
+from coexist_platform.table.hudi.locks import SPARK_ROLES, Role
+from coexist_platform.table.hudi.markers import Marker
+from coexist_platform.table.hudi.options import DELETED
+from coexist_platform.table.hudi.recovery import torn_commits
+from coexist_platform.table.hudi.swap import Swap, swap_for
+from coexist_platform.table.hudi.timeline import (
+    Instant,
+    active_instants,
+    all_instants,
+    newest_time,
+    timeline_folder,
+)
+
+RECORD_KEY = "_hoodie_record_key"
+FOOTER_KEYS = (b"hoodie_min_record_key", b"hoodie_max_record_key")
+_HUDIS_OWN = ("commit_time", "commit_seqno", "record_key", "partition_path", "file_name")
+BOOKKEEPING = pa.schema(
+    [
+        *((f"_hoodie_{name}", pa.string()) for name in _HUDIS_OWN),
+        *(
+            (KEY, pa.string()),
+            (SEQUENCE, pa.int64()),
+            (DELETED, pa.bool_()),
+            (PARTITION, pa.string()),
+        ),
+    ]
+)
+"""What a base file can hold beside the table's columns."""
+
+
+_LOOKS = 4
+
+
+@dataclass(frozen=True)
+class HudiTable:
+    storage: Location
+    name: str
+    spills: Path
+    """Where hudi-rs puts a merge that is too large for memory."""
+
+    @classmethod
+    def of(cls, project: Project, name: str) -> Self:
+        return cls(storage_of(project), name, spills_folder(project))
+
+    @property
+    def path(self) -> Location:
+        return self.storage / "register" / self.name
+
+    @property
+    def work_folder(self) -> Location:
+        """Holds whatever a write in progress needs."""
+        return self.storage / "work" / self.name
+
+    @property
+    def swap(self) -> Swap:
+        return swap_for(self.path, self.work_folder)
+
+    @property
+    def creation_marker(self) -> Location:
+        """Says that whatever the table and its journal hold is from an unfinished first write."""
+        return self.work_folder / "creating"
+
+    @property
+    def erasure_marker(self) -> Location:
+        """The last erasure applied. It is outside the table, so that a restore leaves it."""
+        return self.work_folder / "erased.json"
+
+    def marker_path(self, role: Role) -> Location:
+        return self.work_folder / f"{role}.json"
+
+    def markers(self) -> list[Marker]:
+        found = (Marker.read(self.marker_path(role)) for role in SPARK_ROLES)
+        return [marker for marker in found if marker]
+
+    def torn_commits(self) -> list[Instant]:
+        # A marker outlasts its commit's sync, so it is read after the timeline.
+        active = active_instants(path := self.swap.live_path)
+        return torn_commits(path, active, self.markers())
+
+    def last_commit(self) -> Commit | None:
+        """None only for a table that has never had one."""
+        for _ in range(_LOOKS):
+            with suppress(FileNotFoundError):  # A rebuild or a rollback has just moved it.
+                torn = {instant.time for instant in self.torn_commits()}
+                commit = last_commit(self.swap.live_path, torn)
+                if commit or not self._has_unexplained_files():
+                    return commit
+        raise TableDamaged(
+            str(timeline_folder(self.path)),
+            "It has no commit, though the table or its journal has files. A copy may have left "
+            "out the folder .hoodie.",
+        )
+
+    def require_intact(self) -> Inventory:
+        """Returns the files that hold its rows."""
+        found: list[CoexistError] = []
+        while len(found) < _LOOKS and not (found[1:] and str(found[-1]) == str(found[-2])):
+            try:
+                return self._verified()
+            except (TableDamaged, Outage) as finding:
+                found.append(finding)
+            except FileNotFoundError as gone:
+                found.append(Outage(str(gone.filename), "It keeps changing.", "Try again."))
+            time.sleep(0.05)
+        if isinstance(error := found[-1], TableDamaged) and self.markers():
+            remedy = f"A write was cut short, which `coexist ingest {self.name}` may put right."
+            raise TableDamaged(error.place, error.cause, f"{remedy} If not: {error.remedy}")
+        raise error
+
+    def groups_misread_by_hudi_rs(self, commits_left_active: int | None = None) -> set[GroupId]:
+        """Now, or once all but that many commits are archived."""
+        active = active_instants(path := self.swap.live_path)
+        times = [instant.time for instant in active if instant.is_write]
+        left = times[-commits_left_active:] if commits_left_active else times
+        return misread_groups(inventory(path, active), left[0]) if left else set()
+
+    def commit_at(self, asked: AskedTime) -> Commit | None:
+        return commit_at(self.swap.live_path, asked)
+
+    def first_commit_since(self, moment: datetime) -> Commit | None:
+        since = all_instants(self.swap.live_path, instant_time(moment), metadata=False)
+        for began in sorted(i.time for i in since if i.is_write and i.completed):
+            commit = self.commit_at(AskedTime(instant_moment(began), is_instant=True))
+            if commit and commit.instant == began:
+                return commit
+        return None
+
+    def pending(self, *actions: str) -> list[Instant]:
+        return [i for i in active_instants(self.path) if i.action in actions and not i.completed]
+
+    def has_replaced_groups(self) -> bool:
+        return any(i.action == "replacecommit" and i.completed for i in active_instants(self.path))
+
+    def scan(self, columns: Sequence[Column]) -> Iterator[pa.Table]:
+        """The rows as they are at this call, in pieces, each with its key and sequence."""
+        from hudi import HudiReadOptions
+        from hudi import HudiTable as NativeTable
+
+        self.require_intact()
+        if self.groups_misread_by_hudi_rs():
+            cause = "hudi-rs would miss the rows of a file group whose first commits are archived."
+            raise Outage(f"Table {self.name}", cause, f"Run `coexist compact --all {self.name}`.")
+        schema = pa.schema([(KEY, pa.string()), (SEQUENCE, pa.int64()), *stored_schema(columns)])
+        options = HudiReadOptions(projection=schema.names).with_batch_size(32_768)
+        path, spill = self.swap.live_path, new_spill(self.spills)
+        settings = for_rust(path) | {"hoodie.memory.spillable.map.path": str(spill)}
+        with self._native_errors():
+            batches = NativeTable(str(path), settings).read_stream(options)
+        return self._pieces(batches, schema, spill)
+
+    def _pieces(self, batches: Any, schema: pa.Schema, spill: Path) -> Iterator[pa.Table]:
+        try:
+            with self._native_errors():
+                for batch in filter(len, batches):
+                    yield pa.Table.from_batches([batch]).select(schema.names).cast(schema)
+        finally:
+            remove_tree(spill)
+
+    def _verified(self) -> Inventory:
+        active = active_instants(path := self.swap.live_path)
+        markers = self.markers()
+        for commit in torn_commits(path, active, markers):
+            cause = "This commit was cut short, as by a power cut."
+            remedy = f"`coexist ingest {self.name}` rolls it back, and takes its changes again."
+            raise TableDamaged(str(commit.content), cause, remedy)
+        if self.last_commit() is None:
+            return {}
+        files = inventory(path, active)
+        for finding in damage(path, active, files, markers):
+            if newest_time(active_instants(path)) == newest_time(active):
+                raise finding
+            raise Outage(f"Table {self.name}", "It keeps changing.", "Try again.")
+        return files
+
+    def _has_unexplained_files(self) -> bool:
+        journal = self.storage / "journal" / self.name
+        has_files = any(data_files(self.path)) or any(matching(journal, "[!.]*"))
+        if not has_files or is_there(self.creation_marker):
+            return False
+        # A torn first commit can be taken again, unless retention shows that it was not the first.
+        is_young = is_first_write(self.path) and not any(matching(journal, "*.json"))
+        return not (is_young and self.torn_commits())
+
+    @contextmanager
+    def _native_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (GeneratorExit, KeyboardInterrupt, SystemExit):
+            raise
+        except BaseException as error:  # A panic in Rust is not an Exception.
+            raise CoexistError(
+                str(self.path),
+                f"hudi-rs cannot read the table ({type(error).__name__}).",
+                "Try again; if it goes on, check that no file has been changed or removed.",
+            ) from None

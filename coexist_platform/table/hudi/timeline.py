@@ -1,0 +1,161 @@
+"""A table's instants, active and archived, read straight from its files."""
+
+import io
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import fastavro
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from coexist_platform.core.errors import Outage, TableDamaged
+from coexist_platform.io.locations import Location, open_parquet
+from coexist_platform.io.objects import ObjectPath
+
+Folder = TypeVar("Folder", Path, ObjectPath, Location)
+State = Literal["requested", "inflight", "completed"]
+
+WRITES = ("deltacommit", "commit", "replacecommit")
+
+_FILE_NAME = re.compile(r"(\d{17})(?:_(\d{17}))?(?:\.(?!inflight)([a-z]+))?(?:\.([a-z]+))?")
+_ARCHIVE_NAME = re.compile(r"(\d{17})_(\d{17})_\d+\.parquet")
+_ARCHIVE_DAMAGED = "This part of the timeline's archive is missing or damaged."
+_END_OF_TIME = "9" * 17
+_UNDECODABLE = (EOFError, LookupError, StopIteration, ValueError)
+_PROGRESS: tuple[State, ...] = ("requested", "inflight", "completed")
+
+
+@dataclass(frozen=True)
+class Instant:
+    time: str
+    action: str
+    state: State
+    completed: str | None
+    content: Location | bytes
+    """Its metadata: a file while it is active, and the bytes themselves once archived."""
+
+    @property
+    def is_archived(self) -> bool:
+        return isinstance(self.content, bytes)
+
+    @property
+    def is_write(self) -> bool:
+        return self.action in WRITES
+
+    def metadata(self) -> dict[str, Any]:
+        """Empty for the instants that Hudi leaves empty."""
+        data = self.content if isinstance(self.content, bytes) else self.content.read_bytes()
+        try:
+            return _decode(data) if data else {}
+        except _UNDECODABLE:
+            place = f"Instant {self.time}" if self.is_archived else str(self.content)
+            raise TableDamaged(place, "This commit is damaged.") from None
+
+    @property
+    def is_readable(self) -> bool:
+        try:
+            return bool(self.metadata())
+        except TableDamaged:
+            return False
+
+
+def properties_path(table: Folder) -> Folder:
+    return table / ".hoodie" / "hoodie.properties"
+
+
+def timeline_folder(table: Folder) -> Folder:
+    return table / ".hoodie" / "timeline"
+
+
+def instant_files(table: Location) -> Iterator[Instant]:
+    """One for each state that an instant has reached."""
+    for path in timeline_folder(table).glob("[0-9]*"):
+        match = _FILE_NAME.fullmatch(path.name)
+        state = match and ("completed" if match[2] else match[4])
+        if match and state in _PROGRESS:
+            yield Instant(match[1], match[3] or "commit", state, match[2], path)
+
+
+def active_instants(table: Location) -> list[Instant]:
+    """Each in its latest state, oldest first."""
+    latest: dict[str, Instant] = {}
+    for instant in instant_files(table):
+        # A savepoint shares its time with the commit that it saves.
+        name = instant.time + ("s" if instant.action == "savepoint" else "")
+        known = latest.get(name, instant)
+        latest[name] = max(known, instant, key=lambda i: _PROGRESS.index(i.state))
+    return [latest[name] for name in sorted(latest)]
+
+
+def newest_time(instants: Iterable[Instant]) -> str:
+    """At which any of them began or completed."""
+    return max((max(i.time, i.completed or "") for i in instants), default="")
+
+
+def archived_instants(
+    table: Location, since: str = "", until: str = _END_OF_TIME, *, metadata: bool = True
+) -> Iterator[Instant]:
+    """Newest first, from `until` back to `since`."""
+    columns = ["instantTime", "action", "completionTime", *(["metadata"] if metadata else [])]
+    wanted = (pc.field("instantTime") >= since) & (pc.field("instantTime") <= until)
+    for path in _archive_files(table, since, until):
+        try:
+            batches = open_parquet(path).iter_batches(1024, columns=columns)
+            rows = pa.concat_tables(pa.table(batch).filter(wanted) for batch in batches)
+        except (FileNotFoundError, pa.ArrowInvalid):
+            if path in _archive_files(table, since, until):
+                raise TableDamaged(str(path), _ARCHIVE_DAMAGED) from None
+            cause = "Its archive was being merged."
+            raise Outage(str(table), cause, "Try again.") from None
+        for batch in rows.sort_by([("instantTime", "descending")]).to_batches(256):
+            for row in batch.to_pylist():
+                time, action, completed = (row[name] for name in columns[:3])
+                yield Instant(time, action, "completed", completed, row.get("metadata") or b"")
+
+
+def all_instants(
+    table: Location, since: str = "", until: str = _END_OF_TIME, *, metadata: bool = True
+) -> Iterator[Instant]:
+    """Newest first. The archive is opened only if the caller goes that far."""
+    active = active_instants(table)
+    yield from (instant for instant in reversed(active) if since <= instant.time <= until)
+    # An archival that was killed leaves instants in both places.
+    seen = {instant.time for instant in active}
+    archived = archived_instants(table, since, until, metadata=metadata)
+    yield from (instant for instant in archived if instant.time not in seen)
+
+
+def _archive_files(table: Location, since: str, until: str) -> list[Location]:
+    history = timeline_folder(table) / "history"
+    if not (manifest := _manifest(history)):
+        return []
+    try:
+        names = [file["fileName"] for file in json.loads(manifest.read_text())["files"]]
+    except (FileNotFoundError, ValueError):
+        raise TableDamaged(str(manifest), _ARCHIVE_DAMAGED) from None
+    spans = [
+        (match[2], match[1], match[0]) for match in map(_ARCHIVE_NAME.fullmatch, names) if match
+    ]
+    spans.sort(reverse=True)
+    return [history / name for last, first, name in spans if last >= since and first <= until]
+
+
+def _manifest(history: Location) -> Location | None:
+    """Hudi removes its version file before writing it anew, and goes by the names meanwhile."""
+    with suppress(FileNotFoundError, ValueError):
+        return history / f"manifest_{int((history / '_version_').read_text())}"
+    endings = (path.name.partition("_")[2] for path in history.glob("manifest_*"))
+    versions = [int(ending) for ending in endings if ending.isdigit()]
+    return history / f"manifest_{max(versions)}" if versions else None
+
+
+@lru_cache(maxsize=256)
+def _decode(data: bytes) -> dict[str, Any]:
+    record: Any = next(iter(fastavro.reader(io.BytesIO(data))))
+    return dict(record)

@@ -1,0 +1,288 @@
+"""Writes to one table, through Spark, under the table's lock."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from datetime import UTC, datetime, timedelta
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from coexist_platform.core.checkpoint import Checkpoint
+from coexist_platform.core.errors import Outage
+from coexist_platform.core.names import KEY, PARTITION, SEQUENCE
+from coexist_platform.core.point import instant_time
+from coexist_platform.io.failpoints import failpoint
+from coexist_platform.io.locations import (
+    Location,
+    for_spark,
+    is_there,
+    remove_tree,
+)
+from coexist_platform.io.objects import ObjectPath
+from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.table.hudi.file_groups import DataFile, GroupId
+from coexist_platform.table.hudi.inventory import save_summary
+from coexist_platform.table.hudi.locks import TableLocks
+from coexist_platform.table.hudi.options import (
+    PLANNED_CLEANING,
+    PREVIOUS_KEY,
+    Operation,
+    Tuning,
+    write_options,
+)
+from coexist_platform.table.hudi.orphans import remove_orphans
+from coexist_platform.table.hudi.plans import narrow_compaction, request_clean
+from coexist_platform.table.hudi.query_indexes import (
+    BUILD_ONLY,
+    WITHOUT_METADATA_TABLE,
+    built_indexes,
+    defined_indexes,
+    expression_index_options,
+    forget_indexes,
+    wanted_indexes,
+)
+from coexist_platform.table.hudi.recovery import roll_back
+from coexist_platform.table.hudi.spark_calls import CLOCK_TOLERANCE, FencedSpark, GetSpark
+from coexist_platform.table.hudi.staging import Staged, remove_staged, staging
+from coexist_platform.table.hudi.table import HudiTable
+from coexist_platform.table.hudi.table_services import TableServices, servicing
+from coexist_platform.table.hudi.timeline import active_instants, newest_time
+
+# Hudi fails a commit without files if the table has an expression index, so such a commit
+# deletes a key that no row can have.
+_NO_ROW = {KEY: ["%%"], SEQUENCE: [0], PARTITION: ["null"]}
+
+
+@contextmanager
+def locked_writer(
+    table: HudiTable, locks: TableLocks, spark: GetSpark, tuning: Tuning
+) -> Iterator[HudiWriter]:
+    """Take the lock, and clear up after a holder that was killed."""
+    with locks.leasing("writing") as lease:
+        writer = HudiWriter(FencedSpark(table, "writing", lease, spark), locks, tuning)
+        writer.recover()
+        yield writer
+
+
+class HudiWriter:
+    """Each write is one commit. Hudi rolls back an unfinished one as the next begins."""
+
+    def __init__(self, fenced: FencedSpark, locks: TableLocks, tuning: Tuning) -> None:
+        self._table = table = fenced.table
+        self._locks = locks
+        self._tuning = tuning
+        self._fenced = fenced
+        self._swap = table.swap
+        self.lease = fenced.lease
+        self.services = TableServices(self._fenced, tuning)
+
+    def recover(self) -> None:
+        # Removed first: a request that Spark has yet to start then has nothing to write.
+        remove_staged(self._table.work_folder)
+        self._fenced.end_abandoned_call()
+        if is_there(self._table.marker_path("servicing")) and not self._locks.is_held("servicing"):
+            with self._no_service():
+                pass  # Taking that lock clears up after its last holder.
+        self._swap_in_rebuild()
+        remove_orphans(self._table.path)
+        torn, commit = self._table.torn_commits(), self._table.last_commit()
+        if torn:
+            self.announce_creation()
+        # One that a service's marker covers is that service's to settle.
+        roll_back(torn if not self._table.markers() else [], self.lease)
+        if commit:
+            self.lease.remove([self._table.creation_marker])
+
+    def announce_creation(self) -> None:
+        """Before anything of a table's first commit is written or removed."""
+        if not is_there(self._table.creation_marker) and self._table.last_commit() is None:
+            self.lease.write(self._table.creation_marker, b"")
+
+    def clock_behind_by(self) -> timedelta:
+        """Of the table's last instant. Spark is asked only if this machine's clock is behind."""
+        newest = newest_time(active_instants(self._table.path))
+        is_behind = newest > instant_time(datetime.now(UTC) + CLOCK_TOLERANCE)
+        return self._fenced.clock_behind_by(newest) if is_behind else timedelta(0)
+
+    def compact_now(self, groups: Collection[GroupId]) -> None:
+        """Ingest waits for this, and no budget is asked."""
+        with self._no_service() as services:
+            services.finish_compactions([plan.time for plan in self._table.pending("compaction")])
+            services.finish_compactions([self.services.schedule_compaction(groups) or ""])
+
+    def upsert(self, rows: pa.Table, deleted: pa.Table, checkpoint: Checkpoint) -> None:
+        """Write rows and delete others. Deleted ones need only the bookkeeping columns."""
+        is_new = self._table.last_commit() is None
+        if is_new:
+            # A first write that was killed may have left the properties of another layout.
+            self._remove_table()
+        if checkpoint.layout.index.is_global:
+            # Such an index moves a row between partitions by itself.
+            deleted = deleted.filter(pc.invert(pc.is_in(deleted[KEY], rows[KEY].combine_chunks())))
+        pieces = [(rows, False), (deleted, True)]
+        operation: Operation = "bulk_insert" if is_new and len(rows) else "upsert"
+        self._write(self._table.path, operation, pieces, checkpoint)
+
+    def load(self, pieces: Iterator[tuple[pa.Table, Checkpoint]]) -> None:
+        """A new table's first rows. Each piece has the checkpoint that holds once it is in."""
+        self._remove_table()
+        rows, checkpoint = next(pieces)
+        with staging(self._table.work_folder, checkpoint) as staged:
+            staged.add(rows)
+            for rows, checkpoint in pieces:  # noqa: B007
+                staged.add(rows)
+            self._save(staged, self._table.path, "bulk_insert", checkpoint, {})
+
+    def rebuild(self, rows: Iterable[pa.Table], checkpoint: Checkpoint) -> None:
+        """Build the table anew beside the old one, in the checkpoint's layout, and swap."""
+        operation: Operation = "bulk_insert" if checkpoint.rows else "upsert"
+        before = self._completed_changes()
+        self._write(self._swap.building, operation, ((piece, False) for piece in rows), checkpoint)
+        failpoint("rebuild.built")
+        if self._completed_changes() - before:
+            self._swap.clear_up(self.lease)
+            cause = "Another program wrote to it while it was being copied. It is left as it was."
+            raise Outage(f"Table {self._table.name}", cause, "Try again when that has finished.")
+        save_summary(self._swap.building, self.lease)
+        self._swap.mark_whole(self.lease)
+        failpoint("rebuild.marked_whole")
+        self._swap_in_rebuild()
+
+    def match_indexes(self, spec: TableSpec, checkpoint: Checkpoint) -> None:
+        """Build and drop indexes for queries until the table has those in its file."""
+        path, wanted = self._table.path, wanted_indexes(spec, checkpoint)
+        if wanted.keys() == (built := built_indexes(path)) == defined_indexes(path):
+            return
+        # Hudi builds no index while a compaction is pending. A later commit will.
+        if self._table.pending("compaction"):
+            return
+        with self._no_service():
+            if not defined_indexes(path) <= built & wanted.keys():
+                self._remake_metadata_table(checkpoint, checkpoint)
+            for name in sorted(wanted.keys() - built_indexes(path)):
+                self._commit_nothing(checkpoint, {**wanted[name], **BUILD_ONLY})
+            self._commit_nothing(checkpoint, {})
+        if missing := wanted.keys() - built_indexes(path):
+            cause = f"Hudi did not build {', '.join(sorted(missing))}."
+            raise Outage(spec.file, cause, "See Spark's log, or remove the index from the file.")
+
+    def renew_metadata_table(
+        self, spec: TableSpec, checkpoint: Checkpoint, first_delete_ms: int | None
+    ) -> None:
+        """Make it anew from the current files. It is left for later if a compaction is pending."""
+        if self._table.pending("compaction"):
+            return
+        renewed = checkpoint.but(first_delete_ms=first_delete_ms)
+        with self._no_service():
+            self._remake_metadata_table(checkpoint, renewed)
+        self.match_indexes(spec, renewed)
+
+    def clean(self, files: Sequence[DataFile], readable_from: str) -> None:
+        """Delete these files, finish any earlier clean, and roll back failed writes.
+
+        In a shared table, a write counts as failed once its heartbeat has expired.
+        """
+        commit = self._table.last_commit()
+        if commit is None:
+            self._remove_table()
+            return
+        if files:
+            request_clean(self._table.path, files, readable_from, self.lease)
+            failpoint("cleaning.requested")
+        # The cleaner's own procedure cannot take a path, so it is run at the end of a commit.
+        self._commit_nothing(commit.checkpoint, PLANNED_CLEANING)
+        failpoint("cleaning.deleted")
+
+    def withdraw_compactions(self, but: Collection[str]) -> list[str]:
+        """Take back the other plans that have not begun. Returns the plans that stand."""
+        standing = []
+        for plan in self._table.pending("compaction"):
+            if plan.time in but or plan.state == "inflight":
+                standing.append(plan.time)
+            else:
+                narrow_compaction(self._table.path, plan.time, (), self.lease)
+        return standing
+
+    def _remove_table(self) -> None:
+        self.announce_creation()
+        self.lease.remove_tree(self._table.path)
+
+    def _completed_changes(self) -> set[str]:
+        """In a shared table, the completed writes that are not compactions."""
+        instants = active_instants(self._table.path)
+        return {i.time for i in instants if i.completed and i.is_write and i.action != "commit"}
+
+    def _remake_metadata_table(self, old: Checkpoint, new: Checkpoint) -> None:
+        self._commit_nothing(old, WITHOUT_METADATA_TABLE)
+        forget_indexes(self._table.path)
+        self._commit_nothing(new, {})
+
+    def _commit_nothing(self, checkpoint: Checkpoint, options: Mapping[str, str]) -> None:
+        self._write(self._table.path, "upsert", (), checkpoint, options)
+
+    def _swap_in_rebuild(self) -> None:
+        if self._swap.is_due:
+            with self._no_service():
+                self._swap.carry_out(self.lease)
+                failpoint("rebuild.swapped")
+        self._swap.clear_up(self.lease)
+
+    def _no_service(self) -> AbstractContextManager[TableServices]:
+        return servicing(self._table, self._locks, self._fenced.spark, self._tuning)
+
+    def _write(
+        self,
+        path: Location,
+        operation: Operation,
+        pieces: Iterable[tuple[pa.Table, bool]],
+        checkpoint: Checkpoint,
+        more_options: Mapping[str, str] | None = None,
+    ) -> None:
+        for_expressions = expression_index_options(path)
+        options = {**for_expressions, **(more_options or {})}
+        needs_a_file = for_expressions and not BUILD_ONLY.items() <= options.items()
+        with staging(self._table.work_folder, checkpoint) as staged:
+            for rows, deleted in pieces:
+                staged.add(rows, deleted=deleted)
+            if needs_a_file and not staged.count:
+                staged.add(pa.table(_NO_ROW), deleted=True)
+            self._save(staged, path, operation, checkpoint, options)
+
+    def _save(
+        self,
+        staged: Staged,
+        path: Location,
+        operation: Operation,
+        checkpoint: Checkpoint,
+        more_options: Mapping[str, str],
+    ) -> None:
+        options = write_options(self._table.name, operation, checkpoint, self._tuning, staged.count)
+        if path == self._table.path and (previous := self._table.last_commit()):
+            options[PREVIOUS_KEY] = previous.instant
+        if not checkpoint.layout.is_shared:
+            _allow_late_rollback(path)
+        # Some stores keep an emptied folder, which Hudi would take for a damaged table.
+        starts_anew = isinstance(path, ObjectPath) and not active_instants(path)
+        staged.close()
+        with self._fenced.call("write", path) as spark:
+            writer = staged.frame(spark).write.format("hudi")
+            writer = writer.mode("overwrite" if starts_anew else "append")
+            writer.options(**options | dict(more_options)).save(for_spark(path))
+        if PREVIOUS_KEY not in options:
+            self.lease.remove([self._table.creation_marker])
+
+
+def _allow_late_rollback(table: Location) -> None:
+    """A compaction can complete between a killed write and its rollback.
+
+    Hudi then refuses that rollback, and every write with it, unless the killed one has a
+    heartbeat file. The compaction read only completed logs, so the order does not matter.
+    """
+    heartbeats = table / ".hoodie" / ".heartbeat"
+    remove_tree(heartbeats)  # Hudi leaves them after the rollback.
+    for instant in active_instants(table):
+        if instant.action == "deltacommit" and not instant.completed:
+            heartbeats.mkdir(exist_ok=True)
+            (heartbeats / instant.time).touch()
