@@ -3,7 +3,7 @@ UV := $(or $(shell command -v uv),.uv/bin/uv)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-long test-fast test-other-engines test-deployment chaos bench bench-quick bench-upkeep bench-changes bench-erasure bench-proposal bench-reconcile lint install
+.PHONY: demo test test-long test-fast test-other-engines test-deployment chaos bench bench-quick bench-pipeline bench-maintenance bench-changes bench-erasure bench-proposal bench-reconcile lint install
 
 demo: $(INSTALLED)
 	@exec $(BIN)/coexist demo $(ARGS)
@@ -32,6 +32,9 @@ bench: $(INSTALLED)
 bench-quick: $(INSTALLED)
 	$(BIN)/python -m benchmarks.three_numbers --quick $(ARGS)
 
+bench-pipeline: $(INSTALLED)
+	$(BIN)/python -m benchmarks.pipeline $(ARGS)
+
 bench-changes: $(INSTALLED)
 	$(BIN)/python -m benchmarks.changes $(ARGS)
 
@@ -44,8 +47,8 @@ bench-proposal: $(INSTALLED)
 bench-reconcile: $(INSTALLED)
 	$(BIN)/python -m benchmarks.reconcile $(ARGS)
 
-bench-upkeep: $(INSTALLED)
-	$(BIN)/python -m benchmarks.upkeep $(ARGS)
+bench-maintenance: $(INSTALLED)
+	$(BIN)/python -m benchmarks.maintenance $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -13,9 +13,9 @@ from benchmarks.three_numbers.ours import _has_row
 from benchmarks.three_numbers.source import Source
 from benchmarks.three_numbers.targets import targets
 from coexist_platform.core.records import Record
-from coexist_platform.ingest.feeds import FileFeed
 from coexist_platform.ingest.table_ingest import TableIngest
 from tests.support.events import TOPIC
+from tests.support.feeds import feed_of
 
 SMALL = json.loads(RESULTS.read_text())["trials"]["small"]
 SCHEMAS = SimpleNamespace(path="", fetch=lambda id_: [[KEY_SCHEMA, VALUE_SCHEMA][int(id_.value)]])
@@ -29,7 +29,7 @@ def test_the_stream_leads_to_the_sources_rows_and_any_other_rows_are_refused(
     sent = [*orders.snapshot(), orders.changes(200, 1_800_000_000_000)]
     pairs = (pair for messages in sent for pair in zip(messages.keys, messages.values, strict=True))
     records = [Record(TOPIC, 0, n, *pair) for n, pair in enumerate(pairs)]
-    checkpoint = TableIngest(site.ctx, site.spec(), FileFeed(records), SCHEMAS).step().checkpoint
+    checkpoint = TableIngest(site.ctx, site.spec(), feed_of(records), SCHEMAS).step().checkpoint
     [rows] = site.store().scan(checkpoint)
 
     def judge(rows):

@@ -66,7 +66,7 @@ def run(names, scale, results, output):
         with open_stack(project, None, reporter) as stack:
             stack.run("kafka", partial(streaming.start_kafka, project, reporter))
             stack.run("registry", partial(streaming.start_registry, project, reporter))
-            broker = Broker(streaming.resolve_source(project, "erp"))
+            broker = Broker(project)
             for name in names:
                 say(f"Trial: {name}")
                 with Trial(Path(folder, name), broker, scale) as trial:

@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from deltalake import DeltaTable, write_deltalake
 
-from coexist_platform.ingest.columnar.images import Images
-from coexist_platform.ingest.columnar.lane import LARGER
+from coexist_platform.ingest.decode import decode, with_rows
+from coexist_platform.ingest.pool import RowPool
+from coexist_platform.ingest.reader import LARGER
 from coexist_platform.ingest.source_stream import SourceStream
-from coexist_platform.sources.debezium.envelopes import read_envelopes
-from coexist_platform.sources.debezium.events import Op
+from coexist_platform.sources.debezium.changes import Op
 
 
 class Delta:
@@ -66,7 +66,7 @@ class Delta:
         size = LARGER * self._ctx.project.settings.ingest.batch_size
         records, _ = cluster.read(cluster.extent(self.source.topic), offsets, size)
         if any(record.value for record in records):
-            self._write(read_envelopes(self._decoder, records))
+            self._write(decode(self._decoder, records))
         if records:
             self._commits.append(
                 (time.time(), offsets | {r.partition: r.offset + 1 for r in records})
@@ -74,16 +74,17 @@ class Delta:
         return bool(records)
 
     def _write(self, batch):
-        plan = SourceStream.of(self._ctx, self._spec).plan(self._nothing_stored, batch.samples)
-        images = Images(batch, plan)
-        ids = images.rows("key")["id"]
-        rows = images.rows("after").drop_columns("id").append_column("id", ids)
+        batch = batch.where(~batch.whose_group(lambda group: group.is_tombstone))
+        pool = RowPool(SourceStream.of(self._ctx, self._spec).plan(self._nothing_stored, batch))
+        batch = with_rows(batch, pool, keyed=True)
+        rows = pool.table().take(pc.coalesce(batch["after"], batch["key_row"]))
+        ids = rows["id"]
         if batch.are(Op.SNAPSHOT).all():
             write_deltalake(self._path, rows, mode="append")
             return
         numbered = pa.table({"id": ids, "n": np.arange(len(ids))})
         lasts = numbered.group_by("id").aggregate([("n", "max")])["n_max"]
-        rows = rows.append_column("gone", pc.equal(batch.changes["op"], "d")).take(lasts)
+        rows = rows.append_column("gone", pa.array(batch.are(Op.DELETE))).take(lasts)
         # Given all its rows at once, the merge passes over files by their statistics.
         merge = DeltaTable(self._path).merge(rows, "t.id = s.id", "s", "t", streamed_exec=False)
         merge = merge.when_matched_delete("s.gone").when_matched_update_all(except_cols=["gone"])

@@ -17,7 +17,6 @@ from coexist_platform.embedded.dagster import ask_dagster, start_dagster, stop_d
 from coexist_platform.embedded.ports import free_port
 from coexist_platform.embedded.server import Server
 from coexist_platform.embedded.spark import SparkAccess
-from coexist_platform.ingest.catch_up import IngestResult
 from coexist_platform.ingest.table_ingest import TableIngest
 from coexist_platform.maintenance.background import BackgroundMaintenance
 from coexist_platform.monitoring.checks.catalog import run_checks
@@ -43,8 +42,7 @@ class Platform:
 
     def __init__(self, folder, broker):
         self.site = Site(folder)
-        source = broker.settings.model_dump(include={"kafka", "registry"}, exclude_none=True)
-        self.site.resources("erp", sources={"erp": source})
+        self.site.resources("erp", sources={"erp": broker.access})
         self.site.spark = SparkAccess(load_project(folder), Reporter())
         self._ctx = self.site.ctx
 
@@ -107,14 +105,14 @@ class Ours:
 
     @contextmanager
     def committing(self):
-        """Gives a function that commits what has been sent, with the upkeep that a run does."""
+        """Gives a function that commits what has been sent, with a run's maintenance."""
         ctx = self._site.ctx
         spec = ctx.project.table(self.source.topic)
         with ctx.sources, BackgroundMaintenance() as maintenance:
             ingest = TableIngest(ctx, spec)
 
             def commit():
-                if problems := maintenance.tend(ctx, [(spec, IngestResult(ingest.step()))]):
+                if problems := maintenance.tend(ctx, [(spec, int(bool(ingest.step())))]):
                     raise SystemExit(problems[0])
                 while maintenance.is_busy:
                     time.sleep(0.05)

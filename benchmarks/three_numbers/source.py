@@ -9,7 +9,9 @@ from confluent_kafka.admin import AdminClient, NewTopic
 
 from benchmarks.three_numbers.avro import number
 from benchmarks.three_numbers.orders import KEY_SCHEMA, VALUE_SCHEMA, Orders, digest
+from coexist_platform.embedded.streaming import resolve_source
 from coexist_platform.io.http import request
+from coexist_platform.running.access import access_to
 
 PARTITIONS = 2
 RATE = 200
@@ -20,8 +22,13 @@ _STAND_IN_MS = 1_999_999_999_999
 
 
 class Broker:
-    def __init__(self, settings):
-        self.settings = settings
+    def __init__(self, project):
+        self.settings = settings = resolve_source(project, "erp")
+        self.access = {
+            "kafka": settings.kafka.model_dump(),
+            "registry": access_to(project)["registry"],
+        }
+        """As a project's resources/ would give it."""
         properties = {"bootstrap.servers": settings.kafka.bootstrap_servers, "log_level": 0}
         properties |= settings.kafka.options
         self.admin = AdminClient(properties)

@@ -49,7 +49,12 @@ _COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
     "Look": (status.status, status.check, status.doctor, report.report),
     "Read": (read.show, read.changes),
     "Watch": (monitoring.alerts, monitoring.metrics),
-    "Upkeep": (maintenance.compact, maintenance.clean, maintenance.publish, maintenance.timeline),
+    "Maintenance": (
+        maintenance.compact,
+        maintenance.clean,
+        maintenance.publish,
+        maintenance.timeline,
+    ),
     "Migrate": (migration.processes, reconcile.reconcile, migration.handover, migration.retire),
     "Erase": (erase.erase,),
     "Repair": (

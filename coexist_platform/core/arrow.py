@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from coexist_platform.core.checkpoint import Column
 from coexist_platform.core.column_types import ColumnType
 from coexist_platform.core.errors import BadRecord
+from coexist_platform.core.masks import Mask, differ
 from coexist_platform.core.values import converter
 
 _PLAIN = {
@@ -89,3 +91,13 @@ def _retype(array: pa.ChunkedArray, old: ColumnType, column: Column) -> pa.Array
     except BadRecord as error:
         raise BadRecord(f"a stored value of `{column.name}` {error}") from None
     return pa.array(values, stored_type(column.type))
+
+
+def values_differ(first: pa.ChunkedArray, second: pa.ChunkedArray, type_: ColumnType) -> Mask:
+    """NaN equals NaN, and the two zeros differ."""
+    if type_.children:
+        pairs = zip(plain_values(first, type_), plain_values(second, type_), strict=True)
+        return np.array([repr(one) != repr(other) for one, other in pairs], np.bool_)
+    if pa.types.is_floating(first.type):
+        first, second = first.cast(pa.string()), second.cast(pa.string())
+    return differ(first, second)

@@ -72,7 +72,7 @@ def accept_command(table: str) -> str:
 
 
 class BadRecord(Exception):
-    """One record cannot be read exactly. It is set aside, and the table goes on."""
+    """One record cannot be read exactly. It is dead-lettered, and the table goes on."""
 
 
 def later_release(place: object, what: str, format_: object) -> UsageError:
@@ -104,12 +104,3 @@ def describe(error: BaseException) -> str:
         frame = frame.tb_next
     place = f" at {frame.tb_frame.f_code.co_filename}:{frame.tb_lineno}" if frame else ""
     return f"Unexpected {type(error).__name__}{place}. Please report it."
-
-
-class Irregular(Exception):
-    """A batch that cannot be taken column by column. It is no fault: it goes record by record."""
-
-    @classmethod
-    def unless(cls, is_regular: object) -> None:
-        if not is_regular:
-            raise cls

@@ -52,6 +52,9 @@ class Records(Sequence[Record]):
         listed = list(records)
         return cls({name: map(attrgetter(name), listed) for name in _FIELDS})
 
+    def take(self, numbers: Sequence[int]) -> "Records":
+        return Records({n: map(c.__getitem__, numbers) for n, c in self.columns.items()})
+
     def extend(self, more: "Records") -> None:
         for name, column in self.columns.items():
             column += more.columns[name]
@@ -98,5 +101,5 @@ def cut_evenly(read: Mapping[int, Records], unfinished: Iterable[int]) -> Record
     for records in read.values():
         times = records.columns["timestamp_ms"]
         count = len(times if last_ms is None else list(takewhile(last_ms.__ge__, times)))
-        kept.extend(records[:count])
+        kept.extend(records if count == len(times) else records[:count])
     return kept

@@ -18,7 +18,7 @@ from coexist_platform.defs.resources import (
     context_of,
 )
 from coexist_platform.embedded.drain_lock import DrainLock
-from coexist_platform.ingest.follow import Follower
+from coexist_platform.ingest.follow import Follower, commits_in
 from coexist_platform.maintenance.background import BackgroundMaintenance
 from coexist_platform.project.settings import DEFAULT_GROUP
 
@@ -62,11 +62,13 @@ def _drain(
         with closing(follower.rounds()) as rounds:
             for finished in rounds:
                 is_done = follower.idle_seconds > _LONGEST_IDLE or time.monotonic() > deadline
-                for problem in maintenance.tend(follower.ctx, [] if is_done else finished):
+                for problem in maintenance.tend(
+                    follower.ctx, [] if is_done else commits_in(finished)
+                ):
                     context.log.warning(problem)
                 reports.add(finished)
                 yield from reports.due()
-                # Ingest goes on for as long as the run has to wait for its upkeep.
+                # Ingest goes on for as long as the run has to wait for its maintenance.
                 is_over = is_done and not maintenance.is_busy
                 if is_over or lock.has_successor or lock.is_asked_to_stop:
                     break

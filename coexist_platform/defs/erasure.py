@@ -24,6 +24,7 @@ from coexist_platform.erasure.receipt_page import headline
 from coexist_platform.erasure.receipts import receipt_path
 from coexist_platform.erasure.run import RunResult, is_erasing
 from coexist_platform.project.clock import is_waiting
+from coexist_platform.project.project import Project
 
 _TIME_TO_START, _REST_AFTER_FAILURE = 120, 300
 
@@ -67,7 +68,7 @@ def _erase(context: dg.OpExecutionContext, ctx: Context, asked: EraseRequest) ->
         return
     signature = signed(asked.by, asked.reason)
     erased = operations.erase(ctx, subject, people, signature, now=asked.now, anyway=asked.anyway)
-    _report(context, ctx, erased.outcomes)
+    _report(context, ctx.project, erased.outcomes)
     erased.require_success()
 
 
@@ -76,13 +77,13 @@ def _finish(context: dg.OpExecutionContext, ctx: Context, asked: FinishRequest) 
         outcomes = operations.finish(ctx, now=asked.now, all_too=asked.reapply)
     else:
         outcomes = operations.finish_due(ctx)
-    _report(context, ctx, outcomes)
+    _report(context, ctx.project, outcomes)
     operations.Erased(outcomes).require_success()
 
 
 def _verify(context: dg.OpExecutionContext, ctx: Context, asked: VerifyRequest) -> None:
     """One that is still on its way is no failure here. `deletion_complete` watches its deadline."""
-    _report(context, ctx, outcomes := operations.verify(ctx, asked.erasures))
+    _report(context, ctx.project, outcomes := operations.verify(ctx, asked.erasures))
     is_back = any(r.state == "found_again" for outcome in outcomes for r in outcome.receipts)
     if is_back or any(outcome.findings.doubts for outcome in outcomes):
         cause = "A person was found again, or something could not be decoded."
@@ -94,9 +95,11 @@ def _lift(context: dg.OpExecutionContext, ctx: Context, asked: LiftRequest) -> N
     context.log.info(f"Lifted. A resnapshot brings back what the source has: {', '.join(tables)}.")
 
 
-def _report(context: dg.OpExecutionContext, ctx: Context, outcomes: Sequence[RunResult]) -> None:
+def _report(
+    context: dg.OpExecutionContext, project: Project, outcomes: Sequence[RunResult]
+) -> None:
     for receipt in (receipt for outcome in outcomes for receipt in outcome.receipts):
-        page = receipt_path(ctx.project, receipt.erasure, ".html")
+        page = receipt_path(project, receipt.erasure, ".html")
         context.log.info(f"Erasure {receipt.erasure}: {headline(receipt)}. Receipt: {page}")
 
 
@@ -144,4 +147,4 @@ def erasures_due(
 def erasure_proofs(storage: StorageResource, kafka: KafkaResource) -> dg.RunRequest | dg.SkipReason:
     """Repeats every proof, Kafka's included."""
     with context_of(storage, kafka) as ctx:
-        return dg.RunRequest() if standing(ctx) else dg.SkipReason("Nobody has been erased.")
+        return dg.RunRequest() if standing(ctx.ledger) else dg.SkipReason("Nobody has been erased.")

@@ -29,7 +29,7 @@ def table_health(
     context: dg.SensorEvaluationContext, storage: StorageResource, kafka: KafkaResource
 ) -> dg.SensorResult:
     """Reports each check that has changed, and has a table's keys read if they are in doubt."""
-    news: list[CheckResult] = []
+    fresh: list[CheckResult] = []
     doubtful, last = [], context.cursor or ""
     deadline, can_launch = time.monotonic() + _TIME_FOR_A_TICK, not _is_checking(context.instance)
     with context_of(storage, kafka) as ctx:
@@ -41,13 +41,13 @@ def table_health(
             if _needs_a_full_read(context.instance, ctx, table):
                 doubtful += [table] if can_launch else []
                 results = [] if can_launch else [r for r in results if r.check != "outside_commits"]
-            news += [r for r in recorded(inspection, results) if _is_new(context.instance, r)]
+            fresh += [r for r in recorded(inspection, results) if _is_new(context.instance, r)]
             last = table
             if time.monotonic() > deadline:
                 break
     return dg.SensorResult(
         run_requests=[run_request(check_tables, doubtful)] if doubtful else [],
-        asset_events=[check_evaluation(context.instance, result) for result in news],
+        asset_events=[check_evaluation(context.instance, result) for result in fresh],
         cursor=last,
     )
 
@@ -60,7 +60,7 @@ def _needs_a_full_read(instance: dg.DagsterInstance, ctx: Context, table: str) -
         )
         is_shown_wrongly = shown == bool(ctx.ledger.audits.of(table).duplicates)
         has_rows = ctx.store(spec).table.last_commit() is not None
-        return is_shown_wrongly or (has_rows and keys_are_in_doubt(ctx, spec))
+        return is_shown_wrongly or (has_rows and keys_are_in_doubt(ctx.store(spec)))
     except Exception:  # The quick checks will say what is wrong.
         return False
 

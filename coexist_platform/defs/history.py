@@ -2,21 +2,27 @@
 
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import dagster as dg
 import sqlalchemy as sa
-from dagster._core.storage.event_log import SqlEventLogStorage, SqliteEventLogStorage
-from dagster._core.storage.event_log.schema import (
-    AssetCheckExecutionsTable,
-    SqlEventLogStorageTable,
-)
-from dagster._core.storage.local_compute_log_manager import LocalComputeLogManager
 
 from coexist_platform.defs.resources import StorageResource
 from coexist_platform.project.loader import load_project
 
 _FINISHED = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]
 _PAGE = 500
+# Dagster has no call that removes these rows, so its tables are named here.
+_RESULTS = sa.table(
+    "asset_check_executions",
+    *map(sa.column, ("id", "asset_key", "check_name")),
+    sa.column("create_timestamp", sa.DateTime),
+)
+_EVENTS = sa.table(
+    "event_logs",
+    *map(sa.column, ("run_id", "dagster_event_type")),
+    sa.column("timestamp", sa.DateTime),
+)
 
 
 @dg.op
@@ -53,30 +59,19 @@ history_pruning = dg.ScheduleDefinition(
 def _delete_run(instance: dg.DagsterInstance, run_id: str) -> None:
     """Dagster's own deletion leaves the run's files."""
     instance.delete_run(run_id)
-    if isinstance(logs := instance.compute_log_manager, LocalComputeLogManager):
-        logs.delete_logs(prefix=[run_id])
-    if isinstance(events := instance.event_log_storage, SqliteEventLogStorage):
-        for suffix in ("", "-wal", "-shm"):
-            Path(events.path_for_shard(run_id) + suffix).unlink(missing_ok=True)
+    instance.compute_log_manager.delete_logs(prefix=[run_id])
+    for file in Path(instance.root_directory, "history", "runs").glob(f"{run_id}.db*"):
+        file.unlink(missing_ok=True)
 
 
 def _delete_check_results(instance: dg.DagsterInstance, cutoff: datetime) -> None:
     """They outlive their runs, and a sensor's have none. Each check keeps its latest."""
-    if not isinstance(storage := instance.event_log_storage, SqlEventLogStorage):
-        return
-    results, events, moment = (
-        AssetCheckExecutionsTable,
-        SqlEventLogStorageTable,
-        cutoff.replace(tzinfo=None),
-    )
-    latest = sa.select(sa.func.max(results.c.id)).group_by(
-        results.c.asset_key, results.c.check_name
-    )
-    is_runless_check = (events.c.run_id == "") & (
-        events.c.dagster_event_type == dg.DagsterEventType.ASSET_CHECK_EVALUATION.value
-    )
+    storage: Any = instance.event_log_storage
+    results, events, moment = _RESULTS.c, _EVENTS.c, cutoff.replace(tzinfo=None)
+    latest = sa.select(sa.func.max(results.id)).group_by(results.asset_key, results.check_name)
+    is_check = events.dagster_event_type == dg.DagsterEventType.ASSET_CHECK_EVALUATION.value
     with storage.index_transaction() as connection:
-        connection.execute(
-            results.delete().where(results.c.create_timestamp < moment, results.c.id.not_in(latest))
-        )
-        connection.execute(events.delete().where(is_runless_check, events.c.timestamp < moment))
+        is_old = results.create_timestamp < moment
+        connection.execute(_RESULTS.delete().where(is_old, results.id.not_in(latest)))
+        is_old = events.timestamp < moment
+        connection.execute(_EVENTS.delete().where(is_old, is_check, events.run_id == ""))

@@ -87,7 +87,7 @@ clean_tables = _service_job("clean", "Remove what retention no longer covers.", 
 publish_tables = _service_job(
     "publish",
     "Bring the Iceberg and Delta views up to the base files.",
-    lambda ctx, spec: {"views_published": len(publish(ctx, spec))},
+    lambda ctx, spec: {"views_published": len(publish(ctx.store(spec)))},
 )
 
 

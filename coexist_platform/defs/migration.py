@@ -91,7 +91,7 @@ def _retire(context: dg.OpExecutionContext, ctx: Context, asked: RetireRequest) 
 
 def _resolve(_: dg.OpExecutionContext, ctx: Context, asked: ResolveRequest) -> None:
     spec, signature = ctx.project.table(asked.table), signed(asked.by, asked.reason)
-    conflicts.resolve(ctx, spec, asked.conflicts, asked.keep, signature)
+    conflicts.resolve(ctx.store(spec), asked.conflicts, asked.keep, signature)
 
 
 def _tell(context: dg.OpExecutionContext, gates: Sequence[Gate], *, is_done: bool) -> None:

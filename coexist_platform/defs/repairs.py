@@ -40,7 +40,7 @@ REPAIR_JOBS = [
         "resnapshot",
         "Have the source send a table again, then remove the rows it no longer has.",
         lambda ctx, spec: resnapshot(
-            ctx, from_source(ctx, spec, None), DEFAULT_TIMEOUT, Reporter()
+            ctx, from_source(ctx.store(spec), None), DEFAULT_TIMEOUT, Reporter()
         ),
     ),
     _repair_job(

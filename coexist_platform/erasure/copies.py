@@ -34,12 +34,12 @@ def listed_copies(ctx: Context, specs: Sequence[TableSpec], receipt: Receipt) ->
 
 
 def search_topic(
-    ctx: Context, spec: TableSpec, claims: SubjectMatcher, erasures: Collection[int], until: float
+    ctx: Context, spec: TableSpec, matcher: SubjectMatcher, erasures: Collection[int], until: float
 ) -> dict[int, Copy]:
     """Reads the topic from its start, until everybody is found in it or the time is up."""
     found: dict[int, Copy] = {}
     try:
-        problem = _search(ctx, spec, claims, erasures, until, found)
+        problem = _search(ctx, spec, matcher, erasures, until, found)
     except CoexistError as error:
         problem = f"It could not be read. {error.cause}"
     if problem:
@@ -53,7 +53,7 @@ def search_topic(
 def _search(
     ctx: Context,
     spec: TableSpec,
-    claims: SubjectMatcher,
+    matcher: SubjectMatcher,
     erasures: Collection[int],
     until: float,
     found: dict[int, Copy],
@@ -67,10 +67,8 @@ def _search(
             return "It has not been searched to its end. Run `coexist erasures verify`."
         records, ends = cluster.read(extent, offsets, _BYTES_AT_ONCE)
         offsets |= {record.partition: record.offset + 1 for record in records} | ends
-        for reading in read_events(
-            SourceStream.of(ctx, spec), claims, list(map(decoder.decode, records))
-        ):
-            address = reading.event.record.address
+        for reading in read_events(SourceStream.of(ctx, spec), matcher, decoder.decode(records)):
+            address = reading.record.address
             for erasure in reading.exposes:
                 detail = f"The person is in {address}. Let it expire, or delete the records."
                 copy = Copy(status="outstanding", detail=detail, at=datetime.now(UTC))

@@ -7,19 +7,20 @@ from collections.abc import Sequence
 from coexist_platform.context import Context
 from coexist_platform.core.receipt import Receipt
 from coexist_platform.ledger.erasures import Erasure
-from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.read.consumer import read_by_all
+from coexist_platform.table.stored import StoredTable
 
 
-def standing(ctx: Context) -> list[Erasure]:
-    return [erasure for erasure in ctx.ledger.erasures.all() if not erasure.receipt.lifted]
+def standing(ledger: Ledger) -> list[Erasure]:
+    return [erasure for erasure in ledger.erasures.all() if not erasure.receipt.lifted]
 
 
 def due_erasures(ctx: Context) -> list[Erasure]:
-    if not (erasures := standing(ctx)):
+    if not (erasures := standing(ctx.ledger)):
         return []
     now, specs = time.time(), ctx.project.tables.values()
-    undone = {e.id for spec in specs for e in unapplied(ctx, spec, erasures)}
+    undone = {e.id for spec in specs for e in unapplied(ctx.store(spec), erasures)}
     undone |= _with_files_gone(ctx)
     return [
         erasure
@@ -34,17 +35,19 @@ def due_erasures(ctx: Context) -> list[Erasure]:
     ]
 
 
-def unapplied(ctx: Context, spec: TableSpec, erasures: Sequence[Erasure]) -> list[Erasure]:
+def unapplied(store: StoredTable, erasures: Sequence[Erasure]) -> list[Erasure]:
     """The table has been restored, or has only since declared their subject."""
-    hidden = [e for e in erasures if e.receipt.hidden_at and spec.rules_for(e.receipt.subject)]
-    checkpoint = ctx.store(spec).checkpoint() if hidden else None
+    hidden = [
+        e for e in erasures if e.receipt.hidden_at and store.spec.rules_for(e.receipt.subject)
+    ]
+    checkpoint = store.checkpoint() if hidden else None
     if checkpoint is None or not (checkpoint.sequence and checkpoint.columns):
         return []
     return [erasure for erasure in hidden if erasure.id > checkpoint.erased_through]
 
 
-def undone_by_restore(ctx: Context, spec: TableSpec, erasures: Sequence[Erasure]) -> list[Erasure]:
-    return [e for e in unapplied(ctx, spec, erasures) if spec.name in e.receipt.tables]
+def undone_by_restore(store: StoredTable, erasures: Sequence[Erasure]) -> list[Erasure]:
+    return [e for e in unapplied(store, erasures) if store.name in e.receipt.tables]
 
 
 def _with_files_gone(ctx: Context) -> set[int]:

@@ -1,19 +1,25 @@
 """Whose data a Kafka record holds, be it in a topic or among the dead letters."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from coexist_platform.ingest.batch import Barrier
+import numpy as np
+
+from coexist_platform.core.masks import NO_ROW, to_mask
+from coexist_platform.core.records import Record
+from coexist_platform.ingest.batch import EndBatch
+from coexist_platform.ingest.decode import numbered
 from coexist_platform.ingest.pool import RowPool
 from coexist_platform.ingest.source_stream import SourceStream
 from coexist_platform.ledger.suppressions import SuppressedKey
 from coexist_platform.privacy.matching import SubjectMatcher
-from coexist_platform.sources.debezium.events import Event, Op, Row
+from coexist_platform.sources.debezium.bulk import IMAGE_FIELDS
+from coexist_platform.sources.debezium.changes import ChangeBatch, Op
 
 
 class Reading(NamedTuple):
-    event: Event
+    record: Record
     exposes: set[int]
     """The erasures whose people it should no longer hold."""
     is_certain: bool
@@ -21,58 +27,47 @@ class Reading(NamedTuple):
 
 
 def read_events(
-    source_stream: SourceStream, claims: SubjectMatcher, events: Sequence[Event]
+    stream: SourceStream, matcher: SubjectMatcher, changes: ChangeBatch
 ) -> Iterator[Reading]:
-    while events:
+    """One for each change, in order."""
+    while len(changes := numbered(changes)):
         try:
-            yield from _read(source_stream, claims, events)
+            yield from _read(stream, matcher, changes)
             return
-        except Barrier as barrier:
-            if barrier.index:
-                yield from _read(source_stream, claims, events[: barrier.index])
+        except EndBatch as end:
+            if end.index:
+                yield from _read(
+                    stream, matcher, changes.where(changes.numbers("index") < end.index)
+                )
             else:
-                yield Reading(events[0], set(), False, set())
-            events = events[max(1, barrier.index) :]
+                yield Reading(changes.record(0), set(), False, set())
+            changes = changes.where(changes.numbers("index") >= max(1, end.index))
 
 
-def _read(
-    source_stream: SourceStream, claims: SubjectMatcher, events: Sequence[Event]
-) -> list[Reading]:
-    plan = source_stream.plan(claims.checkpoint, events)
+def _read(stream: SourceStream, matcher: SubjectMatcher, changes: ChangeBatch) -> Iterator[Reading]:
+    pool = RowPool(plan := stream.plan(matcher.checkpoint, changes))
     # The source's types may have widened since the table's last commit.
-    grown = claims.checkpoint.but(columns=plan.columns)
-    claims, pool = (
-        SubjectMatcher(source_stream.suppression.project, claims.spec, grown, claims.listed),
-        RowPool(plan),
-    )
-    sent = [(n, row) for n, event in enumerate(events) for row in _rows(event)]
-    slots = pool.add_sent([row for _, row in sent], {c.name for c in claims.needed_columns})
-    event_of = {slot.number: n for (n, _), slot in zip(sent, slots, strict=True)}
-    unfit = {event_of[slot.number] for slot in slots if slot.fault}
-    rows, last = pool.table({}), {n: slot.number for (n, _), slot in zip(sent, slots, strict=True)}
-    theirs = defaultdict(list)
-    for claim in claims.on(rows):
-        theirs[event_of[claim.row]].append(claim)
-    is_told_by_key = claims.is_told_by(plan.identity)
+    grown = matcher.checkpoint.but(columns=plan.columns)
+    matcher = SubjectMatcher(stream.project, matcher.spec, grown, matcher.listed)
+    is_faulty, only = changes.has("fault"), {column.name for column in matcher.needed_columns}
+    has_rows = ~is_faulty & ~changes.are(Op.NOTHING, Op.TRUNCATE)
+    befores, afters = (pool.add_images(changes, name, has_rows, only) for name in IMAGE_FIELDS)
+    # A key by itself counts only where there is no new row to say more.
+    keys = pool.add_images(changes, "key", is_faulty | (has_rows & (afters == NO_ROW)), only)
+    lasts = np.maximum.reduce([befores, afters, keys])
+    is_unread = is_faulty | np.isin(befores, list(pool.faults)) | np.isin(lasts, list(pool.faults))
+    is_named = changes.carry("key") & to_mask(pool.identities_of(lasts).is_valid())
+    is_named &= matcher.is_told_by(plan.identity)
+    rows, by_row = pool.table(), defaultdict(list)
+    for match in matcher.on(rows):
+        by_row[match.row].append(match)
 
-    def reading(n: int, event: Event) -> Reading:
-        latest = [claim for claim in theirs[n] if claim.row == last[n]]
-        keys = claims.keys_of(rows, latest) if latest else set()
-        if not event.fault and n not in unfit:
-            return Reading(event, {c.erasure for c in theirs[n] if c.is_exposed}, True, keys)
-        if claims.spec.legal_hold:  # The date may be the very value that cannot be read.
-            return Reading(event, set(), False, keys)
-        # What cannot be read is not known to be blank.
-        is_named = bool(event.key) and is_told_by_key and pool.identities[last[n]] is not None
-        return Reading(event, {c.erasure for c in theirs[n]}, bool(theirs[n]) or is_named, keys)
-
-    return [reading(n, event) for n, event in enumerate(events)]
-
-
-def _rows(event: Event) -> list[Row]:
-    """A key by itself comes last, and counts only where there is no new row to say more."""
-    if event.fault:
-        return [event.key] if event.key else []
-    if event.op in (Op.NOTHING, Op.TRUNCATE):
-        return []
-    return [row for row in (event.before, event.after or event.key) if row]
+    for n, (before, last) in enumerate(zip(befores.tolist(), lasts.tolist(), strict=True)):
+        record, theirs = changes.record(n), [*by_row.get(before, ()), *by_row.get(last, ())]
+        listed = matcher.keys_of(rows, by_row[last]) if last in by_row else set()
+        if not is_unread[n]:
+            yield Reading(record, {c.erasure for c in theirs if c.is_exposed}, True, listed)
+        elif matcher.spec.legal_hold:  # The date may be the very value that cannot be read.
+            yield Reading(record, set(), False, listed)
+        else:  # What cannot be read is not known to be blank.
+            yield Reading(record, {c.erasure for c in theirs}, bool(theirs or is_named[n]), listed)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain, product
+from itertools import chain, filterfalse, islice, product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,7 +15,7 @@ from coexist_platform.core.checkpoint import Column
 from coexist_platform.core.column_types import STRING, ColumnType
 from coexist_platform.core.errors import BadRecord, UsageError, unreadable
 from coexist_platform.core.keys import record_keys
-from coexist_platform.core.text import decode_text
+from coexist_platform.core.text import decode_text, without_code_fences
 from coexist_platform.core.values import exact_number
 from coexist_platform.erasure.subjects import subject_tables
 from coexist_platform.ledger.suppressions import SuppressedKey
@@ -25,6 +25,7 @@ from coexist_platform.project.project import Project
 if TYPE_CHECKING:
     from _csv import Reader
 
+_MOST_TITLES = 5
 _NUMBER = ColumnType("decimal_text")
 
 
@@ -73,16 +74,19 @@ def given_ids(project: Project, subject: str, ids: Iterable[object]) -> list[Per
 def ids_in_file(project: Project, subject: str, path: Path) -> list[PersonId]:
     """One on each line. A header may name the columns, and there may then be others."""
     try:
-        text = decode_text(path.read_bytes(), fallback="cp1252")
+        text = without_code_fences(decode_text(path.read_bytes()))
     except OSError as error:
         raise unreadable(path, error) from None
-    except UnicodeError:
-        text = "\0"
     if "\0" in text:
         raise UsageError(str(path), "This is not text.", "Save it as CSV, or one id on each line.")
     cells = list(_records(path.name, text))
     names = _id_columns(project, subject)
-    chosen = _chosen_by_header(*cells[0], [*names, (subject,)]) if cells else None
+    headers = [*names, (subject,)]
+    # A spreadsheet may have a title, in one cell of each row, above a header of several.
+    first = next((n for n, (_, row) in enumerate(cells) if sum(map(bool, row)) > 1), 0)
+    if 0 < first <= _MOST_TITLES and _chosen_by_header(*cells[first], headers):
+        cells = cells[first:]
+    chosen = _chosen_by_header(*cells[0], headers) if cells else None
     return [
         _checked(place, _cells(row, chosen), len(names[0])) for place, row in cells[bool(chosen) :]
     ]
@@ -91,8 +95,8 @@ def ids_in_file(project: Project, subject: str, path: Path) -> list[PersonId]:
 def _records(name: str, text: str) -> Iterator[tuple[str, list[str]]]:
     """Each with its place. A quoted cell may hold line breaks, and what looks like a record."""
     lines, start = text.split("\n"), 0
-    first = next((line for line in lines if not _is_passed_over(line)), "")
-    delimiter = max(",;\t", key=re.sub(r'"[^"]*("|$)', "", first).count)
+    top = list(islice(filterfalse(_is_passed_over, lines), _MOST_TITLES + 1))
+    delimiter = max(",;\t", key=re.sub(r'"[^"]*("|$)', "", "\n".join(top)).count)
     rest, has_columns = iter(lines), False
     for line in rest:
         start += 1

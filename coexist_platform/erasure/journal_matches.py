@@ -28,39 +28,39 @@ class JournalMatches:
 
     @property
     def is_exposed(self) -> bool:
-        return any(claim.is_exposed for claims in self.on.values() for claim in claims)
+        return any(match.is_exposed for matcher in self.on.values() for match in matcher)
 
 
-def judge_file(claims: SubjectMatcher, file: JournalFile) -> Iterator[JournalMatches]:
+def judge_file(matcher: SubjectMatcher, file: JournalFile) -> Iterator[JournalMatches]:
     """Reads only what it takes to tell."""
     parquet, columns = file.open()
-    needed = {column.name for column in claims.needed_columns}
+    needed = {column.name for column in matcher.needed_columns}
     wanted = [column for column in columns if column.name in needed] or columns[:1]
     names = ["sequence", "op", "key", "source", "source_key", "erased"]
     names += [f"{image}.{column.name}" for image in IMAGES for column in wanted]
     for batch in parquet.iter_batches(2**17, columns=names):
-        yield judge_entries(claims, pa.table(batch), wanted)
+        yield judge_entries(matcher, pa.table(batch), wanted)
 
 
 def judge_entries(
-    claims: SubjectMatcher, entries: pa.Table, columns: Sequence[Column]
+    matcher: SubjectMatcher, entries: pa.Table, columns: Sequence[Column]
 ) -> JournalMatches:
     is_notice = pc.and_(pc.equal(entries["op"], "delete"), pc.fill_null(entries["erased"], False))
     notices = set(_numbers(is_notice))
-    rows = {name: _rows(claims, entries, name, columns) for name in IMAGES}
+    rows = {name: _rows(matcher, entries, name, columns) for name in IMAGES}
     # A snapshot's entries have no before images at all.
-    found = {n: claims.on(rows[n]) if entries[n].null_count < len(entries) else [] for n in IMAGES}
-    on = {name: [claim for claim in found[name] if claim.row not in notices] for name in IMAGES}
-    return JournalMatches(entries, rows, on, _bare_keys(claims, entries), sorted(notices))
+    found = {n: matcher.on(rows[n]) if entries[n].null_count < len(entries) else [] for n in IMAGES}
+    on = {name: [match for match in found[name] if match.row not in notices] for name in IMAGES}
+    return JournalMatches(entries, rows, on, _bare_keys(matcher, entries), sorted(notices))
 
 
-def _bare_keys(claims: SubjectMatcher, entries: pa.Table) -> dict[int, list[SuppressedKey]]:
+def _bare_keys(matcher: SubjectMatcher, entries: pa.Table) -> dict[int, list[SuppressedKey]]:
     found: dict[int, list[SuppressedKey]] = {}
-    for source in claims.checkpoint.streams:
+    for source in matcher.checkpoint.streams:
         is_bare = pc.and_(pc.equal(entries["op"], "unchanged"), pc.equal(entries["source"], source))
         bare, listed = _numbers(is_bare), defaultdict(list)
         names = pc.coalesce(entries["source_key"], entries["key"]).take(pa.array(bare, pa.int64()))
-        for key in set(claims.on_source_keys(source, names)):
+        for key in set(matcher.on_source_keys(source, names)):
             listed[key.text].append(key)
         texts = zip(bare, names.to_pylist(), strict=True) if listed else ()
         found |= {number: listed[text] for number, text in texts if text in listed}
@@ -68,9 +68,9 @@ def _bare_keys(claims: SubjectMatcher, entries: pa.Table) -> dict[int, list[Supp
 
 
 def _rows(
-    claims: SubjectMatcher, entries: pa.Table, image: str, columns: Sequence[Column]
+    matcher: SubjectMatcher, entries: pa.Table, image: str, columns: Sequence[Column]
 ) -> pa.Table:
-    wanted = claims.needed_columns
+    wanted = matcher.needed_columns
     rows = pa.Table.from_struct_array(entries[image]) if columns else entries.select([])
     keys = pc.if_else(entries[image].is_valid(), entries["key"], pa.scalar(None, pa.string()))
     old = [column for column in columns if column.name in {c.name for c in wanted}]

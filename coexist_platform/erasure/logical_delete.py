@@ -9,20 +9,21 @@ import pyarrow.compute as pc
 from coexist_platform.context import Context
 from coexist_platform.core.arrow import conform
 from coexist_platform.core.checkpoint import Checkpoint
+from coexist_platform.core.masks import among
 from coexist_platform.core.names import KEY, SEQUENCE
 from coexist_platform.erasure.receipt_updates import RowCounts
 from coexist_platform.erasure.redaction import only_key, redact
 from coexist_platform.erasure.subjects import matcher_for
-from coexist_platform.ingest.assemble import unprompted_lines
-from coexist_platform.ingest.removal import in_commits
 from coexist_platform.io.failpoints import failpoint
+from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.ledger.suppressions import SuppressedKey, SuppressionList
-from coexist_platform.privacy.matching import Match, SubjectMatcher, among, blanked
+from coexist_platform.privacy.matching import Match, SubjectMatcher, blanked
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.read.consumer import read_by_all
 from coexist_platform.table.journal.conflicts import conflict_rows, conflicts_in
 from coexist_platform.table.journal.files import image
 from coexist_platform.table.stored import StoredTable, Write
+from coexist_platform.table.writes import in_commits, journal_lines
 
 
 def delete_logically(ctx: Context, spec: TableSpec, listed: SuppressionList) -> RowCounts:
@@ -33,14 +34,14 @@ def delete_logically(ctx: Context, spec: TableSpec, listed: SuppressionList) -> 
         ctx.spark()  # Started first, so that ingest does not wait for that too.
     # A table with no commit is locked too, since its first load may be under way.
     with store.locked() as writer:
-        if (claims := matcher_for(ctx, spec, listed)) is None:
+        if (matcher := matcher_for(ctx.store(spec), listed)) is None:
             return row_counts
         checkpoint, staying = store.checkpoint(), set[SuppressedKey]()
         store.journal.drop_after(checkpoint.sequence, writer.lease)
-        for rows in in_commits(_exposed_rows(ctx, store, claims, staying)):
-            row_counts.add(found := claims.on(rows))
+        for rows in in_commits(_exposed_rows(ctx.ledger, store, matcher, staying)):
+            row_counts.add(found := matcher.on(rows))
             checkpoint = store.commit(writer, _erasing(rows, found, checkpoint))
-        conflicts = _conflicts_without(claims, store.conflicts.read(checkpoint))
+        conflicts = _conflicts_without(matcher, store.conflicts.read(checkpoint))
         if checkpoint.erased_through < last or conflicts is not None:
             stamped = checkpoint.but(erased_through=max(last, checkpoint.erased_through))
             checkpoint = store.commit(
@@ -50,46 +51,46 @@ def delete_logically(ctx: Context, spec: TableSpec, listed: SuppressionList) -> 
         writer.lease.write(store.table.erasure_marker, str(checkpoint.erased_through).encode())
     failpoint("erasure.rows_hidden")
     told = read_by_all(store, ctx.ledger.consumers)
-    redact(store, claims, staying, told if claims.has_personal_key else 0)
+    redact(store, matcher, staying, told if matcher.has_personal_key else 0)
     return row_counts
 
 
 def _exposed_rows(
-    ctx: Context, store: StoredTable, claims: SubjectMatcher, staying: set[SuppressedKey]
+    ledger: Ledger, store: StoredTable, matcher: SubjectMatcher, staying: set[SuppressedKey]
 ) -> Iterator[pa.Table]:
     """Their keys are listed on the way, since the rows that depend on them are found by those."""
-    columns = read = claims.checkpoint.columns
-    if not any(rule.blank for rule in claims.spec.personal_data):
+    columns = read = matcher.checkpoint.columns
+    if not any(rule.blank for rule in matcher.spec.personal_data):
         # A row that goes whole is known by its key and its partition.
-        partition = claims.checkpoint.layout.partition_by
-        placing = partition and claims.checkpoint.column(partition.column)
-        read = tuple(c for c in columns if c in claims.needed_columns or c == placing)
-    for rows in store.scan(claims.checkpoint.but(columns=read)):
-        if found := claims.on(rows):
-            ctx.ledger.suppressions.add(keys := claims.keys_of(rows, found))
-            claims.listed.add(keys)
-            staying |= claims.keys_of(rows, [claim for claim in found if not claim.dooms])
+        partition = matcher.checkpoint.layout.partition_by
+        placing = partition and matcher.checkpoint.column(partition.column)
+        read = tuple(c for c in columns if c in matcher.needed_columns or c == placing)
+    for rows in store.scan(matcher.checkpoint.but(columns=read)):
+        if found := matcher.on(rows):
+            ledger.suppressions.add(keys := matcher.keys_of(rows, found))
+            matcher.listed.add(keys)
+            staying |= matcher.keys_of(rows, [match for match in found if not match.dooms])
             exposed = rows.filter(among(len(rows), (c.row for c in found if c.is_exposed)))
             yield conform(exposed, read, columns)
 
 
-def _conflicts_without(claims: SubjectMatcher, stored: pa.Table) -> pa.Table | None:
+def _conflicts_without(matcher: SubjectMatcher, stored: pa.Table) -> pa.Table | None:
     """None if no conflict has anything of theirs. A blanked column is no longer in conflict."""
-    if not (found := [claim for claim in claims.on(stored) if claim.is_exposed]):
+    if not (found := [match for match in matcher.on(stored) if match.is_exposed]):
         return None
     conflicts = list(conflicts_in(stored))
-    for claim in found:
-        conflict = conflicts[claim.row // 2]
-        conflict.columns = [n for n in conflict.columns if claim.blank and n not in claim.blank]
-    rows = blanked(stored, found).select([column.name for column in claims.checkpoint.columns])
+    for match in found:
+        conflict = conflicts[match.row // 2]
+        conflict.columns = [n for n in conflict.columns if match.blank and n not in match.blank]
+    rows = blanked(stored, found).select([column.name for column in matcher.checkpoint.columns])
     return conflict_rows([conflict for conflict in conflicts if conflict.columns], rows)
 
 
 def _erasing(rows: pa.Table, found: Sequence[Match], checkpoint: Checkpoint) -> Write:
     count = len(rows)
-    doomed = {claim.row for claim in found if claim.dooms}
+    doomed = {match.row for match in found if match.dooms}
     is_doomed, rows = pa.array(among(count, doomed)), blanked(rows, found)
-    lines = unprompted_lines(rows[KEY], checkpoint.sequence + 1, {"erased": True})
+    lines = journal_lines(rows[KEY], checkpoint.sequence + 1, {"erased": True})
     data = rows.drop_columns([KEY, SEQUENCE])
     lines["op"] = pc.if_else(is_doomed, "delete", "update")
     lines["before"] = image(only_key(data, checkpoint.key_columns, doomed), pa.repeat(False, count))

@@ -16,10 +16,11 @@ from coexist_platform.erasure.plan import Plan, plan_erasure
 from coexist_platform.erasure.receipts import issue, require_sound_chain
 from coexist_platform.erasure.run import ErasureRun, RunResult, erasing
 from coexist_platform.erasure.subjects import subject_tables
-from coexist_platform.ingest.suppression import lost_erasures
 from coexist_platform.io.failpoints import failpoint
 from coexist_platform.ledger.erasures import Erasure
+from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.ledger.suppressions import SuppressedKey
+from coexist_platform.privacy.rules import lost_erasures
 from coexist_platform.table.stored import Write
 
 _NOTES = (
@@ -43,7 +44,7 @@ class Erased:
             raise failure
 
     def failure(self) -> CoexistError | None:
-        """Waiting for upkeep, or for a consumer, is none."""
+        """Waiting for maintenance, or for a consumer, is none."""
         for outcome in self.outcomes:
             for number in outcome.urgent:
                 if outcome.findings.doubts or outcome.findings.traces[number]:
@@ -77,7 +78,7 @@ def erase(
         _note_restores(ctx)
         plan = plan_erasure(ctx, subject, ids)
         unmatched = [] if anyway else plan.unmatched
-        numbers, entries = _open(ctx, plan, signature, unmatched, now)
+        numbers, entries = _open(ctx.ledger, plan, signature, unmatched, now)
         failpoint("erasure.requested")
         outcomes = (
             [ErasureRun(ctx, subject, numbers, entries, plan.listed).advance()] if numbers else []
@@ -97,7 +98,7 @@ def finish(
 ) -> list[RunResult]:
     """By default those that are pending or due. With `all_too`, the finished ones as well."""
     with erasing(ctx):
-        erasures, due = chosen(ctx, numbers), {e.id for e in due_erasures(ctx)}
+        erasures, due = chosen(ctx.ledger, numbers), {e.id for e in due_erasures(ctx)}
         if not (numbers or all_too):
             due |= {e.id for e in erasures if e.receipt.is_pending or e.receipt.awaits_old_versions}
             erasures = [erasure for erasure in erasures if erasure.id in due]
@@ -112,7 +113,7 @@ def verify(ctx: Context, numbers: Collection[int] = ()) -> list[RunResult]:
     with erasing(ctx):
         _require_whole_ledger(ctx)
         require_sound_chain(ctx)
-        for run in _runs(ctx, chosen(ctx, numbers)):
+        for run in _runs(ctx, chosen(ctx.ledger, numbers)):
             run.record(findings := run.search(as_found_again=True))
             run.look_at_copies([receipt.erasure for receipt in run.receipts], math.inf)
             outcomes.append(RunResult(run.receipts, findings))
@@ -125,7 +126,7 @@ def attest(
     word = Copy(status="attested", detail="A person vouches for it.", attested=signature)
     with erasing(ctx):
         drafts = []
-        for receipt in (erasure.receipt for erasure in chosen(ctx, numbers)):
+        for receipt in (erasure.receipt for erasure in chosen(ctx.ledger, numbers)):
             for name in names:
                 if name not in receipt.copies:
                     cause = f"It lists no copy `{name}`."
@@ -141,7 +142,7 @@ def attest(
 def lift(ctx: Context, number: int, signature: Signature) -> list[str]:
     """Let the person's rows in again. Returns the tables that may now lack some."""
     with erasing(ctx):
-        [erasure] = chosen(ctx, [number])
+        [erasure] = chosen(ctx.ledger, [number])
         specs = subject_tables(ctx.project, erasure.receipt.subject)
         stored = [spec for spec in specs if ctx.store(spec).checkpoint().sequence]
         for spec in stored:
@@ -152,21 +153,21 @@ def lift(ctx: Context, number: int, signature: Signature) -> list[str]:
     return [spec.name for spec in stored]
 
 
-def chosen(ctx: Context, numbers: Collection[int]) -> list[Erasure]:
+def chosen(ledger: Ledger, numbers: Collection[int]) -> list[Erasure]:
     """Those with these numbers, or else all that have not been lifted."""
-    erasures = {erasure.id: erasure for erasure in standing(ctx)}
+    erasures = {erasure.id: erasure for erasure in standing(ledger)}
     for number in set(numbers) - erasures.keys():
-        is_lifted = 0 < number <= ctx.ledger.erasures.last_id()
+        is_lifted = 0 < number <= ledger.erasures.last_id()
         cause = "It has been lifted." if is_lifted else "There is none with that number."
         raise UsageError(f"Erasure {number}", cause, "`coexist erasures` lists them.")
     return [erasure for erasure in erasures.values() if not numbers or erasure.id in numbers]
 
 
 def _open(
-    ctx: Context, plan: Plan, signature: Signature, left_out: Collection[int], now: bool
+    ledger: Ledger, plan: Plan, signature: Signature, left_out: Collection[int], now: bool
 ) -> tuple[set[int], list[SuppressedKey]]:
     new = [n for n in range(len(plan.ids)) if n not in plan.known and n not in left_out]
-    first = ctx.ledger.erasures.last_id() + 1
+    first = ledger.erasures.last_id() + 1
     numbers = plan.known | {position: first + n for n, position in enumerate(new)}
     requests = [
         Receipt(
@@ -183,7 +184,7 @@ def _open(
     ]
     entries = [e._replace(erasure=numbers[e.erasure]) for e in plan.entries if e.erasure in numbers]
     if numbers:
-        ctx.ledger.erasures.open(requests, entries, urgent=numbers.values() if now else ())
+        ledger.erasures.open(requests, entries, urgent=numbers.values() if now else ())
     return set(numbers.values()), entries
 
 
@@ -195,11 +196,11 @@ def _advance(ctx: Context, erasures: Sequence[Erasure]) -> list[RunResult]:
 def _note_restores(ctx: Context) -> None:
     """Before any erasure marks a table as having had all those up to itself."""
     _require_whole_ledger(ctx)
-    erasures, specs = standing(ctx), ctx.project.tables.values()
-    undone = {e.id: e for spec in specs for e in undone_by_restore(ctx, spec, erasures)}
+    erasures, specs = standing(ctx.ledger), ctx.project.tables.values()
+    undone = {e.id: e for spec in specs for e in undone_by_restore(ctx.store(spec), erasures)}
     for run in _runs(ctx, list(undone.values())):
         run.reopen(undone, as_found_again=True)
-    behind = {erasure.id for spec in specs for erasure in unapplied(ctx, spec, erasures)}
+    behind = {erasure.id for spec in specs for erasure in unapplied(ctx.store(spec), erasures)}
     ctx.ledger.erasures.update(behind, due_at=0)
 
 

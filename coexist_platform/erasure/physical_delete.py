@@ -1,4 +1,4 @@
-"""Removes the files, and parts of files, in which a search has found a hidden person."""
+"""Removes the files, and parts of files, in which a search has found a logically deleted person."""
 
 from collections.abc import Collection
 
@@ -6,6 +6,7 @@ from coexist_platform.context import Context
 from coexist_platform.erasure.proof.findings import Findings, Place
 from coexist_platform.io.failpoints import failpoint
 from coexist_platform.io.locations import remove_tree
+from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.maintenance.compaction import compact_at_once
 from coexist_platform.maintenance.deadlines import renew_metadata_table
 from coexist_platform.maintenance.publication import publish
@@ -17,9 +18,9 @@ from coexist_platform.table.stored import StoredTable
 from coexist_platform.table.views.publishing import files_in_views
 
 HUDIS_FILES = ("base_files", "footers", "log_blocks", "delete_blocks", "change_files")
-"""These go with ordinary upkeep. The rest costs little, and waits for nothing."""
+"""These go with ordinary maintenance. The rest costs little, and waits for nothing."""
 _LETTER_ERASED = (
-    "A record that was set aside has been erased unapplied. If it changed a row that stays, "
+    "A dead letter was erased before it was applied. If it changed a row that stays, "
     "`coexist resnapshot {}` brings that up to date."
 )
 
@@ -35,7 +36,9 @@ def doomed_files(
     return files + [file for file in view.cdc_files if file.group in groups or file.path in paths]
 
 
-def purge_table(ctx: Context, spec: TableSpec, findings: Findings, urgent: Collection[int]) -> bool:
+def delete_physically(
+    ctx: Context, spec: TableSpec, findings: Findings, urgent: Collection[int]
+) -> bool:
     """Returns whether anything was done. After a kill, a new search shows what is left."""
     store = ctx.store(spec)
     places = {p for found in findings.traces.values() for p in found if p.table == spec.name}
@@ -48,7 +51,7 @@ def purge_table(ctx: Context, spec: TableSpec, findings: Findings, urgent: Colle
         with store.locked():
             for folder in views:
                 remove_tree(folder)
-        publish(ctx, spec)
+        publish(ctx.store(spec))
     if pressing:
         _compact_and_clean(ctx, spec, pressing)
         failpoint("erasure.purged")
@@ -60,12 +63,12 @@ def purge_table(ctx: Context, spec: TableSpec, findings: Findings, urgent: Colle
     return bool(has_leftovers or views or pressing or renews)
 
 
-def purge_ledger(ctx: Context, findings: Findings) -> bool:
-    ctx.ledger.dead_letters.close(findings.letters, "erased")
+def delete_from_ledger(ledger: Ledger, findings: Findings) -> bool:
+    ledger.dead_letters.close(findings.letters, "erased")
     for table in set(findings.letters.values()):
-        ctx.ledger.notices.add(table, [_LETTER_ERASED.format(table)])
+        ledger.notices.add(table, [_LETTER_ERASED.format(table)])
     if has_residue := any(doubt.place[:2] == ("", "ledger") for doubt in findings.doubts):
-        ctx.ledger.database.wipe()
+        ledger.database.wipe()
     return bool(findings.letters) or has_residue
 
 

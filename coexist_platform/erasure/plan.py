@@ -110,7 +110,7 @@ def _erased_before(plan: Plan, earlier: SuppressionList) -> dict[int, int]:
 
 
 def _find_in(ctx: Context, spec: TableSpec, plan: Plan) -> None:
-    findings, claims = plan.findings, matcher_for(ctx, spec, plan.listed)
+    findings, matcher = plan.findings, matcher_for(ctx.store(spec), plan.listed)
     keys, row_counts = gather_keys(ctx, spec, plan.listed, findings)
     plan.entries |= keys
     with_keys = {key.erasure for key in keys}
@@ -121,6 +121,6 @@ def _find_in(ctx: Context, spec: TableSpec, plan: Plan) -> None:
             plan.tables[n][spec.name] = TableAccount(
                 rows_deleted=row_counts.deleted[n],
                 rows_blanked=row_counts.blanked[n],
-                blanked_columns=claims.blanked_for(n) if claims else (),
+                blanked_columns=matcher.blanked_for(n) if matcher else (),
                 held=held,
             )

@@ -20,9 +20,9 @@ class RowCounts:
     deleted: Counter[int] = field(default_factory=Counter)
     blanked: Counter[int] = field(default_factory=Counter)
 
-    def add(self, claims: Sequence[Match]) -> None:
-        doomed = {(claim.row, claim.erasure) for claim in claims if claim.dooms}
-        exposed = {(claim.row, claim.erasure) for claim in claims if claim.is_exposed}
+    def add(self, matcher: Sequence[Match]) -> None:
+        doomed = {(match.row, match.erasure) for match in matcher if match.dooms}
+        exposed = {(match.row, match.erasure) for match in matcher if match.is_exposed}
         self.deleted.update(erasure for _, erasure in doomed)
         self.blanked.update(erasure for _, erasure in exposed - doomed)
 

@@ -28,12 +28,12 @@ def receipt_path(project: Project, erasure: int, suffix: str = ".json") -> Path:
 def issue(ctx: Context, drafts: Iterable[Receipt]) -> None:
     """Those that say nothing new are left out."""
     erasures = {erasure.id: erasure for erasure in ctx.ledger.erasures.all()}
-    news = []
+    fresh = []
     for draft in drafts:
         erasure = erasures[draft.erasure]
         draft = counted(draft, erasure.receipt, erasure.writes_suppressed)
-        news += [draft] if _gist(draft) != _gist(erasure.receipt) else []
-    for receipt in ctx.ledger.erasures.issue(news):
+        fresh += [draft] if _gist(draft) != _gist(erasure.receipt) else []
+    for receipt in ctx.ledger.erasures.issue(fresh):
         failpoint("erasure.receipt_chained")
         save_files(ctx.project, receipt)
 

@@ -10,15 +10,16 @@ from coexist_platform.erasure.proof.findings import Findings
 from coexist_platform.erasure.proof.search import search_table
 from coexist_platform.erasure.run import ErasureRun, erasing
 from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.table.stored import StoredTable
 
 
 def recheck_table(ctx: Context, spec: TableSpec) -> set[int]:
-    """Returns the erasures that are found again. They are opened, for upkeep to finish."""
-    if not (before := _at_rest(ctx, spec)):
+    """Returns the erasures that are found again. They are opened, for maintenance to finish."""
+    if not (before := _at_rest(ctx.store(spec))):
         return set()
     search_table(ctx, spec, ctx.ledger.suppressions.of(before), findings := Findings())
     # One that has been given work meanwhile is expected to have rows.
-    after = _at_rest(ctx, spec)
+    after = _at_rest(ctx.store(spec))
     found = {n for n in before if findings.traces[n] and before[n] == after.get(n)}
     for subject in {before[number][0] for number in found}:
         theirs = [number for number in found if before[number][0] == subject]
@@ -28,14 +29,14 @@ def recheck_table(ctx: Context, spec: TableSpec) -> set[int]:
     return found
 
 
-def _at_rest(ctx: Context, spec: TableSpec) -> dict[int, tuple[str, int]]:
+def _at_rest(store: StoredTable) -> dict[int, tuple[str, int]]:
     """Each one's subject, and the number of its latest receipt."""
-    erasures = standing(ctx)
-    behind = {erasure.id for erasure in unapplied(ctx, spec, erasures)}
+    erasures = standing(store.ledger)
+    behind = {erasure.id for erasure in unapplied(store, erasures)}
     return {
         erasure.id: (erasure.receipt.subject, erasure.receipt.number)
         for erasure in erasures
         if erasure.id not in behind
-        if spec.rules_for(erasure.receipt.subject) and not erasure.receipt.is_pending
+        if store.spec.rules_for(erasure.receipt.subject) and not erasure.receipt.is_pending
         if erasure.due_at is None or erasure.due_at > time.time()
     }

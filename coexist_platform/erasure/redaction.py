@@ -7,18 +7,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coexist_platform.core.checkpoint import Column
+from coexist_platform.core.masks import among
 from coexist_platform.erasure.journal_matches import JournalMatches, judge_entries, judge_file
 from coexist_platform.erasure.search_cache import note_for
 from coexist_platform.io.failpoints import failpoint
 from coexist_platform.ledger.suppressions import SuppressedKey
-from coexist_platform.privacy.matching import SubjectMatcher, among, blanked
+from coexist_platform.privacy.matching import SubjectMatcher, blanked
 from coexist_platform.table.journal.files import IMAGES, image
 from coexist_platform.table.stored import StoredTable
 
 
 def redact(
     store: StoredTable,
-    claims: SubjectMatcher,
+    matcher: SubjectMatcher,
     staying: Collection[SuppressedKey],
     read_through: int,
 ) -> None:
@@ -32,12 +33,12 @@ def redact(
     with store.tidying() as lease:
         journal, committed = store.journal, store.checkpoint().sequence
         for file in journal.all_files():
-            if file.last > committed or note_for(claims, file.path) in claims.listed.absent_from:
+            if file.last > committed or note_for(matcher, file.path) in matcher.listed.absent_from:
                 continue
-            if any(judged.is_exposed or spent(judged) for judged in judge_file(claims, file)):
+            if any(judged.is_exposed or spent(judged) for judged in judge_file(matcher, file)):
                 parquet, columns = file.open()
-                judged = judge_entries(claims, parquet.read(), columns)
-                entries = _redacted(judged, spent(judged), claims.checkpoint.key_columns)
+                judged = judge_entries(matcher, parquet.read(), columns)
+                entries = _redacted(judged, spent(judged), matcher.checkpoint.key_columns)
                 journal.save(entries, columns, lease)
                 failpoint("erasure.journal_redacted")
 
@@ -54,7 +55,7 @@ def _redacted(judged: JournalMatches, spent: Sequence[int], key: Sequence[Column
     entries, count = judged.entries, len(judged.entries)
     had_before, had_after = (entries[name].is_valid().to_numpy() for name in IMAGES)
     before_goes, after_goes = (
-        among(count, (claim.row for claim in judged.on[name] if claim.dooms)) for name in IMAGES
+        among(count, (match.row for match in judged.on[name] if match.dooms)) for name in IMAGES
     )
     has_before, has_after = had_before & ~before_goes, had_after & ~after_goes
     # A delete may be unread, so it stays as a notice. Otherwise nothing is left to tell.

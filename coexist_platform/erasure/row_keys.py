@@ -16,27 +16,27 @@ def gather_keys(
 ) -> tuple[set[SuppressedKey], RowCounts]:
     """Adds them to the list in memory, and counts the rows that are stored now."""
     store, row_counts, keys = ctx.store(spec), RowCounts(), set[SuppressedKey]()
-    if claims := matcher_for(ctx, spec, listed):
-        for rows in store.table.scan(claims.needed_columns):
-            row_counts.add(found := claims.on(rows))
-            keys |= claims.keys_of(rows, found) | claims.ids_of(rows, found)
+    if matcher := matcher_for(ctx.store(spec), listed):
+        for rows in store.table.scan(matcher.needed_columns):
+            row_counts.add(found := matcher.on(rows))
+            keys |= matcher.keys_of(rows, found) | matcher.ids_of(rows, found)
         listed.add(keys)
     findings.keys.clear()
     search_table(ctx, spec, listed, findings)
-    if claims and (former := findings.keys - keys):
-        keys |= _still_theirs(store, claims, former, row_counts)
+    if matcher and (former := findings.keys - keys):
+        keys |= _still_theirs(store, matcher, former, row_counts)
         listed.add(keys)
     return keys, row_counts
 
 
 def _still_theirs(
-    store: StoredTable, claims: SubjectMatcher, former: set[SuppressedKey], row_counts: RowCounts
+    store: StoredTable, matcher: SubjectMatcher, former: set[SuppressedKey], row_counts: RowCounts
 ) -> set[SuppressedKey]:
     """A row that was deleted is, and so is one that now names nobody."""
-    asked = SuppressionList(claims.listed.key, claims.listed.subjects)
+    asked = SuppressionList(matcher.listed.key, matcher.listed.subjects)
     asked.add(former)
-    claims, passed_on = claims.with_list(asked), set[SuppressedKey]()
-    for rows in store.table.scan(claims.needed_columns):
-        row_counts.add(found := claims.on(rows))
-        passed_on |= claims.listed_keys(rows) - claims.keys_of(rows, found)
+    matcher, passed_on = matcher.with_list(asked), set[SuppressedKey]()
+    for rows in store.table.scan(matcher.needed_columns):
+        row_counts.add(found := matcher.on(rows))
+        passed_on |= matcher.listed_keys(rows) - matcher.keys_of(rows, found)
     return former - passed_on

@@ -14,7 +14,11 @@ from coexist_platform.erasure import receipt_updates
 from coexist_platform.erasure.copies import listed_copies, search_topic
 from coexist_platform.erasure.logical_delete import delete_logically
 from coexist_platform.erasure.old_versions import with_versions
-from coexist_platform.erasure.physical_delete import HUDIS_FILES, purge_ledger, purge_table
+from coexist_platform.erasure.physical_delete import (
+    HUDIS_FILES,
+    delete_from_ledger,
+    delete_physically,
+)
 from coexist_platform.erasure.proof.findings import Doubt, Findings, Place
 from coexist_platform.erasure.proof.search import search_register, search_scratch
 from coexist_platform.erasure.receipts import issue, save_files
@@ -28,7 +32,7 @@ from coexist_platform.ledger.erasures import Erasure, HoldingFile
 from coexist_platform.ledger.suppressions import SuppressedKey, SuppressionList
 
 _LOCK_TIMEOUT = 3600
-_MOST_PURGES = 3
+_MOST_PASSES = 3
 GLANCE_AT_KAFKA = 5
 """Seconds. A topic is read to its end only on request, since that can take hours."""
 
@@ -98,9 +102,9 @@ class ErasureRun:
         findings = self.search(as_found_again=False)
         now = datetime.now(UTC)
         urgent = [e.id for e in self._erasures() if e.is_urgent or e.receipt.deadline <= now]
-        for _ in range(_MOST_PURGES):
-            done = [purge_table(ctx, spec, findings, urgent) for spec in self.specs]
-            if not any([*done, purge_ledger(ctx, findings)]):
+        for _ in range(_MOST_PASSES):
+            done = [delete_physically(ctx, spec, findings, urgent) for spec in self.specs]
+            if not any([*done, delete_from_ledger(ctx.ledger, findings)]):
                 break
             findings = self.search(as_found_again=False)
         was_pending = {receipt.erasure for receipt in self.receipts if receipt.is_pending}
@@ -162,9 +166,9 @@ class ErasureRun:
         copies = {receipt.erasure: dict(receipt.copies) for receipt in receipts}
         outstanding = set()
         tables = stored_claims(self._ctx, self._subject, self._listed)
-        for spec, claims in ((spec, its) for its in tables for spec in its.spec.streams):
+        for spec, matcher in ((spec, its) for its in tables for spec in its.spec.streams):
             name = f"kafka:{spec.source.topic}"
-            for number, copy in search_topic(self._ctx, spec, claims, numbers, until).items():
+            for number, copy in search_topic(self._ctx, spec, matcher, numbers, until).items():
                 # Two tables may read one topic. A person's word stands unless the topic belies it.
                 was = copies[number].get(name)
                 is_vouched = was and was.attested and copy.status == "outstanding" and not copy.at

@@ -6,6 +6,6 @@ from coexist_platform.io.locations import Location, stamp_of
 from coexist_platform.privacy.matching import SubjectMatcher
 
 
-def note_for(claims: SubjectMatcher, path: Location) -> Hashable:
+def note_for(matcher: SubjectMatcher, path: Location) -> Hashable:
     """Names this version of the file, as searched by these columns, in `absent_from`."""
-    return path, stamp_of(path), claims.spec.personal_data, tuple(claims.telling_columns)
+    return path, stamp_of(path), matcher.spec.personal_data, tuple(matcher.telling_columns)

@@ -5,11 +5,11 @@ from graphlib import TopologicalSorter
 
 from coexist_platform.context import Context
 from coexist_platform.core.errors import UsageError, suggest
-from coexist_platform.ingest.schema.evolution import layout_stop
 from coexist_platform.ledger.suppressions import SuppressionList
 from coexist_platform.privacy.matching import SubjectMatcher
 from coexist_platform.project.project import Project
 from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.table.stored import StoredTable, layout_stop
 
 
 def subject_tables(project: Project, subject: str) -> list[TableSpec]:
@@ -27,16 +27,16 @@ def subject_tables(project: Project, subject: str) -> list[TableSpec]:
     return [project.tables[name] for name in TopologicalSorter(parents).static_order()]
 
 
-def matcher_for(ctx: Context, spec: TableSpec, listed: SuppressionList) -> SubjectMatcher | None:
+def matcher_for(store: StoredTable, listed: SuppressionList) -> SubjectMatcher | None:
     """None for a table that has never had a row."""
-    checkpoint = ctx.store(spec).checkpoint()
+    checkpoint = store.checkpoint()
     if not (checkpoint.sequence and checkpoint.columns):
         return None
-    if checkpoint.layout.key != spec.key:
-        raise layout_stop(spec, checkpoint.layout)
-    return SubjectMatcher(ctx.project, spec, checkpoint, listed)
+    if checkpoint.layout.key != store.spec.key:
+        raise layout_stop(store.spec, checkpoint.layout)
+    return SubjectMatcher(store.project, store.spec, checkpoint, listed)
 
 
 def stored_claims(ctx: Context, subject: str, listed: SuppressionList) -> Iterator[SubjectMatcher]:
     specs = subject_tables(ctx.project, subject)
-    return filter(None, (matcher_for(ctx, spec, listed) for spec in specs))
+    return filter(None, (matcher_for(ctx.store(spec), listed) for spec in specs))

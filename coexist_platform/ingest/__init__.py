@@ -1,1 +1,5 @@
-"""Takes changes from a source into a table. `pipeline.py` lists the steps."""
+"""Applies a source's changes to a table, in four steps: decode, deduplicate, resolve and commit.
+
+`table_ingest` runs them. Each takes a whole batch, and looks at single rows only for the keys
+that need it.
+"""

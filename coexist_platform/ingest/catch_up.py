@@ -9,15 +9,18 @@ from functools import partial
 from pathlib import Path
 from threading import Event
 
+from tenacity import retry_if_exception_type
+
 from coexist_platform.context import Context
 from coexist_platform.core.errors import CoexistError, Outage, Reapproved, UsageError
-from coexist_platform.core.records import Record
 from coexist_platform.ingest.feeds import FileFeed
 from coexist_platform.ingest.progress import Progress
+from coexist_platform.ingest.spool import spooled
 from coexist_platform.ingest.table_ingest import TableIngest
+from coexist_platform.io.retries import retrying
+from coexist_platform.project.locations import spills_folder
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.sources.connections import TopicState
-from coexist_platform.sources.debezium.event_files import FileRecords, read_event_file
 from coexist_platform.sources.debezium.schema_file import SchemaFile
 
 _WAITS_AFTER_OUTAGE = (1, 3)
@@ -47,25 +50,24 @@ def catch_up(ctx: Context, specs: Sequence[TableSpec]) -> Outcomes:
 
 def ingest_file(ctx: Context, specs: Sequence[TableSpec], path: Path, *, named: bool) -> Outcomes:
     schemas = SchemaFile.beside(path)
-    routed = _route(read_event_file(path), ctx.active_streams(specs), path, named)
-    work: list[Job] = [
-        (spec, partial(TableIngest, feed=FileFeed(records), schemas=schemas), None)
-        for spec, records in routed
-    ]
-    return _run_all(ctx, work, False)
+    with spooled(path, spills_folder(ctx.project)) as spool:
+        work: list[Job] = [
+            (spec, partial(TableIngest, feed=FileFeed(spool, topics), schemas=schemas), None)
+            for spec, topics in _route(spool.topics, ctx.active_streams(specs), path, named)
+        ]
+        yield from _run_all(ctx, work, False)
 
 
 def _route(
-    records: FileRecords, specs: Sequence[TableSpec], path: Path, named: bool
-) -> list[tuple[TableSpec, list[Record]]]:
-    topics = {topic for topic, _ in records if topic}
-    takers = [spec for spec in specs if spec.source.topic in topics]
-    if takers:
+    found: set[str | None], specs: Sequence[TableSpec], path: Path, named: bool
+) -> list[tuple[TableSpec, set[str | None]]]:
+    topics = {topic for topic in found if topic}
+    if takers := [spec for spec in specs if spec.source.topic in topics]:
         # What names no topic, such as a damaged line, goes to each, so that it is not lost.
-        return [(s, [r for t, r in records if t in (None, s.source.topic)]) for s in takers]
+        return [(spec, {None, spec.source.topic}) for spec in takers]
     if len(specs) == 1 and len(topics) <= named:
-        return [(specs[0], [record for _, record in records])]
-    if not records:
+        return [(specs[0], found)]
+    if not found:
         return []
     if not topics:
         cause = "Its events do not say which table they are for."
@@ -78,7 +80,7 @@ def _route(
 
 
 def _run_all(ctx: Context, work: Sequence[Job], from_kafka: bool) -> Outcomes:
-    """Each table once. An intake that waits for another goes again when the others have moved."""
+    """Each table once. A stream that waits for another is retried when that has moved."""
     outcomes: dict[str, list[IngestResult]] = defaultdict(list)
     ingests = {spec.stream_name: opener(ctx, spec) for spec, opener, _ in work}
     while work:
@@ -134,13 +136,13 @@ def _run(
     (spec, reopen, target), total = job, None
     if isinstance(target, CoexistError):
         return IngestResult(None, target)
-    waits = iter(_WAITS_AFTER_OUTAGE)
+    retried = retrying(_WAITS_AFTER_OUTAGE, retry_if_exception_type(Outage))
     while not is_ending():
         if ctx.ledger.conditions.of(spec.name).paused:
             return IngestResult(total, remark=f"paused; `coexist resume {spec.name}` lets it go on")
         try:
             try:
-                progress = ingest.step()
+                progress = retried(ingest.step)
             except Reapproved:
                 ctx = ctx.reloaded()
                 if spec.source_name not in (approved := ctx.project.table(spec.name)).sources:
@@ -148,10 +150,7 @@ def _run(
                 ingest = reopen(ctx, spec := approved.through(spec.source_name))
                 continue
         except Exception as error:
-            if not isinstance(error, Outage) or (wait := next(waits, None)) is None:
-                return IngestResult(total, error)
-            time.sleep(wait)
-            continue
+            return IngestResult(total, error)
         if progress is None:
             break
         if progress.waits_for:

@@ -1,15 +1,15 @@
 """Where a table's records come from: its Kafka topic, or a file."""
 
 import time
-from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from coexist_platform.core.checkpoint import Checkpoint, Stream
 from coexist_platform.core.errors import Outage, StopReason, TableStopped, accept_command
-from coexist_platform.core.records import FILE_PARTITION, Record, Records, TopicExtent, cut_evenly
+from coexist_platform.core.records import FILE_PARTITION, Record, TopicExtent, cut_evenly
 from coexist_platform.ingest.batch import Override
+from coexist_platform.ingest.spool import Spool
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.sources.connections import Sources
 from coexist_platform.sources.kafka.cluster import Cluster
@@ -38,6 +38,8 @@ class Fetched:
 
 
 class Feed(Protocol):
+    can_grow: bool
+
     def read(self, stream: Stream, max_bytes: int, override: Override) -> Fetched | None:
         """The records after the stream's position, or None at the end."""
 
@@ -45,6 +47,8 @@ class Feed(Protocol):
 
 
 class KafkaFeed:
+    can_grow = True
+
     def __init__(self, spec: TableSpec, sources: Sources) -> None:
         self._spec = spec
         self._sources = sources
@@ -96,30 +100,26 @@ class KafkaFeed:
 
 
 class FileFeed:
-    def __init__(self, records: Sequence[Record]) -> None:
-        self._partitions: dict[int, list[Record]] = {}
-        self._topic = next((r.topic for r in records if r.partition != FILE_PARTITION), None)
-        for record in records:
-            partition = self._partitions.setdefault(record.partition, [])
-            if not partition or record.offset > partition[-1].offset:
-                partition.append(record)
+    """The records that an event file has for some topics. None stands for those that name none."""
+
+    can_grow = False
+
+    def __init__(self, spool: Spool, topics: Collection[str | None]) -> None:
+        self._partitions = spool.partitions(topics)
+        self._topic = next(
+            (p.topic for n, p in self._partitions.items() if n != FILE_PARTITION), None
+        )
 
     def read(self, stream: Stream, max_bytes: int, override: Override) -> Fetched | None:
         stream = stream.in_topic(self._topic) if self._topic else stream
-        read: dict[int, Records] = {}
-        unfinished, backlog = [], 0
-        for partition, records in self._partitions.items():
-            offset = stream.offsets.get(partition, 0)
-            if partition == FILE_PARTITION:
-                offset = stream.files.get(records[0].topic_id, 0)
-            start = end = bisect_left(records, offset, key=lambda record: record.offset)
-            room = max_bytes / len(self._partitions)
-            while end < len(records) and room > 0:
-                room, end = room - records[end].size, end + 1
-            read[partition] = Records.of(records[start:end])
-            backlog += len(records) - start
-            if end < len(records):
-                unfinished.append(partition)
+        read, left = {}, {}
+        for number, partition in self._partitions.items():
+            offset = stream.offsets.get(number, 0)
+            if number == FILE_PARTITION:
+                offset = stream.files.get(partition.topic_id, 0)
+            read[number] = partition.read(offset, max_bytes // len(self._partitions))
+            left[number] = partition.count_from(offset)
+        unfinished, backlog = [n for n in read if len(read[n]) < left[n]], sum(left.values())
         return Fetched(stream, cut_evenly(read, unfinished), backlog=backlog) if backlog else None
 
     def committed(self, stream: Stream) -> None:

@@ -175,3 +175,7 @@ class Follower:
         rest = max(rest, next_commit_at(spec, progress.checkpoint) - time.time())
         self._rests_until[spec.stream_name] = time.monotonic() + rest
         return progress
+
+
+def commits_in(finished: Round) -> list[tuple[TableSpec, int]]:
+    return [(spec, one.progress.counts["commits"]) for spec, one in finished if one.progress]

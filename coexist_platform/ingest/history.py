@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from coexist_platform.core.checkpoint import Checkpoint
 from coexist_platform.ingest.batch import Change
 from coexist_platform.project.table_spec import TableSpec
-from coexist_platform.sources.debezium.events import Op
+from coexist_platform.sources.debezium.changes import Op
 from coexist_platform.table.journal.files import Journal
 
 
@@ -45,7 +45,7 @@ class History:
 
     def may_have_forgotten(self, change: Change) -> bool:
         """Whether retention may have removed this change, or a later one, from the journal."""
-        return self._journal.horizon().may_hide(self._spec.source_name, change.event.origin.time_ms)
+        return self._journal.horizon().may_hide(self._spec.source_name, change.time_ms)
 
     def of_key(self, change: Change, after: int = 0) -> list[Applied]:
         """Changes to this one's key, in order, from its place in the source's log on."""
@@ -55,19 +55,18 @@ class History:
     def has_copy(self, change: Change, after: int = 0, *, use_up: bool = False) -> bool:
         """Whether this very change was applied."""
         self._load(change, after)
-        copy = change.event.origin.position, change.fingerprint
+        copy = change.position, change.fingerprint
         is_there = self._copies[copy] > 0
         self._copies[copy] -= is_there and use_up
         return is_there
 
     def _load(self, change: Change, after: int) -> None:
-        origin = change.event.origin
-        position = origin.position or ""
+        position = change.position or ""
         if self._reach is None or position < self._reach[0] or after < self._reach[1]:
             reach = self._reach or (position, after)
             self._reach = min(position, reach[0]), min(after, reach[1])
             # A snapshot's position says little about its place among live changes.
-            resent = pc.field("snapshot") & (pc.field("source_time_ms") >= (origin.time_ms or 0))
+            resent = pc.field("snapshot") & (pc.field("source_time_ms") >= (change.time_ms or 0))
             where = pc.or_kleene(pc.field("position") >= self._reach[0], resent)
             entries = self._journal.entries(
                 self._checkpoint, where & is_of(self._spec), self._reach[1]
@@ -77,9 +76,11 @@ class History:
             for entry in entries.select(Applied._fields).to_pylist():
                 self._index(Applied(**entry))
         for earlier in self._batch[self._indexed :]:
-            origin, is_snapshot = earlier.event.origin, earlier.event.op is Op.SNAPSHOT
-            place = (origin.position, origin.step, earlier.fingerprint)
-            self._index(Applied(earlier.key, earlier.identity, *place, is_snapshot, origin.time_ms))
+            is_snapshot = earlier.op is Op.SNAPSHOT
+            place = (earlier.position, earlier.step, earlier.fingerprint)
+            self._index(
+                Applied(earlier.key, earlier.identity, *place, is_snapshot, earlier.time_ms)
+            )
         self._indexed = len(self._batch)
 
     def _index(self, applied: Applied) -> None:

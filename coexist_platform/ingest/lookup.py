@@ -1,133 +1,140 @@
 """Finds the rows that a batch is about to change, with at most one pass over the table."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from coexist_platform.core.arrow import conform
 from coexist_platform.core.checkpoint import Checkpoint, Stream
 from coexist_platform.core.keys import record_keys
+from coexist_platform.core.masks import NO_ROW, Mask, Numbers, among, codes, to_mask
 from coexist_platform.core.names import KEY, SEQUENCE
-from coexist_platform.ingest.batch import Change
+from coexist_platform.ingest.batch import Change, EndBatch
+from coexist_platform.ingest.known_keys import KnownKeys
 from coexist_platform.ingest.pool import RowPool
-from coexist_platform.ingest.schema.columns import ColumnPlan
 from coexist_platform.privacy.matching import SubjectMatcher
-from coexist_platform.sources.debezium.events import Op
-from coexist_platform.table.journal.files import is_erased_delete
+from coexist_platform.sources.debezium.changes import ChangeBatch, Op
+from coexist_platform.table.journal.files import Journal, is_erased_delete
 from coexist_platform.table.stored import StoredTable
 
 SMALL_TABLE = 50_000
 """Below this many rows, looking costs too little to be worth trusting the events instead."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Earlier:
-    """What stood before the batch. Numbers are rows of the pool."""
+    """The stored rows that a batch changes: each one's key, row in the pool, and sequence."""
 
-    rows: dict[str, int] = field(default_factory=dict)
-    sequences: dict[int, int] = field(default_factory=dict)
-    deleted: dict[str | None, list[int]] = field(default_factory=dict)
-    """Source position: rows deleted there, whose values a key change may still need."""
+    keys: pa.Array
+    rows: Numbers
+    sequences: Numbers
+
+    @classmethod
+    def none(cls) -> "Earlier":
+        return cls(pa.array([], pa.string()), np.empty(0, np.int64), np.empty(0, np.int64))
 
 
 def find_earlier(
-    changes: Sequence[Change],
+    changes: ChangeBatch,
     pool: RowPool,
     store: StoredTable,
     checkpoint: Checkpoint,
     stream: Stream,
+    known: KnownKeys,
 ) -> Earlier:
-    earlier = Earlier()
-    changes = [change for change in changes if not change.fault]
-    if not changes or not checkpoint.layout.key:
-        return earlier
-    _find_moved(changes, pool, store, checkpoint, earlier)
-    if checkpoint.rows and not _take_from_events(changes, pool, checkpoint, stream, earlier):
-        find_stored(changes, pool, store, checkpoint, earlier)
-    return earlier
+    """Takes the cheapest way that is sure: keys known to be new, before images, or a scan."""
+    changes = changes.where(~changes.has("fault"))
+    if not len(changes) or not checkpoint.layout.key:
+        return Earlier.none()
+    is_snapshot = changes.are(Op.SNAPSHOT) & ~to_mask(changes["incremental"])
+    is_own_key = pool.plan.identity == pool.plan.key
+    if (
+        is_own_key
+        and is_snapshot.all()
+        and known.admit(changes["key"], partial(_scan, store), checkpoint)
+    ):
+        return Earlier.none()
+    if not checkpoint.rows:
+        return Earlier.none()
+    may_trust = checkpoint.rows >= SMALL_TABLE and is_own_key and stream.is_whole
+    if may_trust and stream.snapshot:
+        is_told = _tell_their_past(changes, pool, bool(checkpoint.layout.partition_by))
+        is_later = changes.numbers("time_ms") > stream.snapshot.time_ms
+        if (is_told & is_later).all() and (earlier := _from_before_images(changes, pool)):
+            return earlier
+    return _from_table(changes, pool, store, checkpoint)
 
 
-def may_trust_events(plan: ColumnPlan, checkpoint: Checkpoint, stream: Stream) -> bool:
+def _tell_their_past(changes: ChangeBatch, pool: RowPool, is_partitioned: bool) -> Mask:
     """Full row logging says what each row was, as long as the table has missed nothing."""
-    return checkpoint.rows >= SMALL_TABLE and plan.identity == plan.key and stream.is_whole
+    # A delete always has an image, if only of fillers. A wrong partition would strand a row.
+    needs_proof = changes.are(Op.DELETE, *[Op.UPDATE] * is_partitioned) & changes.carry("key")
+    is_told = changes.are(Op.INSERT) | (changes.are(Op.UPDATE) & changes.carry("before"))
+    for its, group, rows in changes.sent("before", needs_proof):
+        in_key = {field.wire_name for field in group.rows["key"].schema.fields}
+        witnesses = [f for f in rows.schema.fields if f.is_witness and f.wire_name not in in_key]
+        is_told[its] = rows.count_given(witnesses) > 0
+    is_placed = changes.carry("key") & changes.has("position")
+    is_partial = pool.are_partial(changes.numbers("after", NO_ROW))
+    return is_told & is_placed & ~is_partial & ~to_mask(changes["is_listed"])
 
 
-def _take_from_events(
-    changes: Sequence[Change], pool: RowPool, checkpoint: Checkpoint, stream: Stream, into: Earlier
-) -> bool:
-    if not (stream.snapshot and may_trust_events(pool.plan, checkpoint, stream)):
-        return False
-    is_partitioned = bool(checkpoint.layout.partition_by)
-    if not all(_tells_its_past(c, stream.snapshot.time_ms, is_partitioned) for c in changes):
-        return False
-    first = {change.key: change for change in reversed(changes)}
-    images = {key: c.event.before for key, c in first.items() if key and c.event.before}
+def _from_before_images(changes: ChangeBatch, pool: RowPool) -> Earlier | None:
+    is_first = among(len(changes), np.unique(codes(changes["key"]), return_index=True)[1])
+    is_first &= changes.carry("before")
     # The table may hold values in a column that the source has dropped.
-    if any(len(pool.plan.bindings[row.schema]) < len(pool.plan.columns) for row in images.values()):
-        return False
-    slots = pool.add_sent(list(images.values()))
-    if any(slot.fault or slot.unavailable for slot in slots):
-        return False
-    into.rows = {key: slot.number for key, slot in zip(images, slots, strict=True)}
-    return True
+    schemas = {group.rows["before"].schema for group in changes.groups if "before" in group.rows}
+    if any(
+        len(pool.plan.bindings[one]) < len(pool.plan.columns)
+        for one in schemas & pool.plan.bindings.keys()
+    ):
+        return None
+    rows = pool.add_images(changes, "before", is_first)[is_first]
+    if pool.faults_of(rows).null_count < len(rows) or pool.are_partial(rows).any():
+        return None
+    return Earlier(changes["key"].filter(is_first), rows, np.zeros_like(rows))
 
 
-def _tells_its_past(change: Change, snapshot_time_ms: int, is_partitioned: bool) -> bool:
-    event = change.event
-    is_told = event.op is Op.INSERT
-    if event.before and event.op in (Op.UPDATE, Op.DELETE):
-        # A delete always has an image, if only of fillers. A wrong partition would strand a row.
-        needs_proof = event.op is Op.DELETE or is_partitioned
-        is_told = not needs_proof or any(
-            event.before.values[n] is not None for n in event.witnesses
-        )
-    is_placed = bool(event.key and event.origin.position)
-    is_after_snapshot = (event.origin.time_ms or 0) > snapshot_time_ms
-    return (
-        is_told and is_placed and is_after_snapshot and not (change.unavailable or change.is_listed)
-    )
-
-
-def find_stored(
-    changes: Sequence[Change],
-    pool: RowPool,
-    store: StoredTable,
-    checkpoint: Checkpoint,
-    into: Earlier,
-) -> None:
-    names = {name for c in changes for name in (c.key, c.identity, c.old_identity) if name}
-    names |= {key for c in changes if c.before is not None and (key := pool.keys[c.before])}
-    for found in stored_rows(store, checkpoint, pool.plan, pa.array(list(names), pa.string())):
-        numbers = pool.add_stored(found)
-        into.rows.update(zip(found[KEY].to_pylist(), numbers, strict=True))
-        into.sequences.update(zip(numbers, found[SEQUENCE].to_pylist(), strict=True))
-
-
-def stored_rows(
-    store: StoredTable, checkpoint: Checkpoint, plan: ColumnPlan, names: pa.Array
-) -> Iterator[pa.Table]:
-    """Those with one of these keys, be it the table's or the source's."""
-    for piece in store.scan(checkpoint):
+def _from_table(
+    changes: ChangeBatch, pool: RowPool, store: StoredTable, checkpoint: Checkpoint
+) -> Earlier:
+    """The rows with any of the batch's keys, be it the table's key or the source's."""
+    plan, named = pool.plan, [changes[name] for name in ("key", "identity", "old_identity")]
+    if "before" in changes.table.column_names:
+        named.append(pool.keys_of(changes.numbers("before", NO_ROW)))
+    names, found = pc.unique(pa.concat_arrays(named)).drop_null(), []
+    for piece in _scan(store, checkpoint):
         rows = conform(piece, checkpoint.columns, plan.columns)
         matches = pc.is_in(rows[KEY], names)
         if plan.identity != plan.key:
             matches = pc.or_(matches, pc.is_in(record_keys(rows, plan.identity), names))
-        if len(found := rows.filter(matches)):
-            yield found
+        found.append(rows.filter(matches))
+    if not found:
+        return Earlier.none()
+    rows = pa.concat_tables(found)
+    return Earlier(rows[KEY].combine_chunks(), pool.add_stored(rows), rows[SEQUENCE].to_numpy())
+
+
+def _scan(store: StoredTable, checkpoint: Checkpoint) -> Iterable[pa.Table]:
+    if checkpoint.sequence and store.table.last_commit() is None:
+        raise EndBatch(0)  # A first load is under way, and has to be committed first.
+    return store.scan(checkpoint)
 
 
 def living_rows(
-    store: StoredTable, checkpoint: Checkpoint, claims: SubjectMatcher, keys: Collection[str]
+    store: StoredTable, checkpoint: Checkpoint, matcher: SubjectMatcher, keys: Collection[str]
 ) -> dict[str, bool]:
     """Those of the keys whose rows are not erased, each with whether it has a module's key."""
-    own = [name for source in claims.spec.sources.values() for name in source.own_key]
+    own = [name for source in matcher.spec.sources.values() for name in source.own_key]
     found = {}
-    for piece in store.scan(checkpoint):
+    for piece in _scan(store, checkpoint):
         rows = piece.filter(pc.is_in(piece[KEY], pa.array(list(keys), pa.string())))
-        rows = conform(rows, checkpoint.columns, claims.checkpoint.columns)
-        theirs = {claim.row for claim in claims.on(rows)}
+        rows = conform(rows, checkpoint.columns, matcher.checkpoint.columns)
+        theirs = {match.row for match in matcher.on(rows)}
         links = rows.select([KEY, *(name for name in own if name in rows.column_names)])
         for number, (key, *linked) in enumerate(row.values() for row in links.to_pylist()):
             if number not in theirs:
@@ -135,22 +142,20 @@ def living_rows(
     return found
 
 
-def _find_moved(
-    changes: Sequence[Change],
-    pool: RowPool,
-    store: StoredTable,
-    checkpoint: Checkpoint,
-    into: Earlier,
-) -> None:
-    moves = [c for c in changes if c.unavailable and c.event.op is Op.INSERT]
+def find_moved(
+    moves: Sequence[Change], pool: RowPool, journal: Journal, checkpoint: Checkpoint
+) -> dict[str | None, list[int]]:
+    """For each source position, the rows deleted there. A key change may need their values."""
+    deleted: dict[str | None, list[int]] = {}
     if not moves:
-        return
-    positions = pa.array([c.event.origin.position for c in moves], pa.string())
-    old_keys = pa.array([c.old_identity for c in moves], pa.string())
+        return deleted
+    positions = pa.array([move.position for move in moves], pa.string())
+    old_keys = pa.array([move.old_identity for move in moves], pa.string())
     unplaced = pc.field("position").is_null() & pc.field("key").isin(old_keys)
     placed = pc.field("position").isin(positions.drop_null())
     deletes = (pc.field("op") == "delete") & ~is_erased_delete() & (placed | unplaced)
-    for entries in store.journal.changes(checkpoint.but(columns=pool.plan.columns), deletes):
-        numbers = pool.add_stored(pa.Table.from_struct_array(entries["before"]))
+    for entries in journal.changes(checkpoint.but(columns=pool.plan.columns), deletes):
+        numbers = pool.add_stored(pa.Table.from_struct_array(entries["before"])).tolist()
         for position, number in zip(entries["position"].to_pylist(), numbers, strict=True):
-            into.deleted.setdefault(position, []).append(number)
+            deleted.setdefault(position, []).append(number)
+    return deleted

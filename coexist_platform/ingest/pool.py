@@ -1,112 +1,161 @@
-"""Every version of a row that a batch touches, as one Arrow table.
+"""Every version of a row that a batch touches, in the table's types, as one Arrow table.
 
-Later steps pass row numbers around, so no value goes through Python twice.
+Later steps pass row numbers around, so no value is copied until the write is assembled.
 """
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from typing import Any, cast
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from coexist_platform.core.arrow import stored_schema, stored_type
 from coexist_platform.core.checkpoint import Column
 from coexist_platform.core.errors import BadRecord
 from coexist_platform.core.keys import record_keys
+from coexist_platform.core.masks import NO_ROW, Mask, Numbers, nullable, to_mask
 from coexist_platform.core.values import Convert, converter
 from coexist_platform.ingest.schema.columns import ColumnPlan
-from coexist_platform.sources.debezium.events import Row
-from coexist_platform.sources.debezium.fields import Field, RowSchema
+from coexist_platform.sources.debezium.changes import ChangeBatch, RowName, SentRows
+from coexist_platform.sources.debezium.documents import Values, field_of
+from coexist_platform.sources.debezium.fields import Field
 from coexist_platform.sources.debezium.readers import chain
 
 _UNFIT = (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError, UnicodeError)
-
-
-@dataclass(slots=True)
-class PooledRow:
-    number: int
-    fault: str | None = None
-    unavailable: tuple[str, ...] = ()
+_FEWEST = 256
+"""A column with an unusual value is halved down to this, and then read value by value."""
 
 
 class RowPool:
     def __init__(self, plan: ColumnPlan) -> None:
         self.plan = plan
-        self.keys: list[str | None] = []
-        self.identities: list[str | None] = []
+        self.faults: dict[int, str] = {}
+        self.unavailable: dict[int, list[str]] = defaultdict(list)
+        """For a row, the columns that the source left out as unchanged."""
+        self.nulled: dict[int, set[str]] = defaultdict(set)
+        """For a row, the columns that are null although the source sent something."""
+        self.keys = self.identities = pa.array([], pa.string())
         self._schema = stored_schema(plan.columns)
         self._pieces = [self._schema.empty_table()]
 
-    def add_sent(self, rows: Sequence[Row], only: Collection[str] | None = None) -> list[PooledRow]:
-        """Convert rows as the source sent them; with `only`, just those columns."""
-        groups: dict[RowSchema, list[int]] = {}
-        for position, row in enumerate(rows):
-            groups.setdefault(row.schema, []).append(position)
-        placed: dict[int, PooledRow] = {}
-        for schema, positions in groups.items():
-            slots = [PooledRow(len(self.keys) + n) for n in range(len(positions))]
-            fields = {n: f for n, f in self.plan.bindings[schema].items() if not only or n in only}
-            converted = self._convert([rows[p].values for p in positions], fields, slots)
-            if not only or all(column.name in only for column in self.plan.key):
-                converted = self.plan.with_new_keys(converted)
-            self._add(converted, len(slots))
-            placed.update(zip(positions, slots, strict=True))
-        return [placed[position] for position in range(len(rows))]
+    def __len__(self) -> int:
+        return len(self.keys)
 
-    def add_stored(self, rows: pa.Table) -> range:
-        start = len(self.keys)
-        self._add(rows.select(self._schema.names), len(rows))
-        return range(start, len(self.keys))
+    def add_images(
+        self, changes: ChangeBatch, name: RowName, chosen: Mask, only: Collection[str] | None = None
+    ) -> Numbers:
+        """Adds that row of each chosen change. Returns each change's row number."""
+        numbers = np.full(len(changes), NO_ROW)
+        for its, _, rows in changes.sent(name, chosen):
+            numbers[its] = self.add_sent(rows, only)
+        return numbers
 
-    def table(self, fills: Mapping[str, Mapping[int, int]]) -> pa.Table:
-        """All rows, with each unavailable value taken from the row that `fills` names."""
-        rows = pa.concat_tables(self._pieces)
-        for name, sources in fills.items():
-            filled = rows[name].take([sources.get(number, number) for number in range(len(rows))])
-            rows = rows.set_column(rows.schema.get_field_index(name), name, filled)
-        return rows
-
-    def _add(self, rows: pa.Table, length: int) -> None:
-        self._pieces.append(rows)
-        key, identity = self.plan.key, self.plan.identity
-        is_keyed = key and self.plan.has_whole_key
-        keys = record_keys(rows, key).to_pylist() if is_keyed else [None] * length
-        self.keys += keys
-        self.identities += keys if identity == key else record_keys(rows, identity).to_pylist()
-
-    def _convert(
-        self, rows: list[Mapping[str, Any]], fields: Mapping[str, Field], slots: list[PooledRow]
-    ) -> pa.Table:
+    def add_sent(self, rows: SentRows, only: Collection[str] | None = None) -> Numbers:
+        """Converts rows as the source sent them; with `only`, just those columns."""
+        fields, count = self.plan.bindings[rows.schema], len(rows.documents)
         arrays = [
-            read_column(
-                [row[fields[column.name].wire_name] for row in rows],
-                fields[column.name],
-                column,
-                slots,
-            )
-            if column.name in fields
-            else pa.nulls(len(rows), stored_type(column.type))
+            self._column(field_of(rows.documents, field.wire_name), field, column)
+            if (field := fields.get(column.name)) and (not only or column.name in only)
+            else pa.nulls(count, stored_type(column.type))
             for column in self.plan.columns
         ]
-        return pa.Table.from_arrays(arrays, schema=self._schema)
+        converted = pa.Table.from_arrays(arrays, schema=self._schema)
+        if not only or all(column.name in only for column in self.plan.key):
+            converted = self.plan.with_new_keys(converted)
+        return self._add(converted, count)
+
+    def add_stored(self, rows: pa.Table) -> Numbers:
+        return self._add(rows.select(self._schema.names), len(rows))
+
+    def keys_of(self, numbers: Numbers) -> pa.Array:
+        return self.keys.take(nullable(numbers))
+
+    def identities_of(self, numbers: Numbers) -> pa.Array:
+        return self.identities.take(nullable(numbers))
+
+    def identity(self, number: int) -> str | None:
+        return cast(str | None, self.identities[number].as_py())
+
+    def faults_of(self, numbers: Numbers) -> pa.Array:
+        places = pc.index_in(numbers, pa.array(list(self.faults), pa.int64()))
+        return pa.array(list(self.faults.values()), pa.string()).take(places)
+
+    def are_partial(self, numbers: Numbers) -> Mask:
+        return np.isin(numbers, list(self.unavailable))
+
+    def table(self, fills: Mapping[str, Mapping[int, int]] | None = None) -> pa.Table:
+        """All rows, with each unavailable value taken from the row that `fills` names."""
+        self._pieces = [rows := pa.concat_tables(self._pieces).combine_chunks()]
+        for name, sources in (fills or {}).items():
+            numbers = np.arange(len(rows))
+            numbers[list(sources)] = list(sources.values())
+            rows = rows.set_column(rows.column_names.index(name), name, rows[name].take(numbers))
+        return rows
+
+    def _add(self, rows: pa.Table, count: int) -> Numbers:
+        def extended(known: pa.Array, columns: list[Column]) -> pa.Array:
+            more = record_keys(rows, columns).chunks if columns else [pa.nulls(count, pa.string())]
+            return pa.concat_arrays([known, *more])
+
+        key, identity = self.plan.key, self.plan.identity
+        self._pieces.append(rows)
+        self.keys = extended(self.keys, key if self.plan.has_whole_key else [])
+        self.identities = self.keys if identity == key else extended(self.identities, identity)
+        return np.arange(len(self) - count, len(self))
+
+    def _column(self, values: Values, field: Field, column: Column) -> pa.ChunkedArray:
+        return pa.chunked_array(
+            self._read(values, field, column, len(self)), stored_type(column.type)
+        )
+
+    def _read(self, values: Values, field: Field, column: Column, first: int) -> list[pa.Array]:
+        read_all = field.reader.read_all if field.reader.type == column.type else None
+        if read_all and (whole := read_all(values)) is not None and not _has_marker(whole, field):
+            return [whole]
+        if read_all and (half := len(values) // 2) >= _FEWEST:
+            earlier = self._read(values[:half], field, column, first)
+            return earlier + self._read(values[half:], field, column, first + half)
+        return [self._read_each(values.tolist(), field, column, first)]
+
+    def _read_each(self, sent: list[Any], field: Field, column: Column, first: int) -> pa.Array:
+        read, type_, values = _reader(field, column), stored_type(column.type), list(sent)
+        for n in (n for n, value in enumerate(sent) if value in field.placeholders):
+            values[n] = None
+            self.unavailable[first + n].append(column.name)
+        for n, value in enumerate(values) if read else ():
+            try:
+                values[n] = None if value is None or read is None else read(value)
+            except (BadRecord, *_UNFIT) as error:
+                values[n] = self._refuse(first + n, column, error)
+        try:
+            array = pa.array(values, type_)
+        except _UNFIT:
+            array = pa.array(
+                [self._fitted(v, first + n, column) for n, v in enumerate(values)], type_
+            )
+        for n in np.flatnonzero(to_mask(array.is_null())).tolist():
+            if sent[n] is not None:
+                self.nulled[first + n].add(column.name)
+        return array
+
+    def _fitted(self, value: Any, number: int, column: Column) -> Any:
+        try:
+            pa.array([value], stored_type(column.type))
+        except _UNFIT as error:
+            return self._refuse(number, column, error)
+        return value
+
+    def _refuse(self, number: int, column: Column, error: Exception) -> Any:
+        cause = error if isinstance(error, BadRecord) else f"is not a valid {column.type}"
+        self.faults.setdefault(number, f"The value of `{column.name}` {cause}.")
 
 
-def read_column(
-    values: list[Any], field: Field, column: Column, slots: list[PooledRow]
-) -> pa.Array:
-    """Each value's slot is told if it is unavailable, or does not fit."""
-    if any(placeholder in values for placeholder in field.placeholders):
-        for position, value in enumerate(values):
-            if value in field.placeholders:
-                values[position] = None
-                slots[position].unavailable += (column.name,)
-    read, type_ = _reader(field, column), stored_type(column.type)
-    try:
-        converted = [None if v is None else read(v) for v in values] if read else values
-        return pa.array(converted, type_)
-    except (BadRecord, *_UNFIT):
-        checked = [_checked(v, read, column, slot) for v, slot in zip(values, slots, strict=True)]
-        return pa.array(checked, type_)
+def _has_marker(values: pa.Array, field: Field) -> bool:
+    kind = {pa.string(): str, pa.binary(): bytes}.get(values.type)
+    markers = [marker for marker in field.placeholders if type(marker) is kind]
+    return bool(markers and pc.is_in(values, pa.array(markers, values.type)).true_count)
 
 
 def _reader(field: Field, column: Column) -> Convert | None:
@@ -116,14 +165,3 @@ def _reader(field: Field, column: Column) -> Convert | None:
     if reader.text and column.type.kind in ("string", "decimal_text"):
         return reader.text
     return chain(reader.read, converter(reader.type, column.type))
-
-
-def _checked(value: Any, read: Convert | None, column: Column, slot: PooledRow) -> Any:
-    try:
-        converted = read(value) if read and value is not None else value
-        pa.array([converted], stored_type(column.type))
-    except (BadRecord, *_UNFIT) as error:
-        cause = error if isinstance(error, BadRecord) else f"is not a valid {column.type}"
-        slot.fault = slot.fault or f"The value of `{column.name}` {cause}."
-        return None
-    return converted

@@ -2,27 +2,31 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from coexist_platform.context import Context
 from coexist_platform.core.checkpoint import Checkpoint, Stream
+from coexist_platform.core.masks import among
 from coexist_platform.core.records import FILE_PARTITION, Record
-from coexist_platform.ingest.batch import Barrier, Change, Override
+from coexist_platform.ingest.batch import Change, EndBatch, Override, each, with_edits
+from coexist_platform.ingest.decode import decoded_letters, with_rows
+from coexist_platform.ingest.deduplicate import precedes
 from coexist_platform.ingest.history import is_of
 from coexist_platform.ingest.multisource.owners import precedes_handover, with_handovers
-from coexist_platform.ingest.pipeline import prepare
-from coexist_platform.ingest.redelivery import precedes
+from coexist_platform.ingest.pool import RowPool
+from coexist_platform.ingest.resolve import resolve
 from coexist_platform.ingest.schema.evolution import require_layout, require_types
 from coexist_platform.ingest.source_stream import SourceStream
 from coexist_platform.ingest.unavailable import NO_EARLIER_ROW
 from coexist_platform.ledger.dead_letters import DeadLetter
 from coexist_platform.project.table_spec import TableSpec
-from coexist_platform.sources.debezium.events import Event, Op
+from coexist_platform.sources.debezium.changes import ChangeBatch, Op
 from coexist_platform.table.hudi.writer import HudiWriter
 
 _LETTERS_PER_COMMIT = 5000
@@ -31,7 +35,6 @@ _LETTERS_PER_COMMIT = 5000
 def replay(
     ctx: Context,
     spec: TableSpec,
-    decode: Callable[[DeadLetter], Event],
     ids: Collection[int],
 ) -> Counter[str]:
     """Counts the letters replayed, superseded by a later change, and still open."""
@@ -46,16 +49,17 @@ def replay(
         ]
         size = _LETTERS_PER_COMMIT
         while letters:
+            batch, changes = next(decoded_letters(ctx.sources, spec, letters[:size]))
             try:
-                outcomes += _replay_batch(ctx, spec, writer, letters[:size], decode)
-            except Barrier as barrier:
-                if not barrier.index:
-                    if barrier.stop:
-                        raise barrier.stop from None
+                outcomes += _replay_batch(SourceStream.of(ctx, spec), writer, batch, changes)
+            except EndBatch as end:
+                if not end.index:
+                    if end.stop:
+                        raise end.stop from None
                     break
-                size = barrier.index
+                size = end.index
             else:
-                letters, size = letters[size:], _LETTERS_PER_COMMIT
+                letters, size = letters[len(batch) :], _LETTERS_PER_COMMIT
     return outcomes + Counter(open=len(ids) - outcomes.total())
 
 
@@ -68,37 +72,29 @@ def _is_committed(record: Record, stream: Stream) -> bool:
 
 
 def _replay_batch(
-    ctx: Context,
-    spec: TableSpec,
-    writer: HudiWriter,
-    letters: list[DeadLetter],
-    decode: Callable[[DeadLetter], Event],
+    source_stream: SourceStream, writer: HudiWriter, letters: list[DeadLetter], changes: ChangeBatch
 ) -> Counter[str]:
-    source_stream, events = SourceStream.of(ctx, spec), [decode(letter) for letter in letters]
     source_stream.require_current()
-    store, ledger, suppression = (
-        source_stream.store,
-        source_stream.ledger,
-        source_stream.suppression,
-    )
+    spec, store, ledger = source_stream.spec, source_stream.store, source_stream.ledger
     checkpoint, _ = with_handovers(spec, store.checkpoint(), ledger)
-    plan = source_stream.plan(checkpoint, events)
+    plan = source_stream.plan(checkpoint, changes)
     checkpoint = require_types(spec, store, writer, checkpoint, plan.columns)
-    screen = _Supersession(source_stream, checkpoint, letters)
+    screen = _Supersession(source_stream, checkpoint, letters, pool := RowPool(plan))
     chosen = {letter.id for letter in letters}
     others = [
         letter
         for letter in ledger.dead_letters.open_from(spec, values=False)
         if letter.id not in chosen and letter.id < letters[-1].id
     ]
-    prepared = prepare(source_stream, checkpoint, plan, events, screen, others, Override())
+    changes = screen(with_rows(changes, pool, keyed=not spec.append_only))
+    resolved = resolve(source_stream, checkpoint, changes, pool, others, Override())
     ledger.notices.add(spec.name, plan.notices)
-    if prepared.entries:
-        with suppression.recording(prepared.suppressed):
-            store.commit(writer, prepared.write)
+    if len(resolved.entries):
+        with source_stream.suppression.recording(resolved.suppressed):
+            store.commit(writer, resolved.write)
 
     # After a kill here, the next replay finds these changes in the journal and closes them.
-    faulty = [replace(letters[c.index], cause=c.fault or "") for c in prepared.faulty]
+    faulty = [replace(letters[c.index], cause=c.fault or "") for c in resolved.faulty]
     ledger.dead_letters.add(faulty)
     replayed = chosen - screen.superseded - {letter.id for letter in faulty}
     ledger.dead_letters.note_replay(replayed, store.checkpoint().sequence)
@@ -111,7 +107,11 @@ class _Supersession:
     """Leaves out each letter whose key has changed since."""
 
     def __init__(
-        self, source_stream: SourceStream, checkpoint: Checkpoint, letters: list[DeadLetter]
+        self,
+        source_stream: SourceStream,
+        checkpoint: Checkpoint,
+        letters: list[DeadLetter],
+        pool: RowPool,
     ) -> None:
         self.superseded: set[int] = set()
         self._spec = source_stream.spec
@@ -119,33 +119,31 @@ class _Supersession:
         self._ledger = source_stream.ledger
         self._checkpoint = checkpoint
         self._letters = letters
+        self._pool = pool
 
-    def __call__(self, changes: list[Change]) -> list[Change]:
+    def __call__(self, batch: ChangeBatch) -> ChangeBatch:
+        changes = each(batch, np.ones(len(batch), np.bool_))
         history = self._history({name for c in changes for name in (c.key, c.identity) if name})
         truncate = self._checkpoint.stream(self._spec.source_name).truncate
         horizon, kept = self._store.journal.horizon(), []
         for change in changes:
-            letter, event = self._letters[change.index], change.event
-            if event.op is Op.NOTHING and not change.fault:
+            letter = self._letters[change.index]
+            if change.op is Op.NOTHING and not change.fault:
                 continue
-            if event.op is Op.TRUNCATE and not change.fault:
+            if change.op is Op.TRUNCATE and not change.fault:
                 change.fault = f"A truncate cannot be replayed. Resnapshot {self._spec.name}."
-            if not change.fault and event.origin.position:
-                change.fingerprint = event.fingerprint
             entries = [e for name in {change.key, change.identity} for e in history.get(name, [])]
-            if precedes(event.origin, truncate) or any(
-                _is_later(e, letter, change) for e in entries
-            ):
+            if precedes(change, truncate) or any(_is_later(e, letter, change) for e in entries):
                 # A later change in a table with several sources carries only its own columns.
-                is_applied = any(e["fingerprint"] == (change.fingerprint or "") for e in entries)
+                is_applied = any(_is_same(entry, change) for entry in entries)
                 if is_applied or not self._spec.has_several_sources:
                     self.superseded.add(letter.id)
                     continue
                 change.fault = (
                     f"Its row has changed since. Resnapshot {self._spec.name} from its source."
                 )
-            is_older = event.op is not Op.SNAPSHOT and (
-                event.origin.time_ms or math.inf
+            is_older = change.op is not Op.SNAPSHOT and (
+                change.time_ms or math.inf
             ) < horizon.newest_ms(self._spec.source_name)
             if not change.fault and (letter.sequence < horizon.sequence or is_older):
                 change.fault = (
@@ -157,14 +155,16 @@ class _Supersession:
                     "It was sent before a handover. Discard it, and resnapshot the owner."
                 )
             # The old key's row may have missed a change whose letter has since been closed.
-            is_move = change.unavailable and event.op is Op.INSERT
+            is_move = change.after in self._pool.unavailable and change.op is Op.INSERT
             if is_move and NO_EARLIER_ROW not in letter.cause:
                 change.fault = (
                     "It changes a key and leaves out values that the old row may lack. "
                     f"Run `coexist resnapshot {self._spec.name}`."
                 )
             kept.append(change)
-        return kept
+        return with_edits(batch, changes, "fault").where(
+            among(len(batch), (c.number for c in kept))
+        )
 
     def _history(self, names: set[str]) -> dict[str | None, list[dict[str, Any]]]:
         wanted = pa.array(list(names), pa.string())
@@ -179,16 +179,22 @@ class _Supersession:
 
 
 def _is_later(entry: dict[str, Any], letter: DeadLetter, change: Change) -> bool:
-    record, origin = letter.record, change.event.origin
+    record = letter.record
     if entry["sequence"] > letter.sequence:
         # Within a partition, what precedes the letter can have been committed along with it.
         is_same_partition = (entry["topic"], entry["partition"]) == (record.topic, record.partition)
         if not is_same_partition or entry["offset"] >= record.offset:
             return True
-    if change.event.op is Op.SNAPSHOT or entry["snapshot"] or not origin.position:
+    if change.op is Op.SNAPSHOT or entry["snapshot"] or not change.position:
         return False
     # The letter may itself be a redelivery of something long since applied.
-    is_further = (entry["position"] or "") > origin.position
-    is_newer = (entry["source_time_ms"] or 0) >= (origin.time_ms or 0)
+    is_further = (entry["position"] or "") > change.position
+    is_newer = (entry["source_time_ms"] or 0) >= (change.time_ms or 0)
     is_same = change.fingerprint is not None and entry["fingerprint"] == change.fingerprint
-    return (is_further and is_newer) or (is_same and entry["position"] == origin.position)
+    return (is_further and is_newer) or (is_same and entry["position"] == change.position)
+
+
+def _is_same(entry: dict[str, Any], change: Change) -> bool:
+    if change.fingerprint is not None:
+        return bool(entry["fingerprint"] == change.fingerprint)
+    return all(entry[n] == getattr(change.record, n) for n in ("topic", "partition", "offset"))

@@ -1,11 +1,11 @@
-"""One source's way into one table."""
+"""What ingest needs to bring one source into one table."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from coexist_platform.context import Context
 from coexist_platform.core.checkpoint import Checkpoint
+from coexist_platform.ingest.known_keys import KnownKeys
 from coexist_platform.ingest.multisource.references import References
 from coexist_platform.ingest.schema.columns import ColumnPlan
 from coexist_platform.ingest.suppression import Suppression
@@ -13,7 +13,7 @@ from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.project.approvals_file import require_latest
 from coexist_platform.project.project import Project
 from coexist_platform.project.table_spec import TableSpec
-from coexist_platform.sources.debezium.events import Event
+from coexist_platform.sources.debezium.changes import ChangeBatch
 from coexist_platform.table.stored import StoredTable
 
 
@@ -25,6 +25,7 @@ class SourceStream:
     ledger: Ledger
     suppression: Suppression
     references: References
+    known_keys: KnownKeys = field(default_factory=KnownKeys)
 
     @classmethod
     def of(cls, ctx: Context, spec: TableSpec) -> Self:
@@ -37,5 +38,5 @@ class SourceStream:
         """Before each batch is committed, so that an approval applies from the next one."""
         require_latest(self.project, self.spec.name)
 
-    def plan(self, checkpoint: Checkpoint, events: Sequence[Event]) -> ColumnPlan:
-        return ColumnPlan(self.spec, checkpoint, events, self.references.resolve)
+    def plan(self, checkpoint: Checkpoint, changes: ChangeBatch) -> ColumnPlan:
+        return ColumnPlan(self.spec, checkpoint, changes, self.references.resolve)

@@ -2,22 +2,26 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from coexist_platform.core.checkpoint import Checkpoint
-from coexist_platform.core.errors import StopReason, TableStopped, accept_command
-from coexist_platform.ingest.batch import Change, Override
+from coexist_platform.core.errors import StopReason
+from coexist_platform.core.masks import NO_ROW, Numbers, codes, differ, is_last, to_mask
+from coexist_platform.ingest.batch import Change, Override, each, with_edits
 from coexist_platform.ingest.pool import RowPool
 from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.ledger.suppressions import SuppressedKey
 from coexist_platform.privacy.matching import Match, SubjectMatcher, blanked
+from coexist_platform.privacy.rules import lost_erasures
 from coexist_platform.project.project import Project
 from coexist_platform.project.table_spec import TableSpec
-from coexist_platform.sources.debezium.events import Op
+from coexist_platform.sources.debezium.changes import ChangeBatch, Op
 from coexist_platform.sources.translations import ERASED
 
 LivingRows = Callable[[SubjectMatcher, Collection[str]], dict[str, bool]]
@@ -28,16 +32,16 @@ LivingRows = Callable[[SubjectMatcher, Collection[str]], dict[str, bool]]
 class Suppressed:
     """What a batch has shown of erased people."""
 
-    claims: SubjectMatcher | None = None
+    matcher: SubjectMatcher | None = None
     keys: set[SuppressedKey] = field(default_factory=set)
     passed_on: set[SuppressedKey] = field(default_factory=set)
     """Listed keys whose rows now name someone else."""
     writes: Counter[int] = field(default_factory=Counter)
     to_look_at: set[int] = field(default_factory=set)
-    """Erasures with a held row that has changed, or a record that is set aside."""
+    """Erasures with a held row that has changed, or a dead letter."""
 
     def blank(self, rows: pa.Table) -> pa.Table:
-        return blanked(rows, self.claims.on(rows)) if self.claims else rows
+        return blanked(rows, self.matcher.on(rows)) if self.matcher else rows
 
 
 @dataclass(frozen=True)
@@ -59,39 +63,45 @@ class Suppression:
         raise lost_erasures(self.spec)
 
     def mark(
-        self, changes: Sequence[Change], pool: RowPool, checkpoint: Checkpoint, stored: LivingRows
-    ) -> Suppressed:
+        self, changes: ChangeBatch, pool: RowPool, checkpoint: Checkpoint, stored: LivingRows
+    ) -> tuple[ChangeBatch, Suppressed]:
         """Under the table's lock, so that no erasure comes between this and the commit."""
-        if not (checkpoint.sequence or any(change.after is not None for change in changes)):
-            return Suppressed()  # Only the key's columns are known yet.
-        if not (changes and (claims := self._claims(checkpoint))):
-            return Suppressed()
-        befores = _add_before_images(changes, pool, claims)
-        moves = _add_old_keys(changes, pool, befores)
-        rows, by_row = pool.table({}), defaultdict(list)
-        others = _keys_of_others(claims, changes, pool, rows, moves, stored)
-        claims, learnt = _following_moves(claims, rows, moves, others)
-        outcome = Suppressed(claims)
-        for claim in claims.on(rows):
-            by_row[claim.row].append(claim)
-        known = {key.text for key in claims.listed_keys(rows)}
-        for change in changes:
-            theirs = by_row.get(change.after if change.after is not None else change.key_row, [])
-            was_theirs = befores.get(change.index) in by_row or change.identity in known
-            change.is_listed = bool(theirs) or was_theirs
-            self._judge(change, theirs, outcome)
-        last = {c.identity: c.after for c in changes if c.after is not None and not c.fault}
-        theirs = [claim for row in last.values() for claim in by_row.get(row, [])]
-        outcome.keys = _without(others, claims.keys_of(rows, theirs), claims) | learnt
-        latest = rows.take(pa.array(list(last.values()), pa.int64()))
-        outcome.passed_on = claims.listed_keys(latest) - outcome.keys
-        return outcome
+        nobody, afters = np.zeros(len(changes), np.bool_), changes.numbers("after", NO_ROW)
+        changes, has_after = changes.but(is_listed=nobody, is_suppressed=nobody), afters != NO_ROW
+        # Until a row has come, only the key's columns are known.
+        is_known = checkpoint.sequence or has_after.any()
+        if not (is_known and len(changes) and (matcher := self._matcher(checkpoint))):
+            return changes, Suppressed()
+        # If an update's old row was an erased person's, the table has not got it.
+        befores = pool.add_images(
+            changes, "before", has_after, {c.name for c in matcher.telling_columns}
+        )
+        moves = _moves(changes, pool, afters, befores)
+        rows, by_row = pool.table(), defaultdict(list)
+        others = _keys_of_others(matcher, afters[has_after], pool, rows, moves, stored)
+        matcher, learnt = _following_moves(matcher, rows, moves, others)
+        outcome = Suppressed(matcher)
+        for match in matcher.on(rows):
+            by_row[match.row].append(match)
 
-    def concerns(self, images: Iterable[pa.Table], checkpoint: Checkpoint) -> bool:
-        """Whether `mark` would find anything in these rows."""
-        if not (claims := self._claims(checkpoint)):
-            return False
-        return any(claims.on(rows) or claims.listed_keys(rows) for rows in images)
+        own = np.where(has_after, afters, changes.numbers("key_row", NO_ROW))
+        known = pa.array([key.text for key in matcher.listed_keys(rows)], pa.string())
+        is_listed = np.isin(own, list(by_row)) | np.isin(befores, list(by_row))
+        is_listed |= to_mask(pc.is_in(changes["identity"], known))
+        for change in (judged := each(changes, is_listed | changes.has("fault"))):
+            self._judge(change, by_row.get(own[change.number], []), outcome)
+        changes = with_edits(
+            changes.but(is_listed=is_listed), judged, "fault", "fingerprint", "is_suppressed"
+        )
+
+        is_written = has_after & ~changes.has("fault")
+        last = afters[is_written][is_last(codes(changes["identity"].filter(is_written)))]
+        theirs = [match for row in last[np.isin(last, list(by_row))] for match in by_row[row]]
+        outcome.keys = _without(others, matcher.keys_of(rows, theirs), matcher) | learnt
+        outcome.passed_on = (
+            matcher.listed_keys(rows.take(last)) if len(known) else set()
+        ) - outcome.keys
+        return changes, outcome
 
     @contextmanager
     def recording(self, suppressed: Suppressed) -> Iterator[None]:
@@ -106,7 +116,7 @@ class Suppression:
         if suppressed.writes:
             self.ledger.erasures.count_suppressed(suppressed.writes)
 
-    def _claims(self, checkpoint: Checkpoint) -> SubjectMatcher | None:
+    def _matcher(self, checkpoint: Checkpoint) -> SubjectMatcher | None:
         """None while nobody of the table's subjects is erased."""
         if not (self.spec.personal_data and checkpoint.columns):
             return None
@@ -133,46 +143,34 @@ class Suppression:
         return any(f"`{name}` {ERASED}" in (change.fault or "") for name in links)
 
     def _judge(self, change: Change, theirs: Sequence[Match], outcome: Suppressed) -> None:
-        is_doomed = any(claim.dooms for claim in theirs) or self._refers_to_erased(change)
+        is_doomed = any(match.dooms for match in theirs) or self._refers_to_erased(change)
         # The date of a hold may be the very value that could not be read.
         if is_doomed and not (change.fault and self.spec.legal_hold):
             change.is_suppressed, change.fault = True, None
         outcome.to_look_at |= {c.erasure for c in theirs if change.fault or c.held_until}
-        if exposed := {claim.erasure for claim in theirs if claim.is_exposed}:
+        if exposed := {match.erasure for match in theirs if match.is_exposed}:
             change.fingerprint = None  # It would confirm a guess at their values.
-            outcome.writes.update(() if change.event.op is Op.DELETE or change.fault else exposed)
+            outcome.writes.update(() if change.op is Op.DELETE or change.fault else exposed)
 
 
-def _add_before_images(
-    changes: Sequence[Change], pool: RowPool, claims: SubjectMatcher
+def _moves(
+    changes: ChangeBatch, pool: RowPool, afters: Numbers, befores: Numbers
 ) -> dict[int, int]:
-    """Each update's row in the pool. If that was an erased person's, the table has not got it."""
-    updates = {c.index: c.event.before for c in changes if c.after is not None and c.event.before}
-    names = {column.name for column in claims.telling_columns}
-    slots = pool.add_sent(list(updates.values()), only=names)
-    return {index: slot.number for index, slot in zip(updates, slots, strict=True)}
-
-
-def _add_old_keys(
-    changes: Sequence[Change], pool: RowPool, befores: dict[int, int]
-) -> dict[int, int]:
-    """For each new row, the row in the pool that has the key it had before."""
-    moved = {c.after: c.event.old_key for c in changes if c.after is not None and c.event.old_key}
-    slots = pool.add_sent(list(moved.values()), only={c.name for c in pool.plan.identity})
-    moves = {
-        c.after: befores[c.index] for c in changes if c.after is not None and c.index in befores
-    }
-    moves |= {after: slot.number for after, slot in zip(moved, slots, strict=True)}
-    return {
-        after: old
-        for after, old in moves.items()
-        if (pool.keys[after], pool.identities[after]) != (pool.keys[old], pool.identities[old])
-    }
+    """For each row whose key has changed, the row in the pool that has its old key."""
+    olds = pool.add_images(
+        changes, "old_key", afters != NO_ROW, {c.name for c in pool.plan.identity}
+    )
+    olds = np.where(olds == NO_ROW, befores, olds)
+    is_moved = differ(pool.keys_of(olds), changes["key"]) | differ(
+        pool.identities_of(olds), changes["identity"]
+    )
+    is_moved &= olds != NO_ROW
+    return dict(zip(afters[is_moved].tolist(), olds[is_moved].tolist(), strict=True))
 
 
 def _keys_of_others(
-    claims: SubjectMatcher,
-    changes: Sequence[Change],
+    matcher: SubjectMatcher,
+    afters: Numbers,
     pool: RowPool,
     rows: pa.Table,
     moves: Mapping[int, int],
@@ -182,47 +180,36 @@ def _keys_of_others(
 
     Only its first number links it to a stored row, and only to one that has no link yet.
     """
-    if not (theirs := {claim.row for claim in claims.born_theirs(rows)}):
+    if not (theirs := {match.row for match in matcher.born_theirs(rows)}):
         return set()
-    firsts = {
-        pool.keys[new] for new, old in moves.items() if claims.has_made_up_key(rows[old:][:1])
-    }
-    found = stored(claims, {key for row in theirs if (key := pool.keys[row])})
-    written = (c.key for c in changes if c.after is not None and c.after not in theirs)
+    keys = pool.keys.to_pylist()
+    firsts = {keys[new] for new, old in moves.items() if matcher.has_made_up_key(rows[old:][:1])}
+    found = stored(matcher, {key for row in theirs if (key := keys[row])})
+    written = (keys[row] for row in afters.tolist() if row not in theirs)
     return {k for k, is_linked in found.items() if is_linked or k not in firsts} | {
         key for key in written if key
     }
 
 
 def _following_moves(
-    claims: SubjectMatcher, rows: pa.Table, moves: Mapping[int, int], others: Container[str]
+    matcher: SubjectMatcher, rows: pa.Table, moves: Mapping[int, int], others: Container[str]
 ) -> tuple[SubjectMatcher, set[SuppressedKey]]:
     """A person's row stays theirs when its key changes. Returns the ids that it got."""
     learnt = set[SuppressedKey]()
-    while claims.holds_people:
-        if claims.spec.source.own_key:
-            moved = claims.born_theirs(rows)
+    while matcher.holds_people:
+        if matcher.spec.source.own_key:
+            moved = matcher.born_theirs(rows)
         else:
-            found = claims.on(rows) if moves else []
+            found = matcher.on(rows) if moves else []
             moved = [c._replace(row=new) for c in found for new in moves if moves[new] == c.row]
-        if (new := _without(others, claims.ids_of(rows, moved), claims)) <= learnt:
+        if (new := _without(others, matcher.ids_of(rows, moved), matcher)) <= learnt:
             break
         learnt |= new
-        claims = claims.with_list(claims.listed.extended(new))
-    return claims, learnt
+        matcher = matcher.with_list(matcher.listed.extended(new))
+    return matcher, learnt
 
 
 def _without(
-    others: Container[str], listed: set[SuppressedKey], claims: SubjectMatcher
+    others: Container[str], listed: set[SuppressedKey], matcher: SubjectMatcher
 ) -> set[SuppressedKey]:
-    return {one for one in listed if not (one.text in others and claims.is_new_register_key(one))}
-
-
-def lost_erasures(spec: TableSpec) -> TableStopped:
-    return TableStopped(
-        StopReason.LOST_ERASURES,
-        f"Table {spec.name}",
-        "It has had erasures that the ledger does not know, so those people could come back.",
-        "Run `coexist erasures reapply --list FILE` with the latest export. If there is none, "
-        f"{accept_command(spec.name)}, and erase them again.",
-    )
+    return {one for one in listed if not (one.text in others and matcher.is_new_register_key(one))}

@@ -1,50 +1,53 @@
-"""Moves one table forward, one commit at a time."""
+"""Runs the four steps for one source of one table, a commit at a time."""
 
-import math
+import time
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Generator
+from contextlib import closing, nullcontext, suppress
 from dataclasses import replace
 
+import numpy as np
 import pyarrow.compute as pc
 
 from coexist_platform.context import Context
-from coexist_platform.core.checkpoint import Checkpoint, Moment, Stream
+from coexist_platform.core.checkpoint import Checkpoint, Stream
 from coexist_platform.core.errors import (
     CoexistError,
     Reapproved,
-    StopReason,
-    TableStopped,
-    accept_command,
 )
 from coexist_platform.core.records import FILE_PARTITION
-from coexist_platform.ingest.batch import Barrier, Override, TruncateBarrier, Waiting
-from coexist_platform.ingest.columnar.lane import Batch, Lane
-from coexist_platform.ingest.feeds import Feed, Fetched, KafkaFeed
+from coexist_platform.ingest.batch import Change, EndBatch, EndBeforeTruncate, Override, Waiting
+from coexist_platform.ingest.commit import Ready, commit, commit_first_load
+from coexist_platform.ingest.decode import with_rows
+from coexist_platform.ingest.deduplicate import Deduplicator
+from coexist_platform.ingest.feeds import Feed, KafkaFeed
 from coexist_platform.ingest.history import is_of
 from coexist_platform.ingest.limits import count_bad_records, count_deletes
 from coexist_platform.ingest.multisource.owners import before_barrier, with_handovers
-from coexist_platform.ingest.pipeline import Prepared, prepare
-from coexist_platform.ingest.progress import Progress, progress_of
-from coexist_platform.ingest.redelivery import RedeliveryFilter
-from coexist_platform.ingest.removal import apply_truncate
+from coexist_platform.ingest.pool import RowPool
+from coexist_platform.ingest.progress import Progress
+from coexist_platform.ingest.reader import Batch, BatchReader
+from coexist_platform.ingest.resolve import resolve
+from coexist_platform.ingest.schema.columns import ColumnPlan
 from coexist_platform.ingest.schema.evolution import (
-    layout_stop,
     require_layout,
     require_types,
     require_usable_buckets,
 )
 from coexist_platform.ingest.source_stream import SourceStream
-from coexist_platform.io.failpoints import failpoint
+from coexist_platform.ingest.truncate import apply_truncate
 from coexist_platform.ledger.dead_letters import DeadLetter
 from coexist_platform.project.table_files import remember_settings
 from coexist_platform.project.table_spec import TableSpec
-from coexist_platform.sources.debezium.events import Event, Op, in_source_order
+from coexist_platform.sources.debezium.changes import ChangeBatch, Op
 from coexist_platform.sources.debezium.schema_file import SchemaFile
 from coexist_platform.table.exclusions import apply_exclusions
 from coexist_platform.table.hudi.writer import HudiWriter
-from coexist_platform.table.stored import Write
+from coexist_platform.table.stored import layout_stop
 from coexist_platform.table.views.publishing import lacks_a_view, publish_views
+
+_LONGEST_LOAD = 180
+"""Seconds of reading. The table is locked, and shows nothing, until its first load is committed."""
 
 
 class TableIngest:
@@ -58,13 +61,14 @@ class TableIngest:
         """From the table's topic, unless another feed is given."""
         remember_settings(ctx.project, spec)
         self.project, self.spec = ctx.project, spec
-        self._source_stream = SourceStream.of(ctx, spec)
-        self.store = self._source_stream.store
+        self._stream = SourceStream.of(ctx, spec)
+        self.store = self._stream.store
         self._ledger, self._sources = ctx.ledger, ctx.sources
         self._feed = feed or KafkaFeed(spec, ctx.sources)
         self._decoder = ctx.sources.decoder(spec, schemas)
-        batch_size = ctx.project.settings.ingest.batch_size
-        self._lane = Lane(self._source_stream, self._feed, self._decoder, batch_size)
+        self._reader = BatchReader(
+            self._feed, self._decoder, ctx.project.settings.ingest.batch_size
+        )
         self._schemas = str(schemas.path) if schemas else None
 
     def step(self) -> Progress | None:
@@ -89,40 +93,33 @@ class TableIngest:
     def _step(self, override: Override) -> Progress | None:
         source = self.spec.source_name
         seen = (stored := self._fit_to_go_on()).stream(source)
-        if (batch := self._lane.read(self._with_topic(stored), override)) is None:
+        if (batch := self._reader.read(self._with_topic(stored), override)) is None:
             self.store.table.require_intact()
             return None
-        events = None if batch.envelopes else self._decoded(batch)
         with self.store.locked() as writer:
             checkpoint = require_layout(self.spec, writer, self.store.checkpoint())
             require_usable_buckets(self.spec, self.store)
-            self._source_stream.require_current()
+            self._stream.require_current()
             # Reading took no lock, so another writer or a person may have got there first.
             if (
                 checkpoint.stream(source) != seen
                 or self._ledger.conditions.of(self.spec.stream_name).paused
             ):
                 return Progress(self.spec.name, checkpoint)
-            if (progress := self._lane.commit(writer, batch)) is None:
-                if batch.is_enlarged:
-                    return Progress(self.spec.name, checkpoint)
-                events = self._decoded(batch) if events is None else events
-                progress = self._apply(writer, batch.fetched, events, override)
-                left = max(0, batch.fetched.backlog - progress.counts["records"])
-                progress = replace(progress, backlog=left)
-            if commit := self.store.table.last_commit():
-                writer.match_indexes(self.spec, commit.checkpoint)
+            progress = self._apply(writer, batch, override)
+            if last := self.store.table.last_commit():
+                writer.match_indexes(self.spec, last.checkpoint)
             if lacks_a_view(self.store.table, self.spec):
                 with suppress(CoexistError):  # The `views` check tells of it. Ingest goes on.
                     publish_views(self.store.table, self.spec)
-        if commit and progress.counts["commits"]:
-            progress.counts["bytes_written"] = commit.bytes_written
-            self._feed.committed(commit.checkpoint.stream(source))
+        if last and progress.counts["commits"]:
+            progress.counts["bytes_written"] = last.bytes_written
+            self._feed.committed(last.checkpoint.stream(source))
         return progress
 
     def _fit_to_go_on(self) -> Checkpoint:
         """Does what is due whether or not there is anything to read."""
-        self._source_stream.require_current()
+        self._stream.require_current()
         if (fallback := self.project.fallbacks.get(self.spec.name)) and not fallback.has_settings:
             raise fallback.error
         self.store.require_ownership()
@@ -148,121 +145,117 @@ class TableIngest:
         topics = self.store.journal.entries(checkpoint, where)["topic"]
         return stream.but(topic=topics[-1].as_py()) if len(topics) else stream
 
-    def _decoded(self, batch: Batch) -> list[Event]:
-        return in_source_order(map(self._decoder.decode, batch.fetched.records))
-
-    def _apply(
-        self, writer: HudiWriter, fetched: Fetched, events: Sequence[Event], override: Override
-    ) -> Progress:
-        was_used, source = override.used, self.spec.source_name
+    def _apply(self, writer: HudiWriter, batch: Batch, override: Override) -> Progress:
+        """Commits as much of the batch as the rules allow."""
+        spec, store, source = self.spec, self.store, self.spec.source_name
+        was_used, whole = override.used, batch
         while True:
             override.used = was_used
-            checkpoint, handover = with_handovers(self.spec, self.store.checkpoint(), self._ledger)
-            # A jump to another topic, or past lost records, has no events to hold back.
-            if handover and (events or fetched.ends):
-                place, stream = handover.barrier[self.spec.name].get(source), fetched.start
-                if place is None or place.is_reached_by(stream):
+            checkpoint, handover = with_handovers(spec, store.checkpoint(), self._ledger)
+            # A jump to another topic, or past lost records, has no changes to hold back.
+            if handover and (len(batch.changes) or batch.fetched.ends):
+                place = handover.barrier[spec.name].get(source)
+                if place is None or place.is_reached_by(batch.fetched.start):
                     what_for = f"the other sources to reach the handover of {handover.process}"
-                    return Progress(self.spec.name, checkpoint, waits_for=what_for)
-                events, fetched = before_barrier(events, fetched, place)
-            checkpoint = checkpoint.with_stream(source, fetched.start)
+                    return Progress(spec.name, checkpoint, waits_for=what_for)
+                batch = before_barrier(batch, place)
+            checkpoint = checkpoint.with_stream(source, batch.fetched.start)
             try:
-                return self._commit(writer, checkpoint, fetched, events, override)
-            except Barrier as barrier:
-                if barrier.index:
-                    events, fetched = events[: barrier.index], replace(fetched, ends={})
-                elif isinstance(barrier, TruncateBarrier):
-                    return self._truncate(writer, events[0], fetched, override)
-                elif barrier.stop:
-                    raise barrier.stop from None
+                plan = self._stream.plan(checkpoint, batch.changes)
+                checkpoint = require_types(spec, store, writer, checkpoint, plan.columns)
+                ready = self._prepare(checkpoint, plan, batch, override)
+                break
+            except EndBatch as end:
+                if len((earlier := batch.before(end.index)).changes):
+                    batch = earlier
+                elif isinstance(end, EndBeforeTruncate):
+                    return apply_truncate(
+                        store, writer, batch.changes, batch.fetched.start, override
+                    )
+                elif end.stop:
+                    raise end.stop from None
                 else:
-                    awaited = barrier.what_for if isinstance(barrier, Waiting) else None
-                    return Progress(self.spec.name, self.store.checkpoint(), waits_for=awaited)
+                    awaited = end.what_for if isinstance(end, Waiting) else None
+                    return Progress(spec.name, store.checkpoint(), waits_for=awaited)
+        if (
+            batch is whole
+            and batch.is_mid_snapshot
+            and store.table.last_commit() is None
+            and _only_inserts(ready)
+        ):
+            with closing(self._first_load(ready)) as batches:
+                return commit_first_load(self._stream, writer, batches)
+        ahead = self._reader.reading_ahead(ready.write.checkpoint.stream(source))
+        with ahead if batch is whole and ready.backlog else nullcontext():
+            return commit(self._stream, writer, ready)
 
-    def _commit(
-        self,
-        writer: HudiWriter,
-        checkpoint: Checkpoint,
-        fetched: Fetched,
-        events: Sequence[Event],
-        override: Override,
-    ) -> Progress:
-        spec, store, start = self.spec, self.store, fetched.start
-        plan = self._source_stream.plan(checkpoint, events)
-        checkpoint = require_types(spec, store, writer, checkpoint, plan.columns)
-        screen = RedeliveryFilter(spec, checkpoint, store.journal, override)
-        letters, leftovers = self._open_letters(events)
-        prepared = prepare(self._source_stream, checkpoint, plan, events, screen, letters, override)
+    def _first_load(self, ready: Ready) -> Generator[Ready, None, None]:
+        """This batch, and the rest of its snapshot as far as that needs no stored row."""
+        source, deadline = self.spec.source_name, time.monotonic() + _LONGEST_LOAD
+        rest = self._reader.rest_of_snapshot(ready.write.checkpoint, source)
+        yield ready
+        with closing(rest), suppress(EndBatch):
+            for fetched, changes in rest:
+                checkpoint = ready.write.checkpoint
+                # It was read before the batch ahead of it was resolved.
+                batch = Batch(replace(fetched, start=checkpoint.stream(source)), changes)
+                plan = self._stream.plan(checkpoint, changes)
+                if plan.columns != checkpoint.columns or time.monotonic() > deadline:
+                    return
+                if not _only_inserts(ready := self._prepare(checkpoint, plan, batch, Override())):
+                    return
+                yield ready
 
-        stream = prepared.write.checkpoint.stream(spec.source_name)
-        has_missed = prepared.faulty or override.used or any(e.op is Op.TRUNCATE for e in events)
+    def _prepare(
+        self, checkpoint: Checkpoint, plan: ColumnPlan, batch: Batch, override: Override
+    ) -> Ready:
+        spec, source, start = self.spec, self.spec.source_name, batch.fetched.start
+        letters, leftovers = self._open_letters(batch.changes)
+        deduplicate = Deduplicator(spec, checkpoint, self.store.journal, override)
+
+        changes = with_rows(batch.changes, pool := RowPool(plan), keyed=not spec.append_only)
+        changes = deduplicate(changes)
+        resolved = resolve(self._stream, checkpoint, changes, pool, letters, override)
+
+        faulty, stream = resolved.faulty, resolved.write.checkpoint.stream(source)
+        has_missed = faulty or override.used or batch.changes.are(Op.TRUNCATE).any()
         stream = stream.but(
-            marks=screen.marks,
-            truncate=screen.truncate,
+            marks=deduplicate.marks,
+            truncate=deduplicate.truncate,
             is_whole=stream.is_whole and not has_missed,
-            deletes=count_deletes(spec, start.deletes, prepared.entries, override),
-            bad_records=count_bad_records(spec, start, prepared.faulty, override),
+            deletes=count_deletes(spec, start.deletes, resolved.deletes(), override),
+            bad_records=count_bad_records(spec, start, faulty, override),
         )
-        advanced = prepared.write.checkpoint.with_stream(spec.source_name, stream)
-        advanced = fetched.passed(advanced, spec.source_name, [event.record for event in events])
-        write = replace(prepared.write, checkpoint=advanced)
-        self._dead_letter(prepared, checkpoint, leftovers)
-        notices = self._ledger.notices.add(spec.name, plan.notices)
-        with self._source_stream.suppression.recording(prepared.suppressed):
-            failpoint("ingest.ledger_written")
-            store.commit(writer, write)
-        counts = Counter(records=len(events), set_aside=len(prepared.faulty))
-        counts.update(prepared.disputes)
-        return progress_of(spec.name, write, counts, notices)
+        advanced = batch.passed(resolved.write.checkpoint.with_stream(source, stream), source)
+        self._stream.known_keys.stand_at(advanced)
+        still_bad = {change.record.identity for change in faulty}
+        return Ready(
+            replace(resolved.write, checkpoint=advanced),
+            [self._dead_letter(change, checkpoint) for change in faulty],
+            [letter.id for letter in leftovers if letter.record.identity not in still_bad],
+            plan.notices,
+            resolved.suppressed,
+            Counter(records=len(batch.changes), set_aside=len(faulty)) + resolved.disputes,
+            max(0, batch.fetched.backlog - len(batch.changes)),
+        )
 
-    def _open_letters(self, events: Sequence[Event]) -> tuple[list[DeadLetter], list[DeadLetter]]:
+    def _open_letters(self, changes: ChangeBatch) -> tuple[list[DeadLetter], list[DeadLetter]]:
         """Earlier dead letters, and those that a failed try at these same records left."""
-        letters = self._ledger.dead_letters.open_from(self.spec, values=False)
-        here = {event.record.identity for event in events} if letters else set()
+        letters, here = self._ledger.dead_letters.open_from(self.spec, values=False), set()
+        if letters:
+            is_alike = np.isin(changes.numbers("offset"), [one.record.offset for one in letters])
+            here = {changes.record(n).identity for n in np.flatnonzero(is_alike).tolist()}
         leftovers = [letter for letter in letters if letter.record.identity in here]
         return [letter for letter in letters if letter.record.identity not in here], leftovers
 
-    def _dead_letter(
-        self, prepared: Prepared, checkpoint: Checkpoint, leftovers: Sequence[DeadLetter]
-    ) -> None:
-        name, facts = self.spec.name, (checkpoint.sequence, self._schemas, self.spec.source_name)
-        letters = [
-            DeadLetter(
-                name, self._decoder.without_excluded(c.event), c.fault or "", c.identity, *facts
-            )
-            for c in prepared.faulty
-        ]
-        self._ledger.dead_letters.add(letters)
-        still_bad = {letter.record.identity for letter in letters}
-        if cured := [old.id for old in leftovers if old.record.identity not in still_bad]:
-            self._ledger.dead_letters.close(cured, "replayed")
+    def _dead_letter(self, change: Change, checkpoint: Checkpoint) -> DeadLetter:
+        record, facts = (
+            self._decoder.without_excluded(change.record),
+            (checkpoint.sequence, self._schemas, self.spec.source_name),
+        )
+        return DeadLetter(self.spec.name, record, change.fault or "", change.identity, *facts)
 
-    def _truncate(
-        self, writer: HudiWriter, event: Event, fetched: Fetched, override: Override
-    ) -> Progress:
-        spec, before = self.spec, self.store.checkpoint()
-        later_ms = (event.origin.time_ms or math.inf) + 1
-        if self.store.journal.horizon().newest_ms(spec.source_name) >= later_ms:
-            if not override.passes(StopReason.EXPIRED_JOURNAL):
-                raise TableStopped(
-                    StopReason.EXPIRED_JOURNAL,
-                    event.record.address,
-                    "The source table was truncated, and the journal no longer shows which rows "
-                    "came after that.",
-                    f"Run `coexist resnapshot {spec.name}`.",
-                )
-        elif spec.on_truncate == "stop" and not override.passes(StopReason.TRUNCATE):
-            raise TableStopped(
-                StopReason.TRUNCATE,
-                event.record.address,
-                "The source table was truncated.",
-                f"To empty the register's table too, run {accept_command(spec.name)}. To decide "
-                f"for good, put `on_truncate: apply` or `on_truncate: ignore` in {spec.file}.",
-            )
-        emptied = apply_truncate(self.store, writer, before, event, spec.source_name)
-        moment = Moment(event.origin.position, event.origin.time_ms or 0)
-        stream = fetched.start.after([event.record]).but(truncate=moment)
-        checkpoint = emptied.with_stream(spec.source_name, stream)
-        self.store.commit(writer, Write.progress_only(checkpoint))
-        counts = Counter(records=1, commits=1, deleted=before.rows - checkpoint.rows)
-        return Progress(spec.name, checkpoint, counts)
+
+def _only_inserts(ready: Ready) -> bool:
+    write = ready.write
+    return bool(len(write.rows) and not len(write.deleted) and write.conflicts is None)

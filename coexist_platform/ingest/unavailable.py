@@ -3,25 +3,28 @@
 import time
 from collections.abc import Iterable
 
-from coexist_platform.ingest.batch import IN_FLIGHT_MS, Barrier, Change
-from coexist_platform.ingest.lookup import Earlier
+from coexist_platform.ingest.batch import IN_FLIGHT_MS, Change, EndBatch
 from coexist_platform.ingest.pool import RowPool
 from coexist_platform.ledger.dead_letters import DeadLetter
 from coexist_platform.project.table_spec import TableSpec
-from coexist_platform.sources.debezium.events import Op
+from coexist_platform.sources.debezium.changes import Op
 
 NO_EARLIER_ROW = "the table has no earlier row"
 
 
 class Filler:
     def __init__(
-        self, spec: TableSpec, pool: RowPool, earlier: Earlier, letters: Iterable[DeadLetter]
+        self,
+        spec: TableSpec,
+        pool: RowPool,
+        deleted: dict[str | None, list[int]],
+        letters: Iterable[DeadLetter],
     ) -> None:
         self.fills: dict[str, dict[int, int]] = {}
         """Column: for each row that lacks it, the row that has it."""
         self._spec = spec
         self._pool = pool
-        self._deleted = earlier.deleted
+        self._deleted = deleted
         # A row with an open dead letter may be out of date, so nothing is copied from it.
         self._doubtful: set[str | bytes | None] = set()
         for letter in letters:
@@ -32,43 +35,43 @@ class Filler:
         return bool(self._doubtful)
 
     def note_dead_letter(self, change: Change) -> None:
-        self._doubtful |= {change.identity, change.event.record.key}
+        self._doubtful |= {change.identity, change.record.key}
 
     def note_deleted(self, change: Change, row: int) -> None:
-        self._deleted.setdefault(change.event.origin.position, []).append(row)
+        self._deleted.setdefault(change.position, []).append(row)
 
     def fill(self, change: Change, current: int | None, under_old_key: int | None) -> str | None:
         """Returns why the row cannot be made whole, if it cannot."""
         assert change.after is not None
         source = current
-        if change.event.op is Op.INSERT and current is None:
+        if change.op is Op.INSERT and current is None:
             source = self._moved_from(change, under_old_key)
-        columns = ", ".join(f"`{name}`" for name in change.unavailable)
+        columns = ", ".join(f"`{name}`" for name in self._pool.unavailable[change.after])
         if source is None:
             return (
                 f"It leaves {columns} as before, but {NO_EARLIER_ROW}. "
                 f"Run `coexist resnapshot {self._spec.name}`."
             )
-        names = {change.identity, change.event.record.key, self._pool.identities[source]} - {None}
+        names = {change.identity, change.record.key, self._pool.identity(source)} - {None}
         if names & self._doubtful:
             return (
-                f"It leaves {columns} as before, and an earlier record for its key was set aside. "
-                "Replay or discard that one, then replay this."
+                f"It leaves {columns} as before, and an earlier record for its key was "
+                "dead-lettered. Replay or discard that one, then replay this."
             )
-        for name in change.unavailable:
+        for name in self._pool.unavailable[change.after]:
             sources = self.fills.setdefault(name, {})
             sources[change.after] = sources.get(source, source)
         return None
 
     def _moved_from(self, change: Change, under_old_key: int | None) -> int | None:
         """A key change is a delete and an insert at one position, maybe in two partitions."""
-        record, position = change.event.record, change.event.origin.position
+        record, position = change.record, change.position
         deleted = self._deleted.get(position, [])
         if change.old_identity:
-            deleted = [row for row in deleted if self._pool.identities[row] == change.old_identity]
+            deleted = [row for row in deleted if self._pool.identity(row) == change.old_identity]
             deleted = deleted[-1:]
         if len(deleted) == 1 and (position or change.old_identity):
             return deleted[0]
         if abs(time.time() * 1000 - record.timestamp_ms) < IN_FLIGHT_MS:
-            raise Barrier(change.index)
+            raise EndBatch(change.index)
         return under_old_key

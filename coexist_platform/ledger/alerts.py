@@ -49,7 +49,7 @@ class Alerts:
         self._database = database
 
     def record_checks(self, results: Iterable[tuple[str, str, bool, str]]) -> None:
-        """Takes subject, check, whether it passed, and its message. A first pass is no news."""
+        """Takes subject, check, whether it passed, and its message. A first pass is not sent."""
         with self._database.transaction() as connection:
             for subject, check, passed, message in results:
                 key = {"subject": subject, "check_name": check}

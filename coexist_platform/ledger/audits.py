@@ -33,13 +33,13 @@ class Audits:
         """`outside` maps completion times to instants. Two callers count a commit once."""
         with self._database.transaction() as connection:
             audit = _load(connection, table)
-            news = [outside[done] for done in sorted(outside) if done > audit.examined_through]
+            fresh = [outside[done] for done in sorted(outside) if done > audit.examined_through]
             return _save(
                 connection,
                 table,
                 examined_through=max(through, audit.examined_through),
-                outside_commits=audit.outside_commits + len(news),
-                last_outside_commit=news[-1] if news else audit.last_outside_commit,
+                outside_commits=audit.outside_commits + len(fresh),
+                last_outside_commit=fresh[-1] if fresh else audit.last_outside_commit,
             )
 
     def start_over(self, table: str) -> None:

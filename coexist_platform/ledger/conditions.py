@@ -1,4 +1,4 @@
-"""Whether each intake may flow: paused by a person, stopped for one, or waiting to retry."""
+"""The state of each source stream: paused, stopped for a person, or waiting to retry."""
 
 import time
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""Records that were set aside whole, until a person replays or discards them."""
+"""Records that could not be applied, kept whole until a person replays or discards them."""
 
 import base64
 import json
@@ -30,7 +30,7 @@ class DeadLetter:
     cause: str
     row_key: str | None
     sequence: int
-    """The table's sequence when it was set aside. Later changes have higher numbers."""
+    """The table's sequence when it was dead-lettered. Later changes have higher numbers."""
     schemas: str | None = None
     """The schemas.json to read it with, if it came from a file."""
     source: str = ""
@@ -53,13 +53,15 @@ class DeadLetters:
                 address = _address(letter)
                 # As bytes, since PostgreSQL's text cannot hold a zero.
                 row_key = None if letter.row_key is None else letter.row_key.encode()
-                news = {"cause": letter.cause, "row_key": row_key}
+                latest = {"cause": letter.cause, "row_key": row_key}
                 known = dead_letters.update().filter_by(**address)
                 # A restore can undo a replay, and the record is then read again.
                 known = known.where(_column.state.in_(["open", "replayed", "superseded"]))
-                changed += connection.execute(known.values(news | _body(letter))).rowcount
+                changed += connection.execute(known.values(latest | _body(letter))).rowcount
                 if not connection.execute(sa.select(_column.id).filter_by(**address)).first():
-                    connection.execute(dead_letters.insert().values(address | news | _body(letter)))
+                    connection.execute(
+                        dead_letters.insert().values(address | latest | _body(letter))
+                    )
         self._wipe_if(changed)
 
     def open_in(self, table: str, *, values: bool = True) -> list[DeadLetter]:

@@ -23,7 +23,7 @@ class Erasure:
     """The latest."""
     due_at: float | None
     is_urgent: bool
-    """Its files are to go at once, and not with ordinary upkeep."""
+    """Its files are to go at once, and not with ordinary maintenance."""
     writes_suppressed: int
 
     @property

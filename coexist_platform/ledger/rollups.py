@@ -1,4 +1,4 @@
-"""Each table's tallies. They are only counts, so they can outlast its retention."""
+"""Each table's metrics rollups. They are only counts, so they can outlast its retention."""
 
 import time
 from collections.abc import Mapping

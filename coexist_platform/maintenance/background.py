@@ -1,12 +1,12 @@
-"""Upkeep beside a running ingest, for tables that fill up faster than their schedules come."""
+"""Maintenance beside a running ingest, for tables that fill up faster than their schedules come."""
 
 from collections import Counter
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self
 
 from coexist_platform.context import Context
 from coexist_platform.core.errors import describe
-from coexist_platform.ingest.follow import Round
 from coexist_platform.maintenance.cleaning import LONGEST_TIMELINE, clean
 from coexist_platform.maintenance.compaction import LARGEST_IN_BACKGROUND, compact
 from coexist_platform.project.table_spec import TableSpec
@@ -15,7 +15,7 @@ from coexist_platform.table.hudi.timeline import active_instants
 _COMMITS_BETWEEN_LOOKS = 10
 
 
-def relieve(ctx: Context, spec: TableSpec) -> None:
+def maintain_in_background(ctx: Context, spec: TableSpec) -> None:
     """Bound the number of log files and the length of the timeline."""
     table = (store := ctx.store(spec)).table
     if store.locks.is_held("servicing"):
@@ -30,10 +30,10 @@ def relieve(ctx: Context, spec: TableSpec) -> None:
 
 
 class BackgroundMaintenance:
-    """Relieves one table at a time, in the background."""
+    """Compacts and cleans one table at a time."""
 
     def __init__(self) -> None:
-        self._worker = ThreadPoolExecutor(1, "caretaker")
+        self._worker = ThreadPoolExecutor(1, "maintenance")
         self._commits: Counter[str] = Counter()
         self._looks: dict[str, Future[None]] = {}
         self._problems: dict[str, str | None] = {}
@@ -42,22 +42,22 @@ class BackgroundMaintenance:
     def is_busy(self) -> bool:
         return not all(look.done() for look in self._looks.values())
 
-    def tend(self, ctx: Context, finished: Round) -> list[str]:
-        """Takes what ingest has just done. Returns what has newly gone wrong in upkeep."""
-        news = []
+    def tend(self, ctx: Context, committed: Iterable[tuple[TableSpec, int]]) -> list[str]:
+        """Takes ingest's latest commits for each table. Returns maintenance's new problems."""
+        fresh = []
         for table in [table for table, look in self._looks.items() if look.done()]:
             error = self._looks.pop(table).exception()
             problem = f"{table}: {describe(error)}" if error else None
-            news += [problem] if problem and problem != self._problems.get(table) else []
+            fresh += [problem] if problem and problem != self._problems.get(table) else []
             self._problems[table] = problem
-        for spec, outcome in finished:
-            if outcome.progress and spec.name not in self._looks:
-                self._commits[spec.name] -= outcome.progress.counts["commits"]
+        for spec, commits in committed:
+            if commits and spec.name not in self._looks:
+                self._commits[spec.name] -= commits
                 if self._commits[spec.name] <= 0:
                     between = min(_COMMITS_BETWEEN_LOOKS, spec.compaction.max_log_files // 2)
                     self._commits[spec.name] = between
-                    self._looks[spec.name] = self._worker.submit(relieve, ctx, spec)
-        return news
+                    self._looks[spec.name] = self._worker.submit(maintain_in_background, ctx, spec)
+        return fresh
 
     def __enter__(self) -> Self:
         return self

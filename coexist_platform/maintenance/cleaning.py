@@ -100,7 +100,7 @@ def clean(ctx: Context, spec: TableSpec) -> CleanPlan:
     """Views are published first, to free their old files. One that fails keeps only its own."""
     apply_exclusions(ctx.store(spec), ctx.sources)
     try:
-        publish(ctx, spec)
+        publish(ctx.store(spec))
     finally:
         plan = _clean(ctx, spec)
     return plan
@@ -111,7 +111,7 @@ def _clean(ctx: Context, spec: TableSpec) -> CleanPlan:
     if not (plan := plan_clean(ctx, spec)):
         return plan
     store.require_ownership()
-    roll_up_before_removal(ctx, spec)
+    roll_up_before_removal(ctx.store(spec))
     if plan.files or plan.unfinished:
         ctx.spark()  # Started first, so that ingest does not wait for that too.
     if plan.files or plan.unfinished or plan.has_stray_journal:

@@ -9,6 +9,7 @@ from itertools import accumulate
 from coexist_platform.context import Context
 from coexist_platform.core.errors import CoexistError
 from coexist_platform.io.failpoints import failpoint
+from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.ledger.spending import DAY, Spend
 from coexist_platform.maintenance.compaction_plan import (
     Candidate,
@@ -26,7 +27,7 @@ from coexist_platform.table.stored import StoredTable
 from coexist_platform.table.views.publishing import views_of
 
 LARGEST_IN_BACKGROUND = 2 * 10**9
-"""A few minutes' work. A run of ingest cannot end until its relief has."""
+"""A few minutes' work. A run of ingest cannot end until its background compaction has."""
 
 
 @dataclass(frozen=True)
@@ -40,10 +41,10 @@ class Compacted:
 def plan_compaction(
     ctx: Context, spec: TableSpec, *, everything: bool = False, background: bool = False
 ) -> CompactionPlan:
-    """A `relief` comes between scheduled runs, and takes only groups with too many log files."""
+    """In the `background`, it takes only the file groups that have too many log files."""
     now, spends = datetime.now(UTC), ctx.ledger.spending.last_day(spec.name)
     view = ctx.store(spec).files()
-    pressing = () if background else groups_at_deadline(ctx, spec, view, now)
+    pressing = () if background else groups_at_deadline(ctx.store(spec), view, now)
     due = candidates(spec, view.current, now, everything=everything, for_erasure=pressing)
     if background:
         due = _for_background(spec, due) if _is_paid_off(spec, spends, now) else []
@@ -121,7 +122,7 @@ def _compact(
     is_background: bool = False,
 ) -> Compacted:
     store = ctx.store(spec)
-    resumed, plan = _carry_out(ctx, store), planner()
+    resumed, plan = _carry_out(ctx.ledger, store), planner()
     if plan.chosen:
         ctx.spark()  # Started first, so that ingest does not wait for that too.
         with store.locked() as writer:
@@ -130,25 +131,25 @@ def _compact(
             if groups and (instant := writer.services.schedule_compaction(groups)):
                 ctx.ledger.spending.record(spec.name, instant, plan.cost)
                 failpoint("compaction.paid_for")
-    written = _carry_out(ctx, store)
+    written = _carry_out(ctx.ledger, store)
     if resumed or written or not is_background:
-        publish(ctx, spec)
+        publish(ctx.store(spec))
     return Compacted(plan, len(resumed), sum(resumed) + sum(written))
 
 
-def _carry_out(ctx: Context, store: StoredTable) -> list[int]:
+def _carry_out(ledger: Ledger, store: StoredTable) -> list[int]:
     """Finish every plan on the timeline. Returns what each wrote."""
     if not store.table.pending("compaction"):
         return []
     name = store.table.name
     with store.locked() as writer:
         # A run that was killed while planning left a plan that no budget has been asked about.
-        paid_for = {spend.instant for spend in ctx.ledger.spending.last_day(name)}
+        paid_for = {spend.instant for spend in ledger.spending.last_day(name)}
         planned = writer.withdraw_compactions(but=paid_for)
     with store.servicing() as services:
         services.finish_compactions(planned)
         failpoint("compaction.finished")
         finished = [i for i in active_instants(store.table.path) if i.time in planned]
         for instant in finished:
-            ctx.ledger.spending.record(name, instant.time, bytes_written(instant))
+            ledger.spending.record(name, instant.time, bytes_written(instant))
         return [bytes_written(instant) for instant in finished]

@@ -7,7 +7,6 @@ from functools import lru_cache
 
 import pyarrow.compute as pc
 
-from coexist_platform.context import Context
 from coexist_platform.core.checkpoint import Checkpoint
 from coexist_platform.core.cron import longest_gap
 from coexist_platform.core.point import from_ms, instant_moment, instant_time
@@ -49,17 +48,15 @@ def pending_deletes(store: StoredTable, spec: TableSpec) -> PendingDeletes:
     return PendingDeletes(rows, min(times, default=None), max(due, default=None))
 
 
-def groups_at_deadline(
-    ctx: Context, spec: TableSpec, view: FileView, now: datetime
-) -> set[GroupId]:
+def groups_at_deadline(store: StoredTable, view: FileView, now: datetime) -> set[GroupId]:
     """Those that must be compacted now, whatever the budget."""
-    awaited = ctx.ledger.erasures.files(table_name=spec.name, is_awaited=True)
-    latest = now + spec.deadline - spec.compact_by
-    erasures = ctx.ledger.erasures.all() if awaited else []
+    awaited = store.ledger.erasures.files(table_name=store.name, is_awaited=True)
+    latest = now + store.spec.deadline - store.spec.compact_by
+    erasures = store.ledger.erasures.all() if awaited else []
     pressing = {erasure.id for erasure in erasures if erasure.receipt.deadline <= latest}
-    table = ctx.store(spec).table.path
+    table = store.table.path
     paths = {table / file.path for file in awaited if file.erasure in pressing}
-    cutoff = instant_time(now - spec.compact_by)
+    cutoff = instant_time(now - store.spec.compact_by)
     return {
         group
         for group, slice_ in view.current.items()

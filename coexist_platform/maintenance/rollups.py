@@ -1,4 +1,4 @@
-"""Tallies what a table has done since last time, from its files, before cleaning removes them.
+"""Sums up what a table has done since last time, from its files, before cleaning removes them.
 
 So ingest pays nothing for being measured, and a write counts whoever made it.
 """
@@ -12,7 +12,6 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from coexist_platform.context import Context
 from coexist_platform.core.point import from_ms, instant_moment, instant_time
 from coexist_platform.core.rollup import PERIOD, STEPS_IN_A_DOUBLING, Rollup, RollupMark, Written
 from coexist_platform.io.locations import Location, walk
@@ -27,9 +26,9 @@ _FIELDS = ["sequence", "op", "snapshot", "source_time_ms", WRITTEN]
 _CLOCK_TICK, _BUCKETS_TICK = 0.02, 3
 
 
-def roll_up(ctx: Context, spec: TableSpec) -> None:
-    store, old = ctx.store(spec), ctx.ledger.rollups.mark(spec.name)
-    now = time.time() - (_BUCKETS_TICK if ctx.project.settings.storage.is_bucket else _CLOCK_TICK)
+def roll_up(store: StoredTable) -> None:
+    old = store.ledger.rollups.mark(store.name)
+    now = time.time() - (_BUCKETS_TICK if store.project.settings.storage.is_bucket else _CLOCK_TICK)
     # A data file may still be growing until its instant completes.
     pending = [
         instant_moment(i.time).timestamp() for i in store.table.pending(*WRITES, "compaction")
@@ -42,19 +41,19 @@ def roll_up(ctx: Context, spec: TableSpec) -> None:
         data_files=max(old.data_files, min([now, *pending])),
         other_files=max(old.other_files, now),
     )
-    sweep = _Sweep(store, spec, old, new)
+    sweep = _Sweep(store, store.spec, old, new)
     ages, written = sweep.ages(), sweep.written()
     periods = {
         start: Rollup(ages=ages[start], written=written[start]) for start in {*ages, *written}
     }
     began = old.began or sweep.first_completion or now
-    ctx.ledger.rollups.add(spec.name, periods, old, new.but(began=began))
+    store.ledger.rollups.add(store.name, periods, old, new.but(began=began))
 
 
-def roll_up_before_removal(ctx: Context, spec: TableSpec) -> None:
+def roll_up_before_removal(store: StoredTable) -> None:
     """Figures matter less than a deletion, so a failure here holds nothing up."""
     with suppress(Exception):
-        roll_up(ctx, spec)
+        roll_up(store)
 
 
 class _Sweep:

@@ -9,7 +9,6 @@ from typing import Any, Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coexist_platform.context import Context
 from coexist_platform.core.arrow import plain_values, stored_schema
 from coexist_platform.core.checkpoint import Checkpoint
 from coexist_platform.core.errors import CoexistError, UsageError
@@ -17,7 +16,6 @@ from coexist_platform.core.names import KEY
 from coexist_platform.core.point import from_ms
 from coexist_platform.core.signature import Signature
 from coexist_platform.core.values import to_json
-from coexist_platform.ingest.assemble import edited
 from coexist_platform.ingest.multisource.cells import Cells
 from coexist_platform.privacy.matching import SubjectMatcher, blanked
 from coexist_platform.project.ownership import Resolution
@@ -30,6 +28,7 @@ from coexist_platform.table.journal.conflicts import (
     having,
 )
 from coexist_platform.table.stored import StoredTable
+from coexist_platform.table.writes import edited
 
 _TRIES = 5
 
@@ -65,8 +64,8 @@ def has_waited(spec: TableSpec, conflict: Conflict) -> bool:
     return time.time() - conflict.at_ms / 1000 >= spec.echo_wait.total_seconds()
 
 
-def shown_conflicts(ctx: Context, spec: TableSpec) -> list[ConflictView]:
-    checkpoint, stored = open_conflicts(ctx.store(spec))
+def shown_conflicts(store: StoredTable) -> list[ConflictView]:
+    checkpoint, stored = open_conflicts(store)
     types = {column.name: column.type for column in checkpoint.columns}
     values = {name: plain_values(stored[name], type_) for name, type_ in types.items()}
 
@@ -76,56 +75,54 @@ def shown_conflicts(ctx: Context, spec: TableSpec) -> list[ConflictView]:
     def shown(conflict: Conflict) -> ConflictView:
         is_delete = conflict.op == "delete"
         return ConflictView(
-            *(spec.name, conflict.number, conflict.source),
+            *(store.name, conflict.number, conflict.source),
             "delete" if is_delete else "unmatched" if conflict.lacks_row else "update",
             row(conflict.theirs, [column.name for column in checkpoint.key_columns]),
             None if is_delete else row(conflict.theirs, conflict.columns),
             None
             if conflict.lacks_row
             else row(conflict.ours, types if is_delete else conflict.columns),
-            *(conflict.address, from_ms(conflict.at_ms), not has_waited(spec, conflict)),
+            *(conflict.address, from_ms(conflict.at_ms), not has_waited(store.spec, conflict)),
         )
 
     return sorted(map(shown, conflicts_in(stored)), key=lambda conflict: conflict.number)
 
 
 def resolve(
-    ctx: Context,
-    spec: TableSpec,
+    store: StoredTable,
     numbers: Collection[int] | None,
     kept: Literal["register", "theirs"],
     signature: Signature,
 ) -> int:
     """These conflicts, or else all. Returns how many. Neither database is written to."""
-    store = ctx.store(spec)
     with store.locked() as writer:
         checkpoint, stored = open_conflicts(store)
         known = set(stored[NUMBER].to_pylist())
         for number in sorted(set(numbers or ()) - known):
             cause = "It is not open. It may have settled by itself."
             raise UsageError(
-                f"Conflict {number} of {spec.name}", cause, "`coexist conflicts` lists them."
+                f"Conflict {number} of {store.name}", cause, "`coexist conflicts` lists them."
             )
         if not (chosen := sorted(known if numbers is None else set(numbers))):
             return 0
         is_chosen = having(stored, NUMBER, chosen)
         taken = stored.filter(is_chosen) if kept == "theirs" else stored[:0]
-        write = edited(checkpoint, *_taking(store, checkpoint, _unerased(ctx, spec, taken)), None)
+        write = edited(checkpoint, *_taking(store, checkpoint, _unerased(store, taken)), None)
         resolution = Resolution(
-            signed=signature, table=spec.name, conflicts=tuple(chosen), kept=kept
+            signed=signature, table=store.name, conflicts=tuple(chosen), kept=kept
         )
-        ctx.ledger.decisions.record(resolution)
+        store.ledger.decisions.record(resolution)
         store.commit(writer, replace(write, conflicts=stored.filter(pc.invert(is_chosen))))
     return len(chosen)
 
 
-def _unerased(ctx: Context, spec: TableSpec, taken: pa.Table) -> pa.Table:
+def _unerased(store: StoredTable, taken: pa.Table) -> pa.Table:
     """An erasure may have been recorded, and not yet have come to this table."""
-    if not spec.personal_data:
+    if not store.spec.personal_data:
         return taken
-    listed, checkpoint = ctx.ledger.suppressions.whole(), ctx.store(spec).checkpoint()
-    found = SubjectMatcher(ctx.project, spec, checkpoint, listed).on(taken)
-    doomed = [taken[NUMBER][claim.row].as_py() for claim in found if claim.dooms]
+    listed, checkpoint = store.ledger.suppressions.whole(), store.checkpoint()
+    found = SubjectMatcher(store.project, store.spec, checkpoint, listed).on(taken)
+    doomed = [taken[NUMBER][match.row].as_py() for match in found if match.dooms]
     return blanked(taken, found).filter(pc.invert(having(taken, NUMBER, doomed)))
 
 

@@ -10,6 +10,7 @@ from coexist_platform.core.errors import CoexistError, UsageError, describe
 from coexist_platform.core.records import TopicExtent
 from coexist_platform.core.signature import Signature
 from coexist_platform.core.units import count, format_duration, format_seconds
+from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.migration.conflicts import open_conflicts
 from coexist_platform.project.ownership import Handover, Offsets
 from coexist_platform.project.table_spec import TableSpec
@@ -91,13 +92,13 @@ def no_conflicts(ctx: Context, specs: Sequence[TableSpec]) -> str:
     return "None is open."
 
 
-def no_dead_letters(ctx: Context, specs: Sequence[TableSpec]) -> str:
-    counts = ctx.ledger.dead_letters.open_counts()
+def no_dead_letters(ledger: Ledger, specs: Sequence[TableSpec]) -> str:
+    counts = ledger.dead_letters.open_counts()
     if names := [
         f"{s.name} has {count(counts[s.name], 'dead letter')}" for s in specs if s.name in counts
     ]:
         raise GateClosed(f"{'; '.join(names)}. See `coexist dead-letters`.")
-    return "No record is set aside."
+    return "There are no dead letters."
 
 
 def has_columns(ctx: Context, specs: Sequence[TableSpec], process: str, source: str) -> str:
@@ -113,15 +114,15 @@ def has_columns(ctx: Context, specs: Sequence[TableSpec], process: str, source: 
     return f"{source} sends each column that the process names."
 
 
-def reconciled(ctx: Context, specs: Sequence[TableSpec], process: str, source: str) -> str:
+def reconciled(ledger: Ledger, specs: Sequence[TableSpec], process: str, source: str) -> str:
     remedy, now = (
         f"Run `coexist reconcile --process {process} --source {source}`.",
         datetime.now(UTC),
     )
-    moves = [h.at for h in ctx.ledger.decisions.all(Handover) if h.process == process]
+    moves = [h.at for h in ledger.decisions.all(Handover) if h.process == process]
     times = []
     for spec in specs:
-        last = ctx.ledger.reconciliations.latest(spec.name, source, process)
+        last = ledger.reconciliations.latest(spec.name, source, process)
         if last is None or last.at < max([now - FRESH_FOR, *moves]):
             since = "since its last handover, and " * bool(moves)
             raise GateClosed(

@@ -27,9 +27,9 @@ def handover_gates(ctx: Context, process: str, to: str) -> list[Gate]:
     return [
         gate("caught_up", lambda: gates.caught_up(ctx, ctx.active_streams(specs))),
         gate("no_conflicts", lambda: gates.no_conflicts(ctx, specs)),
-        gate("no_dead_letters", lambda: gates.no_dead_letters(ctx, specs)),
+        gate("no_dead_letters", lambda: gates.no_dead_letters(ctx.ledger, specs)),
         gate("has_columns", lambda: gates.has_columns(ctx, specs, process, to)),
-        gate("reconciled", lambda: gates.reconciled(ctx, specs, process, to)),
+        gate("reconciled", lambda: gates.reconciled(ctx.ledger, specs, process, to)),
     ]
 
 

@@ -9,6 +9,7 @@ from coexist_platform.ingest.multisource.owners import Owners, with_handovers
 from coexist_platform.project.ownership import Handover
 from coexist_platform.project.project import Project
 from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.table.stored import StoredTable
 
 
 @dataclass(frozen=True)
@@ -31,15 +32,15 @@ def process_tables(project: Project, process: str) -> list[TableSpec]:
     return specs
 
 
-def owners_of(ctx: Context, spec: TableSpec) -> Owners:
+def owners_of(store: StoredTable) -> Owners:
     """As the table's next change would find them."""
-    return Owners(spec, with_handovers(spec, ctx.store(spec).checkpoint(), ctx.ledger)[0])
+    return Owners(store.spec, with_handovers(store.spec, store.checkpoint(), store.ledger)[0])
 
 
 def processes(ctx: Context) -> list[Process]:
     last = {handover.process: handover for handover in ctx.ledger.decisions.all(Handover)}
     specs, found = list(ctx.project.tables.values()), []
-    owners = {spec.name: owners_of(ctx, spec) for spec in specs if spec.has_several_sources}
+    owners = {spec.name: owners_of(ctx.store(spec)) for spec in specs if spec.has_several_sources}
     for name in dict.fromkeys(name for spec in specs for name in spec.processes):
         tables, handover = [spec for spec in specs if name in spec.processes], last.get(name)
         now = {

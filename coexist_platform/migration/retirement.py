@@ -13,8 +13,10 @@ from coexist_platform.migration.gates import Gate, GateClosed, gate
 from coexist_platform.migration.processes import owners_of, process_tables, processes
 from coexist_platform.migration.table_locks import locked_tables
 from coexist_platform.project.ownership import Retirement
+from coexist_platform.project.project import Project
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.table.journal.files import is_change
+from coexist_platform.table.stored import StoredTable
 
 REMINDER = (
     "Stop its connector, and drop its replication slot: a slot that nothing reads keeps the "
@@ -29,13 +31,13 @@ class Retired:
 
 
 def retirement_gates(ctx: Context, source: str, frozen: Collection[str] = ()) -> list[Gate]:
-    streams = _streams(ctx, source)
+    streams = _streams(ctx.project, source)
     for process in frozen:
         process_tables(ctx.project, process)
     return [
         gate("owns_nothing_that_changes", lambda: _owns_nothing_live(ctx, source, frozen)),
         gate("drained", lambda: gates.caught_up(ctx, streams)),
-        gate("no_dead_letters", lambda: gates.no_dead_letters(ctx, streams)),
+        gate("no_dead_letters", lambda: gates.no_dead_letters(ctx.ledger, streams)),
     ]
 
 
@@ -49,7 +51,7 @@ def retire(
 ) -> Retired:
     """Doing it again, by force, accepts the late writes so far."""
     gates.forced_past([], signature, force)
-    judged, streams = retirement_gates(ctx, source, frozen), _streams(ctx, source)
+    judged, streams = retirement_gates(ctx, source, frozen), _streams(ctx.project, source)
     if (overridden := gates.forced_past(judged, signature, force)) is None:
         return Retired(judged, None)
     with locked_tables(ctx, streams) as confirm_locks:
@@ -61,9 +63,9 @@ def retire(
         return Retired(judged, ctx.ledger.decisions.record(retirement))
 
 
-def _streams(ctx: Context, source: str) -> list[TableSpec]:
-    ctx.project.require_running(lambda spec: source in spec.sources, f"retiring {source}")
-    specs = sorted(ctx.project.tables.values(), key=lambda spec: spec.name)
+def _streams(project: Project, source: str) -> list[TableSpec]:
+    project.require_running(lambda spec: source in spec.sources, f"retiring {source}")
+    specs = sorted(project.tables.values(), key=lambda spec: spec.name)
     if not (streams := [spec.through(source) for spec in specs if source in spec.sources]):
         known = {name for spec in specs for name in spec.sources}
         raise UsageError(
@@ -78,14 +80,14 @@ def _owns_nothing_live(ctx: Context, source: str, frozen: Collection[str]) -> st
     if moving := [process.process for process in known if process.waiting_tables]:
         raise GateClosed(f"The handover of {', '.join(moving)} has yet to reach every table.")
     kept = {p.process: (p.process, p.tables) for p in known if p.owner == source}
-    for spec in _streams(ctx, source):
-        for name, columns in owners_of(ctx, spec).written_in_default(source).items():
+    for spec in _streams(ctx.project, source):
+        for name, columns in owners_of(ctx.store(spec)).written_in_default(source).items():
             kept.setdefault(name, (f"{', '.join(columns)} in {name}", [spec.name]))
     live = [
         what
         for name, (what, tables) in kept.items()
         if name not in frozen
-        if any(_has_changed(ctx, ctx.project.table(table), source) for table in tables)
+        if any(_has_changed(ctx.store(ctx.project.table(table)), source) for table in tables)
     ]
     if live:
         raise GateClosed(
@@ -99,7 +101,6 @@ def _owns_nothing_live(ctx: Context, source: str, frozen: Collection[str]) -> st
     )
 
 
-def _has_changed(ctx: Context, spec: TableSpec, source: str) -> bool:
-    store = ctx.store(spec)
+def _has_changed(store: StoredTable, source: str) -> bool:
     written = is_change() & (pc.field("source") == source) & ~pc.field("snapshot")
     return bool(len(store.journal.entries(store.checkpoint(), written)))

@@ -20,7 +20,6 @@ from coexist_platform.core.text import decode_text
 from coexist_platform.core.units import count
 from coexist_platform.embedded.leftovers import leftovers_warning
 from coexist_platform.ingest.multisource.merge import NO_BEFORE_IMAGE
-from coexist_platform.ingest.schema.evolution import layout_stop
 from coexist_platform.monitoring.probes import PROBES
 from coexist_platform.monitoring.row_logging import logs_whole_rows
 from coexist_platform.project.approvals_file import read_approvals
@@ -35,6 +34,7 @@ from coexist_platform.sources.debezium.audit import audit
 from coexist_platform.sources.debezium.connect import Connector
 from coexist_platform.sources.debezium.connector_settings import publication_name
 from coexist_platform.sources.kafka.registry import Registry
+from coexist_platform.table.stored import layout_stop
 
 Level = Literal["ok", "warning", "error"]
 

@@ -27,7 +27,7 @@ _GAUGES = {
     "lag_records": "Records in Kafka that the table has yet to take.",
     "last_commit_timestamp_seconds": "When the table last committed.",
     "newest_change_timestamp_seconds": "When the source committed the table's newest change.",
-    "dead_letters": "Records set aside and still open.",
+    "dead_letters": "Open dead letters.",
     "base_bytes": "Size of the current base files.",
     "log_bytes": "Size of the logs that readers have to merge.",
     "log_files": "Number of the logs that readers have to merge.",

@@ -3,7 +3,8 @@
 from coexist_platform.context import Context
 from coexist_platform.migration.reconciliation.source_rows import database_for, source_table
 from coexist_platform.project.table_spec import TableSpec
-from coexist_platform.sources.debezium.events import Op
+from coexist_platform.sources.debezium.changes import Op
+from coexist_platform.sources.debezium.events import events_of
 
 _RECORDS_LOOKED_AT = 1000
 
@@ -19,7 +20,7 @@ def logs_whole_rows(ctx: Context, spec: TableSpec) -> bool | None:
     if (extent := cluster.extent(spec.source.topic)) is None:
         return None
     recent = {p: max(extent.starts[p], end - _RECORDS_LOOKED_AT) for p, end in extent.ends.items()}
-    events = map(decoder.decode, reversed(cluster.read(extent, recent, max_bytes=10**7)[0]))
+    events = reversed(events_of(decoder.decode(cluster.read(extent, recent, max_bytes=10**7)[0])))
     return next(
         (event.before is not None for event in events if event.op in (Op.UPDATE, Op.UPSERT)), None
     )

@@ -17,6 +17,7 @@ from coexist_platform.migration.processes import owners_of
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.sources.connections import TopicState
 from coexist_platform.table.hudi.commits import Commit
+from coexist_platform.table.stored import StoredTable
 from coexist_platform.table.views.publishing import View, views_of
 
 State = Literal[
@@ -94,7 +95,7 @@ def table_statuses(ctx: Context, names: Sequence[str] | None = None) -> list[Tab
         state, problem = (
             max(states, key=lambda s: _GRAVITY.index(s[0])) if states else ("retired", None)
         )
-        owners = owners_of(ctx, spec)
+        owners = owners_of(ctx.store(spec))
         changed_ms = checkpoint.source_time_ms if checkpoint else None
         statuses.append(
             TableStatus(
@@ -109,7 +110,7 @@ def table_statuses(ctx: Context, names: Sequence[str] | None = None) -> list[Tab
                 ctx.ledger.notices.of(name),
                 spec.retention.total_seconds(),
                 spec.gone_within.total_seconds(),
-                view_ages(spec, views := readable_views(ctx, spec)),
+                view_ages(spec, views := readable_views(ctx.store(spec))),
                 {process: owners.of_process(process) for process in spec.processes},
                 checkpoint.conflicts.open if checkpoint else 0,
                 project.approvals[name].by,
@@ -120,9 +121,9 @@ def table_statuses(ctx: Context, names: Sequence[str] | None = None) -> list[Tab
     return sorted(statuses, key=lambda status: status.table)
 
 
-def readable_views(ctx: Context, spec: TableSpec) -> list[View]:
+def readable_views(store: StoredTable) -> list[View]:
     with suppress(CoexistError):  # The `views` check says what is wrong.
-        return views_of(ctx.store(spec).table, spec)
+        return views_of(store.table, store.spec)
     return []
 
 

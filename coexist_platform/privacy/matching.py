@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from coexist_platform.core.arrow import stored_type
 from coexist_platform.core.checkpoint import Checkpoint, Column
+from coexist_platform.core.masks import among
 from coexist_platform.core.names import KEY
 from coexist_platform.ledger.suppressions import SuppressedKey, SuppressionList
 from coexist_platform.privacy.rules import (
@@ -113,7 +114,7 @@ class SubjectMatcher:
         found += self._unlinked(rows)
         numbers = list({row for row, _, _ in found})
         held = self._hold.last_days(rows, numbers) if self._hold else dict.fromkeys(numbers)
-        claims = {
+        matcher = {
             Match(
                 row,
                 erasure,
@@ -124,7 +125,7 @@ class SubjectMatcher:
             )
             for row, erasure, rule in found
         }
-        return sorted(claims, key=lambda claim: claim[:3])
+        return sorted(matcher, key=lambda match: match[:3])
 
     def on_keys(self, texts: Sequence[str | None] | pa.ChunkedArray) -> list[SuppressedKey]:
         """Of keys that stand alone, as in an index."""
@@ -137,14 +138,14 @@ class SubjectMatcher:
     def own_key(self, text: str, erasure: int) -> SuppressedKey:
         return SuppressedKey(self._key_scope, text, erasure)
 
-    def keys_of(self, rows: pa.Table, claims: Sequence[Match]) -> set[SuppressedKey]:
-        chosen = rows.take(pa.array([claim.row for claim in claims], pa.int64()))
+    def keys_of(self, rows: pa.Table, matcher: Sequence[Match]) -> set[SuppressedKey]:
+        chosen = rows.take(pa.array([match.row for match in matcher], pa.int64()))
         return {
-            SuppressedKey(scope + link, text, claim.erasure)
+            SuppressedKey(scope + link, text, match.erasure)
             for scope, columns in self._keys.items()
-            for claim, text in zip(claims, key_texts(chosen, columns).to_pylist(), strict=True)
+            for match, text in zip(matcher, key_texts(chosen, columns).to_pylist(), strict=True)
             if text is not None
-            for link in {"", claim.link}
+            for link in {"", match.link}
         }
 
     @property
@@ -152,16 +153,16 @@ class SubjectMatcher:
         """Whether a row is the person, and not merely theirs."""
         return any(rule.is_key for rule in self._rules)
 
-    def ids_of(self, rows: pa.Table, claims: Sequence[Match]) -> set[SuppressedKey]:
+    def ids_of(self, rows: pa.Table, matcher: Sequence[Match]) -> set[SuppressedKey]:
         """Of the rows that are the person. Other tables may know them by any of these."""
-        chosen = rows.take(pa.array([claim.row for claim in claims], pa.int64()))
+        chosen = rows.take(pa.array([match.row for match in matcher], pa.int64()))
         return {
-            SuppressedKey(rule.scope, text, claim.erasure)
+            SuppressedKey(rule.scope, text, match.erasure)
             for rule in self._rules
             if rule.is_key
             for known_as in (chosen, *self._as_born(chosen, rule.modules))
-            for claim, text in zip(claims, rule.named_in(known_as).to_pylist(), strict=True)
-            if text and rule.link == claim.link and rule in self._rules_of(claim.erasure)
+            for match, text in zip(matcher, rule.named_in(known_as).to_pylist(), strict=True)
+            if text and rule.link == match.link and rule in self._rules_of(match.erasure)
         }
 
     def born_theirs(self, rows: pa.Table) -> list[Match]:
@@ -211,9 +212,9 @@ class SubjectMatcher:
             for key in self._find(scope + link, key_texts(rows, columns))
         }
 
-    def passed_on(self, rows: pa.Table, claim: Match) -> bool:
+    def passed_on(self, rows: pa.Table, match: Match) -> bool:
         """Whether this later version of a claimed row is someone else's."""
-        rules = [rule for rule in self._rules_of(claim.erasure) if rule.link == claim.link]
+        rules = [rule for rule in self._rules_of(match.erasure) if rule.link == match.link]
         return not any(r.declared.own_record or r.names_nobody(rows).all() for r in rules)
 
     def _find(
@@ -256,18 +257,12 @@ class SubjectMatcher:
         return [rule for rule in self._rules if rule.subject == self.listed.subjects[erasure]]
 
 
-def blanked(rows: pa.Table, claims: Iterable[Match]) -> pa.Table:
+def blanked(rows: pa.Table, matcher: Iterable[Match]) -> pa.Table:
     emptied = defaultdict(set)
-    for claim in claims:
-        for name in claim.blank if claim.is_exposed else ():
-            emptied[name].add(claim.row)
+    for match in matcher:
+        for name in match.blank if match.is_exposed else ():
+            emptied[name].add(match.row)
     for name in emptied.keys() & set(rows.column_names):
         kept = pa.array(np.arange(len(rows)), mask=among(len(rows), emptied[name]))
         rows = rows.set_column(rows.schema.get_field_index(name), name, rows[name].take(kept))
     return rows
-
-
-def among(count: int, numbers: Iterable[int]) -> np.ndarray[tuple[int], np.dtype[np.bool_]]:
-    mask = np.zeros(count, np.bool_)
-    mask[list(numbers)] = True
-    return mask

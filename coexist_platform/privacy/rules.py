@@ -12,7 +12,13 @@ import pyarrow.compute as pc
 from coexist_platform.core.arrow import plain_values
 from coexist_platform.core.checkpoint import Checkpoint, Column
 from coexist_platform.core.column_types import STRING
-from coexist_platform.core.errors import UsageError, suggest
+from coexist_platform.core.errors import (
+    StopReason,
+    TableStopped,
+    UsageError,
+    accept_command,
+    suggest,
+)
 from coexist_platform.core.keys import record_keys
 from coexist_platform.core.values import MICROS_PER_DAY
 from coexist_platform.project.clock import trusted_now
@@ -166,3 +172,13 @@ def _require_usable(
 def _day(since_1970: int) -> date:
     first, last = ((end - _EPOCH).days for end in (date.min, date.max))
     return _EPOCH + timedelta(min(max(since_1970, first), last))
+
+
+def lost_erasures(spec: TableSpec) -> TableStopped:
+    return TableStopped(
+        StopReason.LOST_ERASURES,
+        f"Table {spec.name}",
+        "It has had erasures that the ledger does not know, so those people could come back.",
+        "Run `coexist erasures reapply --list FILE` with the latest export. If there is none, "
+        f"{accept_command(spec.name)}, and erase them again.",
+    )

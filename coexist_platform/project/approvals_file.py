@@ -1,6 +1,5 @@
 """The record of approvals: one line of JSON for each, only ever added to."""
 
-import codecs
 import json
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
@@ -36,7 +35,7 @@ class Approvals:
 
 def read_approvals(root: Path) -> Approvals:
     approvals = Approvals()
-    for number, line in enumerate(decode_text(_content(root), "cp1252").split("\n"), 1):
+    for number, line in enumerate(decode_text(_content(root)).split("\n"), 1):
         place = f"{APPROVALS_FILE}:{number}"
         try:
             if line.strip():
@@ -69,9 +68,7 @@ def append_approvals(root: Path, approvals: Sequence[Approval]) -> None:
     lines = [json.dumps({n: d[n] for n in _ORDER}, ensure_ascii=False) + "\n" for d in documents]
     lock.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(lock), replacing(path, path.with_name(".approvals.draft")) as out:
-        earlier = _content(root)
-        if not _is_utf8(earlier):
-            earlier = decode_text(earlier, "cp1252").encode()
+        earlier = decode_text(_content(root)).encode()
         ending = b"" if earlier[-1:] in b"\n" else b"\n"
         out.write(earlier + ending + "".join(lines).encode())
 
@@ -93,11 +90,3 @@ def _content(root: Path) -> bytes:
         return b""
     except OSError as error:
         raise unreadable(APPROVALS_FILE, error) from None
-
-
-def _is_utf8(content: bytes) -> bool:
-    try:
-        codecs.decode(content)
-    except UnicodeDecodeError:
-        return False
-    return True

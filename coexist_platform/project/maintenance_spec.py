@@ -54,7 +54,7 @@ class MaintenanceSpec(Frozen):
 
     @property
     def soonest_gone(self) -> timedelta:
-        """The least that upkeep can promise, with no wait for compaction."""
+        """The least that maintenance can promise, with no wait for compaction."""
         return self.retention + self._schedule_gaps
 
     @property

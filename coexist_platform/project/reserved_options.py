@@ -18,7 +18,7 @@ _RESERVED = {
     "could part the offsets from the commit that holds their rows": (
         r".*(commitmeta|rolling\.metadata).*|allow\.empty\.commit|auto\.commit"
     ),
-    "would run or change upkeep outside `retention`, `compaction` and `cleaning`": (
+    "would run or change maintenance outside `retention`, `compaction` and `cleaning`": (
         r"(clean|cleaner|compact|log\.compaction|clustering|archive|keep|savepoint)\..*"
         r"|compaction\.(strategy|target\.io|logfile|plan|daybased).*|datasource\.(compaction|clust).*"
         r"|prewrite\..*|write\.empty\.clean.*|.*table\.services?\..*"

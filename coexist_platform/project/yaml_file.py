@@ -16,12 +16,14 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import ScalarNode
 
 from coexist_platform.core.errors import UsageError, suggest, unreadable
-from coexist_platform.core.text import decode_text
+from coexist_platform.core.text import decode_text, without_code_fences
 
 Model = TypeVar("Model", bound=BaseModel)
 Location = Sequence[str | int]
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
+# Web pages turn the spaces before and after a key into no-break spaces, which YAML takes for text.
+_LAYOUT = re.compile(r"(?m)^[ \xa0-]*(?:[\w.]+:[ \xa0]*)?")
 _QUOTED = re.compile(r"""(?<=alias|andle) ['"].*""")
 _MOST_VALUES = 50_000
 _NOT_YAML = "This is not YAML.", "Save it as plain UTF-8 text."
@@ -56,11 +58,10 @@ class YamlFile:
     @classmethod
     def read(cls, path: Path, name: str) -> "YamlFile":
         try:
-            return cls.of_text(decode_text(path.read_bytes(), fallback="cp1252"), name)
+            text = without_code_fences(decode_text(path.read_bytes()))
         except OSError as error:
             raise unreadable(name, error) from None
-        except UnicodeError:
-            raise UsageError(name, *_NOT_YAML) from None
+        return cls.of_text(_LAYOUT.sub(lambda spaces: spaces[0].replace("\xa0", " "), text), name)
 
     @classmethod
     def of_text(cls, text: str, name: str) -> "YamlFile":
@@ -76,7 +77,7 @@ class YamlFile:
         try:
             return model.model_validate(self._expand(self.document, (), iter(range(_MOST_VALUES))))
         except ValidationError as error:
-            # A misspelt key also makes the right one missing; the misspelling is the news.
+            # A misspelt key also makes the right one missing; the misspelling is the cause.
             first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
             raise self._explain(first, model) from None
 
@@ -136,6 +137,7 @@ def as_text(text: str) -> str:
 def _parsed(text: str) -> Any:
     """Parsing is most of loading a project, and an edit changes one file of many."""
     (yaml := YAML()).Constructor = _AsWritten
+    yaml.max_depth = 50
     return yaml.load(text)
 
 

@@ -6,6 +6,7 @@ from coexist_platform.context import Context
 from coexist_platform.core.checkpoint import Checkpoint
 from coexist_platform.core.errors import CoexistError
 from coexist_platform.core.units import count, format_duration, format_size
+from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.project.approval import Proposal
 from coexist_platform.project.personal_data import PersonalData
 from coexist_platform.project.project import Project
@@ -22,7 +23,7 @@ def consequences(ctx: Context, proposal: Proposal) -> list[str]:
     return [
         *_of_layout(old, new, stored),
         *_of_retention(old, new, stored),
-        *_of_compaction(ctx, old, new),
+        *_of_compaction(ctx.ledger, old, new),
         *_of_sources(old, new, stored),
         *_of_exclusions(ctx.project, new, stored),
         *_of_people(old, new),
@@ -54,13 +55,13 @@ def _of_retention(old: TableSpec | None, new: TableSpec, stored: Checkpoint) -> 
         )
 
 
-def _of_compaction(ctx: Context, old: TableSpec | None, new: TableSpec) -> Iterator[str]:
+def _of_compaction(ledger: Ledger, old: TableSpec | None, new: TableSpec) -> Iterator[str]:
     budget = new.compaction.budget
     if new.type == "copy_on_write" and (old is None or old.type != new.type):
         yield "Each commit rewrites every file that it touches, and no budget limits that."
     elif new.type == "merge_on_read" and (old is None or old.compaction.budget != budget):
         yield f"Compaction may write up to {format_size(budget)} a day."
-        spent = sum(spend.size for spend in ctx.ledger.spending.last_day(new.name))
+        spent = sum(spend.size for spend in ledger.spending.last_day(new.name))
         if spent > budget:
             yield f"It wrote {format_size(spent)} in the last day, so reads will grow slower."
 

@@ -15,8 +15,9 @@ from coexist_platform.proposals.keys import Declared, find_key
 from coexist_platform.proposals.personal_columns import personal_columns
 from coexist_platform.sources.databases.catalogue import Kind, TableName
 from coexist_platform.sources.databases.sampling import LONGEST_VALUE, SAMPLE_ROWS
+from coexist_platform.sources.debezium.changes import Op
 from coexist_platform.sources.debezium.decoder import Decoder, is_envelope
-from coexist_platform.sources.debezium.events import Event, Op, Row, in_source_order
+from coexist_platform.sources.debezium.events import Event, Row, events_of
 from coexist_platform.sources.debezium.fields import Field
 from coexist_platform.sources.debezium.payloads import Payloads
 
@@ -48,9 +49,7 @@ def read_stream(
     source = TableSource.model_construct(topic=topic, declared=guessed)
     spec = TableSpec.model_construct(name=topic, sources={"": source})
     decoder = Decoder(spec, payloads, placeholder, _LARGEST_RECORD)
-    events = [
-        e for e in in_source_order(map(decoder.decode, records)) if not e.fault and not e.stop
-    ]
+    events = [e for e in events_of(decoder.decode(records).in_source_order()) if e.is_readable]
     images = [row for event in events for row in (event.before, event.after) if row]
     if not images or (must_be_debezium and all(e.op in (Op.UPSERT, Op.DELETE) for e in events)):
         return None
@@ -211,7 +210,7 @@ def _guessed_types(records: Sequence[Record], payloads: Payloads) -> dict[str, s
     seen: dict[str, set[str]] = {}
     for record in records:
         with suppress(BadRecord):
-            payload, shape, _ = payloads.read(record.value or b"", "value", dict(record.headers))
+            payload, shape = payloads.read(record.value or b"", "value", dict(record.headers))
             if shape:
                 break
             for name, value in _columns_in(payload).items():

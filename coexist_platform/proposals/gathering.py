@@ -1,7 +1,7 @@
 """Gathers the evidence about one source, from wherever it can be had."""
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +12,7 @@ from coexist_platform.core.names import safe_name
 from coexist_platform.core.records import Record
 from coexist_platform.core.reporter import Reporter
 from coexist_platform.embedded.server import Server
+from coexist_platform.project.project import Project
 from coexist_platform.proposals.evidence import Evidence
 from coexist_platform.proposals.from_database import Survey, survey_database
 from coexist_platform.proposals.from_stream import read_stream
@@ -33,20 +34,24 @@ def topic_prefix(ctx: Context, source: str) -> str:
     return source
 
 
-def has_kafka(ctx: Context, source: str) -> bool:
-    return bool(ctx.project.source(source).kafka or Server.of(ctx.project, "kafka").address)
+def has_kafka(project: Project, source: str) -> bool:
+    return bool(project.source(source).kafka or Server.of(project, "kafka").address)
 
 
 def from_file(ctx: Context, source: str, path: Path) -> Survey:
     by_topic: dict[str | None, list[Record]] = defaultdict(list)
+    sizes = Counter[str | None]()
     for topic, record in read_event_file(path):
-        by_topic[topic].append(record)
+        if sizes[topic] <= _BYTES_READ:
+            by_topic[topic].append(record)
+        sizes[topic] += record.size
     if set(by_topic) == {None}:
-        by_topic[f"{source}.{safe_name(path.stem)}"] = by_topic[None]
+        topic = f"{source}.{safe_name(path.stem)}"
+        by_topic[topic], sizes[topic] = by_topic[None], sizes[None]
     payloads = ctx.sources.payloads(source, SchemaFile.beside(path))
     placeholder = ctx.project.source(source).unavailable_placeholder
     seen = (
-        read_stream(topic, records, payloads, placeholder, is_whole=True)
+        read_stream(topic, records, payloads, placeholder, is_whole=sizes[topic] <= _BYTES_READ)
         for topic, records in by_topic.items()
         if topic
     )
@@ -67,7 +72,7 @@ def from_servers(
     if database:
         reporter.say(f"Reading the database of {source}")
         survey = survey_database(database, prefix, watch, reporter)
-    if has_kafka(ctx, source):
+    if has_kafka(ctx.project, source):
         reporter.say(f"Reading the topics of {source}")
         try:
             _add_topics(ctx, source, prefix, survey, has_catalogue=bool(database))

@@ -50,7 +50,7 @@ def propose(
     drafter = Drafter(ctx, source, request, files, tables, survey)
     outcome.tables = list(drafter.outcomes(outcome))
     if not outcome.tables and not outcome.skipped:
-        raise _nothing_found(ctx, source, database)
+        raise _nothing_found(ctx.project, source, database)
     if database and connection_settings(project.source(source).database):
         _propose_capture(ctx, database, survey, drafter.captured(), files, outcome)
     if not request.dry_run:
@@ -80,12 +80,12 @@ def _propose_capture(
             outcome.files[file] = "drafted" if files.write(file, text) else "kept"
 
 
-def _nothing_found(ctx: Context, source: str, database: SourceDatabase | None) -> UsageError:
+def _nothing_found(project: Project, source: str, database: SourceDatabase | None) -> UsageError:
     if database:
         return UsageError(database.place, "It has no tables.", "Check the database's name.")
     cause = (
         "None of its topics has Debezium's rows."
-        if gathering.has_kafka(ctx, source)
+        if gathering.has_kafka(project, source)
         else "There is nothing to read it from."
     )
     remedy = "Pass --database URL or --events FILE, or describe its Kafka in resources/."

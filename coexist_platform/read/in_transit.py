@@ -8,7 +8,9 @@ from coexist_platform.core.errors import CoexistError, HistoryUnavailable, Outag
 from coexist_platform.core.point import SourceCommit
 from coexist_platform.core.records import TopicExtent
 from coexist_platform.project.table_spec import TableSpec
-from coexist_platform.sources.debezium.events import Event, Op
+from coexist_platform.sources.connections import Sources
+from coexist_platform.sources.debezium.changes import Op
+from coexist_platform.sources.debezium.events import Event, events_of
 from coexist_platform.sources.debezium.topics import heartbeat_topics
 
 # A connector sends in the source's order, but one topic's records can overtake another's. A commit
@@ -44,7 +46,7 @@ def commits_in_transit(
                 read = checkpoints[name].stream(source).offsets
                 offsets = {p: min(offset, read.get(p, 0)) for p, offset in offsets.items()}
             events = _first_events(
-                ctx, next(s for s in specs if s.stream_name == name), topic, offsets
+                ctx.sources, next(s for s in specs if s.stream_name == name), topic, offsets
             )
             commits += [_commit_of(name, e) for e in events if name in checkpoints or _is_placed(e)]
     return commits
@@ -67,16 +69,16 @@ def unfinished(table: str) -> HistoryUnavailable:
 
 
 def _first_events(
-    ctx: Context, spec: TableSpec, topic: TopicExtent, offsets: Mapping[int, int]
+    sources: Sources, spec: TableSpec, topic: TopicExtent, offsets: Mapping[int, int]
 ) -> Iterator[Event]:
-    cluster, decoder = ctx.sources.cluster(spec.source_name), ctx.sources.decoder(spec)
+    cluster, decoder = sources.cluster(spec.source_name), sources.decoder(spec)
     for partition, offset in offsets.items():
         while offset < topic.ends[partition]:
             records, _ = cluster.read(topic, {**topic.ends, partition: offset}, max_bytes=1)
             if not records:
                 break
-            event, offset = decoder.decode(records[0]), records[0].offset + 1
-            if event.fault or not (event.is_tombstone or event.op is Op.NOTHING):
+            event, offset = events_of(decoder.decode(records[:1]))[0], records[0].offset + 1
+            if not event.is_readable or not (event.is_tombstone or event.op is Op.NOTHING):
                 yield event
                 break
 

@@ -9,6 +9,7 @@ from coexist_platform.context import Context
 from coexist_platform.core.checkpoint import Checkpoint
 from coexist_platform.core.errors import HistoryUnavailable, Outage, UsageError
 from coexist_platform.core.point import Cut, Point, SourceCommit, When
+from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.read.in_transit import commits_in_transit, source_commit, unfinished
 from coexist_platform.read.points import point_at, point_of
@@ -17,7 +18,7 @@ from coexist_platform.table.stored import StoredTable
 
 
 def common_points(ctx: Context, specs: Sequence[TableSpec], as_of: When | None) -> list[Point]:
-    _require_comparable(ctx, specs)
+    _require_comparable(ctx.ledger, specs)
     stores = list(map(ctx.store, specs))
     points, checkpoints, lacking = [], {}, []
     for stored in stores:
@@ -42,14 +43,14 @@ def common_points(ctx: Context, specs: Sequence[TableSpec], as_of: When | None) 
     ]
 
 
-def _require_comparable(ctx: Context, specs: Sequence[TableSpec]) -> None:
+def _require_comparable(ledger: Ledger, specs: Sequence[TableSpec]) -> None:
     if len({spec.source_name for spec in specs}) != 1 or any(s.has_several_sources for s in specs):
         cause = "Only the tables of one source have commits in common."
         raise UsageError("A read of several tables", cause, "Name tables that have just that one.")
-    letters = ctx.ledger.dead_letters.open_counts()
+    letters = ledger.dead_letters.open_counts()
     for spec in specs:
         if letters.get(spec.name):
-            cause = "It lacks changes that were set aside, so it cannot agree with the others."
+            cause = "It has dead letters, so it cannot agree with the others."
             remedy = "Replay or discard them; see `coexist dead-letters`."
             raise HistoryUnavailable(f"Table {spec.name}", cause, remedy)
 

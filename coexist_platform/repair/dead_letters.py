@@ -1,18 +1,12 @@
 """What a person can do with dead letters."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from functools import cache
-from pathlib import Path
+from collections.abc import Sequence
 
 from coexist_platform.context import Context
 from coexist_platform.core.errors import UsageError
 from coexist_platform.ingest.replay import replay
 from coexist_platform.ledger.dead_letters import DeadLetter
-from coexist_platform.project.table_spec import TableSpec
-from coexist_platform.sources.debezium.decoder import Decoder
-from coexist_platform.sources.debezium.events import Event
-from coexist_platform.sources.debezium.schema_file import SchemaFile
 
 
 def choose_letters(
@@ -41,16 +35,5 @@ def replay_letters(ctx: Context, letters: Sequence[DeadLetter]) -> Counter[str]:
         for source_stream in spec.streams:
             its = ctx.ledger.dead_letters.open_from(source_stream, values=False)
             if ids := {letter.id for letter in letters} & {letter.id for letter in its}:
-                outcomes += replay(ctx, source_stream, letter_decoder(ctx, source_stream), ids)
+                outcomes += replay(ctx, source_stream, ids)
     return outcomes
-
-
-def letter_decoder(ctx: Context, spec: TableSpec) -> Callable[[DeadLetter], Event]:
-    @cache
-    def decoder(schemas: str | None) -> Decoder:
-        return ctx.sources.decoder(spec, SchemaFile(Path(schemas)) if schemas else None)
-
-    def decode(letter: DeadLetter) -> Event:
-        return decoder(letter.schemas).decode(letter.record)
-
-    return decode

@@ -32,42 +32,47 @@ class RebuildPlan:
         return {name: (old[name], new[name]) for name in new if old[name] != new[name]}
 
 
-def plan_rebuild(ctx: Context, spec: TableSpec) -> RebuildPlan:
-    commit = ctx.store(spec).table.last_commit()
+def plan_rebuild(store: StoredTable) -> RebuildPlan:
+    commit = store.table.last_commit()
     if commit is None:
         cause = "Nothing is stored yet, so there is nothing to rebuild."
-        raise UsageError(f"Table {spec.name}", cause, "Its first commit follows its file.")
-    proposal = ctx.project.proposals.get(spec.name)
-    if proposal and proposal.spec.layout != spec.layout:
+        raise UsageError(f"Table {store.name}", cause, "Its first commit follows its file.")
+    proposal = store.project.proposals.get(store.name)
+    if proposal and proposal.spec.layout != store.spec.layout:
         cause = "The layout that it now gives has not been approved."
-        raise UsageError(spec.file, cause, f"Run `coexist approve {spec.name}` first.")
+        raise UsageError(store.spec.file, cause, f"Run `coexist approve {store.name}` first.")
     checkpoint = commit.checkpoint
-    for name in (*spec.key, *([spec.partition_by.column] if spec.partition_by else [])):
+    for name in (
+        *store.spec.key,
+        *([store.spec.partition_by.column] if store.spec.partition_by else []),
+    ):
         if checkpoint.columns and not checkpoint.column(name):
             remedy = suggest(name, (column.name for column in checkpoint.columns))
-            raise UsageError(spec.file, f"The table has no column `{name}`.", remedy)
-    if spec.key != checkpoint.layout.key and ctx.ledger.dead_letters.open_counts().get(spec.name):
+            raise UsageError(store.spec.file, f"The table has no column `{name}`.", remedy)
+    if store.spec.key != checkpoint.layout.key and store.ledger.dead_letters.open_counts().get(
+        store.name
+    ):
         cause = "It has open dead letters, which are filed under the old key."
-        raise CoexistError(f"Table {spec.name}", cause, "Replay or discard them first.")
-    if spec.key != checkpoint.layout.key and checkpoint.conflicts.open:
+        raise CoexistError(f"Table {store.name}", cause, "Replay or discard them first.")
+    if store.spec.key != checkpoint.layout.key and checkpoint.conflicts.open:
         cause = "It has open conflicts, which are filed under the old key."
-        raise CoexistError(f"Table {spec.name}", cause, "Resolve them first.")
-    return RebuildPlan(spec.name, checkpoint.rows, checkpoint.layout, spec.layout)
+        raise CoexistError(f"Table {store.name}", cause, "Resolve them first.")
+    return RebuildPlan(store.name, checkpoint.rows, checkpoint.layout, store.spec.layout)
 
 
 def rebuild(ctx: Context, spec: TableSpec) -> RebuildPlan:
     """Offsets and sequence numbers carry over, so the journal goes on as it is."""
     store = ctx.store(spec)
     with store.locked() as writer:
-        plan, old = plan_rebuild(ctx, spec), store.checkpoint()
+        plan, old = plan_rebuild(ctx.store(spec)), store.checkpoint()
         new = store.recounted(old).rebuilt_as(layout=spec.layout, first_delete_ms=None)
         require_indexable(spec, new)
-        roll_up_before_removal(ctx, spec)
+        roll_up_before_removal(ctx.store(spec))
         store.rewrite(writer, _with_unique_keys(spec, store, old, new), new)
         writer.match_indexes(spec, new)
     for source_stream in spec.streams:
         ctx.ledger.conditions.record_success(source_stream.stream_name)
-    publish(ctx, spec)
+    publish(ctx.store(spec))
     return plan
 
 

@@ -24,15 +24,16 @@ from coexist_platform.ingest.catch_up import catch_up
 from coexist_platform.ingest.history import is_of
 from coexist_platform.ingest.multisource.cells import Cells
 from coexist_platform.ingest.multisource.owners import Owners, with_handovers
-from coexist_platform.ingest.removal import remove_rows
 from coexist_platform.ingest.schema.evolution import require_layout
 from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.sources.connections import Sources
 from coexist_platform.sources.debezium.connect import Connector
 from coexist_platform.sources.debezium.snapshots import SnapshotRequest
 from coexist_platform.sources.debezium.topics import topic_name
 from coexist_platform.table.journal.conflicts import EXISTENCE
 from coexist_platform.table.outside_commits import audit_commits
-from coexist_platform.table.stored import Write
+from coexist_platform.table.stored import StoredTable, Write
+from coexist_platform.table.writes import remove_rows
 
 DEFAULT_TIMEOUT = 3600
 
@@ -53,12 +54,14 @@ class Resnapshot:
     rows_removed: int
 
 
-def from_source(ctx: Context, spec: TableSpec, source: str | None) -> TableSpec:
+def from_source(store: StoredTable, source: str | None) -> TableSpec:
     """By default, the owner of the table's own process."""
     if source:
-        spec.require_source(source)
-    checkpoint, _ = with_handovers(spec, ctx.store(spec).checkpoint(), ctx.ledger)
-    return spec.through(source or Owners(spec, checkpoint).of_process(spec.processes[0]))
+        store.spec.require_source(source)
+    checkpoint, _ = with_handovers(store.spec, store.checkpoint(), store.ledger)
+    return store.spec.through(
+        source or Owners(store.spec, checkpoint).of_process(store.spec.processes[0])
+    )
 
 
 def resnapshot(ctx: Context, spec: TableSpec, timeout: float, reporter: Reporter) -> Resnapshot:
@@ -67,7 +70,7 @@ def resnapshot(ctx: Context, spec: TableSpec, timeout: float, reporter: Reporter
         raise UsageError(
             f"Source {spec.source_name}", "It is retired.", "Name another with --source."
         )
-    request = _request(ctx, spec)
+    request = _request(ctx.sources, spec)
     if ctx.ledger.conditions.of(spec.name).paused:
         raise UsageError(f"Table {spec.name}", "It is paused.", "Resume it first.")
     _reach_the_present(ctx, spec)
@@ -89,14 +92,14 @@ def resnapshot(ctx: Context, spec: TableSpec, timeout: float, reporter: Reporter
         if time.monotonic() > deadline:
             raise _unfinished(spec, f"it had not arrived after {timeout:.0f} s", "Raise --timeout.")
         time.sleep(0.5)
-    removed = _sweep(ctx, spec, since)
+    removed = _sweep(ctx.store(spec), since)
     ctx.ledger.dead_letters.close(older_letters, "superseded")
     ctx.ledger.audits.acknowledge(spec.name, outside)
     return Resnapshot(spec.name, request.rows_sent or 0, removed)
 
 
-def _request(ctx: Context, spec: TableSpec) -> SnapshotRequest:
-    connector = Connector.of(spec.source_name, ctx.sources.settings(spec.source_name))
+def _request(sources: Sources, spec: TableSpec) -> SnapshotRequest:
+    connector = Connector.of(spec.source_name, sources.settings(spec.source_name))
     if connector is None:
         raise UsageError(
             f"Source {spec.source_name}",
@@ -137,14 +140,16 @@ def _has_arrived(
     offsets: dict[int, int],
     older_letters: list[int],
 ) -> bool:
-    _listen(ctx, spec, request, offsets)
+    _listen(ctx.sources, spec, request, offsets)
     if request.failure:
         raise _unfinished(spec, request.failure, "See Kafka Connect's log.")
     [(_, outcome)] = catch_up(ctx, [spec])
     if outcome.error:
         raise outcome.error
     if any(d.id not in older_letters for d in ctx.ledger.dead_letters.open_from(spec)):
-        raise _unfinished(spec, "some of its rows were set aside", "See `coexist dead-letters`.")
+        raise _unfinished(
+            spec, "some of its rows were dead-lettered", "See `coexist dead-letters`."
+        )
     if not request.is_finished or request.rows_sent is None:
         return False
     store = ctx.store(spec)
@@ -153,28 +158,28 @@ def _has_arrived(
 
 
 def _listen(
-    ctx: Context, spec: TableSpec, request: SnapshotRequest, offsets: dict[int, int]
+    sources: Sources, spec: TableSpec, request: SnapshotRequest, offsets: dict[int, int]
 ) -> None:
-    cluster = ctx.sources.cluster(spec.source_name)
+    cluster = sources.cluster(spec.source_name)
     if (extent := cluster.extent(request.notification_topic)) is None:
         return
     records, ends = cluster.read(extent, dict(extent.starts) | offsets, max_bytes=10**7)
     offsets |= {record.partition: record.offset + 1 for record in records} | ends
-    payloads = ctx.sources.payloads(spec.source_name)
+    payloads = sources.payloads(spec.source_name)
     for record in records:
         with suppress(BadRecord):
             request.hear(payloads.read(record.value or b"", "value", dict(record.headers))[0])
 
 
-def _sweep(ctx: Context, spec: TableSpec, since: int) -> int:
-    store, source = ctx.store(spec), spec.source_name
+def _sweep(store: StoredTable, since: int) -> int:
+    source = store.spec.source_name
     with store.locked() as writer:
         before = store.checkpoint()
         after = remove_rows(
             store,
             writer,
             before,
-            _not_resent(ctx, spec, before, since),
+            _not_resent(store, before, since),
             {"source": source},
         )
         whole = after.with_stream(source, after.stream(source).but(is_whole=True))
@@ -183,17 +188,17 @@ def _sweep(ctx: Context, spec: TableSpec, since: int) -> int:
 
 
 def _not_resent(
-    ctx: Context, spec: TableSpec, checkpoint: Checkpoint, since: int
+    store: StoredTable, checkpoint: Checkpoint, since: int
 ) -> Callable[[pa.Table], pa.ChunkedArray]:
-    if not spec.has_several_sources:
+    if not store.spec.has_several_sources:
         return lambda rows: pc.less_equal(rows[SEQUENCE], since)
     # Only rows whose being there is this source's to say. It has not rewritten those it left alone.
-    owners = Owners(spec, with_handovers(spec, checkpoint, ctx.ledger)[0])
-    entries = ctx.store(spec).journal.between(
+    owners = Owners(store.spec, with_handovers(store.spec, checkpoint, store.ledger)[0])
+    entries = store.journal.between(
         since,
         checkpoint.sequence,
         ["sequence", "op", "key", "source"],
-        is_of(spec) | (pc.field("op") == "insert"),
+        is_of(store.spec) | (pc.field("op") == "insert"),
     )
     named = pa.chunked_array(
         [chunk for piece in entries for chunk in piece["key"].chunks], pa.string()
@@ -202,7 +207,7 @@ def _not_resent(
     def is_doomed(rows: pa.Table) -> pa.ChunkedArray:
         cells, is_named = Cells(rows, checkpoint.columns), pc.is_in(rows[KEY], named).to_pylist()
         doomed = [
-            not was and owners.of(EXISTENCE, cells.texts(n)) == spec.source_name
+            not was and owners.of(EXISTENCE, cells.texts(n)) == store.spec.source_name
             for n, was in enumerate(is_named)
         ]
         return pa.chunked_array([doomed], pa.bool_())

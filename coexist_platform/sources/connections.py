@@ -38,7 +38,7 @@ class Sources:
             return self._clusters[known_as]
 
     def look(self, specs: Sequence[TableSpec]) -> dict[str, TopicState]:
-        """Each intake's topic, with one round of questions to each source."""
+        """Each source stream's topic, with one round of questions to each source."""
         seen: dict[str, TopicState] = {}
         for source in dict.fromkeys(spec.source_name for spec in specs):
             topics = {

@@ -101,7 +101,7 @@ def _clear_letters(spec: TableSpec, ledger: Ledger, sources: Sources) -> None:
         decoder = sources.decoder(
             spec, SchemaFile(Path(letter.schemas)) if letter.schemas else None
         )
-        records[letter.id] = decoder.without_excluded(decoder.decode(letter.record))
+        records[letter.id] = decoder.without_excluded(letter.record)
     ledger.dead_letters.replace_values(records)
 
 

@@ -13,7 +13,7 @@ def audit_commits(table: HudiTable, ledger: Ledger) -> Audit:
     """Reads only the commits that have completed since the last time."""
     audit, active = ledger.audits.of(table.name), active_instants(table.path)
     since = audit.examined_through
-    # Upkeep audits before it archives, but an outside job may archive too.
+    # Maintenance audits before it archives, but an outside job may archive too.
     is_all_active = not active or active[0].time <= since
     instants = chain(active, () if is_all_active else archived_instants(table.path, since))
     authors = {

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Protocol, Self
 
 import pyarrow as pa
 
 from coexist_platform.core.checkpoint import Checkpoint, ClockReset
-from coexist_platform.core.errors import CoexistError
+from coexist_platform.core.errors import CoexistError, StopReason, TableStopped
 from coexist_platform.core.keys import partition_names
+from coexist_platform.core.layout import Layout
 from coexist_platform.core.names import KEY, PARTITION, SEQUENCE
 from coexist_platform.io.failpoints import failpoint
 from coexist_platform.io.leases import Lease
@@ -34,7 +35,6 @@ from coexist_platform.table.hudi.table_services import TableServices, servicing
 from coexist_platform.table.hudi.writer import HudiWriter, locked_writer
 from coexist_platform.table.journal.conflicts import ConflictFile
 from coexist_platform.table.journal.files import Journal
-from coexist_platform.table.outside_commits import audit_commits
 
 if TYPE_CHECKING:
     from coexist_platform.ledger.ledger import Ledger
@@ -52,12 +52,28 @@ class Write:
     rows: pa.Table
     deleted: pa.Table
     conflicts: pa.Table | None = None
-    """All that are open afterwards, if that is news."""
+    """All that are open afterwards, if they have changed."""
 
     @classmethod
     def progress_only(cls, checkpoint: Checkpoint) -> "Write":
         nothing = pa.schema([(KEY, pa.string()), (SEQUENCE, pa.int64())]).empty_table()
         return cls(checkpoint, nothing, nothing, nothing)
+
+
+class Writer(Protocol):
+    """What a commit needs of whatever writes the Hudi table. It holds the table's lock."""
+
+    @property
+    def lease(self) -> Lease: ...
+
+    def announce_creation(self) -> None:
+        """Before the first journal file, so that a failed first commit can be explained."""
+
+    def upsert(self, rows: pa.Table, deleted: pa.Table, checkpoint: Checkpoint) -> None:
+        """One commit, which holds the checkpoint."""
+
+    def load(self, pieces: Iterator[tuple[pa.Table, Checkpoint]]) -> None:
+        """A new table's first commit, which holds the last piece's checkpoint."""
 
 
 class StoredTable:
@@ -175,10 +191,12 @@ class StoredTable:
 
     def rewrite(self, writer: HudiWriter, rows: Iterable[pa.Table], checkpoint: Checkpoint) -> None:
         """Put these rows in the table's place, on a new timeline."""
+        from coexist_platform.table.outside_commits import audit_commits
+
         audit_commits(self.table, self.ledger)  # The old one is about to go.
         writer.rebuild(rows, checkpoint)
 
-    def commit(self, writer: HudiWriter, write: Write) -> Checkpoint:
+    def commit(self, writer: Writer, write: Write) -> Checkpoint:
         checkpoint = write.checkpoint
         if len(write.deleted) and checkpoint.first_delete_ms is None:
             checkpoint = checkpoint.but(first_delete_ms=int(time.time() * 1000))
@@ -198,7 +216,7 @@ class StoredTable:
             self.conflicts.drop_others(checkpoint, writer.lease)
         return checkpoint
 
-    def load(self, writer: HudiWriter, writes: Iterable[Write]) -> None:
+    def load(self, writer: Writer, writes: Iterable[Write]) -> None:
         """A new table's first commit, of inserts that need not all be in memory together."""
 
         def journaled() -> Iterator[tuple[pa.Table, Checkpoint]]:
@@ -208,7 +226,7 @@ class StoredTable:
 
         writer.load(journaled())
 
-    def _journal(self, writer: HudiWriter, write: Write) -> None:
+    def _journal(self, writer: Writer, write: Write) -> None:
         earlier = write.checkpoint.sequence - len(write.entries)
         if not earlier:
             writer.announce_creation()
@@ -240,3 +258,13 @@ def with_partition(rows: pa.Table, checkpoint: Checkpoint) -> pa.Table:
     if not partitioning or not column or not len(rows):
         return rows
     return rows.append_column(PARTITION, partition_names(rows, column, partitioning.by))
+
+
+def layout_stop(spec: TableSpec, stored: Layout) -> TableStopped:
+    changed = [f"`{name}`" for name, value in spec.layout if value != getattr(stored, name)]
+    return TableStopped(
+        StopReason.LAYOUT,
+        spec.file,
+        f"The stored table has another {' and '.join(changed)}.",
+        f"Run `coexist rebuild {spec.name}` to copy it into the new layout, or undo the edit.",
+    )

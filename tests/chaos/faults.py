@@ -77,7 +77,7 @@ class Faults:
             self._world.disk.folder / "filler",
             time.monotonic() + self._dice.uniform(2, 5),
         )
-        upkeep = self._start(self._dice.choice(["ingest", "compaction", "rebuild"]))
+        maintenance = self._start(self._dice.choice(["ingest", "compaction", "rebuild"]))
         time.sleep(self._dice.uniform(0, 1))
         with filler.open("wb", buffering=0) as out:
             while time.monotonic() < until:
@@ -86,12 +86,12 @@ class Faults:
                 except OSError:
                     time.sleep(0.05)
         filler.unlink()
-        if upkeep:
-            self._world.finish(upkeep)
+        if maintenance:
+            self._world.finish(maintenance)
         return True
 
     def _move_clock(self, direction):
-        """Ingest and upkeep run under a wrong time, which is then set right under their Spark."""
+        """Ingest and maintenance run under a wrong time, which is then set right."""
         world, clock = self._world, self._world.clock
         if not LIBRARY:
             return False

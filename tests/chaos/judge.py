@@ -98,7 +98,7 @@ class Judge:
         yield from self._compared("a read", self._by_product)
         yield from self._compared("the replica", lambda table: self._replica[table].values())
         ctx = self.world.ctx
-        if any(shown_conflicts(ctx, spec) for spec in ctx.project.tables.values()):
+        if any(shown_conflicts(ctx.store(spec)) for spec in ctx.project.tables.values()):
             yield "A conflict is open."
         if ctx.ledger.dead_letters.open_counts():
             yield "A record is set aside."

@@ -15,7 +15,7 @@ HEAVY = {"pyspark", "dagster", "pandas", "pyiceberg", "deltalake"}
     ("module", "absent"),
     [
         ("cli.main", HEAVY | {"pyarrow", "sqlalchemy", "confluent_kafka"}),
-        ("measures.status", HEAVY),
+        ("monitoring.status", HEAVY),
         ("register", HEAVY | {"sqlalchemy", "confluent_kafka"}),
     ],
 )

@@ -11,7 +11,7 @@ from tests.support.dagster import deployed
 BALANCES = Path(__file__).parents[2] / "assets" / "open_balances.py"
 
 
-def test_ingest_is_launched_before_upkeep_that_was_queued_earlier(site, tmp_path):
+def test_ingest_is_launched_before_maintenance_that_was_queued_earlier(site, tmp_path):
     with deployed(site, tmp_path / "home") as deployment:
         for job in ("compact_tables", "clean_tables", "drain_kafka"):
             deployment.queue(job, dg.RunRequest())

@@ -1,10 +1,13 @@
+import contextlib
 import gzip
+import random
 from pathlib import Path
 
 import pytest
 
 from coexist_platform.core.errors import UsageError
 from coexist_platform.demo.dump.statements import open_dump
+from tests.support.fuzzing import bounded, damaged
 
 AWKWARD = (Path(__file__).parents[1] / "data" / "awkward.sql").read_text()
 
@@ -73,3 +76,17 @@ def test_a_declared_encoding_is_used(tmp_path):
 def test_what_is_no_whole_dump_is_refused(tmp_path, content, words):
     with pytest.raises(UsageError, match=words):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress], ids=["plain", "gzipped"])
+def test_a_damaged_dump_is_read_or_refused_as_a_users_mistake(tmp_path, pack):
+    dice, path, refused = random.Random(1), tmp_path / "dump.sql", 0
+    sound = pack((Path(__file__).parents[1] / "data" / "awkward.sql").read_bytes())
+    for _ in range(150):
+        path.write_bytes(damaged(dice, sound))
+        with bounded(), contextlib.suppress(UsageError):
+            refused += 1
+            with open_dump(path) as dump:
+                list(dump.statements())
+            refused -= 1
+    assert refused > 5

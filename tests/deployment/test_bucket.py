@@ -21,7 +21,7 @@ from coexist_platform.project.locations import storage_of
 from coexist_platform.table.hudi import swap, writer
 from coexist_platform.table.hudi.timeline import active_instants, archived_instants
 from tests.deployment.store import SECRET_KEY
-from tests.storage.test_leases import assert_a_stalled_writer_harms_nothing
+from tests.io.test_leases import assert_a_stalled_writer_harms_nothing
 from tests.support.engines import paths_holding
 from tests.support.people import SECRET, People
 from tests.support.replica import Replica, moment, rows_of
@@ -57,7 +57,7 @@ def by_hudi_rs(store, site):
     return ids(pa.Table.from_batches(hudi.HudiTable(path, store.options).read()))
 
 
-def test_ingest_reading_upkeep_and_views(store, site, topic, monkeypatch):
+def test_ingest_reading_maintenance_and_views(store, site, topic, monkeypatch):
     site.table(engines=["iceberg", "delta"], retention="1h")
     replica, table = Replica(), Register(site.root).table("items")
     site.ingest(topic.snapshot({"id": 1, "name": "a"}, {"id": 2, "name": "b"}))

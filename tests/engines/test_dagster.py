@@ -139,7 +139,7 @@ def test_a_quiet_tables_keys_are_read_again_after_an_outside_commit(
         assert deployment.tick("table_health").run_requests == []
 
 
-def test_schedules_launch_upkeep_only_when_it_is_due(site, servers, topic, deployment):
+def test_schedules_launch_maintenance_only_when_it_is_due(site, servers, topic, deployment):
     site.table(topic=topic.name, retention="0s").catch_up()
     servers.produce([topic.update(id=1, name="b")])
     site.catch_up()

@@ -1,4 +1,4 @@
-"""Erasure on real Hudi: every layout, ordinary upkeep, the deadline, and each way in."""
+"""Erasure on real Hudi: every layout, ordinary maintenance, the deadline, and each way in."""
 
 import json
 import subprocess
@@ -94,7 +94,7 @@ def test_blanking_clears_the_indexes_and_views_and_leaves_them_working(site, top
         assert view_rows(site, engine)["name"].to_pylist() == [None, "first"]
 
 
-def test_by_default_the_files_go_with_ordinary_upkeep(site, topic):
+def test_by_default_the_files_go_with_ordinary_maintenance(site, topic):
     site.table(retention="0s", index=GLOBAL_RECORD, **BY_EMAIL)
     site.ingest(topic.snapshot(person(7), person(8)))
     [receipt] = site.erase(ADDRESS).receipts

@@ -17,12 +17,12 @@ from coexist_platform.table.hudi.log_blocks import blocks
 from coexist_platform.table.hudi.options import CHECKPOINT_KEY, Tuning, table_options
 from coexist_platform.table.hudi.table import HudiTable
 from tests.ingest.test_types import TYPES
-from tests.support.avro_events import AvroTopic
 from tests.support.captures import CAPTURES, assert_equals_final, describe_tables
 from tests.support.engines import assert_plain_hudi
 from tests.support.events import Topic, semantic, write_capture
 from tests.support.marks import long_except
 from tests.support.outside import plant_duplicate
+from tests.support.typed_events import TypedTopic
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,7 @@ def test_every_type_survives_base_files_and_logs(site, spark):
 
 def test_a_snapshot_of_many_batches_becomes_base_files_in_one_commit(site, spark):
     site.resources("small", ingest={"batch_size": "2 kB"})
-    topic = AvroTopic(partitions=2)
+    topic = TypedTopic(partitions=2)
     topic.snapshot(range(200))
     topic.change(1, is_delete=True), topic.change(2)
     assert len(topic.ingest(site, 200)) == 1

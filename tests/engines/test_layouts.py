@@ -83,8 +83,8 @@ def test_indexes_for_queries_are_built_kept_true_and_dropped(site, spark, topic)
         rows = query(site, spark, **{"hoodie.metadata.enable": "true"}).where(condition)
         return [row.id for row in rows.collect()]
 
-    for upkeep in (lambda: None, lambda: (site.compact(), site.clean())):
-        upkeep()
+    for maintenance in (lambda: None, lambda: (site.compact(), site.clean())):
+        maintenance()
         conditions = ("place = 'z'", "place = 'a'", "lower(name) = 'zed'")
         assert list(map(found, conditions)) == [[1], [0], [1]]
 

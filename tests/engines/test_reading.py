@@ -32,7 +32,7 @@ def kill_while_it_writes(site, *arguments):
     assert reader.returncode < 0
 
 
-def test_replicas_and_the_past_survive_upkeep_a_rebuild_and_killed_consumers(
+def test_replicas_and_the_past_survive_maintenance_a_rebuild_and_killed_consumers(
     site, spark, monkeypatch
 ):
     monkeypatch.setattr(cleaning, "LONGEST_TIMELINE", 3)

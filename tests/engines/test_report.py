@@ -20,7 +20,7 @@ def test_they_are_what_happened_and_outlast_the_files(site, topic):
     site.resources("today", baseline={"name": "<b>Nightly</b>", "age": "12h", "rewritten": "100%"})
     site.ingest(topic.snapshot(*({"id": n, "name": "a"} for n in range(50))))
     seen = files(site)
-    loaded = table_report(site.ctx, site.spec()).rewriting
+    loaded = table_report(site.ctx.store(site.spec())).rewriting
     assert (loaded.written, loaded.bytes_per_day) == ({"snapshots": sum(seen.values())}, 0)
     for minutes in (10, 10, 100):
         made = round((time.time() - 60 * minutes) * 1000)
@@ -30,7 +30,7 @@ def test_they_are_what_happened_and_outlast_the_files(site, topic):
         seen |= files(site)
     assert site.store().journal.all_files() == []
 
-    report = table_report(site.ctx, site.spec())
+    report = table_report(site.ctx.store(site.spec()))
     assert report.age.changes == 3
     assert 590 < report.age.median_seconds < 1200
     assert 5900 < report.age.p99_seconds < 6600
@@ -40,7 +40,7 @@ def test_they_are_what_happened_and_outlast_the_files(site, topic):
     size = sum(path.stat().st_size for path in site.store().table.path.glob("*.parquet"))
     a_day = (sum(seen.values()) - written["snapshots"]) * 86_400 / report.measured_seconds
     assert report.rewriting.share_per_day == pytest.approx(a_day / size, 0.1)
-    assert table_report(site.ctx, site.spec()).rewriting.written == written
+    assert table_report(site.ctx.store(site.spec())).rewriting.written == written
 
     site.erase(1, now=True)
     took = site.receipt().gone_from_register_at - site.receipt().requested.at

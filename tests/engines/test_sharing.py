@@ -64,8 +64,8 @@ def test_a_buckets_crashed_first_write_hides_no_later_commit(site, spark, topic)
     max(site.store().table.path.glob(".hoodie/timeline/*_*.deltacommit")).unlink()
     topic.insert(id=3, name="b")
     site.ingest(topic.records)
-    for upkeep in (lambda: None, site.compact, site.clean):
-        upkeep()
+    for maintenance in (lambda: None, site.compact, site.clean):
+        maintenance()
         assert site.values() == [(1, "a"), (2, "b"), (3, "b")]
         assert_plain_hudi(site, spark)
     assert unfinished(site) == []

@@ -1,4 +1,4 @@
-"""What a release has stored takes changes and upkeep, and keeps its erased people out."""
+"""What a release has stored takes changes and maintenance, and keeps its erased people out."""
 
 import pytest
 

@@ -21,7 +21,7 @@ ENGINES = ["iceberg", "delta"]
 
 
 def ages_of_views(site):
-    return view_ages(site.spec(), readable_views(site.ctx, site.spec()))
+    return view_ages(site.spec(), readable_views(site.ctx.store(site.spec())))
 
 
 def assert_views_are_current(site):
@@ -59,7 +59,7 @@ def test_views_follow_compaction_new_columns_cleaning_and_a_change_of_type(site,
     assert_plain_hudi(site, spark)
 
     site.root = site.root.rename(site.root.with_name("moved #2?"))
-    assert publish(site.ctx, site.spec()) == ["iceberg"]
+    assert publish(site.ctx.store(site.spec())) == ["iceberg"]
     assert view_rows(site, "iceberg") == view_rows(site, "delta")
 
     site.table(engines="delta").run("publish")
@@ -106,7 +106,7 @@ def test_cleaning_spares_a_view_that_cannot_be_published_and_a_check_tells(
     [old] = iceberg.read(site.store().table.path).files
     (site.store().table.path / old).unlink()
     assert "names 1 missing file" in site.check("views").message
-    assert publish(site.ctx, site.spec()) == ["iceberg"]
+    assert publish(site.ctx.store(site.spec())) == ["iceberg"]
     assert_views_are_current(site)
     assert site.check("views").passed
 

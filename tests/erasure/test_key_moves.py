@@ -5,7 +5,7 @@ import json
 import pytest
 
 from coexist_platform.erasure.operations import finish_due
-from tests.ownership.test_cross_reference import PERSON, with_accounts
+from tests.migration.test_cross_reference import PERSON, with_accounts
 from tests.support.engines import files_holding
 from tests.support.people import SECRET
 

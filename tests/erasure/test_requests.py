@@ -83,6 +83,8 @@ def test_an_id_of_two_columns(site):
         b'customer,address\n7,"First line\n12, Second line"\n8,"\r\n# 9\n\n""70"",\n"\n',
         b'"a, b, c";customer\r\n"1\r\n2;12";7\r\n;8',
         b'ticket,customer,address\n# 55,7,"First line\nFlat 3,12,Second"\n\n,,\n# 56,8,\n',
+        b"To be erased\nCase 118;\n\nname;customer\nA;7\nB;8",
+        b"```csv\n7\n8\n```\n",
         "sep=;\nNavn;customer_id\nBjørn;7\nÅse;8\n".encode("cp1252"),
     ],
 )
@@ -128,7 +130,7 @@ STEPS = [
 
 @pytest.mark.parametrize(("owner", "step"), STEPS, ids=lambda part: getattr(part, "__name__", part))
 @pytest.mark.parametrize("calls", [0, 1])
-def test_a_request_that_is_cut_short_is_finished_by_upkeep(site, people, owner, step, calls):
+def test_a_request_that_is_cut_short_is_finished_by_maintenance(site, people, owner, step, calls):
     real, allowed = getattr(owner, step), iter(range(calls))
 
     def dying(*arguments, **choices):

@@ -122,7 +122,7 @@ def test_a_misspelt_key_names_the_nearest_column(site, topic):
         site.table(key=["nme"]).ingest(topic.records)
 
 
-def test_a_row_with_a_null_key_is_set_aside(site, topic):
+def test_a_row_with_a_null_key_is_dead_lettered(site, topic):
     topic.insert(id=1, name=None)
     site.table(key=["name"]).ingest(topic.records)
     assert "key column is null" in site.letters()[0].cause

@@ -6,11 +6,11 @@ import time
 import pytest
 
 from coexist_platform.core.errors import TableStopped, UsageError
-from coexist_platform.ingest.feeds import FileFeed
 from coexist_platform.ingest.follow import next_commit_at
 from coexist_platform.ingest.table_ingest import TableIngest
 from coexist_platform.repair import pausing
 from tests.support.events import Topic, struct, wrapped
+from tests.support.feeds import feed_of
 
 POSITIONS = {
     "postgresql": lambda n: {"sequence": f'["{100 + n}","{500 - n}"]', "lsn": 500 - n},
@@ -220,6 +220,6 @@ def test_a_paused_table_takes_nothing_until_resumed(site, topic, tmp_path):
 
 def test_a_commit_interval_starts_only_once_the_backlog_is_gone(site, topic):
     site.table(commit_interval="1h").resources("small", ingest={"batch_size": "1 B"})
-    ingest = TableIngest(site.ctx, site.spec(), FileFeed([topic.insert(id=1), topic.insert(id=2)]))
+    ingest = TableIngest(site.ctx, site.spec(), feed_of([topic.insert(id=1), topic.insert(id=2)]))
     assert next_commit_at(site.spec(), ingest.step().checkpoint) == 0
     assert next_commit_at(site.spec(), ingest.step().checkpoint) > time.time() + 3000

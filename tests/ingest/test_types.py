@@ -163,7 +163,7 @@ def test_an_unknown_type_is_stored_as_sent_with_a_notice(site):
         (time("string", "IsoDate"), "2023-02-29", "calendar"),
     ],
 )
-def test_a_value_that_would_change_is_set_aside(site, type_, sent, cause):
+def test_a_value_that_would_change_is_dead_lettered(site, type_, sent, cause):
     assert land(site, type_, sent, None) == [None]
     assert cause in site.letters()[0].cause
 
@@ -181,7 +181,7 @@ INFINITIES = [
 
 @pytest.mark.parametrize("policy", ["clamp", "set_null"])
 @pytest.mark.parametrize(("type_", "sent", "clamped"), INFINITIES)
-def test_infinity_is_set_aside_until_the_table_has_a_policy(site, type_, sent, clamped, policy):
+def test_infinity_is_dead_lettered_until_the_table_has_a_policy(site, type_, sent, clamped, policy):
     assert land(site, type_, sent) == []
     assert "on_infinity: clamp" in site.letters()[0].cause
     assert site.table(on_infinity=policy).replay() == {"replayed": 1}

@@ -17,7 +17,6 @@ from coexist_platform.core.values import to_json
 from coexist_platform.erasure import operations
 from coexist_platform.erasure.ids import given_ids
 from coexist_platform.ingest.catch_up import catch_up, ingest_file
-from coexist_platform.ingest.feeds import FileFeed
 from coexist_platform.ingest.table_ingest import TableIngest
 from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.maintenance.cleaning import clean
@@ -34,6 +33,7 @@ from coexist_platform.repair.rebuild import rebuild
 from coexist_platform.sources.connections import Sources
 from coexist_platform.table.journal.maintenance import clean_journal, plan_journal_cleaning
 from tests.support.events import TOPIC
+from tests.support.feeds import feed_of
 from tests.support.memory import MemoryContext, MemoryTable
 
 COEXIST = [sys.executable, "-m", "coexist_platform"]
@@ -79,7 +79,7 @@ class Site:
 
     def ingest(self, records, name="items", source="erp"):
         """Returns what it is left waiting for."""
-        ingest = TableIngest(self.ctx, self.spec(name).through(source), FileFeed(records))
+        ingest = TableIngest(self.ctx, self.spec(name).through(source), feed_of(records))
         while progress := ingest.step():
             if progress.waits_for:
                 return progress.waits_for

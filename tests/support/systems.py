@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from coexist_platform.core.records import TopicExtent
 from coexist_platform.core.signature import signed
-from coexist_platform.ingest.feeds import FileFeed
 from coexist_platform.ingest.table_ingest import TableIngest
 from coexist_platform.migration.conflicts import resolve, shown_conflicts
 from coexist_platform.migration.handover import hand_over
 from tests.support.events import Topic
+from tests.support.feeds import feed_of
 
 ERP = {"id": "int32", "name": "string", "phone": "string", "country": "string"}
 CRM = {"no": "int32", "title": "string", "telephone": "string", "country": "string"}
@@ -68,7 +68,7 @@ class Systems:
 
     def step(self, system, records=None):
         """Returns what it is left waiting for."""
-        feed = FileFeed(system.topic.records[:records])
+        feed = feed_of(system.topic.records[:records])
         ingest = TableIngest(self.site.ctx, self.site.spec().through(system.name), feed)
         while progress := ingest.step():
             self.counts += progress.counts
@@ -92,8 +92,8 @@ class Systems:
         return hand_over(self.ctx, process, to, signed("Kari", "A test"), force=force)
 
     def conflicts(self):
-        shown = shown_conflicts(self.site.ctx, self.site.spec())
+        shown = shown_conflicts(self.site.ctx.store(self.site.spec()))
         return [(c.source, c.kind, c.key["id"], c.theirs, c.register) for c in shown]
 
     def resolve(self, kept, *numbers):
-        return resolve(self.site.ctx, self.site.spec(), numbers or None, kept, signed("Kari"))
+        return resolve(self.site.ctx.store(self.site.spec()), numbers or None, kept, signed("Kari"))

@@ -22,7 +22,6 @@ from coexist_platform.cli.options import (
 )
 from coexist_platform.cli.terminal import confirm, grid, say, visible, write, write_json
 from coexist_platform.core.errors import TableDamaged, UsageError
-from coexist_platform.table.exclusions import apply_exclusions
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -84,6 +83,8 @@ def approve(
 
 def _remove_excluded(project: Path, tables: Sequence[str]) -> None:
     """If this fails, the table's next ingest or cleaning does it."""
+    from coexist_platform.table.exclusions import apply_exclusions
+
     with project_context(project) as ctx:
         for spec in (spec for name, spec in ctx.project.tables.items() if name in tables):
             with suppress(TableDamaged):  # The review has said so.

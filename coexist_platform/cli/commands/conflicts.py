@@ -48,7 +48,7 @@ def list_(
     from coexist_platform.migration.conflicts import shown_conflicts
 
     with project_context(chosen_folder(context, project)) as ctx:
-        shown = [c for spec in ctx.project.select(tables) for c in shown_conflicts(ctx, spec)]
+        shown = [c for spec in ctx.project.select(tables) for c in shown_conflicts(ctx.store(spec))]
     if as_json:
         write_json(shown)
         return
@@ -83,7 +83,7 @@ def resolve(
         raise UsageError("resolve", "It is not clear which.", "Give either numbers or --all.")
     with project_context(chosen_folder(context, project)) as ctx:
         spec, signature = ctx.project.table(table), signed(by, reason)
-        done = conflicts.resolve(ctx, spec, numbers or None, keep.value, signature)
+        done = conflicts.resolve(ctx.store(spec), numbers or None, keep.value, signature)
     write(f"{table}: {count(done, 'conflict')} resolved")
 
 

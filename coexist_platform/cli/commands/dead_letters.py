@@ -28,7 +28,7 @@ app = typer.Typer()
 def _dead_letters(
     context: typer.Context, project: ProjectFolder = HERE, as_json: AsJson = False
 ) -> None:
-    """List, show, replay or discard the records that were set aside."""
+    """List, show, replay or discard the records that could not be applied."""
     context.obj = project
     if context.invoked_subcommand is None:
         list_(context, None, project, as_json)
@@ -52,7 +52,7 @@ def list_(
         rows = [(str(d.id), d.table, d.record.address, d.cause) for d in letters]
         write(grid(("NUMBER", "TABLE", "RECORD", "CAUSE"), rows, right=[0]))
     else:
-        write("No record is set aside.")
+        write("There are no dead letters.")
 
 
 @app.command()

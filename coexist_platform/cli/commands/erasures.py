@@ -71,7 +71,7 @@ def finish(
     project: ProjectFolder = HERE,
     as_json: AsJson = False,
 ) -> None:
-    """Take them as far as they can go; by default, all that are pending. Upkeep does too."""
+    """Take them as far as they can go; by default, all that are pending. Maintenance does too."""
     from coexist_platform.erasure import operations
 
     with project_context(chosen_folder(context, project)) as ctx:
@@ -119,7 +119,7 @@ def attest(
 
     with project_context(chosen_folder(context, project)) as ctx:
         operations.attest(ctx, numbers, copies, signed(by, reason))
-        for erasure in operations.chosen(ctx, numbers):
+        for erasure in operations.chosen(ctx.ledger, numbers):
             write(f"Erasure {erasure.id}: {headline(erasure.receipt)}")
 
 
@@ -139,7 +139,7 @@ def lift(
     from coexist_platform.erasure import operations
 
     with project_context(chosen_folder(context, project)) as ctx:
-        signature, _ = signed(by, reason), operations.chosen(ctx, [number])
+        signature, _ = signed(by, reason), operations.chosen(ctx.ledger, [number])
         confirm(f"Lift erasure {number}?", yes=yes or not sys.stdin.isatty())
         tables = operations.lift(ctx, number, signature)
     write(f"Erasure {number} is lifted. `coexist resnapshot` brings back what the source still has")

@@ -74,7 +74,7 @@ def ingest(
 
 
 def _follow(ctx: Context, tables: list[str] | None, as_json: bool) -> None:
-    from coexist_platform.ingest.follow import Follower
+    from coexist_platform.ingest.follow import Follower, commits_in
     from coexist_platform.maintenance.background import BackgroundMaintenance
 
     say("Following Kafka. Ctrl-C stops after the commits under way.")
@@ -86,7 +86,7 @@ def _follow(ctx: Context, tables: list[str] | None, as_json: bool) -> None:
         closing(follower.rounds()) as rounds,
     ):
         for finished in rounds:
-            for trouble in maintenance.tend(follower.ctx, finished):
+            for trouble in maintenance.tend(follower.ctx, commits_in(finished)):
                 say(f"Warning: {trouble}")
             for spec, outcome in finished:
                 problem = describe(outcome.error) if outcome.error else None
@@ -103,7 +103,7 @@ def _report(table: str, outcome: IngestResult, *, quiet: bool) -> dict[str, Any]
     for notice in progress.notices if progress else ():
         say(f"Note: {table}: {notice}")
     if counts["set_aside"]:
-        say(f"Warning: {table}: {counts['set_aside']:,} set aside. See `coexist dead-letters`.")
+        say(f"Warning: {table}: {counts['set_aside']:,} dead-lettered. See `coexist dead-letters`.")
     if progress and counts["conflicts"] and (left := progress.checkpoint.conflicts.open):
         say(f"Warning: {table}: {left:,} open in `coexist conflicts`.")
     if error:

@@ -13,6 +13,7 @@ from coexist_platform.cli.terminal import grid, say, visible, write, write_json
 
 if TYPE_CHECKING:
     from coexist_platform.context import Context
+    from coexist_platform.ledger.ledger import Ledger
     from coexist_platform.migration.gates import Gate
     from coexist_platform.project.ownership import Decision
 
@@ -29,7 +30,7 @@ def processes(
 
     with project_context(project) as ctx:
         if history:
-            _history(ctx, as_json)
+            _history(ctx.ledger, as_json)
         elif as_json:
             write_json(known.processes(ctx))
         else:
@@ -125,12 +126,12 @@ def _report(
     raise typer.Exit(0 if is_done else 1)
 
 
-def _history(ctx: Context, as_json: bool) -> None:
+def _history(ledger: Ledger, as_json: bool) -> None:
     from coexist_platform.project.ownership import Handover, Resolution, Retirement
 
     kinds: list[type[Decision]] = [Handover, Retirement, Resolution]
     decisions = sorted(
-        (d for kind in kinds for d in ctx.ledger.decisions.all(kind)), key=lambda d: d.number
+        (d for kind in kinds for d in ledger.decisions.all(kind)), key=lambda d: d.number
     )
     if as_json:
         write_json(

@@ -59,7 +59,7 @@ def resnapshot(
     from coexist_platform.repair import resnapshot as operation
 
     with project_context(project) as ctx:
-        spec = operation.from_source(ctx, ctx.project.table(table), source)
+        spec = operation.from_source(ctx.store(ctx.project.table(table)), source)
         done = operation.resnapshot(ctx, spec, timeout, reporter)
     if as_json:
         write_json(done)
@@ -78,7 +78,7 @@ def rebuild(
 
     with project_context(project) as ctx:
         spec = ctx.project.table(table)
-        plan = operation.plan_rebuild(ctx, spec)
+        plan = operation.plan_rebuild(ctx.store(spec))
         tell = write if dry_run and not as_json else say
         tell(f"{table}: copy {plan.rows:,} rows. Its journal stays; Hudi's timeline starts anew.")
         for name, (old, new) in plan.changes.items():
@@ -95,8 +95,7 @@ def rebuild(
 
 def take_over(project: ProjectFolder = HERE, yes: Yes = False) -> None:
     """Make this project the one that writes its `storage.path`, after a move or a restore."""
-    from coexist_platform.project import locations
-    from coexist_platform.project import storage_owner
+    from coexist_platform.project import locations, storage_owner
 
     with project_context(project) as ctx:
         storage = locations.storage_of(ctx.project)

@@ -29,7 +29,7 @@ def report(
         problems: list[Exception] = [] if tables else list(loaded.file_errors.values())
         for spec in loaded.select(tables):
             try:
-                reports.append(table_report(ctx, spec, days))
+                reports.append(table_report(ctx.store(spec), days))
             except (CoexistError, OSError) as error:
                 problems.append(error)
     baseline = loaded.settings.baseline

@@ -3,18 +3,20 @@
 psql would do it, but the packaged PostgreSQL has none, and it would obey a dump's `\\!` and `\\c`.
 """
 
-import codecs
+import encodings
 import gzip
-import io
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TextIO
+from typing import IO, TextIO, cast
+
+from bs4.dammit import UnicodeDammit
 
 from coexist_platform.core.errors import UsageError, unreadable
+from coexist_platform.core.text import open_text
 
 _TOKEN = re.compile(r"--|/\*|(?<![\w$])[Ee]'|['\";()\\]|(?<![\w$])\$(?:[^\W\d]\w*)?\$")
 _CLOSERS = {
@@ -133,9 +135,11 @@ def open_dump(path: Path) -> Iterator[Dump]:
         with gzip.open(path) if is_gzipped else path.open("rb") as data:
             encoding = _encoding(path, data)
             data.seek(0)
-            yield Dump(path, io.TextIOWrapper(data, encoding, newline=""))
+            yield Dump(path, open_text(cast(IO[bytes], data), encoding, "strict", newline=""))
     except (EOFError, UnicodeError, gzip.BadGzipFile, zlib.error):
-        raise UsageError(str(path), "It is damaged, or not text.", "Dump it again.") from None
+        raise UsageError(
+            str(path), "It is damaged, or not in the encoding that it declares.", "Dump it again."
+        ) from None
     except OSError as error:
         raise unreadable(path, error) from None
 
@@ -145,20 +149,18 @@ def _encoding(path: Path, data: IO[bytes] | gzip.GzipFile) -> str:
     if head.startswith((b"PGDMP", b"toc.dat")):
         remedy = "Make it plain SQL with `pg_restore -f dump.sql FILE`."
         raise UsageError(str(path), "This is one of pg_dump's archive formats.", remedy)
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    # An editor may have saved it anew, whatever it says of itself.
-    decoder, chunk = codecs.getincrementaldecoder("utf-8")(), head
-    with suppress(UnicodeDecodeError):
-        while decoder.decode(chunk) or chunk:
-            chunk = data.read(_CHUNK)
-        return "utf-8-sig"
-    declared = match[1].decode().upper() if (match := _ENCODING.search(head)) else ""
+    declared = match[1].decode().upper() if (match := _ENCODING.search(head)) else "UTF-8"
     name = re.sub(r"^WIN", "cp", declared.replace("_", "-"))
-    with suppress(LookupError):
-        if (found := codecs.lookup(name).name) != "utf-8":
-            return found
-    return "cp1252"
+    # An editor may have saved it anew, whatever it says of itself.
+    whole_lines = head[: head.rfind(b"\n") + 1]
+    found = UnicodeDammit(whole_lines, user_encodings=["utf-8", name, "windows-1252"])
+    return (
+        name if whole_lines.isascii() and _is_codec(name) else found.original_encoding
+    ) or "utf-8"
+
+
+def _is_codec(name: str) -> bool:
+    return encodings.search_function(name.lower()) is not None
 
 
 def _joined(outline: list[str]) -> str:

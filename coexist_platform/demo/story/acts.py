@@ -43,10 +43,10 @@ def _stray_write(stage: Stage) -> str:
     stage.require_right(conflicts=1)
     stage.awaited(lambda: _failing(stage, ["ownership"]), "The check let a stray write pass.")
     spec = stage.ctx.project.table("customers")
-    [conflict] = (c for c in shown_conflicts(stage.ctx, spec) if c.source == "erp")
+    [conflict] = (c for c in shown_conflicts(stage.ctx.store(spec)) if c.source == "erp")
     if conflict.theirs != {"phone": "+47 00 stray"}:
         raise failure("The conflict does not show what the ERP wrote.")
-    resolve(stage.ctx, spec, [conflict.number], "register", signed(_BY))
+    resolve(stage.ctx.store(spec), [conflict.number], "register", signed(_BY))
     return "A phone number typed into the ERP was caught, failed a check, and was resolved."
 
 

@@ -78,10 +78,12 @@ class Stage:
             if self.copy[table] != stored:
                 yield f"a consumer's copy of {table} differs"
         specs = self.ctx.project.tables.values()
-        if (found := sum(len(shown_conflicts(self.ctx, spec)) for spec in specs)) != conflicts:
+        if (
+            found := sum(len(shown_conflicts(self.ctx.store(spec))) for spec in specs)
+        ) != conflicts:
             yield f"{found} conflicts are open"
         if letters := sum(self.ctx.ledger.dead_letters.open_counts().values()):
-            yield f"{letters} records are set aside"
+            yield f"{letters} records are dead-lettered"
 
     def _follow(self, register: Register) -> None:
         for table, key in KEYS.items():

@@ -13,9 +13,9 @@ from coexist_platform.privacy.matching import Match, SubjectMatcher
 
 class Collector:
     def __init__(
-        self, claims: SubjectMatcher, findings: Findings, earlier: Collection[HoldingFile]
+        self, matcher: SubjectMatcher, findings: Findings, earlier: Collection[HoldingFile]
     ) -> None:
-        self.claims = claims
+        self.matcher = matcher
         self.findings = findings
         self.passed_on: set[SuppressedKey] = set()
         """Keys of rows that went from the person to someone else."""
@@ -28,22 +28,22 @@ class Collector:
         self._statistics: set[tuple[str, Place]] = set()
 
     def rows(self, place: Place, rows: pa.Table, found: list[Match] | None = None) -> list[Match]:
-        found = self.claims.on(rows) if found is None else found
-        for claim in found:
-            if claim.is_exposed:
-                self.findings.traces[claim.erasure].add(place)
-            if claim.held_until:
-                key = rows[KEY][claim.row].as_py() if KEY in rows.column_names else ""
-                self.findings.holds[claim.erasure, place.table].add((key, claim.held_until))
+        found = self.matcher.on(rows) if found is None else found
+        for match in found:
+            if match.is_exposed:
+                self.findings.traces[match.erasure].add(place)
+            if match.held_until:
+                key = rows[KEY][match.row].as_py() if KEY in rows.column_names else ""
+                self.findings.holds[match.erasure, place.table].add((key, match.held_until))
         if found:
-            self._keys |= self.claims.keys_of(rows, found)
-            self._held |= self.claims.keys_of(rows, [c for c in found if c.held_until])
-            self._staying |= self.claims.keys_of(rows, [c for c in found if not c.dooms])
+            self._keys |= self.matcher.keys_of(rows, found)
+            self._held |= self.matcher.keys_of(rows, [c for c in found if c.held_until])
+            self._staying |= self.matcher.keys_of(rows, [c for c in found if not c.dooms])
         return found
 
     def lone_keys(self, place: Place, keys: Iterable[SuppressedKey]) -> None:
         """Judged at the end, since the key of a held or blanked row may stay."""
-        self._lone_keys |= {(key, place) for key in keys if self.claims.deletes_for(key.erasure)}
+        self._lone_keys |= {(key, place) for key in keys if self.matcher.deletes_for(key.erasure)}
 
     def indexed_value(self, place: Place, key: SuppressedKey, *, may_stay: bool) -> None:
         """An index has a value of theirs for this row. Some values stay when a row is blanked."""
@@ -54,14 +54,14 @@ class Collector:
         self._statistics.add((file_name, place))
 
     def finish(self) -> None:
-        traces, table = self.findings.traces, self.claims.spec.name
+        traces, table = self.findings.traces, self.matcher.spec.name
         for key, place in self._lone_keys:
             if key not in self._staying:
                 traces[key.erasure].add(place)
         for key, place, may_stay in self._indexed_values:
             if key not in (self._staying if may_stay else self._held):
                 traces[key.erasure].add(place)
-        for erasure in self.claims.listed.subjects:
+        for erasure in self.matcher.listed.subjects:
             names = {p.path.name for p in traces[erasure] if p.table == table}
             names |= {f.path.rpartition("/")[2] for f in self._earlier if f.erasure == erasure}
             traces[erasure] |= {place for name, place in self._statistics if name in names}

@@ -21,14 +21,14 @@ _ROWS_AT_ONCE = 2**17
 
 
 def search_parquet(collector: Collector, place: Place, parquet: pq.ParquetFile) -> None:
-    claims, present = collector.claims, set(parquet.schema_arrow.names)
-    if not (KEY in present or {column.name for column in claims.telling_columns} <= present):
+    matcher, present = collector.matcher, set(parquet.schema_arrow.names)
+    if not (KEY in present or {column.name for column in matcher.telling_columns} <= present):
         raise ValueError("These are not the table's rows")
-    names = [name for name in (KEY, *(c.name for c in claims.needed_columns)) if name in present]
+    names = [name for name in (KEY, *(c.name for c in matcher.needed_columns)) if name in present]
     in_rows = set()
     for batch in parquet.iter_batches(_ROWS_AT_ONCE, columns=names):
         in_rows |= {
-            claim.erasure for claim in collector.rows(place, _typed(claims, pa.table(batch)))
+            match.erasure for match in collector.rows(place, _typed(matcher, pa.table(batch)))
         }
     collector.findings.searched.add(place)
     _search_footer(collector, _as(place, "footers"), parquet.metadata, in_rows)
@@ -43,7 +43,7 @@ def search_log(collector: Collector, place: Place) -> None:
                 search_parquet(collector, place, pq.ParquetFile(pa.BufferReader(block.content)))
             case BlockType.DELETE:
                 collector.findings.searched.add(deletes := _as(place, "delete_blocks"))
-                collector.lone_keys(deletes, collector.claims.on_keys(block.deleted_keys()))
+                collector.lone_keys(deletes, collector.matcher.on_keys(block.deleted_keys()))
             case BlockType.CHANGES:
                 _search_changes(collector, place, block)
             case _ if block.content:
@@ -54,7 +54,7 @@ def search_log(collector: Collector, place: Place) -> None:
 def _search_changes(collector: Collector, place: Place, block: Block) -> None:
     changes = list(block.records())
     collector.lone_keys(
-        place, collector.claims.on_keys([change.get("record_key") for change in changes])
+        place, collector.matcher.on_keys([change.get("record_key") for change in changes])
     )
     images = (change.get(name) for change in changes for name in ("before", "after"))
     _search_records(
@@ -63,30 +63,30 @@ def _search_changes(collector: Collector, place: Place, block: Block) -> None:
 
 
 def _search_records(collector: Collector, place: Place, records: Iterator[dict[str, Any]]) -> None:
-    claims = collector.claims
+    matcher = collector.matcher
     while chunk := list(islice(records, 10_000)):
         # Of a column that is to be blanked, all that matters is whether it is null.
         arrays = {
             column.name: pa.array([row.get(column.name) is not None or None for row in chunk])
-            for column in claims.needed_columns
+            for column in matcher.needed_columns
         }
-        for name in (KEY, *(column.name for column in claims.telling_columns)):
+        for name in (KEY, *(column.name for column in matcher.telling_columns)):
             arrays[name] = pa.array([row.get(name) for row in chunk])
-        collector.rows(place, _typed(claims, pa.table(arrays)))
+        collector.rows(place, _typed(matcher, pa.table(arrays)))
 
 
 def _search_footer(
     collector: Collector, place: Place, footer: pq.FileMetaData, in_rows: set[int]
 ) -> None:
-    claims, noted = collector.claims, footer.metadata or {}
+    matcher, noted = collector.matcher, footer.metadata or {}
     keys = [noted[name].decode() for name in FOOTER_KEYS if name in noted]
-    collector.lone_keys(place, claims.on_keys([*keys, *_extremes(footer, [KEY, RECORD_KEY])]))
-    for column in claims.telling_columns:
+    collector.lone_keys(place, matcher.on_keys([*keys, *_extremes(footer, [KEY, RECORD_KEY])]))
+    for column in matcher.telling_columns:
         if column.type.kind in ("int", "long", "string", "decimal"):
             extremes = pa.table({column.name: pa.array(_extremes(footer, [column.name]))})
             # Where the rows have the person too, it is they that say whether that is allowed.
             for erasure in {
-                claim.erasure for claim in claims.on(_typed(claims, extremes))
+                match.erasure for match in matcher.on(_typed(matcher, extremes))
             } - in_rows:
                 collector.findings.traces[erasure].add(place)
     collector.findings.searched.add(place)
@@ -99,9 +99,9 @@ def _extremes(footer: pq.FileMetaData, names: Sequence[str]) -> list[Any]:
     return [end for s in known if s is not None and s.has_min_max for end in (s.min, s.max)]
 
 
-def _typed(claims: SubjectMatcher, rows: pa.Table) -> pa.Table:
+def _typed(matcher: SubjectMatcher, rows: pa.Table) -> pa.Table:
     """In the table's types, which Avro and files from before a rebuild do not have."""
-    types = {KEY: pa.string(), **{c.name: stored_type(c.type) for c in claims.telling_columns}}
+    types = {KEY: pa.string(), **{c.name: stored_type(c.type) for c in matcher.telling_columns}}
     arrays = {name: rows[name] for name in rows.column_names}
     for name in types.keys() & arrays.keys():
         if types[name] == pa.date32() and arrays[name].type == pa.int64():

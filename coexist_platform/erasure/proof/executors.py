@@ -30,15 +30,15 @@ _MOST_TASKS = 256
 _ANSWERS = pa.schema([("number", pa.int64()), ("kinds", pa.list_(pa.string()))])
 
 
-def note_absences(ctx: Context, claims: SubjectMatcher) -> None:
-    folder, listed = ctx.project.settings.spark.project, claims.listed
+def note_absences(ctx: Context, matcher: SubjectMatcher) -> None:
+    folder, listed = ctx.project.settings.spark.project, matcher.listed
     if not (folder and ctx.project.settings.spark.remote):
         return
     notes, size = {}, 0
-    for place in _places(ctx.store(claims.spec)):
+    for place in _places(ctx.store(matcher.spec)):
         try:
             # Stamped now, so that a file that changes meanwhile is decoded again.
-            if (note := note_for(claims, place.path)) not in listed.absent_from:
+            if (note := note_for(matcher, place.path)) not in listed.absent_from:
                 notes[place], size = note, size + place.path.stat().st_size
         except FileNotFoundError:  # It has just been cleaned.
             continue
@@ -48,13 +48,13 @@ def note_absences(ctx: Context, claims: SubjectMatcher) -> None:
         return
     places, storage = list(notes), storage_of(ctx.project)
     files = [(place.kind, str(within(storage, place.path))) for place in places]
-    job = _Job(folder, claims.spec.name, list(listed.subjects), _terms(claims), files)
+    job = _Job(folder, matcher.spec.name, list(listed.subjects), _terms(matcher), files)
     try:
         with spark_errors("`spark.project`", "The executors could not search with it"):
             numbers = ctx.spark().range(len(files), numPartitions=min(len(files), _MOST_TASKS))
             answers = numbers.mapInArrow(job.run, "number long, kinds array<string>").collect()
     except Outage as error:  # They only make it faster.
-        ctx.ledger.notices.add(claims.spec.name, [f"A proof was decoded by its caller. {error}"])
+        ctx.ledger.notices.add(matcher.spec.name, [f"A proof was decoded by its caller. {error}"])
         return
     for number, kinds in answers:
         place = places[number]
@@ -68,8 +68,8 @@ def _places(store: StoredTable) -> Iterator[Place]:
     yield from (Place(table, "journal", file.path) for file in store.journal.all_files())
 
 
-def _terms(claims: SubjectMatcher) -> str:
-    return repr((claims.listed.fingerprint(), claims.spec.personal_data, claims.telling_columns))
+def _terms(matcher: SubjectMatcher) -> str:
+    return repr((matcher.listed.fingerprint(), matcher.spec.personal_data, matcher.telling_columns))
 
 
 @dataclass(frozen=True)
@@ -84,13 +84,13 @@ class _Job:
     def run(self, batches: Any) -> Iterator[pa.RecordBatch]:
         with open_context(load_project(self.project), Reporter()) as ctx:
             spec, storage = ctx.project.table(self.table), storage_of(ctx.project)
-            claims = matcher_for(ctx, spec, ctx.ledger.suppressions.of(self.erasures))
-            if claims is None or _terms(claims) != self.terms:
+            matcher = matcher_for(ctx.store(spec), ctx.ledger.suppressions.of(self.erasures))
+            if matcher is None or _terms(matcher) != self.terms:
                 return
-            search = TableSearch(ctx.store(spec), Collector(claims, Findings(), ()))
+            search = TableSearch(ctx.store(spec), Collector(matcher, Findings(), ()))
             for number in (n for batch in batches for n in batch["id"].to_pylist()):
                 kind, name = self.files[number]
                 search.search_one(Place(self.table, kind, storage / name))
-                if claims.listed.absent_from:
-                    kinds = [place.kind for place in claims.listed.absent_from.popitem()[1]]
+                if matcher.listed.absent_from:
+                    kinds = [place.kind for place in matcher.listed.absent_from.popitem()[1]]
                     yield pa.record_batch([[number], [kinds]], _ANSWERS)

@@ -22,8 +22,8 @@ _NULL = "\0"
 def search_index_file(collector: Collector, place: Place) -> None:
     index, entries = place.path.parent.name, _entries(place)
     if index == RECORD_INDEX:
-        collector.lone_keys(place, collector.claims.on_keys([key for key, _, _ in entries]))
-    elif column := indexed_column(index, collector.claims.checkpoint):
+        collector.lone_keys(place, collector.matcher.on_keys([key for key, _, _ in entries]))
+    elif column := indexed_column(index, collector.matcher.checkpoint):
         _search_values(collector, place, column, [_value_and_key(key) for key, _, _ in entries])
     else:
         for _, record, schema in entries:
@@ -57,17 +57,17 @@ def _value_and_key(text: str) -> tuple[str | None, str]:
 def _search_values(
     collector: Collector, place: Place, column: Column, entries: list[tuple[str | None, str]]
 ) -> None:
-    claims = collector.claims
-    collector.lone_keys(place, claims.on_keys([key for _, key in entries]))
-    for key in claims.on_keys([key for value, key in entries if value is not None]):
-        if column.name in claims.blanked_for(key.erasure):
+    matcher = collector.matcher
+    collector.lone_keys(place, matcher.on_keys([key for _, key in entries]))
+    for key in matcher.on_keys([key for value, key in entries if value is not None]):
+        if column.name in matcher.blanked_for(key.erasure):
             collector.indexed_value(place, key, may_stay=False)
-    if column in claims.telling_columns:
+    if column in matcher.telling_columns:
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):  # A date is no id.
             values = pa.array([value for value, _ in entries], pa.string())
-            for claim in claims.on(pa.table({column.name: values.cast(stored_type(column.type))})):
-                key = claims.own_key(entries[claim.row][1], claim.erasure)
-                collector.indexed_value(place, key, may_stay=column.name not in claim.blank)
+            for match in matcher.on(pa.table({column.name: values.cast(stored_type(column.type))})):
+                key = matcher.own_key(entries[match.row][1], match.erasure)
+                collector.indexed_value(place, key, may_stay=column.name not in match.blank)
 
 
 def _search_ranges(collector: Collector, place: Place, record: dict[str, Any]) -> None:

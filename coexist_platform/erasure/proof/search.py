@@ -12,15 +12,17 @@ from coexist_platform.erasure.proof.executors import note_absences
 from coexist_platform.erasure.proof.findings import Doubt, Findings, Place
 from coexist_platform.erasure.proof.table_files import TableSearch
 from coexist_platform.erasure.subjects import matcher_for, subject_tables
+from coexist_platform.ingest.decode import decoded_letters
 from coexist_platform.ingest.source_stream import SourceStream
 from coexist_platform.io.locations import matching, walk, within
+from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.ledger.suppressions import SuppressionList
 from coexist_platform.privacy.matching import SubjectMatcher
 from coexist_platform.project.locations import storage_of
 from coexist_platform.project.permissions import TABLE_FOLDERS
 from coexist_platform.project.project import Project
 from coexist_platform.project.table_spec import TableSpec
-from coexist_platform.repair.dead_letters import letter_decoder
+from coexist_platform.table.stored import StoredTable
 
 
 def search_register(ctx: Context, subject: str, listed: SuppressionList) -> Findings:
@@ -29,7 +31,7 @@ def search_register(ctx: Context, subject: str, listed: SuppressionList) -> Find
         search_table(ctx, spec, listed, findings)
     for where in ctx.ledger.database.residue():
         why = f"There are bytes in {where} that belong to no row."
-        findings.doubts.append(Doubt(_in_ledger(ctx, ""), why))
+        findings.doubts.append(Doubt(_in_ledger(ctx.ledger, ""), why))
     findings.doubts += _strangers(ctx.project)
     return findings
 
@@ -42,14 +44,14 @@ def new_findings(project: Project, subject: str) -> Findings:
 def search_table(
     ctx: Context, spec: TableSpec, listed: SuppressionList, findings: Findings
 ) -> None:
-    if (claims := matcher_for(ctx, spec, listed)) is None:
-        findings.doubts += _without_columns(ctx, spec)
+    if (matcher := matcher_for(ctx.store(spec), listed)) is None:
+        findings.doubts += _without_columns(ctx.store(spec))
         return
-    note_absences(ctx, claims)
+    note_absences(ctx, matcher)
     earlier = ctx.ledger.erasures.files(table_name=spec.name)
-    TableSearch(ctx.store(spec), Collector(claims, findings, earlier)).run()
+    TableSearch(ctx.store(spec), Collector(matcher, findings, earlier)).run()
     for source_stream in spec.streams:
-        _search_letters(ctx, source_stream, claims, findings)
+        _search_letters(ctx, source_stream, matcher, findings)
 
 
 def search_scratch(project: Project, findings: Findings, cleared_at: Mapping[int, float]) -> None:
@@ -61,13 +63,14 @@ def search_scratch(project: Project, findings: Findings, cleared_at: Mapping[int
 
 
 def _search_letters(
-    ctx: Context, spec: TableSpec, claims: SubjectMatcher, findings: Findings
+    ctx: Context, spec: TableSpec, matcher: SubjectMatcher, findings: Findings
 ) -> None:
-    table, decode = spec.name, letter_decoder(ctx, spec)
+    table, stream = spec.name, SourceStream.of(ctx, spec)
     letters = ctx.ledger.dead_letters.open_from(spec)
-    place = _in_ledger(ctx, table)
+    place = _in_ledger(ctx.ledger, table)
     findings.searched.add(place._replace(table=""))
-    readings = read_events(SourceStream.of(ctx, spec), claims, list(map(decode, letters)))
+    runs = decoded_letters(ctx.sources, spec, letters)
+    readings = (one for _, changes in runs for one in read_events(stream, matcher, changes))
     for letter, reading in zip(letters, readings, strict=True):
         findings.keys |= reading.keys
         for erasure in reading.exposes:
@@ -78,23 +81,22 @@ def _search_letters(
             findings.doubts.append(Doubt(place, why))
 
 
-def _without_columns(ctx: Context, spec: TableSpec) -> Iterator[Doubt]:
+def _without_columns(store: StoredTable) -> Iterator[Doubt]:
     """A table with no rows committed gives nothing to read its leftovers by."""
-    store = ctx.store(spec)
-    why = f"It has no rows committed, so this cannot be read. Run `coexist ingest {spec.name}`."
+    why = f"It has no rows committed, so this cannot be read. Run `coexist ingest {store.name}`."
     for folder in store.folders:
         for path in walk(folder):
             is_data = path.suffix in (".parquet", ".draft") or ".log." in path.name
             if is_data and ".hoodie" not in within(folder, path).parts:
-                yield Doubt(Place(spec.name, "leftovers", path), why)
-    if ctx.ledger.dead_letters.open_counts().get(spec.name):
+                yield Doubt(Place(store.name, "leftovers", path), why)
+    if store.ledger.dead_letters.open_counts().get(store.name):
         why = "It has dead letters, and no columns to read them by. Replay or discard them."
-        yield Doubt(_in_ledger(ctx, spec.name), why)
+        yield Doubt(_in_ledger(store.ledger, store.name), why)
 
 
-def _in_ledger(ctx: Context, table: str) -> Place:
+def _in_ledger(ledger: Ledger, table: str) -> Place:
     # An address is no path, so PostgreSQL's goes by its kind.
-    place = ctx.ledger.database.place
+    place = ledger.database.place
     return Place(table, "ledger", Path("the ledger" if "://" in place else place))
 
 

@@ -97,15 +97,15 @@ class TableSearch:
         return "other" if path.name.endswith(("_partition_metadata", ".crc")) else "leftovers"
 
     def _search_unless_absent(self, place: Place, parts: tuple[str, ...]) -> None:
-        claims, searched = self._collector.claims, self._collector.findings.searched
-        note, matches = note_for(claims, place.path), claims.listed.matches
-        if place.kind in _WITH_ROWS and note in claims.listed.absent_from:
-            searched |= claims.listed.absent_from[note]
+        matcher, searched = self._collector.matcher, self._collector.findings.searched
+        note, matches = note_for(matcher, place.path), matcher.listed.matches
+        if place.kind in _WITH_ROWS and note in matcher.listed.absent_from:
+            searched |= matcher.listed.absent_from[note]
             return
         self._search(place, parts)
-        if place.kind in _WITH_ROWS and claims.listed.matches == matches:
+        if place.kind in _WITH_ROWS and matcher.listed.matches == matches:
             within = {place, place._replace(kind="footers"), place._replace(kind="delete_blocks")}
-            claims.listed.absent_from[note] = within & searched
+            matcher.listed.absent_from[note] = within & searched
 
     def _search(self, place: Place, parts: tuple[str, ...]) -> None:
         collector, path = self._collector, place.path
@@ -121,7 +121,7 @@ class TableSearch:
         elif not start.startswith(b"PAR1"):
             search_log(collector, place)
         elif is_journal(parquet := open_parquet(path)):
-            for judged in judge_file(collector.claims, JournalFile(0, 0, path)):
+            for judged in judge_file(collector.matcher, JournalFile(0, 0, path)):
                 _search_journal(collector, place, judged)
         else:
             search_parquet(collector, place, parquet)
@@ -129,18 +129,18 @@ class TableSearch:
 
 
 def _search_journal(collector: Collector, place: Place, judged: JournalMatches) -> None:
-    claims, entries = collector.claims, judged.entries
+    matcher, entries = collector.matcher, judged.entries
     for name in IMAGES:
         collector.rows(place, judged.rows[name], judged.on[name])
     collector.lone_keys(place, (key for keys in judged.bare_keys.values() for key in keys))
     for row in judged.notices:
-        notice = Notice(place.table, entries["sequence"][row].as_py(), claims.has_personal_key)
-        for key in claims.on_keys([entries["key"][row].as_py()]):
+        notice = Notice(place.table, entries["sequence"][row].as_py(), matcher.has_personal_key)
+        for key in matcher.on_keys([entries["key"][row].as_py()]):
             collector.findings.notices[key.erasure].add(notice)
-    theirs_after = {claim[:2] for claim in judged.on["after"]}
-    for claim in sorted([*judged.on["before"], *judged.on["after"]], key=lambda claim: claim.row):
-        if claim[:2] in theirs_after:
+    theirs_after = {match[:2] for match in judged.on["after"]}
+    for match in sorted([*judged.on["before"], *judged.on["after"]], key=lambda match: match.row):
+        if match[:2] in theirs_after:
             if collector.passed_on:
-                collector.passed_on -= claims.keys_of(judged.rows["after"], [claim])
-        elif claims.passed_on(judged.rows["after"].slice(claim.row, 1), claim):
-            collector.passed_on |= claims.keys_of(judged.rows["before"], [claim])
+                collector.passed_on -= matcher.keys_of(judged.rows["after"], [match])
+        elif matcher.passed_on(judged.rows["after"].slice(match.row, 1), match):
+            collector.passed_on |= matcher.keys_of(judged.rows["before"], [match])

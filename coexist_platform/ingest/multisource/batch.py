@@ -1,104 +1,128 @@
-"""The steps of a batch, from its changes to a write, for a table with several sources."""
+"""Resolves a batch for a table with several sources."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from coexist_platform.core.arrow import stored_schema
 from coexist_platform.core.checkpoint import Checkpoint
 from coexist_platform.core.keys import record_keys
+from coexist_platform.core.masks import NO_ROW, differ, nullable, to_mask
 from coexist_platform.core.names import KEY
-from coexist_platform.ingest.assemble import assemble
-from coexist_platform.ingest.batch import Change, Entry
-from coexist_platform.ingest.lookup import Earlier, find_stored
+from coexist_platform.ingest.batch import each, with_edits
+from coexist_platform.ingest.chains import Chains
+from coexist_platform.ingest.lookup import Earlier
 from coexist_platform.ingest.multisource.cells import Cells
 from coexist_platform.ingest.multisource.conflicts import ConflictTracker, held_lately
 from coexist_platform.ingest.multisource.merge import Merge
 from coexist_platform.ingest.multisource.owners import Owners
+from coexist_platform.ingest.multisource.undisputed import Undisputed
 from coexist_platform.ingest.pool import RowPool
-from coexist_platform.ingest.source_stream import SourceStream
+from coexist_platform.ingest.schema.columns import ColumnPlan
 from coexist_platform.ingest.suppression import Suppressed
-from coexist_platform.sources.debezium.events import Op
-from coexist_platform.table.journal.conflicts import conflict_rows, conflicts_in, having
-from coexist_platform.table.stored import Write
+from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.sources.debezium.changes import ChangeBatch, Op
+from coexist_platform.sources.translations import is_new_key
+from coexist_platform.table.journal.conflicts import conflict_rows, conflicts_in
+from coexist_platform.table.stored import StoredTable
+
+_RESERVED = "Its key is of the kind that the register gives to a module's new rows."
 
 
-def merged(
-    source_stream: SourceStream,
-    changes: Sequence[Change],
+class Merged(NamedTuple):
+    changes: ChangeBatch
+    entries: pa.Table
+    rows: pa.Table
+    checkpoint: Checkpoint
+    conflicts: pa.Table | None
+    """All that are open afterwards, if they have changed."""
+    counts: Counter[str]
+
+
+def with_old_rows(changes: ChangeBatch, pool: RowPool, spec: TableSpec) -> ChangeBatch:
+    """Adds the column `before`, which tells what each change has altered within its source."""
+    changes = _refusing_reserved_keys(changes, pool, spec)
+    is_sound = ~changes.has("fault")
+    is_wanted = is_sound & ~to_mask(changes["is_suppressed"])
+    befores = pool.add_images(changes, "before", is_wanted)
+    # Without full row logging, the old row of a delete or a key change is a key at most.
+    may_be_key = changes.are(Op.DELETE) | differ(pool.identities_of(befores), changes["identity"])
+    for its, _, rows in changes.sent("before", is_wanted & may_be_key):
+        befores[its[rows.count_given(rows.schema.fields) <= len(pool.plan.identity)]] = NO_ROW
+    # A key change is a delete and an insert, and the insert names the key that it had.
+    old_keys = pool.add_images(changes, "old_key", is_sound & changes.are(Op.INSERT))
+    return changes.but(before=nullable(np.maximum(befores, old_keys)))
+
+
+def merge(
+    spec: TableSpec,
+    store: StoredTable,
+    changes: ChangeBatch,
     pool: RowPool,
+    earlier: Earlier,
     suppressed: Suppressed,
     stored: Checkpoint,
     grown: Checkpoint,
-) -> tuple[Write, list[Entry], Counter[str]]:
-    spec, store = source_stream.spec, source_stream.store
-    _add_before_images(changes, pool)
-    _add_old_keys(changes, pool)
-    earlier, usable = Earlier(), [change for change in changes if not change.fault]
-    if stored.rows and usable:
-        find_stored(usable, pool, store, stored, earlier)
-    names = [*earlier.rows, *(c.key for c in usable), *_old_keys(usable, pool)]
+) -> Merged:
+    (owners := Owners(spec, grown)).require_columns()
+    afters, befores = (changes.numbers(name, NO_ROW) for name in ("after", "before"))
+    old_keys = pool.keys_of(befores)
+    names = pa.concat_arrays([earlier.keys, changes["key"], old_keys])
     conflicts = store.conflicts.read(stored, grown.columns)
-    is_concerned = _concerned(conflicts, names, usable, pool)
-    first = pool.add_stored(concerned := conflicts.filter(is_concerned)).start
-    [empty] = pool.add_stored(pa.Table.from_pylist([{}], stored_schema(grown.columns)))
+    is_concerned = _concerned(conflicts, names, changes, pool.plan)
+    first, disputed = len(pool), pool.add_stored(concerned := conflicts.filter(is_concerned))
+    [empty] = pool.add_stored(pa.Table.from_pylist([{}], stored_schema(grown.columns))).tolist()
+    rows = suppressed.blank(pool.table())
 
-    cells = Cells(suppressed.blank(pool.table({})), grown.columns)
-    lately = partial(held_lately, store.journal, grown, {name for name in names if name})
+    in_conflict = concerned[KEY].combine_chunks(), pool.identities_of(disputed)
+    chains = Chains(changes, earlier, pool, (old_keys, changes["identity"]), in_conflict)
+    undisputed = Undisputed(changes, chains, pool, rows, owners)
+    is_unusual = undisputed.is_disputed | changes.has("fault") | to_mask(changes["is_suppressed"])
+    is_unusual |= pool.are_partial(afters) | np.isin(befores, list(pool.nulled))
+    is_affected, stored_rows = chains.affected(is_unusual, in_conflict[1])
+
+    affected = each(changes, is_affected)
+    used = {n for c in affected for n in (c.after, c.before, c.key_row) if n is not None}
+    cells = Cells(rows, grown.columns, {*used, *stored_rows.values(), *disputed.tolist(), empty})
+    keys = {*stored_rows, *(c.key for c in affected), *old_keys.filter(is_affected).to_pylist()}
+    lately = partial(held_lately, store.journal, grown, {key for key in keys if key})
     disputes = ConflictTracker(
         cells, conflicts_in(concerned, first), stored.conflicts.numbered, lately
     )
-    (owners := Owners(spec, grown)).require_columns()
-    merge = Merge(spec, pool, cells, earlier.rows, owners, disputes, empty)
-    merge.apply(changes)
+    (one_by_one := Merge(spec, pool, cells, stored_rows, owners, disputes, empty)).apply(affected)
+    entries, rows = undisputed.entries(one_by_one.entries, ~is_affected, cells.table())
 
-    rows = cells.table()
-    write = assemble(merge.entries, rows, earlier.rows, grown, spec.source_name)
+    counts = disputes.counts + Counter(echoes=int((undisputed.is_echo & ~is_affected).sum()))
+    still_open = None
     if disputes.has_changed:
         others, ours = conflicts.filter(pc.invert(is_concerned)), conflict_rows(disputes.open, rows)
-        numbered = write.checkpoint.conflicts.but(numbered=disputes.numbered)
-        write = replace(
-            write,
-            checkpoint=write.checkpoint.but(conflicts=numbered),
-            conflicts=pa.concat_tables([others.select(ours.column_names).cast(ours.schema), ours]),
-        )
-    return write, merge.entries, disputes.counts
+        still_open = pa.concat_tables([others.select(ours.column_names).cast(ours.schema), ours])
+        grown = grown.but(conflicts=grown.conflicts.but(numbered=disputes.numbered))
+    return Merged(with_edits(changes, affected, "fault"), entries, rows, grown, still_open, counts)
 
 
-def _add_before_images(changes: Sequence[Change], pool: RowPool) -> None:
-    having_one = [c for c in changes if c.event.before and not (c.fault or c.is_suppressed)]
-    slots = pool.add_sent([change.event.before for change in having_one if change.event.before])
-    for change, slot in zip(having_one, slots, strict=True):
-        # Without full row logging, an update's old row is a key at most.
-        sent = change.event.before.values.values() if change.event.before else ()
-        is_key_only = sum(value is not None for value in sent) <= len(pool.plan.identity)
-        is_rekeyed = pool.identities[slot.number] != change.identity
-        if not (is_key_only and (is_rekeyed or change.event.op is Op.DELETE)):
-            change.before = slot.number
-
-
-def _add_old_keys(changes: Sequence[Change], pool: RowPool) -> None:
-    """A key change is a delete and an insert, and the insert names the key that it had."""
-    moved = [c for c in changes if c.event.old_key and c.event.op is Op.INSERT and not c.fault]
-    slots = pool.add_sent([change.event.old_key for change in moved if change.event.old_key])
-    for change, slot in zip(moved, slots, strict=True):
-        change.before = slot.number
-
-
-def _old_keys(changes: Sequence[Change], pool: RowPool) -> list[str | None]:
-    return [pool.keys[change.before] for change in changes if change.before is not None]
+def _refusing_reserved_keys(changes: ChangeBatch, pool: RowPool, spec: TableSpec) -> ChangeBatch:
+    """Such a row would be taken for a module's, and the two would become one."""
+    modules = [name for name, source in spec.sources.items() if source.own_key]
+    if spec.source.own_key or not modules or len(pool.plan.key) != 1:
+        return changes
+    [column] = pool.plan.key
+    keys = pool.table()[column.name].take(changes["after"])
+    is_reserved = to_mask(is_new_key(keys, column, modules)) & ~to_mask(changes["is_suppressed"])
+    return changes.but(
+        fault=pc.coalesce(changes["fault"], pc.if_else(is_reserved, _RESERVED, None))
+    )
 
 
 def _concerned(
-    conflicts: pa.Table, keys: Sequence[str | None], changes: Sequence[Change], pool: RowPool
+    conflicts: pa.Table, keys: pa.Array, changes: ChangeBatch, plan: ColumnPlan
 ) -> pa.ChunkedArray:
     """Conflicts over these rows. One over a row that is not stored is found by the source's key."""
-    if len(conflicts) and pool.plan.identity:
-        identities = pa.array([change.identity for change in changes], pa.string()).drop_null()
-        is_named = pc.is_in(record_keys(conflicts, pool.plan.identity), identities)
-        keys = [*keys, *conflicts[KEY].filter(is_named).to_pylist()]
-    return having(conflicts, KEY, keys)
+    if len(conflicts) and plan.identity:
+        is_named = pc.is_in(record_keys(conflicts, plan.identity), changes["identity"].drop_null())
+        keys = pa.concat_arrays([keys, conflicts[KEY].filter(is_named).combine_chunks()])
+    return pc.is_in(conflicts[KEY], keys.drop_null())

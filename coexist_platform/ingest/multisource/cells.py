@@ -1,13 +1,16 @@
 """Rows pieced together from the values of other rows, for tables that several sources write."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from decimal import MAX_PREC, Context, Decimal
 from functools import cache, partial
+from operator import ne
+from typing import Any, cast
 
 import pyarrow as pa
 
-from coexist_platform.core.arrow import plain_values
+from coexist_platform.core.arrow import plain_values, values_differ
 from coexist_platform.core.checkpoint import Column
+from coexist_platform.core.masks import Mask, Numbers, nullable
 from coexist_platform.core.values import to_text
 
 
@@ -21,6 +24,19 @@ def comparable(values: pa.ChunkedArray, column: Column) -> list[Hashable]:
     return plain
 
 
+def differing_rows(
+    values: pa.ChunkedArray, first: Numbers, second: Numbers, column: Column
+) -> Mask:
+    """Whether `comparable` would tell each pair of rows apart."""
+    pair = [values.take(nullable(numbers)) for numbers in (first, second)]
+    differs = values_differ(pair[0], pair[1], column.type)
+    if column.type.kind == "decimal_text":
+        differs[differs] = list(
+            map(ne, *(comparable(side.filter(differs), column) for side in pair))
+        )
+    return differs
+
+
 def _number(text: str) -> Hashable:
     return number.normalize(Context(MAX_PREC)) if (number := Decimal(text)).is_finite() else text
 
@@ -28,15 +44,26 @@ def _number(text: str) -> Hashable:
 class Cells:
     """A pieced row gets the next number after the given ones, and can be pieced from in turn."""
 
-    def __init__(self, rows: pa.Table, columns: Sequence[Column]) -> None:
+    def __init__(
+        self, rows: pa.Table, columns: Sequence[Column], used: Collection[int] | None = None
+    ) -> None:
+        """Only the values of the `used` rows are brought into Python."""
         self._rows = rows
         self._columns = {column.name: column for column in columns}
         self._pieced: list[dict[str, int]] = []
-        self._comparable = cache(lambda name: comparable(rows[name], self._columns[name]))
-        self._plain = cache(lambda name: plain_values(rows[name], self._columns[name].type))
+        numbers = range(len(rows)) if used is None else sorted(used)
+
+        def values(
+            name: str, convert: Callable[[pa.ChunkedArray, Column], list[Any]]
+        ) -> dict[int, Any]:
+            chosen = rows[name] if used is None else rows[name].take(pa.array(numbers, pa.int64()))
+            return dict(zip(numbers, convert(chosen, self._columns[name]), strict=True))
+
+        self._comparable = cache(partial(values, convert=comparable))
+        self._plain = cache(partial(values, convert=lambda array, c: plain_values(array, c.type)))
 
     def value(self, row: int, name: str) -> Hashable:
-        return self._comparable(name)[self._origin(row, name)]
+        return cast(Hashable, self._comparable(name)[self._origin(row, name)])
 
     def texts(self, row: int) -> partial[str | None]:
         return partial(self._text, row)

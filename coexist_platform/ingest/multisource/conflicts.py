@@ -60,7 +60,7 @@ class ConflictTracker:
         conflict = Conflict(
             *(self.numbered, key, source, op, differing),
             trailing=[name for name in differing if self._was_held(key, name, values[name])],
-            address=change.event.record.address,
+            address=change.record.address,
             at_ms=int(time.time() * 1000),
             lacks_row=ours is None,
             theirs=theirs,

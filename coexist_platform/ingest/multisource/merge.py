@@ -1,4 +1,7 @@
-"""Applies one source's changes to a table that has several: each value only from its owner."""
+"""Applies one source's changes, one by one, to a table that has several sources.
+
+Each value is taken only from its owner.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -8,8 +11,7 @@ from coexist_platform.ingest.multisource.conflicts import ConflictTracker
 from coexist_platform.ingest.multisource.owners import Owners
 from coexist_platform.ingest.pool import RowPool
 from coexist_platform.project.table_spec import TableSpec
-from coexist_platform.sources.debezium.events import Op
-from coexist_platform.sources.translations import WHOLE
+from coexist_platform.sources.debezium.changes import Op
 from coexist_platform.table.journal.conflicts import EXISTENCE, Conflict
 
 NO_BEFORE_IMAGE = (
@@ -34,7 +36,6 @@ class Merge:
         self.entries: list[Entry] = []
         self._source = spec.source_name
         self._own_key = spec.source.own_key
-        self._modules = tuple(f"{name}:" for name, source in spec.sources.items() if source.own_key)
         self._empty_row = empty_row
         self._deleted: dict[str, int] = {}
         self._pool = pool
@@ -44,7 +45,7 @@ class Merge:
         self._disputes = disputes
         self._key_names = [column.name for column in pool.plan.key]
         waiting = {c.key: c.theirs for c in disputes.open if c.source == self._source}
-        self._keys = {pool.identities[row]: key for key, row in (*waiting.items(), *stored.items())}
+        self._keys = {pool.identity(row): key for key, row in (*waiting.items(), *stored.items())}
         self._keys.pop(None, None)
 
     def apply(self, changes: Iterable[Change]) -> None:
@@ -53,11 +54,11 @@ class Merge:
             if change.is_suppressed:
                 self._suppress(change)
             elif not change.fault:
-                self._delete(change) if change.event.op is Op.DELETE else self._upsert(change)
+                self._delete(change) if change.op is Op.DELETE else self._upsert(change)
             if not change.fault and len(self.entries) == written:
                 # Journaled all the same, so that a repeat of it is known.
                 name = "" if change.is_suppressed else change.key or change.identity or ""
-                self.entries.append(Entry(change, "unchanged", name, None, None))
+                self.entries.append(Entry(change.number, "unchanged", name, None, None))
 
     def _suppress(self, change: Change) -> None:
         # A module may have given the row a number that is somebody else's.
@@ -84,9 +85,7 @@ class Merge:
         assert key is not None
         assert after is not None
         row, moves = self._rows.get(key), old_key not in (None, key)
-        if self._is_reserved(after):
-            change.fault = "Its key is of the kind that the register gives to a module's new rows."
-        elif change.event.op is not Op.SNAPSHOT and self._is_taken(change, key):
+        if change.op is not Op.SNAPSHOT and self._is_taken(change, key):
             change.fault = f"Another row of {self._source} has the same key in the register."
         elif (written := self._written(change, row, is_whole=moves)) is not None:
             if moves and old_key:
@@ -119,19 +118,10 @@ class Merge:
         if (row := self._rows.get(key)) is None or not self._own_key:
             return False
         ours = change.key_row if change.after is None else change.after
+        assert ours is not None
         is_linked = self._cells.value(row, self._own_key[0]) is not None
         is_another = is_linked and bool(self._cells.differing(row, ours, self._own_key))
         return is_another and not self._disputes.has_deleted(self._source, key)
-
-    def _is_reserved(self, row: int) -> bool:
-        """It would be taken for a module's row, and the two would become one."""
-        if self._own_key or not self._modules or len(self._pool.plan.key) != 1:
-            return False
-        [column] = self._pool.plan.key
-        key = self._cells.value(row, column.name)
-        if column.type.kind in WHOLE:
-            return isinstance(key, int) and key < 0
-        return isinstance(key, str) and key.startswith(self._modules)
 
     def _own_columns(self, conflict: Conflict, row: int) -> list[str]:
         texts = self._cells.texts(row)
@@ -141,8 +131,8 @@ class Merge:
         if not self._owns(EXISTENCE, new):
             # A snapshot writes nothing. It is kept only for what the source owns of the row.
             mine = [name for name in written if self._owns(name, new)]
-            if change.event.op is not Op.SNAPSHOT or mine:
-                names = [EXISTENCE, *(mine if change.event.op is Op.SNAPSHOT else written)]
+            if change.op is not Op.SNAPSHOT or mine:
+                names = [EXISTENCE, *(mine if change.op is Op.SNAPSHOT else written)]
                 self._disputes.note(change, self._source, key, "insert", names, new, None)
             return
         # A new row starts with its maker's values, but for those that their owners have sent.
@@ -161,55 +151,50 @@ class Merge:
         """Every column is judged by the row as it was, even if this change moves it elsewhere."""
         assert change.after is not None
         # An insert that finds its row is an echo, perhaps from before the row came to this scope.
-        is_insert = change.event.op is Op.INSERT
+        is_insert = change.op is Op.INSERT
         judged_by = (row, change.after) if is_insert else (row,)
         mine = [name for name in written if all(self._owns(name, one) for one in judged_by)]
         self._disputes.caught_up(self._source, key, [*mine, *([EXISTENCE] * is_insert)])
-        if news := self._cells.differing(change.after, row, mine):
-            self._write(change, key, self._cells.overlaid(row, change.after, news))
+        if changed := self._cells.differing(change.after, row, mine):
+            self._write(change, key, self._cells.overlaid(row, change.after, changed))
         self._dispute(change, key, self._rows[key], [n for n in written if n not in mine])
 
     def _dispute(self, change: Change, key: str, row: int, names: Sequence[str]) -> None:
         assert change.after is not None
-        if names and change.event.op is not Op.SNAPSHOT:
+        if names and change.op is not Op.SNAPSHOT:
             theirs = self._cells.overlaid(row, change.after, names)
             self._disputes.note(change, self._source, key, "update", names, theirs, row)
 
     def _written(self, change: Change, row: int | None, *, is_whole: bool) -> list[str] | None:
-        """The columns that changed within the source. None if the change has to be set aside."""
-        event, after = change.event, change.after
-        assert event.after is not None
+        """The columns that changed within the source. None for a change with a fault."""
+        after = change.after
         assert after is not None
-        bound = self._pool.plan.bindings[event.after.schema]
-        sent = [n for n in bound if n not in self._key_names and n not in change.unavailable]
-        if change.unavailable and row is None:
+        bound = self._pool.plan.bindings[change.group.rows["after"].schema]
+        unavailable = self._pool.unavailable.get(after, ())
+        sent = [n for n in bound if n not in self._key_names and n not in unavailable]
+        if unavailable and row is None:
             change.fault = "It leaves values as before, but the table has no earlier row."
-        elif is_whole or event.op in (Op.INSERT, Op.SNAPSHOT):
+        elif is_whole or change.op in (Op.INSERT, Op.SNAPSHOT):
             return sent
         elif change.before is not None:
-            return self._changed(change, change.before, after, sent)
+            return self._changed(change.before, after, sent)
         elif all(self._owns(name, after if row is None else row) for name in sent):
             return sent
         else:
             change.fault = NO_BEFORE_IMAGE
         return None
 
-    def _changed(self, change: Change, before: int, after: int, sent: Sequence[str]) -> list[str]:
+    def _changed(self, before: int, after: int, sent: Sequence[str]) -> list[str]:
         """An old value that cannot be read comes as null, and must not be taken for one."""
-        assert change.event.before is not None
-        old = self._pool.plan.bindings[change.event.before.schema]
-        had_value = {n for n in old if change.event.before.values[old[n].wire_name] is not None}
         differing = self._cells.differing(after, before, sent)
-        return [
-            n
-            for n in sent
-            if n in differing or (n in had_value and self._cells.value(before, n) is None)
-        ]
+        return [n for n in sent if n in differing or n in self._pool.nulled.get(before, ())]
 
     def _known_key(self, change: Change) -> str | None:
         """Where the row was before this change."""
         earlier = self._keys.get(change.old_identity or change.identity)
-        return earlier or (None if change.before is None else self._pool.keys[change.before])
+        return earlier or (
+            None if change.before is None else self._pool.keys[change.before].as_py()
+        )
 
     def _owns(self, column: str, row: int) -> bool:
         return self._owners.of(column, self._cells.texts(row)) == self._source
@@ -218,10 +203,10 @@ class Merge:
         before = self._rows.pop(key, None)
         if row is None:
             self._deleted |= {} if before is None else {key: before}
-            self.entries.append(Entry(change, "delete", key, before, None))
+            self.entries.append(Entry(change.number, "delete", key, before, None))
         else:
             self._rows[key] = row
             self.entries.append(
-                Entry(change, "insert" if before is None else "update", key, before, row)
+                Entry(change.number, "insert" if before is None else "update", key, before, row)
             )
         self._disputes.now_is(key, row)

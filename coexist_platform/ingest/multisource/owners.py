@@ -1,17 +1,16 @@
 """Which source may write each value of a table, and the barriers at which that changes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import compress
 
 from coexist_platform.core.checkpoint import Checkpoint
 from coexist_platform.core.errors import StopReason, TableStopped, suggest
 from coexist_platform.core.records import Record
-from coexist_platform.ingest.feeds import Fetched
+from coexist_platform.ingest.reader import Batch
 from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.project.ownership import Handover, Offsets
 from coexist_platform.project.table_spec import TableSpec
-from coexist_platform.sources.debezium.events import Event
 from coexist_platform.table.journal.conflicts import EXISTENCE
 
 
@@ -46,19 +45,16 @@ def precedes_handover(
     return any(place and record.offset < place.ends.get(record.partition, 0) for place in places)
 
 
-def before_barrier(
-    events: Sequence[Event], fetched: Fetched, barrier: Offsets
-) -> tuple[list[Event], Fetched]:
+def before_barrier(batch: Batch, barrier: Offsets) -> Batch:
     """The rest wait until every source has come this far, so that all see the same owner."""
-    is_early = [e.record.offset < barrier.ends.get(e.record.partition, 0) for e in events]
+    changes, fetched = batch.changes, batch.fetched
+    partitions = changes.numbers("partition").tolist()
+    is_early = changes.numbers("offset") < [barrier.ends.get(p, 0) for p in partitions]
     ends = {p: min(end, barrier.ends.get(p, 0)) for p, end in fetched.ends.items()}
     # The offsets up to the barrier may hold only a transaction's marker.
-    late = {
-        event.record.partition for event, early in zip(events, is_early, strict=True) if not early
-    }
-    ends |= {partition: barrier.ends.get(partition, 0) for partition in late}
+    ends |= {p: barrier.ends.get(p, 0) for p in set(compress(partitions, ~is_early))}
     ends = {p: end for p, end in ends.items() if end > fetched.start.offsets.get(p, 0)}
-    return list(compress(events, is_early)), replace(fetched, ends=ends)
+    return Batch(replace(fetched, ends=ends), changes.where(is_early))
 
 
 class Owners:

@@ -12,13 +12,14 @@ from coexist_platform.core.arrow import plain_values
 from coexist_platform.core.checkpoint import Checkpoint
 from coexist_platform.core.column_types import ColumnType
 from coexist_platform.core.keys import key_text, record_keys
-from coexist_platform.core.records import TopicExtent
+from coexist_platform.core.records import Record, TopicExtent
 from coexist_platform.ingest.batch import IN_FLIGHT_MS, Change, Waiting
 from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.privacy.rules import key_scope
 from coexist_platform.project.project import Project
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.sources.connections import Sources, TopicState
+from coexist_platform.sources.debezium.changes import ChangeBatch
 from coexist_platform.sources.translations import UNMATCHED
 from coexist_platform.table.journal.files import RECENT, is_erased_delete
 from coexist_platform.table.stored import StoredTable
@@ -65,7 +66,7 @@ class References:
         return type_, {text: key for text, key in found.items() if text is not None}
 
     def wait_for_unmatched(self, changes: Iterable[Change]) -> None:
-        """A row may only be on its way. If it is not, what refers to it is set aside."""
+        """A row may only be on its way. If it is not, what refers to it is dead-lettered."""
         parents = dict(self._resolved_by)
         self._resolved_by.clear()
         look = None
@@ -73,17 +74,17 @@ class References:
             if look is None and not _is_in_flight(change, time.time() * 1000):
                 # A module's row is not in the table until its owner's is, so every source counts.
                 streams = self._flowing_into(parents)
-                look = self._look(streams, change)
+                look = self._look(streams, change.record)
                 look = None if _are_behind(streams, parents, look) else look
             if look is None or _is_in_flight(change, look.at_ms):
                 raise Waiting(change.index, "the rows that its changes refer to")
 
-    def wait_for_first_source(self, changes: Sequence[Change], checkpoint: Checkpoint) -> None:
+    def wait_for_first_source(self, changes: ChangeBatch, checkpoint: Checkpoint) -> None:
         """Its columns and their types are the table's, so it goes first if it has sent any."""
         first = self.spec.through(self.spec.first_source)
         is_unheard = self.spec.chosen_source and not checkpoint.stream(first.source_name).columns
-        if changes and is_unheard:
-            look = self._look([first], changes[0])
+        if len(changes) and is_unheard:
+            look = self._look([first], changes.record(0))
             if _are_behind([first], {first.name: checkpoint}, look):
                 raise Waiting(0, f"the first rows from {first.source_name}")
 
@@ -92,16 +93,16 @@ class References:
         streams = (one for name in tables for one in self.project.table(name).streams)
         return [one for one in streams if one.source_name not in retired]
 
-    def _look(self, streams: Sequence[TableSpec], change: Change) -> _Look:
-        """Where their topics ended when this change first had to wait."""
-        if (record := change.event.record.identity) not in self._awaited:
+    def _look(self, streams: Sequence[TableSpec], waiting: Record) -> _Look:
+        """Where their topics ended when this record first had to wait."""
+        if (record := waiting.identity) not in self._awaited:
             self._awaited.clear()
             self._awaited[record] = _Look(time.time() * 1000, self.sources.look(streams))
         return self._awaited[record]
 
 
 def _is_in_flight(change: Change, now_ms: float) -> bool:
-    return abs(now_ms - change.event.record.timestamp_ms) < IN_FLIGHT_MS
+    return abs(now_ms - change.record.timestamp_ms) < IN_FLIGHT_MS
 
 
 def _are_behind(

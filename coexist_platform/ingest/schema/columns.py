@@ -1,8 +1,10 @@
 """Which register column each source column fills, and how the table's schema must grow."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
+from typing import get_args
 
+import numpy as np
 import pyarrow as pa
 
 from coexist_platform.core.checkpoint import Checkpoint, Column
@@ -10,9 +12,10 @@ from coexist_platform.core.column_types import ColumnType, common_type
 from coexist_platform.core.errors import StopReason, TableStopped, suggest
 from coexist_platform.core.names import is_safe, safe_name
 from coexist_platform.core.values import converter
-from coexist_platform.ingest.batch import Barrier
+from coexist_platform.ingest.batch import EndBatch
 from coexist_platform.project.table_spec import TableSpec
-from coexist_platform.sources.debezium.events import Event, Op
+from coexist_platform.sources.debezium.changes import ChangeBatch, Op, RecordGroup, RowName
+from coexist_platform.sources.debezium.documents import field_of
 from coexist_platform.sources.debezium.fields import Field, RowSchema
 from coexist_platform.sources.translations import (
     Resolve,
@@ -28,15 +31,16 @@ Binding = Mapping[str, Field]
 
 class ColumnPlan:
     def __init__(
-        self, spec: TableSpec, checkpoint: Checkpoint, events: Sequence[Event], resolve: Resolve
+        self, spec: TableSpec, checkpoint: Checkpoint, changes: ChangeBatch, resolve: Resolve
     ) -> None:
         self.bindings: dict[RowSchema, Binding] = {}
         self.notices: list[str] = []
         self.leaves_rows_behind = False
         """Whether the source's older rows now hold values that no event has told of."""
         self.sent_columns = checkpoint.stream(spec.source_name).columns
+        self.source_name = spec.source_name
         self._spec = spec
-        self._events = events
+        self._changes = changes
         self._resolve = resolve
         self._checkpoint = checkpoint
         self._columns = {
@@ -45,12 +49,19 @@ class ColumnPlan:
         }
         self._has_rows = checkpoint.sequence > 0
         self._kafka_key: tuple[str, ...] = ()
-        self._checked: set[tuple[RowSchema | None, ...]] = set()
-        for index, event in enumerate(events):
+        self._checked: set[object] = set()
+        # A group's first sound record, and its first bad one, stand for all the others.
+        is_faulty = changes.has("fault")
+        firsts = np.unique(2 * changes.numbers("group") + is_faulty, return_index=True)[1]
+        for number in sorted(firsts.tolist()):
+            group, index = (
+                changes.groups[changes["group"][number].as_py()],
+                changes["index"][number].as_py(),
+            )
             try:
-                self._admit(index, event)
+                self._admit(index, group, changes.record(number).address, is_faulty[number])
             except TableStopped as stop:
-                raise Barrier(index, stop) from None
+                raise EndBatch(index, stop) from None
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -94,42 +105,43 @@ class ColumnPlan:
         modules = [name for name, source in self._spec.sources.items() if source.own_key]
         return modules.index(self._spec.source_name)
 
-    def _admit(self, index: int, event: Event) -> None:
-        if event.stop:
-            raise event.stop
-        rows = (event.after, event.before, event.key, event.old_key)
-        schemas = tuple(row and row.schema for row in rows)
-        if event.fault:
+    def _admit(self, index: int, group: RecordGroup, place: str, is_faulty: bool) -> None:
+        if group.stop:
+            raise group.stop
+        schemas = {
+            name: group.rows[name].schema for name in get_args(RowName) if name in group.rows
+        }
+        if is_faulty:
             # A damaged record must not shape the table, but its key is worth knowing.
-            if event.key and event.key.schema not in self.bindings:
-                names = self._names(event.key.schema, event.record.address)
-                self.bindings[event.key.schema] = {
-                    name: self._translated(name, field, event.key.schema)
-                    for name, field in names.items()
+            if (key := schemas.get("key")) and key not in self.bindings:
+                self.bindings[key] = {
+                    name: self._translated(name, field, key)
+                    for name, field in self._names(key, place).items()
                     if name in self._columns
                 }
-        elif event.op not in (Op.NOTHING, Op.TRUNCATE) and schemas not in self._checked:
-            self._checked.add(schemas)
-            self._admit_schemas(index, event)
+        elif (
+            group.op not in (Op.NOTHING, Op.TRUNCATE)
+            and (seen := tuple(schemas.items())) not in self._checked
+        ):
+            self._checked.add(seen)
+            self._admit_schemas(index, schemas, place)
 
-    def _admit_schemas(self, index: int, event: Event) -> None:
-        place, is_shared = event.record.address, self._spec.has_several_sources
-        known = set(self.sent_columns if is_shared else self._columns)
-        for row in (event.after, event.before, event.key, event.old_key):
-            if row:
-                self.bindings[row.schema] = self._bind(row.schema, place)
-        if event.after:
-            self._check_row(event.after.schema, known, place)
-            self._has_rows, self.sent_columns = True, tuple(self.bindings[event.after.schema])
+    def _admit_schemas(self, index: int, schemas: Mapping[RowName, RowSchema], place: str) -> None:
+        known = set(self.sent_columns if self._spec.has_several_sources else self._columns)
+        for schema in schemas.values():
+            self.bindings[schema] = self._bind(schema, place)
+        if after := schemas.get("after"):
+            self._check_row(after, known, place)
+            self._has_rows, self.sent_columns = True, tuple(self.bindings[after])
             if self._own_key and not is_negatable(self._own_key, self._rank):
                 wide = (c.but(type=ColumnType("long")) for c in self.key if c.type.kind == "int")
                 self._columns |= {column.name: column for column in wide}
-        if event.key and not self._spec.append_only:
-            names = tuple(self.bindings[event.key.schema])
+        if (key := schemas.get("key")) and not self._spec.append_only:
+            names = tuple(self.bindings[key])
             if self._kafka_key and set(names) != set(self._kafka_key):
-                raise Barrier(index)
+                raise EndBatch(index)
             self._kafka_key = names
-            self._check_kafka_key(event, place)
+            self._check_kafka_key(key, after, place)
 
     def _bind(self, schema: RowSchema, place: str) -> Binding:
         binding = {n: self._translated(n, f, schema) for n, f in self._names(schema, place).items()}
@@ -150,8 +162,10 @@ class ColumnPlan:
             return coded(field, source.codes[name])
         if name not in source.references:
             return field
-        rows = (row for e in self._events for row in (e.after, e.before, e.key, e.old_key) if row)
-        values = (row.values[field.wire_name] for row in rows if row.schema is schema)
+        sent = (
+            r for group in self._changes.groups for r in group.rows.values() if r.schema is schema
+        )
+        values = (v for rows in sent for v in field_of(rows.documents, field.wire_name).tolist())
         wanted = (value for value in values if value is not None)
         return referring(field, source.references[name], wanted, self._resolve)
 
@@ -237,13 +251,11 @@ class ColumnPlan:
                 remedy = f"Did you mean `{near}`? If not, take `{name}` out of `exclude`."
                 raise self._stop(place, cause, remedy)
 
-    def _check_kafka_key(self, event: Event, place: str) -> None:
-        assert event.key
-        binding = self.bindings[event.key.schema]
-        stored = {field.wire_name for field in binding.values()}
-        if event.after:
-            stored &= {field.wire_name for field in self.bindings[event.after.schema].values()}
-        for field in event.key.schema.fields:
+    def _check_kafka_key(self, key: RowSchema, after: RowSchema | None, place: str) -> None:
+        stored = {field.wire_name for field in self.bindings[key].values()}
+        if after:
+            stored &= {field.wire_name for field in self.bindings[after].values()}
+        for field in key.fields:
             if field.wire_name not in stored:
                 raise self._stop(
                     place,

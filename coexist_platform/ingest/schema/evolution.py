@@ -10,11 +10,10 @@ from coexist_platform.core.checkpoint import Checkpoint, Column
 from coexist_platform.core.column_types import STRING, common_type
 from coexist_platform.core.errors import BadRecord, StopReason, TableStopped, suggest
 from coexist_platform.core.keys import record_keys
-from coexist_platform.core.layout import Layout
 from coexist_platform.core.names import KEY, SEQUENCE
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.table.hudi.writer import HudiWriter
-from coexist_platform.table.stored import StoredTable, Write, with_partition
+from coexist_platform.table.stored import StoredTable, Write, layout_stop, with_partition
 
 _ORDERED: tuple[str, ...] = (
     "string",
@@ -49,16 +48,6 @@ def require_usable_buckets(spec: TableSpec, store: StoredTable) -> None:
             "written there now.",
             f"Run `coexist rebuild {spec.name}`.",
         )
-
-
-def layout_stop(spec: TableSpec, stored: Layout) -> TableStopped:
-    changed = [f"`{name}`" for name, value in spec.layout if value != getattr(stored, name)]
-    return TableStopped(
-        StopReason.LAYOUT,
-        spec.file,
-        f"The stored table has another {' and '.join(changed)}.",
-        f"Run `coexist rebuild {spec.name}` to copy it into the new layout, or undo the edit.",
-    )
 
 
 def require_followable_moves(spec: TableSpec, write: Write) -> None:

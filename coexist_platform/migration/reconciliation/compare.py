@@ -73,7 +73,7 @@ def comparisons(
     if source:
         spec.require_source(source)
         return [(spec.through(source), wanted)] if wanted else []
-    owners = owners_of(ctx, spec)
+    owners = owners_of(ctx.store(spec))
     owned = (
         (one, [p for p in wanted if owners.of_process(p) == one.source_name])
         for one in ctx.active_streams([spec])
@@ -117,7 +117,7 @@ def _compare(
         return Report(begun, (), {}, ())
     checkpoint, point = commit.checkpoint, point_of(commit)
     source = SourceRows(ctx, spec, checkpoint)
-    scope = Scope(spec, checkpoint, owners_of(ctx, spec), begun.processes, source.columns)
+    scope = Scope(spec, checkpoint, owners_of(ctx.store(spec)), begun.processes, source.columns)
     totals = Totals(spec, checkpoint, [*checkpoint.key_columns, *scope.columns])
 
     def register() -> Iterator[pa.Table]:

@@ -9,7 +9,6 @@ from coexist_platform.context import Context
 from coexist_platform.core.arrow import conform
 from coexist_platform.core.checkpoint import Checkpoint
 from coexist_platform.core.names import KEY
-from coexist_platform.ingest.assemble import edited
 from coexist_platform.ingest.multisource.cells import Cells
 from coexist_platform.ingest.multisource.owners import Owners, with_handovers
 from coexist_platform.migration.reconciliation.recheck import Suspect
@@ -17,6 +16,8 @@ from coexist_platform.privacy.matching import SubjectMatcher
 from coexist_platform.project.approvals_file import require_latest
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.table.journal.conflicts import EXISTENCE
+from coexist_platform.table.stored import StoredTable
+from coexist_platform.table.writes import edited
 
 
 def repair(
@@ -42,7 +43,7 @@ def repair(
             Cells(rows.select([c.name for c in checkpoint.columns]), checkpoint.columns),
             Owners(spec, checkpoint),
         )
-        untouchable = _changed_since(ctx, spec, checkpoint, wrong) | _erased(
+        untouchable = _changed_since(ctx.store(spec), checkpoint, wrong) | _erased(
             ctx, spec, checkpoint, rows
         )
         untouchable |= set(
@@ -71,9 +72,9 @@ def repair(
 
 
 def _changed_since(
-    ctx: Context, spec: TableSpec, checkpoint: Checkpoint, wrong: Sequence[Suspect]
+    store: StoredTable, checkpoint: Checkpoint, wrong: Sequence[Suspect]
 ) -> set[str]:
-    read_at, journal = {one.key: one.sequence for one in wrong}, ctx.store(spec).journal
+    read_at, journal = {one.key: one.sequence for one in wrong}, store.journal
     where = pc.field("key").isin(pa.array(list(read_at), pa.string()))
     pieces = journal.between(min(read_at.values()), checkpoint.sequence, ["sequence", "key"], where)
     entries = (entry for piece in pieces for entry in piece.to_pylist())
@@ -84,4 +85,4 @@ def _erased(ctx: Context, spec: TableSpec, checkpoint: Checkpoint, rows: pa.Tabl
     if not spec.personal_data:
         return set()
     found = SubjectMatcher(ctx.project, spec, checkpoint, ctx.ledger.suppressions.whole()).on(rows)
-    return {rows[KEY][claim.row].as_py() for claim in found if claim.is_exposed}
+    return {rows[KEY][match.row].as_py() for match in found if match.is_exposed}

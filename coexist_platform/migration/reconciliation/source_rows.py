@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -12,20 +13,23 @@ from coexist_platform.core.arrow import public_type, stored_schema
 from coexist_platform.core.checkpoint import Checkpoint
 from coexist_platform.core.column_types import STRING
 from coexist_platform.core.errors import UsageError
+from coexist_platform.core.masks import among, to_mask
 from coexist_platform.core.names import KEY
-from coexist_platform.core.records import Record
+from coexist_platform.core.records import Record, Records
 from coexist_platform.embedded.server import Server
-from coexist_platform.ingest.batch import Barrier
+from coexist_platform.ingest.batch import EndBatch
+from coexist_platform.ingest.decode import numbered
 from coexist_platform.ingest.pool import RowPool
 from coexist_platform.ingest.source_stream import SourceStream
-from coexist_platform.privacy.matching import SubjectMatcher, among, blanked
+from coexist_platform.privacy.matching import SubjectMatcher, blanked
 from coexist_platform.project.settings import DatabaseSettings
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.sources.databases.tables import SourceTable
 from coexist_platform.sources.databases.values import driver_reader
+from coexist_platform.sources.debezium.changes import SCHEMA, ChangeBatch, Op, RecordGroup, SentRows
 from coexist_platform.sources.debezium.connect import Connector
 from coexist_platform.sources.debezium.connector_settings import database_of
-from coexist_platform.sources.debezium.events import Event, Op, Row
+from coexist_platform.sources.debezium.documents import objects
 from coexist_platform.sources.debezium.fields import Field, RowSchema
 from coexist_platform.sources.debezium.readers import Reader
 from coexist_platform.sources.translations import ERASED
@@ -65,7 +69,9 @@ class SourceRows:
         self._ctx, self._spec, self._checkpoint = ctx, spec, checkpoint
         self._source_stream, types = SourceStream.of(ctx, spec), self._table.columns
         fields = [Field(n, n, Reader(STRING), "", ()) for n in types]
-        bound = self._source_stream.plan(checkpoint, []).names_of(RowSchema(tuple(fields)))
+        bound = self._source_stream.plan(checkpoint, self._as_changes(None)).names_of(
+            RowSchema(tuple(fields))
+        )
         sent = checkpoint.stream(spec.source_name).columns or [c.name for c in checkpoint.columns]
         self._fields = {
             name: self._field(name, field)
@@ -106,30 +112,29 @@ class SourceRows:
             found[name] = plain
         return found or None
 
+    def _as_changes(self, rows: SentRows | None) -> ChangeBatch:
+        """One change of a snapshot stands for all the rows."""
+        groups = [RecordGroup(Op.SNAPSHOT, {"after": rows})] if rows else []
+        table = pa.Table.from_pylist([{"record": 0, "group": 0}] * len(groups), SCHEMA)
+        return numbered(
+            ChangeBatch(table, Records.of([Record(self._spec.name, 0, 0, None, None)]), groups)
+        )
+
     def _piece(self, values: Sequence[Mapping[str, Any]]) -> Piece:
         spec, checkpoint = self._spec, self._checkpoint
-        rows, record = (
-            [Row(self._schema, row) for row in values],
-            Record(spec.name, 0, 0, None, None),
-        )
+        rows = SentRows(self._schema, objects(values))
         try:
-            plan = self._source_stream.plan(
-                checkpoint, [Event(record, Op.SNAPSHOT, after=row) for row in rows]
-            )
-        except Barrier as barrier:
-            raise barrier.stop or barrier from None
-        slots = (pool := RowPool(plan)).add_sent(rows)
-        table = pool.table({}).cast(stored_schema(checkpoint.columns))
-        table = table.append_column(KEY, pa.array(pool.keys, pa.string()))
-        faults = {
-            s.number: s.fault or "Its key is null."
-            for s in slots
-            if s.fault or not pool.keys[s.number]
-        }
+            pool = RowPool(self._source_stream.plan(checkpoint, self._as_changes(rows)))
+        except EndBatch as end:
+            raise end.stop or end from None
+        pool.add_sent(rows)
+        table = pool.table().cast(stored_schema(checkpoint.columns)).append_column(KEY, pool.keys)
+        keyless = np.flatnonzero(to_mask(pool.keys.is_null())).tolist()
+        faults = dict(sorted((dict.fromkeys(keyless, "Its key is null.") | pool.faults).items()))
         erased = {number for number, fault in faults.items() if ERASED in fault}
         if spec.personal_data:
             listed = self._ctx.ledger.suppressions.whole()
             found = SubjectMatcher(self._ctx.project, spec, checkpoint, listed).on(table)
             table, erased = blanked(table, found), erased | {c.row for c in found if c.dooms}
-        unreadable = [(pool.keys[n], why) for n, why in faults.items() if n not in erased]
+        unreadable = [(pool.keys[n].as_py(), why) for n, why in faults.items() if n not in erased]
         return Piece(table.filter(~among(len(table), {*erased, *faults})), len(erased), unreadable)

@@ -45,6 +45,6 @@ def deliver(project: Project, ledger: Ledger) -> dict[str, str]:
 def _is_due(waiting: Sequence[Alert], state: ChannelState, now: float) -> bool:
     if is_waiting(max(state.retry_at, state.sent_at + _BETWEEN_MESSAGES), _LONGEST_RETRY):
         return False
-    if not (news := [alert for alert in waiting if alert.repeats < _FLAPPING]):
+    if not (fresh := [alert for alert in waiting if alert.repeats < _FLAPPING]):
         return abs(now - waiting[0].at) >= _WAIT_IF_FLAPPING
-    return abs(now - news[-1].at) >= _QUIET or abs(now - news[0].at) >= _LONGEST_GATHERING
+    return abs(now - fresh[-1].at) >= _QUIET or abs(now - fresh[0].at) >= _LONGEST_GATHERING

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
-from coexist_platform.context import Context
 from coexist_platform.core.receipt import Receipt
 from coexist_platform.core.units import count, format_seconds
 from coexist_platform.erasure.due import standing, undone_by_restore
@@ -15,15 +14,16 @@ from coexist_platform.monitoring.checks.inspection import Inspection
 from coexist_platform.monitoring.checks.verdict import Figures, Verdict
 from coexist_platform.project.maintenance_spec import TIME_TO_RUN
 from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.table.stored import StoredTable
 
 
 def deletion_complete(inspection: Inspection, spec: TableSpec) -> Verdict:
     """No erased or deleted row has outstayed its deadline, and no erased person is back."""
     ctx, now = inspection.ctx, datetime.now(UTC)
     if spec.personal_data:
-        matcher_for(ctx, spec, ctx.ledger.suppressions.whole())  # Its columns have to fit.
+        matcher_for(ctx.store(spec), ctx.ledger.suppressions.whole())  # Its columns have to fit.
     found = recheck_table(ctx, spec) if inspection.thorough else set()
-    erasures = [e for e in standing(ctx) if spec.rules_for(e.receipt.subject)]
+    erasures = [e for e in standing(ctx.ledger) if spec.rules_for(e.receipt.subject)]
     pending = [e.receipt for e in erasures if _is_pending_in(e.receipt, spec)]
     deletes = pending_deletes(ctx.store(spec), spec)
     ends = [*(_expected(receipt, spec) for receipt in pending), deletes.gone_by or now]
@@ -35,7 +35,7 @@ def deletion_complete(inspection: Inspection, spec: TableSpec) -> Verdict:
         "writes_suppressed": sum(erasure.writes_suppressed for erasure in erasures),
         **_last_completion(erasures, spec),
     }
-    if problem := _erasure_problem(ctx, spec, erasures, found):
+    if problem := _erasure_problem(ctx.store(spec), erasures, found):
         return Verdict(False, problem, figures)
     if deletes.oldest and now > deletes.oldest + spec.deadline:
         message = (
@@ -55,19 +55,19 @@ def deletion_complete(inspection: Inspection, spec: TableSpec) -> Verdict:
 
 
 def _erasure_problem(
-    ctx: Context, spec: TableSpec, erasures: Sequence[Erasure], found: set[int]
+    store: StoredTable, erasures: Sequence[Erasure], found: set[int]
 ) -> str | None:
-    pending = [e.receipt for e in erasures if _is_pending_in(e.receipt, spec)]
+    pending = [e.receipt for e in erasures if _is_pending_in(e.receipt, store.spec)]
     back = found | {receipt.erasure for receipt in pending if receipt.state == "found_again"}
-    back |= {erasure.id for erasure in undone_by_restore(ctx, spec, erasures)}
+    back |= {erasure.id for erasure in undone_by_restore(store, erasures)}
     if back:
         return f"{_named(back)}: the person is here again. Run `coexist erasures reapply --now`."
     now = datetime.now(UTC)
     late = {receipt.erasure for receipt in pending if now > receipt.deadline}
     late |= {r.erasure for r in pending if not r.hidden_at and now > r.requested.at + TIME_TO_RUN}
     for erasure in erasures:
-        held = erasure.receipt.holds.get(spec.name)
-        if held and now.date() - held.first_until > spec.deadline + timedelta(days=1):
+        held = erasure.receipt.holds.get(store.name)
+        if held and now.date() - held.first_until > store.spec.deadline + timedelta(days=1):
             late.add(erasure.id)
     return f"{_named(late)}: overdue. Run `coexist erasures finish --now`." if late else None
 

@@ -24,7 +24,7 @@ def ownership(inspection: Inspection, spec: TableSpec) -> Verdict:
     waited, late = [c for c in conflicts if has_waited(spec, c)], _late_writes(inspection, spec)
     figures: Figures = {"conflicts": len(waited), "possible_echoes": len(conflicts) - len(waited)}
     figures["late_writes"] = sum(late.values())
-    owners, retired = owners_of(ctx, spec), ctx.ledger.decisions.retired()
+    owners, retired = owners_of(ctx.store(spec)), ctx.ledger.decisions.retired()
     names = {process: owners.of_process(process) for process in spec.processes}
     owned = "; ".join(f"{s}{' (retired)' * (s in retired)} owns {p}" for p, s in names.items())
     for source, records in late.items():

@@ -15,6 +15,7 @@ from coexist_platform.embedded.server import Server
 from coexist_platform.migration.reconciliation.source_rows import database_for
 from coexist_platform.monitoring.checks.inspection import Inspection
 from coexist_platform.monitoring.checks.verdict import Figures, Verdict
+from coexist_platform.project.project import Project
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.sources.databases.slots import ReplicationSlot, replication_slots
 from coexist_platform.sources.debezium.connect import Connector
@@ -57,7 +58,7 @@ def _of_each_source(check: Check) -> Check:
 @_of_each_source
 def lag(inspection: Inspection, spec: TableSpec) -> Verdict:
     """No change has waited longer than `max_lag`, and the source's connector is alive."""
-    if _is_switched_off(inspection.ctx, spec):
+    if _is_switched_off(inspection.ctx.project, spec):
         return _NOT_RUNNING
     backlog, allowed = _backlog(inspection, spec), spec.max_lag + spec.commit_interval
     records, age = (backlog.extent.lag(backlog.offsets), backlog.age) if backlog else (0, 0)
@@ -89,7 +90,7 @@ def lag(inspection: Inspection, spec: TableSpec) -> Verdict:
 @_of_each_source
 def kafka_retention(inspection: Inspection, spec: TableSpec) -> Verdict:
     """Kafka is not about to drop records that the table has yet to read."""
-    if _is_switched_off(inspection.ctx, spec):
+    if _is_switched_off(inspection.ctx.project, spec):
         return _NOT_RUNNING
     if (backlog := _backlog(inspection, spec)) is None:
         return Verdict(True, "Its topic does not exist yet.")
@@ -140,9 +141,9 @@ def replication_slot(inspection: Inspection, spec: TableSpec) -> Verdict:
     return Verdict(True, f"At most {format_size(figures['retained_bytes'])} is kept.", figures)
 
 
-def _is_switched_off(ctx: Context, spec: TableSpec) -> bool:
-    is_embedded = ctx.project.source(spec.source_name).kafka is None
-    return is_embedded and Server.of(ctx.project, "kafka").address is None
+def _is_switched_off(project: Project, spec: TableSpec) -> bool:
+    is_embedded = project.source(spec.source_name).kafka is None
+    return is_embedded and Server.of(project, "kafka").address is None
 
 
 def _backlog(inspection: Inspection, spec: TableSpec) -> _Backlog | None:
@@ -182,6 +183,6 @@ def _silence(ctx: Context, spec: TableSpec) -> tuple[str, float] | None:
 
 def _slots(inspection: Inspection, spec: TableSpec) -> list[ReplicationSlot] | None:
     ctx, source = inspection.ctx, spec.source_name
-    is_running = ctx.project.source(source).database or not _is_switched_off(ctx, spec)
+    is_running = ctx.project.source(source).database or not _is_switched_off(ctx.project, spec)
     database = database_for(ctx, source) if is_running else None
     return replication_slots(database) if database and database.url.startswith("postgres") else None

@@ -5,7 +5,6 @@ import hashlib
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coexist_platform.context import Context
 from coexist_platform.core.errors import CoexistError, TableDamaged
 from coexist_platform.core.keys import record_keys
 from coexist_platform.core.names import KEY
@@ -14,7 +13,7 @@ from coexist_platform.io.locations import for_spark
 from coexist_platform.monitoring.checks.inspection import Inspection
 from coexist_platform.monitoring.checks.verdict import Figures, Verdict
 from coexist_platform.project.table_spec import TableSpec
-from coexist_platform.table.hudi.spark_calls import spark_errors
+from coexist_platform.table.hudi.spark_calls import GetSpark, spark_errors
 from coexist_platform.table.hudi.table import HudiTable
 from coexist_platform.table.outside_commits import audit_commits
 from coexist_platform.table.stored import StoredTable
@@ -53,13 +52,13 @@ def key_uniqueness(inspection: Inspection, spec: TableSpec) -> Verdict:
     """No two rows have the same key. Reads the key columns from the table's own files."""
     ctx, store = inspection.ctx, inspection.ctx.store(spec)
     rows, audit = store.checkpoint().rows, ctx.ledger.audits.of(spec.name)
-    if inspection.thorough or rows < _ALWAYS_READ_BELOW or keys_are_in_doubt(ctx, spec):
+    if inspection.thorough or rows < _ALWAYS_READ_BELOW or keys_are_in_doubt(ctx.store(spec)):
         # Stamped before the read, so that a change during it is not vouched for.
-        sound, faulty = _stamps(ctx, spec)
+        sound, faulty = _stamps(ctx.store(spec))
         try:
             is_large = ctx.project.settings.spark.remote and rows >= _ON_A_CLUSTER_FROM
             rows, surplus = (
-                _count_keys_on_spark(ctx, store) if is_large else _count_keys(store.table)
+                _count_keys_on_spark(ctx.spark, store) if is_large else _count_keys(store.table)
             )
         except CoexistError:
             ctx.ledger.audits.record_keys(spec.name, "", audit.duplicates)
@@ -79,15 +78,14 @@ def key_uniqueness(inspection: Inspection, spec: TableSpec) -> Verdict:
     return Verdict(False, message, figures)
 
 
-def keys_are_in_doubt(ctx: Context, spec: TableSpec) -> bool:
+def keys_are_in_doubt(store: StoredTable) -> bool:
     """Whether the last full read of the keys may no longer hold."""
-    return ctx.ledger.audits.of(spec.name).keys_stamp not in _stamps(ctx, spec)
+    return store.ledger.audits.of(store.name).keys_stamp not in _stamps(store)
 
 
-def _stamps(ctx: Context, spec: TableSpec) -> tuple[str, str]:
+def _stamps(store: StoredTable) -> tuple[str, str]:
     """A duplicate takes a new file group or an outside commit. Any commit might cure one."""
-    store = ctx.store(spec)
-    audit = audit_commits(store.table, ctx.ledger)
+    audit = audit_commits(store.table, store.ledger)
     state = repr((sorted(store.files().current), audit.last_outside_commit))
     sound = hashlib.sha256(state.encode()).hexdigest()[:32]
     return sound, f"{sound} {audit.examined_through}"
@@ -103,10 +101,10 @@ def _count_keys(table: HudiTable) -> tuple[int, int]:
     return len(keys), len(keys) - pc.count_distinct(keys.cast(pa.large_string())).as_py()
 
 
-def _count_keys_on_spark(ctx: Context, store: StoredTable) -> tuple[int, int]:
+def _count_keys_on_spark(spark: GetSpark, store: StoredTable) -> tuple[int, int]:
     names = ", ".join(f"`{column.name}`" for column in store.checkpoint().key_columns) or KEY
     with spark_errors(f"Table {store.table.name}", "Spark failed to read it"):
-        rows = ctx.spark().read.format("hudi").load(for_spark(store.table.swap.live_path))
+        rows = spark().read.format("hudi").load(for_spark(store.table.swap.live_path))
         [(total, distinct)] = rows.selectExpr("count(*)", f"count(DISTINCT {names})").collect()
     return total, total - distinct
 
@@ -137,12 +135,12 @@ def flowing(inspection: Inspection, spec: TableSpec) -> Verdict:
 
 
 def dead_letters(inspection: Inspection, spec: TableSpec) -> Verdict:
-    """No record has been set aside and left there."""
+    """No dead letter is open."""
     letters = inspection.ctx.ledger.dead_letters.open_in(spec.name, values=False)
     if not letters:
-        return Verdict(True, "No record is set aside.", {"open": 0})
+        return Verdict(True, "There are no dead letters.", {"open": 0})
     message = (
-        f"{count(len(letters), 'record')} set aside. {letters[0].record.address}: "
+        f"{count(len(letters), 'dead letter')}. {letters[0].record.address}: "
         f"{letters[0].cause} See `coexist dead-letters`, then replay or discard."
     )
     return Verdict(False, message, {"open": len(letters)})

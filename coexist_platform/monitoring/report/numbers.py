@@ -10,10 +10,12 @@ from datetime import UTC, datetime
 
 from coexist_platform.context import Context
 from coexist_platform.core.rollup import PERIOD, Rollup, Written, in_all
+from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.ledger.spending import DAY
 from coexist_platform.maintenance.rollups import roll_up
 from coexist_platform.monitoring.checks.verdict import Figures
 from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.table.stored import StoredTable
 
 USUAL_DAYS = 7
 """Long enough to take in a weekly compaction."""
@@ -88,21 +90,21 @@ class TableReport:
         return {name: float(value) for name, value in figures.items() if value is not None}
 
 
-def table_report(ctx: Context, spec: TableSpec, days: float = USUAL_DAYS) -> TableReport:
-    roll_up(ctx, spec)
+def table_report(store: StoredTable, days: float = USUAL_DAYS) -> TableReport:
+    roll_up(store)
     now = time.time()
     start = (now - days * DAY) // PERIOD * PERIOD
     rollups, began = (
-        ctx.ledger.rollups.since(spec.name, start),
-        ctx.ledger.rollups.mark(spec.name).began,
+        store.ledger.rollups.since(store.name, start),
+        store.ledger.rollups.mark(store.name).began,
     )
     whole, seconds = in_all(rollups.values()), now - max(start, began or now)
-    slices = ctx.store(spec).files().current.values()
+    slices = store.files().current.values()
     # Logs are bulkier than the rows in them, and would flatter the share.
     size = sum(slice_.base_size or slice_.log_size for slice_ in slices)
     daily = whole.rewritten * DAY / seconds if seconds > 0 else None
     return TableReport(
-        spec.name,
+        store.name,
         round(seconds, 1),
         Age.of(whole),
         Rewriting(
@@ -111,7 +113,7 @@ def table_report(ctx: Context, spec: TableSpec, days: float = USUAL_DAYS) -> Tab
             size,
             whole.written,
         ),
-        _deletion(ctx, spec, datetime.fromtimestamp(start, UTC)),
+        _deletion(store.ledger, store.spec, datetime.fromtimestamp(start, UTC)),
         _periods(rollups, seconds),
     )
 
@@ -119,13 +121,13 @@ def table_report(ctx: Context, spec: TableSpec, days: float = USUAL_DAYS) -> Tab
 def three_numbers(ctx: Context, table: str) -> Figures:
     """Empty if they cannot be had. The checks then say what is wrong."""
     try:
-        return table_report(ctx, ctx.project.table(table)).figures
+        return table_report(ctx.store(ctx.project.table(table))).figures
     except Exception:
         return {}
 
 
-def _deletion(ctx: Context, spec: TableSpec, since: datetime) -> Deletion:
-    receipts = [e.receipt for e in ctx.ledger.erasures.all() if spec.name in e.receipt.tables]
+def _deletion(ledger: Ledger, spec: TableSpec, since: datetime) -> Deletion:
+    receipts = [e.receipt for e in ledger.erasures.all() if spec.name in e.receipt.tables]
     proved = [
         Proved(receipt.erasure, gone, round((gone - receipt.requested.at).total_seconds(), 1))
         for receipt in receipts

@@ -1,169 +1,178 @@
-"""Kafka records into events: envelopes, flattened rows and tombstones."""
+"""Turns Kafka records into changes: Debezium's envelopes, flattened rows and tombstones.
 
-from collections.abc import Mapping
+Records are parsed in bulk and grouped by structure. One record of each group is then examined.
+"""
+
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from coexist_platform.core.errors import BadRecord, StopReason, TableStopped
-from coexist_platform.core.records import Record
-from coexist_platform.core.units import format_size
+from coexist_platform.core.masks import to_mask
+from coexist_platform.core.records import Record, Records
 from coexist_platform.project.table_spec import TableSpec
-from coexist_platform.sources.debezium.events import Event, Op, Row
+from coexist_platform.sources.debezium.bulk import IMAGE_FIELDS
+from coexist_platform.sources.debezium.changes import SCHEMA, ChangeBatch, Op, RecordGroup, SentRows
+from coexist_platform.sources.debezium.documents import Values, field_names, field_of, only_fields
 from coexist_platform.sources.debezium.fields import RowSchema
-from coexist_platform.sources.debezium.origin import read_origin
-from coexist_platform.sources.debezium.payloads import (
-    IMAGE_FIELDS,
-    Headers,
-    Payloads,
-    is_wrapped,
-    parse_json,
-)
+from coexist_platform.sources.debezium.fingerprints import fingerprints
+from coexist_platform.sources.debezium.grouping import parse_in_groups
+from coexist_platform.sources.debezium.origin import ORIGIN_FIELDS, read_origins
+from coexist_platform.sources.debezium.payloads import Parsed, Payloads
 from coexist_platform.sources.debezium.readers import Readers
+from coexist_platform.sources.debezium.redaction import blanked_in, without_columns
 from coexist_platform.sources.debezium.shapes import Shape
 
 _OPS = {op.value: op for op in Op if op is not Op.UPSERT}
 _HOUSEKEEPING = (".Heartbeat", "TransactionMetadataValue", "SchemaChangeValue")
 _SCHEMAS_KEPT = 256
+_BAD_ORIGIN = "The value cannot be read: its `source` has a position or time that cannot be read."
 
-_BLANKED = "__coexist.blanked"
-"""A dead letter has this header for each column whose value was taken out of it."""
+Source = Mapping[str, Values]
+"""Those fields of Debezium's `source` block that give a change's origin."""
 
 
 class Decoder:
-    """Decodes one table's records. A record's fault goes into its event; outages are raised."""
+    """Decodes one table's records. A bad record gets a `fault`; an outage is raised."""
 
     def __init__(
         self, spec: TableSpec, payloads: Payloads, placeholder: str, max_record_size: int
     ) -> None:
         self._spec = spec
-        self.payloads = payloads
+        self._payloads = payloads
         self._placeholder = placeholder
-        self.max_record_size = max_record_size
+        self._max_record_size = max_record_size
         self._connector = ""
-        # Each entry holds its shape, so that the shape's id stays its own.
-        self._schemas: dict[Any, tuple[Shape | None, RowSchema]] = {}
+        self._schemas: dict[Any, RowSchema] = {}
 
-    def decode(self, record: Record) -> Event:
-        event, headers = Event(record), dict(record.headers)
+    def decode(self, records: Iterable[Record]) -> ChangeBatch:
+        """A change for each record, in the same order."""
+        records = Records.of(records)
+        groups, pieces = list[RecordGroup](), [SCHEMA.empty_table()]
+        for parts in parse_in_groups(records, self._payloads, self._max_record_size):
+            group, columns = self._read_group(records, *parts)
+            numbers = parts[0].numbers
+            columns |= {
+                "record": numbers,
+                "member": np.arange(len(numbers)),
+                "group": np.full(len(numbers), len(groups)),
+            }
+            nulls = {field.name: pa.nulls(len(numbers), field.type) for field in SCHEMA}
+            groups.append(group)
+            pieces.append(pa.table(nulls | columns, schema=SCHEMA))
+        table = pa.concat_tables(pieces)
+        addresses = {
+            n: pa.array(records.columns[n], SCHEMA.field(n).type)
+            for n in ("topic", "partition", "offset")
+        }
+        table = table.take(np.argsort(table["record"].to_numpy(), kind="stable"))
+        return ChangeBatch(table, records, groups).but(**addresses)
+
+    def without_excluded(self, record: Record) -> Record:
+        return without_columns(record, self._spec.source.exclude, self._payloads)
+
+    def _read_group(
+        self, records: Records, keys: Parsed, values: Parsed, old_keys: Parsed
+    ) -> tuple[RecordGroup, dict[str, Any]]:
+        """The group, and its members' columns."""
+        group, fault, source = RecordGroup(Op.NOTHING, {}), None, dict[str, Values]()
+        first, count = records[int(keys.numbers[0])], len(keys.numbers)
         # The value goes first, since it names the connector; a bad one still leaves a key.
-        for part, read in (("value", self._read_value), ("key", self._read_key)):
-            try:
-                if len(getattr(record, part) or b"") > self.max_record_size:
-                    limit = format_size(self.max_record_size)
-                    raise BadRecord(f"it is larger than `ingest.max_record_size` ({limit})")
-                read(event, headers)
-            except BadRecord as error:
-                event.fault = event.fault or f"The {part} cannot be read: {error}."
-            except TableStopped as stop:
-                event.stop = event.stop or stop
-        if _blanked_in(record) - set(self._spec.source.exclude):
-            event.fault = "It has lost a value that was excluded then. Resnapshot the table."
-        if record.value is None and record.key is None:
-            event.op = Op.NOTHING
-        elif record.value and event.op is not Op.SNAPSHOT and not event.fault:
-            event.content = self._content(record.key or b"", record.value, headers)
-        return event
-
-    def without_excluded(self, event: Event) -> Record:
-        """The record, to be kept. If the excluded values cannot be found in it, none is kept."""
-        record, names = event.record, set(exclude := self._spec.source.exclude)
-        if not (names and record.value):
-            return record
-        rows = filter(None, (event.before, event.after))
-        names |= {f.wire_name for row in rows for f in row.schema.fields if f.name in names}
-
-        def blank(payload: Any) -> None:
-            is_nested = isinstance(payload, dict) and {"before", "after"} & payload.keys()
-            for row in map(payload.get, IMAGE_FIELDS) if is_nested else [payload]:
-                if not isinstance(row, dict | None) or (row and not is_nested and "payload" in row):
-                    raise BadRecord("it does not hold columns")
-                if row:
-                    row.update({name: _blank(row[name]) for name in names & row.keys()})
-
         try:
-            value = self.payloads.edited(record.value, dict(record.headers), blank)
-        except BadRecord:
-            value = b""
-        headers = [header for header in record.headers if header[0] != _BLANKED]
-        headers += [(_BLANKED, name.encode()) for name in sorted({*_blanked_in(record), *exclude})]
-        return replace(record, value=value, headers=tuple(headers))
+            self._read_value(group, source, values, first)
+        except BadRecord as error:
+            fault = f"The value cannot be read: {error}."
+        except TableStopped as stop:
+            group.stop = stop
+        try:
+            if group.op is not Op.NOTHING or fault:
+                self._read_key(group, keys, old_keys)
+        except BadRecord as error:
+            fault = fault or f"The key cannot be read: {error}."
+        if blanked_in(first) - set(self._spec.source.exclude):
+            fault = "It has lost a value that was excluded then. Resnapshot the table."
+        if first.value is None and first.key is None:
+            group.op, group.is_tombstone = Op.NOTHING, False
+        columns, is_damaged = read_origins(source, count)
+        columns["step"] = pa.repeat("", count) if group.is_tombstone else columns["step"]
+        group.stop = None if is_damaged.all() else group.stop
+        columns["fault"] = pc.if_else(is_damaged, _BAD_ORIGIN, pa.scalar(fault, pa.string()))
+        is_placed = to_mask(columns["position"].is_valid())
+        if is_placed.any() and not fault and group.op not in (Op.SNAPSHOT, Op.NOTHING):
+            prints = fingerprints(group, columns["step"], keys, values)
+            columns["fingerprint"] = pa.array(prints, mask=~is_placed)
+        return group, columns
 
-    def _content(self, key: bytes, value: bytes, headers: Headers) -> bytes | None:
-        images = self.payloads.image_bytes(value, headers)
-        with suppress(BadRecord):  # An event that names no row has had its key passed over.
-            return images and self.payloads.key_bytes(key, headers) + images
-        return None
-
-    def _read_key(self, event: Event, headers: Headers) -> None:
-        if event.record.key is None or (event.op is Op.NOTHING and not event.fault):
+    def _read_key(self, group: RecordGroup, keys: Parsed, old_keys: Parsed) -> None:
+        if _first(keys) is None:
             return
-        payload, shape, is_json = self.payloads.read(event.record.key, "key", headers)
-        if payload is None:
-            return
-        event.key = self._row(payload, shape, is_json)
-        if old_key := headers.get("__debezium.oldkey"):
-            # This header is JSON even under Avro. Without it, the halves pair up by position.
-            with suppress(BadRecord):
-                document = parse_json(old_key)
-                payload = document["payload"] if is_wrapped(document) else document
-                event.old_key = self._row(payload, shape, is_json=True)
+        group.rows["key"] = self._rows(keys.documents, keys.shape, keys.is_json)
+        # Without an old key, the halves of a key change pair up by position.
+        with suppress(BadRecord):
+            group.rows["old_key"] = self._rows(old_keys.documents, keys.shape, is_json=True)
 
-    def _read_value(self, event: Event, headers: Headers) -> None:
-        value = event.record.value
-        payload, shape, is_json = (
-            (None, None, False) if value is None else self.payloads.read(value, "value", headers)
-        )
+    def _read_value(
+        self, group: RecordGroup, source: dict[str, Values], values: Parsed, first: Record
+    ) -> None:
+        payload, shape = _first(values), values.shape
         if payload is None:
-            event.op = Op.DELETE
+            group.op, group.is_tombstone = Op.DELETE, True
         elif not isinstance(payload, dict) or (shape and shape.type != "struct"):
             raise BadRecord("it is not a Debezium event")
         elif is_envelope(payload):
-            self._read_envelope(event, payload, shape, is_json)
+            source |= self._source_of(payload, values.documents)
+            self._read_envelope(group, payload, values, first)
         elif shape and shape.name.endswith(".Envelope"):
             raise BadRecord("it lacks the `op` and the rows of an envelope")
         elif not is_housekeeping(payload, shape.name if shape else ""):
-            self._read_flattened(event, payload, shape, is_json)
+            # A bare `__ts_ms` is the connector's clock, not the source's.
+            added = {_added_name(n): n for n in payload if n.startswith("__") and n != "__ts_ms"}
+            source |= {
+                n: field_of(values.documents, added[n]) for n in ORIGIN_FIELDS & added.keys()
+            }
+            self._read_flattened(group, payload, values, first)
 
-    def _read_envelope(
-        self, event: Event, envelope: dict[str, Any], shape: Shape | None, is_json: bool
-    ) -> None:
-        source = envelope.get("source") or {}
-        if not isinstance(source, dict):
+    def _source_of(self, envelope: dict[str, Any], documents: Values) -> Source:
+        if not isinstance(source := envelope.get("source") or {}, dict):
             raise BadRecord("its `source` is not an object")
         self._connector = str(source.get("connector", ""))
-        event.origin, event.op = read_origin(source), _op(envelope["op"])
-        if event.op in (Op.NOTHING, Op.TRUNCATE):
+        sources = field_of(documents, "source") if source else None
+        return {name: field_of(sources, name) for name in ORIGIN_FIELDS & source.keys()}
+
+    def _read_envelope(
+        self, group: RecordGroup, envelope: dict[str, Any], values: Parsed, first: Record
+    ) -> None:
+        group.op, shape = _op(envelope["op"]), values.shape
+        if group.op in (Op.NOTHING, Op.TRUNCATE):
             return
-        for image in ("before", "after"):
-            if (values := envelope.get(image)) is not None:
-                if shape and image not in shape.fields:
-                    raise BadRecord(f"its schema has no `{image}`")
-                self._require_types(event.record, values, shape)
-                setattr(event, image, self._row(values, shape and shape.fields[image], is_json))
-        if event.op is Op.DELETE:
-            event.after = None
-        elif event.after is None:
+        for image in (image for image in IMAGE_FIELDS if envelope.get(image) is not None):
+            if shape and image not in shape.fields:
+                raise BadRecord(f"its schema has no `{image}`")
+            self._require_types(first, envelope[image], shape)
+            documents = field_of(values.documents, image)
+            group.rows[image] = self._rows(documents, shape and shape.fields[image], values.is_json)
+        if group.op is Op.DELETE:
+            group.rows.pop("after", None)
+        elif "after" not in group.rows:
             raise BadRecord("it has no row in `after`")
 
     def _read_flattened(
-        self, event: Event, payload: dict[str, Any], shape: Shape | None, is_json: bool
+        self, group: RecordGroup, payload: dict[str, Any], values: Parsed, first: Record
     ) -> None:
-        added = {_added_name(name): v for name, v in payload.items() if name.startswith("__")}
-        values = {name: value for name, value in payload.items() if not name.startswith("__")}
-        if "op" in added or "deleted" in added:
-            self._require_types(event.record, values, shape)
-        # A bare `__ts_ms` is the connector's clock, not the source's.
-        event.origin = read_origin(added | {"ts_ms": payload.get("__source_ts_ms")})
-        if str(added.get("deleted")).lower() == "true":
-            event.op = Op.DELETE
+        own = {name: value for name, value in payload.items() if not name.startswith("__")}
+        if "__op" in payload or "__deleted" in payload:
+            self._require_types(first, own, values.shape)
+        if str(payload.get("__deleted")).lower() == "true":
+            group.op = Op.DELETE
         else:
-            event.op = _op(added["op"]) if added.get("op") else Op.UPSERT
-        row = self._row(values, shape, is_json)
-        if event.op is Op.DELETE:
-            event.before = row
-        elif event.op not in (Op.NOTHING, Op.TRUNCATE):
-            event.after = row
+            group.op = _op(payload["__op"]) if payload.get("__op") else Op.UPSERT
+        rows = self._rows(only_fields(values.documents, own), values.shape, values.is_json)
+        if group.op not in (Op.NOTHING, Op.TRUNCATE):
+            group.rows["before" if group.op is Op.DELETE else "after"] = rows
 
     def _require_types(self, record: Record, values: Any, shape: Shape | None) -> None:
         if shape or not isinstance(values, dict):
@@ -178,24 +187,23 @@ class Decoder:
                 f"{self._spec.file}: `schema: {{{lines}}}`.",
             )
 
-    def _undeclared(self, values: Mapping[str, Any]) -> list[str]:
+    def _undeclared(self, values: Iterable[str]) -> list[str]:
         source = self._spec.source
         names = [n for n in values if n not in source.declared and n not in source.exclude]
         return [name.encode(errors="replace").decode() for name in names]
 
-    def _row(self, values: Any, shape: Shape | None, is_json: bool) -> Row:
-        if not isinstance(values, dict) or not values or (shape and shape.type != "struct"):
+    def _rows(self, documents: Values, shape: Shape | None, is_json: bool) -> SentRows:
+        if not (sent := field_names(documents)) or (shape and shape.type != "struct"):
             raise BadRecord("it does not hold columns")
-        if shape is None and self._undeclared(values):
+        if shape is None and self._undeclared(sent):
             raise BadRecord("it is not a Debezium event, nor a row of the columns under `schema`")
         # Flattening and topic routing add fields of their own to rows and keys.
-        names = tuple(name for name in values if not name.startswith("__"))
-        identity = (id(shape), is_json, self._connector, names)
-        if identity not in self._schemas:
+        names = tuple(name for name in sent if not name.startswith("__"))
+        if (identity := (shape, is_json, self._connector, names)) not in self._schemas:
             if len(self._schemas) > _SCHEMAS_KEPT:
                 self._schemas.clear()
-            self._schemas[identity] = shape, self._schema(names, shape, is_json)
-        return Row(self._schemas[identity][1], values)
+            self._schemas[identity] = self._schema(names, shape, is_json)
+        return SentRows(self._schemas[identity], documents)
 
     def _schema(self, names: tuple[str, ...], shape: Shape | None, is_json: bool) -> RowSchema:
         readers = Readers(
@@ -213,16 +221,10 @@ class Decoder:
             raise BadRecord("its schema has a decimal without a valid scale") from None
 
 
-def _blanked_in(record: Record) -> set[str]:
-    values = (value for name, value in record.headers if name == _BLANKED and value)
-    return {value.decode(errors="replace") for value in values}
-
-
-def _blank(value: Any) -> Any:
-    """An empty value of the same type, since its schema may not allow null."""
-    if isinstance(value, dict):
-        return {name: _blank(part) for name, part in value.items()}
-    return type(value)()
+def _first(parsed: Parsed) -> Any:
+    if parsed.fault:
+        raise BadRecord(parsed.fault)
+    return parsed.documents[:1].tolist()[0]
 
 
 def is_envelope(payload: Mapping[str, Any]) -> bool:

@@ -4,26 +4,34 @@ import base64
 import hashlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from coexist_platform.core.errors import UsageError, unreadable
 from coexist_platform.core.records import FILE_PARTITION, Record
-from coexist_platform.core.text import decode_text
+from coexist_platform.core.text import open_text
+from coexist_platform.core.units import format_size
 from coexist_platform.sources.debezium.payloads import is_wrapped
 from coexist_platform.sources.debezium.topics import topic_name
 
 _BETWEEN_EVENTS = re.compile(r"(?:[\s,\[\]\ufeff]+|(?:#|//)[^\n]*|/\*.*?\*/)*", re.DOTALL)
 _KEY_SEPARATOR = re.compile(r"[ ]*[\t^|][ ]*(?=[{n])")
 _NEXT_EVENT = re.compile(r"\n(?=\{|null\b)")
+_WHAT_FOLLOWS = re.compile(r"[ \t^|]*+.{4}", re.DOTALL)
 _UNREADABLE_KEY = re.compile(r"[^{\n^]+(?=\^\{)")
 _SCANNER = json.JSONDecoder(parse_float=str, parse_int=str)
 _UNREADABLE = object()
 
-FileRecords = list[tuple[str | None, Record]]
-"""Each record, with the topic it belongs to where that can be told."""
+_WINDOW = 2**20
+"""Characters read at once. A longer event makes the window grow."""
+_LONGEST_EVENT = 2**28
+_PIECES_TO_TELL_BY = 1000
+
+FileRecord = tuple[str | None, Record]
+"""With the topic that it belongs to, where that can be told."""
 
 
 @dataclass(frozen=True)
@@ -34,34 +42,54 @@ class _Piece:
     is_key: bool
 
 
-def read_event_file(path: Path) -> FileRecords:
-    data = _read(path)
+def read_event_file(path: Path) -> Iterator[FileRecord]:
+    """In the file's order, without holding it in memory."""
     try:
-        pieces = list(_pieces(decode_text(data)))
-    except UnicodeDecodeError:
-        raise UsageError(str(path), "Its UTF-16 is cut short.", "Save it again.") from None
-    if any(isinstance(p.document, dict) and "value_b64" in p.document for p in pieces):
-        records = [_captured(path, piece) for piece in pieces]
-        records.sort(key=lambda record: (record.topic, record.partition, record.offset))
-        return [(record.topic, record) for record in records]
-    if pieces and not any(isinstance(piece.document, dict) for piece in pieces):
-        remedy = "Give a file of Debezium events, or of Kafka records, as JSON."
-        raise UsageError(f"{path}:{pieces[0].line}", "It holds no JSON object.", remedy)
-    digest = hashlib.sha256(data).hexdigest()[:32]
-    return list(_plain(path, pieces, digest))
-
-
-def _read(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()[:32]
+            file.seek(0)
+            # A byte that is not UTF-8 stays as it is, and costs only its own event.
+            pieces = _pieces(path, open_text(file, "utf-8", "surrogateescape", newline=None))
+            first = list(islice(pieces, _PIECES_TO_TELL_BY))
+            objects = [piece.document for piece in first if isinstance(piece.document, dict)]
+            if first and not objects:
+                remedy = "Give a file of Debezium events, or of Kafka records, as JSON."
+                raise UsageError(f"{path}:{first[0].line}", "It holds no JSON object.", remedy)
+            if any("value_b64" in document for document in objects):
+                records = (_captured(path, piece) for piece in chain(first, pieces))
+                yield from ((record.topic, record) for record in records)
+            else:
+                yield from _plain(path, chain(first, pieces), digest)
     except OSError as error:
         raise unreadable(path, error) from None
+    except UnicodeDecodeError:
+        raise UsageError(str(path), "Its UTF-16 is cut short.", "Save it again.") from None
 
 
-def _pieces(text: str) -> Iterator[_Piece]:
-    start, counted, line = 0, 0, 1
+def _pieces(path: Path, file: TextIO) -> Iterator[_Piece]:
+    text, line = "", 1
+    while True:
+        text += (more := file.read(max(_WINDOW, len(text))))
+        used = 0
+        for start, end, after, document in _spans(text, is_whole=not more):
+            line += text.count("\n", used, start)
+            is_key = after > end or _schema_name(document).endswith(".Key")
+            yield _Piece(line, text[start:end].encode(errors="surrogateescape"), document, is_key)
+            line, used = line + text.count("\n", start, after), after
+        if not more:
+            return
+        if len(text := text[used:]) > _LONGEST_EVENT:
+            cause = f"No event ends within {format_size(_LONGEST_EVENT)} from here."
+            raise UsageError(f"{path}:{line}", cause, "Mend or remove what is damaged.")
+
+
+def _spans(text: str, *, is_whole: bool) -> Iterator[tuple[int, int, int, Any]]:
+    """Each event's start and end, where the next may start, and its document.
+
+    Unless the text is whole, it stops before whatever more text could make something else.
+    """
+    start = 0
     while (start := _end_of(_BETWEEN_EVENTS, text, start)) < len(text):
-        line, counted = line + text.count("\n", counted, start), start
         try:
             document, end = _SCANNER.raw_decode(text, start)
         except (ValueError, RecursionError):
@@ -70,9 +98,10 @@ def _pieces(text: str) -> Iterator[_Piece]:
             # An event starts in the first column; what is indented belongs to the damaged one.
             following = _NEXT_EVENT.search(text, start)
             document, end = _UNREADABLE, following.start() if following else len(text)
-        after = _end_of(_KEY_SEPARATOR, text, end)
-        is_key = after > end or _schema_name(document).endswith(".Key")
-        yield _Piece(line, text[start:end].encode(errors="surrogateescape"), document, is_key)
+        is_cut = text.startswith("/*", start) or not _WHAT_FOLLOWS.match(text, end)
+        if is_cut and not is_whole:
+            return
+        yield start, end, (after := _end_of(_KEY_SEPARATOR, text, end)), document
         start = after
 
 
@@ -81,7 +110,7 @@ def _end_of(pattern: re.Pattern[str], text: str, start: int) -> int:
     return match.end() if match else start
 
 
-def _plain(path: Path, pieces: list[_Piece], digest: str) -> Iterator[tuple[str | None, Record]]:
+def _plain(path: Path, pieces: Iterable[_Piece], digest: str) -> Iterator[FileRecord]:
     key: _Piece | None = None
     line = 0
     for piece in pieces:
@@ -125,7 +154,7 @@ def _topic(document: Any) -> str | None:
 def _captured(path: Path, piece: _Piece) -> Record:
     try:
         line = piece.document
-        if min(int(line["partition"]), int(line["offset"])) < 0:
+        if not (0 <= int(line["partition"]) < 2**31 and 0 <= int(line["offset"]) < 2**62):
             raise ValueError
         return Record(
             line["topic"].encode().decode(),

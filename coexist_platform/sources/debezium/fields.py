@@ -42,7 +42,7 @@ class RowSchema:
             fields.append(
                 Field(
                     name,
-                    _original_name(name),
+                    original_name(name),
                     reader,
                     _source_type(shape),
                     _placeholders(reader, marker),
@@ -62,7 +62,7 @@ class RowSchema:
         )
 
 
-def _original_name(wire_name: str) -> str:
+def original_name(wire_name: str) -> str:
     """Undo `field.name.adjustment.mode=avro_unicode`, so Avro and JSON name a column alike."""
     if not _ESCAPED_NAME.fullmatch(wire_name):
         return wire_name

@@ -1,13 +1,18 @@
 """JSON's loose values, checked against a shape and brought to the form Avro would give."""
 
-import base64
+import binascii
+import math
 import struct
 from decimal import Decimal
 from functools import partial
+from types import NoneType
 from typing import Any
+
+import pyarrow as pa
 
 from coexist_platform.core.errors import BadRecord
 from coexist_platform.core.values import Convert, fit_integer
+from coexist_platform.sources.debezium.documents import Values
 
 _SPECIAL_FLOATS = ("NaN", "Infinity", "-Infinity")
 
@@ -32,10 +37,11 @@ def _integer(value: Any, bits: int) -> int:
 
 
 def _float(value: Any, form: str) -> float:
-    if type(value) is float or value in _SPECIAL_FLOATS:
+    if value in _SPECIAL_FLOATS or (type(value) is float and not math.isfinite(value)):
         return float(value)
     try:
-        rounded: float = struct.unpack(form, struct.pack(form, float(number(value))))[0]
+        double = value if type(value) is float else float(number(value))
+        rounded: float = struct.unpack(form, struct.pack(form, double))[0]
     except OverflowError:
         rounded = float("inf")
     if abs(rounded) == float("inf"):
@@ -45,7 +51,7 @@ def _float(value: Any, form: str) -> float:
 
 def _bytes(value: Any) -> bytes:
     try:
-        return base64.b64decode(value, validate=True)
+        return binascii.a2b_base64(value, strict_mode=True)
     except (TypeError, ValueError):
         raise BadRecord("is not base64") from None
 
@@ -59,3 +65,24 @@ SCALARS: dict[str, Convert] = {
     "string": expect(str, "text"),
     "bytes": _bytes,
 }
+
+
+_IN_ARROW = {"boolean": (bool, pa.bool_()), "string": (str, pa.string())}
+_IN_ARROW |= dict.fromkeys(("int32", "int64"), (int, pa.int64()))
+_IN_ARROW |= dict.fromkeys(("float32", "float64"), (float, pa.float64()))
+_IN_ARROW |= {"bytes": (bytes, pa.binary())}
+
+
+def in_arrow(wire_type: str, is_json: bool, values: Values) -> pa.Array | None:
+    """A column in the form that Avro gives. None if a value has another type."""
+    kind, type_ = _IN_ARROW[wire_type]
+    needs_reading = is_json and kind in (bytes, float)
+    if isinstance(values, pa.Array) and not needs_reading:
+        return values
+    plain, read = values.tolist(), SCALARS[wire_type]
+    try:
+        if needs_reading:
+            plain = [None if value is None else read(value) for value in plain]
+        return pa.array(plain, type_) if set(map(type, plain)) <= {kind, NoneType} else None
+    except (BadRecord, OverflowError, UnicodeError):
+        return None

@@ -23,6 +23,7 @@ from coexist_platform.core.values import MAX_DIGITS, Convert, each, exact_number
 from coexist_platform.project.table_spec import InfinityPolicy
 from coexist_platform.sources.debezium import json_values
 from coexist_platform.sources.debezium.column_readers import as_sent, counts, decimals, instants
+from coexist_platform.sources.debezium.documents import Values
 from coexist_platform.sources.debezium.shapes import Shape
 from coexist_platform.sources.debezium.temporal import (
     FARTHEST_DAY,
@@ -67,6 +68,9 @@ _DECIMALS = (_CONNECT + "Decimal", _DATA + "VariableScaleDecimal")
 _FINE_GRAINED = ("sqlserver", "oracle", "db2")
 
 
+ReadAll = Callable[[Values], pa.Array | None]
+
+
 @dataclass(frozen=True)
 class Reader:
     type: ColumnType
@@ -74,8 +78,8 @@ class Reader:
     """Takes a value that is not null. None where the value is right as it comes."""
     text: Convert | None = None
     """Reads it as text where `read` might refuse it."""
-    read_all: Callable[[pa.Array], pa.Array | None] | None = None
-    """Does what `read` does to a column of Avro's values, unless one of them is unusual."""
+    read_all: ReadAll | None = None
+    """Does what `read` does to a whole column. Gives None if a value is unusual."""
 
 
 def is_known(shape: Shape) -> bool:
@@ -105,8 +109,7 @@ class Readers:
             return Reader(DECIMAL_TEXT, self._variable_decimal)
         if shape.type in ("struct", "array", "map"):
             return self._nested(shape)
-        type_ = ColumnType(_PHYSICAL[shape.type])
-        physical = Reader(type_, self._checked(shape.type), read_all=partial(as_sent, type_))
+        physical = self._physical(shape.type)
         if shape.name in _COUNTED and shape.type in ("int32", "int64"):
             return self._counted(*_COUNTED[shape.name])
         if shape.name in _ISO and shape.type == "string":
@@ -139,7 +142,7 @@ class Readers:
             return Reader(type_, lambda value: format(_written_number(value), "f"))
         for wire, kind in _PHYSICAL.items():
             if kind == type_.kind:
-                return Reader(type_, json_values.SCALARS[wire])
+                return self._physical(wire)
         counted = self._counted(type_.kind, 1)
         if type_.kind not in _ISO.values():
             return counted
@@ -147,6 +150,18 @@ class Readers:
         assert from_count
         assert from_text
         return Reader(type_, lambda v: from_text(v) if isinstance(v, str) else from_count(v))
+
+    def _physical(self, wire_type: str) -> Reader:
+        type_ = ColumnType(_PHYSICAL[wire_type])
+        read_all = self._in_bulk(wire_type, partial(as_sent, type_))
+        return Reader(type_, self._checked(wire_type), read_all=read_all)
+
+    def _in_bulk(self, wire_type: str, read: Callable[[pa.Array], pa.Array | None]) -> ReadAll:
+        def read_all(values: Values) -> pa.Array | None:
+            typed = json_values.in_arrow(wire_type, self._json, values)
+            return None if typed is None else read(typed)
+
+        return read_all
 
     def _checked(self, wire_type: str) -> Convert | None:
         return json_values.SCALARS[wire_type] if self._json else None
@@ -160,14 +175,14 @@ class Readers:
             read = self._temporals.ticks(kind.removesuffix("_ntz"), factor)
         elif factor != 1:
             read = factor.__mul__
-        read_all = partial(counts, type_, factor, limit)
+        read_all = self._in_bulk("int64", partial(counts, type_, factor, limit))
         return Reader(type_, chain(self._checked("int64"), read), read_all=read_all)
 
     def _iso(self, kind: str) -> Reader:
         readers: dict[str, Convert] = {"date": self._temporals.iso_date, "time": iso_time}
         read = readers.get(kind, self._temporals.iso_timestamp)
         type_, text = ColumnType(kind), json_values.SCALARS["string"]
-        read_all = None if kind in readers else partial(instants, type_)
+        read_all = None if kind in readers else self._in_bulk("string", partial(instants, type_))
         return Reader(type_, chain(text, read), text, read_all)
 
     def _decimal(self, precision: int, scale: int) -> Reader:
@@ -183,7 +198,9 @@ class Readers:
         type_ = decimal_type(precision or MAX_PRECISION + min(scale, 0), scale)
         if type_ == DECIMAL_TEXT:
             return Reader(type_, text)
-        read_all = partial(decimals, type_) if scale == type_.scale else None
+        read_all = (
+            self._in_bulk("bytes", partial(decimals, type_)) if scale == type_.scale else None
+        )
         return Reader(type_, lambda value: fit_decimal(number(value), type_), text, read_all)
 
     def _variable_decimal(self, value: Any) -> str:

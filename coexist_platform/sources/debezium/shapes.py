@@ -27,7 +27,7 @@ _LOGICAL = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Shape:
     type: str
     name: str = ""

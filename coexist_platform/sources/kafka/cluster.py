@@ -26,9 +26,11 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
     OffsetSpec,
     ResourceType,
 )
+from tenacity import retry_if_result
 
 from coexist_platform.core.errors import Outage, UsageError
 from coexist_platform.core.records import Records, TopicExtent, cut_evenly
+from coexist_platform.io.retries import retrying
 from coexist_platform.project.settings import KafkaSettings
 from coexist_platform.sources.kafka.partition_read import PartitionRead, require_no_failure
 
@@ -210,13 +212,8 @@ class Cluster:
 
     def _offsets(self, partitions: list[tuple[str, int]], spec: OffsetSpec) -> dict[Any, Any]:
         """A new topic, or one whose leader is moving, has none to answer for a moment."""
-        answers = self._ask_offsets(partitions, spec)
-        for wait in _WAITS_FOR_LEADER:
-            if not (leaderless := [p for p, answer in answers.items() if _lacks_leader(answer)]):
-                break
-            time.sleep(wait)
-            answers |= self._ask_offsets(leaderless, spec)
-        return answers
+        is_leaderless = retry_if_result(lambda answers: any(map(_lacks_leader, answers.values())))
+        return retrying(_WAITS_FOR_LEADER, is_leaderless)(self._ask_offsets, partitions, spec)
 
     def _ask_offsets(self, partitions: list[tuple[str, int]], spec: OffsetSpec) -> dict[Any, Any]:
         if not partitions:

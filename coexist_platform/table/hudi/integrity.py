@@ -30,14 +30,14 @@ def damage(
             cause = f"It has {size:,} bytes, and commit {file.instant} wrote {file.size:,}."
             yield TableDamaged(str(table / name), cause)
     others = [file for name, file in stored.items() if name not in named]
-    for stray in _without_commit(table, active, named, others):
-        if not any(marker.covers(stray.instant) for marker in markers):
-            cause = f"The timeline lacks commit {stray.instant}, which wrote this file."
+    for orphan in _without_commit(table, active, named, others):
+        if not any(marker.covers(orphan.instant) for marker in markers):
+            cause = f"The timeline lacks commit {orphan.instant}, which wrote this file."
             remedy = (
                 "If the timeline has been restored or damaged, restore the table's folders in "
                 "register/ and journal/ from one backup. Otherwise move the file away."
             )
-            yield TableDamaged(str(stray.path), cause, remedy)
+            yield TableDamaged(str(orphan.path), cause, remedy)
 
 
 def is_first_write(table: Location) -> bool:

@@ -2,11 +2,13 @@
 
 import io
 import json
+import sys
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import lru_cache
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import fastavro
 
@@ -53,6 +55,10 @@ class Block:
 
     def records(self) -> Iterator[dict[str, Any]]:
         """Of an Avro block, or of one with Hudi's own changes."""
+        with _decoding():
+            yield from self._records()
+
+    def _records(self) -> Iterator[dict[str, Any]]:
         count, body = int.from_bytes(self.content[4:8], "big"), self.content[8:]
         # Each record follows its length. As a field of it, they read as one Avro file, and fast.
         schema = _plain(self.schema)
@@ -62,9 +68,8 @@ class Block:
             fastavro.schemaless_writer(file, type_, part)
         file.write(_SYNC)
         file.seek(0)
-        records: Iterator[Any] = fastavro.reader(file)
         size = 0
-        for record in records:
+        for record in cast(Iterator[Any], fastavro.reader(file)):
             size += 4 + int.from_bytes(record["_coexist_length"], "big")
             yield record
         _require(size == len(body))
@@ -72,7 +77,8 @@ class Block:
     def deleted_keys(self) -> list[str]:
         stream = io.BytesIO(self.content)
         _require(_number(stream, 4) == _AVRO_DELETES)
-        deletes: Any = fastavro.schemaless_reader(io.BytesIO(_sized(stream, 4)), _DELETES, None)
+        with _decoding():
+            deletes: Any = fastavro.schemaless_reader(io.BytesIO(_sized(stream, 4)), _DELETES, None)
         _require(not stream.read())
         return [delete["key"] for delete in deletes]
 
@@ -101,7 +107,8 @@ def may_hold_deletes(path: Location, size: int) -> bool:
 
 def avro_record(data: bytes, schema: str) -> dict[str, Any]:
     stream = io.BytesIO(data)
-    record: Any = fastavro.schemaless_reader(stream, _parsed(schema), None)
+    with _decoding():
+        record: Any = fastavro.schemaless_reader(stream, _parsed(schema), None)
     _require(not stream.read())
     return dict(record)
 
@@ -123,11 +130,11 @@ def _plain(schema: str) -> Any:
 
 def _outline(file: BinaryIO) -> Iterator[tuple[BlockType, int]]:
     """Each block's type and remaining size, with the file at the start of that remainder."""
+    length, _ = file.seek(0, io.SEEK_END), file.seek(0)
     while magic := file.read(len(_MAGIC)):
         _require(magic == _MAGIC)
         size, _, type_ = _number(file, 8) - 8, _number(file, 4), _number(file, 4)
-        _require(0 <= size < 2**40)
-        end = file.tell() + size
+        _require(size >= 0 and (end := file.tell() + size) <= length)
         yield BlockType(type_), size
         file.seek(end)
 
@@ -145,9 +152,17 @@ def _number(stream: BinaryIO, width: int) -> int:
 
 
 def _exactly(stream: BinaryIO, size: int) -> bytes:
-    data = stream.read(size)
+    data = stream.read(min(size, sys.maxsize))
     _require(len(data) == size)
     return data
+
+
+@contextmanager
+def _decoding() -> Iterator[None]:
+    try:
+        yield
+    except Exception:  # Damage surfaces in fastavro as nearly any type, and the text may quote it.
+        raise ValueError("Not Avro that follows its schema") from None
 
 
 def _require(is_sound: bool) -> None:

@@ -26,7 +26,7 @@ PLANNED_CLEANING = {
 
 
 # A small commit takes a tenth of the time it does with Hudi's defaults. Table services are left
-# to upkeep, and batches are already one row for each key.
+# to maintenance, and batches are already one row for each key.
 _TUNED = {
     "hoodie.metadata.enable": "false",
     "hoodie.embed.timeline.server": "false",

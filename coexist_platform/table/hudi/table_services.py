@@ -81,7 +81,7 @@ class TableServices:
         with self._fenced.call(verb) as spark:
             if is_in_utc(spark):
                 return spark.sql(f"CALL {procedure}({listed})").collect()
-        cause = "Its driver is not in UTC, so upkeep would put instants out of order."
+        cause = "Its driver is not in UTC, so maintenance would put instants out of order."
         raise UsageError("Spark", cause, "Start it with -Duser.timezone=UTC.")
 
     def _options(self) -> str:

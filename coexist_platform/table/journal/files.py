@@ -202,7 +202,7 @@ class Journal:
         *,
         whole: bool = False,
     ) -> Iterator[tuple[pa.Table, list[Column]]]:
-        """Upkeep may merge files meanwhile, so a missing one is looked for again."""
+        """Maintenance may merge files meanwhile, so a missing one is looked for again."""
         fruitless = 0
         while after < through:
             if (start := max(after, self.horizon().sequence)) > after and whole:
