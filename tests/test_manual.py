@@ -45,7 +45,7 @@ def test_its_links_and_commands(page):
 
 
 def test_a_wrong_link_or_command_is_seen():
-    assert len(list(broken_links("README.md", "[a](docs/no.md) [b](docs/past.md#no)"))) == 2
+    assert len(list(broken_links("README.md", "[a](docs/no.md) [b](docs/how-to/past.md#no)"))) == 2
     assert (
         len(list(wrong_commands("`coexist shw` `coexist show --al` `coexist erasures lst`"))) == 3
     )
@@ -76,7 +76,11 @@ def test_its_files_load(page, empty_site, monkeypatch):
 
 def test_every_command_check_and_page_is_listed():
     assert [
-        name for name in COEXIST.commands if not re.search(rf"`{name}\b", PAGES["docs/commands.md"])
+        name
+        for name in COEXIST.commands
+        if not re.search(rf"`{name}\b", PAGES["docs/reference/commands.md"])
     ] == []
-    assert [name for name in CHECKS if f"| `{name}` |" not in PAGES["docs/checks.md"]] == []
+    assert [
+        name for name in CHECKS if f"| `{name}` |" not in PAGES["docs/reference/checks.md"]
+    ] == []
     assert [page for page in PAGES if f"({page}" not in PAGES["README.md"]] == ["README.md"]

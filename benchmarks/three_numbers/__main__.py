@@ -1,4 +1,4 @@
-"""Measures the three numbers beside stock Hudi and Delta merge, as docs/performance.md tells."""
+"""Measures the three numbers beside stock Hudi and Delta merge. See docs/design/performance.md."""
 
 import argparse
 import json
@@ -27,7 +27,7 @@ from coexist_platform.running.stack import open_stack
 from tests.support.site import Site
 
 RESULTS = Path(__file__).parents[1] / "results.json"
-PLOT = Path(__file__).parents[2] / "docs" / "performance.svg"
+PLOT = Path(__file__).parents[2] / "docs" / "design" / "performance.svg"
 QUICK = Scale(
     small=60_000,
     large=200_000,

@@ -23,7 +23,7 @@ def test_the_tutorial(spark, tmp_path):
 
 
 def test_a_restore_catches_up_and_brings_no_erased_person_back(spark, tmp_path):
-    back_up, export, restore = blocks("docs/deployment.md", "sh")
+    back_up, export, restore = blocks("docs/how-to/deployment.md", "sh")
     people = People(site := Site(tmp_path / "register", spark), ("customers",))
     site.erase(70, now=True), run_shell(back_up, site.root)
     people.customers.update(id=8, name="Later"), people.ingest()

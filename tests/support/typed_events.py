@@ -138,7 +138,10 @@ class TypedTopic:
         }
         source |= {"txId": at // 40 % 3, "file": f"bin.{at // 500:06d}", "pos": at % 500}
         source |= {"row": self.step, "gtid": self.dice.choice([None, "", "a:1"])}
-        source = {name: source[name] for name in [*source][:3] + [*_SOURCES[self.connector]]}
+        source = {
+            name: source[name]
+            for name in ("connector", "ts_ms", "snapshot", *_SOURCES[self.connector])
+        }
         envelope = {"before": before, "after": after, "source": source, "op": op, "ts_ms": at}
         return self.append(key, envelope)
 

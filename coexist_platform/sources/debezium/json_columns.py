@@ -80,7 +80,7 @@ def _parser(shape: Shape) -> "msgspec.json.Decoder[Any]":
 def _type(needed: Shape, whole: Shape) -> Any:
     if needed.type != "struct":
         return _SCALARS[needed.type][0]
-    names = {f"f{number}": name for number, name in enumerate(needed.fields | whole.fields)}
+    names = {f"f{number}": name for number, name in enumerate({**needed.fields, **whole.fields})}
     fields = [
         (own, _type(needed.fields[name], whole.fields[name]) | None)
         if name in needed.fields
