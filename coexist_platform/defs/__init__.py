@@ -1,1 +1,1 @@
-"""The Dagster definitions."""
+"""Dagster's assets, checks, jobs, schedules and sensors for a project."""

@@ -1,4 +1,4 @@
-"""The sensors that alert, which open-source Dagster does not do by itself."""
+"""Sensors that send alerts, which open-source Dagster has no built-in support for."""
 
 from collections.abc import Iterator
 
@@ -18,7 +18,7 @@ _RUNNING = dg.DefaultSensorStatus.RUNNING
 
 @dg.sensor(minimum_interval_seconds=5, default_status=_RUNNING)
 def send_alerts(context: dg.SensorEvaluationContext, storage: StorageResource) -> dg.SkipReason:
-    """Tells each channel of the checks that have changed and the runs that have failed."""
+    """Sends changed check results and failed runs to each alert channel."""
     try:
         project = load_project_again(storage.project)
         results = [("resources", "readable", True, ""), *_users_checks(context, project)]
@@ -36,7 +36,7 @@ def send_alerts(context: dg.SensorEvaluationContext, storage: StorageResource) -
 def _users_checks(
     context: dg.SensorEvaluationContext, project: Project
 ) -> Iterator[tuple[str, str, bool, str]]:
-    """Ours are recorded as they are evaluated. A user's own text might hold a row value."""
+    """The results of user-defined checks, without their messages, which might quote a row."""
     assert context.repository_def is not None
     tables = set(project.names)
     for key in context.repository_def.asset_graph.asset_check_keys:

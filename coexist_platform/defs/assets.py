@@ -30,7 +30,7 @@ from coexist_platform.table.hudi.table import HudiTable
 
 
 def table_names(project: Project) -> list[str]:
-    """A table that is broken or unapproved has its asset too, where the UI can say so."""
+    """The tables that get an asset, including broken and unapproved ones, so the UI shows them."""
     return list(filter(is_safe, project.names))
 
 

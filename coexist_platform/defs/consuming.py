@@ -1,4 +1,4 @@
-"""A consumer whose cursor moves when its Dagster step has succeeded, output stored and all."""
+"""Advances a consumer's cursor only after its Dagster step has succeeded and stored its output."""
 
 import json
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ StepContext = dg.AssetExecutionContext | dg.OpExecutionContext
 
 
 def consumer_name(context: StepContext) -> str:
-    """The asset's key, and its partition. Two that shared a name would each miss changes."""
+    """The asset's key and partition. Consumers that shared a name would each miss changes."""
     step = context.get_step_execution_context()
     is_whole_asset = context.has_assets_def and not step.node_handle.parent
     if (
@@ -36,7 +36,7 @@ def consumer_name(context: StepContext) -> str:
 def consuming(
     context: StepContext, request: ChangeRequest, consumer: Consumer
 ) -> Iterator[Changes]:
-    """To be left after the step has ended. If the run is killed first, the next read settles it."""
+    """Exit this after the step ends. If the run is killed, the next read checks its outcome."""
     step = context.get_step_execution_context().step.key
     instance, work = context.instance, json.dumps([context.run.run_id, step])
 

@@ -1,4 +1,4 @@
-"""The run that the sensor launches. It drains a group's tables while changes keep coming.
+"""The ingest job that `kafka_offsets` launches. It runs while a group's tables receive changes.
 
 A run for each batch would add five to ten seconds of lag, and fill Dagster's history.
 """
@@ -28,7 +28,7 @@ LONGEST_RUN = 600
 _TAGS = {GROUP_TAG: DEFAULT_GROUP, "dagster/priority": "10"}
 _TIME_TO_HAND_OVER = 120
 _LONGEST_IDLE = 30
-# The UI has every event. Printed as well, they would fill the log by megabytes a day.
+# Events are in the UI already. Printing them too would add megabytes a day to the log.
 _QUIET_CONSOLE = {"loggers": {"console": {"config": {"log_level": "WARNING"}}}}
 
 
@@ -45,7 +45,7 @@ def drain_tables(
             raise dg.Failure(f"{GROUP_TAG}: There is no group `{group}`. {suggest(group, known)}")
         lock, follower = ctx.drain_lock(group), Follower(ctx, group=group)
         if lock.is_taken:
-            with suppress(Exception):  # The tables that it concerns will tell of it.
+            with suppress(Exception):  # The affected tables report the error when they ingest.
                 follower.warm_up()
         with lock.held() as ours:
             if ours:
@@ -68,11 +68,11 @@ def _drain(
                     context.log.warning(problem)
                 reports.add(finished)
                 yield from reports.due()
-                # Ingest goes on for as long as the run has to wait for its maintenance.
+                # Keep ingesting while the run waits for background compaction to finish.
                 is_over = is_done and not maintenance.is_busy
                 if is_over or lock.has_successor or lock.is_asked_to_stop:
                     break
-            # Before the commits under way are waited for, since one may be a long first load.
+            # Release the lock before waiting for in-flight commits: one may be a long first load.
             lock.hand_over()
         reports.add(follower.last_round())
         yield from reports.remaining(is_paced=lock.is_with_another_run)
@@ -80,5 +80,5 @@ def _drain(
 
 @dg.job(executor_def=dg.in_process_executor, config=_QUIET_CONSOLE, tags=_TAGS)
 def drain_kafka() -> None:
-    """Applies Kafka's changes to a group of tables, until they stop or the next run takes over."""
+    """Ingests a group of tables from Kafka, until it is idle or the next run takes over."""
     drain_tables()

@@ -1,4 +1,4 @@
-"""Jobs that erase people, finish and verify erasures, and what starts them."""
+"""Jobs that start, finish, verify and lift erasures, with their sensor and schedule."""
 
 from collections.abc import Sequence
 from datetime import UTC
@@ -82,7 +82,7 @@ def _finish(context: dg.OpExecutionContext, ctx: Context, asked: FinishRequest) 
 
 
 def _verify(context: dg.OpExecutionContext, ctx: Context, asked: VerifyRequest) -> None:
-    """One that is still on its way is no failure here. `deletion_complete` watches its deadline."""
+    """A pending erasure does not fail this job. `deletion_complete` checks its deadline."""
     _report(context, ctx.project, outcomes := operations.verify(ctx, asked.erasures))
     is_back = any(r.state == "found_again" for outcome in outcomes for r in outcome.receipts)
     if is_back or any(outcome.findings.doubts for outcome in outcomes):
@@ -122,7 +122,7 @@ ERASURE_JOBS = [erase_people, finish_erasures, verify_erasures, lift_erasure]
 def erasures_due(
     context: dg.SensorEvaluationContext, storage: StorageResource, kafka: KafkaResource
 ) -> dg.RunRequest | dg.SkipReason:
-    """Launches a run when an erasure's files have gone, its hold has ended, or it was cut short."""
+    """Resumes an erasure once its files are cleaned, its legal hold ends, or it is interrupted."""
     forget_ids_of_ended_runs(context.instance)
     with context_of(storage, kafka) as ctx:
         if not due_erasures(ctx):
@@ -145,6 +145,6 @@ def erasures_due(
     default_status=dg.DefaultScheduleStatus.RUNNING,
 )
 def erasure_proofs(storage: StorageResource, kafka: KafkaResource) -> dg.RunRequest | dg.SkipReason:
-    """Repeats every proof, Kafka's included."""
+    """Verifies every erasure again each week, including the search of Kafka."""
     with context_of(storage, kafka) as ctx:
         return dg.RunRequest() if standing(ctx.ledger) else dg.SkipReason("Nobody has been erased.")

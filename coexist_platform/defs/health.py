@@ -1,4 +1,4 @@
-"""The sensor that keeps checks up to date while no run reports them, as when a connector dies."""
+"""The sensor that evaluates checks when no run does, such as after a connector has died."""
 
 import math
 import time
@@ -15,7 +15,7 @@ from coexist_platform.monitoring.checks.catalog import CHECKS, CheckResult, eval
 from coexist_platform.monitoring.checks.inspection import Inspection
 from coexist_platform.monitoring.checks.tables import keys_are_in_doubt
 
-# Dagster allows a tick a minute. Tables that it does not reach are the next tick's first.
+# Dagster times a tick out after a minute. The next tick starts with the tables left over.
 _TIME_FOR_A_TICK = 20
 # Checking hundreds of tables without pause would take a core from ingest.
 _TABLES_IN_A_TICK = 20
@@ -28,7 +28,7 @@ _LONGEST_CHECK, _REST_PER_CHECK = 1800, 3
 def table_health(
     context: dg.SensorEvaluationContext, storage: StorageResource, kafka: KafkaResource
 ) -> dg.SensorResult:
-    """Reports each check that has changed, and has a table's keys read if they are in doubt."""
+    """Reports changed check results, and launches a full key scan when duplicates are possible."""
     fresh: list[CheckResult] = []
     doubtful, last = [], context.cursor or ""
     deadline, can_launch = time.monotonic() + _TIME_FOR_A_TICK, not _is_checking(context.instance)
@@ -37,7 +37,7 @@ def table_health(
         in_turn = sorted(table_names(ctx.project), key=lambda name: (name <= last, name))
         for table in in_turn[:_TABLES_IN_A_TICK]:
             results = evaluate(inspection, table, [n for n in CHECKS if n != "key_uniqueness"])
-            # Asked afterwards, so that an outside commit is told with what it did to the keys.
+            # Tested after the checks, so an outside commit is reported together with its key scan.
             if _needs_a_full_read(context.instance, ctx, table):
                 doubtful += [table] if can_launch else []
                 results = [] if can_launch else [r for r in results if r.check != "outside_commits"]
@@ -61,12 +61,12 @@ def _needs_a_full_read(instance: dg.DagsterInstance, ctx: Context, table: str) -
         is_shown_wrongly = shown == bool(ctx.ledger.audits.of(table).duplicates)
         has_rows = ctx.store(spec).table.last_commit() is not None
         return is_shown_wrongly or (has_rows and keys_are_in_doubt(ctx.store(spec)))
-    except Exception:  # The quick checks will say what is wrong.
+    except Exception:  # The other checks report the error.
         return False
 
 
 def _is_checking(instance: dg.DagsterInstance) -> bool:
-    """Or resting from it, so that a large table that stays in doubt is not read without pause."""
+    """Whether `check_tables` is running or cooling down, so no table is scanned continuously."""
     for record in instance.get_run_records(dg.RunsFilter(job_name=check_tables.name), limit=1):
         created = record.create_timestamp.replace(tzinfo=UTC).timestamp()
         took = record.end_time - (record.start_time or created) if record.end_time else math.inf

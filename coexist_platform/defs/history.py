@@ -1,4 +1,4 @@
-"""Prunes Dagster's own history, which it would keep for ever."""
+"""Prunes old runs and check results, which Dagster would otherwise keep forever."""
 
 from datetime import UTC, datetime
 from pathlib import Path
@@ -57,7 +57,7 @@ history_pruning = dg.ScheduleDefinition(
 
 
 def _delete_run(instance: dg.DagsterInstance, run_id: str) -> None:
-    """Dagster's own deletion leaves the run's files."""
+    """Delete a run and its files, which Dagster's `delete_run` leaves behind."""
     instance.delete_run(run_id)
     instance.compute_log_manager.delete_logs(prefix=[run_id])
     for file in Path(instance.root_directory, "history", "runs").glob(f"{run_id}.db*"):
@@ -65,7 +65,7 @@ def _delete_run(instance: dg.DagsterInstance, run_id: str) -> None:
 
 
 def _delete_check_results(instance: dg.DagsterInstance, cutoff: datetime) -> None:
-    """They outlive their runs, and a sensor's have none. Each check keeps its latest."""
+    """Delete old check results, which outlive their runs. Each check keeps its latest."""
     storage: Any = instance.event_log_storage
     results, events, moment = _RESULTS.c, _EVENTS.c, cutoff.replace(tzinfo=None)
     latest = sa.select(sa.func.max(results.id)).group_by(results.asset_key, results.check_name)

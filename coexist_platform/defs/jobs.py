@@ -1,4 +1,4 @@
-"""Makes a job of something that the command line does too."""
+"""Wraps a command-line operation as a Dagster job."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -15,7 +15,7 @@ from coexist_platform.defs.resources import (
 )
 
 Choices = TypeVar("Choices", bound=dg.Config)
-# Dagster then fails a run that was killed along with it, which would otherwise stay started.
+# Without a timeout, a run that was killed together with Dagster would stay STARTED forever.
 TIME_LIMIT = {"dagster/max_runtime": str(6 * 3600)}
 
 
@@ -25,7 +25,7 @@ def command_job(
     choices: type[Choices],
     work: Callable[[dg.OpExecutionContext, Context, Choices], object],
 ) -> dg.JobDefinition:
-    """Its one op is named by the first word of its name."""
+    """Build a job with a single op, named after the first word of `name`."""
 
     @dg.op(name=name.partition("_")[0], config_schema=choices.to_fields_dict())
     def run(
@@ -40,7 +40,7 @@ def command_job(
                 return
             except Exception as error:
                 problem = describe(error)
-        # Raised out here, or Dagster would store the first error's own text along with it.
+        # Raised outside `except`, or Dagster would also store the original error's text.
         raise dg.Failure(problem)
 
     @dg.job(

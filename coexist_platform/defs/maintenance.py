@@ -150,7 +150,7 @@ def maintenance_schedules(project: Project) -> Iterator[dg.ScheduleDefinition]:
     """Tables with the same cron share a schedule and a run, since a launch costs seconds."""
     for chore in _CHORES:
         by_cron = defaultdict(list)
-        # A tick skips a table that is still unapproved.
+        # Unapproved tables get a schedule too. Ticks skip them until they are approved.
         for spec in (*project.tables.values(), *project.unapproved.values()):
             if cron := chore.cron(spec):
                 by_cron[cron].append(spec.name)
@@ -192,7 +192,7 @@ def _schedule(chore: _Chore, cron: str, tables: list[str]) -> dg.ScheduleDefinit
 
 
 def _queued_tables(instance: dg.DagsterInstance, schedule: str) -> set[str]:
-    """A busy machine launches runs more slowly than a frequent schedule asks for them."""
+    """The tables in this schedule's queued runs, so that a backlog gets no duplicate runs."""
     its = dg.RunsFilter(
         tags={"dagster/schedule_name": schedule}, statuses=[dg.DagsterRunStatus.QUEUED]
     )
@@ -203,8 +203,8 @@ def _queued_tables(instance: dg.DagsterInstance, schedule: str) -> set[str]:
 
 def _is_due(chore: _Chore, ctx: Context, spec: TableSpec, is_running: bool) -> bool:
     try:
-        # Runs must not queue up behind a long one. Either sign alone could be something else's.
+        # Don't queue behind a long run. The run or the lock alone could belong to other work.
         is_covered = is_running and ctx.store(spec).locks.is_held("servicing")
         return not is_covered and bool(chore.is_due(ctx, spec))
-    except Exception:  # The run will report it, and go on with the other tables.
+    except Exception:  # The run will report the error, and continue with the other tables.
         return True

@@ -1,4 +1,4 @@
-"""What Dagster is told about a table. Never a row value: erasure cannot reach its history."""
+"""Table metadata for Dagster. It has no row values, as erasure cannot reach Dagster's history."""
 
 from typing import Any
 

@@ -56,7 +56,7 @@ class ReconcileRequest(dg.Config):
 
 
 def _reconcile(context: dg.OpExecutionContext, ctx: Context, asked: ReconcileRequest) -> None:
-    """Differences fail the `reconciled` check. They fail the run only for another source."""
+    """Differences fail the `reconciled` check. They fail the run only if `source` is given."""
     problems = []
     for spec, names in chosen(ctx, asked.tables, asked.source or None, asked.process or None):
         try:
@@ -127,7 +127,7 @@ def migration_asset(project: Project) -> list[dg.AssetSpec]:
 def migration_progress(
     context: dg.SensorEvaluationContext, storage: StorageResource, kafka: KafkaResource
 ) -> dg.SensorResult:
-    """Reports the owners whenever they change, wherever that was decided."""
+    """Updates the migration asset whenever a process changes owner, from any command or job."""
     with context_of(storage, kafka) as ctx:
         if not any(spec.has_several_sources for spec in ctx.project.tables.values()):
             return dg.SensorResult(skip_reason="No table has more than one source.")

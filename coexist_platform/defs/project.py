@@ -1,4 +1,4 @@
-"""A project's whole code location."""
+"""Builds a project's Dagster code location from the built-in and the user's definitions."""
 
 import os
 import sys
@@ -71,6 +71,6 @@ def project_definitions(folder: Path | None = None) -> dg.Definitions:
 def _project_folder() -> Path:
     if named := os.environ.get(PROJECT_VARIABLE):
         return Path(named)
-    # Dagster puts a location's `working_directory` first on the path, without going there.
+    # Dagster puts a location's `working_directory` first on sys.path, but does not chdir to it.
     candidates = (Path(sys.path[0]), Path.cwd())
     return next((folder for folder in candidates if (folder / "assets").is_dir()), Path.cwd())

@@ -1,4 +1,4 @@
-"""Gathers each table's commits into a materialization, with its checks, now and then."""
+"""Periodically reports each table's commits to Dagster as one materialization, with its checks."""
 
 import time
 from collections import Counter, defaultdict
@@ -24,7 +24,7 @@ from coexist_platform.monitoring.report.numbers import three_numbers
 Events = Iterator[dg.AssetMaterialization]
 Findings = tuple[list[CheckResult], Figures]
 
-# Each wait is twice the last: a run shows signs of life early, and does not fill the history.
+# The interval doubles after each report: early feedback, without flooding Dagster's history.
 _FIRST_WAIT = 15
 _ANSWERS_KEPT = 15
 # A report is some twenty events. With many tables to report, they are spread out.
@@ -38,7 +38,7 @@ class _Checking(NamedTuple):
 
 
 class Reports:
-    """Checks run in the background, since one that waits for a server must not hold up ingest."""
+    """Reports an ingest run's progress. Checks run on a thread, so they never block ingest."""
 
     def __init__(self, context: dg.OpExecutionContext, follower: Follower) -> None:
         self._context = context
@@ -72,7 +72,7 @@ class Reports:
                 self._context.log.error(f"{spec.name}: {describe(outcome.error)}")
 
     def due(self) -> Events:
-        """One table at a time, so that the writers are not kept waiting."""
+        """Yield the next report that is due. One table per call, so that ingest is not delayed."""
         now = time.monotonic()
         if self._checking and self._checking.findings.done():
             (table, began, findings), self._checking = self._checking, None
@@ -111,11 +111,11 @@ class Reports:
 
     def _report(self, table: str, results: list[CheckResult], figures: Figures) -> Events:
         if progress := self._unreported.pop(table):
-            # Debezium fills a topic, not Dagster, so what was read from it stands as its history.
+            # Dagster never writes to a topic, so the records read count as its materialization.
             for topic, records in self._records.pop(table).items():
                 yield dg.AssetMaterialization(topic, metadata={"records": records})
             yield dg.AssetMaterialization(table, metadata=progress_metadata(progress) | figures)
         for result in results:
-            # Dagster keeps one result for each run, and any other run's would hide a later one.
+            # Reported without a run: Dagster keeps one result per run, which could hide this one.
             instance = self._context.instance
             instance.report_runless_asset_event(check_evaluation(instance, result))

@@ -45,12 +45,12 @@ class StorageResource(dg.ConfigurableResource):  # type: ignore[type-arg]
         columns: Sequence[str] | None = None,
         resync: bool = False,
     ) -> Changes:
-        """What changed since this asset last succeeded. The consumer is named after it."""
+        """The changes since this asset last succeeded. `consumer` defaults to the asset's key."""
         project, name = load_project(self.project), consumer or consumer_name(context)
         stored = StoredTable.of(project, table)
         reader = Consumer(name, stored, Ledger(project).consumers)
         request = ChangeRequest(stored, reader, images=images, columns=columns, resync=resync)
-        # A step that is tried again in this process still has its first try's read open.
+        # A step retried in this process still has its first attempt's read open.
         (read := self._reads.setdefault((name, table), ExitStack())).close()
         return read.enter_context(consuming(context, request, reader))
 
@@ -95,7 +95,7 @@ class SparkResource(LazyPySparkResource):
 def context_of(
     storage: StorageResource, kafka: KafkaResource, spark: SparkResource | None = None
 ) -> Iterator[Context]:
-    """Reads the project's files afresh, so an edit needs no reload of Dagster."""
+    """Open a context from the project's current files, so an edit needs no Dagster reload."""
 
     def session() -> Any:
         assert spark is not None, "Sensors and schedules only look, which takes no Spark."

@@ -1,6 +1,6 @@
-"""Takes people's ids out of the run configurations that Dagster has stored.
+"""Removes data subjects' ids from the run configurations that Dagster has stored.
 
-Dagster has no call that edits a run, and deleting one would take its log along.
+Dagster has no API for editing a run, and deleting the run would delete its log too.
 """
 
 import json
@@ -24,7 +24,7 @@ def forget_ids(instance: dg.DagsterInstance, runs: Iterable[dg.DagsterRun]) -> N
             _RUNS.select().where(_RUNS.c.run_id.in_(holding))
         ).all():
             _choices((body := json.loads(stored))["run_config"]).pop("ids", None)
-            # Only if nobody has changed it meanwhile. The sensor comes back to one that was.
+            # Compare-and-swap. If the row changed meanwhile, the `erasures_due` sensor retries.
             unchanged = _RUNS.update().filter_by(run_id=run_id, run_body=stored)
             connection.execute(unchanged.values(run_body=json.dumps(body)))
     # The old row's bytes would stay in the database's files.
@@ -37,7 +37,7 @@ def forget_ids(instance: dg.DagsterInstance, runs: Iterable[dg.DagsterRun]) -> N
 
 
 def forget_ids_of_ended_runs(instance: dg.DagsterInstance) -> None:
-    """A run that was cancelled, or failed to start, has not done it itself."""
+    """Clean up after runs that were cancelled, or failed, before removing their own ids."""
     runs = instance.get_runs(dg.RunsFilter(job_name=ERASING_JOB))
     forget_ids(instance, (run for run in runs if run.is_finished))
 

@@ -1,4 +1,4 @@
-"""The sensor that compares Kafka's end offsets with the tables' own."""
+"""The sensor that starts ingest when Kafka's end offsets are ahead of a table's."""
 
 import time
 from itertools import takewhile
@@ -19,11 +19,11 @@ _UNFINISHED = [_Status.QUEUED, _Status.STARTING, _Status.STARTED, _Status.CANCEL
 _SILENCE_ALLOWED = {_Status.STARTING: 120, _Status.STARTED: 15, _Status.CANCELING: 15}
 _FIRST_WAIT, _LONGEST_WAIT = 5, 300
 _SOUND_RUN = 60
-"""One that fails after this long was no false start, and the waits begin anew."""
+"""A run that lasted this many seconds before it failed resets the backoff."""
 
 
 class _Cursor(BaseModel):
-    """Holds no offsets: those are in the tables, where a failed run cannot move them."""
+    """The sensor's state. Offsets are kept in the tables, where a failed run cannot move them."""
 
     silent_since: dict[str, float] = {}
 
@@ -34,7 +34,7 @@ class _Cursor(BaseModel):
 def kafka_offsets(
     context: dg.SensorEvaluationContext, storage: StorageResource, kafka: KafkaResource
 ) -> dg.SensorResult:
-    """Launches a run for each group that has a table behind its topic."""
+    """Launches an ingest run for each group that has a table behind its topic."""
     before, cursor = _Cursor.model_validate_json(context.cursor or "{}"), _Cursor()
     with context_of(storage, kafka) as ctx:
         reasons = {
@@ -67,7 +67,7 @@ def _runs_of(group: str, statuses: list[_Status] | None = None) -> dg.RunsFilter
 
 
 def _survey(ctx: Context, group: str) -> tuple[list[str], list[str]]:
-    """The tables with work to do, and why others cannot even be looked at."""
+    """The tables with work to do, and the errors of those that could not be inspected."""
     specs = ctx.active_streams(ctx.project.group(group))
     conditions = ctx.ledger.conditions.all()
     seen, behind = ctx.sources.look(specs), []
@@ -92,7 +92,7 @@ def _survey(ctx: Context, group: str) -> tuple[list[str], list[str]]:
 def _is_draining(
     instance: dg.DagsterInstance, group: str, lock: DrainLock, before: _Cursor, cursor: _Cursor
 ) -> bool:
-    """Fails any run whose process has gone, which Dagster would leave as started for ever."""
+    """Whether the group has a live run. Marks dead and overlong runs as failed."""
     is_alive, now = False, time.time()
     for record in instance.get_run_records(_runs_of(group, _UNFINISHED)):
         run = record.dagster_run
@@ -110,7 +110,7 @@ def _is_draining(
 
 
 def _is_due_in_background(instance: dg.DagsterInstance, group: str) -> bool:
-    """The next run is launched beside the last, so that no change waits for its start."""
+    """Whether to launch the next run now. Runs overlap, so that its startup adds no lag."""
     [newest] = instance.get_run_records(_runs_of(group), limit=1)
     is_old = newest.start_time is not None and time.time() - newest.start_time > LONGEST_RUN
     return is_old and newest.dagster_run.status == _Status.STARTED

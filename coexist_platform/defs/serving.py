@@ -1,7 +1,7 @@
-"""`dagster dev`, with the UI behind its guard.
+"""Runs `dagster dev` with token authentication (`UiGuard`) in front of the UI.
 
 Dagster has no setting for middleware, and a proxy would leave its own port open. So two of its
-calls are wrapped. Should they change, the UI answers without a token, and is stopped for that.
+calls are patched. If a Dagster release defeats the patch, startup finds the UI open and stops it.
 """
 
 import os

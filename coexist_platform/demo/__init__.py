@@ -1,1 +1,1 @@
-"""A made-up wholesaler: its ERP and its traffic."""
+"""The demos: a made-up wholesaler's ERP, a whole migration, or the user's own dump."""

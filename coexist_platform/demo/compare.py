@@ -25,7 +25,7 @@ _TYPES = """
     ) SELECT attname::text, typname::text FROM types JOIN pg_type USING (oid)
     WHERE typbasetype = 0 AND typcategory <> 'A' AND NOT is_generated
 """
-# Debezium gives these a form of its own, so only their nulls are compared.
+# Debezium changes these types' representation, so they are compared only for being null.
 _RESHAPED = ("interval", "timetz", "bit", "varbit", "hstore", "tsrange", "tstzrange", "tsvector")
 _CLAMPED: LiteralString = "least(greatest({0}, '0001-01-01'), '9999-12-31 23:59:59.999999')"
 _READINGS: dict[str, LiteralString] = {

@@ -1,4 +1,4 @@
-"""One of the wholesaler's customers asks to be forgotten. The ERP keeps them all the same."""
+"""The demo's erasure: one customer is erased from the register, though the ERP keeps their rows."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -31,13 +31,13 @@ class DemoErasure:
         self._project = project
         self._connect = connect
         self._say = say
-        # A kill is safe at any step, so stopping the demo does not wait for it.
+        # Erasure is crash-safe, so the demo does not wait for this thread when it stops.
         self._thread = Thread(target=self._erase, name="erasure", daemon=True)
         self.page: Path | None = None
         self.is_over = False
 
     def tend(self, statuses: Sequence[TableStatus]) -> None:
-        """Begins once every table has rows."""
+        """Start the erasure once every table has rows."""
         if self._thread.ident is None and statuses and all(status.rows for status in statuses):
             self._thread.start()
 

@@ -76,7 +76,7 @@ class Demo:
         while True:
             comparisons = self.compare() if is_still() else []
             is_equal = comparisons and all(comparison.is_equal for comparison in comparisons)
-            # A large dump takes its time.
+            # A large dump is slow to ingest, so progress extends the deadline.
             if (rows := sum(comparison.register_rows for comparison in comparisons)) > stored:
                 deadline, stored = time.monotonic() + _TIMEOUT, rows
             if is_equal or time.monotonic() > deadline or not meanwhile():

@@ -54,7 +54,7 @@ class Wholesaler:
             work()
 
     def close_an_account(self) -> Any:
-        """One with invoices, and always the same one. The ERP keeps its rows."""
+        """Close the account of a customer with invoices, always the same one. Its rows stay."""
         customer = self._one(
             "SELECT customer_id FROM customers JOIN invoices USING (customer_id)"
             " ORDER BY credit_limit > 0, customer_id LIMIT 1"
@@ -173,7 +173,7 @@ class Wholesaler:
         return self._any("SELECT order_id FROM orders WHERE status = %s", status)
 
     def _any(self, query: LiteralString, *values: object) -> Any:
-        """One of the query's values, or None, with which a statement then matches no row."""
+        """A random value from the query, or None, which makes a later statement match no row."""
         rows = sorted(self._db.execute(query, values).fetchall())
         return self._random.choice(rows)[0] if rows else None
 

@@ -56,7 +56,7 @@ def fetch(bundle: str, reporter: Reporter) -> Path:
 
 
 def unpacked(folder: Path, unpack: Callable[[Path], None]) -> Path:
-    """A folder beside a bundle, filled once. A half-filled one is never seen."""
+    """Unpack a bundle once, atomically, into a folder beside it."""
     target, draft = folder.parent / "unpacked", folder.parent / "unpacking"
     if not target.exists():
         with FileLock(folder.parent / "lock"):

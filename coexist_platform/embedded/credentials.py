@@ -1,4 +1,4 @@
-"""The secrets that a project's embedded servers ask of their clients. They are made once."""
+"""Credentials for a project's embedded servers, generated on first use."""
 
 import base64
 import json

@@ -108,7 +108,7 @@ def ui_address(project: Project) -> str:
 
 
 def reload_definitions(project: Project) -> None:
-    """Runs that are under way go on."""
+    """Reload Dagster's code location. Runs in progress are not affected."""
     with suppress(httpx.HTTPError):
         ask_dagster(project, "mutation {reloadWorkspace {__typename}}")
 

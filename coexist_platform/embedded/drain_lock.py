@@ -1,4 +1,4 @@
-"""Shows whether a run is draining Kafka, in a way that a killed run cannot leave behind."""
+"""The lock that an ingest run takes on its group of tables. It is released if the run is killed."""
 
 import math
 import time
@@ -10,12 +10,12 @@ from coexist_platform.io.locks import Lock, MakeLock
 from coexist_platform.project.project import Project
 
 _RUN_TIMEOUT = 600
-"""One that is ending anyway keeps the lock while it reports."""
+"""Long, because a run that is already ending keeps the lock while it reports."""
 _COMMIT_TIMEOUT = 20
 
 
 class DrainLock:
-    """For one group of tables."""
+    """Allows one ingest run for a group of tables, and one successor waiting."""
 
     def __init__(self, project: Project, group: str, make_lock: MakeLock) -> None:
         self._path = _folder(project) / f"drain-{group}.lock"
@@ -26,7 +26,7 @@ class DrainLock:
 
     @contextmanager
     def held(self) -> Iterator[bool]:
-        """Asks the run that has it to hand over. Gives False if it does not, or another waits."""
+        """Take over from the current run. Yields False on timeout, or if another run is waiting."""
         if is_ours := (next_in_line := self._make_lock(self._queue)).acquire(2):
             try:
                 is_ours = self._lock.acquire(_RUN_TIMEOUT)
@@ -43,7 +43,7 @@ class DrainLock:
             self._lock.release()
 
     def is_with_another_run(self) -> bool:
-        """If it has come free, this run takes it back, or it would be taken for dead."""
+        """Whether another run has or awaits the lock. Retakes a free one, to not look dead."""
         return not self._lock.is_ours and (self.has_successor or not self._lock.acquire(0))
 
     @property
@@ -68,7 +68,7 @@ def drains_stopped(project: Project) -> Iterator[None]:
             lock for lock in map(Lock, _folder(project).glob("drain-*.lock")) if lock.is_held()
         ]
         if running and not any(lock.is_held(_COMMIT_TIMEOUT) for lock in running):
-            time.sleep(1)  # They have yet to tell Dagster that they succeeded.
+            time.sleep(1)  # Give the runs time to report their success to Dagster.
         yield
     finally:
         request.release()

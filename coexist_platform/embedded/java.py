@@ -23,7 +23,7 @@ _REMEDY = (
 WITHOUT_MESSAGES = (
     r"%d %p %c%n%replace{%ex}{(?m)^(?!\tat )((?:Caused by: )?[\w.$]+(?=:|$))?.*$}{$1}"
 )
-"""A log's pattern: who complained, exception names and frames. Messages can quote a row."""
+"""A log4j pattern with the logger, exception names and frames, as messages can quote a row."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Java:
     version: str
 
     def command(self, heap: str, *arguments: str) -> list[str]:
-        """For a small server, which is better off starting fast than running fast."""
+        """The command line for a small server, tuned for fast startup rather than throughput."""
         flags = ["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", f"-Xmx{heap}"]
         return [str(self.home / "bin" / "java"), *flags, *arguments]
 

@@ -1,4 +1,4 @@
-"""Servers outlive a command that was killed outright. They are told of, and can be stopped."""
+"""Finds and stops embedded servers that a killed command has left running."""
 
 from collections.abc import Collection
 
@@ -26,7 +26,7 @@ def leftovers_warning(project: Project) -> CoexistError | None:
 
 
 def stop_leftovers(project: Project, but: Collection[str] = ()) -> list[str]:
-    """For the holder of the stack's lock. Returns their names."""
+    """Stop leftover servers and return their names. The caller must have `stack_lock`."""
     stopped = []
     for server in Server.all_of(project):
         if server.name not in but and _is_left_over(project, server):
@@ -41,7 +41,7 @@ def stop_leftovers(project: Project, but: Collection[str] = ()) -> list[str]:
 
 
 def _is_left_over(project: Project, server: Server) -> bool:
-    """Spark is shared by whichever commands need it."""
+    """Spark is shared between commands, so it is a leftover only if none is using it."""
     is_running = bool(server.family())
     return is_running and not (
         server.name == "spark" and SparkAccess(project, Reporter()).has_users

@@ -1,4 +1,4 @@
-"""Loopback ports that are still free when a server, seconds later, comes to listen on them."""
+"""Reserves loopback ports, so that they are still free when a starting server binds them."""
 
 import random
 import socket
@@ -12,14 +12,14 @@ from coexist_platform.core.errors import CoexistError
 
 HOST = "127.0.0.1"
 
-# From 32768 up, the system itself hands ports out, to any program's next socket.
+# Ports from 32768 up are ephemeral: the OS may assign them to any program.
 _SPARE_PORTS = range(20_000, 30_000)
 _spare_ports = cycle(random.SystemRandom().sample(_SPARE_PORTS, len(_SPARE_PORTS)))
 
 
 @contextmanager
 def reserved_port(*wanted: int | None) -> Iterator[int]:
-    """The first free one of those wanted, or a spare one. No other project takes it meanwhile."""
+    """Reserve the first free port in `wanted`, or else a spare one, against other projects."""
     for port in chain(filter(None, wanted), islice(_spare_ports, len(_SPARE_PORTS))):
         # The UDP port of the same number is the lock, which leaves TCP's to the server.
         with socket.socket(type=socket.SOCK_DGRAM) as lock:
@@ -31,7 +31,7 @@ def reserved_port(*wanted: int | None) -> Iterator[int]:
 
 
 def free_port() -> int:
-    """For another process to reserve. It is a different one each time."""
+    """A free port for another process to reserve. Each call returns a different one."""
     with reserved_port() as port:
         return port
 
@@ -48,7 +48,7 @@ def accepts(port: int) -> bool:
 
 
 def answers(port: int, path: str, authorization: str) -> bool:
-    """With that header. A server that answers without it too is an error."""
+    """Whether the server answers with that authorization. Raises if it answers without it too."""
     url = f"http://{HOST}:{port}{path}"
     try:
         if not accepts(port):

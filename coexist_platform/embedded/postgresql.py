@@ -105,7 +105,7 @@ class PostgreSQL:
         return version.returncode == 0 and wanted in version.stdout.decode()
 
     def _hand_over(self, programs: Path, identity: dict[str, Any]) -> tuple[Path, Path]:
-        """Root's folders are often closed to others. We leave them so, and run elsewhere."""
+        """Give the data to the unprivileged user, moving it to /var/tmp if it is out of reach."""
         data = self._data
         if not _is_open_to_all(data.parent) or not _is_open_to_all(programs):
             outside = Path(tempfile.mkdtemp(prefix="coexist-postgresql-", dir="/var/tmp"))

@@ -1,4 +1,4 @@
-"""How the embedded Spark reaches a bucket."""
+"""S3A settings and credentials for the embedded Spark."""
 
 from coexist_platform.io.settings import StorageSettings
 
@@ -22,7 +22,7 @@ def s3a_settings(storage: StorageSettings) -> dict[str, str]:
 
 
 def s3a_environment(storage: StorageSettings) -> dict[str, str]:
-    """Keys go here, since any user of the machine can read a process's arguments."""
+    """Pass keys in the environment, since any local user can read a process's arguments."""
     if not (storage.access_key and storage.secret_key):
         return {}
     return {

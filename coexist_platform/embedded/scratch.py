@@ -1,4 +1,4 @@
-"""The files that Spark and hudi-rs put rows in while they work: shuffles and spilled merges."""
+"""Finds and removes Spark's and hudi-rs's shuffle and spill files, which contain row values."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 SCRATCH = "scratch"
 JAVA_TEMP = f"{SCRATCH}/tmp"
-# What the JVM unpacks there, and keeps for as long as it runs.
+# Libraries that the JVM unpacks there and needs while it runs.
 _PROGRAMS = (".so", ".dylib", ".jnilib", ".lck", ".class", ".jar")
 _COLLECT_GARBAGE = "SELECT java_method('java.lang.System', 'gc') FROM VALUES (1)"
 _WAITS = (0.3, 0.7, 2, 4, 8, 15)
@@ -35,7 +35,7 @@ def scratch_folder(project: Project) -> Path:
 
 
 def scratch_files(project: Project) -> dict[Path, float]:
-    """Each with the time that it was written."""
+    """Each scratch file, with its modification time."""
     files = {}
     for folder, _, names in chain(*map(os.walk, [scratch_folder(project), spills_folder(project)])):
         for path in (Path(folder, name) for name in names if not name.endswith(_PROGRAMS)):
@@ -45,7 +45,7 @@ def scratch_files(project: Project) -> dict[Path, float]:
 
 
 def release_scratch(project: Project, spark: Callable[[], SparkSession], before: float) -> None:
-    """Have the older files removed. A job that still runs keeps its own, so it is waited for."""
+    """Remove scratch files older than `before`, waiting a while for jobs that still use them."""
     server = Server.of(project, "spark")
     for wait in _WAITS:
         clear_abandoned(spills_folder(project))

@@ -69,7 +69,7 @@ class Server:
         return None
 
     def family(self) -> list[psutil.Process]:
-        """Whatever it has started. A mark in their environment finds them once it has died."""
+        """The server and its descendants. An environment variable identifies orphaned ones."""
         members = []
         if process := self.process():
             with suppress(psutil.NoSuchProcess):
@@ -81,7 +81,7 @@ class Server:
         return list(filter(_is_alive, dict.fromkeys(members)))
 
     def reserved_port(self, wanted: int | None = None) -> AbstractContextManager[int]:
-        """The one wanted, or the one it had before, or the usual one, or any that is free."""
+        """Reserve the first free port of: `wanted`, its previous one, its default, any other."""
         return reserved_port(wanted, self._record().get("port"), self.usual_port)
 
     def start(
@@ -97,7 +97,7 @@ class Server:
         if self.log.exists() and self.log.stat().st_size > _LARGEST_LOG:
             self.log.replace(self.log.with_suffix(".old.log"))
         with self.log.open("ab") as log:
-            # In its own session it is spared Ctrl-C, so that servers can be stopped in order.
+            # Its own session shields it from Ctrl-C, so that servers can be stopped in order.
             child = subprocess.Popen(
                 command,
                 stdin=subprocess.DEVNULL,
@@ -170,7 +170,7 @@ class Server:
 
 
 def _start_time(process: psutil.Process) -> float:
-    """Counted from boot, which setting the clock does not move."""
+    """Seconds from boot to the process's start, which setting the clock does not change."""
     return process.create_time() - psutil.boot_time()
 
 

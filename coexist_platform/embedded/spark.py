@@ -43,7 +43,7 @@ SETTINGS = {
     "spark.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
     "spark.sql.shuffle.partitions": "4",
     "spark.ui.enabled": "false",
-    # For the driver's own ports. It makes up their secret itself.
+    # Protects the driver's internal ports. Spark generates the secret.
     "spark.authenticate": "true",
     "spark.driver.host": HOST,
     "spark.driver.bindAddress": HOST,
@@ -60,12 +60,12 @@ _TOKEN_VARIABLE = "SPARK_CONNECT_AUTHENTICATE_TOKEN"
 
 
 def spark_url(project: Project) -> str | None:
-    """With the embedded server's token, if that is the one and it runs."""
+    """The remote URL, or else the embedded server's with its token. None if that is not running."""
     if remote := project.settings.spark.remote:
         return remote
     if not (address := Server.of(project, "spark").address):
         return None
-    # As `token`, it would make the client insist on TLS.
+    # Passing it as `token` would make the client require TLS.
     return f"sc://{address}/;authorization=Bearer%20{credentials_of(project).spark}"
 
 
@@ -107,7 +107,7 @@ class SparkAccess:
             return session
 
     def start(self) -> str:
-        """The server's address, once it runs."""
+        """Start the embedded server if needed, and return the Spark Connect URL."""
         if remote := self._project.settings.spark.remote:
             return remote
         if not (self._membership and self._server.address) or self._has_seen_the_future():
@@ -129,15 +129,15 @@ class SparkAccess:
 
     @property
     def _users(self) -> Path:
-        """Each user holds a shared lock on it. Its time is when the server was last used."""
+        """A file that each client locks in shared mode. Its mtime is the server's last use."""
         return self._server.folder / "users"
 
     def _has_seen_the_future(self) -> bool:
-        """After the clock is set back, Hudi makes no instant until it passes its JVM's last."""
+        """Whether the clock was set back, which stalls Hudi until its JVM is restarted."""
         return self._users.stat().st_mtime > time.time() + _CLOCK_TOLERANCE
 
     def _is_open(self) -> bool:
-        """As a server is that release 0.1.0 has left running."""
+        """Whether the server has no authentication, like one left running by release 0.1.0."""
         process = self._server.process()
         return process is not None and _TOKEN_VARIABLE not in process.environ()
 
@@ -177,9 +177,9 @@ class SparkAccess:
     def _start_server(self, port: int) -> None:
         java, bundle = find_java(), next(fetch("hudi", self._reporter).glob("*.jar"))
         self._reporter.say("Starting Spark")
-        remove_tree(scratch_folder(self._project))  # A killed server's.
+        remove_tree(scratch_folder(self._project))  # Left behind if a server was killed.
         (self._server.folder / JAVA_TEMP).mkdir(parents=True)
-        # These two do not follow Java's temporary folder.
+        # These two settings ignore `java.io.tmpdir`.
         spills = ("hoodie.filesystem.view.spillable.dir", "hoodie.metadata.spillable.map.path")
         write_properties(
             self._server.folder / "hudi-defaults.conf", dict.fromkeys(spills, JAVA_TEMP)

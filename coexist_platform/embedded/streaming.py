@@ -65,7 +65,7 @@ def resolve_source(project: Project, name: str) -> SourceSettings:
 
 
 def connector_access(source: SourceSettings) -> dict[str, str]:
-    """What a connector on the embedded Connect needs. The secrets themselves are the worker's."""
+    """Authentication settings for an embedded connector. The secrets stay in the Connect worker."""
     clients = (
         "signal.consumer",
         "schema.history.internal.producer",
@@ -107,7 +107,7 @@ def _kafka_settings(port: int, controller: int, password: str) -> dict[str, obje
         "inter.broker.listener.name": "BROKER",
         "controller.listener.names": "CONTROLLER",
         "log.dirs": "data",
-        # It has no replica, and Debezium lets the source forget what Kafka has acknowledged.
+        # Flush every record: there is no replica, and the source drops WAL that Kafka has acked.
         "log.flush.interval.messages": 1,
         "offsets.topic.replication.factor": 1,
         "offsets.topic.num.partitions": 1,
@@ -199,8 +199,8 @@ def start_connect(project: Project, reporter: Reporter) -> None:
     )
     worker = ("org.apache.kafka.connect.cli.ConnectStandalone", "worker.properties")
     logins = "-Djava.security.auth.login.config=jaas.conf"
-    # The extension is a release behind, and asks its own Kafka's classes for its version. They
-    # come last, so that nothing else uses them.
+    # The auth extension is one release older, and needs that Kafka's classes for its version. They
+    # come last on the class path, so that nothing else uses them.
     class_path = f"{jars}/*:{fetch('connect-auth', reporter)}/*"
     command = java.command("512m", _LOGGING, logins, "-cp", class_path, *worker)
     basic = f"Basic {base64.b64encode(f'{USER}:{secrets.connect}'.encode()).decode()}"

@@ -1,4 +1,4 @@
-"""Admits to Dagster's UI only those who have its token, and only from its own pages."""
+"""Protects Dagster's UI with a token, and refuses cross-site requests."""
 
 import hmac
 from urllib.parse import urlsplit
@@ -29,7 +29,7 @@ class UiGuard:
             await (answer or self._app)(scope, receive, send)
 
     def _answer(self, request: HTTPConnection) -> Response | None:
-        """None lets the request through."""
+        """A refusal or a redirect, or None to let the request through."""
         if _is_from_another_site(request):
             return PlainTextResponse("Requests from other sites are refused.", 403)
         if self._matches(request.query_params.get("token", "")):
@@ -48,7 +48,7 @@ class UiGuard:
 
 
 def _is_from_another_site(request: HTTPConnection) -> bool:
-    """Another port of this machine is another site too. It may link to a page, and no more."""
+    """Another port on this host counts as cross-site too. Only links to a page are allowed."""
     headers = request.headers
     if (origin := headers.get("origin")) and urlsplit(origin).netloc != headers.get("host"):
         return True

@@ -1,4 +1,4 @@
-"""What a person can do with a table's conflicts."""
+"""Lists and resolves conflicts: writes by a source to data that it does not own."""
 
 import time
 from collections.abc import Collection
@@ -47,7 +47,7 @@ class ConflictView:
     record: str
     at: datetime
     may_be_echo: bool
-    """It is younger than the table's `echo_wait`."""
+    """True while the conflict is younger than the table's `echo_wait`."""
 
 
 def open_conflicts(store: StoredTable) -> tuple[Checkpoint, pa.Table]:
@@ -94,7 +94,7 @@ def resolve(
     kept: Literal["register", "theirs"],
     signature: Signature,
 ) -> int:
-    """These conflicts, or else all. Returns how many. Neither database is written to."""
+    """Resolve these conflicts (all if None) and return the count. No source is written to."""
     with store.locked() as writer:
         checkpoint, stored = open_conflicts(store)
         known = set(stored[NUMBER].to_pylist())
@@ -117,7 +117,7 @@ def resolve(
 
 
 def _unerased(store: StoredTable, taken: pa.Table) -> pa.Table:
-    """An erasure may have been recorded, and not yet have come to this table."""
+    """Apply the suppression list, since a recorded erasure may not have reached this table yet."""
     if not store.spec.personal_data:
         return taken
     listed, checkpoint = store.ledger.suppressions.whole(), store.checkpoint()
@@ -129,7 +129,7 @@ def _unerased(store: StoredTable, taken: pa.Table) -> pa.Table:
 def _taking(
     store: StoredTable, checkpoint: Checkpoint, taken: pa.Table
 ) -> tuple[pa.Table, dict[str, tuple[int | None, int | None]]]:
-    """Only the columns in conflict are taken, onto the row as it is now."""
+    """Build the edits that apply only the conflicting columns to each current row."""
     schema, keys = stored_schema(checkpoint.columns), taken[KEY].combine_chunks()
     pieces = [
         rows.filter(pc.is_in(rows[KEY], keys))

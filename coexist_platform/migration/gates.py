@@ -1,4 +1,4 @@
-"""What has to hold before a process moves or a source retires."""
+"""Gates: the preconditions for handing over a process or retiring a source."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -29,11 +29,11 @@ class Gate:
 
 
 class GateClosed(Exception):
-    """Says why a gate is not passed."""
+    """Raised with the reason that a gate fails."""
 
 
 def gate(name: str, look: Callable[[], str]) -> Gate:
-    """One that cannot be evaluated is not passed."""
+    """Evaluate a gate. An unexpected error counts as a failure."""
     try:
         return Gate(name, True, look())
     except GateClosed as closed:
@@ -43,7 +43,7 @@ def gate(name: str, look: Callable[[], str]) -> Gate:
 
 
 def forced_past(gates: Sequence[Gate], signature: Signature, force: bool) -> tuple[str, ...] | None:
-    """The gates that are overridden, or None if they stand in the way."""
+    """The failed gates that `force` overrides, or None if a gate fails without `force`."""
     if force and not signature.reason:
         raise UsageError("--force", "An override goes on the record.", "Give --reason TEXT.")
     closed = tuple(f"{gate.name}: {gate.message}" for gate in gates if not gate.passed)
@@ -51,7 +51,7 @@ def forced_past(gates: Sequence[Gate], signature: Signature, force: bool) -> tup
 
 
 def caught_up(ctx: Context, streams: Sequence[TableSpec]) -> str:
-    """With what Kafka had when this was asked. A running ingest is given a moment."""
+    """Require ingest to reach Kafka's current end offsets, waiting briefly if it is running."""
     seen = ctx.sources.look(streams)
     for error in (error for error in seen.values() if isinstance(error, CoexistError)):
         raise error
@@ -76,7 +76,7 @@ def caught_up(ctx: Context, streams: Sequence[TableSpec]) -> str:
 
 
 def no_conflicts(ctx: Context, specs: Sequence[TableSpec]) -> str:
-    """Those that come while this waits may be echoes, and are left to the check."""
+    """Require no open conflicts. Any that arrive during the wait may be echoes, and are ignored."""
 
     def numbers(spec: TableSpec) -> set[int]:
         return set(open_conflicts(ctx.store(spec))[1][NUMBER].to_pylist())
@@ -102,7 +102,7 @@ def no_dead_letters(ledger: Ledger, specs: Sequence[TableSpec]) -> str:
 
 
 def has_columns(ctx: Context, specs: Sequence[TableSpec], process: str, source: str) -> str:
-    """A forgotten mapping would leave a column to the old owner, and reconcile cleanly."""
+    """Require the new owner to send the process's columns. Reconciliation would miss a gap."""
     for spec in specs:
         checkpoint = ctx.store(spec).checkpoint()
         sent = [checkpoint.column(name) for name in checkpoint.stream(source).columns]
@@ -142,7 +142,7 @@ def ends_read(ctx: Context, streams: Sequence[TableSpec]) -> dict[str, Offsets]:
 
 
 def ends_now(ctx: Context, streams: Sequence[TableSpec]) -> dict[str, Offsets]:
-    """Where Kafka does not answer, which takes force, it is as far as the table has read."""
+    """Kafka's end offsets, or the table's own if Kafka is unreachable (only when forced)."""
     seen = ((n, e) for n, e in ctx.sources.look(streams).items() if isinstance(e, TopicExtent))
     return ends_read(ctx, streams) | {n: Offsets(topic_id=e.topic_id, ends=e.ends) for n, e in seen}
 

@@ -19,7 +19,7 @@ from coexist_platform.project.table_spec import TableSpec
 class HandedOver:
     gates: Sequence[Gate]
     handover: Handover | None
-    """None if a gate stood in the way."""
+    """None if a gate failed."""
 
 
 def handover_gates(ctx: Context, process: str, to: str) -> list[Gate]:
@@ -36,13 +36,13 @@ def handover_gates(ctx: Context, process: str, to: str) -> list[Gate]:
 def hand_over(
     ctx: Context, process: str, to: str, signature: Signature, *, force: bool = False
 ) -> HandedOver:
-    """It is one row in the ledger, so a kill leaves it either done or not begun."""
+    """Hand a process over if the gates pass. This is one ledger row, so it is atomic."""
     gates.forced_past([], signature, force)
     judged = handover_gates(ctx, process, to)
     if (overridden := gates.forced_past(judged, signature, force)) is None:
         return HandedOver(judged, None)
     specs = sorted(process_tables(ctx.project, process), key=lambda spec: spec.name)
-    # Or ingest could pass these offsets, under the old owner, before they are recorded.
+    # Without the locks, ingest could pass the barrier under the old owner before it is recorded.
     with locked_tables(ctx, specs) as confirm_locks:
         failpoint("handover.locked")
         ends = gates.ends_now(ctx, streams := ctx.active_streams(specs))
@@ -55,7 +55,7 @@ def hand_over(
         handover = Handover(
             signed=signature, process=process, to=to, barrier=barrier, forced_past=overridden
         )
-        # The tables' numbers are the higher if the ledger has been restored.
+        # After a ledger restore, the tables may have seen higher handover numbers than it has.
         after = max(ctx.store(spec).checkpoint().handed_over_through for spec in specs)
         confirm_locks()
         handover = ctx.ledger.decisions.record(handover, at_least=after + 1)

@@ -21,7 +21,7 @@ class Process:
     handed_over_at: datetime | None
     handed_over_by: str | None
     waiting_tables: list[str]
-    """Those whose sources have yet to reach the last handover's barrier."""
+    """The tables whose sources have not yet reached the last handover's barrier."""
 
 
 def process_tables(project: Project, process: str) -> list[TableSpec]:
@@ -33,7 +33,7 @@ def process_tables(project: Project, process: str) -> list[TableSpec]:
 
 
 def owners_of(store: StoredTable) -> Owners:
-    """As the table's next change would find them."""
+    """The owners that will apply to the table's next change."""
     return Owners(store.spec, with_handovers(store.spec, store.checkpoint(), store.ledger)[0])
 
 
@@ -60,7 +60,7 @@ def processes(ctx: Context) -> list[Process]:
 
 
 def progress_summary(ctx: Context) -> str:
-    """Such as "erp owns 2 of 5 processes; crm owns 3"."""
+    """For example, "Of 5 processes, erp owns 2, crm owns 3"."""
     owners, retired = [p.owner for p in processes(ctx)], ctx.ledger.decisions.retired()
     sources = dict.fromkeys(name for spec in ctx.project.tables.values() for name in spec.sources)
     shares = (f"{s}{' (retired)' * (s in retired)} owns {owners.count(s)}" for s in sources)

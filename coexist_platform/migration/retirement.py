@@ -1,4 +1,4 @@
-"""Lets a source go. Its tables, their history and their consumers stay."""
+"""Retires a source. Its tables, their history and their consumers are kept."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -49,13 +49,13 @@ def retire(
     *,
     force: bool = False,
 ) -> Retired:
-    """Doing it again, by force, accepts the late writes so far."""
+    """Retire a source if the gates pass. Repeating it with `force` accepts late writes so far."""
     gates.forced_past([], signature, force)
     judged, streams = retirement_gates(ctx, source, frozen), _streams(ctx.project, source)
     if (overridden := gates.forced_past(judged, signature, force)) is None:
         return Retired(judged, None)
     with locked_tables(ctx, streams) as confirm_locks:
-        # What came after the gate is never read, so unless it is forced it counts as late.
+        # Records that arrived after the gate are never read. Unless forced, they are late writes.
         ends = gates.ends_now(ctx, streams) if force else gates.ends_read(ctx, streams)
         last = {one.name: ends[one.stream_name] for one in streams}
         retirement = Retirement(signed=signature, source=source, last=last, forced_past=overridden)
@@ -75,7 +75,7 @@ def _streams(project: Project, source: str) -> list[TableSpec]:
 
 
 def _owns_nothing_live(ctx: Context, source: str, frozen: Collection[str]) -> str:
-    """A process counts as changing if the source has changed its tables within their retention."""
+    """Fail if the source owns data in a table that it changed within retention, unless frozen."""
     known = processes(ctx)
     if moving := [process.process for process in known if process.waiting_tables]:
         raise GateClosed(f"The handover of {', '.join(moving)} has yet to reach every table.")

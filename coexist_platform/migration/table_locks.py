@@ -1,4 +1,4 @@
-"""Keeps ingest out of several tables while a decision about their offsets is recorded."""
+"""Table locks that block ingest while a handover or retirement records its offsets."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -9,9 +9,9 @@ from coexist_platform.project.table_spec import TableSpec
 
 @contextmanager
 def locked_tables(ctx: Context, specs: Iterable[TableSpec]) -> Iterator[Callable[[], None]]:
-    """Gives a function that raises if one of the locks has been lost."""
+    """Lock the tables. Yields a function that raises if any lock has been lost."""
     with ExitStack() as locks:
-        # Everyone takes them in one order, so no two wait for each other.
+        # A fixed lock order prevents deadlock.
         in_order = sorted(specs, key=lambda spec: spec.name)
         writers = [locks.enter_context(ctx.store(spec).locked()) for spec in in_order]
 

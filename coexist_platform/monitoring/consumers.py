@@ -16,9 +16,9 @@ class ConsumerStatus:
     instant: str
     confirmed_at: datetime
     unread_changes: int
-    """At most: the journal also counts events that changed nothing."""
+    """An upper bound: the journal also counts events that changed nothing."""
     unread_seconds: float
-    """How long the oldest of them has been in the journal."""
+    """How long the oldest unread change has been in the journal."""
     problem: str | None
 
 

@@ -1,4 +1,4 @@
-"""Looks over a project's files, its connections and its connectors' settings."""
+"""Diagnoses a project's files, connections and connector settings, for `coexist doctor`."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping
@@ -45,7 +45,7 @@ class Finding:
     level: Level
     message: str
     error: CoexistError | None = None
-    """The same in parts, where it has a place."""
+    """The message as place, cause and remedy, where those are known."""
 
     @classmethod
     def of(cls, subject: str, error: CoexistError, level: Level = "error") -> "Finding":
@@ -95,7 +95,7 @@ def _proposals(ctx: Context) -> Iterator[Finding]:
 
 
 def audit_connector_file(path: Path) -> list[Finding]:
-    """For settings saved as JSON, with or without Connect's `name` and `config` around them."""
+    """Audit connector settings in a JSON file, with or without Connect's `config` wrapper."""
     try:
         document = json.loads(decode_text(path.read_bytes()))
         given = document.get("config", document)

@@ -43,7 +43,7 @@ def metrics_text(ctx: Context) -> str:
 
 @contextmanager
 def serving_metrics(ctx: Context, host: str, port: int) -> Iterator[str]:
-    """Gives the address to scrape."""
+    """Serve the metrics in the background, and yield the URL to scrape."""
     app, token = make_wsgi_app(_registry(ctx)), credentials_of(ctx.project).metrics
 
     def guarded(request: dict[str, Any], respond: StartResponse) -> Iterable[bytes]:

@@ -1,4 +1,4 @@
-"""Tries the register's own parts for `doctor`. Each says what it found, or raises."""
+"""`doctor`'s probes of storage, Spark and Dagster. Each returns a summary, or raises."""
 
 import os
 from collections.abc import Callable
@@ -24,7 +24,7 @@ def _storage(ctx: Context) -> str:
     (trial := folder / ".doctor").touch()
     trial.unlink()
     now = datetime.now(UTC)
-    # An erasure will need the right to list both.
+    # Erasure needs permission to list both.
     list(old_versions(trial, now)), list(unfinished_uploads(trial, now))
     policy = ctx.project.settings.storage.old_versions
     versions = f"old versions, which an erasure will {policy}" if is_versioned(folder) else None

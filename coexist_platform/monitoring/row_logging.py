@@ -1,4 +1,4 @@
-"""Whether a source sends the whole old row with an update, as a shared table needs."""
+"""Detects whether a source sends full before images, which a multi-source table needs."""
 
 from coexist_platform.context import Context
 from coexist_platform.migration.reconciliation.source_rows import database_for, source_table
@@ -10,7 +10,7 @@ _RECORDS_LOOKED_AT = 1000
 
 
 def logs_whole_rows(ctx: Context, spec: TableSpec) -> bool | None:
-    """By its database, or else by its topic's last update. None if neither tells."""
+    """Ask the database, or else inspect the topic's last update. None if neither can tell."""
     if (
         database_for(ctx, spec.source_name)
         and (told := source_table(ctx, spec).logs_whole_rows()) is not None

@@ -1,4 +1,4 @@
-"""Where each table stands, from its timeline, the ledger and Kafka."""
+"""Each table's status, from its timeline, the ledger and Kafka."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -34,7 +34,7 @@ State = Literal[
 ]
 _UNAPPROVED = "It does not run until `coexist approve`."
 _GRAVITY = ("caught_up", "waiting", "behind", "offline", "retrying", "stopped", "paused")
-"""A table with several sources has the last of these that one of them has."""
+"""From least to most severe. A multi-source table shows its sources' most severe state."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class TableStatus:
     state: State
     rows: int = 0
     lag_records: int | None = None
-    """Records in Kafka that the table has yet to take. None where Kafka cannot say."""
+    """Records in Kafka that the table has not ingested. None if that is unknown."""
     last_commit: datetime | None = None
     newest_change: datetime | None = None
     """When the source committed the newest change that the table has."""
@@ -53,15 +53,15 @@ class TableStatus:
     retention_seconds: float | None = None
     """How far back it can be read."""
     gone_within_seconds: float | None = None
-    """From a delete until no file holds the row."""
+    """The longest time from a delete until no file contains the row."""
     view_age_seconds: dict[str, float | None] = field(default_factory=dict)
-    """For each engine, since the first commit that its view lacks. None if there is no view."""
+    """By engine, the age of the oldest commit missing from its view. None if unpublished."""
     owners: dict[str, str] = field(default_factory=dict)
-    """For each of its processes."""
+    """The source that owns each of the table's processes."""
     conflicts: int = 0
     approved_by: str | None = None
     proposal: str | None = None
-    """What waits for approval."""
+    """A summary of the change awaiting approval."""
     view_instants: dict[str, str | None] = field(default_factory=dict)
     """The commit that each view shows the table as of."""
 
@@ -80,7 +80,7 @@ def table_statuses(ctx: Context, names: Sequence[str] | None = None) -> list[Tab
             commits[spec.name] = ctx.store(spec).table.last_commit()
         except (CoexistError, OSError) as error:
             statuses.append(TableStatus(spec.name, "invalid", problem=describe(error)))
-    # Asked after the commits are read, so that no table can seem ahead of its topic.
+    # Query Kafka after reading the commits, so that no table can seem ahead of its topic.
     seen = ctx.sources.look(streams := ctx.active_streams(specs))
     for name, commit in commits.items():
         spec, checkpoint = project.tables[name], commit and commit.checkpoint

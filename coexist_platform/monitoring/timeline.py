@@ -1,4 +1,4 @@
-"""A table's timeline, as a person would read it."""
+"""A table's Hudi timeline, summarized for display."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -19,7 +19,7 @@ class TimelineEntry:
     archived: bool
     completed_at: datetime | None
     by: Author | None
-    """Known for a completed write."""
+    """Set only for a completed write."""
     bytes_written: int | None
 
 

@@ -1,4 +1,4 @@
-"""The decisions in a table file, and a person's signature under them."""
+"""Decisions (the table settings that need approval), proposals and signed approvals."""
 
 import hashlib
 import json
@@ -13,7 +13,7 @@ from coexist_platform.project.table_spec import TableFile, TableSpec
 APPROVALS_FILE = "assets/approvals.jsonl"
 
 Decisions = dict[str, Any]
-"""In a table file's own words."""
+"""Keys and values as they are written in a table file."""
 
 # Recorded even at their defaults, so that a later release's defaults cannot change them.
 _ALWAYS: dict[str, Any] = {
@@ -27,7 +27,7 @@ _WHERE_GIVEN = (
     *("sources", "process", "parts"),
     *("personal_data", "personal_key", "legal_hold", "erasure_deadline"),
 )
-# These need a signature only where they move the time within which a deleted row is gone.
+# These need approval only if they change `gone_within`.
 _PACE = ("compaction.schedule", "compaction.max_wait", "cleaning.schedule")
 
 
@@ -93,7 +93,7 @@ def decisions_of(file: TableFile) -> Decisions:
 
 
 def under(decisions: Decisions, given: Mapping[str, Any]) -> dict[str, Any]:
-    """A file as it would be with these decisions, and its other settings as they are."""
+    """A table file's contents, with these decisions in place of its own."""
     document = {n: v for n, v in given.items() if n not in (*_ALWAYS, *_WHERE_GIVEN)} | decisions
     for name in ("compaction", "cleaning"):
         if name in decisions:
@@ -102,7 +102,7 @@ def under(decisions: Decisions, given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def unsigned_settings(file: TableFile) -> dict[str, Any]:
-    """Those that need no signature."""
+    """The settings that need no approval."""
     is_signed = {*_ALWAYS, *_WHERE_GIVEN} - {"compaction", "cleaning"}
     return {name: value for name, value in as_written(file).items() if name not in is_signed}
 

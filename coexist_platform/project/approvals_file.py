@@ -1,4 +1,4 @@
-"""The record of approvals: one line of JSON for each, only ever added to."""
+"""The approvals file: append-only, with one line of JSON for each approval."""
 
 import json
 from collections.abc import Hashable, Sequence
@@ -49,7 +49,7 @@ def read_approvals(root: Path) -> Approvals:
 
 
 def require_latest(project: Project, table: str) -> None:
-    """Cheap enough to ask for each batch."""
+    """Raise if the table was approved again since loading. Cheap enough to call for each batch."""
     path = project.root / APPROVALS_FILE
     latest = _latest_digests(project.root, stamp_of(path) if path.exists() else None).get(table)
     if latest not in (None, project.approvals[table].digest):
@@ -62,7 +62,7 @@ def _latest_digests(root: Path, _stamp: Hashable) -> dict[str, str]:
 
 
 def append_approvals(root: Path, approvals: Sequence[Approval]) -> None:
-    """All or none, since tables that refer to each other must change together."""
+    """Append atomically, since tables that refer to each other must change together."""
     path, lock = root / APPROVALS_FILE, root / ".coexist" / "run" / "approvals.lock"
     documents = (approval.model_dump(mode="json") for approval in approvals)
     lines = [json.dumps({n: d[n] for n in _ORDER}, ensure_ascii=False) + "\n" for d in documents]

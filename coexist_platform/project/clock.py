@@ -1,7 +1,7 @@
-"""The time by which retention and legal holds are judged.
+"""A clock for expiring retention and legal holds, protected against jumps.
 
-What they remove is gone for good, so a clock that jumps ahead is not believed at once. The
-machine's uptime tells a jump from time that has passed.
+Expiry deletes data permanently, so a forward jump of the system clock is not trusted at once. The
+machine's uptime distinguishes a jump from time that has really passed.
 """
 
 import time
@@ -19,7 +19,7 @@ from coexist_platform.project.project import Project
 _TOLERANCE = 60
 _DOUBT_AFTER_JUMP = 86_400
 _DOUBT_AFTER_BOOT = 900
-"""Uptime says nothing of how long a machine was off. By then it has had time to set its clock."""
+"""Seconds allowed after boot for the clock to sync, since uptime cannot measure downtime."""
 
 
 class _Reading(Frozen):
@@ -28,7 +28,7 @@ class _Reading(Frozen):
     uptime: float
     believed: float
     doubted_until: float | None = None
-    """An uptime."""
+    """The uptime at which the system clock is trusted again."""
 
 
 def uptime() -> float:
@@ -42,7 +42,7 @@ def boot_id() -> str:
 
 
 def trusted_now(project: Project) -> datetime:
-    """Never later than the clock."""
+    """The current time, ignoring a recent forward jump. Never later than the system clock."""
     path, wall, last = project.state_folder / "run" / "clock.json", time.time(), None
     with suppress(OSError, ValueError):
         last = _Reading.model_validate_json(path.read_bytes())
@@ -50,7 +50,7 @@ def trusted_now(project: Project) -> datetime:
     is_recent = last and last.boot == now.boot and 0 <= now.uptime - last.uptime < _TOLERANCE
     if not (last and is_recent and last.doubted_until == now.doubted_until):
         draft = path.with_suffix(f".{uuid.uuid4().hex}")
-        with suppress(OSError), replacing(path, draft) as out:  # A full disk must stay cleanable.
+        with suppress(OSError), replacing(path, draft) as out:  # Cleaning must work on a full disk.
             out.write(now.model_dump_json().encode())
         draft.unlink(missing_ok=True)
     return datetime.fromtimestamp(min(wall, now.believed), UTC)
@@ -70,5 +70,5 @@ def _following(last: _Reading | None, now: _Reading) -> _Reading:
 
 
 def is_waiting(until: float, longest_wait: float) -> bool:
-    """A time further off than any wait was noted before the clock was set back."""
+    """Whether `until` is still ahead. One beyond `longest_wait` means the clock was set back."""
     return 0 < until - time.time() <= longest_wait

@@ -43,7 +43,7 @@ def _fault(spec: TableSpec, rule: PersonalData) -> tuple[str, str] | None:
 
 
 def broken_links(tables: Mapping[str, TableSpec], broken: Collection[str]) -> dict[str, UsageError]:
-    """The tables whose `through` leads to no person. A link to a broken file may yet do so."""
+    """Errors for tables whose `through` reaches no data subject. Skips links to broken files."""
     errors = {}
     for spec in tables.values():
         for rule in spec.personal_data:

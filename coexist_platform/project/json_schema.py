@@ -51,7 +51,7 @@ _MEANINGS = {
 
 class _Generator(GenerateJsonSchema):
     def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
-        """Pydantic would give a default as it is held, and not as it is written."""
+        """Omit defaults, which Pydantic would give in parsed form rather than as written."""
         return self.generate_inner(schema["schema"])
 
     def field_title_should_be_set(self, schema: Any) -> bool:

@@ -1,4 +1,4 @@
-"""A project folder, read into a Project."""
+"""Loads a project folder into a `Project`."""
 
 import os
 import re
@@ -22,7 +22,7 @@ _TABLE_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,99}")
 
 
 def load_project(folder: Path | str) -> Project:
-    """Every way in comes through here, and gets each table as it was last approved."""
+    """Load a project with each table as last approved. Every entry point uses this."""
     root = Path(folder).resolve()
     if not (root / "assets").is_dir():
         raise UsageError(
@@ -65,7 +65,7 @@ def load_project(folder: Path | str) -> Project:
 
 
 def load_project_again(folder: Path | str) -> Project:
-    """For those who ask every few seconds. The files are parsed only if one has changed."""
+    """A cached `load_project` for frequent callers. Parses again only if an input has changed."""
     try:
         contents = tuple((path, path.read_bytes()) for path, _ in files_stamp(Path(folder)))
     except OSError:
@@ -79,7 +79,7 @@ def _loaded(folder: Path | str, _inputs: Hashable) -> Project:
 
 
 def load_alerts_only(folder: Path | str) -> Project:
-    """As much as it takes to tell people that the rest cannot be read."""
+    """Load only the alert channels, so that an alert can report an unreadable project."""
     root, channels = Path(folder).resolve(), Settings().alerts
     for path in yaml_files(root / "resources"):
         with suppress(UsageError, LookupError, TypeError):
@@ -136,7 +136,7 @@ def _read_tables(
 
 
 def _read_settings(root: Path) -> Settings:
-    """A source may be spread over files too, so that its connector can have one of its own."""
+    """Merge the files in resources/. A source may span files, such as one for its connector."""
     sections: dict[str, Any] = {}
     sources: dict[str, SourceSettings] = {}
     first_seen: dict[tuple[str, ...], str] = {}

@@ -1,4 +1,4 @@
-"""What a table file says about compaction and retention, and the times that follow from it."""
+"""A table file's compaction and retention settings, and the deadlines derived from them."""
 
 from datetime import timedelta
 from typing import Annotated
@@ -11,7 +11,7 @@ from coexist_platform.core.units import DailySize, Duration, Share, Whole
 
 USUAL_DEADLINE = timedelta(days=30)
 TIME_TO_RUN = timedelta(minutes=15)
-"""What a scheduled run is allowed, from its tick until its work is done."""
+"""The time allowed for a scheduled run, from its tick until it finishes."""
 
 
 class Compaction(Frozen):
@@ -36,30 +36,30 @@ class MaintenanceSpec(Frozen):
 
     @property
     def deadline(self) -> timedelta:
-        """From an erasure or a delete until no file may hold the row, whatever the budget."""
+        """The time limit from an erasure or delete to physical deletion, regardless of budget."""
         if self.erasure_deadline is None:
             return self.soonest_gone + USUAL_DEADLINE
         return self.erasure_deadline
 
     @property
     def compact_by(self) -> timedelta:
-        """A log with an erased or deleted row can wait no longer, if the deadline is to be met."""
+        """How long a log with an erased or deleted row can await compaction within the deadline."""
         return max(timedelta(0), self.deadline - self.soonest_gone - TIME_TO_RUN)
 
     @property
     def compact_after(self) -> timedelta:
-        """A log this old is compacted, early enough to allow for the wait for both schedules."""
+        """The log age at which compaction is due, allowing for the gaps in both schedules."""
         wait = max(timedelta(0), self.compaction.max_wait - self._schedule_gaps)
         return min(wait, self.compact_by)
 
     @property
     def soonest_gone(self) -> timedelta:
-        """The least that maintenance can promise, with no wait for compaction."""
+        """The shortest time to physical deletion that retention and the schedules can guarantee."""
         return self.retention + self._schedule_gaps
 
     @property
     def gone_within(self) -> timedelta:
-        """From a delete until no file of the table or its journal holds the row."""
+        """The longest time from a delete until no table or journal file contains the row."""
         return self.soonest_gone + self.compact_after
 
     @property

@@ -49,13 +49,13 @@ class Part(Frozen):
 
 
 class Offsets(Frozen):
-    """A place in one topic."""
+    """A position in one topic: an offset for each partition."""
 
     topic_id: str = ""
     ends: Mapping[int, int] = Field(default_factory=dict)
 
     def is_reached_by(self, stream: Stream) -> bool:
-        """A topic that has been replaced has nothing more to give."""
+        """Whether the stream has read this far. Always true if the topic has been replaced."""
         is_replaced = self.topic_id and stream.topic_id not in ("", self.topic_id)
         return bool(is_replaced) or all(stream.offsets.get(p, 0) >= n for p, n in self.ends.items())
 
@@ -78,7 +78,7 @@ class Handover(Decision):
     process: str
     to: str
     barrier: dict[str, dict[str, Offsets]]
-    """Table, then source: the first records that are judged by the new owner's right."""
+    """By table, then source: the offsets from which the new owner applies."""
     forced_past: tuple[str, ...] = ()
 
     @property
@@ -89,7 +89,7 @@ class Handover(Decision):
 class Retirement(Decision):
     source: str
     last: dict[str, Offsets]
-    """For each table. Anything after it is a late write."""
+    """The final offsets for each table. Any record after them is a late write."""
     forced_past: tuple[str, ...] = ()
 
     @property

@@ -1,6 +1,6 @@
-"""Keeps a project's state and its local tables from the machine's other users.
+"""Sets permissions that hide a project's state and local tables from other OS users.
 
-The folders at the top are closed, which covers whatever any program writes inside them.
+Only the top-level folders are restricted, which covers whatever any program writes inside them.
 """
 
 import grp
@@ -26,7 +26,7 @@ def protect(project: Project) -> None:
         for folder in (state, *tables):
             _set(folder, _PRIVATE)
         return
-    # Closed before the folder that they are in is opened.
+    # Restrict the subfolders before opening their parent to the group.
     if not state.exists():
         _set(state, _PRIVATE)
     others = {state / name for name in _OWNERS_ALONE} | set(filter(Path.is_dir, state.iterdir()))
@@ -46,7 +46,7 @@ def private_folder(folder: Path) -> Path:
 
 
 def _share(folder: Path, mode: int, group: int) -> None:
-    """What is written later takes the group from its folder."""
+    """Share a folder with the group. The setgid bit makes new files inherit that group."""
     make_folder(folder)
     if (facts := folder.stat()).st_gid != group or not facts.st_mode & stat.S_ISGID:
         for path in folder.rglob("*"):
@@ -60,7 +60,7 @@ def _set(path: Path, mode: int, group: int | None = None) -> None:
     if not path.exists():
         make_folder(path)
     if (facts := path.stat()).st_uid != os.geteuid():
-        return  # Its owner's commands see to it.
+        return  # Only its owner can change it, and that user's commands do.
     try:
         if group not in (None, facts.st_gid):
             os.chown(path, -1, group or 0)

@@ -1,4 +1,4 @@
-"""What a table file says about whose data its rows are, and how long the law keeps them."""
+"""The `personal_data` and `legal_hold` sections of a table file."""
 
 import re
 from calendar import monthrange
@@ -57,7 +57,7 @@ class PersonalData(Frozen):
     blank: Names = ()
     """The columns that erasure empties. With none, it deletes the row."""
     own_record: bool = False
-    """The row is the person, so it stays theirs when `by` changes, as an e-mail address may."""
+    """The row is the subject's own record, and still is if `by` (say, an e-mail) changes."""
 
 
 def one_or_more(written: object) -> object:
@@ -74,7 +74,7 @@ class LegalHold(Frozen):
     basis: Annotated[str, Field(min_length=1)]
 
     def last_day(self, dated: date) -> date:
-        """The last day on which a row of that date is held."""
+        """The last day of the legal hold on a row with that date."""
         try:
             start = self._year_end(dated)
             year, month = divmod(start.year * 12 + start.month - 1 + self.term.months, 12)

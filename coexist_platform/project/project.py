@@ -16,7 +16,7 @@ class Fallback(NamedTuple):
 
     error: UsageError
     has_settings: bool
-    """Whether the rest of its last good file is known. Only ingest depends on that."""
+    """Whether its last valid unsigned settings are known. Only ingest needs them."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Project:
     root: Path
     settings: Settings
     tables: Mapping[str, TableSpec]
-    """Those that may run, each under its last approved decisions."""
+    """The tables that may run, each under its last approved decisions."""
     broken: Mapping[str, UsageError] = field(default_factory=dict)
     """Tables that cannot run, not even as they were last approved."""
     proposals: Mapping[str, Proposal] = field(default_factory=dict)
@@ -37,7 +37,7 @@ class Project:
         return {name: fallback.error for name, fallback in self.fallbacks.items()} | {**self.broken}
 
     def require_running(self, concerns: Callable[[TableSpec], object], what: str) -> None:
-        """Refuses if a table that cannot run has been approved as one that is concerned."""
+        """Raise if a broken table, as approved or as proposed, satisfies `concerns`."""
         for name, error in self.broken.items():
             if approval := self.approvals.get(name):
                 files = [TableSpec.model_validate(approval.decisions | {"name": name})]
@@ -54,12 +54,12 @@ class Project:
 
     @property
     def written(self) -> dict[str, TableSpec]:
-        """As their files now stand, approved or not."""
+        """The tables as their files currently define them, approved or not."""
         return {**self.tables, **{name: p.spec for name, p in self.proposals.items()}}
 
     @property
     def names(self) -> list[str]:
-        """Of every table file."""
+        """The name of every table, including unapproved and broken ones."""
         return [*self.tables, *self.unapproved, *self.broken]
 
     @property

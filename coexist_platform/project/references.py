@@ -1,4 +1,4 @@
-"""Refuses a table file whose `references` lead to no cross-reference."""
+"""Validates that each `references` entry names a table that maps the source's keys."""
 
 from collections.abc import Collection, Mapping
 

@@ -39,7 +39,7 @@ _RESERVED = {
 
 
 def why_reserved(option: str) -> str | None:
-    """What to tell a person who sets this option, if it cannot be allowed."""
+    """Why a table file may not set this option, or None if it may."""
     if not re.fullmatch(r"hoodie\.[\w.-]+", option, re.ASCII):
         return "is not one of Hudi's, whose names start with `hoodie.`"
     name = option.lower().removeprefix("hoodie.")

@@ -1,4 +1,4 @@
-"""What the files in resources/ say."""
+"""The model of the settings files in resources/."""
 
 import re
 from collections import Counter
@@ -73,7 +73,7 @@ class KafkaSettings(Frozen):
 
 class RegistrySettings(HttpSettings):
     ids: SchemaIds = "confluent"
-    """What follows a message's zero byte. Guessing could fetch a valid but wrong schema."""
+    """The schema id format after the magic byte. Guessing could fetch a valid but wrong schema."""
 
 
 class ConnectorSettings(Frozen):
@@ -110,7 +110,7 @@ class SourceSettings(Frozen):
 class SparkSettings(Frozen):
     remote: Annotated[str, AfterValidator(_spark_url)] | None = Field(default=None, repr=False)
     project: str | None = None
-    """Where its executors find this project. They then decode large tables for proofs."""
+    """This project's path on the executors. If set, they scan large tables to verify erasures."""
     memory: Annotated[Size, Field(ge=512 * 2**20)] = 2 * 2**30
 
 
@@ -143,7 +143,7 @@ class DagsterSettings(Frozen):
 
 class ErasureSettings(Frozen):
     key: Annotated[Secret, AfterValidator(_long_enough)] = None
-    """For the suppression list and the receipts. By default one is made, in .coexist/."""
+    """The key for the suppression list and receipts. By default, generated in .coexist/."""
 
 
 class BaselineSettings(Frozen):

@@ -1,4 +1,4 @@
-"""What any Spark that writes the tables must have, embedded or not."""
+"""The versions and settings required of any Spark that writes the tables, embedded or not."""
 
 SPARK, HUDI = "4.0", "1.2.1"
 REQUIRED_SETTINGS = {

@@ -1,4 +1,4 @@
-"""Which project may write to a storage path. Two would each undo the other's work."""
+"""Records which project owns a storage path, since two would overwrite each other's work."""
 
 import json
 import os
@@ -24,14 +24,14 @@ _FILE_NAME = "owner.json"
 class _Owner(Frozen):
     format: Literal[1] = 1
     ledger: str
-    """Its id, which a move and a restore keep."""
+    """The ledger's id, which survives a move or a restore."""
     folder: str
-    """The project's. From the storage if that is inside it, since the two then move together."""
+    """The project folder. Relative if the storage is inside it, as the two then move together."""
     host: str
 
 
 def require_ownership(project: Project, ledger: str, *, claim: bool = True) -> None:
-    """Storage that has no owner is claimed, and so is that of a project which has moved."""
+    """Raise if another project owns the storage. Claims it if unowned, or if this one has moved."""
     path, ours = storage_of(project) / _FILE_NAME, _owner_of(project, ledger)
     if claim and not is_there(path):
         _create(path, ours)
@@ -93,7 +93,7 @@ def _read(path: Location) -> _Owner | None:
 
 
 def _create(path: Location, owner: _Owner) -> None:
-    """Of two projects that start together, one wins."""
+    """Create the owner file only if it is absent, so that one of two racing projects wins."""
     content = owner.model_dump_json().encode()
     if isinstance(path, ObjectPath):
         with suppress(FileNotFoundError), path.bucket.client(path.key) as s3:

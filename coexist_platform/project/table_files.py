@@ -1,4 +1,4 @@
-"""A table file, and what of it has been approved."""
+"""Reads a table file, and separates what is approved from what awaits approval."""
 
 import json
 import uuid
@@ -51,7 +51,7 @@ def read_table(name: str, file: YamlFile, settings: Settings) -> TableSpec:
 def as_approved(
     spec: TableSpec, file: YamlFile, approval: Approval | None, settings: Settings
 ) -> tuple[TableSpec | UsageError | None, Proposal | None]:
-    """The table as it may run, or why it cannot; and whatever waits for a signature."""
+    """The approved spec (or why it cannot run), and any proposal awaiting approval."""
     edited = spec, _decisions(spec, file)
     if approval is None:
         return None, Proposal(*edited, changes_between(None, edited), is_new=True)
@@ -72,7 +72,7 @@ def as_approved(
 def fall_back(
     root: Path, approval: Approval, error: UsageError, settings: Settings
 ) -> tuple[TableSpec, Fallback] | None:
-    """A broken file's table as it last ran. None if it cannot run that way either."""
+    """The last approved spec of a table whose file is broken. None if that cannot run either."""
     with suppress(OSError, ValueError, UsageError):
         remembered = json.loads(_settings_path(root, approval.table).read_bytes())
         signed = _as_signed(approval, remembered["settings"])
@@ -84,7 +84,7 @@ def fall_back(
 
 
 def remember_settings(project: Project, spec: TableSpec) -> None:
-    """No approval records a guard such as `max_deletes_per_hour`, and a typo must not lift it."""
+    """Save the settings that need no approval, so a broken file keeps limits such as on deletes."""
     path = _settings_path(project.root, spec.name)
     content = json.dumps({"format": 1, "settings": unsigned_settings(spec)}).encode()
     if spec.name not in project.fallbacks and not (path.exists() and path.read_bytes() == content):
@@ -97,17 +97,17 @@ def _settings_path(root: Path, table: str) -> Path:
 
 
 def _as_signed(approval: Approval, given: Mapping[str, Any]) -> YamlFile:
-    # Its text has been through the environment already, all but the raw options.
+    # Environment variables were expanded before approval, except in `hudi_options`.
     return YamlFile(APPROVALS_FILE, under(approval.decisions, given), expands=("hudi_options",))
 
 
 def link_errors(tables: Mapping[str, TableSpec], unknown: Collection[str]) -> dict[str, UsageError]:
-    """The tables that name another in vain. A link to an `unknown` one may yet be right."""
+    """Errors for broken `through` and `references` links. Links to `unknown` tables are skipped."""
     return broken_links(tables, unknown) | broken_references(tables, unknown)
 
 
 def _decisions(spec: TableSpec, file: YamlFile) -> Decisions:
-    """A raw option from the environment may be a secret, so it is recorded by its name."""
+    """The decisions to sign. `${NAME}` in `hudi_options` stays unexpanded: it may be a secret."""
     decisions = decisions_of(spec)
     for option, written in (file.document.get("hudi_options") or {}).items():
         if "${" in str(written):

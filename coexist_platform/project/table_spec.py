@@ -1,4 +1,4 @@
-"""What a table file says."""
+"""The model of a table file in assets/."""
 
 import hashlib
 import re
@@ -59,24 +59,24 @@ def _wire_type(written: str) -> str:
 class TableSource(Frozen):
     topic: Annotated[str, AfterValidator(_topic_name)]
     columns: dict[Annotated[str, AfterValidator(_column_name)], Names] = Field(default_factory=dict)
-    """Register column: its name in the source, or each name it has had there."""
+    """Maps a register column to its name in the source, or to every name it has had there."""
     table: str | None = None
     """As `schema.name` in the source's database, if that is not how the topic's name ends."""
     exclude: Names = ()
     declared: dict[str, Annotated[str, AfterValidator(_wire_type)]] = Field(
         default_factory=dict, alias="schema"
     )
-    """Source column: its type, for JSON that carries no schema."""
+    """Maps a source column to its type, for JSON that carries no schema."""
     codes: dict[str, dict[Property, Code]] = Field(default_factory=dict)
-    """Register column: each value in the source, with the register's for it."""
+    """For each register column, maps the source's values to the register's."""
     own_key: Names = ()
     """The register columns that hold the source's key, where that is not the register's."""
     references: dict[str, str] = Field(default_factory=dict)
-    """Register column: the table whose `own_key` the source has there."""
+    """Maps a register column to the table whose `own_key` the source stores in it."""
 
     @property
     def relation(self) -> tuple[str | None, str]:
-        """Its schema and its name in the source's database."""
+        """The table's schema and name in the source's database."""
         if self.table:
             schema, dot, name = self.table.partition(".")
             return (schema, name) if dot else (None, self.table)
@@ -224,12 +224,12 @@ class TableSpec(TableFile):
 
     @property
     def stream_name(self) -> str:
-        """Names the table and its source together. Each flows, or stops, by itself."""
+        """Identifies one table and source pair. Each such stream runs or stops independently."""
         return f"{self.name}@{self.chosen_source}" if self.chosen_source else self.name
 
     @property
     def processes(self) -> list[str]:
-        """The first has whatever no part has."""
+        """The table's processes. The first covers everything that no entry in `parts` does."""
         return list(dict.fromkeys([self.process or self.name, *(p.process for p in self.parts)]))
 
     @property

@@ -51,7 +51,7 @@ for _kind in ("int", "float"):
 class YamlFile:
     name: str
     document: Any
-    """Shared by all who read the same text, so it is never changed."""
+    """Cached and shared between readers of the same text, so it must not be mutated."""
     expands: tuple[str, ...] | None = None
     """The only sections in which `${NAME}` is replaced, if not all."""
 
@@ -114,7 +114,7 @@ class YamlFile:
         location = [step for step in error["loc"] if step != "[key]"]
         place, path = self.place(location), ".".join(map(str, location))
         if error["type"] == "extra_forbidden" and error["input"] is None:
-            # It is not named: in braces, what follows a comma in a password reads as a key.
+            # Don't quote the key: in braces, the part of a password after a comma parses as one.
             remedy = "Correct it, or quote the text before it if that holds a comma."
             return UsageError(place, "An unknown key here has no value.", remedy)
         if error["type"] == "extra_forbidden":
@@ -129,7 +129,7 @@ class YamlFile:
 
 
 def as_text(text: str) -> str:
-    """What to write, for this to be read back with nothing replaced from the environment."""
+    """Escape `${NAME}`, so that the text is read back without variable expansion."""
     return re.sub(r"\$\{[A-Za-z_][A-Za-z0-9_]*\}", r"$\g<0>", text)
 
 

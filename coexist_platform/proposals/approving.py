@@ -11,7 +11,7 @@ from coexist_platform.project.table_files import link_errors, remember_settings
 
 
 def chosen_proposals(project: Project, names: Sequence[str] | None) -> list[Proposal]:
-    """Those of the named tables, or all. A named table with nothing waiting is left out."""
+    """The pending proposals of the named tables, or of all tables."""
     for name in set(names or ()) - project.proposals.keys():
         if name in project.file_errors:
             raise project.file_errors[name]
@@ -24,7 +24,7 @@ def chosen_proposals(project: Project, names: Sequence[str] | None) -> list[Prop
 def approve(
     project: Project, proposals: Sequence[Proposal], signature: Signature
 ) -> list[Approval]:
-    """Signs them as they were read, so an edit made since the review waits for its own."""
+    """Sign the proposals as they were loaded, so a later edit needs its own approval."""
     approvals = [proposal.signed(signature) for proposal in proposals]
     if approvals:
         append_approvals(project.root, approvals)

@@ -10,13 +10,13 @@ from coexist_platform.maintenance.compaction_plan import SMALL_GROUP
 from coexist_platform.project.table_spec import TableFile
 from coexist_platform.proposals.evidence import Traffic
 
-# Measured on the demo's tables: what a file and a change take beside their values.
+# Overhead in bytes for each file and each change, measured on the demo's tables.
 _FOOTER, _FOOTER_PER_COLUMN = 1800, 230
 _LOG_HEADER, _LOG_HEADER_PER_COLUMN, _LOG_RECORD = 850, 60, 110
 _AVRO_TO_PARQUET = 3
 _SECONDS_FOR_A_COMMIT = 1.3
 _FILE_SIZE = 120 * 10**6
-"""What Hudi fills a file group to, where no buckets fix their number."""
+"""Hudi's target file size, which sets the number of file groups without a bucket index."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Load:
 
 
 def daily_compaction(table: TableFile, load: Load) -> int | None:
-    """Bytes, at today's size and with no budget to hold it back. None if the traffic is unknown."""
+    """Bytes compacted a day at the current size, ignoring the budget. None without traffic data."""
     traffic = load.traffic
     if traffic is None:
         return None

@@ -68,7 +68,7 @@ def plan_capture(
     if database.kind == "postgresql":
         chosen |= _for_postgresql(name, survey, tables)
     else:
-        # Any number will do that no server or replica has.
+        # Any id works, provided that no other server or replica uses it.
         chosen["database.server.id"] = str(10**6 + zlib.crc32(name.encode()) % 10**9)
         chosen["schema.history.internal.store.only.captured.databases.ddl"] = "true"
         chosen["database.include.list"] = ",".join(sorted({_pattern(t.schema) for t in tables}))

@@ -1,4 +1,4 @@
-"""What follows from signing a proposal, in words."""
+"""Describes the effects of approving a proposal, for the reviewer."""
 
 from collections.abc import Iterator
 

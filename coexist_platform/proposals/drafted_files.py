@@ -17,9 +17,9 @@ _RECORD = "assets/proposed.json"
 class _Record(Frozen):
     format: Literal[1] = 1
     files: dict[str, str]
-    """The digest of each, as it was drafted."""
+    """Each file's digest when it was drafted."""
     topics: dict[str, str]
-    """The table that each was drafted as."""
+    """The table name drafted for each topic."""
 
 
 class DraftedFiles:
@@ -43,7 +43,7 @@ class DraftedFiles:
         return path.is_file() and self._files.get(name) == _digest(decode_text(path.read_bytes()))
 
     def write(self, name: str, text: str) -> bool:
-        """False where the file is a person's."""
+        """Write a draft. Returns False instead if a person has created or edited the file."""
         path = self._root / name
         if (path.exists() or path.is_symlink()) and not self.is_untouched(name):
             return False

@@ -1,4 +1,4 @@
-"""Drafts each table that has no file of a person's, and measures those that have."""
+"""Drafts table files. Those that a person has edited or approved are only checked for drift."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -30,7 +30,7 @@ class ProposalRequest:
     events: Path | None = None
     watch: float = 0
     price: float | None = None
-    """Of writing a GB."""
+    """The price of writing one GB."""
     dry_run: bool = False
 
 
@@ -75,7 +75,7 @@ class Drafter:
                 yield self._outcome(self._specs[name], load, is_kept=True)
 
     def captured(self) -> dict[TableName, Captured] | None:
-        """By the approved decisions. None while a table that may be running cannot be seen."""
+        """The tables to capture, as approved. None if a file is broken or its table was skipped."""
         project, skipped = self._ctx.project, self._survey.skipped
         specs = {name: project.tables.get(name, spec) for name, spec in self._specs.items()}
         theirs = {n: s.sources[self._source] for n, s in specs.items() if self._source in s.sources}
@@ -116,7 +116,7 @@ class Drafter:
             self._files.topics[evidence.topic] = name
             self._files.write(file, text)
         outcome = self._outcome(self._specs[name], load, is_kept=bool(kept))
-        # A person who has taken the file over has read the rest.
+        # For a file that a person has edited or approved, repeat only the key's warnings.
         told = [d for d in decisions if not kept or (d.setting, d.value) == ("key", list(kept.key))]
         return replace(
             outcome,

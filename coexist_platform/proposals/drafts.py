@@ -69,7 +69,7 @@ def table_text(name: str, evidence: Evidence, decisions: Sequence[DraftedDecisio
 
 
 def comment(text: str, mark: str = "#", width: int = 100) -> list[str]:
-    """A name from the source must not be able to end the comment."""
+    """Wrap text as comment lines, removing control characters that could end the comment."""
     plain = "".join(character if character.isprintable() else " " for character in text)
     return textwrap.wrap(
         plain,
@@ -81,7 +81,7 @@ def comment(text: str, mark: str = "#", width: int = 100) -> list[str]:
 
 
 def inline(value: Any) -> str:
-    """As YAML on one line, with nothing in it taken for a variable."""
+    """The value as one line of YAML, with `${NAME}` escaped."""
     yaml, out = YAML(typ="safe", pure=True), io.StringIO()
     yaml.default_flow_style, yaml.width, yaml.allow_unicode = True, 10**6, True
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]

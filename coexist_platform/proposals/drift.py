@@ -1,4 +1,4 @@
-"""Where a table's file no longer suits what is measured. Small drifts are left alone."""
+"""Finds table settings that no longer suit the measured load. Small drifts are ignored."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -48,7 +48,7 @@ def drift(spec: TableSpec, load: Load, price: float | None) -> Iterator[Drift]:
 
 
 def oversights(spec: TableSpec, decisions: Sequence[DraftedDecision]) -> Iterator[Drift]:
-    """What a new draft would have, and the file lacks."""
+    """A key or `personal_data` rules that a new draft would have, and the file lacks."""
     for decision in decisions:
         why = " ".join(decision.evidence)
         if decision.setting == "key" and spec.append_only:

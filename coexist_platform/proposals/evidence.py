@@ -1,4 +1,4 @@
-"""What has been seen of a source table. Only a sample holds row values, and none is kept."""
+"""Observations of a source table. Only `Sample` has row values, and it is never stored."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -42,7 +42,7 @@ class Sample:
 
     @property
     def stored_row_size(self) -> float:
-        """Found by compressing these rows as the register would."""
+        """Bytes per row, estimated by compressing the sample as the register would."""
         if not self.rows:
             return _BOOKKEEPING_PER_ROW + 4 * len(self.columns)
         texts = [[v and v.encode(errors="replace") for v in each] for each in self.values.values()]
@@ -64,7 +64,7 @@ class Traffic:
     updates: int
     deletes: int
     busy_seconds: int | None = None
-    """How many of them had a change, where that is known."""
+    """The number of seconds that had a change, if known."""
 
     @property
     def changes(self) -> int:
@@ -89,7 +89,7 @@ class Traffic:
 @dataclass(frozen=True)
 class KeyFinding:
     columns: tuple[str, ...]
-    """Empty where none is safe."""
+    """Empty if no key is safe."""
     reasons: Sequence[str]
     alternatives: Sequence[tuple[str, ...]] = ()
     warnings: Sequence[str] = ()
@@ -100,12 +100,12 @@ class PersonalColumn:
     holds: str
     told_by: str
     is_certain: bool = True
-    """False for such as `name` or `city`, which are personal only in a table of people."""
+    """False for columns like `name` or `city`, which are personal only in a table of people."""
 
 
 @dataclass(frozen=True)
 class DraftedDecision:
-    """One key of a table file."""
+    """One setting of a drafted table file, with its evidence and warnings."""
 
     setting: str
     value: Any

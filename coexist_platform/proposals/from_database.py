@@ -1,4 +1,4 @@
-"""Evidence from a database: its catalogue, a sample of each table, and a short watch."""
+"""Evidence from a database: its catalogue, a sample of each table, and its change counters."""
 
 import time
 from collections import Counter
@@ -34,7 +34,7 @@ class Survey:
     relations: dict[TableName, Relation] = field(default_factory=dict)
     traits: Traits = field(default_factory=Traits)
     topics: Sequence[str] | None = None
-    """Those that Kafka has, if it was asked."""
+    """The topics in Kafka, or None if it was not queried."""
 
     def lacks_topic(self, evidence: Evidence) -> bool:
         return bool(self.relations and evidence.rows) and evidence.topic not in (self.topics or ())
@@ -92,7 +92,7 @@ def _why_not(relation: Relation, traits: Traits, topic: str, earlier: Sequence[E
         return "This user may not read it. Grant USAGE on its schema, and SELECT on it."
     if not relation.columns:
         return "It has no columns."
-    # Kafka takes a dot and an underscore for the same.
+    # Kafka treats dots and underscores in topic names as colliding.
     for twin in (t for t in earlier if t.topic.replace(".", "_") == topic.replace(".", "_")):
         return f"Debezium would give it the topic of {twin.table}. Rename one, or route it."
     return ""
@@ -146,7 +146,7 @@ def _evidence(
 
 
 def _row_size(sample: Sample, large_values: float) -> float:
-    """What the sample has cut off is taken to compress as well as the rest."""
+    """Estimate a stored row's size, assuming that truncated values compress like the rest."""
     lengths = [len(text or "") for row in sample.rows for text in row]
     if LONGEST_VALUE not in lengths:
         return sample.stored_row_size
@@ -158,7 +158,7 @@ def _traffic(first: Statistics | None, last: Statistics | None, seconds: float) 
         return None
     if last.seconds >= DAY:
         return Traffic(_COUNTERS, last.seconds, last.inserts, last.updates, last.deletes)
-    # On a young server the totals are mostly the first load.
+    # With under a day of statistics, the totals are mostly the initial load.
     counts = (
         last.inserts - first.inserts,
         last.updates - first.updates,
@@ -168,7 +168,7 @@ def _traffic(first: Statistics | None, last: Statistics | None, seconds: float) 
 
 
 def _keys_by_content(sample: Sample, key: Sequence[str]) -> dict[int, int]:
-    """Hashes, for the rows that their other columns tell apart."""
+    """Map a hash of each row's non-key columns to a hash of its key, where the first is unique."""
     rest = [name for name in sample.columns if name not in key]
     if not key or not rest:
         return {}

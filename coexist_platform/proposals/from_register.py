@@ -1,4 +1,4 @@
-"""The load on a table that already runs, from its files and its journal."""
+"""Measures a running table's size and traffic from its files and its journal."""
 
 import time
 from collections import Counter
@@ -16,7 +16,7 @@ _ROWS_TO_MEASURE = 10_000
 
 
 def stored_load(store: StoredTable, seen: Load | None) -> Load | None:
-    """What the register knows, over what was `seen` in the source."""
+    """The load measured in the register, falling back on what was `seen` in the source."""
     checkpoint = store.checkpoint()
     if not checkpoint.sequence:
         return seen
@@ -25,7 +25,7 @@ def stored_load(store: StoredTable, seen: Load | None) -> Load | None:
     is_small = checkpoint.rows < _ROWS_TO_MEASURE
     row_size = seen.row_size if seen and is_small else size / max(1, checkpoint.rows)
     traffics = filter(None, (_traffic(store, checkpoint), seen.traffic if seen else None))
-    # The journal knows the bursts, so anything else has to have watched for much longer.
+    # The journal records bursts, so prefer it unless another measurement is ten times longer.
     longest = max(traffics, key=lambda t: t.seconds * (10 if t.busy_seconds else 1), default=None)
     return Load(checkpoint.rows, row_size, len(checkpoint.columns), longest)
 

@@ -44,7 +44,7 @@ def read_stream(
     now_ms: int | None = None,
     must_be_debezium: bool = False,
 ) -> Evidence | None:
-    """None where they hold no rows. `now_ms` says that nothing has come since the last."""
+    """Evidence from the records, or None if they have no rows. Pass `now_ms` if none is newer."""
     guessed = _guessed_types(records, payloads)
     source = TableSource.model_construct(topic=topic, declared=guessed)
     spec = TableSpec.model_construct(name=topic, sources={"": source})
@@ -81,7 +81,7 @@ def read_stream(
 
 
 class _Replay:
-    """The rows that these events leave, and what changed in them on the way."""
+    """Replays events to find the final rows, and which columns changed along the way."""
 
     def __init__(self, events: Iterable[Event]) -> None:
         self.rows: dict[object, Values] = {}
@@ -134,7 +134,7 @@ class _Replay:
         return before
 
     def _is_second_row(self, event: Event, before: Values) -> bool:
-        """A connector can be told to key records by columns that are not unique."""
+        """Whether this is a second row with the same key, as a Kafka key need not be unique."""
         earlier = self._last_events.get(_place(_values(event.key))) if event.key else None
         if (
             not earlier
@@ -164,7 +164,7 @@ class _Replay:
 
 
 def _is_same_row(delete: Event, before: Values, insert: Event, after: Values) -> bool:
-    """The halves of a key change share their place in the log, unless the row changes partition."""
+    """Whether a delete and an insert are one key change, judged by log position or content."""
     if delete.origin.position is not None and delete.origin == insert.origin:
         return True
     rest = after.keys() - (_values(insert.key) if insert.key else after).keys()
@@ -206,7 +206,7 @@ def _traffic(changes: Sequence[Event], now_ms: int | None) -> Traffic | None:
 
 
 def _guessed_types(records: Sequence[Record], payloads: Payloads) -> dict[str, str]:
-    """For JSON that comes without a schema."""
+    """Guess the column types of JSON that has no schema."""
     seen: dict[str, set[str]] = {}
     for record in records:
         with suppress(BadRecord):

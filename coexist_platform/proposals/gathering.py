@@ -1,4 +1,4 @@
-"""Gathers the evidence about one source, from wherever it can be had."""
+"""Gathers evidence about one source from its database, its Kafka topics or an event file."""
 
 import time
 from collections import Counter, defaultdict
@@ -67,7 +67,7 @@ def from_servers(
     watch: float,
     reporter: Reporter,
 ) -> tuple[Survey, list[CoexistError]]:
-    """With whatever could not be reached, if the rest was enough to go on with."""
+    """Survey the database and Kafka. With a database, Kafka's errors are returned, not raised."""
     prefix, survey, problems = topic_prefix(ctx, source), Survey(), []
     if database:
         reporter.say(f"Reading the database of {source}")

@@ -1,4 +1,4 @@
-"""Chooses a table's key: the declared one, or else one that its rows bear out."""
+"""Chooses a table's key: the declared one, or else one that is unique in its rows."""
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -16,7 +16,7 @@ _KEY_WORDS = {"id", "no", "num", "key", "ref", "sku", "uuid", "guid", "seq", "li
 _KEY_ENDINGS = re.compile(r"(nr|number|nummer|code|kode|nokkel|(?<!pa|vo|gr)(?<!val)(?<!^t)id)$")
 _NOT_KEYS = re.compile(r"phone|telefon|tlf|mobil|fax|post|zip")
 _MOST_TRIED, _MOST_QUERIES, _MOST_COLUMNS, _MOST_ALTERNATIVES = 12, 5, 8, 3
-# A column with so few repeats is a key that went wrong, and a second column only hides that.
+# A column with this few repeats is a faulty key. Adding a second column would only hide that.
 _NEARLY_UNIQUE = 0.1
 
 
@@ -58,7 +58,7 @@ def find_key(
         )
         reasons = ["The source declares no key.", *_by_chance(sample)]
         return KeyFinding((), reasons, (), [*tempting, unsafe])
-    # A reference to another table is most often unique only so far.
+    # Prefer the table's own id. A foreign key is usually unique only by chance.
     failpoint.sort(key=lambda found: not any(_is_its_own_id(table, name) for name in found[0]))
     failpoint.sort(key=lambda found: len(found[0]) == 1 and found[0][0] in referring)
     (columns, test), *rest = failpoint
@@ -106,7 +106,7 @@ def listed(columns: Sequence[str]) -> str:
 
 
 def _candidates(table: str, sample: Sample) -> Iterator[Key]:
-    """Those worth a word: likely names, and combinations that hold in the sample.
+    """Candidate keys: columns with key-like names, and combinations unique in the sample.
 
     A column that is unique by chance, such as a time or a remark, is never one.
     """

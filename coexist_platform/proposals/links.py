@@ -14,7 +14,7 @@ class Link:
     table: str
     is_declared: bool
     is_plain: bool
-    """Named for the other table alone, as `customer_id` is and `approved_by` is not."""
+    """The column is named after the other table, like `customer_id` and unlike `approved_by`."""
     is_in_key: bool
     is_required: bool
     is_named_after: bool
@@ -57,7 +57,7 @@ def _references(
 
 
 def _names_for_key(table: Evidence) -> set[str]:
-    """What a column that refers to it would be called: `customer_id`, or `kundenr`."""
+    """Likely names for a column that refers to this table, such as `customer_id` or `kundenr`."""
     row = noun(table.table.name).replace("_", "")
     keys = (folded(column) for column in table.key.columns)
     return {key if key.startswith(row) else row + key for key in keys}

@@ -14,7 +14,7 @@ from coexist_platform.sources.databases.connection import SourceDatabase
 
 
 def with_database(project: Project, name: str, url: str, *, dry_run: bool) -> Project:
-    """The file is written only once the database has answered."""
+    """Add the source to the project. Its file is written only after a connection succeeds."""
     source, variable, file = project.source(name), password_variable(name), f"resources/{name}.yaml"
     if not is_safe(name):
         raise UsageError("--source", "It names a file too.", f"Use `{safe_name(name)}`.")

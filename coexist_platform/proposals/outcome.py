@@ -1,4 +1,4 @@
-"""What `propose` has to tell. Its fields are those of `--json`."""
+"""The result of `coexist propose`. Its fields are those of `--json`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -31,7 +31,7 @@ class TableOutcome:
     personal_columns: Mapping[str, PersonalColumn] = field(default_factory=dict)
     decisions: Sequence[DraftedDecision] = ()
     text: str | None = None
-    """The draft, also where the file was kept."""
+    """The draft's text, even if the existing file was kept."""
 
 
 @dataclass
@@ -42,5 +42,5 @@ class SourceOutcome:
     connector: Mapping[str, str] | None = None
     sql: Sequence[Step] = ()
     files: dict[str, Literal["drafted", "kept"]] = field(default_factory=dict)
-    """Those of the connector."""
+    """The connector's files."""
     problems: list[CoexistError] = field(default_factory=list)

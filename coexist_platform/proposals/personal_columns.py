@@ -50,7 +50,7 @@ def _shaped(pattern: str, is_valid: Callable[[str], bool] = bool) -> Callable[[s
 
 
 def _is_birth_number(text: str) -> bool:
-    # As a number it has lost the zero of the days before the tenth.
+    # Stored as a number, it loses the leading zero of days 01 to 09.
     return bool(fodselsnummer.is_valid(text.replace(" ", "").zfill(11)))
 
 

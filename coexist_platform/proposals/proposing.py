@@ -1,4 +1,4 @@
-"""Proposes for one source: its evidence first, then its tables, then its connector."""
+"""Runs `coexist propose` for one source: gathers evidence, then drafts tables and a connector."""
 
 from collections.abc import Mapping
 

@@ -26,7 +26,7 @@ _OUTGROWS_BUCKETS = 50 * GB
 _COMPACTED_AT_NIGHT, _NIGHT = 10 * GB, "0 1 * * *"
 _INTERVALS = [timedelta(seconds=seconds) for seconds in (0, 10, 60, 300, 900)]
 _PAID_FOR_FRESHNESS = 5 * GB
-"""A day. Beyond this, or the table's own size, changes are left to gather."""
+"""Compaction bytes a day. Above both this and the table's size, `commit_interval` is raised."""
 _MARGIN = 4
 
 
@@ -42,7 +42,7 @@ def sized(table: TableFile, load: Load) -> TableFile:
 
 
 def paced(table: TableFile, load: Load) -> TableFile:
-    """With the shortest `commit_interval` at which compaction stays affordable."""
+    """The table with the shortest `commit_interval` that keeps compaction affordable."""
     affordable = max(_PAID_FOR_FRESHNESS, load.size)
     choices = [table.but(commit_interval=interval) for interval in _INTERVALS]
     costs = [daily_compaction(choice, load) or 0 for choice in choices]

@@ -1,4 +1,4 @@
-"""Works out whose rows each table holds, along the foreign keys that lead to a person."""
+"""Infers each table's data subjects by following foreign keys to the tables of people."""
 
 import re
 from collections import Counter
@@ -23,18 +23,18 @@ _BOOKS = re.compile(r"invoice|payment|ledger|voucher|journal|faktura|betaling|bi
 
 @dataclass(frozen=True)
 class _Tie:
-    """Why some of a table's rows are one kind of person's."""
+    """A link from a table's rows to one kind of data subject."""
 
     subject: str
     by: tuple[str, ...]
     path: tuple[str, ...]
-    """The tables that lead to the person. Empty for their own."""
+    """The tables that lead to the subject. Empty for the subject's own table."""
     blank: tuple[str, ...] = ()
     is_guess: bool = False
 
 
 class People:
-    """A wrong guess that deletes does more harm than one that blanks, so doubt blanks and warns."""
+    """Drafts `personal_data` rules. When unsure, it blanks and warns rather than deletes."""
 
     def __init__(
         self,
@@ -43,9 +43,9 @@ class People:
         filed: Collection[str],
         renamed: Mapping[str, str],
     ) -> None:
-        """`filed` have or will have a file, and what those that are `kept` say stands.
+        """`filed` tables have or will get a file. The rules in `kept` files take precedence.
 
-        `renamed` has a word for each subject that another source uses, with ids of its own.
+        `renamed` gives a new name to each subject that another source uses with different ids.
         """
         self._tables, self._kept, self._filed = tables, kept, filed
         self._links = {name: list(links_from(table, tables)) for name, table in tables.items()}
@@ -96,7 +96,7 @@ class People:
         return (whole if (whole := row.replace("_", "")) in _STAFF else row.split("_")[-1]) in kinds
 
     def _find_subjects(self, renamed: Mapping[str, str]) -> dict[str, str]:
-        """For each table of people, what one of them is called."""
+        """The subject name, such as `customer`, for each table of people."""
         keyed = {
             n: table for n, table in self._tables.items() if table.key.columns and table.personal
         }
@@ -121,7 +121,7 @@ class People:
         }
 
     def _reaches(self, name: str, people: set[str]) -> bool:
-        """Such a table has its names and addresses from the person that it refers to."""
+        """Whether the table refers to one of `people`, which would explain its personal columns."""
         near = self._links[name]
         reached = {link.table for step in near for link in (step, *self._links[step.table])}
         is_about = any(link.is_named_after for link in near if link.table in people)
@@ -141,7 +141,7 @@ class People:
             yield _Tie(subject, link.by, (link.table,), kept, not link.is_declared)
 
     def _is_theirs(self, name: str, link: Link) -> bool:
-        """Whether erasing the person deletes the row, or only takes them off it."""
+        """True if erasure should delete the row, False if it should only blank the reference."""
         if set(link.by) & set(self._tables[name].key.columns):
             return True
         if not link.is_plain or self._is_of(link.table, _SUPPLIERS):
@@ -150,7 +150,7 @@ class People:
         return link.is_named_after or (is_customer and name not in self._subjects)
 
     def _follow_links(self) -> bool:
-        """One step further from the people, so that each table gets its shortest path."""
+        """Extend the ties by one link, breadth first, so each table gets its shortest path."""
         found: dict[tuple[str, str], _Tie] = {}
         for name in (name for name in self._tables if name not in self._subjects):
             for link in (link for link in self._links[name] if link.table not in self._subjects):
@@ -162,7 +162,7 @@ class People:
         return bool(found)
 
     def _further(self, name: str, link: Link, tie: _Tie) -> _Tie | None:
-        """The tie that a row gets from the row that it refers to."""
+        """The tie that a row inherits from the row that it refers to."""
         known = (t for t in self._ties[name] if t.subject == tie.subject)
         is_known = any(not t.blank or t.by == link.by for t in known)
         if (
@@ -173,7 +173,7 @@ class People:
             return None
         further = _Tie(tie.subject, link.by, (link.table, *tie.path), (), not link.is_declared)
         is_customers = self._is_of(tie.path[-1], _CUSTOMERS)
-        # A table with the person's own key, such as a sales person's, stands for them.
+        # A table keyed by the subject's id, such as `salesperson`, represents the subject.
         is_the_person = len(tie.path) == 1 and tie.by == self._tables[link.table].key.columns
         is_part = link.is_in_key or (link.is_named_after and link.is_plain)
         if is_part or (is_customers and not is_the_person and (link.is_required or link.is_plain)):

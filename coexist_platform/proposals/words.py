@@ -1,4 +1,4 @@
-"""Names of tables and columns as words, however they are cased and spelled."""
+"""Splits table and column names into words, normalizing case and spelling."""
 
 import re
 from functools import cache
@@ -39,12 +39,12 @@ def singular(word: str) -> str:
 
 @cache
 def noun(table: str) -> str:
-    """What one of its rows is."""
+    """The singular noun for a table's row, such as `order_line` for `order_lines`."""
     parts = [word for word in words(table) if word not in ("tbl", "t") and not word.isdigit()]
     return "_".join([*parts[:-1], *map(singular, parts[-1:])]) or "row"
 
 
 def names_for_id(table: str) -> set[str]:
-    """The plain ways to name one of its rows, without separators."""
+    """Likely names for the table's id column, without separators, such as `customerid`."""
     row = noun(table).replace("_", "")
     return {row + ending for ending in ("", *ID_WORDS)}

@@ -1,4 +1,4 @@
-"""What a program of the user's own needs, to connect to the embedded servers."""
+"""Connection details of the embedded servers, for the user's own programs."""
 
 from coexist_platform.embedded.credentials import USER, credentials_of
 from coexist_platform.embedded.dagster import ui_address
@@ -10,7 +10,7 @@ from coexist_platform.project.settings import SourceSettings
 
 
 def access_to(project: Project) -> dict[str, dict[str, str]]:
-    """For each that runs: its address and credentials."""
+    """The address and credentials of each running server."""
     secrets = credentials_of(project)
     running = {server.name for server in Server.all_of(project) if server.address}
     servers = {"metrics": {"token": secrets.metrics}}

@@ -1,4 +1,4 @@
-"""The connectors on the embedded Connect, which neither remembers nor restarts them."""
+"""Starts and restarts connectors, since the embedded Kafka Connect does neither by itself."""
 
 import time
 from contextlib import suppress
@@ -22,10 +22,10 @@ class KeptConnector:
     _wait: float = _SHORTEST_WAIT
 
     def tend(self, reporter: Reporter) -> None:
-        """A task fails for good if the registry is away for a moment."""
+        """Restart failed tasks, with backoff. Even a brief registry outage fails a task."""
         if time.monotonic() < self._look_at:
             return
-        with suppress(Outage):  # Connect is away, or the source has been retired.
+        with suppress(Outage):  # Connect is down, or the source has been retired.
             if (failure := self.connector.failure() or "").startswith("failed"):
                 reporter.say(f"The connector {self.connector.name} has {failure}; restarting it")
                 self.connector.restart_what_failed()
@@ -36,7 +36,7 @@ class KeptConnector:
 
 
 def start_connectors(project: Project) -> list[KeptConnector]:
-    """They go on from their offsets."""
+    """Start each configured connector. It resumes from its stored offsets."""
     started, retired = [], Ledger(project).decisions.retired()
     for name, given in project.settings.sources.items():
         if given.connector.settings and not given.kafka and name not in retired:

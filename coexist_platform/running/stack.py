@@ -77,7 +77,7 @@ class Stack:
                     raise CoexistError(f"The embedded {name}", cause, f"See {server.log}.")
                 self._reporter.say(f"The embedded {name} has stopped; starting it again")
                 if name != "spark":  # Another command may be starting it, under its own lock.
-                    server.stop()  # What it had started may still hold its port.
+                    server.stop()  # Its child processes may still be using its port.
                 start()
                 self._restarted[name] = time.monotonic()
         for connector in self._connectors:
@@ -112,7 +112,7 @@ def open_stack(project: Project, port: int | None, reporter: Reporter) -> Iterat
         find_java()
     protect(project)
     with _alone(project), ExitStack() as exits:
-        stop_leftovers(project, but=["spark"])  # A warm one is worth taking over.
+        stop_leftovers(project, but=["spark"])  # A running Spark is reused, as it starts slowly.
         ui_port = exits.enter_context(reserved_ui_port(project, port, reporter))
         yield Stack(project, reporter, ui_port, exits)
 

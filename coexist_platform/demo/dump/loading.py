@@ -1,4 +1,4 @@
-"""Loads a dump's tables and rows into one database, without what belongs to its old server."""
+"""Loads a dump's tables and rows into one database, skipping roles, grants and server settings."""
 
 import re
 from collections.abc import Callable
@@ -23,7 +23,7 @@ _MAY_FAIL_QUIETLY = re.compile(r"(DROP|SET|COMMENT)\b|ALTER TABLE .* DROP ")
 _ENDS_A_TRANSACTION = re.compile(r"(BEGIN|START TRANSACTION|COMMIT|END|ROLLBACK)\b")
 _AUTHORIZATION = re.compile(r'(?i)\sAUTHORIZATION\s+("(?:[^"]|"")+"|\w+)')
 _READS_ANOTHER_FILE = ("\\i", "\\ir", "\\include", "\\include_relative", "\\copy")
-# Only these classes of error name nothing but the schema.
+# Messages of these SQLSTATE classes name only schema objects, never row values.
 _SAFE_TO_QUOTE = ("42", "0A", "3F", "58")
 _MOST_REMARKS = 20
 
@@ -90,7 +90,7 @@ class _Loader:
 
 
 def load_dump(path: Path, connection: psycopg.Connection[Any], say: Callable[[str], None]) -> None:
-    """A table or a row that fails is an error. Anything else is left out, with a word."""
+    """Raise if a table or a row fails to load. Other failed statements are skipped with a note."""
     connection.execute("SET synchronous_commit = off")
     connection.prepare_threshold = None
     with open_dump(path) as dump:

@@ -31,7 +31,7 @@ _LOADED = Path(".coexist", "dump.json")
 
 
 def dump_project(folder: Path, dump: Path) -> Path:
-    """The folder itself if it is empty or this dump's. A real project is never written to."""
+    """Use `folder` if it is empty or already this dump's, or else a subfolder of its .coexist/."""
     with open_dump(dump), dump.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     is_empty = not yaml_files(folder / "assets") and not yaml_files(folder / "resources")
@@ -50,7 +50,7 @@ def dump_project(folder: Path, dump: Path) -> Path:
 def open_dump_demo(
     root: Path, dump: Path, port: int | None, reporter: Reporter
 ) -> Iterator[tuple[Demo, SourceOutcome | None]]:
-    """With what was proposed. A second start goes on with the files as they are by then."""
+    """Yield the demo and what was proposed. A later start reuses the project's current files."""
     with open_stack(load_project(root), port, reporter) as stack:
         server, proposed = start_database(stack, reporter), None
         address = f"postgresql://{USER}@{HOST}:{server.port}/{DATABASE}"
@@ -84,7 +84,7 @@ def _digest_loaded(folder: Path) -> object:
 
 
 def _load(server: PostgreSQL, dump: Path, reporter: Reporter) -> None:
-    """Under another name until it is whole, so that nothing takes half of it for the ERP."""
+    """Load under a temporary name, so that a partial load is never mistaken for the ERP."""
     with server.connect() as connection:
         for name in (DATABASE, "loading"):
             connection.execute(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
@@ -95,5 +95,5 @@ def _load(server: PostgreSQL, dump: Path, reporter: Reporter) -> None:
 
 
 def _with(database: DatabaseSettings, project: Project) -> Project:
-    """Its port and password are the embedded server's, so they are in no file."""
+    """Add the embedded database as the source. Its port and password are not in resources/."""
     return project.with_source(SOURCE, project.source(SOURCE).but(database=database))

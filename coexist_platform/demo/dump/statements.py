@@ -46,7 +46,7 @@ class Dump:
         self._has_old_strings = False
 
     def statements(self) -> Iterator[Statement]:
-        """A command of psql's comes as a statement that starts with a backslash."""
+        """Yield each statement. A psql meta-command is one that starts with a backslash."""
         while statement := self._statement():
             if _OLD_STRINGS.match(statement.outline):
                 self._has_old_strings = "off" in statement.text.lower()
@@ -88,7 +88,7 @@ class Dump:
         return Statement(start, "".join(text).strip(), words) if start else None
 
     def _through(self, mark: str, start: int) -> str:
-        """The mark, with all that it quotes."""
+        """Consume the token and, if it opens a quote, everything up to the closing quote."""
         pieces = [self._take(self._at + len(mark))]
         if mark in ";()\\":
             return pieces[0]
@@ -128,7 +128,7 @@ class Dump:
 
 @contextmanager
 def open_dump(path: Path) -> Iterator[Dump]:
-    """Gzipped or not, and in whichever encoding it has."""
+    """Open a dump, detecting gzip and the text encoding."""
     try:
         with path.open("rb") as raw:
             is_gzipped = raw.read(2) == b"\x1f\x8b"
@@ -151,7 +151,7 @@ def _encoding(path: Path, data: IO[bytes] | gzip.GzipFile) -> str:
         raise UsageError(str(path), "This is one of pg_dump's archive formats.", remedy)
     declared = match[1].decode().upper() if (match := _ENCODING.search(head)) else "UTF-8"
     name = re.sub(r"^WIN", "cp", declared.replace("_", "-"))
-    # An editor may have saved it anew, whatever it says of itself.
+    # An editor may have re-encoded the file, whatever encoding it declares.
     whole_lines = head[: head.rfind(b"\n") + 1]
     found = UnicodeDammit(whole_lines, user_encodings=["utf-8", name, "windows-1252"])
     return (
@@ -168,7 +168,7 @@ def _joined(outline: list[str]) -> str:
 
 
 def _is_whole(outline: str) -> bool:
-    """A function's body may have statements of its own, with no quotes around them."""
+    """False inside a `BEGIN ATOMIC` function body, whose semicolons do not end the statement."""
     if " BEGIN ATOMIC" not in outline:
         return True
     return len(re.findall(r"\b(?:BEGIN ATOMIC|CASE)\b", outline)) <= len(

@@ -1,4 +1,4 @@
-"""What happens, in order. Each act raises unless the register does what it should."""
+"""The steps of the migration demo, in order. Each raises if the register behaves wrongly."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -108,7 +108,7 @@ def play(stage: Stage) -> Iterator[dict[str, str]]:
 
 
 def _hand_over(stage: Stage, process: str, writers: list[str]) -> None:
-    """It is reconciled under traffic. People stop only while they change systems."""
+    """Reconcile under traffic, then pause writes only for the handover itself."""
     ctx = stage.ctx
     for spec, processes in chosen(ctx, (), writers[0], process):
         report = reconcile(ctx, spec, processes)

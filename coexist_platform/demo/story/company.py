@@ -1,4 +1,4 @@
-"""The company's people and its integration, writing to both systems. It knows the truth itself."""
+"""Simulates a company writing to its ERP and CRM, and tracks the rows to expect."""
 
 import random
 from collections.abc import Collection, Mapping
@@ -23,9 +23,9 @@ class Company:
     def __init__(self, databases: Mapping[str, psycopg.Connection[Any]], seed: int) -> None:
         self.truth: dict[str, dict[int, Row]] = {"customers": {}, "orders": {}}
         self.still = RLock()
-        """Held to stop the work for a moment."""
+        """Acquire this to pause the simulated writes."""
         self.writers = {"customer-master": ["erp"], "contact": ["erp"], "sales": ["erp"]}
-        """Where each process is worked, and then where it is copied to."""
+        """For each process, the system that is written first, then those that get a copy."""
         self._databases = databases
         self._random = random.Random(seed)
         self._numbers = count(1)
@@ -54,7 +54,7 @@ class Company:
             self._write("erp", "customers", customer, {"phone": phone}, is_new=False)
 
     def forget(self, customer: int) -> None:
-        """Both databases keep them."""
+        """Drop an erased customer from the expected rows. Both databases keep their rows."""
         with self.still:
             del self.truth["customers"][customer]
             orders = self.truth["orders"].items()
@@ -140,7 +140,7 @@ class Company:
         return self._own_keys[table, key]
 
     def _new_key(self, table: str, process: str) -> int:
-        """The register gives a row that is born in the CRM its number there, negated."""
+        """A row created in the CRM gets its CRM id, negated, as its key in the register."""
         if self.writers[process][0] == "crm":
             return -(5000 + next(self._numbers))
         return (

@@ -1,4 +1,4 @@
-"""The story's project and servers, and the test that each of its stages has to pass."""
+"""The migration demo's project and servers, and the verification that follows each step."""
 
 import shutil
 import time
@@ -43,10 +43,10 @@ class Stage:
     company: Company
     url: str
     copy: dict[str, dict[int, Row]] = field(default_factory=dict)
-    """What a consumer has made of the feed alone."""
+    """The tables as a consumer has rebuilt them from the change feed alone."""
 
     def require_right(self, conflicts: int = 0) -> str:
-        """The company pauses, and the register and its consumer have to come to what it knows."""
+        """Pause writes, and wait until the register and its consumer have the expected rows."""
         register, truth = Register(self.stack.project.root), self.company.truth
 
         wrong: list[str] = []

@@ -1,4 +1,4 @@
-"""One table against one source: a pass over each, and then a closer look at what differed."""
+"""Reconciles one table with one source: scans both, then rechecks the rows that differ."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -44,7 +44,7 @@ class Difference:
 class Report:
     result: Reconciliation
     differences: Sequence[Difference]
-    """The first of them."""
+    """At most `_MOST_SHOWN`."""
     why_unreadable: dict[str, int]
     totals: Sequence[TotalLine]
 
@@ -52,7 +52,7 @@ class Report:
 def chosen(
     ctx: Context, tables: Sequence[str], source: str | None, process: str | None
 ) -> list[tuple[TableSpec, list[str]]]:
-    """Unless tables are named, those that cannot be compared with that source are left out."""
+    """The comparisons to run. Unless tables are named, any that cannot be compared are skipped."""
     specs = ctx.project.select(tables)
     if process:
         specs = [spec for spec in process_tables(ctx.project, process) if spec in specs]
@@ -68,7 +68,7 @@ def chosen(
 def comparisons(
     ctx: Context, spec: TableSpec, source: str | None = None, process: str | None = None
 ) -> list[tuple[TableSpec, list[str]]]:
-    """By default, each source that is not retired, for the processes that it owns."""
+    """Pair each source with the processes to compare: by default, active sources and their own."""
     wanted = [name for name in spec.processes if process in (None, name)]
     if source:
         spec.require_source(source)
@@ -89,7 +89,7 @@ def reconcile(
     mend: bool = False,
     settle: float = SETTLE,
 ) -> Report:
-    """One that fails is recorded too, so that no earlier one stands for it."""
+    """Compare and record the result. Errors are recorded too, superseding an earlier clean run."""
     begun = Reconciliation(
         table=spec.name, source=spec.source_name, processes=tuple(processes), at=datetime.now(UTC)
     )

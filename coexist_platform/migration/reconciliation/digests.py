@@ -35,7 +35,7 @@ class Digests:
         self._sorted.sort()
 
     def match(self, rows: pa.Table) -> Array:
-        """For each row, whether the register has the very same. It can be matched only once."""
+        """For each source row, whether the register has an identical one not yet matched."""
         wanted = self._of(rows)
         at = self._sorted.searchsorted(wanted)
         is_same: Array = (self._sorted[at] == wanted) & ~self._is_matched[at]

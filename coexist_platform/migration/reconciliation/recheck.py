@@ -1,4 +1,4 @@
-"""Looks at suspect rows again, until each is seen to agree or to stand still and differ."""
+"""Rereads rows that differed, to tell lasting differences from changes still in flight."""
 
 import time
 from collections import Counter, defaultdict
@@ -32,12 +32,12 @@ class Suspect:
     kind: Kind
     source: pa.Table | None
     register: pa.Table | None
-    """Each is one row, or None where that side lacks it."""
+    """`source` and `register` are each one row, or None if that side lacks it."""
     columns: Sequence[str] = ()
     sequence: int = 0
-    """The table's, before the register's row was read."""
+    """The table's journal sequence, taken before the register's row was read."""
     symptoms: frozenset[tuple[str, Hashable]] = frozenset()
-    """Each column that differs, with both its values. A busy row can have one that lasts."""
+    """Each differing column with both values. One can persist while other columns change."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Recheck:
     settle: float
 
     def judge(self, suspects: pa.Table) -> list[Suspect]:
-        """A row is wrong if it is as before at several looks, which span `settle` seconds."""
+        """A row is wrong if the same difference persists over three reads and `settle` seconds."""
         judged: list[Suspect] = []
         last: dict[str, tuple[Suspect, Counter[tuple[str, Hashable]]]] = {}
         for look in range(_MOST_LOOKS):
@@ -115,7 +115,7 @@ class Recheck:
             )
 
     def _await_ingest(self) -> None:
-        """Until the table has what Kafka has now. Without a running ingest, this does it."""
+        """Wait until the table reaches Kafka's current end, ingesting here if no run does so."""
         ctx, deadline = self.ctx, time.monotonic() + _WAIT_FOR_INGEST
         seen = ctx.sources.look(streams := ctx.active_streams([self.spec]))
 

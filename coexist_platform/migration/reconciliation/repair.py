@@ -1,4 +1,4 @@
-"""Mends the register from a source, where that source is the owner."""
+"""Repairs differences in the register from a source, for the values that the source owns."""
 
 from collections.abc import Sequence
 
@@ -34,7 +34,7 @@ def repair(
         side for one in wrong for side in (one.source or one.register, one.register or one.source)
     ]
     with store.locked() as writer:
-        require_latest(ctx.project, spec.name)  # It may have excluded what was read.
+        require_latest(ctx.project, spec.name)  # A new approval may exclude columns we read.
         checkpoint, _ = with_handovers(spec, store.checkpoint(), ctx.ledger)
         if checkpoint.eras != compared_as.eras:
             return set()
@@ -48,7 +48,7 @@ def repair(
         )
         untouchable |= set(
             store.conflicts.read(checkpoint)[KEY].to_pylist()
-        )  # A person's to decide.
+        )  # Conflicts are left for a person to resolve.
         edits: dict[str, tuple[int | None, int | None]] = {}
         mended = set()
         for n, one in enumerate(wrong):

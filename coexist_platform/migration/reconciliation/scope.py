@@ -36,7 +36,7 @@ class Scope:
 
     @property
     def columns(self) -> list[Column]:
-        """Those that are covered in some row, or may be."""
+        """The non-key columns that the processes may cover in at least one row."""
         anywhere = self._covered(()) if not self._telling else None
         return [c for c in self._candidates if anywhere is None or c.name in anywhere]
 

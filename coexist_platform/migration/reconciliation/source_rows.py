@@ -1,4 +1,4 @@
-"""A source database's rows as the register would have them: named, typed, keyed and unerased."""
+"""Reads a source database's rows with the register's names, types, keys and erasures applied."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -36,7 +36,7 @@ from coexist_platform.sources.translations import ERASED
 
 
 def database_for(ctx: Context, source: str) -> DatabaseSettings | None:
-    """The one in resources/, or else the one that an embedded connector reads."""
+    """The source's database: from resources/, or else from its embedded connector's settings."""
     given = ctx.project.source(source)
     if given.database or given.kafka:
         return given.database
@@ -60,7 +60,7 @@ class Piece:
     rows: pa.Table
     erased: int
     unreadable: list[tuple[str | None, str]]
-    """Each such row's key, if it has one, and why."""
+    """Each unreadable row's key, if it has one, and the reason."""
 
 
 class SourceRows:
@@ -86,7 +86,7 @@ class SourceRows:
         )
 
     def pieces(self, like: pa.Table | None = None) -> Iterator[Piece]:
-        """All rows, or at least those with the keys of these."""
+        """Read all rows or, given `like`, at least those that have its keys."""
         names = [field.name for field in self._schema.fields]
         for values in self._table.rows(names, None if like is None else self._locating(like)):
             yield self._piece(values)
@@ -98,7 +98,7 @@ class SourceRows:
         return replace(field, reader=Reader(type_, driver_reader(type_)))
 
     def _locating(self, like: pa.Table) -> dict[str, list[object]] | None:
-        """None where the register's values cannot be turned back into the source's."""
+        """A source filter for these keys. None if they cannot be mapped back to source values."""
         source, found = self._spec.source, {}
         wanted = [*source.own_key[:1], self._checkpoint.key_columns[0].name]
         for column in (column for column in self.columns if column.name in wanted):
@@ -113,7 +113,7 @@ class SourceRows:
         return found or None
 
     def _as_changes(self, rows: SentRows | None) -> ChangeBatch:
-        """One change of a snapshot stands for all the rows."""
+        """Wrap the rows as a single snapshot change, so that ingest's planning can be reused."""
         groups = [RecordGroup(Op.SNAPSHOT, {"after": rows})] if rows else []
         table = pa.Table.from_pylist([{"record": 0, "group": 0}] * len(groups), SCHEMA)
         return numbered(

@@ -32,7 +32,7 @@ class TotalLine:
 
 
 class Totals:
-    """Leaves out a total that the source lacks a column for."""
+    """Accumulates the control totals, skipping any whose columns are not all compared."""
 
     def __init__(self, spec: TableSpec, checkpoint: Checkpoint, compared: Sequence[Column]) -> None:
         self._columns = {

@@ -1,4 +1,4 @@
-"""Decides when each channel is told. An alert stays in the ledger until it has been delivered."""
+"""Batches and retries alerts for each channel. An alert stays in the ledger until delivered."""
 
 import time
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ _FIRST_RETRY, _LONGEST_RETRY = 10, 900
 
 
 def deliver(project: Project, ledger: Ledger) -> dict[str, str]:
-    """Send what is due. Says what happened on each channel that has something waiting."""
+    """Send the alerts that are due. Returns the outcome for each channel with pending alerts."""
     outcomes = {}
     for name, channel in project.settings.alerts.items():
         state, now = ledger.alerts.channel(name), time.time()

@@ -1,4 +1,4 @@
-"""Any number of alerts as one message."""
+"""Combines several alerts into one message."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -24,7 +24,7 @@ class Digest:
 
 
 def digest(project: str, alerts: Sequence[Alert]) -> Digest:
-    """Gives each check's latest state. Checks with one cause share a line."""
+    """Summarize each check's latest state. Failures with the same message share a line."""
     latest = {(alert.subject, alert.check_name): alert for alert in alerts}
     changes = Counter((alert.subject, alert.check_name) for alert in alerts)
     groups: dict[tuple[bool, str], list[str]] = defaultdict(list)

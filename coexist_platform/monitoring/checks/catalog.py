@@ -50,10 +50,10 @@ def run_checks(
 
 
 def evaluate(inspection: Inspection, table: str, names: Sequence[str]) -> list[CheckResult]:
-    """Done again if an outside commit lands meanwhile, so that one alert tells all that it did."""
+    """Run the checks, and again if an outside commit lands, so one alert covers its effects."""
     project = inspection.ctx.project
     if table in project.unapproved:
-        # Its other checks have nothing to judge, and must not raise an alert each.
+        # The other checks pass, so that an unapproved table raises only one alert.
         waiting = CheckResult(table, "approved", False, project.proposals[table].summary, {})
         return [
             waiting if n == waiting.check else CheckResult(table, n, True, "It does not run.", {})
@@ -67,7 +67,7 @@ def evaluate(inspection: Inspection, table: str, names: Sequence[str]) -> list[C
 
 
 def recorded(inspection: Inspection, results: list[CheckResult]) -> list[CheckResult]:
-    """Any change of state becomes an alert."""
+    """Record the results in the ledger, where each change of state becomes an alert."""
     states = ((r.table, r.check, r.passed, r.message) for r in results)
     inspection.ctx.ledger.alerts.record_checks(states)
     return results

@@ -18,10 +18,10 @@ from coexist_platform.table.stored import StoredTable
 
 
 def deletion_complete(inspection: Inspection, spec: TableSpec) -> Verdict:
-    """No erased or deleted row has outstayed its deadline, and no erased person is back."""
+    """No erased or deleted row remains past its deadline, and no erased person has reappeared."""
     ctx, now = inspection.ctx, datetime.now(UTC)
     if spec.personal_data:
-        matcher_for(ctx.store(spec), ctx.ledger.suppressions.whole())  # Its columns have to fit.
+        matcher_for(ctx.store(spec), ctx.ledger.suppressions.whole())  # Validates its columns.
     found = recheck_table(ctx, spec) if inspection.thorough else set()
     erasures = [e for e in standing(ctx.ledger) if spec.rules_for(e.receipt.subject)]
     pending = [e.receipt for e in erasures if _is_pending_in(e.receipt, spec)]
@@ -73,7 +73,7 @@ def _erasure_problem(
 
 
 def _is_pending_in(receipt: Receipt, spec: TableSpec) -> bool:
-    """What holds it up outside any table is shown on each table that had the person."""
+    """An erasure blocked by something outside the tables is pending in each affected table."""
     if not receipt.is_pending:
         return False
     waiting = {n for n, t in receipt.tables.items() if t.files_left or t.keys_awaiting_consumers}

@@ -1,4 +1,4 @@
-"""One round of checks. What several tables need to know of a source is asked once."""
+"""State for one round of checks. Caches the source lookups that several tables share."""
 
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
@@ -16,7 +16,7 @@ class Inspection:
         self._answers: dict[Hashable, Any] = {}
 
     def once(self, question: Hashable, ask: Callable[[], Answer]) -> Answer:
-        """A failure is remembered too, so that an outage costs one timeout."""
+        """Call `ask` once per key. Errors are cached too, so that an outage costs one timeout."""
         if question not in self._answers:
             try:
                 self._answers[question] = ask()

@@ -17,16 +17,16 @@ from coexist_platform.table.journal.maintenance import plan_journal_cleaning
 
 
 def compaction_debt(inspection: Inspection, spec: TableSpec) -> Verdict:
-    """The budget covers the compaction that is due, and no log has waited too long."""
+    """The daily budget covers the compaction that is due, and no log file is overdue."""
     ctx, now, policy = inspection.ctx, datetime.now(UTC), spec.compaction
     spends, view = ctx.ledger.spending.last_day(spec.name), ctx.store(spec).files()
-    # The groups in a plan under way are still among those due, and must not count twice.
+    # File groups in a running compaction are still listed as due, and must not count twice.
     under_way = {instant.time for instant in view.instants if not instant.completed}
     slices, spent = view.current, sum(s.size for s in spends if s.instant not in under_way)
     latest = now - spec.compact_after - longest_gap(policy.schedule) - TIME_TO_RUN
     due = candidates(spec, slices, now)
     late = [c for c in due if c.oldest_log < latest or c.log_files > 2 * policy.max_log_files]
-    # One that is due only by age can wait for its schedule, and the budget of that day.
+    # A file group that is due only by age can wait for its schedule, and that day's budget.
     pressing = [c for c in due if c.reason != "age" or c in late or c.cost > policy.budget]
     needed = spent + sum(c.cost for c in pressing) if pressing else 0
     needed = max(needed, _steady_need(spec, late, now))
@@ -58,7 +58,7 @@ def compaction_debt(inspection: Inspection, spec: TableSpec) -> Verdict:
 
 
 def _steady_need(spec: TableSpec, late: Sequence[Candidate], now: datetime) -> int:
-    """Bytes a day to hold these groups to `max_log_files`, at the rate their logs have come."""
+    """Bytes a day needed to keep these file groups within `max_log_files` at the current rate."""
     days = [max(now - c.oldest_log, timedelta(minutes=1)) / timedelta(days=1) for c in late]
     rewrites = [
         c.log_files / spec.compaction.max_log_files / d for c, d in zip(late, days, strict=True)
@@ -67,10 +67,10 @@ def _steady_need(spec: TableSpec, late: Sequence[Candidate], now: datetime) -> i
 
 
 def retention(inspection: Inspection, spec: TableSpec) -> Verdict:
-    """No old file version or journal entry has outstayed the table's retention."""
+    """No old file version or journal entry has been kept beyond the table's retention."""
     store, now = inspection.ctx.store(spec), trusted_now(inspection.ctx.project)
     last_due = now - longest_gap(spec.cleaning.schedule) - TIME_TO_RUN
-    # Files beyond `max_old_files` are the next cleaning's to remove, and break no promise.
+    # Exceeding `max_old_files` does not breach retention. The next cleaning removes those files.
     uncapped = spec.but(cleaning=spec.cleaning.but(max_old_files=sys.maxsize))
     files, _ = expired_files(uncapped, store.files(), last_due)
     limit = spec.gone_within + TIME_TO_RUN

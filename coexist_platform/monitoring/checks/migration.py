@@ -1,4 +1,4 @@
-"""Checks that a table's sources agree with it, and keep to what they own."""
+"""Checks that a table matches its sources, and that each source writes only what it owns."""
 
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -18,7 +18,7 @@ _TIME_TO_RECONCILE = timedelta(hours=6)
 
 
 def ownership(inspection: Inspection, spec: TableSpec) -> Verdict:
-    """No source has written what another owns, and no retired source has written at all."""
+    """No source has written data that another source owns, and no retired source has written."""
     ctx = inspection.ctx
     conflicts = list(conflicts_in(open_conflicts(ctx.store(spec))[1]))
     waited, late = [c for c in conflicts if has_waited(spec, c)], _late_writes(inspection, spec)
@@ -43,7 +43,7 @@ def ownership(inspection: Inspection, spec: TableSpec) -> Verdict:
 
 
 def _late_writes(inspection: Inspection, spec: TableSpec) -> dict[str, int]:
-    """A retired source's topics may be gone, and its Kafka too."""
+    """Count each retired source's records since retirement. Its topics or Kafka may be gone."""
     ctx, late = inspection.ctx, {}
     for source, retirement in ctx.ledger.decisions.retired().items():
         if source in spec.sources and (last := retirement.last.get(spec.name)):
@@ -57,7 +57,7 @@ def _late_writes(inspection: Inspection, spec: TableSpec) -> dict[str, int]:
 
 
 def reconciled(inspection: Inspection, spec: TableSpec) -> Verdict:
-    """The last comparison with each owner's database found no difference, and is not overdue."""
+    """The last reconciliation with each owner's database was clean, and is not overdue."""
     ctx, now = inspection.ctx, datetime.now(UTC)
     found = (
         ctx.ledger.reconciliations.latest(spec.name, one.source_name, process)

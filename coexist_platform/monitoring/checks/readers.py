@@ -1,4 +1,4 @@
-"""Checks on behalf of those who read a table."""
+"""Checks of a table's consumers, and of its Iceberg and Delta views."""
 
 from datetime import UTC, datetime
 
@@ -37,7 +37,7 @@ def consumers(inspection: Inspection, spec: TableSpec) -> Verdict:
 
 
 def views(inspection: Inspection, spec: TableSpec) -> Verdict:
-    """The Iceberg and Delta views have their files, and are published when they should be."""
+    """The Iceberg and Delta views refer to no missing file, and are published on time."""
     found = views_of(inspection.ctx.store(spec).table, spec)
     ages = {view.engine: view_age(view) for view in found}
     figures: Figures = {f"{engine}_seconds": age for engine, age in ages.items() if age is not None}

@@ -1,4 +1,4 @@
-"""Checks of the way from a source database to its table."""
+"""Checks of the path from source to table: replication slot, connector and Kafka."""
 
 import math
 import time
@@ -30,7 +30,7 @@ class _Backlog:
     extent: TopicExtent
     offsets: Mapping[int, int]
     age: float
-    """Seconds since Kafka got the oldest record that the table has yet to take."""
+    """Seconds since Kafka received the oldest record that the table has not ingested."""
     record_size: float
 
 
@@ -38,7 +38,7 @@ Check = Callable[[Inspection, TableSpec], Verdict]
 
 
 def _of_each_source(check: Check) -> Check:
-    """The first verdict that fails, or else them all. A retired source is owed nothing."""
+    """Run a check for each source that is not retired. It fails if any of them fails."""
 
     @wraps(check)
     def checked(inspection: Inspection, spec: TableSpec) -> Verdict:
@@ -101,8 +101,8 @@ def kafka_retention(inspection: Inspection, spec: TableSpec) -> Verdict:
         if offset < start:
             remedy = f"Run `coexist resnapshot {spec.name}`."
             return Verdict(False, f"Kafka has dropped records that the table never read. {remedy}")
-        # Kafka does not tell a partition's size. Either estimate can be too high, for a topic that
-        # is compressed or was cut by time, so both have to agree.
+        # Kafka does not report a partition's size. Either estimate can be too high, if the topic
+        # is compressed or was trimmed by time, so the lower one is used.
         if kept.size and 0 < start < end:
             by_size = (end - offset) * backlog.record_size / kept.size
             used = max(used, min(by_size, (end - offset) / (end - start)))
@@ -116,7 +116,7 @@ def kafka_retention(inspection: Inspection, spec: TableSpec) -> Verdict:
 
 @_of_each_source
 def replication_slot(inspection: Inspection, spec: TableSpec) -> Verdict:
-    """No replication slot keeps so much log that it threatens the source database's disk."""
+    """No replication slot retains enough WAL to threaten the source database's disk."""
     source = spec.source_name
     slots = inspection.once(("slots", source), partial(_slots, inspection, spec))
     if slots is None:
@@ -150,7 +150,7 @@ def _backlog(inspection: Inspection, spec: TableSpec) -> _Backlog | None:
     ctx, source = inspection.ctx, spec.source_name
     cluster = ctx.sources.cluster(source)
     inspection.once(("kafka", source), partial(cluster.extent, spec.source.topic))
-    # Never remembered: an earlier answer could make the table seem ahead of its topic.
+    # Not cached: stale end offsets could make the table seem ahead of its topic.
     stream = ctx.store(spec).checkpoint().stream(source)
     if (extent := cluster.extent(spec.source.topic)) is None:
         return None
@@ -167,7 +167,7 @@ def _connector(inspection: Inspection, spec: TableSpec) -> Connector | None:
     given, connector = ctx.project.source(name), Connector.of(name, ctx.sources.settings(name))
     if connector is None or given.connect or given.connector.settings:
         return connector
-    # Nothing says that the embedded Connect is what fills this source's topics.
+    # No connector is configured, so something else may be producing this source's topics.
     return connector if inspection.once(("exists", name), connector.exists) else None
 
 

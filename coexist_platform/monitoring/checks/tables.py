@@ -1,4 +1,4 @@
-"""Checks of what a table holds."""
+"""Checks of a table's approval, files, keys, commits and dead letters."""
 
 import hashlib
 
@@ -23,7 +23,7 @@ _ON_A_CLUSTER_FROM = 5_000_000
 
 
 def approved(inspection: Inspection, spec: TableSpec) -> Verdict:
-    """A person has signed the decisions in the table's file."""
+    """A person has approved the decisions in the table's file."""
     project = inspection.ctx.project
     signature = project.approvals[spec.name].summary
     if fallback := project.fallbacks.get(spec.name):
@@ -34,7 +34,7 @@ def approved(inspection: Inspection, spec: TableSpec) -> Verdict:
 
 
 def files_intact(inspection: Inspection, spec: TableSpec) -> Verdict:
-    """The files in storage are this project's, and are those that the table's commits name."""
+    """The storage belongs to this project, and its files match the table's commits."""
     store = inspection.ctx.store(spec)
     store.require_ownership(claim=False)
     files = store.table.require_intact()
@@ -53,7 +53,7 @@ def key_uniqueness(inspection: Inspection, spec: TableSpec) -> Verdict:
     ctx, store = inspection.ctx, inspection.ctx.store(spec)
     rows, audit = store.checkpoint().rows, ctx.ledger.audits.of(spec.name)
     if inspection.thorough or rows < _ALWAYS_READ_BELOW or keys_are_in_doubt(ctx.store(spec)):
-        # Stamped before the read, so that a change during it is not vouched for.
+        # Fingerprint before the read, so that a change during it does not count as verified.
         sound, faulty = _stamps(ctx.store(spec))
         try:
             is_large = ctx.project.settings.spark.remote and rows >= _ON_A_CLUSTER_FROM
@@ -79,12 +79,12 @@ def key_uniqueness(inspection: Inspection, spec: TableSpec) -> Verdict:
 
 
 def keys_are_in_doubt(store: StoredTable) -> bool:
-    """Whether the last full read of the keys may no longer hold."""
+    """Whether the table has changed in a way that could invalidate the last full key scan."""
     return store.ledger.audits.of(store.name).keys_stamp not in _stamps(store)
 
 
 def _stamps(store: StoredTable) -> tuple[str, str]:
-    """A duplicate takes a new file group or an outside commit. Any commit might cure one."""
+    """Fingerprints for a clean key scan, and for a failed one, which any commit invalidates."""
     audit = audit_commits(store.table, store.ledger)
     state = repr((sorted(store.files().current), audit.last_outside_commit))
     sound = hashlib.sha256(state.encode()).hexdigest()[:32]
@@ -95,7 +95,7 @@ def _count_keys(table: HudiTable) -> tuple[int, int]:
     commit = table.last_commit()
     columns = commit.checkpoint.key_columns if commit else []
     pieces = table.scan(columns) if commit else ()
-    # Made afresh from the columns, since an outside writer may have set Hudi's key wrongly.
+    # Recomputed from the columns, since an outside writer may have set Hudi's key wrongly.
     parts = [record_keys(rows, columns) if columns else rows[KEY] for rows in pieces]
     keys = pa.chunked_array([chunk for part in parts for chunk in part.chunks], pa.string())
     return len(keys), len(keys) - pc.count_distinct(keys.cast(pa.large_string())).as_py()
@@ -124,7 +124,7 @@ def outside_commits(inspection: Inspection, spec: TableSpec) -> Verdict:
 
 
 def flowing(inspection: Inspection, spec: TableSpec) -> Verdict:
-    """The table is neither stopped for a decision nor failing to commit."""
+    """Ingest is neither stopped awaiting a person's decision nor failing to commit."""
     ctx = inspection.ctx
     conditions = [ctx.ledger.conditions.of(one.stream_name) for one in ctx.active_streams([spec])]
     for condition in conditions:
@@ -135,7 +135,7 @@ def flowing(inspection: Inspection, spec: TableSpec) -> Verdict:
 
 
 def dead_letters(inspection: Inspection, spec: TableSpec) -> Verdict:
-    """No dead letter is open."""
+    """Every dead-lettered record has been replayed or discarded."""
     letters = inspection.ctx.ledger.dead_letters.open_in(spec.name, values=False)
     if not letters:
         return Verdict(True, "There are no dead letters.", {"open": 0})

@@ -1,1 +1,1 @@
-"""The three numbers."""
+"""The report on each table's freshness, rewrite volume and time to erase."""

@@ -1,4 +1,4 @@
-"""A table's three numbers: how old its copy is, how much it rewrites, and how soon it deletes."""
+"""Computes a table's three numbers: freshness, bytes rewritten a day, and time to erase."""
 
 import math
 import statistics
@@ -18,13 +18,13 @@ from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.table.stored import StoredTable
 
 USUAL_DAYS = 7
-"""Long enough to take in a weekly compaction."""
+"""Long enough to include a weekly compaction."""
 _MOST_PERIODS = 96
 
 
 @dataclass(frozen=True)
 class Age:
-    """From the source's commit until the row could be read. Snapshots are left out."""
+    """Time from the source's commit until the row is readable. Snapshots are excluded."""
 
     changes: int
     median_seconds: float | None
@@ -52,7 +52,7 @@ class Proved:
 
 @dataclass(frozen=True)
 class Deletion:
-    """From a request to erase until the proof. A delete in the source has only the promise."""
+    """Time from erasure request to verification. Source deletes have only an upper bound."""
 
     median_seconds: float | None
     longest_seconds: float | None
@@ -100,7 +100,7 @@ def table_report(store: StoredTable, days: float = USUAL_DAYS) -> TableReport:
     )
     whole, seconds = in_all(rollups.values()), now - max(start, began or now)
     slices = store.files().current.values()
-    # Logs are bulkier than the rows in them, and would flatter the share.
+    # Log files are larger than the rows in them, and would understate the share rewritten.
     size = sum(slice_.base_size or slice_.log_size for slice_ in slices)
     daily = whole.rewritten * DAY / seconds if seconds > 0 else None
     return TableReport(
@@ -119,7 +119,7 @@ def table_report(store: StoredTable, days: float = USUAL_DAYS) -> TableReport:
 
 
 def three_numbers(ctx: Context, table: str) -> Figures:
-    """Empty if they cannot be had. The checks then say what is wrong."""
+    """The report's figures, as Dagster metadata. Empty on an error, which the checks report."""
     try:
         return table_report(ctx.store(ctx.project.table(table))).figures
     except Exception:

@@ -1,4 +1,4 @@
-"""The report for people to read: as rows of text, and as one page with plots."""
+"""Renders the report as rows of text, or as an HTML page with plots."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta

@@ -47,7 +47,7 @@ class Plot:
 
     @property
     def boxes(self) -> Iterator[Box]:
-        """A mark with no height is a level, and one with no width either is a dot."""
+        """A mark with no height is drawn as a line, or as a dot if it has no width either."""
         for mark in self.marks:
             left, top = self._x(mark.start), self._y(mark.high)
             width, height = self._x(mark.end) - left, self._y(mark.low) - top
