@@ -1,1 +1,1 @@
-"""Erases a person from the register, keeps them out, and accounts for it."""
+"""Erases data subjects from the register, verifies that they are gone, and issues receipts."""

@@ -1,4 +1,4 @@
-"""The places outside the register where a person may still be."""
+"""Tracks copies outside the register where a person may remain: topics, sources, backups."""
 
 import time
 from collections.abc import Collection, Sequence
@@ -16,7 +16,7 @@ _BYTES_AT_ONCE = 4 * 10**6
 
 
 def listed_copies(ctx: Context, specs: Sequence[TableSpec], receipt: Receipt) -> dict[str, Copy]:
-    """Each one that there is today. Those that the receipt has keep their status."""
+    """All current copies. Those already on the receipt keep their status."""
     specs = [source_stream for spec in specs for source_stream in spec.streams]
     details = {f"kafka:{spec.source.topic}": "It has not been searched yet." for spec in specs}
     details |= {f"source:{spec.source_name}": "Erase the person there." for spec in specs}
@@ -36,7 +36,7 @@ def listed_copies(ctx: Context, specs: Sequence[TableSpec], receipt: Receipt) ->
 def search_topic(
     ctx: Context, spec: TableSpec, matcher: SubjectMatcher, erasures: Collection[int], until: float
 ) -> dict[int, Copy]:
-    """Reads the topic from its start, until everybody is found in it or the time is up."""
+    """Reads the topic from its start, until everyone is found or the timeout passes."""
     found: dict[int, Copy] = {}
     try:
         problem = _search(ctx, spec, matcher, erasures, until, found)

@@ -36,7 +36,7 @@ def due_erasures(ctx: Context) -> list[Erasure]:
 
 
 def unapplied(store: StoredTable, erasures: Sequence[Erasure]) -> list[Erasure]:
-    """The table has been restored, or has only since declared their subject."""
+    """Erasures that the table lacks, as it was restored or declared their subject later."""
     hidden = [
         e for e in erasures if e.receipt.hidden_at and store.spec.rules_for(e.receipt.subject)
     ]

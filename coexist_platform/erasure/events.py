@@ -1,4 +1,4 @@
-"""Whose data a Kafka record holds, be it in a topic or among the dead letters."""
+"""Matches Kafka records, from a topic or the dead letters, to erased people."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ from coexist_platform.sources.debezium.changes import ChangeBatch, Op
 class Reading(NamedTuple):
     record: Record
     exposes: set[int]
-    """The erasures whose people it should no longer hold."""
+    """The erasures whose people's data the record still contains."""
     is_certain: bool
     keys: set[SuppressedKey]
 
@@ -29,7 +29,7 @@ class Reading(NamedTuple):
 def read_events(
     stream: SourceStream, matcher: SubjectMatcher, changes: ChangeBatch
 ) -> Iterator[Reading]:
-    """One for each change, in order."""
+    """Yields one Reading for each change, in order."""
     while len(changes := numbered(changes)):
         try:
             yield from _read(stream, matcher, changes)
@@ -52,7 +52,7 @@ def _read(stream: SourceStream, matcher: SubjectMatcher, changes: ChangeBatch) -
     is_faulty, only = changes.has("fault"), {column.name for column in matcher.needed_columns}
     has_rows = ~is_faulty & ~changes.are(Op.NOTHING, Op.TRUNCATE)
     befores, afters = (pool.add_images(changes, name, has_rows, only) for name in IMAGE_FIELDS)
-    # A key by itself counts only where there is no new row to say more.
+    # The record's key is matched only when there is no after image.
     keys = pool.add_images(changes, "key", is_faulty | (has_rows & (afters == NO_ROW)), only)
     lasts = np.maximum.reduce([befores, afters, keys])
     is_unread = is_faulty | np.isin(befores, list(pool.faults)) | np.isin(lasts, list(pool.faults))
@@ -67,7 +67,7 @@ def _read(stream: SourceStream, matcher: SubjectMatcher, changes: ChangeBatch) -
         listed = matcher.keys_of(rows, by_row[last]) if last in by_row else set()
         if not is_unread[n]:
             yield Reading(record, {c.erasure for c in theirs if c.is_exposed}, True, listed)
-        elif matcher.spec.legal_hold:  # The date may be the very value that cannot be read.
+        elif matcher.spec.legal_hold:  # The legal hold's date may be the unreadable value.
             yield Reading(record, set(), False, listed)
-        else:  # What cannot be read is not known to be blank.
+        else:  # An unreadable record cannot be assumed to be blanked.
             yield Reading(record, {c.erasure for c in theirs}, bool(theirs or is_named[n]), listed)

@@ -1,4 +1,4 @@
-"""The suppression list and the receipts as one file, to outlive the ledger's backups."""
+"""Exports and imports the suppression list and receipts, so they survive a ledger restore."""
 
 import json
 from collections.abc import Iterable
@@ -37,7 +37,7 @@ def export_list(ctx: Context) -> str:
 
 
 def import_list(ctx: Context, path: Path) -> None:
-    """Adds what the ledger lacks. The two must be of one chain."""
+    """Adds the erasures that the ledger lacks. Both must share one history of requests."""
     export, erasures = _read(path), ctx.ledger.erasures
     erasures.key.require([export.key_check])
     is_sealed = export.seal == seal_of(export.model_dump(mode="json"), erasures.key)

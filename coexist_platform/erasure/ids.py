@@ -1,4 +1,4 @@
-"""People's ids, as they are typed or saved in a file. No error here repeats one."""
+"""Parses data subjects' ids from arguments or a file. Errors never quote an id."""
 
 import csv
 import re
@@ -32,11 +32,11 @@ _NUMBER = ColumnType("decimal_text")
 @dataclass(frozen=True, repr=False)
 class PersonId:
     place: str
-    """Where it was given."""
+    """Where the id was given, such as a file and line, for error messages."""
     parts: tuple[str, ...]
 
     def listings(self, subject: str, erasure: int) -> Iterator[SuppressedKey]:
-        """One for each way that a table might store it, today or later. The first is as text."""
+        """A suppression key for each way a table could store the id. The first is as text."""
         for readings in product(*map(_readings, self.parts)):
             columns = [
                 Column(name=str(n), type=type_, source_name="")
@@ -56,7 +56,7 @@ def _readings(part: str) -> list[tuple[ColumnType, str]]:
 
 
 def given_ids(project: Project, subject: str, ids: Iterable[object]) -> list[PersonId]:
-    """An id of several columns is a sequence, or text with commas."""
+    """Parses ids. A composite id is a sequence, or comma-separated text."""
     width = len(_id_columns(project, subject)[0])
 
     def read(place: str, one: object) -> PersonId:
@@ -72,7 +72,7 @@ def given_ids(project: Project, subject: str, ids: Iterable[object]) -> list[Per
 
 
 def ids_in_file(project: Project, subject: str, path: Path) -> list[PersonId]:
-    """One on each line. A header may name the columns, and there may then be others."""
+    """Reads one id per line. With a header that names the id's columns, others are allowed."""
     try:
         text = without_code_fences(decode_text(path.read_bytes()))
     except OSError as error:
@@ -93,14 +93,14 @@ def ids_in_file(project: Project, subject: str, path: Path) -> list[PersonId]:
 
 
 def _records(name: str, text: str) -> Iterator[tuple[str, list[str]]]:
-    """Each with its place. A quoted cell may hold line breaks, and what looks like a record."""
+    """Yields each CSV record with its file and line. A quoted cell may span lines."""
     lines, start = text.split("\n"), 0
     top = list(islice(filterfalse(_is_passed_over, lines), _MOST_TITLES + 1))
     delimiter = max(",;\t", key=re.sub(r'"[^"]*("|$)', "", "\n".join(top)).count)
     rest, has_columns = iter(lines), False
     for line in rest:
         start += 1
-        # Among columns, what looks like a comment is a record whose first cell starts that way.
+        # Once a record has had several columns, a line that starts with "# " is data.
         if not has_columns and _is_passed_over(line):
             continue
         place, continued = f"{name}, line {start}", (f"{more}\n" for more in rest)
@@ -132,7 +132,7 @@ def _next_cells(place: str, reader: Iterator[list[str]]) -> list[str]:
 def _chosen_by_header(
     place: str, cells: Sequence[str], names: Iterable[Sequence[str]]
 ) -> list[int] | None:
-    """Beside other columns, `id` is as likely to be a ticket's or a row's."""
+    """The id's column positions. Among other columns, `id` is ambiguous and is refused."""
 
     def plain(name: str) -> str:
         return "".join(filter(str.isalnum, name.casefold()))

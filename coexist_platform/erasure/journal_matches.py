@@ -1,4 +1,4 @@
-"""Where an erased person is in a table's journal."""
+"""Finds erased people in a table's journal."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -19,12 +19,12 @@ from coexist_platform.table.journal.files import IMAGES, JournalFile
 class JournalMatches:
     entries: pa.Table
     rows: dict[str, pa.Table]
-    """Each image's columns that tell whose it is."""
+    """For each image, the columns needed for matching."""
     on: dict[str, list[Match]]
     bare_keys: dict[int, list[SuppressedKey]]
-    """Entries that changed nothing have a key and no image."""
+    """Matched keys of `unchanged` entries, which have no image, by row number."""
     notices: list[int]
-    """The deletes that tell consumers of an erasure, anybody's."""
+    """Row numbers of the key-only deletes that tell consumers of any erasure."""
 
     @property
     def is_exposed(self) -> bool:
@@ -32,7 +32,7 @@ class JournalMatches:
 
 
 def judge_file(matcher: SubjectMatcher, file: JournalFile) -> Iterator[JournalMatches]:
-    """Reads only what it takes to tell."""
+    """Matches a journal file in batches, reading only the columns needed."""
     parquet, columns = file.open()
     needed = {column.name for column in matcher.needed_columns}
     wanted = [column for column in columns if column.name in needed] or columns[:1]

@@ -1,4 +1,4 @@
-"""Takes a person out of everything that this product reads: the rows, the past and the feed."""
+"""Logical delete: removes a person from current rows, history and the change feed."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -27,11 +27,11 @@ from coexist_platform.table.writes import in_commits, journal_lines
 
 
 def delete_logically(ctx: Context, spec: TableSpec, listed: SuppressionList) -> RowCounts:
-    """The rows go first, or a read of the past would find nothing to undo and show them."""
+    """Rows go before the journal is redacted, or time travel could not undo them correctly."""
     row_counts = RowCounts()
     store, last = ctx.store(spec), max(listed.subjects)
     if store.table.last_commit() and store.checkpoint().erased_through < last:
-        ctx.spark()  # Started first, so that ingest does not wait for that too.
+        ctx.spark()  # Start Spark before locking, so that ingest does not wait for it.
     # A table with no commit is locked too, since its first load may be under way.
     with store.locked() as writer:
         if (matcher := matcher_for(ctx.store(spec), listed)) is None:
@@ -58,10 +58,10 @@ def delete_logically(ctx: Context, spec: TableSpec, listed: SuppressionList) -> 
 def _exposed_rows(
     ledger: Ledger, store: StoredTable, matcher: SubjectMatcher, staying: set[SuppressedKey]
 ) -> Iterator[pa.Table]:
-    """Their keys are listed on the way, since the rows that depend on them are found by those."""
+    """Yields the rows to erase, and suppresses their keys so that child rows can be found."""
     columns = read = matcher.checkpoint.columns
     if not any(rule.blank for rule in matcher.spec.personal_data):
-        # A row that goes whole is known by its key and its partition.
+        # Deleting a whole row needs only its key and partition.
         partition = matcher.checkpoint.layout.partition_by
         placing = partition and matcher.checkpoint.column(partition.column)
         read = tuple(c for c in columns if c in matcher.needed_columns or c == placing)
@@ -75,7 +75,7 @@ def _exposed_rows(
 
 
 def _conflicts_without(matcher: SubjectMatcher, stored: pa.Table) -> pa.Table | None:
-    """None if no conflict has anything of theirs. A blanked column is no longer in conflict."""
+    """None if no conflict involves the person. A blanked column is no longer in conflict."""
     if not (found := [match for match in matcher.on(stored) if match.is_exposed]):
         return None
     conflicts = list(conflicts_in(stored))

@@ -1,4 +1,4 @@
-"""A versioned bucket keeps the very files that an erasure has deleted."""
+"""Finds and removes the old object versions that a versioned bucket keeps after an erasure."""
 
 from collections.abc import Container, Sequence
 from datetime import UTC, datetime, timedelta
@@ -26,7 +26,7 @@ _CLOCK_SKEW = timedelta(minutes=15)
 def with_versions(
     ctx: Context, specs: Sequence[TableSpec], receipts: Sequence[Receipt], *, may_remove: bool
 ) -> list[Receipt]:
-    """They are not decoded. Any that dates from the person's time counts as holding them."""
+    """Adds old versions to the receipts. Any from before the erasure counts, without decoding."""
     project, storage = ctx.project, storage_of(ctx.project)
     gone_at = [r.gone_from_register_at for r in receipts if not _is_verified(r)]
     waiting = found = Copy(
@@ -53,7 +53,7 @@ def _is_verified(receipt: Receipt) -> bool:
 
 
 def _look(storage: ObjectPath, others: Container[str], by: datetime, *, removes: bool) -> Copy:
-    """A folder that no table describes counts too. It may be a copy that was moved away."""
+    """Includes folders of no known table, since one may be a copy that was moved aside."""
     folders = [storage / name for name in TABLE_FOLDERS]
 
     def is_concerned(path: ObjectPath) -> bool:

@@ -1,4 +1,4 @@
-"""Removes the files, and parts of files, in which a search has found a logically deleted person."""
+"""Physical delete: removes the files in which a search has found a logically deleted person."""
 
 from collections.abc import Collection
 
@@ -18,7 +18,7 @@ from coexist_platform.table.stored import StoredTable
 from coexist_platform.table.views.publishing import files_in_views
 
 HUDIS_FILES = ("base_files", "footers", "log_blocks", "delete_blocks", "change_files")
-"""These go with ordinary maintenance. The rest costs little, and waits for nothing."""
+"""Removed by scheduled maintenance unless urgent. Other kinds are cheap, and removed at once."""
 _LETTER_ERASED = (
     "A dead letter was erased before it was applied. If it changed a row that stays, "
     "`coexist resnapshot {}` brings that up to date."
@@ -28,7 +28,7 @@ _LETTER_ERASED = (
 def doomed_files(
     store: StoredTable, places: Collection[Place], *, current_too: bool
 ) -> list[DataFile]:
-    """Every version of the file groups concerned, since one cannot be read without the others."""
+    """All versions of the affected file groups, since a slice cannot be read in part."""
     view, paths = store.files(), {place.path for place in places}
     groups = _groups(view, places)
     slices = [*view.superseded, *(view.current.values() if current_too else ())]
@@ -55,7 +55,7 @@ def delete_physically(
     if pressing:
         _compact_and_clean(ctx, spec, pressing)
         failpoint("erasure.purged")
-    # Made anew only when the files are gone, or it would describe them again.
+    # Rebuild the metadata table only once the files are gone, or it would index them again.
     are_files_left = any(p.kind in HUDIS_FILES and p.path.exists() for p in places)
     is_indexed = pressing or any(place.kind == "metadata_table" for place in places)
     if renews := bool(is_indexed) and not are_files_left and has_metadata_table(store.table.path):

@@ -25,7 +25,7 @@ from coexist_platform.project.table_spec import TableSpec
 
 @dataclass
 class Plan:
-    """Until they are recorded, people are known by their positions in the request."""
+    """What an erasure request would do. People are numbered by position in the request."""
 
     subject: str
     specs: Sequence[TableSpec]
@@ -33,7 +33,7 @@ class Plan:
     findings: Findings
     listed: SuppressionList
     known: dict[int, int] = field(default_factory=dict)
-    """Those who have been erased before, with that erasure's number."""
+    """Maps the positions of people erased before to their erasure numbers."""
     entries: set[SuppressedKey] = field(default_factory=set)
     tables: dict[int, dict[str, TableAccount]] = field(default_factory=lambda: defaultdict(dict))
 
@@ -60,7 +60,7 @@ def plan_erasure(ctx: Context, subject: str, ids: Sequence[PersonId]) -> Plan:
 
 
 def plan_facts(ctx: Context, plan: Plan) -> dict[str, Any]:
-    """As `--dry-run --json` gives it."""
+    """The output of `--dry-run --json`."""
     everybody, tables = range(len(plan.ids)), []
     places = plan.findings.places(everybody)
     for spec in plan.specs:

@@ -1,4 +1,4 @@
-"""A receipt for people to read: as a page, and as lines for a terminal."""
+"""Renders a receipt as an HTML page, and as lines for a terminal."""
 
 from collections.abc import Iterator
 from datetime import datetime

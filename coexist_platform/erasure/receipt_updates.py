@@ -1,4 +1,4 @@
-"""Brings a receipt up to what a search has found."""
+"""Updates a receipt with the results of deletes and searches."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,7 +15,7 @@ _LOOK_AGAIN = timedelta(days=1)
 
 @dataclass
 class RowCounts:
-    """One table's rows, for each erasure."""
+    """Rows deleted and blanked in one table, by erasure number."""
 
     deleted: Counter[int] = field(default_factory=Counter)
     blanked: Counter[int] = field(default_factory=Counter)
@@ -37,7 +37,7 @@ def held_rows(findings: Findings, erasures: Iterable[int], spec: TableSpec) -> H
 
 
 def hidden(receipt: Receipt, rollups: Mapping[str, RowCounts]) -> Receipt:
-    """The first rows were counted with the request, so that a kill cannot lose their number."""
+    """Records a logical delete. The first one's rows were already counted with the request."""
     if receipt.state == "requested":
         return receipt.but(state="hidden", event="hidden", hidden_at=datetime.now(UTC))
     tables, number = dict(receipt.tables), receipt.erasure
@@ -52,7 +52,7 @@ def hidden(receipt: Receipt, rollups: Mapping[str, RowCounts]) -> Receipt:
 
 
 def reopened(receipt: Receipt, specs: Sequence[TableSpec], *, is_found_again: bool) -> Receipt:
-    """What was verified or attested before says nothing of these rows."""
+    """Reopens a receipt. Copies verified or attested earlier become outstanding again."""
     stale = Copy(status="outstanding", detail="The erasure was opened again.")
     return receipt.but(
         state="found_again" if is_found_again else "hidden",
@@ -65,7 +65,7 @@ def reopened(receipt: Receipt, specs: Sequence[TableSpec], *, is_found_again: bo
 
 
 def searched(receipt: Receipt, findings: Findings, specs: Sequence[TableSpec]) -> Receipt:
-    """Only a search that found nothing, and decoded everything, says that a person is gone."""
+    """Records a search. The person is gone only if all files were decoded and none matched."""
     number = receipt.erasure
     accounts = {spec.name: _account(receipt, findings, spec) for spec in specs}
     tables = {n: a for n, a in accounts.items() if n in receipt.tables or a != TableAccount()}
@@ -89,7 +89,7 @@ def with_copies(receipt: Receipt, copies: dict[str, Copy]) -> Receipt:
 
 
 def counted(receipt: Receipt, previous: Receipt, writes_suppressed: int) -> Receipt:
-    """A write that was kept out belies what had been said of the source and its topics."""
+    """Updates the suppressed-write count. A new one reopens cleared source and topic copies."""
     if writes_suppressed == previous.writes_suppressed:
         return receipt
     belied = [n for n in previous.upstream_cleared if receipt.copies.get(n) == previous.copies[n]]
@@ -101,7 +101,7 @@ def counted(receipt: Receipt, previous: Receipt, writes_suppressed: int) -> Rece
 
 
 def next_look(receipt: Receipt) -> datetime | None:
-    """Sooner if its files go, or its consumers catch up."""
+    """When to check the erasure next. Removed files or consumer progress make it due sooner."""
     ends = (held.first_until for held in receipt.holds.values() if held.first_until.year < 9999)
     times = [datetime.combine(end, time.min, UTC) + timedelta(days=1) for end in ends]
     if receipt.is_pending:

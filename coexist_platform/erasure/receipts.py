@@ -1,4 +1,4 @@
-"""Issues receipts, keeps each erasure's latest as files, and checks the chain."""
+"""Issues receipts, saves each erasure's latest as JSON and HTML, and verifies the chain."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -26,7 +26,7 @@ def receipt_path(project: Project, erasure: int, suffix: str = ".json") -> Path:
 
 
 def issue(ctx: Context, drafts: Iterable[Receipt]) -> None:
-    """Those that say nothing new are left out."""
+    """Adds the drafts to the chain, skipping any that say nothing new."""
     erasures = {erasure.id: erasure for erasure in ctx.ledger.erasures.all()}
     fresh = []
     for draft in drafts:
@@ -48,7 +48,7 @@ def save_files(project: Project, receipt: Receipt) -> None:
 
 
 def require_sound_chain(ctx: Context) -> None:
-    """Raises if the chain or a file has been edited. Files that a kill left behind are renewed."""
+    """Raises if the chain or a receipt file has been edited. Rewrites stale receipt files."""
     project, erasures = ctx.project, ctx.ledger.erasures
     chain = [_parsed(text) for text in erasures.chain()]
     for fault in broken_links(chain, erasures.key):

@@ -1,4 +1,4 @@
-"""Searches one table again for everybody who is supposed to be gone from it."""
+"""Searches one table again for everyone who has been erased from it."""
 
 import time
 from contextlib import suppress
@@ -14,11 +14,11 @@ from coexist_platform.table.stored import StoredTable
 
 
 def recheck_table(ctx: Context, spec: TableSpec) -> set[int]:
-    """Returns the erasures that are found again. They are opened, for maintenance to finish."""
+    """Returns the erasures found again, and reopens them for maintenance to finish."""
     if not (before := _at_rest(ctx.store(spec))):
         return set()
     search_table(ctx, spec, ctx.ledger.suppressions.of(before), findings := Findings())
-    # One that has been given work meanwhile is expected to have rows.
+    # An erasure that changed during the search is expected to have rows, so it is ignored.
     after = _at_rest(ctx.store(spec))
     found = {n for n in before if findings.traces[n] and before[n] == after.get(n)}
     for subject in {before[number][0] for number in found}:
@@ -30,7 +30,7 @@ def recheck_table(ctx: Context, spec: TableSpec) -> set[int]:
 
 
 def _at_rest(store: StoredTable) -> dict[int, tuple[str, int]]:
-    """Each one's subject, and the number of its latest receipt."""
+    """Maps each erasure with no work due to its subject and latest receipt number."""
     erasures = standing(store.ledger)
     behind = {erasure.id for erasure in unapplied(store, erasures)}
     return {

@@ -1,4 +1,4 @@
-"""Takes a person out of a journal. Every entry keeps its number, so every cursor stays good."""
+"""Redacts a person from a journal. Entries keep their numbers, so cursors stay valid."""
 
 from collections.abc import Collection, Sequence
 
@@ -23,7 +23,7 @@ def redact(
     staying: Collection[SuppressedKey],
     read_through: int,
 ) -> None:
-    """`staying` are the keys of held and blanked rows. Notices go once they have been read."""
+    """Keeps the keys in `staying` (held or blanked rows), and deletes after `read_through`."""
 
     def spent(judged: JournalMatches) -> list[int]:
         bare = [n for n, keys in judged.bare_keys.items() if any(k not in staying for k in keys)]
@@ -58,7 +58,7 @@ def _redacted(judged: JournalMatches, spent: Sequence[int], key: Sequence[Column
         among(count, (match.row for match in judged.on[name] if match.dooms)) for name in IMAGES
     )
     has_before, has_after = had_before & ~before_goes, had_after & ~after_goes
-    # A delete may be unread, so it stays as a notice. Otherwise nothing is left to tell.
+    # Consumers may not have read a delete yet, so its key stays. Other erased entries are emptied.
     is_notice = before_goes & ~had_after
     is_empty = among(count, spent) | (after_goes & ~has_before)
     is_touched = among(count, (c.row for on in judged.on.values() for c in on if c.is_exposed))

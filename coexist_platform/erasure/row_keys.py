@@ -1,4 +1,4 @@
-"""Finds the keys of a person's rows in one table, present and past. Other tables hang on them."""
+"""Finds the keys of a person's current and past rows, by which child rows are matched."""
 
 from coexist_platform.context import Context
 from coexist_platform.erasure.proof.findings import Findings
@@ -14,7 +14,7 @@ from coexist_platform.table.stored import StoredTable
 def gather_keys(
     ctx: Context, spec: TableSpec, listed: SuppressionList, findings: Findings
 ) -> tuple[set[SuppressedKey], RowCounts]:
-    """Adds them to the list in memory, and counts the rows that are stored now."""
+    """Adds the person's keys to `listed`, and returns them with counts of the current rows."""
     store, row_counts, keys = ctx.store(spec), RowCounts(), set[SuppressedKey]()
     if matcher := matcher_for(ctx.store(spec), listed):
         for rows in store.table.scan(matcher.needed_columns):
@@ -32,7 +32,7 @@ def gather_keys(
 def _still_theirs(
     store: StoredTable, matcher: SubjectMatcher, former: set[SuppressedKey], row_counts: RowCounts
 ) -> set[SuppressedKey]:
-    """A row that was deleted is, and so is one that now names nobody."""
+    """The former keys whose rows are deleted or name nobody, rather than someone else."""
     asked = SuppressionList(matcher.listed.key, matcher.listed.subjects)
     asked.add(former)
     matcher, passed_on = matcher.with_list(asked), set[SuppressedKey]()

@@ -1,4 +1,4 @@
-"""Takes erasures as far as they can go now. Each step looks first, so any can be done again."""
+"""An erasure run: logical delete, search, physical delete and receipts. Steps are idempotent."""
 
 import time
 from collections.abc import Collection, Iterator, Sequence
@@ -34,11 +34,11 @@ from coexist_platform.ledger.suppressions import SuppressedKey, SuppressionList
 _LOCK_TIMEOUT = 3600
 _MOST_PASSES = 3
 GLANCE_AT_KAFKA = 5
-"""Seconds. A topic is read to its end only on request, since that can take hours."""
+"""Timeout in seconds. A topic is read to its end only on request, since that can take hours."""
 
 
 def erasing(ctx: Context, timeout: float = _LOCK_TIMEOUT) -> AbstractContextManager[Lock]:
-    """One run at a time issues receipts. Whatever falls due meanwhile is the next one's batch."""
+    """Takes the project's erasure lock, so that only one run at a time issues receipts."""
     refusal = Outage("Erasure", "Another one is under way.", "Wait for it, or end it.")
     return _lock(ctx).holding(timeout, refusal)
 
@@ -56,11 +56,11 @@ class RunResult:
     receipts: Sequence[Receipt]
     findings: Findings
     urgent: Collection[int] = ()
-    """Those whose files were to go at once."""
+    """The erasures whose files were to be deleted immediately."""
 
 
 class ErasureRun:
-    """Some erasures of one subject, worked on together. For the holder of `erasing`."""
+    """Processes some erasures of one subject together. Use under the `erasing` lock."""
 
     def __init__(
         self,
@@ -70,7 +70,7 @@ class ErasureRun:
         known: Collection[SuppressedKey] = (),
         searched_for: SuppressionList | None = None,
     ) -> None:
-        """`known` is what a plan has just found, which then need not be looked for again."""
+        """`known` has the keys that a plan has just found, which saves searching again."""
         self._ctx = ctx
         self._subject = subject
         self._numbers = set(numbers)
@@ -87,11 +87,11 @@ class ErasureRun:
 
     def advance(self) -> RunResult:
         ctx, ledger = self._ctx, self._ctx.ledger.erasures
-        # Due until this has ended, so that a kill leaves it to the next run.
+        # Marked due until the run ends, so that the next run takes over after a crash.
         ledger.update(self._numbers, due_at=0)
         started = time.time()
         if ctx.project.settings.storage.is_bucket and not all(r.is_pending for r in self.receipts):
-            self.search(as_found_again=False)  # What is hidden unseen would leave an old version.
+            self.search(as_found_again=False)  # Reopen first, or new old versions would be missed.
         rollups = {}
         for spec in self.specs:
             is_new = (spec.name not in r.tables or r.state == "found_again" for r in self.receipts)
@@ -117,7 +117,7 @@ class ErasureRun:
         return RunResult(self.receipts, findings, urgent)
 
     def search(self, *, as_found_again: bool) -> Findings:
-        """An erasure that was finished, and is found, is open again from here on."""
+        """Searches the register, and reopens any finished erasure whose person is found."""
         ctx = self._ctx
         findings = search_register(ctx, self._subject, self._listed)
         findings.doubts += self._missing_tables()
@@ -129,7 +129,7 @@ class ErasureRun:
         return findings
 
     def reopen(self, numbers: Collection[int], *, as_found_again: bool) -> None:
-        """A hold that has just ended, or a row that ingest has told of, is no surprise."""
+        """Rows are not "found again" if the erasure was due, as when a legal hold has ended."""
         now, drafts = time.time(), []
         for erasure in self._erasures():
             if erasure.id in numbers and not erasure.receipt.is_pending:
@@ -169,7 +169,7 @@ class ErasureRun:
         for spec, matcher in ((spec, its) for its in tables for spec in its.spec.streams):
             name = f"kafka:{spec.source.topic}"
             for number, copy in search_topic(self._ctx, spec, matcher, numbers, until).items():
-                # Two tables may read one topic. A person's word stands unless the topic belies it.
+                # Two tables may read one topic. An attestation stands unless the person is found.
                 was = copies[number].get(name)
                 is_vouched = was and was.attested and copy.status == "outstanding" and not copy.at
                 if not is_vouched and (number, name) not in outstanding:
@@ -183,7 +183,7 @@ class ErasureRun:
         return [e for e in self._ctx.ledger.erasures.all() if e.id in self._numbers]
 
     def _missing_tables(self) -> Iterator[Doubt]:
-        """Finding nothing in the wrong place proves nothing."""
+        """Flags tables that have vanished, since searching the wrong path proves nothing."""
         why = "The person was found in it, and now it has no commit. Check `storage.path`."
         for spec in self.specs:
             table = self._ctx.store(spec).table

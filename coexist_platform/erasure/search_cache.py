@@ -1,4 +1,4 @@
-"""Spares one run from decoding a file again, if it had nothing of the person and is unchanged."""
+"""Lets an erasure run skip unchanged files in which it has already found no match."""
 
 from collections.abc import Hashable
 
@@ -7,5 +7,5 @@ from coexist_platform.privacy.matching import SubjectMatcher
 
 
 def note_for(matcher: SubjectMatcher, path: Location) -> Hashable:
-    """Names this version of the file, as searched by these columns, in `absent_from`."""
+    """The `absent_from` cache key for this version of the file and these matching rules."""
     return path, stamp_of(path), matcher.spec.personal_data, tuple(matcher.telling_columns)

@@ -1,4 +1,4 @@
-"""The tables that hold one kind of person."""
+"""Finds the tables with data on one kind of data subject, such as a customer."""
 
 from collections.abc import Iterator
 from graphlib import TopologicalSorter
@@ -13,7 +13,7 @@ from coexist_platform.table.stored import StoredTable, layout_stop
 
 
 def subject_tables(project: Project, subject: str) -> list[TableSpec]:
-    """Each after the tables that it depends on."""
+    """The subject's tables, parents before the tables that refer to them."""
     project.require_running(lambda spec: spec.rules_for(subject), f"the erasure of each {subject}")
     parents = {
         name: [rule.through for rule in rules if rule.through]

@@ -1,4 +1,4 @@
-"""Writes a file so that a reader, a kill or a power cut finds it whole or not at all."""
+"""Atomic file writes: a reader, a crash or a power cut never sees a partial file."""
 
 import os
 import tempfile

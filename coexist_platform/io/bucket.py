@@ -1,4 +1,4 @@
-"""One S3 bucket: the client for it, and the same access as other libraries take it."""
+"""An S3 bucket's boto3 client, and its credentials in the forms that other libraries take."""
 
 from __future__ import annotations
 

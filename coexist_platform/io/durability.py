@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def sync(paths: Iterable[Path]) -> None:
-    """Files or folders, in the order given. One that has just been removed needs nothing."""
+    """Fsyncs files or folders in the order given, skipping any that have been removed."""
     for path in dict.fromkeys(paths):
         with suppress(FileNotFoundError):
             descriptor = os.open(path, os.O_RDONLY)
@@ -19,7 +19,7 @@ def sync(paths: Iterable[Path]) -> None:
 
 
 def sync_files(files: Iterable[Path], root: Path) -> None:
-    """Their contents, and then their names in each folder up to `root`."""
+    """Fsyncs the files, then their parent folders up to `root`."""
     files = list(files)
     folders = {folder for file in files for folder in file.parents if folder.is_relative_to(root)}
     sync([*files, *sorted(folders, reverse=True)])
@@ -41,7 +41,7 @@ def make_folder(folder: Path) -> None:
 
 
 def open_to_group(path: Path, folder: Path) -> None:
-    """In a folder that is shared with a group, whatever this process's umask."""
+    """Makes the path group-readable if its folder is setgid, regardless of the umask."""
     if folder.stat().st_mode & stat.S_ISGID:
         wanted, mode = stat.S_IRGRP | (stat.S_IXGRP if path.is_dir() else 0), path.stat().st_mode
         if mode & wanted != wanted:

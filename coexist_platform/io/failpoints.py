@@ -1,4 +1,4 @@
-"""The durable steps after which a test can have a process killed or frozen.
+"""Failpoints: named steps at which a test can have a process killed or frozen.
 
 They do nothing unless COEXIST_FAILURE_POINTS names a folder. A file there, named after a point,
 holds a signal's name and a delay in seconds. The first process to pass takes the file, and signals

@@ -10,16 +10,16 @@ from coexist_platform.io.settings import HttpSettings
 
 
 def is_loopback(url: str) -> bool:
-    """Such an address is never reached through a proxy."""
+    """Whether the URL is local, and so must bypass any proxy."""
     return httpx.URL(url).host in ("127.0.0.1", "localhost", "::1")
 
 
 def request(
     server: HttpSettings, what: str, path: str, method: str = "GET", body: Any = None
 ) -> httpx.Response:
-    """Send one request. Being unreachable, refusing us and being overloaded are all outages."""
+    """Sends one request. Connection, authentication and server errors raise Outage."""
     place = f"{what} at {server.url}"
-    # A question is answered at once. Only a connector that is being set up takes its time.
+    # GETs are quick. Other requests can be slow, as when a connector is being set up.
     timeout = httpx.Timeout(10 if method == "GET" else 60, connect=5)
     try:
         with _client(server, place) as client:

@@ -27,11 +27,11 @@ class Lease(ABC):
 
     @abstractmethod
     def write(self, path: Location, content: bytes) -> None:
-        """Whole or not at all, and durably."""
+        """Writes a file atomically and durably."""
 
     @abstractmethod
     def remove(self, files: Iterable[Location]) -> None:
-        """Those that are gone already are passed over."""
+        """Removes the files, ignoring any that are already gone."""
 
     @abstractmethod
     def remove_tree(self, folder: Location) -> None: ...
@@ -39,7 +39,7 @@ class Lease(ABC):
 
 @contextmanager
 def leased(folder: Location, role: str, confirm_lock: Callable[[], None]) -> Iterator[Lease]:
-    """For whoever has just taken the lock of that role."""
+    """Yields a lease and revokes earlier ones. Call just after taking that role's lock."""
     own = folder / f"{role}.{uuid.uuid4().hex}.lease"
     lease = (
         FolderLease(own, confirm_lock) if isinstance(own, Path) else BucketLease(own, confirm_lock)
@@ -56,7 +56,7 @@ def leased(folder: Location, role: str, confirm_lock: Callable[[], None]) -> Ite
 
 
 class FolderLease(Lease):
-    """A folder. Each change is a rename into it or out of it, which fails once it is gone."""
+    """A lease as a folder. Each change is a rename through it, so fails once it is removed."""
 
     def __init__(self, folder: Path, confirm_lock: Callable[[], None]) -> None:
         super().__init__(confirm_lock)
@@ -80,7 +80,7 @@ class FolderLease(Lease):
             remove_tree(taken)
 
     def take(self, path: Location) -> Path | None:
-        """Move it into the lease, where it is removed unless it is moved on. None if absent."""
+        """Moves the path into the lease folder, to be removed with it. None if absent."""
         assert isinstance(path, Path)
         if not is_there(path):
             return None
@@ -106,9 +106,9 @@ class FolderLease(Lease):
 
 
 class BucketLease(Lease):
-    """An upload counts only when it is completed, and the next holder aborts it before that.
+    """A lease on S3. Writes are multipart uploads, which the next lock holder can abort.
 
-    A delete names the object's ETag as it was before the lock was last confirmed.
+    Deletes are conditional on the ETag read before the lock was last confirmed.
     """
 
     def __init__(self, record: ObjectPath, confirm_lock: Callable[[], None]) -> None:
@@ -156,7 +156,7 @@ class BucketLease(Lease):
         other.unlink(missing_ok=True)
 
     def end(self) -> None:
-        with suppress(Outage):  # The next holder does it.
+        with suppress(Outage):  # Otherwise the next lock holder revokes it.
             self.revoke(self._record)
 
 

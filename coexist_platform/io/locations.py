@@ -1,4 +1,4 @@
-"""What is done differently to a file and to an object."""
+"""File operations that work on both local paths and S3 objects."""
 
 import os
 import shutil
@@ -33,13 +33,13 @@ def entries(folder: Location) -> Sequence[os.DirEntry[str] | ObjectPath]:
 
 
 def matching(folder: Location, pattern: str) -> list[Location]:
-    """Listed whole first, so that they can be removed."""
+    """A sorted list rather than a lazy glob, so that callers can delete while iterating."""
     found: Iterable[Location] = folder.glob(pattern)
     return sorted(found, key=str)
 
 
 def walk(folder: Location) -> Iterator[Location]:
-    """Every file. A link to a folder, or one that cannot be listed, comes as a file would."""
+    """Yields every file. Links to folders and unlistable folders are yielded as files."""
     if isinstance(folder, ObjectPath):
         yield from sorted(folder.files(), key=str)
         return
@@ -55,12 +55,12 @@ def walk(folder: Location) -> Iterator[Location]:
 
 
 def is_there(path: Location) -> bool:
-    """A broken link is."""
+    """Whether the path exists. A broken symlink counts."""
     return os.path.lexists(path) if isinstance(path, Path) else path.is_file()
 
 
 def stamp_of(path: Location) -> Hashable:
-    """Differs once the file has been changed or replaced."""
+    """A value that changes whenever the file is modified or replaced."""
     if isinstance(path, ObjectPath):
         return path.stat()
     stat = path.stat()
@@ -73,7 +73,7 @@ def open_parquet(path: Location) -> pq.ParquetFile:
 
 
 def remove_tree(folder: Location) -> None:
-    """A folder that is not there is fine. One that stays is an error, since it may hold rows."""
+    """Ignores a missing folder. Raises if anything cannot be removed, as it may contain rows."""
 
     def refuse(_: object, path: str, failure: tuple[object, BaseException, object]) -> None:
         if not isinstance(error := failure[1], FileNotFoundError):

@@ -11,7 +11,7 @@ from coexist_platform.core.errors import CoexistError
 
 
 class Lock:
-    """For one holder at a time, though any of its threads may release it."""
+    """An exclusive lock. Any thread of the holding process may release it."""
 
     def __init__(self, path: Path) -> None:
         self._file = FileLock(path, thread_local=False)
@@ -31,7 +31,7 @@ class Lock:
         self._file.release()
 
     def confirm(self) -> None:
-        """Raises if it has been lost, which a file's lock cannot be."""
+        """Raises if the lock has been lost. A file lock cannot be, but a subclass's can."""
 
     def is_held(self, timeout: float = 0) -> bool:
         if self.is_ours or not self.acquire(timeout):

@@ -1,4 +1,4 @@
-"""An object's address, with as much of pathlib as means the same in a bucket.
+"""A path to an S3 object, with the subset of pathlib that applies to a bucket.
 
 It has no `__fspath__`, so no library can take it for a local file. Nothing is cached on disk,
 where an erasure would not find it.
@@ -31,7 +31,7 @@ class ObjectPath:
     bucket: Bucket = field(repr=False)
     key: str
     listed_as: ObjectStat | Literal["folder"] | None = field(default=None, compare=False)
-    """What the listing that gave it said, which spares a request for each object."""
+    """Cached from the listing that produced this path, to save a request per object."""
 
     def __str__(self) -> str:
         return f"s3://{self.bucket.name}/{self.key}".rstrip("/")
@@ -65,24 +65,24 @@ class ObjectPath:
         return ObjectStat(head["ContentLength"], head["LastModified"].timestamp(), head["ETag"])
 
     def is_file(self) -> bool:
-        """As it is now, whatever a listing said."""
+        """Asks the store again, ignoring any cached listing."""
         return any(
             path == self and path.listed_as != "folder" for path in self._list(self.key, "/")
         )
 
     def is_dir(self) -> bool:
-        """A folder is there while it has an object in it."""
+        """A folder exists as long as it contains an object."""
         return self.listed_as == "folder" if self.listed_as else any(self.files())
 
     def exists(self) -> bool:
         return self.is_file() or any(self.files())
 
     def glob(self, pattern: str) -> Iterator[ObjectPath]:
-        """Of what is directly in this folder."""
+        """Matches direct children only."""
         return (path for path in self._list(self._prefix, "/") if fnmatchcase(path.name, pattern))
 
     def files(self) -> Iterator[ObjectPath]:
-        """At any depth."""
+        """Every object under this folder, at any depth."""
         return self._list(self._prefix, "")
 
     def open(self, _mode: Literal["rb"]) -> BinaryIO:
@@ -105,7 +105,7 @@ class ObjectPath:
         from boto3.s3.transfer import TransferConfig
 
         content.seek(0)
-        # An upload in parts leaves them behind if it is killed.
+        # Avoid multipart uploads, whose parts stay behind after a crash.
         config = TransferConfig(multipart_threshold=_LARGEST_PUT, use_threads=False)
         with self.bucket.client(self.key) as s3:
             s3.upload_fileobj(content, self.bucket.name, self.key, Config=config)
@@ -121,7 +121,7 @@ class ObjectPath:
                 s3.delete_object(Bucket=self.bucket.name, Key=self.key)
 
     def contents(self) -> list[ObjectPath]:
-        """To remove. With folders' markers, or Hudi would take the folders to be there still."""
+        """All objects to remove, with folder markers, or Hudi would still see the folders."""
         return list(self._list(self._prefix, "", markers=True))[::-1]
 
     def remove_tree(self) -> None:

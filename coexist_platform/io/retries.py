@@ -1,4 +1,4 @@
-"""One way to try again."""
+"""The shared retry policy."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ from tenacity import Retrying, retry_base, stop_after_attempt, wait_chain, wait_
 
 
 def retrying(waits: Sequence[float], when: retry_base) -> Retrying:
-    """After the last wait, the caller gets that try's result or exception."""
+    """Retries after each wait, then returns the last result or raises its exception."""
     return Retrying(
         retry=when,
         wait=wait_chain(*map(wait_fixed, waits or [0])),

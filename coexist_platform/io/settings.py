@@ -1,4 +1,4 @@
-"""How to reach an HTTP server, and the storage."""
+"""Settings for HTTP servers and for storage."""
 
 import re
 from typing import Annotated, Literal, Self
@@ -56,9 +56,9 @@ class StorageSettings(Frozen):
     """Without it, credentials are found as AWS's own tools find them."""
     secret_key: Secret = None
     old_versions: Literal["report", "remove"] = "report"
-    """What an erasure does about those that a versioned bucket keeps."""
+    """What an erasure does with the old object versions in a versioned bucket."""
     group: str | None = None
-    """The machine's group whose members may read the tables. By default only their owner may."""
+    """The Unix group that may read the tables. By default only their owner may."""
 
     @property
     def is_bucket(self) -> bool:

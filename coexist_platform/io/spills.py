@@ -1,5 +1,5 @@
-"""Where a reader's merge goes when it is too large for memory. It holds rows, so it stays in the
-project, where an erasure can clear it and a proof can search it."""
+"""Spill folders for hudi-rs merges that exceed memory. They contain rows, so they stay in the
+project, where erasure can clear them and verification can find them."""
 
 import os
 import uuid
@@ -13,14 +13,14 @@ from coexist_platform.io.locations import remove_tree
 
 
 def new_spill(folder: Path) -> Path:
-    """hudi-rs makes it only if it spills, so a reader seldom needs the right to write."""
-    with suppress(CoexistError, PermissionError):  # Another user's is left to the project's owner.
+    """A new spill path. hudi-rs creates it only on spilling, so few reads need write access."""
+    with suppress(CoexistError, PermissionError):  # Another user's spill is left for the owner.
         clear_abandoned(folder)
     return folder / f"{_identity(os.getpid())}-{uuid.uuid4().hex}"
 
 
 def clear_abandoned(folder: Path) -> None:
-    """What killed processes have left."""
+    """Removes the spill folders of processes that have ended."""
     for spill in folder.glob("*"):
         pid = spill.name.partition("-")[0]
         if not (pid.isdigit() and spill.name.startswith(f"{_identity(int(pid))}-")):
@@ -28,7 +28,7 @@ def clear_abandoned(folder: Path) -> None:
 
 
 def _identity(pid: int) -> str:
-    """Process ids are reused. The start is counted from boot, which setting the clock leaves."""
+    """Pid and start time, as pids are reused. Counted from boot, to survive clock changes."""
     with suppress(psutil.NoSuchProcess):
         if (process := psutil.Process(pid)).status() != psutil.STATUS_ZOMBIE:
             return f"{pid}-{round(process.create_time() - psutil.boot_time(), 1)}"

@@ -1,4 +1,4 @@
-"""What a bucket keeps of objects that have been deleted or replaced, or were never finished."""
+"""Old object versions and unfinished uploads in a bucket."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -22,7 +22,7 @@ class _Listed(NamedTuple):
 
 
 def old_versions(folder: ObjectPath, by: datetime) -> Iterator[OldVersion]:
-    """Those that hold anything, and were no longer current by then."""
+    """Non-empty versions that had been replaced or deleted by that time."""
     histories, bucket = defaultdict(list), folder.bucket
     with bucket.client(folder.key) as s3:
         pages = s3.get_paginator("list_object_versions")
@@ -56,6 +56,6 @@ def unfinished_uploads(folder: ObjectPath, by: datetime) -> Iterator[ObjectPath]
 
 
 def is_versioned(path: ObjectPath) -> bool:
-    """Or has been, since suspending it removes nothing."""
+    """Whether versioning is or ever was on, since suspending it removes no versions."""
     with path.bucket.client() as s3:
         return "Status" in s3.get_bucket_versioning(Bucket=path.bucket.name)

@@ -1,1 +1,1 @@
-"""What is known about tables outside their commits: holds, dead letters, cursors, erasures."""
+"""The ledger: state kept outside commits, such as stops, dead letters, cursors and erasures."""

@@ -1,4 +1,4 @@
-"""Each check's state, the changes between states, and how far each channel has been told."""
+"""Stores check states, the alerts raised when they change, and each channel's progress."""
 
 import time
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ from coexist_platform.ledger.database import Database
 from coexist_platform.ledger.schema import alert_channels, alerts, check_states
 
 RUN = "run"
-"""Stands for a check's name in an alert of a failed run, whose subject is the job."""
+"""The check name in an alert for a failed run, whose subject is the job."""
 
 _KEPT = 30 * 86_400
 _RECENT = 3600
@@ -26,10 +26,10 @@ class Alert:
     passed: bool
     message: str
     repeats: int
-    """How many alerts of the same thing came in the hour before."""
+    """The number of alerts for the same subject and check in the previous hour."""
 
     def facts(self) -> dict[str, object]:
-        """As webhooks and `--json` give it."""
+        """The alert as webhooks and `--json` show it."""
         at = datetime.fromtimestamp(self.at, UTC).isoformat()
         about = {"subject": self.subject, "check": self.check_name}
         return {"id": self.id, "at": at, **about, "passed": self.passed, "message": self.message}
@@ -76,7 +76,7 @@ class Alerts:
             return [Alert(**row) for row in connection.execute(query).mappings()]
 
     def channel(self, name: str) -> ChannelState:
-        """A new channel is not told what happened more than an hour ago."""
+        """The channel's state. A new channel skips alerts that are over an hour old."""
         with self._database.transaction() as connection:
             known = connection.execute(alert_channels.select().filter_by(name=name))
             if row := known.mappings().first():

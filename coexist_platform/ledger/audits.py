@@ -1,4 +1,4 @@
-"""What earlier looks at a table found, so that the next can be brief."""
+"""Stores the results of each table's audits, so that the next audit is incremental."""
 
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -14,7 +14,7 @@ class Audit:
     examined_through: str = ""
     """The newest completion time among the commits whose authors are known."""
     outside_commits: int = 0
-    """Those that nobody has acknowledged."""
+    """The number of commits by other programs that nobody has acknowledged."""
     last_outside_commit: str = ""
     keys_stamp: str = ""
     """The table's state when its keys were last read in full."""
@@ -30,7 +30,7 @@ class Audits:
             return _load(connection, table)
 
     def add_commits(self, table: str, through: str, outside: dict[str, str]) -> Audit:
-        """`outside` maps completion times to instants. Two callers count a commit once."""
+        """`outside` maps completion times to instants. Concurrent calls count a commit once."""
         with self._database.transaction() as connection:
             audit = _load(connection, table)
             fresh = [outside[done] for done in sorted(outside) if done > audit.examined_through]
@@ -43,7 +43,7 @@ class Audits:
             )
 
     def start_over(self, table: str) -> None:
-        """For a new timeline, whose instants are earlier than the old one's."""
+        """Restarts the audit for a new timeline, whose instants may predate the old one's."""
         with self._database.transaction() as connection:
             _save(connection, table, examined_through="")
 

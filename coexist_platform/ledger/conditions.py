@@ -1,4 +1,4 @@
-"""The state of each source stream: paused, stopped for a person, or waiting to retry."""
+"""The state of each source stream: paused, stopped for an operator, or waiting to retry."""
 
 import time
 from collections import defaultdict
@@ -23,9 +23,9 @@ class Condition:
     problem: str | None = None
     stop_reason: str | None = None
     spec_digest: str | None = None
-    """The table file that met the problem. An edit is worth another try."""
+    """The digest of the table file at the failure. Editing the file triggers a retry."""
     accepted: str | None = None
-    """A stop that a person has let through, once."""
+    """The stop reason that an operator has overridden, once."""
     failures: int = 0
     retry_at: float = 0
 

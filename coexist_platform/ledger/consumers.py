@@ -39,7 +39,7 @@ class Read:
     point: Point
     is_confirmed: bool
     awaits: str | None
-    """Work whose success confirms the read, for whoever can tell how it ended."""
+    """Identifies outside work, such as a Dagster run, whose success will confirm the read."""
 
 
 class Consumers:
@@ -48,7 +48,7 @@ class Consumers:
         self._lock_folder = lock_folder
 
     def lock(self, consumer: str, table: str, timeout: float = 0) -> AbstractContextManager[Lock]:
-        """Two readers under one name would both get the same changes."""
+        """Locks the cursor, since two readers under one name would get the same changes."""
         lock = self._lock(consumer, table)
         cause = f"It is already reading {table}."
         remedy = "Wait for that read, or give each reader a name of its own."
@@ -73,7 +73,7 @@ class Consumers:
             return [_read(row) for row in connection.execute(query.order_by(reads.c.id))]
 
     def last_read(self, consumer: str, table: str, by: AskedTime | None) -> Read | None:
-        """By that time, or of that instant."""
+        """The consumer's last read by that time, or of that instant."""
         query = _narrowed(reads, consumer, table)
         if by and by.is_instant:
             query = query.filter_by(instant=instant_time(by.at))
@@ -114,7 +114,7 @@ class Consumers:
             _stop_awaiting(connection, consumer, table)
 
     def confirm(self, read: int) -> None:
-        """Under the consumer's lock."""
+        """Advances the cursor to this read. Call under the consumer's lock."""
         with self._database.transaction() as connection:
             row = connection.execute(reads.select().filter_by(id=read)).one()
             whose = {"consumer": row.consumer, "table_name": row.table_name}
@@ -126,7 +126,7 @@ class Consumers:
             )
 
     def reset(self, consumer: str, table: str) -> None:
-        """Its next read starts from a snapshot. The record of its reads stays."""
+        """Drops the cursor, so the next read is a snapshot. The read history stays."""
         whose = {"consumer": consumer, "table_name": table}
         with self.lock(consumer, table), self._database.transaction() as connection:
             connection.execute(cursors.delete().filter_by(**whose))

@@ -1,4 +1,4 @@
-"""What the ledger asks of its database. Transactions run one at a time, in either kind."""
+"""The ledger's database interface. Transactions are serialised in both implementations."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ TIMEOUT = 60
 
 class Database(ABC):
     def __init__(self, engine: sa.Engine, place: str) -> None:
-        """Brings it up to date first."""
+        """Applies any pending migrations."""
         self.place = place
         self._engine = engine
         with self.transaction() as connection:
@@ -34,15 +34,15 @@ class Database(ABC):
 
     @abstractmethod
     def lock(self, path: Path) -> Lock:
-        """It keeps out everybody who shares this ledger."""
+        """A lock that excludes every process that shares this ledger."""
 
     @abstractmethod
     def wipe(self) -> None:
-        """Write the dead letters anew, so that their files hold their rows and nothing else."""
+        """Rewrites the dead-letter table, so that no bytes of removed values stay on disk."""
 
     @abstractmethod
     def residue(self) -> list[str]:
-        """Each place that still has bytes of a row that is gone."""
+        """The places that still have bytes of deleted rows."""
 
     @abstractmethod
     def _take_turn(self, connection: sa.Connection) -> None: ...
@@ -51,7 +51,7 @@ class Database(ABC):
     def _failure(self, error: BaseException | None) -> Outage: ...
 
     def _make_room(self, connection: sa.Connection) -> None:  # noqa: B027
-        """Before the first migration."""
+        """Prepares the database for its first migration."""
 
     def _upgrade(self, connection: sa.Connection) -> None:
         revision = "0"

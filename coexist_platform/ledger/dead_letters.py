@@ -69,7 +69,7 @@ class DeadLetters:
         return self._select(_column.table_name == table, _column.state == "open", values=values)
 
     def open_from(self, spec: TableSpec, *, values: bool = True) -> list[DeadLetter]:
-        """Those of the table's chosen source."""
+        """The open dead letters from the spec's selected source."""
         letters = self.open_in(spec.name, values=values)
         return [
             d
@@ -88,7 +88,7 @@ class DeadLetters:
             return {row[0]: row[1] for row in connection.execute(query.group_by("table_name"))}
 
     def close(self, ids: Iterable[int], outcome: ClosedAs) -> None:
-        """The fact is kept and the record's bytes are not."""
+        """Closes dead letters, keeping their metadata and wiping their payloads."""
         emptied = {"raw_key": None, "raw_value": None, "row_key": None, "headers": "[]"}
         changed = 0
         with self._database.transaction() as connection:
@@ -105,18 +105,18 @@ class DeadLetters:
         self._wipe_if(len(records))
 
     def note_replay(self, ids: Iterable[int], sequence: int) -> None:
-        """These letters' changes are in the table from that sequence on."""
+        """Records the sequence number at which these dead letters were replayed."""
         with self._database.transaction() as connection:
             for letter_id in ids:
                 connection.execute(replays.delete().filter_by(letter=letter_id))
                 connection.execute(replays.insert().values(letter=letter_id, sequence=sequence))
 
     def reopen_undone(self, table: str, sequence: Callable[[], int]) -> None:
-        """A restore can take a table back to between a letter and its replay."""
+        """Reopens dead letters whose replay was undone by restoring the table."""
         its = sa.select(replays).join(dead_letters, _column.id == replays.c.letter)
         with self._database.transaction() as connection:
             replayed = connection.execute(its.where(_column.table_name == table)).all()
-        # Asked afterwards, so that a replay in between is not taken for an undone one.
+        # Read after the query, so that a concurrent replay is not mistaken for an undone one.
         now = sequence() if replayed else 0
         if undone := [row.letter for row in replayed if row.sequence > now]:
             reopened = dead_letters.update().where(_column.id.in_(undone), _column.sequence <= now)
@@ -125,7 +125,7 @@ class DeadLetters:
                 connection.execute(replays.delete().where(replays.c.letter.in_(undone)))
 
     def _wipe_if(self, changed: int) -> None:
-        """A changed row leaves bytes behind in its page, which no proof could account for."""
+        """An updated row leaves old bytes in its page, which would fail erasure verification."""
         if changed:
             self._database.wipe()
 

@@ -1,4 +1,4 @@
-"""What people have decided about who owns what. It is only added to, and has no row values."""
+"""An append-only log of people's decisions about ownership. It has no row values."""
 
 import json
 from typing import TypeVar

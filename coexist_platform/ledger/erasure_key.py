@@ -35,11 +35,11 @@ class ErasureKey:
 
     @property
     def check(self) -> str:
-        """Tells one key from another, and gives neither away."""
+        """A fingerprint that identifies the key without revealing it."""
         return self.seal("check")[:16]
 
     def require(self, checks: Iterable[str]) -> None:
-        """Under another key nothing would match, and every erased person could come back."""
+        """Raises if the key has changed, since erased people would no longer be matched."""
         if any(check != self.check for check in checks):
             cause = "This is not the key that the suppression list was made with."
             raise UsageError("`erasure.key`" if self._given else str(self._path), cause, _REMEDY)

@@ -1,4 +1,4 @@
-"""Each erasure: its chain of receipts, when it next needs work, and the files that held it."""
+"""Stores each erasure's receipts, when it is next due, and the files where it found data."""
 
 import json
 import time
@@ -23,7 +23,7 @@ class Erasure:
     """The latest."""
     due_at: float | None
     is_urgent: bool
-    """Its files are to go at once, and not with ordinary maintenance."""
+    """Its files are to be deleted at once, without waiting for scheduled maintenance."""
     writes_suppressed: int
 
     @property
@@ -31,7 +31,7 @@ class Erasure:
         return self.receipt.erasure
 
     def facts(self) -> dict[str, Any]:
-        """As a list of erasures gives it. The count of writes is today's, not the receipt's."""
+        """One row of the erasure list, with the current count of suppressed writes."""
         times = {"deadline", "hidden_at", "gone_from_register_at", "gone_everywhere_at"}
         names = {"erasure", "subject", "state", "requested", *times}
         facts = self.receipt.model_dump(mode="json", include=names)
@@ -69,7 +69,7 @@ class Erasures:
     def open(
         self, requests: Sequence[Receipt], entries: Iterable[SuppressedKey], urgent: Iterable[int]
     ) -> None:
-        """From here on, ingest keeps these people out, and any run can finish the work."""
+        """Records requests. Ingest then suppresses these people, and any run can finish."""
         with self._database.transaction() as connection:
             if not (checks := set(connection.scalars(sa.select(erasures.c.key_check)))):
                 self.key.make()
@@ -81,7 +81,7 @@ class Erasures:
             add_digests(connection, digested(self.key, entries))
 
     def adopt(self, chain: Sequence[Mapping[str, Any]], entries: Iterable[Digested]) -> None:
-        """Add what another copy of this ledger has had since."""
+        """Imports the receipts and suppressions that another copy of this ledger has added."""
         theirs = [json.dumps(document) for document in chain]
         with self._database.transaction() as connection:
             ours = list(connection.scalars(sa.select(receipts.c.document).order_by("number")))
@@ -138,7 +138,7 @@ class Erasures:
                 connection.execute(its.values(writes_suppressed=total))
 
     def note_files(self, numbers: Collection[int], found: Collection[HoldingFile]) -> None:
-        """These erasures now wait for just these files. Earlier ones are still remembered."""
+        """Replaces the files that these erasures wait for. Earlier ones stay on record."""
         with self._database.transaction() as connection:
             for number in numbers:
                 its = erasure_files.update().filter_by(erasure=number)
@@ -165,7 +165,7 @@ class Erasures:
         return receipt
 
     def _store(self, connection: sa.Connection, receipt: Receipt, text: str) -> None:
-        """An erasure begins with its first receipt, and its hashes go with one that lifts it."""
+        """Stores a receipt. The first creates its erasure; a lifting one deletes the hashes."""
         link = {"number": receipt.number, "erasure": receipt.erasure, "document": text}
         connection.execute(receipts.insert().values(link))
         its = erasures.update().filter_by(id=receipt.erasure)
@@ -185,7 +185,7 @@ class Erasures:
 
 
 def seal_of(document: Mapping[str, Any], key: ErasureKey) -> str:
-    """Of the JSON itself, so that a later release's fields leave an old seal good."""
+    """Seals the raw JSON, so that fields added by a later release leave old seals valid."""
     sealed = {name: value for name, value in document.items() if name != "seal"}
     return key.seal(json.dumps(sealed, sort_keys=True, separators=(",", ":")))
 

@@ -1,4 +1,4 @@
-"""Things worth knowing about a table that do not stop it."""
+"""Notices: warnings about a table that do not stop it."""
 
 import time
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ class Notices:
         self._database = database
 
     def add(self, table: str, texts: Iterable[str]) -> list[str]:
-        """Returns those that are new."""
+        """Adds the notices, and returns those that are new."""
         if not (wanted := list(dict.fromkeys(texts))):
             return []
         with self._database.transaction() as connection:

@@ -1,4 +1,4 @@
-"""The ledger in PostgreSQL, whose locks hold between machines."""
+"""The ledger in PostgreSQL, whose locks work across machines."""
 
 import hashlib
 import os
@@ -20,7 +20,7 @@ _SCHEMA = "coexist"
 _SESSION = {
     "search_path": _SCHEMA,
     "lock_timeout": f"{TIMEOUT}s",
-    # A frozen client would otherwise keep everybody's turn, and a dead machine its locks.
+    # Otherwise a frozen client would block all transactions, and a dead machine keep its locks.
     "idle_in_transaction_session_timeout": f"{TIMEOUT}s",
     "tcp_keepalives_idle": "30",
     "tcp_keepalives_interval": "10",
@@ -41,7 +41,7 @@ class PostgresqlDatabase(Database):
         return _SharedLock(path, self._engine, self.place)
 
     def wipe(self) -> None:
-        """It never queues for the table, or every ingest would queue behind it during a backup."""
+        """Polls for the table lock: queueing behind a backup would block every ingest."""
         for _ in range(TIMEOUT):
             with self.transaction() as connection:
                 connection.exec_driver_sql("SET LOCAL lock_timeout = '100ms'")
@@ -57,7 +57,7 @@ class PostgresqlDatabase(Database):
         raise Outage(self.place, cause, "Try again when that has ended.")
 
     def residue(self) -> list[str]:
-        """Only a superuser could look at the pages, so they are written anew instead."""
+        """Only a superuser can inspect the pages, so this rewrites them instead."""
         self.wipe()
         return []
 
@@ -74,7 +74,7 @@ class PostgresqlDatabase(Database):
 
 
 class _SharedLock(Lock):
-    """An advisory lock goes with its connection. The file's still keeps this machine out then."""
+    """An advisory lock, plus a file lock that protects this machine if the connection drops."""
 
     def __init__(self, path: Path, engine: sa.Engine, place: str) -> None:
         super().__init__(path)
@@ -101,7 +101,7 @@ class _SharedLock(Lock):
                 try:
                     connection.exec_driver_sql("SELECT pg_advisory_unlock_all()")
                 except BaseException:
-                    connection.invalidate()  # Or it would take the lock back to the pool.
+                    connection.invalidate()  # Or it would return to the pool with the lock.
                     raise
         super().release()
 

@@ -1,4 +1,4 @@
-"""Looks for bytes in the ledger's files that belong to no row. SQLite's queries hide them."""
+"""Finds leftover bytes of deleted rows in the SQLite ledger's files, which queries cannot see."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ _INTERIOR_TABLE = 5
 
 
 def residue(path: Path) -> list[str]:
-    """Each place that holds any. Only the dead letters' pages ever had row values in them."""
+    """The places with leftover bytes. Only dead-letter pages ever contain row values."""
     with closing(sqlite3.connect(path, 60, isolation_level=None)) as connection:
         connection.execute("BEGIN IMMEDIATE")
         query = "SELECT rootpage FROM sqlite_master WHERE name = 'dead_letters'"

@@ -24,7 +24,7 @@ class Rollups:
     def add(
         self, table: str, periods: Mapping[int, Rollup], old: RollupMark, new: RollupMark
     ) -> None:
-        """Does nothing if another has tallied from the same mark first."""
+        """Does nothing if another process has already rolled up from `old`."""
         with self._database.transaction() as connection:
             if _mark(connection, table) != old:
                 return

@@ -1,4 +1,4 @@
-"""What compaction has written lately, to hold it to each table's budget."""
+"""The bytes that compaction wrote in the last day, to enforce each table's budget."""
 
 import time
 from typing import NamedTuple
@@ -24,7 +24,7 @@ class Spending:
         self._database = database
 
     def record(self, table: str, instant: str, size: int) -> None:
-        """First an estimate, when it is planned; then what it really wrote."""
+        """Called with an estimate when a compaction is planned, then with the actual size."""
         now, ours = time.time(), compactions.delete().filter_by(table_name=table)
         with self._database.transaction() as connection:
             connection.execute(ours.where((_column.instant == instant) | (_column.at < now - DAY)))

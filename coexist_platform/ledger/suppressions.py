@@ -20,24 +20,24 @@ _DIGESTED = ("erasure", "scope", "digest")
 
 class SuppressedKey(NamedTuple):
     scope: str
-    """One subject's id, or one table's key. It tells equal numbers apart."""
+    """Namespaces the text by subject id or table key, so that equal values do not collide."""
     text: str
     erasure: int
 
 
 class SuppressionList:
-    """Some of the list, in memory."""
+    """All or part of the suppression list, in memory."""
 
     def __init__(self, key: ErasureKey, subjects: Mapping[int, str]) -> None:
         self.subjects = dict(subjects)
         """Each erasure's subject."""
         self.scopes: dict[str, set[int]] = {}
-        """The erasures that list anything in each."""
+        """For each scope, the erasures with entries in it."""
         self.key = key
         self.matches = 0
-        """How often a search has found anything."""
+        """The number of `find` calls that have matched anything."""
         self.absent_from: dict[Hashable, Any] = {}
-        """Notes on what was searched in vain. They are dropped when the list grows."""
+        """A cache of the files searched without a match. Cleared when the list grows."""
         self._unseen: dict[str, dict[bytes, set[int]]] = defaultdict(dict)
         self._seen: dict[str, dict[str, set[int]]] = defaultdict(dict)
         self._lock = Lock()
@@ -59,7 +59,7 @@ class SuppressionList:
                 self.scopes.setdefault(scope, set()).add(erasure)
 
     def extended(self, entries: Iterable[SuppressedKey]) -> "SuppressionList":
-        """A copy, since this one may be shared."""
+        """A copy with these entries added, since this list may be shared."""
         other = SuppressionList(self.key, self.subjects)
         with self._lock:
             other.scopes, other._unseen, other._seen = deepcopy(
@@ -69,7 +69,7 @@ class SuppressionList:
         return other
 
     def fingerprint(self) -> str:
-        """Equal for two lists that look for the same, and of no use without the key."""
+        """A keyed hash that is equal for lists with the same entries."""
         with self._lock:
             hashed = {(s, digest) for s, digests in self._unseen.items() for digest in digests}
             hashed |= {
@@ -78,7 +78,7 @@ class SuppressionList:
         return self.key.seal(repr([sorted(hashed), sorted(self.subjects.items())]))
 
     def take_notes_from(self, other: "SuppressionList") -> None:
-        """If it lists all that this does, then what it is absent from, this is too."""
+        """Reuses the other list's `absent_from` cache, if that list is a superset of this."""
         is_within = all(texts.keys() <= other._seen[s].keys() for s, texts in self._seen.items())
         if is_within and not any(self._unseen.values()):
             self.absent_from = dict(other.absent_from)
@@ -87,7 +87,7 @@ class SuppressionList:
         """The position of each listed text, with the erasures that list it."""
         with self._lock:
             seen, unseen = self._seen[scope], self._unseen[scope]
-            # Hashing is the slow part, and is over once each digest's text has turned up.
+            # Hashing is slow, and stops once every digest has been matched to its text.
             if unseen:
                 distinct = pc.unique(texts).drop_null().to_pylist()
                 for text, digest in zip(distinct, self.key.digests(scope, distinct), strict=True):
@@ -108,7 +108,7 @@ class Suppressions:
         self._whole: tuple[object, SuppressionList] | None = None
 
     def whole(self) -> SuppressionList:
-        """As it is now. It is read again only if it has changed."""
+        """The whole list, cached until it changes."""
         stamp = sa.select(sa.func.count(), sa.func.max(suppressions.c.id))
         with self._database.transaction() as connection:
             now, kept = tuple(connection.execute(stamp).one()), self._whole
@@ -126,7 +126,7 @@ class Suppressions:
             return [(n, s, d) for n, s, d in connection.execute(query.order_by(suppressions.c.id))]
 
     def add(self, entries: Iterable[SuppressedKey]) -> set[int]:
-        """Returns the erasures that had not listed all of these. A lifted one takes none."""
+        """Returns the erasures that gained entries. Entries of lifted erasures are ignored."""
         with self._database.transaction() as connection:
             standing = set(connection.scalars(sa.select(suppressions.c.erasure).distinct()))
             return add_digests(
@@ -165,5 +165,5 @@ def add_digests(connection: sa.Connection, entries: set[Digested]) -> set[int]:
 
 
 def _literals(numbers: Collection[int]) -> sa.BindParameter[Any]:
-    """A statement can take only so many parameters."""
+    """Inlines the numbers, since a statement's parameter count is limited."""
     return sa.bindparam(None, list(numbers), sa.Integer, expanding=True, literal_execute=True)

@@ -1,4 +1,4 @@
-"""Maintenance beside a running ingest, for tables that fill up faster than their schedules come."""
+"""Background compaction and cleaning during ingest, for tables that outgrow their schedules."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -43,7 +43,7 @@ class BackgroundMaintenance:
         return not all(look.done() for look in self._looks.values())
 
     def tend(self, ctx: Context, committed: Iterable[tuple[TableSpec, int]]) -> list[str]:
-        """Takes ingest's latest commits for each table. Returns maintenance's new problems."""
+        """Takes each table's count of new commits, starts due work, and returns new errors."""
         fresh = []
         for table in [table for table, look in self._looks.items() if look.done()]:
             error = self._looks.pop(table).exception()

@@ -79,11 +79,11 @@ def expired_files(
 ) -> tuple[list[DataFile], str]:
     """Versions superseded before retention began, and the oldest beyond `max_old_files`.
 
-    With them comes the earliest instant that Hudi's files can show once they are gone.
+    Also returns the earliest instant that Hudi can read once they are gone.
     """
     free = [s for s in view.superseded if not any(file.path in spared for file in s.files)]
     versions = [(s.superseded_at or "", s.superseded_by or "", s.files) for s in free]
-    # Hudi files a change log with the newest slice, where a deleted row would outlive the rest.
+    # Hudi puts CDC files in the newest slice, where a deleted row would outlive retention.
     versions += [(file.instant, file.instant, [file]) for file in view.cdc_files]
     cutoff, safe = instant_time(now - spec.retention), instant_time(now - _READERS_GRACE)
     surplus = sum(len(files) for _, _, files in versions) - spec.cleaning.max_old_files
@@ -97,7 +97,7 @@ def expired_files(
 
 
 def clean(ctx: Context, spec: TableSpec) -> CleanPlan:
-    """Views are published first, to free their old files. One that fails keeps only its own."""
+    """Publishes views first, to free their old files. Cleans even if publishing fails."""
     apply_exclusions(ctx.store(spec), ctx.sources)
     try:
         publish(ctx.store(spec))
@@ -113,10 +113,10 @@ def _clean(ctx: Context, spec: TableSpec) -> CleanPlan:
     store.require_ownership()
     roll_up_before_removal(ctx.store(spec))
     if plan.files or plan.unfinished:
-        ctx.spark()  # Started first, so that ingest does not wait for that too.
+        ctx.spark()  # Start Spark before locking, so that ingest does not wait for it.
     if plan.files or plan.unfinished or plan.has_stray_journal:
         with store.locked() as writer:
-            # With the lock held, whatever is unfinished of ours has failed.
+            # Under the lock, any unfinished write of ours must have failed.
             if plan.has_stray_journal:
                 store.journal.drop_after(store.checkpoint().sequence, writer.lease)
             if store.table.pending("clean"):
@@ -128,7 +128,7 @@ def _clean(ctx: Context, spec: TableSpec) -> CleanPlan:
             if readable_from > instant_time(now - spec.retention):
                 ctx.ledger.notices.add(spec.name, [_CUT_SHORT])
     with store.tidying() as lease:
-        # Planned again: this lock is what keeps two tidyings apart.
+        # Plan again under the lock, since another cleaning may have run meanwhile.
         checkpoint, rest = store.checkpoint(), plan_clean(ctx, spec)
         clean_journal(store.journal, rest.journal, checkpoint, lease)
     if rest.commits_to_archive:

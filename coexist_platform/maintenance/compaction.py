@@ -27,7 +27,7 @@ from coexist_platform.table.stored import StoredTable
 from coexist_platform.table.views.publishing import views_of
 
 LARGEST_IN_BACKGROUND = 2 * 10**9
-"""A few minutes' work. A run of ingest cannot end until its background compaction has."""
+"""In bytes: a few minutes' work, since an ingest run waits for its background compaction."""
 
 
 @dataclass(frozen=True)
@@ -55,13 +55,13 @@ def plan_compaction(
 def _for_views(
     store: StoredTable, spec: TableSpec, plan: CompactionPlan, spent: int, now: datetime
 ) -> CompactionPlan:
-    """A view shows one commit, so it moves on only when every file group is compacted at once.
+    """Widens the plan to all file groups, since a view advances only when all are compacted.
 
-    Until then it keeps its old files, and any deleted row in them.
+    Until then the view keeps its old files, and any deleted rows in them.
     """
     try:
         views = views_of(store.table, spec)
-    except CoexistError:  # The `views` check tells of it.
+    except CoexistError:  # The `views` check reports this.
         return plan
     stuck = [view.lacks_since or now for view in views if view.needs_compaction]
     if not (views and (plan.chosen or stuck)):
@@ -79,7 +79,7 @@ def _for_views(
 
 
 def _is_paid_off(spec: TableSpec, spends: Sequence[Spend], now: datetime) -> bool:
-    """A budget spent in one hour would leave the logs to pile up for the rest of the day."""
+    """Paces spending, since a budget used in one hour would let logs pile up for the day."""
     return all(
         (now.timestamp() - last.at) * spec.compaction.budget >= last.size * DAY
         for last in spends[-1:]
@@ -88,7 +88,7 @@ def _is_paid_off(spec: TableSpec, spends: Sequence[Spend], now: datetime) -> boo
 
 def _for_background(spec: TableSpec, due: Sequence[Candidate]) -> list[Candidate]:
     crowded = [c for c in due if c.log_files >= spec.compaction.max_log_files]
-    # The overdue come along, or the crowded would use up their budget.
+    # Include overdue groups, or those with many logs would use up the whole budget.
     wanted = [c for c in due if crowded and (c.reason == "age" or c in crowded)]
     totals = accumulate(candidate.cost for candidate in wanted)
     return [c for c, total in zip(wanted, totals, strict=True) if total <= LARGEST_IN_BACKGROUND]
@@ -102,7 +102,7 @@ def compact(
 
 
 def compact_at_once(ctx: Context, spec: TableSpec, groups: Container[GroupId]) -> Compacted:
-    """Whatever the budget, though it counts against it. With views, every group comes along."""
+    """Compacts these groups, or all if there are views. Charged to the budget, never deferred."""
 
     def planner() -> CompactionPlan:
         slices = ctx.store(spec).files().current
@@ -124,7 +124,7 @@ def _compact(
     store = ctx.store(spec)
     resumed, plan = _carry_out(ctx.ledger, store), planner()
     if plan.chosen:
-        ctx.spark()  # Started first, so that ingest does not wait for that too.
+        ctx.spark()  # Start Spark before locking, so that ingest does not wait for it.
         with store.locked() as writer:
             plan = planner()
             groups = {candidate.group for candidate in plan.chosen}
@@ -138,12 +138,12 @@ def _compact(
 
 
 def _carry_out(ledger: Ledger, store: StoredTable) -> list[int]:
-    """Finish every plan on the timeline. Returns what each wrote."""
+    """Runs the pending compaction plans. Returns the bytes that each wrote."""
     if not store.table.pending("compaction"):
         return []
     name = store.table.name
     with store.locked() as writer:
-        # A run that was killed while planning left a plan that no budget has been asked about.
+        # A crash during planning can leave a plan that was never charged to the budget.
         paid_for = {spend.instant for spend in ledger.spending.last_day(name)}
         planned = writer.withdraw_compactions(but=paid_for)
     with store.servicing() as services:

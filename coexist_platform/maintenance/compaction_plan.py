@@ -1,4 +1,4 @@
-"""Chooses the file groups where compaction buys most, within what is left of the budget."""
+"""Chooses the file groups that gain most from compaction, within the remaining budget."""
 
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class Candidate:
     log_files: int
     log_bytes: int
     cost: int
-    """The most it should write. Rows in logs take less room once they are in Parquet."""
+    """An upper bound on the bytes written, since log rows shrink in a base file."""
     oldest_log: datetime
 
     @property
@@ -63,7 +63,7 @@ def candidates(
     everything: bool = False,
     for_erasure: Container[GroupId] = (),
 ) -> list[Candidate]:
-    """Those that a deleted row is waiting for come first, oldest first; then the best buys."""
+    """Groups due for compaction: erasures first, then overdue by age, then by benefit per byte."""
     found = []
     for group, slice_ in slices.items():
         if slice_.logs:
@@ -96,7 +96,7 @@ def within_budget(spec: TableSpec, due: Sequence[Candidate], spent: int) -> Comp
             continue
         deferred.append(candidate)
         if candidate.reason == "age" and candidate.cost <= spec.compaction.budget:
-            room = 0  # Saved up for it, or smaller groups would keep it waiting for ever.
+            room = 0  # Reserve the rest, or smaller groups would starve this one.
     return CompactionPlan(spec.name, left, chosen, deferred)
 
 

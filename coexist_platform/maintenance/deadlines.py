@@ -1,4 +1,4 @@
-"""Follows deleted and erased rows out of the files, and says when they can wait no longer."""
+"""Tracks deleted and erased rows that are still in files, and the deadlines for removing them."""
 
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
@@ -23,14 +23,14 @@ from coexist_platform.table.stored import StoredTable
 @dataclass(frozen=True)
 class PendingDeletes:
     rows: int
-    """Those that the journal still holds."""
+    """The number of deleted rows that are still in the journal."""
     oldest: datetime | None
-    """The first delete whose row may still be in some file."""
+    """The time of the oldest delete whose row may still be in a file."""
     gone_by: datetime | None
 
 
 def pending_deletes(store: StoredTable, spec: TableSpec) -> PendingDeletes:
-    """Read from storage itself, so that no record of them can be wrong or lost."""
+    """Derived from the files themselves, so there is no separate record to go stale."""
     checkpoint, view, horizon = store.checkpoint(), store.files(), store.journal.horizon()
     journaled = list(_journaled(store.journal, checkpoint.sequence))
     times = [from_ms(ms) for _, *span in journaled for ms in span]
@@ -49,7 +49,7 @@ def pending_deletes(store: StoredTable, spec: TableSpec) -> PendingDeletes:
 
 
 def groups_at_deadline(store: StoredTable, view: FileView, now: datetime) -> set[GroupId]:
-    """Those that must be compacted now, whatever the budget."""
+    """The file groups that must be compacted now to meet a deadline, whatever the budget."""
     awaited = store.ledger.erasures.files(table_name=store.name, is_awaited=True)
     latest = now + store.spec.deadline - store.spec.compact_by
     erasures = store.ledger.erasures.all() if awaited else []
@@ -68,7 +68,7 @@ def groups_at_deadline(store: StoredTable, view: FileView, now: datetime) -> set
 
 
 def is_renewal_due(store: StoredTable, spec: TableSpec, now: datetime) -> bool:
-    """Hudi's metadata table keeps deleted keys, and is costly to make anew. So that is put off."""
+    """Hudi's metadata table keeps deleted keys. Rebuilding is costly, so it waits until due."""
     since = _indexed_since(store, store.checkpoint())
     wait = spec.deadline - longest_gap(spec.cleaning.schedule) - TIME_TO_RUN
     return since is not None and now >= since + wait
@@ -76,7 +76,7 @@ def is_renewal_due(store: StoredTable, spec: TableSpec, now: datetime) -> bool:
 
 def renew_metadata_table(store: StoredTable, spec: TableSpec) -> None:
     with store.locked() as writer:
-        # Its statistics will describe the files in which these rows still are.
+        # The new statistics will still cover deleted rows that are not compacted yet.
         waiting = [
             instant_moment(log.instant) for log in _with_deletes(store.files().current.values())
         ]
@@ -107,7 +107,7 @@ def _journaled(journal: Journal, committed: int) -> Iterator[tuple[int, int, int
 
 @lru_cache(maxsize=10_000)
 def _deletes_in(path: Location, _stamp: Hashable) -> tuple[int, int, int] | None:
-    """How many, and when the first and the last were written. An erasure's have no row."""
+    """The count, first and last write time of deletes, apart from erasures' key-only ones."""
     entries = open_parquet(path).read(["op", "erased", WRITTEN])
     times = entries.filter((pc.field("op") == "delete") & ~is_erased_delete())[WRITTEN]
     return (len(times), pc.min(times).as_py(), pc.max(times).as_py()) if len(times) else None

@@ -1,4 +1,4 @@
-"""Brings a table's Iceberg and Delta views up to its base files."""
+"""Updates a table's Iceberg and Delta views to its current base files."""
 
 from coexist_platform.table.stored import StoredTable
 from coexist_platform.table.views.publishing import is_publishing_due, publish_views

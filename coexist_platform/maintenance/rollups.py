@@ -1,6 +1,6 @@
-"""Sums up what a table has done since last time, from its files, before cleaning removes them.
+"""Computes a table's metrics rollups from its files, before cleaning removes them.
 
-So ingest pays nothing for being measured, and a write counts whoever made it.
+Measuring this way costs ingest nothing, and counts the writes of other programs too.
 """
 
 import time
@@ -51,7 +51,7 @@ def roll_up(store: StoredTable) -> None:
 
 
 def roll_up_before_removal(store: StoredTable) -> None:
-    """Figures matter less than a deletion, so a failure here holds nothing up."""
+    """Rolls up, ignoring failures: metrics must never block a deletion."""
     with suppress(Exception):
         roll_up(store)
 
@@ -76,7 +76,7 @@ class _Sweep:
         return float(self._completions[0]) if len(self._completions) else None
 
     def ages(self) -> defaultdict[int, Counter[int]]:
-        """An entry is journaled just before its commit, and is readable once that completes."""
+        """Latency histograms by period, from source commit to the Hudi commit's completion."""
         found = defaultdict[int, Counter[int]](Counter)
         journal, through = self._store.journal, self._new.sequence
         after = max(min(self._old.sequence, through), journal.horizon().sequence)
@@ -98,7 +98,7 @@ class _Sweep:
         return found
 
     def written(self) -> defaultdict[int, Counter[Written]]:
-        """To be asked after `ages`, which finds the commits that held snapshots."""
+        """Bytes written by period. Call after `ages`, which finds the snapshot commits."""
         found = defaultdict[int, Counter[Written]](Counter)
         for kind, at, size in self._files():
             is_load = int(self._commits_of(np.array([at]))[0]) in self._with_snapshots
@@ -112,7 +112,7 @@ class _Sweep:
         completed = {i.content: instant_moment(str(i.completed)).timestamp() for i in instants}
         for path, at, size in _files_in(table):
             if path not in data and old.other_files < at <= new.other_files:
-                # A commit's own last file is written just after the time that it gives.
+                # A commit's timeline file is written just after its completion time.
                 yield "bookkeeping", min(at, completed.get(path, at)), size
             elif path in data and old.data_files < at <= new.data_files:
                 yield "base_files" if data[path] else "logs", at, size
@@ -120,7 +120,7 @@ class _Sweep:
         for path, at, size in _files_in(self._store.journal.folder):
             is_new = old.other_files < at <= new.other_files
             if file := ranges.get(path):
-                # It waits for its commit, which tells whether it is a snapshot's.
+                # Counted only once committed, since the commit shows if it is a snapshot.
                 is_new = file.last <= new.sequence and (is_new or file.first > old.sequence)
             if is_new:
                 yield "journal", at, size

@@ -1,6 +1,6 @@
-"""Which rows are an erased person's, and what is to become of them.
+"""Decides which rows belong to an erased person, and whether to delete, blank or keep them.
 
-Ingest, erasure and the proof all ask here, so they cannot disagree.
+Ingest, erasure and verification share this one matcher, so they cannot disagree.
 """
 
 from collections import defaultdict
@@ -35,10 +35,10 @@ class Match(NamedTuple):
     row: int
     erasure: int
     blank: tuple[str, ...]
-    """With none, the row is to be deleted."""
+    """The columns to set to null. If empty, the row is to be deleted."""
     held_until: date | None
     is_exposed: bool
-    """Whether the row has anything that should be gone by now."""
+    """Whether the row still has data that should have been erased."""
     link: str
 
     @property
@@ -47,7 +47,7 @@ class Match(NamedTuple):
 
 
 class SubjectMatcher:
-    """For one table. Raises UsageError if its file names columns that do not fit."""
+    """Matches one table's rows. Raises UsageError if its table file names unusable columns."""
 
     def __init__(
         self, project: Project, spec: TableSpec, checkpoint: Checkpoint, listed: SuppressionList
@@ -66,7 +66,7 @@ class SubjectMatcher:
 
     @property
     def telling_columns(self) -> list[Column]:
-        """Those whose values say whose a row is, and whether it is held."""
+        """The columns that determine a row's data subject and legal hold."""
         groups = [
             *(rule.by for rule in self._rules),
             *self._keys.values(),
@@ -92,7 +92,7 @@ class SubjectMatcher:
         return other
 
     def is_told_by(self, columns: Collection[Column]) -> bool:
-        """Whether these alone say whose a row is."""
+        """Whether these columns are enough to identify a row's data subject."""
         return all(column in columns for rule in self._rules for column in rule.by)
 
     def blanked_for(self, erasure: int) -> tuple[str, ...]:
@@ -102,9 +102,9 @@ class SubjectMatcher:
         return any(not rule.blank for rule in self._rules_of(erasure))
 
     def on(self, rows: pa.Table) -> list[Match]:
-        """A row is theirs if it names them, or has a key of theirs and names nobody else.
+        """Matches rows that have an erased id, or have a suppressed key and name nobody else.
 
-        A module's row also names them by the id that it was born with, whatever number it gets.
+        A row that a module created also matches by its generated key, even once renumbered.
         """
         found: list[tuple[int, int, Rule]] = []
         for rule in self._rules:
@@ -128,7 +128,7 @@ class SubjectMatcher:
         return sorted(matcher, key=lambda match: match[:3])
 
     def on_keys(self, texts: Sequence[str | None] | pa.ChunkedArray) -> list[SuppressedKey]:
-        """Of keys that stand alone, as in an index."""
+        """Matches record keys that come without a row, as in an index."""
         return self._find(self._key_scope, texts)
 
     def on_source_keys(self, source: str, texts: pa.ChunkedArray) -> list[SuppressedKey]:
@@ -150,11 +150,11 @@ class SubjectMatcher:
 
     @property
     def holds_people(self) -> bool:
-        """Whether a row is the person, and not merely theirs."""
+        """Whether a row is the person's own record, rather than one that refers to them."""
         return any(rule.is_key for rule in self._rules)
 
     def ids_of(self, rows: pa.Table, matcher: Sequence[Match]) -> set[SuppressedKey]:
-        """Of the rows that are the person. Other tables may know them by any of these."""
+        """All ids of the person's own records, since other tables may refer to any of them."""
         chosen = rows.take(pa.array([match.row for match in matcher], pa.int64()))
         return {
             SuppressedKey(rule.scope, text, match.erasure)
@@ -166,7 +166,7 @@ class SubjectMatcher:
         }
 
     def born_theirs(self, rows: pa.Table) -> list[Match]:
-        """Not those that merely carry an erased person's number, which may be a slip."""
+        """Matches by generated key only, since a row may carry an erased id by mistake."""
         born = {
             (row, erasure, rule.link)
             for rule in self._rules
@@ -179,7 +179,7 @@ class SubjectMatcher:
         return any(rule.is_made_up(row).all() for rule in self._rules)
 
     def is_new_register_key(self, entry: SuppressedKey) -> bool:
-        """Whether listing this would reach a row of a module's table that is not listed yet."""
+        """Whether this entry would suppress a module's row that is not suppressed yet."""
         rules = [rule for rule in self._rules if rule.modules]
         scopes = {
             scope for r in rules for scope in (r.scope, self._key_scope, self._key_scope + r.link)
@@ -191,7 +191,7 @@ class SubjectMatcher:
             yield from ((row, n) for n in erasures if self.listed.subjects[n] == rule.subject)
 
     def _as_born(self, rows: pa.Table, modules: Sequence[str]) -> Iterator[pa.Table]:
-        """With the keys that they would have had from each module."""
+        """The rows with the generated keys that each module's rows would be given."""
         key = self.checkpoint.key_columns
         for rank, module in enumerate(modules):
             own = [self.checkpoint.column(name) for name in self.spec.sources[module].own_key]
@@ -204,7 +204,7 @@ class SubjectMatcher:
                 yield with_new_keys(keyless, key, columns, module, rank)
 
     def listed_keys(self, rows: pa.Table) -> set[SuppressedKey]:
-        """Whether or not those rows are still theirs."""
+        """The rows' keys that are suppressed, whoever the rows belong to now."""
         return {
             key
             for scope, columns in self._keys.items()
@@ -213,7 +213,7 @@ class SubjectMatcher:
         }
 
     def passed_on(self, rows: pa.Table, match: Match) -> bool:
-        """Whether this later version of a claimed row is someone else's."""
+        """Whether this later version of a matched row belongs to someone else."""
         rules = [rule for rule in self._rules_of(match.erasure) if rule.link == match.link]
         return not any(r.declared.own_record or r.names_nobody(rows).all() for r in rules)
 
@@ -243,7 +243,7 @@ class SubjectMatcher:
                     yield from ((row, erasure, rule) for erasure in concerned)
 
     def _orphaned(self, rule: Rule) -> set[int]:
-        """Erasures that listed the parent's keys before it got another name or another key."""
+        """Erasures that listed the parent table's keys before it was renamed or rekeyed."""
         if not rule.declared.through:
             return set()
         tables = {scope: scope.split(":")[1] for scope in self.listed.scopes if scope[:4] == "key:"}

@@ -53,11 +53,11 @@ class Rule:
     blank: tuple[str, ...]
     declared: PersonalData
     link: str
-    """Added to a key's scope where a subject has several rules, to tell which one it met."""
+    """A suffix for key scopes that identifies this rule, if the subject has several."""
     is_key: bool
-    """The id is the table's key, so the row is the person."""
+    """The id is the table's key, so the row is the person's own record."""
     modules: tuple[str, ...]
-    """Where `by` is the table's key: the sources whose rows can be given one."""
+    """If `is_key`: the sources with an `own_key`, whose rows can get a generated key."""
 
     @classmethod
     def of(
@@ -99,7 +99,7 @@ class Rule:
         return lacking
 
     def is_made_up(self, rows: pa.Table) -> np.ndarray[tuple[int], np.dtype[np.bool_]]:
-        """Such an id only repeats a module's own key, and is whoever's that is."""
+        """Marks generated ids, which derive from a module's own key and name nobody."""
         made_up = np.zeros(len(rows), np.bool_)
         for column in (c for c in self.by if self.modules and c.name in rows.column_names):
             made_up |= is_new_key(rows[column.name], column, self.modules).to_numpy()
@@ -128,7 +128,7 @@ class Hold:
         return cls(spec.legal_hold, column, trusted_now(project).date())
 
     def last_days(self, rows: pa.Table, numbers: Sequence[int]) -> dict[int, date | None]:
-        """None for a row whose hold has ended, or that has no date for one to begin from."""
+        """Each row's last day under legal hold. None if that has passed or there is no date."""
         name, type_, held = self.column.name, self.column.type, dict.fromkeys(numbers)
         if numbers and name in rows.column_names:
             ticks = plain_values(rows[name].take(numbers), type_)
@@ -147,7 +147,7 @@ def declared_column(spec: TableSpec, checkpoint: Checkpoint, name: str) -> Colum
 
 
 def key_texts(rows: pa.Table, columns: Sequence[Column]) -> pa.ChunkedArray:
-    """A file from before a column was added has nothing in it."""
+    """The rows' keys as text. All null for a file that predates one of the columns."""
     if all(column.name in rows.column_names for column in columns):
         return record_keys(rows, columns)
     return pa.chunked_array([pa.nulls(len(rows), pa.string())])

@@ -1,4 +1,4 @@
-"""A named reader of one table: where it stands, and what it has seen."""
+"""A named consumer of one table: its cursor, and the record of its reads."""
 
 from __future__ import annotations
 
@@ -74,9 +74,9 @@ class Consumer:
 
 
 def read_by_all(stored: StoredTable, ledger: Consumers) -> int:
-    """The last change that no consumer has yet to be given."""
+    """The highest sequence number that every consumer has read."""
     cursors = {cursor.consumer: cursor.point for cursor in ledger.cursors(table=stored.name)}
-    # One that is taking its first snapshot may be about to get a cursor anywhere.
+    # A consumer that is reading its first snapshot could get a cursor at any point.
     if any(
         ledger.is_reading(n, stored.name) for n in ledger.names(stored.name) if n not in cursors
     ):

@@ -1,4 +1,4 @@
-"""One read of a table's changes, and the confirming of it."""
+"""Delivers one read of a table's changes, and confirms it by advancing the cursor."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -24,7 +24,7 @@ class ChangeRequest:
     columns: Sequence[str] | None = None
     resync: bool = False
     is_peek: bool = False
-    """It takes no lock, and leaves neither a record nor a new cursor."""
+    """A peek takes no lock, records no read and leaves the cursor where it is."""
 
     def __post_init__(self) -> None:
         if self.consumer and (self.since, self.until) != (None, None):
@@ -39,7 +39,7 @@ class Delivery:
     def __init__(
         self, request: ChangeRequest, on_complete: Callable[[int], None] | None = None
     ) -> None:
-        """`on_complete` gets a consumer's read, once every change in it has been handed over."""
+        """`on_complete` is called with the read's id once all its changes are delivered."""
         stored, consumer = request.stored, request.consumer
         self._request = request
         if consumer:

@@ -1,4 +1,4 @@
-"""The changes between two points, from the journal alone, in the shape that readers get."""
+"""The change feed: the changes between two points, read from the journal."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -32,10 +32,10 @@ _FACTS = {
 
 @dataclass(frozen=True)
 class FeedShape:
-    """What each change holds."""
+    """The fields of each change in the feed."""
 
     key: Sequence[Column]
-    """Empty for an append-only table, whose rows are known by their numbers."""
+    """Empty for an append-only table, whose rows are identified by row number."""
     columns: Sequence[Column]
     has_before: bool
 
@@ -87,7 +87,7 @@ def latest_changes(
 ) -> Iterator[pa.Table]:
     """The last change to each key. Only keys are held in memory; rows come in a second pass.
 
-    A row that came and went is still a delete, since an unconfirmed read may have delivered it.
+    A row inserted and deleted in the range is still a delete: an unconfirmed read may have had it.
     """
     is_rekeyed = _is_rekeyed(stored.checkpoint(), since)
     if is_rekeyed:
@@ -110,7 +110,7 @@ def latest_changes(
 
 
 def _latest(lines: pa.Table) -> pa.Table:
-    """For each key: the number of its last line, and what its lines add up to."""
+    """For each key: the position of its last entry, and the net operation."""
     numbered = lines.append_column("n", pa.array(np.arange(len(lines))))
     ends = numbered.group_by("key").aggregate([("n", "min"), ("n", "max")]).sort_by("n_max")
     first, last = (lines["op"].take(ends[end]) for end in ("n_min", "n_max"))
@@ -136,7 +136,7 @@ def _is_rekeyed(checkpoint: Checkpoint, since: Point) -> bool:
 
 
 def _under_key(entries: pa.Table, key: Sequence[Column], place: str) -> pa.Table:
-    """An update from before a rebuild may change today's key. It becomes a delete and an insert."""
+    """Rekeys entries from before a rebuild. An update to the key becomes a delete and an insert."""
     old, new = (record_keys(pa.Table.from_struct_array(entries[n]), key) for n in IMAGES)
     if pc.any(pc.and_(entries["erased"], old.is_null())).as_py():
         cause = "It was rebuilt under a new key, which an erased row no longer has."
@@ -153,7 +153,7 @@ def _under_key(entries: pa.Table, key: Sequence[Column], place: str) -> pa.Table
 def _require_sound_keys(
     stored: StoredTable, until: Point, shape: FeedShape, latest: pa.Table
 ) -> None:
-    """Before the rebuild, a row could lack today's key, or share it with one that is still here."""
+    """Raises if rows from before a rebuild lack the current key, or share it with a live row."""
     deleted = latest.filter(pc.field("op") == "delete")["key"]
     if (
         not shape.key

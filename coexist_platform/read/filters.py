@@ -1,4 +1,4 @@
-"""Which rows a reader wants."""
+"""Row filters for reads."""
 
 import operator
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -30,7 +30,7 @@ _MEMBERSHIPS = ("in", "not in")
 
 @dataclass(frozen=True)
 class Predicate:
-    """As in SQL, a null meets no condition but the test for it."""
+    """One filter. As in SQL, a null matches only an explicit test for null."""
 
     column: Column
     comparison: str
@@ -77,7 +77,7 @@ def condition(place: str, column: Column, comparison: str, value: Any) -> Predic
 
 
 def key_filters(place: str, key: Sequence[Column], given: Any) -> list[Filter]:
-    """From one value, a sequence in the key's order, or a mapping by column."""
+    """Filters for a key given as one value, a sequence in key order, or a mapping by column."""
     names = [column.name for column in key]
     if not names:
         raise UsageError(place, "It has no key.", "Filter by its columns instead.")

@@ -1,4 +1,4 @@
-"""Asks Kafka which source commits some tables may have only in part."""
+"""Asks Kafka which source transactions may have reached the tables only in part."""
 
 from collections.abc import Iterator, Mapping
 
@@ -21,9 +21,9 @@ _SETTLING_MS = 2000
 def commits_in_transit(
     ctx: Context, source: str, checkpoints: Mapping[str, Checkpoint]
 ) -> list[SourceCommit]:
-    """The first commit in each partition that its table has not read, or that has not settled.
+    """The first source commit in each partition that is unread, or too recent to be complete.
 
-    All of the source's tables are looked at, since a long transaction may be busy with any.
+    Checks all of the source's tables, since a long transaction may be writing to any of them.
     """
     specs = [s.through(source) for s in ctx.project.tables.values() if source in s.sources]
     cluster, seen = ctx.sources.cluster(source), ctx.sources.look(specs)
@@ -36,7 +36,7 @@ def commits_in_transit(
     heard_ms = max(cluster.last_time_ms(extent) or 0 for extent in extents)
 
     commits = []
-    # Looked at again: only what was in Kafka after that sign of life is vouched for by it.
+    # Fetch the end offsets again: `heard_ms` vouches only for offsets read after it.
     for name, topic in ctx.sources.look(specs).items():
         if isinstance(topic, CoexistError) and name in checkpoints:
             raise topic

@@ -1,4 +1,4 @@
-"""A filter's value in its column's type, exactly. Text may be in any form that `show` prints."""
+"""Converts a filter value exactly to its column's type. Accepts any text that `show` prints."""
 
 import base64
 import re

@@ -1,4 +1,4 @@
-"""Finds the point in a table's history that a time stands for, or says why it is out of reach."""
+"""Resolves a time to a point in a table's history, or explains why it is unavailable."""
 
 from collections.abc import Sequence
 from datetime import datetime, time
@@ -20,7 +20,7 @@ def point_of(commit: Commit) -> Point:
 
 
 def point_at(stored: StoredTable, when: When | None) -> Point | None:
-    """Without a time, the last commit, if there is one."""
+    """The point at that time. Without a time, the last commit, or None if there is none."""
     stored.require_erasures_applied()
     if when is None:
         if commit := stored.table.last_commit():
@@ -45,14 +45,14 @@ def start_at(stored: StoredTable, when: When | None) -> Point:
 
 
 def stamped(stored: StoredTable, point: Point) -> Point:
-    """Fit to be kept: `is_in_history` can then tell it from another use of its number."""
+    """Adds the write time and key types, so that a restore or retyping is detected later."""
     return point.but(
         written_ms=stored.journal.written_ms(point.sequence), key_types=key_types(stored)
     )
 
 
 def key_types(stored: StoredTable) -> dict[str, str]:
-    """A whole number is the same key at any width."""
+    """The key columns' types. `int` counts as `long`, since widening changes no key."""
     key = stored.checkpoint().key_columns
     return {c.name: "long" if c.type.kind == "int" else str(c.type) for c in key}
 
@@ -64,7 +64,7 @@ def require_in_history(stored: StoredTable, point: Point) -> None:
 
 
 def is_in_history(stored: StoredTable, point: Point) -> bool:
-    """False once the table has been restored from an earlier backup, or made anew."""
+    """False once the table has been restored from an earlier backup, or recreated."""
     if point.sequence > stored.checkpoint().sequence:
         return False
     return stored.journal.written_ms(point.sequence) in (None, point.written_ms)
@@ -87,7 +87,7 @@ def _find(stored: StoredTable, asked: AskedTime) -> Point | None:
             commit, through = None, min(through, reset.through_sequence)
     if commit:
         return point_of(commit)
-    # A rebuild starts a new timeline. Before that, only the journal tells the time.
+    # A rebuild starts a new timeline, so earlier times are found only in the journal.
     horizon, found = stored.journal.horizon(), stored.journal.last_written_by(asked.ms, through)
     if found is None and horizon.sequence and horizon.written_ms <= asked.ms:
         found = horizon.sequence, horizon.written_ms, horizon.width

@@ -1,4 +1,4 @@
-"""What a read gives a Python program: a version of a table, or its changes."""
+"""The results that the Python API returns: a version of a table, or its changes."""
 
 from __future__ import annotations
 
@@ -33,12 +33,12 @@ class Version:
 
     @property
     def instant(self) -> str | None:
-        """The Hudi commit that it shows. None for a table that has none yet."""
+        """The Hudi commit that this version shows. None if the table has no commit yet."""
         return self._point.instant if self._point else None
 
     @property
     def cut_at(self) -> datetime | None:
-        """In a read of several tables, when the first source commit that is left out was made."""
+        """In a read of several tables, the time of the first source commit that is left out."""
         return self._point.cut_at if self._point else None
 
     def to_pandas(
@@ -58,17 +58,17 @@ class Version:
         filters: Sequence[Filter] | None = None,
         key: Any = ...,
     ) -> pa.RecordBatchReader:
-        """The same as a stream, for tables larger than memory."""
+        """Like `to_pandas`, but streamed, for tables larger than memory."""
         rows = self._read.rows(columns, filters, key)
         schema = pa.schema([(column.name, public_type(column.type)) for column in rows.columns])
         return _stream(rows.pieces, schema, self._point)
 
 
 class Changes:
-    """Get one from `Table.changes`.
+    """A batch of changes, from `Table.changes`.
 
-    As a context manager it moves its consumer's cursor, if the block takes every change and ends
-    without an error. Outside one, the cursor stays.
+    As a context manager it advances the consumer's cursor, if the block reads every change and
+    raises no error. Otherwise the cursor does not move.
     """
 
     def __init__(
@@ -80,7 +80,7 @@ class Changes:
 
     @property
     def is_snapshot(self) -> bool:
-        """These are all the table's rows: whatever the consumer held before is to be dropped."""
+        """Whether these are all the table's rows, which replace the consumer's earlier copy."""
         return self._delivery.is_snapshot
 
     @property
@@ -90,7 +90,7 @@ class Changes:
 
     @property
     def sequence(self) -> int:
-        """Every change up to this number has now been given, and none after it."""
+        """The sequence number through which these changes are complete."""
         return self._delivery.until.sequence if self._delivery.until else 0
 
     def to_batches(self) -> pa.RecordBatchReader:
@@ -101,14 +101,14 @@ class Changes:
         return _frame(self.to_batches())
 
     def to_spark(self, spark: SparkSession) -> DataFrame:
-        """In the types that Spark sees in the table. The changes pass through this process."""
+        """A Spark DataFrame in the table's stored types. The data passes through this process."""
         nothing = self._delivery.shape.schema().empty_table()
         changes = pa.concat_tables([nothing, *self._delivery.pieces()]).combine_chunks()
         frame: DataFrame = spark.createDataFrame(changes)
         return frame
 
     def __enter__(self) -> Self:
-        # Found again under the lock, since the cursor may have moved in between.
+        # Resolved again under the lock, since the cursor may have moved in between.
         self._delivery = self._exits.enter_context(self._confirming())
         return self
 

@@ -1,4 +1,4 @@
-"""A table's rows at some point, chosen and in order, without its bookkeeping columns."""
+"""Selects, filters and sorts a table's rows at a point, without the bookkeeping columns."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ def select_rows(
     filters: Sequence[Filter] | None = None,
     key: Any = ...,
 ) -> Rows:
-    """A small table comes in the order of its key."""
+    """Selects rows. Only a small table is sorted by key."""
     checkpoint = stored.checkpoint()
     if point is None or not (columns := columns_at(stored, checkpoint, point, names)):
         return Rows([], iter(()))

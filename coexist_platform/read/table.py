@@ -1,4 +1,4 @@
-"""One table, from Python."""
+"""The Python API for reading one table."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 class Table:
-    """Get one from `Register.table`."""
+    """One register table, from `Register.table`."""
 
     def __init__(self, project: Project, stored: StoredTable) -> None:
         self._project = project
@@ -56,9 +56,9 @@ class Table:
         consumer: str | None = None,
         seen_by: str | None = None,
     ) -> Version:
-        """The table now, at a time, or as a consumer last saw it by then.
+        """The table now, at `as_of`, or as the consumer `seen_by` last read it by then.
 
-        Each read of it is recorded under the name in `consumer`.
+        Each read of the result is recorded under the name in `consumer`.
         """
         return Version(read_version(self._project, self._stored, as_of, consumer, seen_by).kept())
 
@@ -71,7 +71,7 @@ class Table:
         key: Any = ...,
         consumer: str | None = None,
     ) -> pd.DataFrame:
-        """The rows, with the instant that they show in `attrs["instant"]`."""
+        """The rows as a DataFrame, with their Hudi instant in `attrs["instant"]`."""
         version = Version(read_version(self._project, self._stored, as_of, consumer))
         return version.to_pandas(columns=columns, filters=filters, key=key)
 
@@ -84,7 +84,7 @@ class Table:
         key: Any = ...,
         consumer: str | None = None,
     ) -> pa.RecordBatchReader:
-        """The same as a stream, with the instant in its schema's metadata."""
+        """Like `snapshot`, but streamed, with the instant in the schema's metadata."""
         version = Version(read_version(self._project, self._stored, as_of, consumer))
         return version.to_batches(columns=columns, filters=filters, key=key)
 
@@ -100,7 +100,7 @@ class Table:
     ) -> Changes:
         """What changed after a consumer's cursor, or between two times.
 
-        Each changed key comes once, in its latest state. With `images`, every change comes.
+        Returns each changed key once, in its latest state. With `images`, returns every change.
         """
         reader = consumer_of(self._project, self._stored, consumer)
         request = ChangeRequest(self._stored, reader, since, until, images, columns, resync)

@@ -1,4 +1,4 @@
-"""Points in several tables that leave out the same source commits, and lack none before them."""
+"""Consistent reads of several tables: finds points that reflect the same source commits."""
 
 from collections.abc import Iterator, Sequence
 
@@ -70,7 +70,7 @@ def _first_commit_after(
 def _last_commits(
     stored: StoredTable, checkpoint: Checkpoint, source: str
 ) -> Iterator[SourceCommit]:
-    """With no Kafka to ask, each partition's last commit may have more to come."""
+    """Without Kafka, assumes that each partition's last source commit may be incomplete."""
     streamed = _streamed(stored.journal.entries(checkpoint))
     partitions = {*checkpoint.stream(source).offsets, *streamed["partition"].unique().to_pylist()}
     for partition in partitions or [0]:

@@ -1,4 +1,4 @@
-"""A table at an earlier point: today's rows, with the journal undone. No old file is needed."""
+"""Time travel: undoes journal entries on the current rows, so no old Hudi file is needed."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -20,16 +20,16 @@ _MOST_ROWS_HELD = 500_000
 
 @dataclass(frozen=True)
 class _Stretch:
-    """Changes whose journaled keys can be compared with one another."""
+    """A range of changes that were journaled under the same key columns."""
 
     after: int
     through: int
     key: Sequence[Column] | None
-    """What tells its rows apart. None where the table's stored keys are still the journal's."""
+    """The columns that identify its rows. None if the journaled keys match the stored keys."""
 
 
 def rows_at(stored: StoredTable, point: Point, columns: Sequence[Column]) -> Iterator[pa.Table]:
-    """Pieces with these columns, a key and a sequence."""
+    """Streams the rows at that point, with these columns, a key and a sequence number."""
     before = stored.checkpoint()
     keys = [column for stretch in _stretches(before, point) for column in stretch.key or ()]
     needed = list(dict.fromkeys([*columns, *keys]))
@@ -59,7 +59,7 @@ def _stretches(checkpoint: Checkpoint, point: Point) -> Iterator[_Stretch]:
         if era.through_sequence <= point.unchanged_through:
             break
         yield _Stretch(era.through_sequence, stretch.through, stretch.key)
-        # The rows that a keyless era left were told apart by the key that came next.
+        # Rows from a period without a key are identified by the key that was adopted next.
         key = [column for column in checkpoint.columns if column.name in era.key] or key
         stretch = _Stretch(point.unchanged_through, era.through_sequence, key)
     yield stretch
@@ -106,7 +106,7 @@ def _undone(
 def _without(
     pieces: Iterable[pa.Table], gone: pa.ChunkedArray, key: Sequence[Column] | None
 ) -> Iterator[pa.Table]:
-    """Pieces are gathered until they outnumber the keys, since each search hashes those anew."""
+    """Drops the keys in `gone`. Batches pieces first, since each `is_in` rehashes those keys."""
     held: list[pa.Table] = []
 
     def kept() -> pa.Table:

@@ -1,6 +1,6 @@
-"""A read of rows: the point that it shows, and whose read it is.
+"""Resolves a read of rows to a point in history, and records it for its consumer.
 
-The ledger and Kafka are loaded only on demand: a plain read needs no right to write, or to connect.
+The ledger and Kafka are loaded on demand, so a plain read needs no write or network access.
 """
 
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ class VersionRead:
     consumer: Consumer | None = None
 
     def kept(self) -> Self:
-        """To be read later, when the table may have been restored."""
+        """A copy that can detect, when read later, that the table has been restored."""
         return replace(self, point=self.point and stamped(self.stored, self.point))
 
     def rows(self, names: Sequence[str] | None, filters: Sequence[Filter] | None, key: Any) -> Rows:

@@ -1,1 +1,1 @@
-"""Pause, resnapshot, rebuild and replay."""
+"""Operator repairs: pause, resume, resnapshot, rebuild and dead-letter replay."""

@@ -1,4 +1,4 @@
-"""What a person can do with dead letters."""
+"""Selects and replays dead letters."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from coexist_platform.ledger.dead_letters import DeadLetter
 def choose_letters(
     ctx: Context, ids: Sequence[int] = (), tables: Sequence[str] = ()
 ) -> list[DeadLetter]:
-    """Open letters: those with these numbers, or else those of these tables, or else all."""
+    """The open dead letters with these ids, or else of these tables, or else all."""
     letters = ctx.ledger.dead_letters
     if not ids:
         names = (

@@ -1,4 +1,4 @@
-"""Copies a table into the layout that its file now asks for."""
+"""Rebuilds a table in the layout that its table file now declares."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -61,7 +61,7 @@ def plan_rebuild(store: StoredTable) -> RebuildPlan:
 
 
 def rebuild(ctx: Context, spec: TableSpec) -> RebuildPlan:
-    """Offsets and sequence numbers carry over, so the journal goes on as it is."""
+    """Offsets and sequence numbers carry over, so the journal continues unchanged."""
     store = ctx.store(spec)
     with store.locked() as writer:
         plan, old = plan_rebuild(ctx.store(spec)), store.checkpoint()
@@ -79,7 +79,7 @@ def rebuild(ctx: Context, spec: TableSpec) -> RebuildPlan:
 def _with_unique_keys(
     spec: TableSpec, store: StoredTable, old: Checkpoint, new: Checkpoint
 ) -> Iterator[pa.Table]:
-    """Fails at the end of the rows, which is before Spark is handed any of them."""
+    """Raises on a duplicate or null key after the last row, before Spark gets any."""
     chunks = []
     for rows in reshaped_rows(store, old, new):
         chunks += rows[KEY].cast(pa.large_string()).chunks

@@ -1,4 +1,4 @@
-"""Has the source send a table again, then removes the rows that it no longer has."""
+"""Resnapshot: has the source resend a table, then deletes the rows that were not resent."""
 
 import math
 import time
@@ -37,8 +37,8 @@ from coexist_platform.table.writes import remove_rows
 
 DEFAULT_TIMEOUT = 3600
 
-# A snapshot cures these. The others are questions that it would answer on a person's behalf.
 _USUAL_WAIT = 30
+# A resnapshot fixes these stops. The others need an operator's decision.
 _BROKEN_STREAM = (
     StopReason.LOST_OFFSETS,
     StopReason.NEW_TOPIC,
@@ -55,7 +55,7 @@ class Resnapshot:
 
 
 def from_source(store: StoredTable, source: str | None) -> TableSpec:
-    """By default, the owner of the table's own process."""
+    """The table's spec for one source, by default the owner of the table's own process."""
     if source:
         store.spec.require_source(source)
     checkpoint, _ = with_handovers(store.spec, store.checkpoint(), store.ledger)
@@ -116,7 +116,7 @@ def _request(sources: Sources, spec: TableSpec) -> SnapshotRequest:
 
 
 def _reach_the_present(ctx: Context, spec: TableSpec) -> None:
-    """Take what can be taken. Where the stream is broken, jump to its end."""
+    """Ingests what is available. If the stream is broken, skips to its end."""
     [(_, outcome)] = catch_up(ctx, [spec])
     if outcome.error is None:
         return
@@ -192,7 +192,7 @@ def _not_resent(
 ) -> Callable[[pa.Table], pa.ChunkedArray]:
     if not store.spec.has_several_sources:
         return lambda rows: pc.less_equal(rows[SEQUENCE], since)
-    # Only rows whose being there is this source's to say. It has not rewritten those it left alone.
+    # Only rows whose existence this source owns. Unchanged rows keep their sequence, so go by key.
     owners = Owners(store.spec, with_handovers(store.spec, checkpoint, store.ledger)[0])
     entries = store.journal.between(
         since,

@@ -32,7 +32,7 @@ def excluded_columns(project: Project, spec: TableSpec, checkpoint: Checkpoint) 
         return column.name not in spec.sources[source].columns and bool(known_as & set(names))
 
     def may_have_stored(source: str) -> set[str]:
-        """The names that it excludes now, and did not always."""
+        """The columns that this source excludes now, but once did not."""
         signed = (a.decisions["sources"] for a in approvals)
         earlier = [
             set(sources[source].get("exclude", ())) for sources in signed if source in sources
@@ -50,7 +50,7 @@ def excluded_columns(project: Project, spec: TableSpec, checkpoint: Checkpoint) 
             for name, stream in checkpoint.streams.items()
         )
 
-    # These say where a row belongs and whose it is, which no exclusion may cost it.
+    # Key, partition, subject and legal hold columns are never cleared.
     partition = checkpoint.layout.partition_by
     placing = [*checkpoint.layout.key, *([partition.column] if partition else [])]
     placing += [name for stream in checkpoint.streams.values() for name in stream.source_key]
@@ -65,7 +65,7 @@ def has_new_exclusions(spec: TableSpec, checkpoint: Checkpoint) -> bool:
 
 
 def apply_exclusions(store: StoredTable, sources: Sources) -> list[str]:
-    """Returns the columns cleared. The checkpoint is written last, so a kill only repeats it."""
+    """Returns the cleared columns. The checkpoint is written last, so a crash repeats the work."""
     project, spec = store.project, store.spec
     if not has_new_exclusions(spec, store.checkpoint()):
         return []

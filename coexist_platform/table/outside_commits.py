@@ -10,7 +10,7 @@ from coexist_platform.table.hudi.timeline import active_instants, archived_insta
 
 
 def audit_commits(table: HudiTable, ledger: Ledger) -> Audit:
-    """Reads only the commits that have completed since the last time."""
+    """Records outside commits in the ledger, reading only those completed since the last audit."""
     audit, active = ledger.audits.of(table.name), active_instants(table.path)
     since = audit.examined_through
     # Maintenance audits before it archives, but an outside job may archive too.

@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from coexist_platform.ledger.ledger import Ledger
 
 _ROWS_A_SECOND = 50_000
-"""About what a rebuild copies."""
+"""The approximate speed of a rebuild."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Write:
     rows: pa.Table
     deleted: pa.Table
     conflicts: pa.Table | None = None
-    """All that are open afterwards, if they have changed."""
+    """All conflicts open after this commit, or None if they are unchanged."""
 
     @classmethod
     def progress_only(cls, checkpoint: Checkpoint) -> "Write":
@@ -61,23 +61,23 @@ class Write:
 
 
 class Writer(Protocol):
-    """What a commit needs of whatever writes the Hudi table. It holds the table's lock."""
+    """The interface through which commits reach Hudi. A writer has the table's writing lock."""
 
     @property
     def lease(self) -> Lease: ...
 
     def announce_creation(self) -> None:
-        """Before the first journal file, so that a failed first commit can be explained."""
+        """Call before the first journal file, so that a failed first commit is recognised."""
 
     def upsert(self, rows: pa.Table, deleted: pa.Table, checkpoint: Checkpoint) -> None:
-        """One commit, which holds the checkpoint."""
+        """Makes one commit, which stores the checkpoint."""
 
     def load(self, pieces: Iterator[tuple[pa.Table, Checkpoint]]) -> None:
-        """A new table's first commit, which holds the last piece's checkpoint."""
+        """Makes a new table's first commit, which stores the last piece's checkpoint."""
 
 
 class StoredTable:
-    """A table and its journal. Reading them takes neither the ledger nor Spark."""
+    """A table and its journal. Reading them needs neither the ledger nor Spark."""
 
     def __init__(
         self,
@@ -96,7 +96,7 @@ class StoredTable:
 
     @classmethod
     def of(cls, project: Project, name: str) -> Self:
-        """To read."""
+        """Opens a table for reading only."""
         return cls(project, project.table(name))
 
     @property
@@ -109,7 +109,7 @@ class StoredTable:
 
     @cached_property
     def ledger(self) -> "Ledger":
-        """Opened on first use, since a reader may have no right to it."""
+        """Opened on first use, since a reader may lack permission to open it."""
         from coexist_platform.ledger.ledger import Ledger
 
         return self._ledger or Ledger(self.project)
@@ -135,7 +135,7 @@ class StoredTable:
         return self.table.scan(checkpoint.columns) if checkpoint.sequence else ()
 
     def recounted(self, checkpoint: Checkpoint) -> Checkpoint:
-        """With the rows that are really there, which another writer may have changed."""
+        """The checkpoint with a fresh row count, which another writer may have changed."""
         return checkpoint.but(rows=sum(map(len, self.scan(checkpoint.but(columns=())))))
 
     def files(self) -> FileView:
@@ -145,7 +145,7 @@ class StoredTable:
         require_ownership(self.project, self.ledger.database.id, claim=claim)
 
     def require_erasures_applied(self) -> None:
-        """A table that is restored from before an erasure would show the person again."""
+        """Raises if the table was restored from before an erasure, and would show the person."""
         marker, through = self.table.erasure_marker, self.checkpoint().erased_through
         if not is_there(marker) or int(marker.read_text()) <= through:
             return
@@ -156,7 +156,7 @@ class StoredTable:
                 raise CoexistError(self.place, cause, "Run `coexist erasures reapply --now`.")
 
     def needs_repair(self, checkpoint: Checkpoint) -> bool:
-        """Whether readers are waiting for something that taking the lock puts right."""
+        """Whether the table needs the recovery that runs when its writing lock is taken."""
         table = self.table
         marked = (role for role in SPARK_ROLES if is_there(table.marker_path(role)))
         return bool(
@@ -169,7 +169,7 @@ class StoredTable:
     def locked(self) -> Iterator[HudiWriter]:
         assert self._spark
         self.require_ownership()
-        trusted_now(self.project)  # A jump shows only against an earlier reading.
+        trusted_now(self.project)  # Takes a reading, so that a later clock jump is detected.
         with locked_writer(self.table, self.locks, self._spark, self._tuning) as writer:
             checkpoint = self.checkpoint()
             if any(file.last > checkpoint.sequence for file in self.journal.all_files()):
@@ -185,15 +185,15 @@ class StoredTable:
         return servicing(self.table, self.locks, self._spark, self._tuning)
 
     def tidying(self) -> AbstractContextManager[Lease]:
-        """For whoever rewrites the journal's committed files."""
+        """Takes the lock for rewriting committed journal files."""
         self.require_ownership()
         return self.locks.leasing("tidying")
 
     def rewrite(self, writer: HudiWriter, rows: Iterable[pa.Table], checkpoint: Checkpoint) -> None:
-        """Put these rows in the table's place, on a new timeline."""
+        """Replaces the table's contents with these rows, on a new timeline."""
         from coexist_platform.table.outside_commits import audit_commits
 
-        audit_commits(self.table, self.ledger)  # The old one is about to go.
+        audit_commits(self.table, self.ledger)  # The old timeline is about to be removed.
         writer.rebuild(rows, checkpoint)
 
     def commit(self, writer: Writer, write: Write) -> Checkpoint:
@@ -217,7 +217,7 @@ class StoredTable:
         return checkpoint
 
     def load(self, writer: Writer, writes: Iterable[Write]) -> None:
-        """A new table's first commit, of inserts that need not all be in memory together."""
+        """Makes a new table's first commit from a stream of inserts, in bounded memory."""
 
         def journaled() -> Iterator[tuple[pa.Table, Checkpoint]]:
             for write in writes:
@@ -234,7 +234,7 @@ class StoredTable:
         failpoint("ingest.journaled")
 
     def _follow_clock(self, writer: HudiWriter, checkpoint: Checkpoint) -> None:
-        """Hudi dates each instant by the clock, and they must be in order.
+        """Keeps instants in order, since Hudi timestamps them by the clock.
 
         If the clock has been set back, the table starts a new timeline, unless waiting is quicker.
         """

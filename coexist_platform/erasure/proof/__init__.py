@@ -1,1 +1,1 @@
-"""Lists storage, decodes every file, and says where a person still is. It changes nothing."""
+"""Verifies erasures by decoding every stored file and reporting where a person remains."""

@@ -1,4 +1,4 @@
-"""Files that should hold no row value at all. Each is decoded, to see that it is what it seems."""
+"""Decodes metadata files, to confirm that they contain no row values."""
 
 import json
 import re
@@ -21,7 +21,7 @@ _ROW_VALUES |= {"minValues", "maxValues", "partitionValues", "userMetadata"}
 
 
 def is_bookkeeping(path: Location) -> bool:
-    """False for any other file. Raises if one of such a name cannot be decoded."""
+    """Whether this is a known metadata file. Raises if it is named like one but undecodable."""
     name = path.name
     if _JSON.fullmatch(name):
         json.loads(path.read_bytes())
@@ -44,7 +44,7 @@ def is_bookkeeping(path: Location) -> bool:
 
 
 def view_holds_values(path: Location) -> bool:
-    """Ours are published without statistics. Raises for a file that no view has."""
+    """Whether a view's file has statistics, which ours never do. Raises for an unknown file."""
     return any(map(_has_values, _view_documents(path)))
 
 

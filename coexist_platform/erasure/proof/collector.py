@@ -1,4 +1,4 @@
-"""Takes the rows and keys that one table's files give up, and notes whose they are."""
+"""Matches the rows and keys decoded from one table's files, and records the findings."""
 
 from collections.abc import Collection, Iterable
 
@@ -18,7 +18,7 @@ class Collector:
         self.matcher = matcher
         self.findings = findings
         self.passed_on: set[SuppressedKey] = set()
-        """Keys of rows that went from the person to someone else."""
+        """Keys of rows that were reassigned from the person to someone else."""
         self._earlier = earlier
         self._keys: set[SuppressedKey] = set()
         self._held: set[SuppressedKey] = set()
@@ -42,15 +42,15 @@ class Collector:
         return found
 
     def lone_keys(self, place: Place, keys: Iterable[SuppressedKey]) -> None:
-        """Judged at the end, since the key of a held or blanked row may stay."""
+        """Records keys found without a row, for `finish`: a held or blanked row's may stay."""
         self._lone_keys |= {(key, place) for key in keys if self.matcher.deletes_for(key.erasure)}
 
     def indexed_value(self, place: Place, key: SuppressedKey, *, may_stay: bool) -> None:
-        """An index has a value of theirs for this row. Some values stay when a row is blanked."""
+        """Records a value found in an index. `may_stay` if blanking the row keeps the value."""
         self._indexed_values.add((key, place, may_stay))
 
     def statistics_of(self, place: Place, file_name: str) -> None:
-        """The least and greatest values of a file may be the person's, if they were in it."""
+        """Records a file's min/max statistics, a finding if the person was in that file."""
         self._statistics.add((file_name, place))
 
     def finish(self) -> None:

@@ -84,7 +84,7 @@ def _search_footer(
     for column in matcher.telling_columns:
         if column.type.kind in ("int", "long", "string", "decimal"):
             extremes = pa.table({column.name: pa.array(_extremes(footer, [column.name]))})
-            # Where the rows have the person too, it is they that say whether that is allowed.
+            # If rows match too, they decide whether the value may stay, as under a legal hold.
             for erasure in {
                 match.erasure for match in matcher.on(_typed(matcher, extremes))
             } - in_rows:
@@ -100,7 +100,7 @@ def _extremes(footer: pq.FileMetaData, names: Sequence[str]) -> list[Any]:
 
 
 def _typed(matcher: SubjectMatcher, rows: pa.Table) -> pa.Table:
-    """In the table's types, which Avro and files from before a rebuild do not have."""
+    """Casts to the table's current types, which Avro and pre-rebuild files may lack."""
     types = {KEY: pa.string(), **{c.name: stored_type(c.type) for c in matcher.telling_columns}}
     arrays = {name: rows[name] for name in rows.column_names}
     for name in types.keys() & arrays.keys():

@@ -1,6 +1,6 @@
-"""Has a cluster's executors decode a large table, so that only files with a match come here.
+"""Searches a large table on Spark executors, so that only matching files are read locally.
 
-They open the project and its ledger themselves, since Spark shows and logs whatever is in a plan.
+Executors open the project and ledger themselves, since Spark shows and logs what is in a plan.
 """
 
 from collections.abc import Iterator, Sequence
@@ -42,7 +42,7 @@ def note_absences(ctx: Context, matcher: SubjectMatcher) -> None:
                 notes[place], size = note, size + place.path.stat().st_size
         except FileNotFoundError:  # It has just been cleaned.
             continue
-    # A request's first search comes before the ledger has its people.
+    # A request's first search runs before the ledger has its ids, so executors cannot help.
     recorded = ctx.ledger.suppressions.of(listed.subjects)
     if not notes or size < _LARGE_TABLE or recorded.fingerprint() != listed.fingerprint():
         return
@@ -53,7 +53,7 @@ def note_absences(ctx: Context, matcher: SubjectMatcher) -> None:
         with spark_errors("`spark.project`", "The executors could not search with it"):
             numbers = ctx.spark().range(len(files), numPartitions=min(len(files), _MOST_TASKS))
             answers = numbers.mapInArrow(job.run, "number long, kinds array<string>").collect()
-    except Outage as error:  # They only make it faster.
+    except Outage as error:  # The executors are only an optimisation.
         ctx.ledger.notices.add(matcher.spec.name, [f"A proof was decoded by its caller. {error}"])
         return
     for number, kinds in answers:
@@ -78,7 +78,7 @@ class _Job:
     table: str
     erasures: Sequence[int]
     terms: str
-    """An executor that would look for anything else vouches for no file."""
+    """Identifies the search. An executor whose own terms differ reports nothing."""
     files: Sequence[tuple[PlaceKind, str]]
 
     def run(self, batches: Any) -> Iterator[pa.RecordBatch]:

@@ -27,7 +27,7 @@ class Doubt(NamedTuple):
 
 
 class Notice(NamedTuple):
-    """A delete in the journal, with nothing but its key."""
+    """An erasure's key-only delete in the journal, kept for consumers to read."""
 
     table: str
     sequence: int
@@ -36,7 +36,7 @@ class Notice(NamedTuple):
 
 @dataclass
 class Findings:
-    """Erasures are known by their numbers."""
+    """The results of one search, keyed by erasure number."""
 
     at: datetime = field(default_factory=lambda: datetime.now(UTC))
     searched: set[Place] = field(default_factory=set)
@@ -45,12 +45,12 @@ class Findings:
     holds: dict[tuple[int, str], set[tuple[str, date]]] = field(
         default_factory=lambda: defaultdict(set)
     )
-    """For an erasure and a table: each held row's key, and its last day."""
+    """By erasure and table: the key and last day of each row under legal hold."""
     notices: dict[int, set[Notice]] = field(default_factory=lambda: defaultdict(set))
     letters: dict[int, str] = field(default_factory=dict)
-    """The dead letters that hold somebody, with their tables."""
+    """The ids of dead letters with an erased person's data, and their tables."""
     keys: set[SuppressedKey] = field(default_factory=set)
-    """Of every row that was somebody's when last seen."""
+    """The keys of all rows that belonged to an erased person when last seen."""
     tables_passed_over: tuple[str, ...] = ()
 
     def holds_anything_of(self, erasure: int) -> bool:
@@ -60,7 +60,7 @@ class Findings:
         return {place for erasure in erasures for place in self.traces[erasure]}
 
     def summary(self, erasure: int) -> Search:
-        """Without the files' names, since somebody may have named a copy after the person."""
+        """Leaves out file names, since a copy may have been named after the person."""
         doubts = (f"{doubt.place.table or 'The project'}: {doubt.why}" for doubt in self.doubts)
         return Search(
             at=self.at,

@@ -1,4 +1,4 @@
-"""One search of everything that the register stores, for some erased people of one subject."""
+"""Searches everything that the register stores for the erased people of one subject."""
 
 from collections.abc import Iterator, Mapping
 from itertools import chain
@@ -55,7 +55,7 @@ def search_table(
 
 
 def search_scratch(project: Project, findings: Findings, cleared_at: Mapping[int, float]) -> None:
-    """Only its writer can decode a shuffle or a spill, so none may date from the person's time."""
+    """Shuffle and spill files cannot be decoded, so any from before the erasure is a finding."""
     for path, written_at in scratch_files(project).items():
         findings.searched.add(place := Place("", "spark_scratch", path))
         for erasure in (erasure for erasure, at in cleared_at.items() if written_at < at):
@@ -82,7 +82,7 @@ def _search_letters(
 
 
 def _without_columns(store: StoredTable) -> Iterator[Doubt]:
-    """A table with no rows committed gives nothing to read its leftovers by."""
+    """Flags the files and dead letters of a table with no committed schema to decode them by."""
     why = f"It has no rows committed, so this cannot be read. Run `coexist ingest {store.name}`."
     for folder in store.folders:
         for path in walk(folder):
@@ -95,7 +95,7 @@ def _without_columns(store: StoredTable) -> Iterator[Doubt]:
 
 
 def _in_ledger(ledger: Ledger, table: str) -> Place:
-    # An address is no path, so PostgreSQL's goes by its kind.
+    # A PostgreSQL URL is not a path, so it gets a fixed label.
     place = ledger.database.place
     return Place(table, "ledger", Path("the ledger" if "://" in place else place))
 

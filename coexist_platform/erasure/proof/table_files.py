@@ -1,4 +1,4 @@
-"""Goes through everything in a table's folders, whether or not Hudi or the journal know of it."""
+"""Searches every file in a table's folders, including any unknown to Hudi and the journal."""
 
 from collections.abc import Hashable
 from contextlib import suppress
@@ -41,7 +41,7 @@ class TableSearch:
         self._doubts: dict[Location, Doubt] = {}
 
     def run(self) -> None:
-        """Most is read while writers go on. What they leave meanwhile is read with them held."""
+        """Searches without locks first, then under the table locks for files added meanwhile."""
         locks = self._store.locks
         self._search_new_files()
         for _ in range(_TRIES):
@@ -58,8 +58,8 @@ class TableSearch:
         self._collector.findings.doubts += self._doubts.values()
 
     def search_one(self, place: Place) -> None:
-        """A file of rows, for whoever only wants to know whether the people are absent from it."""
-        with suppress(Exception):  # A whole search will come to it, and say what is wrong.
+        """Searches one data file, only to record in `absent_from` that it has no match."""
+        with suppress(Exception):  # The full search will reach this file and report it.
             self._search_unless_absent(place, (place.path.name,))
 
     def _search_new_files(self) -> None:
@@ -75,7 +75,7 @@ class TableSearch:
                     self._search_unless_absent(place, within(folder, path).parts)
                     if path not in self._doubts:
                         self._done[path] = stamp
-            except Outage:  # The store's trouble says nothing of the file.
+            except Outage:  # A storage outage does not mean that the file is damaged.
                 if is_there(path):
                     raise
             except Exception:  # Damage surfaces as nearly any type, and the text may quote a row.

@@ -1,4 +1,4 @@
-"""What a completed write holds: whose it is, what it wrote, and our checkpoint."""
+"""Reads a completed write's metadata: its author, its files and our checkpoint."""
 
 import json
 from collections.abc import Container, Iterator
@@ -28,7 +28,7 @@ def last_commit(table: Location, torn: Container[str] = ()) -> Commit | None:
     """The newest commit that ingest made, other than those that are to be rolled back.
 
     Hudi could copy the checkpoint into later instants, but a compaction that finishes beside
-    ingest may copy a stale one. So it is looked for, in the archive if need be.
+    ingest may copy a stale one. So this searches back for it, into the archive if necessary.
     """
     has_writes = False
     for instant in (instant for instant in completed_writes(table) if instant.time not in torn):
@@ -45,7 +45,7 @@ def last_commit(table: Location, torn: Container[str] = ()) -> Commit | None:
 
 
 def commit_at(table: Location, asked: AskedTime) -> Commit | None:
-    """Ingest's newest commit by then. None before its first, or before the last rebuild."""
+    """Ingest's newest commit at that time. None before the first commit or the last rebuild."""
     until = instant_time(asked.at)
     for instant in all_instants(table, until=until, metadata=False):
         if (
@@ -86,7 +86,7 @@ def bytes_written(instant: Instant) -> int:
 
 
 def written_files(instant: Instant) -> dict[str, int]:
-    """Each base file and log by its path in the table's folder, with its size."""
+    """Maps each written base file and log, by path within the table, to its size."""
     partitions = instant.metadata().get("partitionToWriteStats") or {}
     stats = (file for files in partitions.values() for file in files)
     return {file["path"]: file["fileSizeInBytes"] for file in stats if file["fileSizeInBytes"]}

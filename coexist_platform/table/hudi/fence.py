@@ -1,8 +1,8 @@
-"""Ends a write whose client has died.
+"""Stops a Spark write whose client has died.
 
-Spark Connect keeps running an operation after its client is gone, and such a write could commit
-on top of its successor's. So each write first leaves a marker naming its session, and whoever
-finds a marker stops that write and waits for it.
+Spark Connect keeps running an operation after its client is gone, so it could commit on top of a
+later write. Each write therefore leaves an in-flight marker naming its session. The next process
+to find the marker interrupts that write and waits for it to end.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ _DRIVER_THREADS = "SELECT java_method('java.lang.Thread', 'getAllStackTraces') F
 
 @contextmanager
 def tagged(spark: SparkSession, marker: Marker) -> Iterator[Marker]:
-    """Gives the marker by which the operations inside can be found."""
+    """Tags the block's Spark operations, and yields a marker that identifies them."""
     tag = f"coexist-{uuid.uuid4().hex}"
     connect_session: Any = spark
     session, user = connect_session.session_id, connect_session.client._user_id or ""
@@ -50,7 +50,7 @@ def await_end(spark: SparkSession, operations: Collection[str]) -> None:
 
 
 def interrupt(spark: SparkSession, marker: Marker) -> list[str]:
-    """Returns the operations that were running."""
+    """Interrupts the marker's operations, and returns the ids of those that were running."""
     import grpc
     from pyspark.sql.connect import proto
 

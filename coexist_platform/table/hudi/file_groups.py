@@ -11,7 +11,7 @@ from coexist_platform.io.locations import Location, entries
 from coexist_platform.table.hudi.timeline import Instant, active_instants, archived_instants
 
 VIEW_FOLDERS = {"iceberg": "metadata", "delta": "_delta_log"}
-"""Where other formats keep their metadata in a table's folder. Hudi's readers pass over both."""
+"""Iceberg's and Delta's metadata folders within a table's folder. Hudi's readers skip both."""
 
 _BASE = re.compile(r"(?P<group>[^._][^_]*)_[\d-]+_(?P<instant>\d{17})\.parquet")
 _LOG = re.compile(r"\.(?P<group>[^_]+)_(?P<instant>\d{17})\.log\.\d+_[\d-]+(?P<cdc>\.cdc)?")
@@ -44,10 +44,10 @@ class Slice:
     base: DataFile | None = None
     logs: list[DataFile] = field(default_factory=list)
     twins: list[DataFile] = field(default_factory=list)
-    """Base files that a retried task left. Their names do not tell which is the real one."""
+    """Duplicate base files from a retried task. Names do not show which was committed."""
     superseded_by: str | None = None
     superseded_at: str | None = None
-    """When the instant that took its place completed."""
+    """The completion time of the instant that superseded it."""
 
     @property
     def files(self) -> list[DataFile]:
@@ -68,7 +68,7 @@ class FileView:
     superseded: Sequence[Slice]
     cdc_files: Sequence[DataFile]
     instants: Sequence[Instant]
-    """The active timeline that the files were judged by."""
+    """The active timeline from which this view was built."""
 
 
 def file_view(table: Location, *, is_shared: bool) -> FileView:
@@ -133,7 +133,7 @@ def _replacements(writes: Sequence[Instant]) -> dict[GroupId, Instant]:
 
 
 def parse_name(path: str) -> tuple[GroupId, bool]:
-    """Of a path in a commit: its file group, and whether it is a base file."""
+    """The file group of a path in a commit, and whether the path is a base file."""
     partition, _, name = path.rpartition("/")
     return GroupId(partition, name.lstrip(".").partition("_")[0]), not name.startswith(".")
 

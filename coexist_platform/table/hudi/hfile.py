@@ -1,6 +1,6 @@
 """Decodes an HFile, in which Hudi's metadata table keeps its indexes.
 
-Hudi's own readers show only that table's newest version, and a deleted key is in the older ones.
+Hudi's readers show only the newest version, but deleted keys remain in older ones.
 """
 
 import json
@@ -62,7 +62,7 @@ def _unpacked(layout: struct.Struct, data: bytes, at: int) -> tuple[Any, ...]:
 
 
 def _gunzipped(block: bytes, size: int) -> bytes:
-    """No more than one byte past the size that the block claims."""
+    """Decompresses at most one byte more than the block's declared size."""
     stream = zlib.decompressobj(wbits=31)
     with suppress(zlib.error):
         plain = stream.decompress(block, max(size, 0) + 1)

@@ -1,4 +1,4 @@
-"""Compares a table's files with what its commits name."""
+"""Finds damage by comparing a table's files with those that its commits name."""
 
 from collections.abc import Iterator, Sequence
 
@@ -19,7 +19,7 @@ from coexist_platform.table.hudi.timeline import (
 def damage(
     table: Location, active: Sequence[Instant], named: Inventory, markers: Sequence[Marker]
 ) -> Iterator[TableDamaged]:
-    """A writer at work can cause a false finding, so one counts only if a second look agrees."""
+    """A concurrent writer can cause false findings, so callers must check a second time."""
     stored = {file.name: file for file in data_files(table)}
     if not is_there(properties_path(table)) and not markers:
         yield TableDamaged(str(properties_path(table)), "It is missing.")
@@ -41,7 +41,7 @@ def damage(
 
 
 def is_first_write(table: Location) -> bool:
-    """Whether the folder holds one commit, and has never held another."""
+    """Whether the table has exactly one write, and no trace of an earlier one."""
     times = {instant.time for instant in all_instants(table, metadata=False) if instant.is_write}
     return (
         len(times) == 1
@@ -53,11 +53,11 @@ def is_first_write(table: Location) -> bool:
 def _without_commit(
     table: Location, active: Sequence[Instant], named: Inventory, files: Sequence[DataFile]
 ) -> Iterator[DataFile]:
-    """Hudi passes over such a file, until it is older than the timeline and counts as committed."""
+    """Orphan files. Hudi ignores one until it predates the active timeline, then reads it."""
     known = {instant.time for instant in active} - _lost_completions(active)
     known |= {file.instant for file in named.values()}
     first, bases = min((i.time for i in active if i.is_write), default=""), base_instants(named)
-    # Hudi's own marker comes before each file of a write that is under way or has failed.
+    # Hudi writes its own marker before each file of a running or failed write.
     known |= {path.name for path in matching(table / ".hoodie" / ".temp", "*")}
     doubtful = [
         file
@@ -72,7 +72,7 @@ def _without_commit(
 
 
 def _lost_completions(active: Sequence[Instant]) -> set[str]:
-    """Unfinished writes that were once complete, as a later commit's checkpoint tells."""
+    """Writes that look unfinished, though a later commit names them as its predecessor."""
     if not (unfinished := {i.time for i in active if i.is_write and not i.completed}):
         return set()
     later = (i for i in active if i.is_write and i.completed and i.time > min(unfinished))

@@ -1,6 +1,6 @@
-"""The files that hold a table's rows now, according to its commits.
+"""Lists the files that a table should have, according to its commits.
 
-Hudi's readers list folders, so a file that is gone or emptied is to them a file that never was.
+Hudi's readers list folders instead, so they do not notice a missing or emptied file.
 """
 
 import json
@@ -25,18 +25,18 @@ class NamedFile(NamedTuple):
 
 
 Inventory = Mapping[str, NamedFile]
-"""By path in the table's folder."""
+"""Keyed by path within the table's folder."""
 
 
 class _Summary(NamedTuple):
-    """Of the commits before an instant."""
+    """The inventory of all commits before an instant."""
 
     before: str
     files: Inventory
 
 
 def summary_path(table: Location) -> Location:
-    """It spares each read the archive, and can always be made again from that."""
+    """A cache of the archived commits' inventory. It can always be rebuilt from the archive."""
     return table / ".hoodie" / "coexist" / "inventory.json"
 
 
@@ -61,9 +61,9 @@ def base_instants(files: Inventory) -> dict[GroupId, str]:
 
 
 def misread_groups(files: Inventory, archived_before: str) -> set[GroupId]:
-    """Those that hudi-rs reads only in part, once the commits before that instant are archived.
+    """File groups that hudi-rs would read incompletely once earlier commits are archived.
 
-    It places a log by its completion time, which it knows only from the active timeline. That
+    hudi-rs orders logs by completion time, which it knows only from the active timeline. That
     matters in a group with no base file, and for a log that was under way during a compaction.
     """
     bases = base_instants(files)
@@ -82,7 +82,7 @@ def _of_archive(table: Location, active: Sequence[Instant]) -> _Summary:
 
 @lru_cache(maxsize=256)
 def _summarized(table: Location, first_active: str) -> _Summary:
-    """The archive is only added to, so the first active instant tells all that it holds."""
+    """The archive is append-only, so the first active instant is a sufficient cache key."""
     before, files = _saved(table, first_active)
     later = (i for i in archived_instants(table, before) if i.time < first_active)
     return _Summary(first_active, _with_commits(files, later))
@@ -98,7 +98,7 @@ def _saved(table: Location, first_active: str) -> _Summary:
 
 
 def _with_commits(files: Inventory, instants: Iterable[Instant]) -> Inventory:
-    """They may come in any order."""
+    """Applies commits to an inventory, in any order."""
     files, replaced = dict(files), dict[GroupId, str]()
     for instant in (i for i in instants if i.is_write and i.completed):
         content = instant.content
@@ -118,7 +118,7 @@ def _with_commits(files: Inventory, instants: Iterable[Instant]) -> Inventory:
 
 
 def _effect(commit: Instant) -> tuple[Inventory, list[GroupId]]:
-    author(commit)  # Refuses one that is damaged.
+    author(commit)  # Raises if the commit is damaged.
     written = {
         path: NamedFile(size, commit.time, commit.completed or "")
         for path, size in written_files(commit).items()

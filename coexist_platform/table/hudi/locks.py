@@ -1,4 +1,4 @@
-"""A table's locks. Whoever needs several takes them in the order of `Role`."""
+"""Table locks. To avoid deadlock, take several in the order of `Role`."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -14,20 +14,20 @@ from coexist_platform.io.locks import Lock, MakeLock
 Role = Literal["writing", "servicing", "tidying"]
 
 SPARK_ROLES: tuple[Role, ...] = ("writing", "servicing")
-"""Their holders call Spark."""
+"""The locks under which Spark is called."""
 _TIMEOUT: dict[Role, int] = {"writing": 600, "servicing": 3600, "tidying": 600}
 
 
 @dataclass(frozen=True)
 class TableLocks:
     folder: Path
-    """It is named after the table."""
+    """The lock files' folder, named after the table."""
     make_lock: MakeLock
     leases: Location
 
     @contextmanager
     def leasing(self, role: Role) -> Iterator[Lease]:
-        """The lock, for whoever changes files under it."""
+        """Takes the lock, and yields a lease through which to change files."""
         with self.holding(role) as lock, leased(self.leases, role, lock.confirm) as lease:
             yield lease
 

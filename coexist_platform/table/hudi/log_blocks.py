@@ -19,7 +19,7 @@ _SCHEMA_HEADER = 2
 _AVRO_DELETES = 3
 _LENGTH = {"name": "_coexist_length", "type": {"type": "fixed", "name": "_Length", "size": 4}}
 _SYNC = b"sixteen bytes..."
-# A delete's ordering value is one of these, each in a record of its own. Ours is a long.
+# A delete's ordering value has one of these types, each wrapped in a record. Ours is a long.
 _WRAPPERS = [
     {"type": "record", "name": f"Wrapped_{type_}", "fields": [{"name": "value", "type": type_}]}
     for type_ in ("boolean", "int", "long", "float", "double", "bytes", "string")
@@ -54,13 +54,13 @@ class Block:
         return self.header[_SCHEMA_HEADER].decode()
 
     def records(self) -> Iterator[dict[str, Any]]:
-        """Of an Avro block, or of one with Hudi's own changes."""
+        """The records of an Avro data block or a CDC block."""
         with _decoding():
             yield from self._records()
 
     def _records(self) -> Iterator[dict[str, Any]]:
         count, body = int.from_bytes(self.content[4:8], "big"), self.content[8:]
-        # Each record follows its length. As a field of it, they read as one Avro file, and fast.
+        # Treating each record's length prefix as a field lets fastavro read them all at once.
         schema = _plain(self.schema)
         schema["fields"] = [_LENGTH, *schema["fields"]]
         fastavro.writer(file := io.BytesIO(), schema, [], sync_marker=_SYNC)
@@ -95,7 +95,7 @@ def blocks(path: Location) -> Iterator[Block]:
 
 @lru_cache(maxsize=50_000)
 def may_hold_deletes(path: Location, size: int) -> bool:
-    """Reads only the blocks' first bytes. A log never changes, so the answer is kept."""
+    """Reads only block headers. Cached, since a log file never changes."""
     try:
         with path.open("rb") as file:
             return any(type_ is BlockType.DELETE for type_, _ in _outline(file))
@@ -119,7 +119,7 @@ def _parsed(schema: str) -> Any:
 
 
 def _plain(schema: str) -> Any:
-    """Dates and times stay integers, since Python's own end at the years 1 and 9999."""
+    """Drops date and time logical types, since Python's dates cover only years 1 to 9999."""
 
     def plain(node: dict[str, Any]) -> dict[str, Any]:
         unwanted = ("default", *(() if node.get("logicalType") == "decimal" else ["logicalType"]))
@@ -161,7 +161,7 @@ def _exactly(stream: BinaryIO, size: int) -> bytes:
 def _decoding() -> Iterator[None]:
     try:
         yield
-    except Exception:  # Damage surfaces in fastavro as nearly any type, and the text may quote it.
+    except Exception:  # fastavro raises nearly any type on damage, and may quote row data.
         raise ValueError("Not Avro that follows its schema") from None
 
 

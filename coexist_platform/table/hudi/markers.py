@@ -19,11 +19,11 @@ class Marker(Frozen):
     operations: tuple[str, ...] = ()
     """Spark reports an operation only the first time that it is interrupted."""
     after: str | None = None
-    """A writer's call can only have made instants later than this."""
+    """A write call can have created only instants later than this."""
     compactions: tuple[str, ...] = ()
-    """Those that a service's call can have completed."""
+    """The compactions that a table service call may have completed."""
     properties: str = ""
-    """The table's, which Hudi may rewrite."""
+    """A copy of hoodie.properties, in case Hudi's rewrite of it is interrupted."""
 
     def covers(self, instant: str) -> bool:
         return instant in self.compactions or (self.after is not None and instant > self.after)
@@ -34,7 +34,7 @@ class Marker(Frozen):
             document = json.loads(path.read_bytes())
         except FileNotFoundError:
             return None
-        except ValueError:  # Format 1 was not synced. Its call ended with the power.
+        except ValueError:  # Format 1 was not fsynced, so a power cut could truncate it.
             return cls()
         if document["format"] > _FORMAT:
             raise later_release(path, "this marker of an unfinished write", document["format"])

@@ -84,7 +84,7 @@ def write_options(
 
 
 def table_options(name: str, layout: Layout, tuning: Tuning) -> dict[str, str]:
-    """What every writer of the table must use."""
+    """The options that every writer of the table must use."""
     return service_options(name, layout, tuning) | (_NON_BLOCKING if layout.is_shared else {})
 
 

@@ -1,4 +1,4 @@
-"""Removes the files of a write that its table has no record of.
+"""Removes orphan files: data files whose write is not on the timeline.
 
 A task can outlive its cancelled job for a moment, and create a file after the write was rolled
 back. Hudi takes such a file to be committed as soon as it is older than the active timeline.
@@ -11,12 +11,12 @@ from coexist_platform.io.locations import Location, matching, remove_tree
 from coexist_platform.table.hudi.file_groups import data_files
 from coexist_platform.table.hudi.timeline import all_instants
 
-# A marker comes before its file, so it is kept until that file can no longer be on its way.
+# Hudi writes a marker before its file, so markers are kept until no late file can appear.
 _MARKERS_KEPT = timedelta(minutes=10)
 
 
 def remove_orphans(table: Location) -> None:
-    """Their markers give them away, so a table that has none is not listed."""
+    """Finds them by Hudi's write markers, so a table without markers is never listed."""
     for markers in matching(table / ".hoodie" / ".temp", "[0-9]" * 17):
         time = markers.name
         if any(all_instants(table, time, time, metadata=False)):

@@ -1,4 +1,4 @@
-"""The plans that Hudi's compactor and cleaner carry out.
+"""Writes the plans that Hudi's compactor and cleaner execute.
 
 Hudi's own strategies cannot pick single file groups, and its cleaner cannot count time beyond
 the active timeline or on a quiet table. So the choice is made here, in Hudi's own plan files.
@@ -60,7 +60,7 @@ def narrow_compaction(
 def request_clean(
     table: Location, files: Iterable[DataFile], readable_from: str, lease: Lease
 ) -> None:
-    """Hudi then refuses time travel to before `readable_from`, rather than answer it in part."""
+    """Writes a clean plan. Hudi then refuses time travel to before `readable_from`."""
     by_partition = defaultdict(list)
     scheme = "file:" if isinstance(table, Path) else ""
     for file in files:

@@ -25,7 +25,7 @@ _SECONDARY, _EXPRESSION = "secondary_index_", "expr_index_"
 
 
 def wanted_indexes(spec: TableSpec, checkpoint: Checkpoint) -> dict[str, Mapping[str, str]]:
-    """Each index's name, and the options of a write that builds it. One write builds one."""
+    """Maps each declared index to the options that build it. Each takes its own write."""
     wanted: dict[str, Mapping[str, str]] = {}
     for name in spec.secondary_indexes:
         if column := checkpoint.column(name):
@@ -47,7 +47,7 @@ def wanted_indexes(spec: TableSpec, checkpoint: Checkpoint) -> dict[str, Mapping
 
 
 def expression_index_options(table: Location) -> Mapping[str, str]:
-    """Empty unless the table has such an index."""
+    """Extra write options for a table with an expression index; otherwise empty."""
     return _BUILD_NONE if any(name.startswith(_EXPRESSION) for name in built_indexes(table)) else {}
 
 
@@ -56,7 +56,7 @@ def has_metadata_table(table: Location) -> bool:
 
 
 def indexed_column(index: str, checkpoint: Checkpoint) -> Column | None:
-    """Of a secondary index."""
+    """The column that a secondary index covers, or None for any other index."""
     named = (c for c in checkpoint.columns if index.lower() == f"{_SECONDARY}{c.name}".lower())
     return next(named, None)
 
@@ -75,7 +75,7 @@ def built_indexes(table: Location) -> set[str]:
 
 
 def forget_indexes(table: Location) -> None:
-    """Hudi keeps the definitions of a metadata table that it has removed."""
+    """Clears the index definitions, which Hudi keeps after removing the metadata table."""
     if not (path := _definitions_file(table)).exists():
         return
     with replacing(path, path.with_suffix(".draft")) as out:

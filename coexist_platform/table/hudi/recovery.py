@@ -1,7 +1,7 @@
-"""Finds and undoes what a power cut has torn.
+"""Detects and rolls back writes that a power cut left incomplete (torn).
 
-Spark completes a commit before anything can sync it, so its marker stays until that is done. What
-a marker covers may be empty or short. Anything else that is, is damage, and is left to a person.
+Spark completes a commit before it can be fsynced, so the in-flight marker stays until then. Empty
+or truncated files that a marker covers are recovered. Any others are damage, left to an operator.
 """
 
 import os
@@ -37,23 +37,23 @@ _WITHOUT_CONTENT = {("compaction", "inflight"), ("rollback", "inflight")}
 def torn_commits(
     table: Location, active: Sequence[Instant], markers: Sequence[Marker]
 ) -> list[Instant]:
-    """Those that do not count. The others are durable by the time that this returns."""
+    """The commits to roll back. Intact in-flight commits are fsynced as a side effect."""
     commits = [instant for instant in active if instant.is_write and instant.completed]
     in_flight = [c for c in commits if any(marker.covers(c.time) for marker in markers)]
     torn = [c for c in in_flight if isinstance(table, Path) and not _is_made_durable(table, c)]
     newest = max(commits, key=lambda commit: commit.completed or "", default=None)
-    # Its offsets are lost with it, so its changes are read again whatever damaged it.
+    # An unreadable newest commit can be dropped: its offsets go too, so ingest rereads them.
     is_lost = newest and newest not in torn and not newest.is_readable
     return [*torn, newest] if newest and is_lost else torn
 
 
 def roll_back(commits: Sequence[Instant], lease: Lease) -> None:
-    """They become unfinished writes, whose files Hudi removes as the next one begins."""
+    """Marks the commits unfinished, so that Hudi removes their files on the next write."""
     lease.remove(i.content for i in commits if not isinstance(i.content, bytes))
 
 
 def recover_from(table: Location, marker: Marker, lease: Lease) -> None:
-    """After a call that did not return, and once it has ended."""
+    """Repairs a local table after an interrupted Spark call, which must have stopped by now."""
     if not isinstance(table, Path):
         return
     if marker.properties and not _text_of(properties_path(table)).endswith("\n"):
@@ -73,7 +73,7 @@ def recover_from(table: Location, marker: Marker, lease: Lease) -> None:
 
 @contextmanager
 def timeline_backup(table: Location, backup: Location) -> Iterator[None]:
-    """Around archiving, which removes instants before their copies are durable."""
+    """Backs up the timeline during archiving, which deletes instants before syncing copies."""
     if isinstance(table, Path) and isinstance(backup, Path):
         for folder, _, names in os.walk(timeline_folder(table)):
             _link(Path(folder), backup / Path(folder).relative_to(timeline_folder(table)), names)
@@ -83,7 +83,7 @@ def timeline_backup(table: Location, backup: Location) -> Iterator[None]:
 
 
 def restore_timeline(table: Location, backup: Location, lease: Lease) -> None:
-    """If archiving was cut short, and has left the archive unreadable or short of a commit."""
+    """Restores the backup if interrupted archiving damaged the archive or lost a commit."""
     if not (isinstance(table, Path) and isinstance(backup, Path) and backup.is_dir()):
         return
     timeline, names = timeline_folder(table), [path.name for path in backup.glob("[0-9]*")]
@@ -92,7 +92,7 @@ def restore_timeline(table: Location, backup: Location, lease: Lease) -> None:
         is_whole = completed <= {instant.time for instant in all_instants(table)}
     except TableDamaged:
         is_whole = False
-    # The newest commits are never archived. Without them, the table was restored or made anew.
+    # The newest commits are never archived. Without them, the table was restored or recreated.
     is_its_own = any((timeline / n).exists() and (timeline / n).samefile(backup / n) for n in names)
     if is_its_own and not is_whole:
         lease.remove_tree(timeline / "history")
@@ -123,7 +123,7 @@ def _is_whole(table: Path, commit: Instant) -> bool:
 
 
 def _clear_torn_plans(table: Path, lease: Lease) -> None:
-    """Hudi fails on a plan or a record that it cannot decode, and makes a missing one again."""
+    """Clears undecodable timeline files: Hudi fails on those, but recreates missing ones."""
     for instant in list(instant_files(table)):
         path = instant.content
         assert isinstance(path, Path)
@@ -153,7 +153,7 @@ def _is_torn(metadata_table: Path) -> bool:
 
 
 def _remove_metadata_table(table: Path, lease: Lease) -> None:
-    """Hudi makes it anew, once the table's properties no longer name its parts."""
+    """Hudi rebuilds it once the table's properties no longer list its partitions."""
     properties = properties_path(table)
     kept = re.sub(r"(?m)^(hoodie\.table\.metadata\.partitions.*?=).*", r"\1", _text_of(properties))
     lease.write(properties, kept.encode("latin-1"))

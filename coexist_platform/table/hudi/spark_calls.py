@@ -1,4 +1,4 @@
-"""Calls to Spark that change a table: fenced, and with errors that quote no row."""
+"""Spark calls that change a table: fenced by in-flight markers, with no row values in errors."""
 
 from __future__ import annotations
 
@@ -38,14 +38,14 @@ GetSpark = Callable[[], "SparkSession"]
 
 
 CLOCK_TOLERANCE = timedelta(minutes=1)
-"""A clock that is this little behind a table's instants is waited for."""
+"""If the clock is at most this far behind a table's last instant, the writer waits."""
 
 _CLOCK = "SELECT java_method('java.lang.System', 'currentTimeMillis') FROM VALUES (1)"
 
 
 @dataclass(frozen=True)
 class FencedSpark:
-    """For the holder of one of a table's locks."""
+    """Makes Spark calls under an in-flight marker. The caller must have a table lock."""
 
     table: HudiTable
     role: Role
@@ -65,13 +65,13 @@ class FencedSpark:
         self.lease.remove([self._marker_path])
 
     def clock_behind_by(self, instant: str) -> timedelta:
-        """Spark's, which is the one that names instants."""
+        """Compares with Spark's clock, since that is the one that timestamps instants."""
         with spark_errors(f"Table {self.table.name}", "Spark failed to tell the time"):
             return instant_moment(instant) - from_ms(int(self.spark().sql(_CLOCK).collect()[0][0]))
 
     @contextmanager
     def call(self, verb: str, path: Location | None = None) -> Iterator[SparkSession]:
-        """On the table, or on the copy at `path`. The marker stays if the call does not return."""
+        """Wraps a call on the table, or its copy at `path`. A failure leaves the marker."""
         if (path := path or self.table.path) == self.table.path:
             self.table.require_intact()
         self._await_clock(newest := newest_time(active_instants(path)))
@@ -101,7 +101,7 @@ class FencedSpark:
         return marker.but(after=max((instant.time for instant in settled), default=""))
 
     def _await_clock(self, newest: str) -> None:
-        """Hudi would date the next instant before the last, and readers would pass it over."""
+        """Waits for the clock to pass the last instant, or readers would skip the next one."""
         while newest and (behind := self.clock_behind_by(newest)) >= timedelta(0):
             if behind > CLOCK_TOLERANCE:
                 raise Outage(
@@ -113,7 +113,7 @@ class FencedSpark:
             time.sleep(behind.total_seconds())
 
     def _keep_in_order(self, path: Location, marker: Marker, newest: str) -> None:
-        """If the clock went back during the call, a commit has completed before it began."""
+        """Fixes completion times that are out of order because the clock went back mid-call."""
         for instant in active_instants(path):
             earliest, file = max(instant.time, newest), instant.content
             if marker.covers(instant.time) and (instant.completed or earliest) < earliest:

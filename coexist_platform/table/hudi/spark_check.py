@@ -1,4 +1,4 @@
-"""Whether somebody's own Spark can write these tables."""
+"""Checks that a user-supplied Spark has the versions and settings to write these tables."""
 
 from __future__ import annotations
 

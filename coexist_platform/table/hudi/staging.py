@@ -1,4 +1,4 @@
-"""Hands rows to Spark as a file, where they have no size limit and stay out of plans and logs."""
+"""Passes rows to Spark in a Parquet file: no size limit, and no values in plans or logs."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from coexist_platform.table.hudi.table import BOOKKEEPING
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
-# Spark shares a file out among its tasks by row group.
+# Spark splits a file among its tasks by row group.
 _ROW_GROUP = 16_384
 
 
@@ -64,7 +64,7 @@ class Staged:
 
 @contextmanager
 def staging(folder: Location, checkpoint: Checkpoint) -> Iterator[Staged]:
-    # Under a name of its own, or a request that comes late could write its successor's rows.
+    # A unique name, so that a delayed Spark request cannot pick up a later write's rows.
     path = folder / f"staged-{uuid.uuid4().hex}.parquet"
     names = [KEY, SEQUENCE, DELETED, *([PARTITION] if checkpoint.layout.partition_by else [])]
     schema = pa.schema([*map(BOOKKEEPING.field, names), *stored_schema(checkpoint.columns)])

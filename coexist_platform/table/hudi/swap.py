@@ -1,4 +1,4 @@
-"""Puts a rebuilt table in the old one's place. After a kill, the lock's next holder goes on."""
+"""Swaps a rebuilt table into place. After a crash, the next lock holder finishes the swap."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,7 +52,7 @@ class FolderSwap:
 
 @dataclass(frozen=True)
 class ObjectSwap:
-    """A bucket cannot rename. While the files are copied, a marker sends readers to the new."""
+    """Swaps by copying, as S3 has no rename. Meanwhile a marker sends readers to the new table."""
 
     table: ObjectPath
     work: ObjectPath
@@ -73,7 +73,7 @@ class ObjectSwap:
         lease.write(self.work / "rebuilt", b"{}")
 
     def carry_out(self, lease: Lease) -> None:
-        """Without its properties it is no table, so other engines fail rather than read a part."""
+        """The properties go first and return last, so no engine reads a partial table."""
         lease.remove([properties := properties_path(self.table)])
         lease.remove_tree(self.table)
         failpoint("rebuild.old_table_gone")

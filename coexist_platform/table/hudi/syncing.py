@@ -1,4 +1,4 @@
-"""Syncs what Spark has written to a local table. Hudi itself syncs only its logs' contents."""
+"""Fsyncs what Spark has written to a local table. Hudi itself syncs only log file contents."""
 
 import os
 from collections.abc import Hashable, Iterable, Iterator
@@ -12,7 +12,7 @@ from coexist_platform.table.hudi.timeline import Instant, active_instants, prope
 
 @contextmanager
 def syncing(table: Location) -> Iterator[None]:
-    """Around a call. Data files go before the timeline that names them."""
+    """Wraps a Spark call, then fsyncs its data files before the timeline that names them."""
     if not isinstance(table, Path):
         yield
         return

@@ -50,7 +50,7 @@ BOOKKEEPING = pa.schema(
         ),
     ]
 )
-"""What a base file can hold beside the table's columns."""
+"""The columns that a base file can have besides the table's own."""
 
 
 _LOOKS = 4
@@ -73,7 +73,7 @@ class HudiTable:
 
     @property
     def work_folder(self) -> Location:
-        """Holds whatever a write in progress needs."""
+        """For staged rows, markers, leases and rebuilds in progress."""
         return self.storage / "work" / self.name
 
     @property
@@ -82,12 +82,12 @@ class HudiTable:
 
     @property
     def creation_marker(self) -> Location:
-        """Says that whatever the table and its journal hold is from an unfinished first write."""
+        """While this exists, table and journal files belong to an unfinished first write."""
         return self.work_folder / "creating"
 
     @property
     def erasure_marker(self) -> Location:
-        """The last erasure applied. It is outside the table, so that a restore leaves it."""
+        """Records the last erasure applied, outside the table so that it survives a restore."""
         return self.work_folder / "erased.json"
 
     def marker_path(self, role: Role) -> Location:
@@ -98,12 +98,12 @@ class HudiTable:
         return [marker for marker in found if marker]
 
     def torn_commits(self) -> list[Instant]:
-        # A marker outlasts its commit's sync, so it is read after the timeline.
+        # A marker is removed only after its commit is synced, so read markers after the timeline.
         active = active_instants(path := self.swap.live_path)
         return torn_commits(path, active, self.markers())
 
     def last_commit(self) -> Commit | None:
-        """None only for a table that has never had one."""
+        """Ingest's newest commit. None only if the table has never had one."""
         for _ in range(_LOOKS):
             with suppress(FileNotFoundError):  # A rebuild or a rollback has just moved it.
                 torn = {instant.time for instant in self.torn_commits()}
@@ -117,7 +117,7 @@ class HudiTable:
         )
 
     def require_intact(self) -> Inventory:
-        """Returns the files that hold its rows."""
+        """Returns the table's current files. Raises if damage persists over repeated checks."""
         found: list[CoexistError] = []
         while len(found) < _LOOKS and not (found[1:] and str(found[-1]) == str(found[-2])):
             try:
@@ -133,7 +133,7 @@ class HudiTable:
         raise error
 
     def groups_misread_by_hudi_rs(self, commits_left_active: int | None = None) -> set[GroupId]:
-        """Now, or once all but that many commits are archived."""
+        """File groups that hudi-rs misreads now, or would with that many commits unarchived."""
         active = active_instants(path := self.swap.live_path)
         times = [instant.time for instant in active if instant.is_write]
         left = times[-commits_left_active:] if commits_left_active else times
@@ -157,7 +157,7 @@ class HudiTable:
         return any(i.action == "replacecommit" and i.completed for i in active_instants(self.path))
 
     def scan(self, columns: Sequence[Column]) -> Iterator[pa.Table]:
-        """The rows as they are at this call, in pieces, each with its key and sequence."""
+        """Streams the current rows in pieces, each row with its key and sequence number."""
         from hudi import HudiReadOptions
         from hudi import HudiTable as NativeTable
 
@@ -202,7 +202,7 @@ class HudiTable:
         has_files = any(data_files(self.path)) or any(matching(journal, "[!.]*"))
         if not has_files or is_there(self.creation_marker):
             return False
-        # A torn first commit can be taken again, unless retention shows that it was not the first.
+        # A torn first commit can be redone, unless a journal horizon shows earlier commits.
         is_young = is_first_write(self.path) and not any(matching(journal, "*.json"))
         return not (is_young and self.torn_commits())
 

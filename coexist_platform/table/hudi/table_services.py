@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 _BACKUP = "timeline"
-# Hudi is to offer every file group that has logs, and to hold no instant back for its own counts.
+# Disables Hudi's own thresholds, so that it offers every file group with logs for compaction.
 _NO_TRIGGERS = {
     "hoodie.compact.inline.trigger.strategy": "TIME_ELAPSED",
     "hoodie.compact.inline.max.delta.seconds": "0",
@@ -42,7 +42,7 @@ _NO_TRIGGERS = {
 def servicing(
     table: HudiTable, locks: TableLocks, spark: GetSpark, tuning: Tuning
 ) -> Iterator[TableServices]:
-    """For the work that ingest does not have to wait for."""
+    """Takes the servicing lock, for maintenance that runs concurrently with ingest."""
     with locks.leasing("servicing") as lease:
         fenced = FencedSpark(table, "servicing", lease, spark)
         fenced.end_abandoned_call()
@@ -57,7 +57,7 @@ class TableServices:
         self._tuning = tuning
 
     def schedule_compaction(self, groups: Collection[GroupId]) -> str | None:
-        """Under the writer's lock. Returns the plan's instant."""
+        """Call under the writing lock. Returns the plan's instant, or None if it is empty."""
         planned = self._call("compact", "run_compaction", op="schedule")
         failpoint("compaction.scheduled")
         instant: str | None = planned[0]["timestamp"] if planned else None
@@ -65,7 +65,7 @@ class TableServices:
         return instant if instant and narrow_compaction(path, instant, groups, lease) else None
 
     def finish_compactions(self, instants: Collection[str]) -> None:
-        """Passes over those that are finished already, or whose table has been rebuilt."""
+        """Runs these plans, skipping any that are finished or were lost in a rebuild."""
         if pending := [i.time for i in self._table.pending("compaction") if i.time in instants]:
             self._call("compact", "run_compaction", op="execute", instants=",".join(pending))
 
@@ -85,7 +85,7 @@ class TableServices:
         raise UsageError("Spark", cause, "Start it with -Duser.timezone=UTC.")
 
     def _options(self) -> str:
-        """A procedure's options are parted by commas, so none can hold one."""
+        """The procedure splits its options at commas, so options with a comma are left out."""
         commit = self._table.last_commit()
         assert commit is not None
         options = service_options(self._table.name, commit.checkpoint.layout, self._tuning)

@@ -38,7 +38,7 @@ class Instant:
     state: State
     completed: str | None
     content: Location | bytes
-    """Its metadata: a file while it is active, and the bytes themselves once archived."""
+    """The metadata: a file while the instant is active, and bytes once it is archived."""
 
     @property
     def is_archived(self) -> bool:
@@ -74,7 +74,7 @@ def timeline_folder(table: Folder) -> Folder:
 
 
 def instant_files(table: Location) -> Iterator[Instant]:
-    """One for each state that an instant has reached."""
+    """One Instant per timeline file, so one for each state that an instant has reached."""
     for path in timeline_folder(table).glob("[0-9]*"):
         match = _FILE_NAME.fullmatch(path.name)
         state = match and ("completed" if match[2] else match[4])
@@ -83,7 +83,7 @@ def instant_files(table: Location) -> Iterator[Instant]:
 
 
 def active_instants(table: Location) -> list[Instant]:
-    """Each in its latest state, oldest first."""
+    """The active timeline, oldest first, with each instant in its latest state."""
     latest: dict[str, Instant] = {}
     for instant in instant_files(table):
         # A savepoint shares its time with the commit that it saves.
@@ -94,7 +94,7 @@ def active_instants(table: Location) -> list[Instant]:
 
 
 def newest_time(instants: Iterable[Instant]) -> str:
-    """At which any of them began or completed."""
+    """The latest start or completion time among the instants."""
     return max((max(i.time, i.completed or "") for i in instants), default="")
 
 
@@ -122,7 +122,7 @@ def archived_instants(
 def all_instants(
     table: Location, since: str = "", until: str = _END_OF_TIME, *, metadata: bool = True
 ) -> Iterator[Instant]:
-    """Newest first. The archive is opened only if the caller goes that far."""
+    """Newest first. The archive is opened only if iteration reaches it."""
     active = active_instants(table)
     yield from (instant for instant in reversed(active) if since <= instant.time <= until)
     # An archival that was killed leaves instants in both places.
@@ -147,7 +147,7 @@ def _archive_files(table: Location, since: str, until: str) -> list[Location]:
 
 
 def _manifest(history: Location) -> Location | None:
-    """Hudi removes its version file before writing it anew, and goes by the names meanwhile."""
+    """Falls back to the newest manifest, since Hudi deletes its version file to rewrite it."""
     with suppress(FileNotFoundError, ValueError):
         return history / f"manifest_{int((history / '_version_').read_text())}"
     endings = (path.name.partition("_")[2] for path in history.glob("manifest_*"))

@@ -59,7 +59,7 @@ _NO_ROW = {KEY: ["%%"], SEQUENCE: [0], PARTITION: ["null"]}
 def locked_writer(
     table: HudiTable, locks: TableLocks, spark: GetSpark, tuning: Tuning
 ) -> Iterator[HudiWriter]:
-    """Take the lock, and clear up after a holder that was killed."""
+    """Takes the writing lock, and recovers from any previous holder's crash."""
     with locks.leasing("writing") as lease:
         writer = HudiWriter(FencedSpark(table, "writing", lease, spark), locks, tuning)
         writer.recover()
@@ -84,30 +84,30 @@ class HudiWriter:
         self._fenced.end_abandoned_call()
         if is_there(self._table.marker_path("servicing")) and not self._locks.is_held("servicing"):
             with self._no_service():
-                pass  # Taking that lock clears up after its last holder.
+                pass  # Taking the servicing lock runs recovery for its last holder.
         self._swap_in_rebuild()
         remove_orphans(self._table.path)
         torn, commit = self._table.torn_commits(), self._table.last_commit()
         if torn:
             self.announce_creation()
-        # One that a service's marker covers is that service's to settle.
+        # While a marker remains, a running table service is responsible for its own commit.
         roll_back(torn if not self._table.markers() else [], self.lease)
         if commit:
             self.lease.remove([self._table.creation_marker])
 
     def announce_creation(self) -> None:
-        """Before anything of a table's first commit is written or removed."""
+        """Writes the creation marker. Call before touching any file of the first commit."""
         if not is_there(self._table.creation_marker) and self._table.last_commit() is None:
             self.lease.write(self._table.creation_marker, b"")
 
     def clock_behind_by(self) -> timedelta:
-        """Of the table's last instant. Spark is asked only if this machine's clock is behind."""
+        """How far the clock is behind the last instant. Asks Spark only if ours is behind."""
         newest = newest_time(active_instants(self._table.path))
         is_behind = newest > instant_time(datetime.now(UTC) + CLOCK_TOLERANCE)
         return self._fenced.clock_behind_by(newest) if is_behind else timedelta(0)
 
     def compact_now(self, groups: Collection[GroupId]) -> None:
-        """Ingest waits for this, and no budget is asked."""
+        """Compacts under the writing lock, which blocks ingest, and ignores the budget."""
         with self._no_service() as services:
             services.finish_compactions([plan.time for plan in self._table.pending("compaction")])
             services.finish_compactions([self.services.schedule_compaction(groups) or ""])
@@ -126,7 +126,7 @@ class HudiWriter:
         self._write(self._table.path, operation, pieces, checkpoint)
 
     def load(self, pieces: Iterator[tuple[pa.Table, Checkpoint]]) -> None:
-        """A new table's first rows. Each piece has the checkpoint that holds once it is in."""
+        """Bulk-loads a new table in one commit, which stores the last piece's checkpoint."""
         self._remove_table()
         rows, checkpoint = next(pieces)
         with staging(self._table.work_folder, checkpoint) as staged:
@@ -136,7 +136,7 @@ class HudiWriter:
             self._save(staged, self._table.path, "bulk_insert", checkpoint, {})
 
     def rebuild(self, rows: Iterable[pa.Table], checkpoint: Checkpoint) -> None:
-        """Build the table anew beside the old one, in the checkpoint's layout, and swap."""
+        """Builds a new table beside the old one, in the checkpoint's layout, and swaps."""
         operation: Operation = "bulk_insert" if checkpoint.rows else "upsert"
         before = self._completed_changes()
         self._write(self._swap.building, operation, ((piece, False) for piece in rows), checkpoint)
@@ -151,7 +151,7 @@ class HudiWriter:
         self._swap_in_rebuild()
 
     def match_indexes(self, spec: TableSpec, checkpoint: Checkpoint) -> None:
-        """Build and drop indexes for queries until the table has those in its file."""
+        """Builds and drops query indexes to match the table file."""
         path, wanted = self._table.path, wanted_indexes(spec, checkpoint)
         if wanted.keys() == (built := built_indexes(path)) == defined_indexes(path):
             return
@@ -171,7 +171,7 @@ class HudiWriter:
     def renew_metadata_table(
         self, spec: TableSpec, checkpoint: Checkpoint, first_delete_ms: int | None
     ) -> None:
-        """Make it anew from the current files. It is left for later if a compaction is pending."""
+        """Rebuilds Hudi's metadata table. Does nothing while a compaction is pending."""
         if self._table.pending("compaction"):
             return
         renewed = checkpoint.but(first_delete_ms=first_delete_ms)
@@ -196,7 +196,7 @@ class HudiWriter:
         failpoint("cleaning.deleted")
 
     def withdraw_compactions(self, but: Collection[str]) -> list[str]:
-        """Take back the other plans that have not begun. Returns the plans that stand."""
+        """Cancels unstarted plans that are not in `but`. Returns the remaining plans."""
         standing = []
         for plan in self._table.pending("compaction"):
             if plan.time in but or plan.state == "inflight":
@@ -275,9 +275,9 @@ class HudiWriter:
 
 
 def _allow_late_rollback(table: Location) -> None:
-    """A compaction can complete between a killed write and its rollback.
+    """Lets Hudi roll back a killed write even if a compaction has completed since.
 
-    Hudi then refuses that rollback, and every write with it, unless the killed one has a
+    Hudi refuses that rollback, and so every later write, unless the killed write has a
     heartbeat file. The compaction read only completed logs, so the order does not matter.
     """
     heartbeats = table / ".hoodie" / ".heartbeat"

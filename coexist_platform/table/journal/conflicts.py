@@ -1,7 +1,7 @@
 """A table's open conflicts, as one Parquet file beside its journal.
 
 Each commit that changes them writes a new file and names it in its checkpoint, so they cannot
-disagree with the rows. A conflict is two rows: as its source would have it, and as it was.
+disagree with the rows. A conflict is two rows: the source's version, then the register's.
 """
 
 import json
@@ -21,7 +21,7 @@ from coexist_platform.io.leases import Lease
 from coexist_platform.io.locations import Location, matching, open_parquet
 
 EXISTENCE = ""
-"""Stands for the row's being there, among the columns that a conflict is about."""
+"""A pseudo-column in `Conflict.columns`: the conflict is about whether the row exists."""
 NUMBER = "_coexist_number"
 _METADATA_KEY = b"coexist.conflicts"
 _FACTS = pa.schema(
@@ -45,15 +45,15 @@ class Conflict:
     source: str
     op: Literal["insert", "update", "delete"]
     columns: list[str]
-    """Those that still differ."""
+    """The columns that still differ."""
     trailing: list[str]
-    """Those of them whose value the register has had lately, as a late echo's would."""
+    """The differing columns whose value the register had recently, which suggests a late echo."""
     address: str
     at_ms: int
     lacks_row: bool
     theirs: int = 0
     ours: int = 0
-    """Both are numbers among the rows that it was read with."""
+    """`theirs` (the source's row) and `ours` (the register's) index the accompanying rows."""
 
 
 class ConflictFile:
@@ -61,7 +61,7 @@ class ConflictFile:
         self._folder = folder
 
     def read(self, checkpoint: Checkpoint, columns: Sequence[Column] | None = None) -> pa.Table:
-        """In these columns, or the checkpoint's. FileNotFoundError if that is out of date."""
+        """Reads open conflicts. Raises FileNotFoundError if the checkpoint is out of date."""
         wanted = checkpoint.columns if columns is None else columns
         if not checkpoint.conflicts.open:
             return conflict_rows([], stored_schema(wanted).empty_table())
@@ -72,7 +72,7 @@ class ConflictFile:
         return conform(parquet.read(), list(map(Column.model_validate, about["columns"])), wanted)
 
     def write(self, rows: pa.Table, checkpoint: Checkpoint, lease: Lease) -> None:
-        """Before the commit. The last committed one stays until `drop_others`."""
+        """Call before the commit. The previous file stays until `drop_others`."""
         if len(rows):
             about = {"format": 1, "columns": [column.model_dump() for column in checkpoint.columns]}
             rows = rows.replace_schema_metadata({_METADATA_KEY: json.dumps(about)})
@@ -89,7 +89,7 @@ class ConflictFile:
 
 
 def conflict_rows(conflicts: Sequence[Conflict], rows: pa.Table) -> pa.Table:
-    """As they are stored. `rows` are those that their numbers refer to."""
+    """Converts conflicts to their stored form. `theirs` and `ours` index into `rows`."""
     twice = [conflict for conflict in conflicts for _ in range(2)]
     facts = {
         f"_coexist_{field.name}": pa.array([getattr(c, field.name) for c in twice], field.type)
@@ -108,6 +108,6 @@ def conflicts_in(stored: pa.Table, first_row: int = 0) -> Iterator[Conflict]:
 
 
 def having(stored: pa.Table, name: str, values: Sequence[object]) -> pa.ChunkedArray:
-    """True for both rows of each conflict where the first has one of these."""
+    """A mask of both rows of each conflict in which column `name` has one of these values."""
     chosen = stored[NUMBER].filter(pc.is_in(stored[name], pa.array(values, stored[name].type)))
     return pc.is_in(stored[NUMBER], chosen.combine_chunks())

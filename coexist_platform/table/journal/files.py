@@ -1,7 +1,7 @@
 """A table's journal: Parquet files, each named by its range of sequence numbers.
 
-A file is written before its commit, and counts once a commit's checkpoint covers its range.
-Where one file's range lies within another's, the wider one counts.
+A file is written before its commit, and is valid once a commit's checkpoint covers its range.
+Where one file's range lies within another's, the wider one is used.
 """
 
 import json
@@ -46,13 +46,13 @@ ENTRY_SCHEMA = pa.schema(
         ("erased", pa.bool_()),
     ]
 )
-"""What each entry has beside its `before` and `after` images, and the time it was written."""
+"""Each entry's fields, apart from its `before` and `after` images and its write time."""
 
 IMAGES = ("before", "after")
 WRITTEN = "written_ms"
 
 RECENT = 100_000
-"""How many entries back it is cheap enough to look for each batch."""
+"""How many of the newest entries can be searched cheaply for every batch."""
 
 _FORMAT = 1
 _METADATA_KEY = b"coexist"
@@ -118,7 +118,7 @@ class Journal:
         lease.remove([*(file.path for file in later), *others])
 
     def require_explained(self, committed: int) -> list[JournalFile]:
-        """The files with uncommitted entries. Those of more than one commit are no failed write."""
+        """The files with uncommitted entries. Raises if one failed write cannot explain them."""
         later, times = [file for file in self.all_files() if file.last > committed], set()
         for file in later if committed else ():
             with suppress(FileNotFoundError, TableDamaged):
@@ -130,7 +130,7 @@ class Journal:
         return later
 
     def require_whole(self, committed: int) -> None:
-        """Each committed entry within retention is in a file that opens."""
+        """Raises unless every committed entry within retention is in a file that opens."""
         for _ in self._read(0, committed, None, None):
             pass
 
@@ -138,7 +138,7 @@ class Journal:
         about = {"format": _FORMAT, "columns": [column.model_dump() for column in columns]}
         first, last = entries["sequence"][0].as_py(), entries["sequence"][-1].as_py()
         entries = entries.replace_schema_metadata({_METADATA_KEY: json.dumps(about)})
-        # Made in memory, since each write to a Python file would wait for the other threads.
+        # Encoded in memory, since each write to a Python file would contend for the GIL.
         pq.write_table(entries, encoded := pa.BufferOutputStream(), _ROW_GROUP, **_ENCODING)
         path = self.folder / f"{first:019d}-{last:019d}.parquet"
         lease.write(path, encoded.getvalue().to_pybytes())
@@ -149,14 +149,14 @@ class Journal:
     def entries(
         self, checkpoint: Checkpoint, where: pc.Expression | None = None, after: int = 0
     ) -> pa.Table:
-        """The committed entries that are left, in order, without their images."""
+        """The committed entries within retention, in order, without their images."""
         pieces = self._read(after, checkpoint.sequence, ENTRY_SCHEMA.names, where)
         return pa.concat_tables([ENTRY_SCHEMA.empty_table(), *(piece for piece, _ in pieces)])
 
     def changes(
         self, checkpoint: Checkpoint, where: pc.Expression | None = None, after: int = 0
     ) -> Iterator[pa.Table]:
-        """The same with their images, in the checkpoint's column types."""
+        """Like `entries`, with images in the checkpoint's column types."""
         pieces = self._read(after, checkpoint.sequence, [*ENTRY_SCHEMA.names, *IMAGES], where)
         return _conformed(pieces, checkpoint.columns)
 
@@ -168,18 +168,18 @@ class Journal:
         where: pc.Expression | None = None,
         columns: Sequence[Column] = (),
     ) -> Iterator[pa.Table]:
-        """These fields of every entry in the span, or an error. Images get these columns."""
+        """These fields of the entries in the range. Raises if retention has removed any."""
         return _conformed(self._read(after, through, names, where, whole=True), columns)
 
     def written_ms(self, sequence: int) -> int | None:
-        """None for an entry behind the horizon."""
+        """When the entry was written. None if it is older than the horizon."""
         for entry, _ in self._read(sequence - 1, sequence, ["sequence", WRITTEN], None):
             return int(entry[WRITTEN][0].as_py())
         horizon = self.horizon()
         return horizon.written_ms if horizon.sequence == sequence else None
 
     def last_written_by(self, time_ms: int, committed: int) -> tuple[int, int, int] | None:
-        """The sequence, time and number of columns of the last entry by then, if it is left."""
+        """Sequence, time and column count of the last retained entry written by that time."""
         found = None
         for entries, columns in self._read(0, committed, ["sequence", WRITTEN], None):
             if len(by_then := entries.filter(pc.field(WRITTEN) <= time_ms)):
@@ -266,7 +266,7 @@ def is_change() -> pc.Expression:
 
 
 def is_erased_delete() -> pc.Expression:
-    """It tells consumers to drop a row, and its `before` holds nothing but the key."""
+    """Matches an erasure's deletes, whose `before` image has only the key."""
     return pc.coalesce(pc.field("erased"), False) & (pc.field("op") == "delete")
 
 

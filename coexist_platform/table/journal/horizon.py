@@ -16,17 +16,17 @@ _FILE_NAME = "horizon.json"
 class Horizon(Frozen):
     format: Literal[1] = 1
     sequence: int = 0
-    """Entries up to this one are gone, whether or not their files still are."""
+    """Entries up to this one have expired, even if their files still exist."""
     written_ms: int = 0
     width: int = 0
     """How many columns the table had then."""
     source_times_ms: dict[str, int] = Field(default_factory=dict)
-    """Each source's newest commit among them, by its own clock."""
+    """Each source's newest commit time among the expired entries, by the source's clock."""
     last_changes: tuple[tuple[str, int | None], ...] = ()
-    """Position and fingerprint of those at a partition's mark, which may yet be sent again."""
+    """Position and fingerprint of expired changes at a high-water mark, to detect redelivery."""
 
     def may_hide(self, source: str, source_time_ms: int | None) -> bool:
-        """Whether a change made then, or one after it, may have been among the removed."""
+        """Whether retention may have removed a change made at or after this source time."""
         return self.sequence > 0 and (source_time_ms or 0) <= self.newest_ms(source)
 
     def newest_ms(self, source: str) -> int:

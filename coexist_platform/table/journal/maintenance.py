@@ -1,4 +1,4 @@
-"""Removes a journal's expired entries and merges its small files. A kill at any point is safe."""
+"""Removes a journal's expired entries and merges its small files. Crash-safe at any point."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -23,7 +23,7 @@ class _Surveyed:
     file: JournalFile
     columns: list[Column]
     size: int
-    """Before compression, since that is what a merge holds in memory."""
+    """Uncompressed, since that is what a merge needs in memory."""
     oldest_ms: int
     newest_ms: int
 
@@ -32,12 +32,12 @@ class _Surveyed:
 class JournalPlan:
     cutoff_ms: int
     leftovers: Sequence[JournalFile] = ()
-    """What an interrupted tidying had yet to remove."""
+    """Files that an interrupted cleaning did not get to remove."""
     expired: Sequence[JournalFile] = ()
     to_trim: JournalFile | None = None
     merges: Sequence[Sequence[JournalFile]] = ()
     misdated_through: int = 0
-    """Entries up to this one have expired, though a clock that ran ahead has dated them later."""
+    """Entries up to this one have expired, though a fast clock gave them later timestamps."""
 
     def __bool__(self) -> bool:
         return bool(self.leftovers or self.expired or self.to_trim or self.merges)
@@ -46,10 +46,10 @@ class JournalPlan:
 def plan_journal_cleaning(
     journal: Journal, checkpoint: Checkpoint, now: datetime, retention: timedelta, grace: timedelta
 ) -> JournalPlan:
-    """Files go whole. Only one that would outstay its retention by more than `grace` is cut."""
+    """Removes whole files, and trims one only if it would outlive retention by over `grace`."""
     cutoff_ms = int((now - retention).timestamp() * 1000)
     now_ms, resets = now.timestamp() * 1000, checkpoint.clock_resets
-    # Nobody knows which side of a reset had the right time, so each entry gets the longer life.
+    # Either side of a clock reset may have been right, so entries are kept for the longer time.
     cutoff_ms = min([cutoff_ms, *(r.to_ms - 1 for r in resets if cutoff_ms < r.from_ms <= now_ms)])
     ahead = (reset for reset in resets if reset.from_ms > now_ms and reset.to_ms <= cutoff_ms)
     misdated = max((reset.through_sequence for reset in ahead), default=0)
@@ -59,7 +59,7 @@ def plan_journal_cleaning(
         if file.last <= reached:
             leftovers.append(file)
         elif file.last <= checkpoint.sequence:
-            with suppress(FileNotFoundError):  # Another tidying is under way.
+            with suppress(FileNotFoundError):  # Another cleaning is under way.
                 live.append(_survey(file))
             reached = file.last
     expired, to_trim = [], None
@@ -84,7 +84,7 @@ def clean_journal(
             if len(kept := parquet.read().filter(pc.field("sequence") > horizon.sequence)):
                 journal.save(kept, columns, lease)
         lease.remove(file.path for file in cut if file.first <= horizon.sequence)
-    # The cut file may have been left by a kill, beside the very remainder just written again.
+    # After a crash, the trimmed file's remainder is listed as a leftover, but was just rewritten.
     lease.remove(f.path for f in plan.leftovers if not plan.to_trim or f.last != plan.to_trim.last)
     for files in plan.merges:
         entries = pa.concat_tables(file.open()[0].read() for file in files)
@@ -123,7 +123,7 @@ def _advance(
 
 
 def _merges(files: Sequence[_Surveyed], span_ms: int) -> Iterator[list[JournalFile]]:
-    """A file joins later ones only once they are its size, so no entry is copied often."""
+    """Size-tiered: a file merges only with later ones totalling at least half its size."""
     for run in _runs(files, span_ms):
         while len(run) > 1 and run[0].size > 2 * sum(later.size for later in run[1:]):
             run = run[1:]

@@ -1,6 +1,6 @@
 """The base files that together show a table as of one commit.
 
-File groups are compacted one by one, so their newest base files may each be of another moment.
+File groups are compacted separately, so their newest base files may reflect different commits.
 """
 
 from collections import defaultdict
@@ -23,7 +23,7 @@ class BaseFiles(NamedTuple):
 
 
 def whole_commit(table: Location, view: FileView) -> BaseFiles | None:
-    """As of the last commit before any that is still in a log. None if no such files are left."""
+    """Base files as of the last commit before any uncompacted log. None if unavailable."""
     slices = sorted((*view.superseded, *view.current.values()), key=_start)
     if not (times := [file.instant for slice_ in slices for file in slice_.files]):
         commit = last_commit(table)
@@ -52,7 +52,7 @@ def _start(slice_: Slice) -> str:
 
 
 def _place(file: DataFile, writes: Mapping[str, Instant]) -> str:
-    """A compaction holds what had completed when it was planned."""
+    """A file's position in time. A compaction includes writes completed before its planning."""
     write = writes.get(file.instant)
     is_change = write and write.action == "deltacommit"
     return write.completed or "" if write and is_change else file.instant

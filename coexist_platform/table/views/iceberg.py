@@ -25,7 +25,7 @@ from coexist_platform.table.views.listing import COMMIT_PROPERTY, Listing
 
 
 class _Unsaved(NoopCatalog):
-    """Keeps each step in memory, so that readers get all of them in one new version."""
+    """An in-memory catalog, so that all updates are published as one new version."""
 
     def commit_table(
         self,
@@ -84,7 +84,7 @@ def _load(table: Location) -> TableMetadata | None:
 
 
 def _location(path: Location) -> str:
-    """Trino needs a scheme. These paths are never escaped, so with one they would end at ? or #."""
+    """Trino needs a scheme, but an unescaped file:// URI would be cut off at ? or #."""
     is_local = isinstance(path, Path)
     return str(path) if not is_local or {"?", "#"} & set(str(path)) else f"file://{path}"
 
@@ -137,7 +137,7 @@ def _data_file(path: Location) -> DataFile:
 
 
 def _save(table: Location, version: int, metadata: TableMetadata, manifests: set[str]) -> None:
-    """The version before stays, for a reader that has just looked it up."""
+    """Keeps the previous version, for readers that have just looked it up."""
     folder = _folder(table)
     if isinstance(folder, Path):
         sync(folder / name for name in manifests)

@@ -1,4 +1,4 @@
-"""Which files a table's views should show, which they do show, and how old that makes them."""
+"""Publishes a table's Iceberg and Delta views, and works out how stale they are."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -34,15 +34,15 @@ class View:
     engine: str
     is_published: bool
     lacks_since: datetime | None
-    """The first commit that it may lack. None if it shows the table as it is."""
+    """The time of the first commit that the view may lack. None if it is up to date."""
     due_since: datetime | None
-    """From when there has been a base file that publishing would add."""
+    """The time of the oldest base file that publishing would add."""
     is_due: bool
     lost_files: int
     commit: str | None
-    """The instant that it shows the table as of."""
+    """The Hudi instant that the view reflects."""
     needs_compaction: bool
-    """It cannot catch up with compactions made so far, until every file group has had one."""
+    """The view cannot catch up until every file group has been compacted."""
 
 
 def views_of(table: HudiTable, spec: TableSpec) -> list[View]:
@@ -62,12 +62,12 @@ def is_publishing_due(table: HudiTable, spec: TableSpec) -> bool:
 
 
 def lacks_a_view(table: HudiTable, spec: TableSpec) -> bool:
-    """Cheap enough to ask after each commit."""
+    """Whether a declared view has no folder yet. Cheap enough to call after each commit."""
     return not all((table.path / VIEW_FOLDERS[engine]).is_dir() for engine in spec.engines)
 
 
 def publish_views(table: HudiTable, spec: TableSpec) -> list[str]:
-    """Under the writer's lock, which keeps cleaning away. Returns the engines it brought up."""
+    """Call under the writing lock, which excludes cleaning. Returns the engines updated."""
     for folder in _unwanted(table, spec):
         remove_tree(folder)
     if not spec.engines or not (state := _state(table)):
@@ -91,7 +91,7 @@ def publish_views(table: HudiTable, spec: TableSpec) -> list[str]:
 
 
 def files_in_views(table: HudiTable) -> set[Location]:
-    """A view that cannot be read may need any base file."""
+    """The base files that cleaning must keep: all of them if a view is unreadable."""
     try:
         listings = [_listing(table, engine) for engine in VIEW_FOLDERS]
     except CoexistError:
@@ -107,7 +107,7 @@ def _state(table: HudiTable) -> tuple[Checkpoint, FileView] | None:
 
 
 def _wanted(table: HudiTable, checkpoint: Checkpoint, files: FileView) -> Listing | None:
-    """None while compaction has left no one commit to show. The views then stay as they are."""
+    """None if the base files match no single commit. The views then stay as they are."""
     if (whole := whole_commit(table.path, files)) is None:
         return None
     columns = tuple(column.name for column in checkpoint.columns)
