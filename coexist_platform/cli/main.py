@@ -1,5 +1,6 @@
 """The coexist command. Exit 0 is success, 1 a failed check or operation, 2 a wrong call or file."""
 
+import gc
 import io
 import os
 import signal
@@ -99,6 +100,7 @@ def _interrupt(*_: object) -> NoReturn:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # By default, collecting takes a fifth of the time of the imports.
     for ending in _ENDINGS:
         if ending != signal.SIGHUP or signal.getsignal(ending) != signal.SIG_IGN:
             signal.signal(ending, _interrupt)

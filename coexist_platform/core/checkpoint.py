@@ -137,7 +137,7 @@ class Stream(Frozen):
         )
 
     def has_passed(self, earlier: TopicExtent) -> bool:
-        """For where a topic ended a while ago. It may have grown since, and been read further."""
+        """Whether it has reached offsets that were noted earlier. The topic may have grown."""
         grown = {p: max(end, self.offsets.get(p, 0)) for p, end in earlier.ends.items()}
         return self.has_reached(replace(earlier, ends=dict(self.offsets) | grown))
 
@@ -193,7 +193,7 @@ class Checkpoint(Frozen):
         return self.but(streams={**self.streams, source: stream})
 
     def with_sources_renamed(self, topics: Mapping[str, str]) -> Self:
-        """`topics` has each source's. One under a new name goes on where it was in its topic."""
+        """`topics` maps sources to topics. A renamed source keeps its offsets."""
         unread = {topic: name for name, topic in topics.items() if name not in self.streams}
         dropped = (name for name in self.streams if name not in topics)
         new = {old: name for old in dropped if (name := unread.pop(self.streams[old].topic, None))}
@@ -205,7 +205,7 @@ class Checkpoint(Frozen):
             usual_owner=new.get(self.usual_owner, self.usual_owner),
         )
 
-    def doubting_sources(self) -> Self:
+    def distrusting_before_images(self) -> Self:
         """For when the table may no longer hold what an event's before image says."""
         streams = {name: stream.but(is_whole=False) for name, stream in self.streams.items()}
         return self.but(streams=streams)

@@ -31,7 +31,7 @@ class Rollup(Frozen):
         return sum(size for kind, size in self.written.items() if kind != "snapshots")
 
     def age_seconds(self, share: float) -> float | None:
-        """That which this share of the changes did not exceed, to within 2%."""
+        """The age that this share of the changes did not exceed, to within 2%."""
         left = math.ceil(share * self.changes)
         for step in sorted(self.ages):
             if (left := left - self.ages[step]) <= 0:
@@ -40,7 +40,7 @@ class Rollup(Frozen):
 
 
 class RollupMark(Frozen):
-    """How far a table has been tallied."""
+    """How far a table has been rolled up."""
 
     format: Literal[1] = 1
     began: float | None = None

@@ -100,7 +100,7 @@ def format_size(size: float) -> str:
 def format_seconds(seconds: float) -> str:
     for unit in ("d", "h", "min"):
         if seconds >= 2 * _SECONDS[unit]:
-            return f"{seconds / _SECONDS[unit]:.3g} {unit}"
+            return f"{float(f'{seconds / _SECONDS[unit]:.3g}'):,g} {unit}"
     return f"{seconds:.1f} s"
 
 

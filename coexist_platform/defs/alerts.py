@@ -28,7 +28,7 @@ def send_alerts(context: dg.SensorEvaluationContext, storage: StorageResource) -
     ledger = Ledger(project)
     ledger.alerts.record_checks(results)
     if not project.settings.alerts:
-        return dg.SkipReason("There is nobody to tell. Add `alerts` to resources/.")
+        return dg.SkipReason("No alert channel is configured. Add `alerts` to resources/.")
     outcomes = [f"{name}: {outcome}" for name, outcome in deliver(project, ledger).items()]
     return dg.SkipReason(" ".join(outcomes) or "Nothing has changed.")
 

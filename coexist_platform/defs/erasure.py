@@ -38,12 +38,12 @@ class EraseRequest(dg.Config):
     file: str = Field(default="", description="A file of any ids, from the project's folder.")
     reason: str = ""
     now: bool = Field(default=False, description="Compact and clean at once.")
-    anyway: bool = Field(default=False, description="Keep out an id that matches nothing yet.")
+    anyway: bool = Field(default=False, description="Suppress an id that no row has yet.")
     dry_run: bool = False
 
 
 class FinishRequest(dg.Config):
-    reapply: bool = Field(default=False, description="Apply the whole list, as after a restore.")
+    reapply: bool = Field(default=False, description="Reapply every erasure, as after a restore.")
     now: bool = Field(default=False, description="Compact and clean at once.")
 
 
@@ -105,7 +105,7 @@ def _report(
 
 erase_people = command_job(ERASING_JOB, "Erase people from every table.", EraseRequest, _erase)
 finish_erasures = command_job(
-    "finish_erasures", "Take the due erasures further.", FinishRequest, _finish
+    "finish_erasures", "Continue the erasures that are due.", FinishRequest, _finish
 )
 verify_erasures = command_job(
     "verify_erasures", "Check the receipts, and search again.", VerifyRequest, _verify

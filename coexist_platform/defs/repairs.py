@@ -29,11 +29,11 @@ def _repair_job(
 
 
 REPAIR_JOBS = [
-    _repair_job("pause", "Hold one table.", pausing.pause),
+    _repair_job("pause", "Pause ingest for one table.", pausing.pause),
     _repair_job("resume", "Let a paused or stopped table go on.", pausing.resume),
     _repair_job(
         "accept",
-        "Let through, once, what a table stopped at.",
+        "Accept, once, the change that stopped a table.",
         lambda ctx, spec: pausing.resume(ctx, spec, accept=True),
     ),
     _repair_job(

@@ -54,10 +54,10 @@ def _reason_to_skip(
     instance: dg.DagsterInstance, ctx: Context, group: str, before: _Cursor, cursor: _Cursor
 ) -> str | None:
     if _is_draining(instance, group, ctx.drain_lock(group), before, cursor):
-        return None if _is_due_in_background(instance, group) else "A run is draining the tables."
+        return None if _needs_successor(instance, group) else "A run is draining the tables."
     behind, problems = _survey(ctx, group)
     if not behind:
-        return next(iter(problems), "No table has changes that it can take.")
+        return next(iter(problems), "No table has changes ready to ingest.")
     wait = _back_off(instance, group)
     return f"The last run failed. The next starts in {wait:.0f} s." if wait > 0 else None
 
@@ -109,7 +109,7 @@ def _is_draining(
     return is_alive
 
 
-def _is_due_in_background(instance: dg.DagsterInstance, group: str) -> bool:
+def _needs_successor(instance: dg.DagsterInstance, group: str) -> bool:
     """Whether to launch the next run now. Runs overlap, so that its startup adds no lag."""
     [newest] = instance.get_run_records(_runs_of(group), limit=1)
     is_old = newest.start_time is not None and time.time() - newest.start_time > LONGEST_RUN

@@ -4,8 +4,6 @@ from collections.abc import Collection
 
 from coexist_platform.core.errors import CoexistError
 from coexist_platform.core.reporter import Reporter
-from coexist_platform.embedded.dagster import stop_dagster
-from coexist_platform.embedded.postgresql import PostgreSQL
 from coexist_platform.embedded.server import Server
 from coexist_platform.embedded.spark import SparkAccess
 from coexist_platform.io.locks import Lock
@@ -27,6 +25,9 @@ def leftovers_warning(project: Project) -> CoexistError | None:
 
 def stop_leftovers(project: Project, but: Collection[str] = ()) -> list[str]:
     """Stop leftover servers and return their names. The caller must have `stack_lock`."""
+    from coexist_platform.embedded.dagster import stop_dagster
+    from coexist_platform.embedded.postgresql import PostgreSQL
+
     stopped = []
     for server in Server.all_of(project):
         if server.name not in but and _is_left_over(project, server):

@@ -62,7 +62,6 @@ def _has_been_read(ctx: Context, receipt: Receipt) -> bool:
     for name, account in receipt.tables.items():
         if account.awaited_change and name in ctx.project.tables:
             store = ctx.store(ctx.project.tables[name])
-            stored = store
-            if read_by_all(stored, ctx.ledger.consumers) >= account.awaited_change:
+            if read_by_all(store, ctx.ledger.consumers) >= account.awaited_change:
                 return True
     return False

@@ -173,6 +173,7 @@ def _id_columns(project: Project, subject: str) -> list[tuple[str, ...]]:
     direct = [(s, rule.by) for s in specs for rule in s.rules_for(subject) if not rule.through]
     for spec, columns in direct:
         if len(columns) != len(direct[0][1]):
-            cause = f"Its `by` for a {subject} is not as long as that of {direct[0][0].file}."
+            other = direct[0][0].file
+            cause = f"Its `by` for a {subject} has more or fewer columns than that in {other}."
             raise UsageError(spec.file, cause, "Give both the columns of the same id.")
     return [columns for _, columns in direct]

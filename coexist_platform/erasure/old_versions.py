@@ -30,7 +30,7 @@ def with_versions(
     project, storage = ctx.project, storage_of(ctx.project)
     gone_at = [r.gone_from_register_at for r in receipts if not _is_verified(r)]
     waiting = found = Copy(
-        status="outstanding", detail="They are looked for once all else is gone."
+        status="outstanding", detail="They are checked after the register's files are deleted."
     )
     if not isinstance(storage, ObjectPath):
         waiting = found = _verified("The storage is a folder, which keeps no versions.")

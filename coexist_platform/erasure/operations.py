@@ -1,4 +1,4 @@
-"""What a person can ask for: to erase, to finish, to verify, to attest and to lift."""
+"""The erasure operations that users can run: erase, finish, verify, attest and lift."""
 
 import math
 from collections import defaultdict
@@ -44,13 +44,13 @@ class Erased:
             raise failure
 
     def failure(self) -> CoexistError | None:
-        """Waiting for maintenance, or for a consumer, is none."""
+        """The error to report, if any. Waiting for maintenance or a consumer is not one."""
         for outcome in self.outcomes:
             for number in outcome.urgent:
                 if outcome.findings.doubts or outcome.findings.traces[number]:
                     return CoexistError(
                         f"Erasure {number}",
-                        "The person is hidden, but the proof has failed.",
+                        "The person is logically deleted, but the proof has failed.",
                         "`coexist erasures verify` says where. Then run `coexist erasures finish`.",
                     )
         if not self.unmatched:
@@ -73,7 +73,7 @@ def erase(
     now: bool = False,
     anyway: bool = False,
 ) -> Erased:
-    """Someone who was erased before keeps that erasure, which is taken further."""
+    """Erases these ids. For someone erased before, the existing erasure is continued."""
     with erasing(ctx):
         _note_restores(ctx)
         plan = plan_erasure(ctx, subject, ids)
@@ -96,7 +96,7 @@ def finish_due(ctx: Context) -> list[RunResult]:
 def finish(
     ctx: Context, numbers: Collection[int] = (), *, now: bool = False, all_too: bool = False
 ) -> list[RunResult]:
-    """By default those that are pending or due. With `all_too`, the finished ones as well."""
+    """Advances pending and due erasures by default. With `all_too`, finished ones as well."""
     with erasing(ctx):
         erasures, due = chosen(ctx.ledger, numbers), {e.id for e in due_erasures(ctx)}
         if not (numbers or all_too):
@@ -108,7 +108,7 @@ def finish(
 
 
 def verify(ctx: Context, numbers: Collection[int] = ()) -> list[RunResult]:
-    """Checks the chain, and searches again. It removes nothing."""
+    """Verifies the receipt chain, and searches again. Removes nothing."""
     outcomes = []
     with erasing(ctx):
         _require_whole_ledger(ctx)
@@ -140,21 +140,21 @@ def attest(
 
 
 def lift(ctx: Context, number: int, signature: Signature) -> list[str]:
-    """Let the person's rows in again. Returns the tables that may now lack some."""
+    """Stops suppressing the person's rows. Returns the tables that may be missing some."""
     with erasing(ctx):
         [erasure] = chosen(ctx.ledger, [number])
         specs = subject_tables(ctx.project, erasure.receipt.subject)
         stored = [spec for spec in specs if ctx.store(spec).checkpoint().sequence]
         for spec in stored:
             with (store := ctx.store(spec)).locked() as writer:
-                checkpoint = store.checkpoint().doubting_sources()
+                checkpoint = store.checkpoint().distrusting_before_images()
                 store.commit(writer, Write.progress_only(checkpoint))
         issue(ctx, [erasure.receipt.but(state="lifted", event="lifted", lifted=signature)])
     return [spec.name for spec in stored]
 
 
 def chosen(ledger: Ledger, numbers: Collection[int]) -> list[Erasure]:
-    """Those with these numbers, or else all that have not been lifted."""
+    """The erasures with these numbers, or else all that have not been lifted."""
     erasures = {erasure.id: erasure for erasure in standing(ledger)}
     for number in set(numbers) - erasures.keys():
         is_lifted = 0 < number <= ledger.erasures.last_id()
@@ -194,7 +194,7 @@ def _advance(ctx: Context, erasures: Sequence[Erasure]) -> list[RunResult]:
 
 
 def _note_restores(ctx: Context) -> None:
-    """Before any erasure marks a table as having had all those up to itself."""
+    """Reopens erasures that a restore undid. Must run before `erased_through` next advances."""
     _require_whole_ledger(ctx)
     erasures, specs = standing(ctx.ledger), ctx.project.tables.values()
     undone = {e.id: e for spec in specs for e in undone_by_restore(ctx.store(spec), erasures)}

@@ -20,9 +20,9 @@ class RowCounts:
     deleted: Counter[int] = field(default_factory=Counter)
     blanked: Counter[int] = field(default_factory=Counter)
 
-    def add(self, matcher: Sequence[Match]) -> None:
-        doomed = {(match.row, match.erasure) for match in matcher if match.dooms}
-        exposed = {(match.row, match.erasure) for match in matcher if match.is_exposed}
+    def add(self, matches: Sequence[Match]) -> None:
+        doomed = {(match.row, match.erasure) for match in matches if match.dooms}
+        exposed = {(match.row, match.erasure) for match in matches if match.is_exposed}
         self.deleted.update(erasure for _, erasure in doomed)
         self.blanked.update(erasure for _, erasure in exposed - doomed)
 
@@ -36,17 +36,17 @@ def held_rows(findings: Findings, erasures: Iterable[int], spec: TableSpec) -> H
     return Held(rows=len(set(keys)), basis=basis, first_until=min(days), last_until=max(days))
 
 
-def hidden(receipt: Receipt, rollups: Mapping[str, RowCounts]) -> Receipt:
+def hidden(receipt: Receipt, row_counts: Mapping[str, RowCounts]) -> Receipt:
     """Records a logical delete. The first one's rows were already counted with the request."""
     if receipt.state == "requested":
         return receipt.but(state="hidden", event="hidden", hidden_at=datetime.now(UTC))
     tables, number = dict(receipt.tables), receipt.erasure
-    for name, row_counts in rollups.items():
-        if row_counts.deleted[number] or row_counts.blanked[number]:
+    for name, counts in row_counts.items():
+        if counts.deleted[number] or counts.blanked[number]:
             account = tables.get(name, TableAccount())
             tables[name] = account.but(
-                rows_deleted=account.rows_deleted + row_counts.deleted[number],
-                rows_blanked=account.rows_blanked + row_counts.blanked[number],
+                rows_deleted=account.rows_deleted + counts.deleted[number],
+                rows_blanked=account.rows_blanked + counts.blanked[number],
             )
     return receipt.but(tables=tables, event="more rows hidden")
 

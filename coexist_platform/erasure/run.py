@@ -23,7 +23,7 @@ from coexist_platform.erasure.proof.findings import Doubt, Findings, Place
 from coexist_platform.erasure.proof.search import search_register, search_scratch
 from coexist_platform.erasure.receipts import issue, save_files
 from coexist_platform.erasure.row_keys import gather_keys
-from coexist_platform.erasure.subjects import stored_claims, subject_tables
+from coexist_platform.erasure.subjects import stored_matches, subject_tables
 from coexist_platform.io.locations import (
     within,
 )
@@ -92,13 +92,13 @@ class ErasureRun:
         started = time.time()
         if ctx.project.settings.storage.is_bucket and not all(r.is_pending for r in self.receipts):
             self.search(as_found_again=False)  # Reopen first, or new old versions would be missed.
-        rollups = {}
+        row_counts = {}
         for spec in self.specs:
             is_new = (spec.name not in r.tables or r.state == "found_again" for r in self.receipts)
             if not self._has_keys and any(is_new):
                 ctx.ledger.suppressions.add(gather_keys(ctx, spec, self._listed, Findings())[0])
-            rollups[spec.name] = delete_logically(ctx, spec, self._listed)
-        issue(ctx, [receipt_updates.hidden(receipt, rollups) for receipt in self.receipts])
+            row_counts[spec.name] = delete_logically(ctx, spec, self._listed)
+        issue(ctx, [receipt_updates.hidden(receipt, row_counts) for receipt in self.receipts])
         findings = self.search(as_found_again=False)
         now = datetime.now(UTC)
         urgent = [e.id for e in self._erasures() if e.is_urgent or e.receipt.deadline <= now]
@@ -165,7 +165,7 @@ class ErasureRun:
         receipts = [receipt for receipt in self.receipts if receipt.erasure in numbers]
         copies = {receipt.erasure: dict(receipt.copies) for receipt in receipts}
         outstanding = set()
-        tables = stored_claims(self._ctx, self._subject, self._listed)
+        tables = stored_matches(self._ctx, self._subject, self._listed)
         for spec, matcher in ((spec, its) for its in tables for spec in its.spec.streams):
             name = f"kafka:{spec.source.topic}"
             for number, copy in search_topic(self._ctx, spec, matcher, numbers, until).items():

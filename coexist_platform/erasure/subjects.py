@@ -37,6 +37,6 @@ def matcher_for(store: StoredTable, listed: SuppressionList) -> SubjectMatcher |
     return SubjectMatcher(store.project, store.spec, checkpoint, listed)
 
 
-def stored_claims(ctx: Context, subject: str, listed: SuppressionList) -> Iterator[SubjectMatcher]:
+def stored_matches(ctx: Context, subject: str, listed: SuppressionList) -> Iterator[SubjectMatcher]:
     specs = subject_tables(ctx.project, subject)
     return filter(None, (matcher_for(ctx.store(spec), listed) for spec in specs))

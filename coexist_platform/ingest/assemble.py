@@ -1,10 +1,12 @@
 """Turns a batch's entries into a write, with each journal line's provenance."""
 
+from dataclasses import replace
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coexist_platform.core.checkpoint import Checkpoint
 from coexist_platform.core.names import KEY
+from coexist_platform.ingest.batch import Applied
 from coexist_platform.ingest.lookup import Earlier
 from coexist_platform.sources.debezium.changes import ChangeBatch, Op
 from coexist_platform.table.journal.files import IMAGES
@@ -14,16 +16,10 @@ from coexist_platform.table.writes import journal_lines, written
 _AS_DECODED = ("transaction", "topic", "partition", "offset", "position", "step")
 
 
-def assemble(
-    changes: ChangeBatch,
-    entries: pa.Table,
-    rows: pa.Table,
-    earlier: Earlier,
-    checkpoint: Checkpoint,
-    source: str,
-) -> Write:
+def assemble(applied: Applied, earlier: Earlier, source: str) -> Write:
+    changes, entries, rows, checkpoint, _, conflicts = applied
     if not len(entries):
-        return Write.progress_only(checkpoint)
+        return replace(Write.progress_only(checkpoint), conflicts=conflicts)
     numbers, keys = entries["change"].to_numpy(), entries["key"]
     lines = journal_lines(keys, checkpoint.sequence + 1, {"source": source})
     if not checkpoint.layout.key:
@@ -39,13 +35,14 @@ def assemble(
     }
     known_ms = 0 if len(checkpoint.streams) > 1 else checkpoint.source_time_ms or 0
     newest_ms = max(known_ms, pc.max(lines["source_time_ms"]).as_py() or 0)
-    return written(
+    write = written(
         pa.table(lines),
         [entries[image].combine_chunks() for image in IMAGES],
         rows,
         pa.table({KEY: earlier.keys, "row": earlier.rows}),
         checkpoint.but(source_time_ms=newest_ms or checkpoint.source_time_ms),
     )
+    return replace(write, conflicts=conflicts)
 
 
 def provenance(changes: ChangeBatch) -> dict[str, pa.Array]:

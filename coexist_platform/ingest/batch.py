@@ -1,5 +1,6 @@
 """What the steps of a batch pass to one another."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Literal, NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from coexist_platform.core.checkpoint import Checkpoint
 from coexist_platform.core.errors import StopReason, TableStopped
 from coexist_platform.core.masks import NO_ROW, Mask, Numbers, among, nullable
 from coexist_platform.core.records import Record
@@ -145,3 +147,16 @@ class Override:
             return False
         self.used = True
         return True
+
+
+class Applied(NamedTuple):
+    """A batch after its changes have been applied to the rows in memory."""
+
+    changes: ChangeBatch
+    entries: pa.Table
+    """With the columns of `Entry`."""
+    rows: pa.Table
+    checkpoint: Checkpoint
+    disputes: Counter[str]
+    conflicts: pa.Table | None = None
+    """All that are open afterwards, if they have changed."""

@@ -1,4 +1,4 @@
-"""Ingest that ends: up to where Kafka stands now, or to the end of a file."""
+"""Ingests up to Kafka's current offsets, or to the end of a file, and then returns."""
 
 import time
 from collections import Counter, defaultdict

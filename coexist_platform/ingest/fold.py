@@ -1,13 +1,16 @@
 """Works out what each change does to its key, in a table with one source."""
 
+from collections import Counter
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from coexist_platform.core.checkpoint import Checkpoint
 from coexist_platform.core.errors import StopReason, TableStopped, accept_command
-from coexist_platform.core.masks import NO_ROW, to_mask
+from coexist_platform.core.masks import NO_ROW, Numbers, to_mask
 from coexist_platform.ingest.batch import (
+    Applied,
     Change,
     EndBatch,
     Entry,
@@ -20,6 +23,8 @@ from coexist_platform.ingest.batch import (
 from coexist_platform.ingest.chains import Chains
 from coexist_platform.ingest.lookup import Earlier
 from coexist_platform.ingest.pool import RowPool
+from coexist_platform.ingest.snapshots import Snapshots, resent
+from coexist_platform.ingest.suppression import Suppressed
 from coexist_platform.ingest.unavailable import Filler
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.sources.debezium.changes import ChangeBatch, Op
@@ -40,7 +45,7 @@ class Fold:
         override: Override,
     ) -> None:
         self._spec = spec
-        self._is_new_table = not checkpoint.sequence
+        self._checkpoint = checkpoint
         self._pool = pool
         self._filler = filler
         self._override = override
@@ -48,7 +53,41 @@ class Fold:
         self._rows: dict[str, int] = {}
         self._keys: dict[str | None, str] = {}
 
-    def apply(self, changes: ChangeBatch, earlier: Earlier) -> tuple[ChangeBatch, pa.Table]:
+    def apply(self, changes: ChangeBatch, earlier: Earlier, suppressed: Suppressed) -> Applied:
+        changes, entries = self._chained(changes, earlier)
+        rows = suppressed.blank(self._pool.table(self._filler.fills))
+        checkpoint, numbers = self._checkpoint, entries["change"].to_numpy()
+        stream = checkpoint.stream(self._spec.source_name)
+        sequences = checkpoint.sequence + np.searchsorted(numbers, np.arange(len(changes)))
+        snapshots = Snapshots.of(changes, sequences, stream.snapshot)
+
+        # A row that is sent again as it is counts as no change.
+        is_resent, is_same = resent(changes, entries, rows, checkpoint.columns)
+        entries = entries.set_column(1, "op", pc.if_else(is_same, "unchanged", entries["op"]))
+        replaced = np.full(len(changes), NO_ROW)
+        if (is_altered := is_resent & ~is_same).any():
+            befores = entries["before"].filter(is_altered)
+            replaced[numbers[is_altered]] = self._row_sequences(entries, earlier)[befores]
+        for change in each(changes, snapshots.second_rows(changes, replaced, checkpoint.sequence)):
+            self._refuse_second_row(change)
+        checkpoint = checkpoint.with_stream(
+            self._spec.source_name, stream.but(snapshot=snapshots.latest)
+        )
+        return Applied(changes, entries, rows, checkpoint, Counter())
+
+    def _row_sequences(self, entries: pa.Table, earlier: Earlier) -> Numbers:
+        """For each row of the pool, the sequence of the change that wrote it."""
+        sequences, writes = (
+            np.zeros(len(self._pool), np.int64),
+            to_mask(entries["after"].is_valid()),
+        )
+        sequences[earlier.rows] = earlier.sequences
+        sequences[entries["after"].drop_null()] = (
+            self._checkpoint.sequence + 1 + np.flatnonzero(writes)
+        )
+        return sequences
+
+    def _chained(self, changes: ChangeBatch, earlier: Earlier) -> tuple[ChangeBatch, pa.Table]:
         """The changes with any new faults, and their entries."""
         pool, afters = self._pool, changes.numbers("after", NO_ROW)
         is_partial, is_delete = pool.are_partial(afters), changes.are(Op.DELETE)
@@ -71,10 +110,10 @@ class Fold:
         entries = entry_table(self._entries, ~is_affected, keys, befores, afters)
         return with_edits(changes, affected, "fault"), entries
 
-    def refuse_second_row(self, change: Change) -> None:
+    def _refuse_second_row(self, change: Change) -> None:
         if self._override.passes(StopReason.WRONG_KEY):
             return
-        spec, is_new = self._spec, self._is_new_table and not self._override.used
+        spec, is_new = self._spec, not self._checkpoint.sequence and not self._override.used
         rebuild = "" if is_new else f" and run `coexist rebuild {spec.name}`"
         stop = TableStopped(
             StopReason.WRONG_KEY,
@@ -146,7 +185,7 @@ class Fold:
                 return
         before = self._rows.get(change.key)
         if before is not None and self._pool.identity(before) != identity:
-            self.refuse_second_row(change)
+            self._refuse_second_row(change)
             del self._keys[self._pool.identity(before)]
         if self._keys.get(identity, change.key) != change.key:
             self._remove(change, identity)

@@ -1,4 +1,4 @@
-"""Ingest that keeps going: whichever table is behind gets the next free writer."""
+"""Continuous ingest. Whichever table is behind gets the next free writer."""
 
 import time
 from collections.abc import Generator, Sequence

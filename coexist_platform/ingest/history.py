@@ -1,4 +1,4 @@
-"""What a table has already applied, asked of its journal only when a change looks old."""
+"""Looks up applied changes in the journal, for a change that may be a duplicate."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -13,11 +13,11 @@ from coexist_platform.table.journal.files import Journal
 
 
 def is_of(spec: TableSpec) -> pc.Expression:
-    """One source's entries. Its clock and its log positions say nothing of another's."""
+    """Selects one source's entries. Times and log positions of two sources cannot be compared."""
     return pc.field("source") == spec.source_name if spec.has_several_sources else pc.scalar(True)
 
 
-class Applied(NamedTuple):
+class Journaled(NamedTuple):
     key: str | None
     source_key: str | None
     position: str | None
@@ -37,7 +37,7 @@ class History:
         self._batch: list[Change] = []
         self._indexed = 0
         self._reach: tuple[str, int] | None = None
-        self._by_key: dict[str | None, list[Applied]] = {}
+        self._by_key: dict[str | None, list[Journaled]] = {}
         self._copies: Counter[tuple[str | None, int | None]] = Counter()
 
     def add(self, change: Change) -> None:
@@ -47,8 +47,8 @@ class History:
         """Whether retention may have removed this change, or a later one, from the journal."""
         return self._journal.horizon().may_hide(self._spec.source_name, change.time_ms)
 
-    def of_key(self, change: Change, after: int = 0) -> list[Applied]:
-        """Changes to this one's key, in order, from its place in the source's log on."""
+    def of_key(self, change: Change, after: int = 0) -> list[Journaled]:
+        """The applied changes to the same key, in order, from this change's position on."""
         self._load(change, after)
         return self._by_key.get(change.identity, [])
 
@@ -73,16 +73,16 @@ class History:
             )
             self._by_key, self._indexed = {}, 0
             self._copies = Counter(self._journal.horizon().last_changes)
-            for entry in entries.select(Applied._fields).to_pylist():
-                self._index(Applied(**entry))
+            for entry in entries.select(Journaled._fields).to_pylist():
+                self._index(Journaled(**entry))
         for earlier in self._batch[self._indexed :]:
             is_snapshot = earlier.op is Op.SNAPSHOT
             place = (earlier.position, earlier.step, earlier.fingerprint)
             self._index(
-                Applied(earlier.key, earlier.identity, *place, is_snapshot, earlier.time_ms)
+                Journaled(earlier.key, earlier.identity, *place, is_snapshot, earlier.time_ms)
             )
         self._indexed = len(self._batch)
 
-    def _index(self, applied: Applied) -> None:
+    def _index(self, applied: Journaled) -> None:
         self._by_key.setdefault(applied.source_key or applied.key, []).append(applied)
         self._copies[applied.position, applied.fingerprint] += 1

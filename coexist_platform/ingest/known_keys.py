@@ -1,4 +1,4 @@
-"""Tells that a snapshot's keys are new, without a pass over the table for each batch."""
+"""Shows that a snapshot's keys are new, without a scan of the table for each batch."""
 
 from collections.abc import Callable, Iterable
 
@@ -17,7 +17,7 @@ Scan = Callable[[Checkpoint], Iterable[pa.Table]]
 
 
 class KnownKeys:
-    """Their hashes, in memory. A collision only makes a new key look known."""
+    """The hashes of the table's keys. A collision only makes a new key look known."""
 
     def __init__(self) -> None:
         self._sorted: NDArray[np.int64] = np.empty(0, np.int64)
@@ -39,7 +39,7 @@ class KnownKeys:
         self._sorted, self._as_of = np.insert(self._sorted, places[is_new], new[is_new]), _ADMITTED
         return bool(is_new.all())
 
-    def stand_at(self, checkpoint: Checkpoint) -> None:
+    def expect_commit(self, checkpoint: Checkpoint) -> None:
         """The keys just admitted will be in the table as of this checkpoint."""
         if self._as_of is _ADMITTED:
             self._as_of = _state(checkpoint)

@@ -1,4 +1,4 @@
-"""Stops a table when deletes, or bad records, come in numbers that call for a person."""
+"""Stops a table that exceeds `max_deletes_per_hour` or `max_bad_records`."""
 
 from collections.abc import Iterable
 

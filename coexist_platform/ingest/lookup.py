@@ -62,14 +62,14 @@ def find_earlier(
         return Earlier.none()
     may_trust = checkpoint.rows >= SMALL_TABLE and is_own_key and stream.is_whole
     if may_trust and stream.snapshot:
-        is_told = _tell_their_past(changes, pool, bool(checkpoint.layout.partition_by))
+        is_told = _have_whole_before_images(changes, pool, bool(checkpoint.layout.partition_by))
         is_later = changes.numbers("time_ms") > stream.snapshot.time_ms
         if (is_told & is_later).all() and (earlier := _from_before_images(changes, pool)):
             return earlier
     return _from_table(changes, pool, store, checkpoint)
 
 
-def _tell_their_past(changes: ChangeBatch, pool: RowPool, is_partitioned: bool) -> Mask:
+def _have_whole_before_images(changes: ChangeBatch, pool: RowPool, is_partitioned: bool) -> Mask:
     """Full row logging says what each row was, as long as the table has missed nothing."""
     # A delete always has an image, if only of fillers. A wrong partition would strand a row.
     needs_proof = changes.are(Op.DELETE, *[Op.UPDATE] * is_partitioned) & changes.carry("key")
@@ -128,7 +128,7 @@ def _scan(store: StoredTable, checkpoint: Checkpoint) -> Iterable[pa.Table]:
 def living_rows(
     store: StoredTable, checkpoint: Checkpoint, matcher: SubjectMatcher, keys: Collection[str]
 ) -> dict[str, bool]:
-    """Those of the keys whose rows are not erased, each with whether it has a module's key."""
+    """Maps each key whose row is not erased to whether that row has a module's own key."""
     own = [name for source in matcher.spec.sources.values() for name in source.own_key]
     found = {}
     for piece in _scan(store, checkpoint):

@@ -5,24 +5,22 @@ Any rule may raise `EndBatch`, and the batch is then resolved again without the 
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from coexist_platform.core.checkpoint import Checkpoint
-from coexist_platform.core.masks import NO_ROW, among, to_mask
+from coexist_platform.core.masks import NO_ROW, among
 from coexist_platform.ingest.assemble import assemble
 from coexist_platform.ingest.batch import Change, Override, each
 from coexist_platform.ingest.fold import Fold
-from coexist_platform.ingest.lookup import Earlier, find_earlier, find_moved, living_rows
+from coexist_platform.ingest.lookup import find_earlier, find_moved, living_rows
 from coexist_platform.ingest.multisource.batch import merge, with_old_rows
 from coexist_platform.ingest.pool import RowPool
 from coexist_platform.ingest.schema.columns import ColumnPlan
 from coexist_platform.ingest.schema.evolution import require_followable_moves, require_indexable
-from coexist_platform.ingest.snapshots import Snapshots, resent
 from coexist_platform.ingest.source_stream import SourceStream
 from coexist_platform.ingest.suppression import Suppressed
 from coexist_platform.ingest.unavailable import Filler
@@ -62,7 +60,7 @@ def resolve(
     spec, store = stream.spec, stream.store
     stream.references.wait_for_first_source(changes, checkpoint)
     stream.references.wait_for_unmatched(each(changes, changes.has("fault")))
-    grown = stream.suppression.in_step(_grown(spec, checkpoint, pool.plan), override)
+    grown = stream.suppression.require_ledger_current(_grown(spec, checkpoint, pool.plan), override)
     require_indexable(spec, grown)
     living = partial(living_rows, store, checkpoint)
     changes, suppressed = stream.suppression.mark(changes, pool, grown, living)
@@ -73,56 +71,16 @@ def resolve(
     )
 
     if spec.has_several_sources:
-        merged = merge(spec, store, changes, pool, earlier, suppressed, checkpoint, grown)
-        changes, entries, rows, grown = (
-            merged.changes,
-            merged.entries,
-            merged.rows,
-            merged.checkpoint,
-        )
-        conflicts, disputes = merged.conflicts, merged.counts
+        applied = merge(stream, changes, pool, earlier, suppressed, checkpoint, grown)
     else:
-        is_move = changes.are(Op.INSERT) & pool.are_partial(changes.numbers("after", NO_ROW))
-        deleted = find_moved(each(changes, is_move), pool, store.journal, checkpoint)
-        fold = Fold(
-            spec, checkpoint, pool, filler := Filler(spec, pool, deleted, letters), override
-        )
-        changes, entries = fold.apply(changes, earlier)
-        rows, conflicts, disputes = suppressed.blank(pool.table(filler.fills)), None, Counter()
-        entries, grown = _with_snapshots(
-            changes, entries, rows, earlier, grown, fold, spec.source_name
-        )
+        moves = changes.are(Op.INSERT) & pool.are_partial(changes.numbers("after", NO_ROW))
+        deleted = find_moved(each(changes, moves), pool, store.journal, checkpoint)
+        fold = Fold(spec, grown, pool, Filler(spec, pool, deleted, letters), override)
+        applied = fold.apply(changes, earlier, suppressed)
 
-    write = assemble(changes, entries, rows, earlier, grown, spec.source_name)
+    write = assemble(applied, earlier, spec.source_name)
     require_followable_moves(spec, write)
-    return Resolved(replace(write, conflicts=conflicts), changes, entries, suppressed, disputes)
-
-
-def _with_snapshots(
-    changes: ChangeBatch,
-    entries: pa.Table,
-    rows: pa.Table,
-    earlier: Earlier,
-    checkpoint: Checkpoint,
-    fold: Fold,
-    source: str,
-) -> tuple[pa.Table, Checkpoint]:
-    """A row that is sent again as it is counts as no change."""
-    stream, numbers = checkpoint.stream(source), entries["change"].to_numpy()
-    sequences = checkpoint.sequence + np.searchsorted(numbers, np.arange(len(changes)))
-    snapshots = Snapshots.of(changes, sequences, stream.snapshot)
-    is_resent, is_same = resent(changes, entries, rows, checkpoint.columns)
-    if (is_overwritten := is_resent & ~is_same).any():
-        written = np.zeros(len(rows), np.int64)
-        written[earlier.rows] = earlier.sequences
-        has_row = to_mask(entries["after"].is_valid())
-        written[entries["after"].drop_null()] = checkpoint.sequence + 1 + np.flatnonzero(has_row)
-        replaced = np.full(len(changes), NO_ROW)
-        replaced[numbers[is_overwritten]] = written[entries["before"].filter(is_overwritten)]
-        for change in each(changes, snapshots.second_rows(changes, replaced, checkpoint.sequence)):
-            fold.refuse_second_row(change)
-    entries = entries.set_column(1, "op", pc.if_else(is_same, "unchanged", entries["op"]))
-    return entries, checkpoint.with_stream(source, stream.but(snapshot=snapshots.latest))
+    return Resolved(write, applied.changes, applied.entries, suppressed, applied.disputes)
 
 
 def _grown(spec: TableSpec, checkpoint: Checkpoint, plan: ColumnPlan) -> Checkpoint:

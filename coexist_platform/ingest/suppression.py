@@ -30,7 +30,7 @@ LivingRows = Callable[[SubjectMatcher, Collection[str]], dict[str, bool]]
 
 @dataclass
 class Suppressed:
-    """What a batch has shown of erased people."""
+    """The erased people's keys and writes that a batch contains."""
 
     matcher: SubjectMatcher | None = None
     keys: set[SuppressedKey] = field(default_factory=set)
@@ -50,8 +50,8 @@ class Suppression:
     spec: TableSpec
     ledger: Ledger
 
-    def in_step(self, checkpoint: Checkpoint, override: Override) -> Checkpoint:
-        """A ledger from an older backup would let back the people that it does not know of."""
+    def require_ledger_current(self, checkpoint: Checkpoint, override: Override) -> Checkpoint:
+        """A ledger restored from an older backup would let later erased people back in."""
         if checkpoint.sequence and not checkpoint.erased_through:
             return checkpoint
         known = self.ledger.erasures.last_id() if self._is_concerned(checkpoint) else 0
@@ -105,7 +105,7 @@ class Suppression:
 
     @contextmanager
     def recording(self, suppressed: Suppressed) -> Iterator[None]:
-        """Around the commit. What the source has said of whose rows are whose holds without it."""
+        """Wraps the commit. New erased keys are listed first, and stay listed if it fails."""
         # Rows that depend on a new key may be stored already, so its erasure has work to do.
         woken = self.ledger.suppressions.add(suppressed.keys) if suppressed.keys else set()
         if woken := woken | suppressed.to_look_at:
@@ -138,7 +138,7 @@ class Suppression:
         return bool(self.spec.personal_data or checkpoint.erased_through)
 
     def _refers_to_erased(self, change: Change) -> bool:
-        """By a module's own key, which only the list still knows."""
+        """Whether it refers to an erased row by a module's key, which only the list still has."""
         links = (name for rule in self.spec.personal_data if not rule.blank for name in rule.by)
         return any(f"`{name}` {ERASED}" in (change.fault or "") for name in links)
 
@@ -176,7 +176,7 @@ def _keys_of_others(
     moves: Mapping[int, int],
     stored: LivingRows,
 ) -> set[str]:
-    """A module that gives an erased row somebody else's number does not erase that person.
+    """Living people's keys. A module that gives one to an erased row must not erase its owner.
 
     Only its first number links it to a stored row, and only to one that has no link yet.
     """

@@ -1,34 +1,24 @@
-"""Runs the four steps for one source of one table, a commit at a time."""
+"""Reads, locks and commits for one source of one table, a batch at a time."""
 
 import time
-from collections import Counter
 from collections.abc import Generator
 from contextlib import closing, nullcontext, suppress
 from dataclasses import replace
 
-import numpy as np
 import pyarrow.compute as pc
 
 from coexist_platform.context import Context
 from coexist_platform.core.checkpoint import Checkpoint, Stream
-from coexist_platform.core.errors import (
-    CoexistError,
-    Reapproved,
-)
+from coexist_platform.core.errors import CoexistError, Reapproved
 from coexist_platform.core.records import FILE_PARTITION
-from coexist_platform.ingest.batch import Change, EndBatch, EndBeforeTruncate, Override, Waiting
+from coexist_platform.ingest.batch import EndBatch, EndBeforeTruncate, Override, Waiting
 from coexist_platform.ingest.commit import Ready, commit, commit_first_load
-from coexist_platform.ingest.decode import with_rows
-from coexist_platform.ingest.deduplicate import Deduplicator
 from coexist_platform.ingest.feeds import Feed, KafkaFeed
 from coexist_platform.ingest.history import is_of
-from coexist_platform.ingest.limits import count_bad_records, count_deletes
 from coexist_platform.ingest.multisource.owners import before_barrier, with_handovers
-from coexist_platform.ingest.pool import RowPool
+from coexist_platform.ingest.pipeline import Pipeline
 from coexist_platform.ingest.progress import Progress
 from coexist_platform.ingest.reader import Batch, BatchReader
-from coexist_platform.ingest.resolve import resolve
-from coexist_platform.ingest.schema.columns import ColumnPlan
 from coexist_platform.ingest.schema.evolution import (
     require_layout,
     require_types,
@@ -36,10 +26,8 @@ from coexist_platform.ingest.schema.evolution import (
 )
 from coexist_platform.ingest.source_stream import SourceStream
 from coexist_platform.ingest.truncate import apply_truncate
-from coexist_platform.ledger.dead_letters import DeadLetter
 from coexist_platform.project.table_files import remember_settings
 from coexist_platform.project.table_spec import TableSpec
-from coexist_platform.sources.debezium.changes import ChangeBatch, Op
 from coexist_platform.sources.debezium.schema_file import SchemaFile
 from coexist_platform.table.exclusions import apply_exclusions
 from coexist_platform.table.hudi.writer import HudiWriter
@@ -65,11 +53,9 @@ class TableIngest:
         self.store = self._stream.store
         self._ledger, self._sources = ctx.ledger, ctx.sources
         self._feed = feed or KafkaFeed(spec, ctx.sources)
-        self._decoder = ctx.sources.decoder(spec, schemas)
-        self._reader = BatchReader(
-            self._feed, self._decoder, ctx.project.settings.ingest.batch_size
-        )
-        self._schemas = str(schemas.path) if schemas else None
+        decoder = ctx.sources.decoder(spec, schemas)
+        self._reader = BatchReader(self._feed, decoder, ctx.project.settings.ingest.batch_size)
+        self._pipeline = Pipeline(self._stream, decoder, str(schemas.path) if schemas else None)
 
     def step(self) -> Progress | None:
         """Commit one batch; None when there is nothing to read. A failure is also recorded.
@@ -92,7 +78,7 @@ class TableIngest:
 
     def _step(self, override: Override) -> Progress | None:
         source = self.spec.source_name
-        seen = (stored := self._fit_to_go_on()).stream(source)
+        seen = (stored := self._run_due_repairs()).stream(source)
         if (batch := self._reader.read(self._with_topic(stored), override)) is None:
             self.store.table.require_intact()
             return None
@@ -117,8 +103,8 @@ class TableIngest:
             self._feed.committed(last.checkpoint.stream(source))
         return progress
 
-    def _fit_to_go_on(self) -> Checkpoint:
-        """Does what is due whether or not there is anything to read."""
+    def _run_due_repairs(self) -> Checkpoint:
+        """Runs before every read, so that a quiet table is repaired too."""
         self._stream.require_current()
         if (fallback := self.project.fallbacks.get(self.spec.name)) and not fallback.has_settings:
             raise fallback.error
@@ -163,7 +149,7 @@ class TableIngest:
             try:
                 plan = self._stream.plan(checkpoint, batch.changes)
                 checkpoint = require_types(spec, store, writer, checkpoint, plan.columns)
-                ready = self._prepare(checkpoint, plan, batch, override)
+                ready = self._pipeline.prepare(checkpoint, plan, batch, override)
                 break
             except EndBatch as end:
                 if len((earlier := batch.before(end.index)).changes):
@@ -177,16 +163,13 @@ class TableIngest:
                 else:
                     awaited = end.what_for if isinstance(end, Waiting) else None
                     return Progress(spec.name, store.checkpoint(), waits_for=awaited)
-        if (
-            batch is whole
-            and batch.is_mid_snapshot
-            and store.table.last_commit() is None
-            and _only_inserts(ready)
-        ):
+        if batch is not whole:
+            return commit(self._stream, writer, ready)
+        if batch.is_mid_snapshot and _only_inserts(ready) and store.table.last_commit() is None:
             with closing(self._first_load(ready)) as batches:
                 return commit_first_load(self._stream, writer, batches)
         ahead = self._reader.reading_ahead(ready.write.checkpoint.stream(source))
-        with ahead if batch is whole and ready.backlog else nullcontext():
+        with ahead if ready.backlog else nullcontext():
             return commit(self._stream, writer, ready)
 
     def _first_load(self, ready: Ready) -> Generator[Ready, None, None]:
@@ -202,58 +185,10 @@ class TableIngest:
                 plan = self._stream.plan(checkpoint, changes)
                 if plan.columns != checkpoint.columns or time.monotonic() > deadline:
                     return
-                if not _only_inserts(ready := self._prepare(checkpoint, plan, batch, Override())):
+                ready = self._pipeline.prepare(checkpoint, plan, batch, Override())
+                if not _only_inserts(ready):
                     return
                 yield ready
-
-    def _prepare(
-        self, checkpoint: Checkpoint, plan: ColumnPlan, batch: Batch, override: Override
-    ) -> Ready:
-        spec, source, start = self.spec, self.spec.source_name, batch.fetched.start
-        letters, leftovers = self._open_letters(batch.changes)
-        deduplicate = Deduplicator(spec, checkpoint, self.store.journal, override)
-
-        changes = with_rows(batch.changes, pool := RowPool(plan), keyed=not spec.append_only)
-        changes = deduplicate(changes)
-        resolved = resolve(self._stream, checkpoint, changes, pool, letters, override)
-
-        faulty, stream = resolved.faulty, resolved.write.checkpoint.stream(source)
-        has_missed = faulty or override.used or batch.changes.are(Op.TRUNCATE).any()
-        stream = stream.but(
-            marks=deduplicate.marks,
-            truncate=deduplicate.truncate,
-            is_whole=stream.is_whole and not has_missed,
-            deletes=count_deletes(spec, start.deletes, resolved.deletes(), override),
-            bad_records=count_bad_records(spec, start, faulty, override),
-        )
-        advanced = batch.passed(resolved.write.checkpoint.with_stream(source, stream), source)
-        self._stream.known_keys.stand_at(advanced)
-        still_bad = {change.record.identity for change in faulty}
-        return Ready(
-            replace(resolved.write, checkpoint=advanced),
-            [self._dead_letter(change, checkpoint) for change in faulty],
-            [letter.id for letter in leftovers if letter.record.identity not in still_bad],
-            plan.notices,
-            resolved.suppressed,
-            Counter(records=len(batch.changes), set_aside=len(faulty)) + resolved.disputes,
-            max(0, batch.fetched.backlog - len(batch.changes)),
-        )
-
-    def _open_letters(self, changes: ChangeBatch) -> tuple[list[DeadLetter], list[DeadLetter]]:
-        """Earlier dead letters, and those that a failed try at these same records left."""
-        letters, here = self._ledger.dead_letters.open_from(self.spec, values=False), set()
-        if letters:
-            is_alike = np.isin(changes.numbers("offset"), [one.record.offset for one in letters])
-            here = {changes.record(n).identity for n in np.flatnonzero(is_alike).tolist()}
-        leftovers = [letter for letter in letters if letter.record.identity in here]
-        return [letter for letter in letters if letter.record.identity not in here], leftovers
-
-    def _dead_letter(self, change: Change, checkpoint: Checkpoint) -> DeadLetter:
-        record, facts = (
-            self._decoder.without_excluded(change.record),
-            (checkpoint.sequence, self._schemas, self.spec.source_name),
-        )
-        return DeadLetter(self.spec.name, record, change.fault or "", change.identity, *facts)
 
 
 def _only_inserts(ready: Ready) -> bool:

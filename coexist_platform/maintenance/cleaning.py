@@ -44,12 +44,12 @@ class CleanPlan:
     commits_to_archive: int
     unfinished: Sequence[Instant]
     """Writes to roll back, unless they are still running, and cleans to finish."""
-    has_stray_journal: bool
+    has_orphan_journal: bool
     has_views_to_publish: bool
     has_indexes_to_renew: bool
 
     def __bool__(self) -> bool:
-        leftovers = self.unfinished or self.has_stray_journal or self.has_views_to_publish
+        leftovers = self.unfinished or self.has_orphan_journal or self.has_views_to_publish
         expired = self.files or self.journal or self.has_indexes_to_renew
         return bool(expired or self.commits_to_archive or leftovers)
 
@@ -114,10 +114,10 @@ def _clean(ctx: Context, spec: TableSpec) -> CleanPlan:
     roll_up_before_removal(ctx.store(spec))
     if plan.files or plan.unfinished:
         ctx.spark()  # Start Spark before locking, so that ingest does not wait for it.
-    if plan.files or plan.unfinished or plan.has_stray_journal:
+    if plan.files or plan.unfinished or plan.has_orphan_journal:
         with store.locked() as writer:
             # Under the lock, any unfinished write of ours must have failed.
-            if plan.has_stray_journal:
+            if plan.has_orphan_journal:
                 store.journal.drop_after(store.checkpoint().sequence, writer.lease)
             if store.table.pending("clean"):
                 writer.clean([], "")

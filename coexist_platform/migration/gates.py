@@ -126,7 +126,8 @@ def reconciled(ledger: Ledger, specs: Sequence[TableSpec], process: str, source:
         if last is None or last.at < max([now - FRESH_FOR, *moves]):
             since = "since its last handover, and " * bool(moves)
             raise GateClosed(
-                f"{spec.name} has had none {since}within {format_duration(FRESH_FOR)}. {remedy}"
+                f"{spec.name} has not been reconciled {since}"
+                f"within {format_duration(FRESH_FOR)}. {remedy}"
             )
         if not last.is_clean:
             raise GateClosed(f"{spec.name}: {last.summary} Mend that. {remedy}")

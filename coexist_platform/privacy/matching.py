@@ -114,7 +114,7 @@ class SubjectMatcher:
         found += self._unlinked(rows)
         numbers = list({row for row, _, _ in found})
         held = self._hold.last_days(rows, numbers) if self._hold else dict.fromkeys(numbers)
-        matcher = {
+        matches = {
             Match(
                 row,
                 erasure,
@@ -125,7 +125,7 @@ class SubjectMatcher:
             )
             for row, erasure, rule in found
         }
-        return sorted(matcher, key=lambda match: match[:3])
+        return sorted(matches, key=lambda match: match[:3])
 
     def on_keys(self, texts: Sequence[str | None] | pa.ChunkedArray) -> list[SuppressedKey]:
         """Matches record keys that come without a row, as in an index."""
@@ -138,12 +138,12 @@ class SubjectMatcher:
     def own_key(self, text: str, erasure: int) -> SuppressedKey:
         return SuppressedKey(self._key_scope, text, erasure)
 
-    def keys_of(self, rows: pa.Table, matcher: Sequence[Match]) -> set[SuppressedKey]:
-        chosen = rows.take(pa.array([match.row for match in matcher], pa.int64()))
+    def keys_of(self, rows: pa.Table, matches: Sequence[Match]) -> set[SuppressedKey]:
+        chosen = rows.take(pa.array([match.row for match in matches], pa.int64()))
         return {
             SuppressedKey(scope + link, text, match.erasure)
             for scope, columns in self._keys.items()
-            for match, text in zip(matcher, key_texts(chosen, columns).to_pylist(), strict=True)
+            for match, text in zip(matches, key_texts(chosen, columns).to_pylist(), strict=True)
             if text is not None
             for link in {"", match.link}
         }
@@ -153,15 +153,15 @@ class SubjectMatcher:
         """Whether a row is the person's own record, rather than one that refers to them."""
         return any(rule.is_key for rule in self._rules)
 
-    def ids_of(self, rows: pa.Table, matcher: Sequence[Match]) -> set[SuppressedKey]:
+    def ids_of(self, rows: pa.Table, matches: Sequence[Match]) -> set[SuppressedKey]:
         """All ids of the person's own records, since other tables may refer to any of them."""
-        chosen = rows.take(pa.array([match.row for match in matcher], pa.int64()))
+        chosen = rows.take(pa.array([match.row for match in matches], pa.int64()))
         return {
             SuppressedKey(rule.scope, text, match.erasure)
             for rule in self._rules
             if rule.is_key
             for known_as in (chosen, *self._as_born(chosen, rule.modules))
-            for match, text in zip(matcher, rule.named_in(known_as).to_pylist(), strict=True)
+            for match, text in zip(matches, rule.named_in(known_as).to_pylist(), strict=True)
             if text and rule.link == match.link and rule in self._rules_of(match.erasure)
         }
 
@@ -257,9 +257,9 @@ class SubjectMatcher:
         return [rule for rule in self._rules if rule.subject == self.listed.subjects[erasure]]
 
 
-def blanked(rows: pa.Table, matcher: Iterable[Match]) -> pa.Table:
+def blanked(rows: pa.Table, matches: Iterable[Match]) -> pa.Table:
     emptied = defaultdict(set)
-    for match in matcher:
+    for match in matches:
         for name in match.blank if match.is_exposed else ():
             emptied[name].add(match.row)
     for name in emptied.keys() & set(rows.column_names):

@@ -141,7 +141,7 @@ class Hold:
 
 def declared_column(spec: TableSpec, checkpoint: Checkpoint, name: str) -> Column:
     if (column := checkpoint.column(name)) is None:
-        cause = f"What it says of personal data names `{name}`, which is no column."
+        cause = f"`personal_data` or `legal_hold` names `{name}`, which is no column."
         raise UsageError(spec.file, cause, suggest(name, (c.name for c in checkpoint.columns)))
     return column
 

@@ -40,7 +40,7 @@ def find_key(
         unsafe = f"{listed(key.columns)} is not safe, and rows would be lost. {_told(test)}"
         warnings = [] if test.passed else [f"{unsafe} Have the source key them by other columns."]
         return KeyFinding(key.columns, reasons, others[:_MOST_ALTERNATIVES], warnings)
-    failpoint, tempting, queries = [], list[str](), 0
+    passing, tempting, queries = [], list[str](), 0
     for columns in dict.fromkeys([*hinted, *islice(_candidates(table, sample), _MOST_TRIED)]):
         test = sample.try_key(columns)
         if test.passed and not sample.is_whole:
@@ -48,10 +48,10 @@ def find_key(
                 break
             test = try_in_full(columns) or test
         if test.passed:
-            failpoint.append((columns, test))
+            passing.append((columns, test))
         else:
             tempting.append(f"{listed(columns)} looks like a key, but is not one. {_told(test)}")
-    if not failpoint:
+    if not passing:
         unsafe = (
             "No key is safe. The table is proposed as append-only, and stops at the first update "
             "or delete. Give it a primary key in the source, or a `key` that you know to be right."
@@ -59,9 +59,9 @@ def find_key(
         reasons = ["The source declares no key.", *_by_chance(sample)]
         return KeyFinding((), reasons, (), [*tempting, unsafe])
     # Prefer the table's own id. A foreign key is usually unique only by chance.
-    failpoint.sort(key=lambda found: not any(_is_its_own_id(table, name) for name in found[0]))
-    failpoint.sort(key=lambda found: len(found[0]) == 1 and found[0][0] in referring)
-    (columns, test), *rest = failpoint
+    passing.sort(key=lambda found: not any(_is_its_own_id(table, name) for name in found[0]))
+    passing.sort(key=lambda found: len(found[0]) == 1 and found[0][0] in referring)
+    (columns, test), *rest = passing
     unenforced = (
         f"Nothing in the source keeps {listed(columns)} unique. If two rows come to share it, the "
         "table stops. Ask someone who knows the system."

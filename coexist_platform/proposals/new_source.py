@@ -17,7 +17,7 @@ def with_database(project: Project, name: str, url: str, *, dry_run: bool) -> Pr
     """Add the source to the project. Its file is written only after a connection succeeds."""
     source, variable, file = project.source(name), password_variable(name), f"resources/{name}.yaml"
     if not is_safe(name):
-        raise UsageError("--source", "It names a file too.", f"Use `{safe_name(name)}`.")
+        raise UsageError("--source", "It is also used as a file name.", f"Use `{safe_name(name)}`.")
     try:
         database = DatabaseSettings.model_validate(
             {"url": url, "password": os.environ.get(variable, "")}

@@ -63,7 +63,7 @@ def source_commit(
 
 
 def unfinished(table: str) -> HistoryUnavailable:
-    cause = "Its snapshot is not known to have ended by the last commit that all have reached."
+    cause = "Its snapshot may not have ended by the last source commit that all the tables share."
     remedy = "Try again later. A quiet source needs Debezium's heartbeats to show that."
     return HistoryUnavailable(f"Table {table}", cause, remedy)
 

@@ -1,4 +1,4 @@
-"""Pausing a table, and letting it go on."""
+"""Pauses and resumes a table, and acknowledges outside commits."""
 
 from coexist_platform.context import Context
 from coexist_platform.core.errors import StopReason, UsageError
@@ -10,7 +10,7 @@ _NEEDS_AN_EDIT = (StopReason.SCHEMA, StopReason.LAYOUT)
 
 
 def pause(ctx: Context, spec: TableSpec) -> None:
-    """Returns once any commit under way has ended, so that its rows stand still."""
+    """Pauses ingest, and waits for any commit in progress to end."""
     for source_stream in spec.streams:
         ctx.ledger.conditions.pause(source_stream.stream_name)
     with ctx.store(spec).locked():
@@ -18,7 +18,7 @@ def pause(ctx: Context, spec: TableSpec) -> None:
 
 
 def resume(ctx: Context, spec: TableSpec, *, accept: bool = False) -> None:
-    """With `accept`, the table passes the stop it stands at, once."""
+    """Resumes ingest. With `accept`, overrides the table's current stop, once."""
     conditions = {
         one.stream_name: ctx.ledger.conditions.of(one.stream_name) for one in spec.streams
     }
@@ -36,11 +36,11 @@ def resume(ctx: Context, spec: TableSpec, *, accept: bool = False) -> None:
 
 
 def acknowledge(ctx: Context, spec: TableSpec) -> int:
-    """Keep what other programs have written to the table. Returns how many commits that is."""
+    """Accepts other programs' commits to the table. Returns how many there were."""
     store = ctx.store(spec)
     if commits := audit_commits(store.table, ctx.ledger).outside_commits:
         with store.locked() as writer:
-            checkpoint = store.recounted(store.checkpoint()).doubting_sources()
+            checkpoint = store.recounted(store.checkpoint()).distrusting_before_images()
             store.commit(writer, Write.progress_only(checkpoint))
         ctx.ledger.audits.acknowledge(spec.name, commits)
     return commits

@@ -36,7 +36,9 @@ def plan_rebuild(store: StoredTable) -> RebuildPlan:
     commit = store.table.last_commit()
     if commit is None:
         cause = "Nothing is stored yet, so there is nothing to rebuild."
-        raise UsageError(f"Table {store.name}", cause, "Its first commit follows its file.")
+        raise UsageError(
+            f"Table {store.name}", cause, "Its first ingest will use the layout in its file."
+        )
     proposal = store.project.proposals.get(store.name)
     if proposal and proposal.spec.layout != store.spec.layout:
         cause = "The layout that it now gives has not been approved."

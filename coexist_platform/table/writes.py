@@ -24,7 +24,7 @@ def written(
     stored: pa.Table,
     checkpoint: Checkpoint,
 ) -> Write:
-    """`sides` numbers each line's row before, and after. `stored` numbers each key's stored row."""
+    """`sides` indexes `rows` by entry, before and after; `stored` indexes it by key."""
     touched = pa.table({KEY: lines["key"], SEQUENCE: lines["sequence"], "row": sides[1]})
     touched = touched.filter(pc.or_(*(side.is_valid() for side in sides)))
     final = touched.filter(is_last(codes(touched[KEY].combine_chunks())))
@@ -52,7 +52,7 @@ def edited(
     edits: Mapping[str, tuple[int | None, int | None]],
     source: str | None,
 ) -> Write:
-    """Changes that no event has told of. Each key has its row before, and its row after."""
+    """A write for changes that no source event caused. `edits` has before and after indexes."""
     if not edits:
         return Write.progress_only(checkpoint)
     keys, sides = (
@@ -64,7 +64,7 @@ def edited(
     ]
     lines = journal_lines(keys, checkpoint.sequence + 1, {"source": source}) | {"op": ops}
     stored = pa.table({KEY: keys, "row": sides[0]})
-    return written(pa.table(lines), sides, rows, stored, checkpoint.doubting_sources())
+    return written(pa.table(lines), sides, rows, stored, checkpoint.distrusting_before_images())
 
 
 def journal_lines(keys: pa.ChunkedArray, first: int, facts: Mapping[str, Any]) -> dict[str, Any]:
@@ -82,7 +82,7 @@ def remove_rows(
     is_doomed: Callable[[pa.Table], pa.ChunkedArray],
     cause: Mapping[str, Any],
 ) -> Checkpoint:
-    """Takes several commits for a large table. After a kill, doing it again finishes it."""
+    """Deletes the matching rows, in several commits if need be. Safe to rerun after a crash."""
     for doomed in in_commits(rows.filter(is_doomed(rows)) for rows in store.scan(checkpoint)):
         lines = journal_lines(doomed[KEY], checkpoint.sequence + 1, {**cause, "op": "delete"})
         count = len(doomed)
@@ -123,7 +123,7 @@ def _places(rows: pa.Table, checkpoint: Checkpoint) -> pa.Array:
 
 
 def _picked(rows: pa.Table, picks: pa.Table) -> pa.Table:
-    """Each with its key and sequence. A pick that names no row is passed over."""
+    """The picked rows, with key and sequence. Picks without a row are skipped."""
     picks = picks.drop_null()
     picked = rows.take(picks["row"])
     return picked.append_column(KEY, picks[KEY]).append_column(SEQUENCE, picks[SEQUENCE])

@@ -15,7 +15,8 @@ HEAVY = {"pyspark", "dagster", "pandas", "pyiceberg", "deltalake"}
     ("module", "absent"),
     [
         ("cli.main", HEAVY | {"pyarrow", "sqlalchemy", "confluent_kafka"}),
-        ("monitoring.status", HEAVY),
+        ("monitoring.status", HEAVY | {"pandas"}),
+        ("embedded.leftovers", HEAVY | {"psycopg"}),
         ("register", HEAVY | {"sqlalchemy", "confluent_kafka"}),
     ],
 )

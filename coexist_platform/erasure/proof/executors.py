@@ -54,7 +54,10 @@ def note_absences(ctx: Context, matcher: SubjectMatcher) -> None:
             numbers = ctx.spark().range(len(files), numPartitions=min(len(files), _MOST_TASKS))
             answers = numbers.mapInArrow(job.run, "number long, kinds array<string>").collect()
     except Outage as error:  # The executors are only an optimisation.
-        ctx.ledger.notices.add(matcher.spec.name, [f"A proof was decoded by its caller. {error}"])
+        ctx.ledger.notices.add(
+            matcher.spec.name,
+            [f"Verification ran locally, since Spark's executors failed. {error}"],
+        )
         return
     for number, kinds in answers:
         place = places[number]

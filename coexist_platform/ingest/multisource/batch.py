@@ -2,7 +2,6 @@
 
 from collections import Counter
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +12,7 @@ from coexist_platform.core.checkpoint import Checkpoint
 from coexist_platform.core.keys import record_keys
 from coexist_platform.core.masks import NO_ROW, differ, nullable, to_mask
 from coexist_platform.core.names import KEY
-from coexist_platform.ingest.batch import each, with_edits
+from coexist_platform.ingest.batch import Applied, each, with_edits
 from coexist_platform.ingest.chains import Chains
 from coexist_platform.ingest.lookup import Earlier
 from coexist_platform.ingest.multisource.cells import Cells
@@ -23,24 +22,14 @@ from coexist_platform.ingest.multisource.owners import Owners
 from coexist_platform.ingest.multisource.undisputed import Undisputed
 from coexist_platform.ingest.pool import RowPool
 from coexist_platform.ingest.schema.columns import ColumnPlan
+from coexist_platform.ingest.source_stream import SourceStream
 from coexist_platform.ingest.suppression import Suppressed
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.sources.debezium.changes import ChangeBatch, Op
 from coexist_platform.sources.translations import is_new_key
 from coexist_platform.table.journal.conflicts import conflict_rows, conflicts_in
-from coexist_platform.table.stored import StoredTable
 
 _RESERVED = "Its key is of the kind that the register gives to a module's new rows."
-
-
-class Merged(NamedTuple):
-    changes: ChangeBatch
-    entries: pa.Table
-    rows: pa.Table
-    checkpoint: Checkpoint
-    conflicts: pa.Table | None
-    """All that are open afterwards, if they have changed."""
-    counts: Counter[str]
 
 
 def with_old_rows(changes: ChangeBatch, pool: RowPool, spec: TableSpec) -> ChangeBatch:
@@ -59,15 +48,15 @@ def with_old_rows(changes: ChangeBatch, pool: RowPool, spec: TableSpec) -> Chang
 
 
 def merge(
-    spec: TableSpec,
-    store: StoredTable,
+    stream: SourceStream,
     changes: ChangeBatch,
     pool: RowPool,
     earlier: Earlier,
     suppressed: Suppressed,
     stored: Checkpoint,
     grown: Checkpoint,
-) -> Merged:
+) -> Applied:
+    spec, store = stream.spec, stream.store
     (owners := Owners(spec, grown)).require_columns()
     afters, befores = (changes.numbers(name, NO_ROW) for name in ("after", "before"))
     old_keys = pool.keys_of(befores)
@@ -102,11 +91,11 @@ def merge(
         others, ours = conflicts.filter(pc.invert(is_concerned)), conflict_rows(disputes.open, rows)
         still_open = pa.concat_tables([others.select(ours.column_names).cast(ours.schema), ours])
         grown = grown.but(conflicts=grown.conflicts.but(numbered=disputes.numbered))
-    return Merged(with_edits(changes, affected, "fault"), entries, rows, grown, still_open, counts)
+    return Applied(with_edits(changes, affected, "fault"), entries, rows, grown, counts, still_open)
 
 
 def _refusing_reserved_keys(changes: ChangeBatch, pool: RowPool, spec: TableSpec) -> ChangeBatch:
-    """Such a row would be taken for a module's, and the two would become one."""
+    """An ERP row with the kind of key that modules get would be merged with a module's row."""
     modules = [name for name, source in spec.sources.items() if source.own_key]
     if spec.source.own_key or not modules or len(pool.plan.key) != 1:
         return changes

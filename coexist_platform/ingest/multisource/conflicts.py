@@ -1,4 +1,4 @@
-"""Sorts the writes of those who do not own a value into echoes and conflicts, and settles them."""
+"""Classifies a non-owner's writes as echoes or conflicts, and settles conflicts."""
 
 import time
 from collections import Counter, defaultdict
@@ -99,7 +99,7 @@ class ConflictTracker:
         return any((c.source, c.op) == (source, "delete") for c in self._open[key])
 
     def applied_late(self, conflict: Conflict, columns: Collection[str]) -> None:
-        """These were its own source's to write, so others may echo them."""
+        """The conflict's source owns these columns after all, so other sources may echo them."""
         self._applied |= {(conflict.key, n, self._cells.value(conflict.theirs, n)) for n in columns}
         self.settle(conflict, columns)
 
@@ -132,7 +132,7 @@ class ConflictTracker:
 
 
 def held_lately(journal: Journal, checkpoint: Checkpoint, keys: Collection[str]) -> Held:
-    """What these rows have been, as far back as an echo can be expected to trail."""
+    """The values that these rows have had recently. A late echo repeats one of them."""
     held: Held = set()
     where = is_change() & pc.field("key").isin(pa.array(list(keys), pa.string()))
     for entries in journal.changes(checkpoint, where, max(0, checkpoint.sequence - RECENT)):

@@ -76,7 +76,7 @@ class Owners:
         return {name for _, _, rows in self._parts for name in rows}
 
     def require_columns(self) -> None:
-        """Once every source has been heard, a name that none of them sends is a mistake."""
+        """Once every source has sent rows, a column in `parts` that none sends is a mistake."""
         spec, checkpoint = self._spec, self._checkpoint
         if all(checkpoint.stream(source).columns for source in spec.sources):
             for name in (name for part in spec.parts for name in (*part.columns, *part.rows)):
@@ -90,7 +90,7 @@ class Owners:
         return owner if owner in self._spec.sources else self._spec.first_source
 
     def process_of(self, column: str, text_of: Callable[[str], str | None]) -> str:
-        """The first part that fits has it. `text_of` gives the row's values."""
+        """The first matching part decides. `text_of` gives the row's values."""
         for process, columns, rows in self._parts:
             has_column = not columns or column in columns
             if has_column and all(text_of(name) in values for name, values in rows.items()):

@@ -1,4 +1,4 @@
-"""The cross-reference. A row keeps each module's own key as a column, so the table is its map."""
+"""Translates a module's own keys to the register's, by the column in which a row keeps them."""
 
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -66,7 +66,7 @@ class References:
         return type_, {text: key for text, key in found.items() if text is not None}
 
     def wait_for_unmatched(self, changes: Iterable[Change]) -> None:
-        """A row may only be on its way. If it is not, what refers to it is dead-lettered."""
+        """Waits while a referenced row may still arrive. Then the change is dead-lettered."""
         parents = dict(self._resolved_by)
         self._resolved_by.clear()
         look = None
@@ -80,7 +80,7 @@ class References:
                 raise Waiting(change.index, "the rows that its changes refer to")
 
     def wait_for_first_source(self, changes: ChangeBatch, checkpoint: Checkpoint) -> None:
-        """Its columns and their types are the table's, so it goes first if it has sent any."""
+        """The first source defines the table's columns, so its waiting rows go in first."""
         first = self.spec.through(self.spec.first_source)
         is_unheard = self.spec.chosen_source and not checkpoint.stream(first.source_name).columns
         if len(changes) and is_unheard:
@@ -116,7 +116,7 @@ def _are_behind(
 
 
 def _rows(store: StoredTable, checkpoint: Checkpoint) -> Iterator[pa.Table]:
-    """Then those deleted lately, since an order's delete can overtake its lines'."""
+    """Stored rows, then recently deleted ones: an order's delete can overtake its lines'."""
     yield from store.scan(checkpoint)
     deletes = (pc.field("op") == "delete") & ~is_erased_delete()
     for entries in store.journal.changes(checkpoint, deletes, max(0, checkpoint.sequence - RECENT)):

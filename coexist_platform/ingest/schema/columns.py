@@ -78,7 +78,7 @@ class ColumnPlan:
 
     @property
     def identity(self) -> list[Column]:
-        """The columns of Kafka's key where they are not the declared key's; else those."""
+        """The columns that identify a row in the source: its own key, or else Kafka's key."""
         if own := self._own_key:
             return own
         if not self._kafka_key or set(self._kafka_key) == {column.name for column in self.key}:
@@ -194,7 +194,7 @@ class ColumnPlan:
         return {names[field.wire_name]: field for field in fields}
 
     def _own_columns(self) -> list[Column]:
-        """What another source calls a column says nothing of this one's names."""
+        """The columns that this source sends. Another source may have other names for them."""
         is_shared = self._spec.has_several_sources
         ours = {*self.sent_columns, *(name for bound in self.bindings.values() for name in bound)}
         return [c for c in self._columns.values() if not is_shared or c.name in ours]

@@ -50,7 +50,7 @@ def deletion_complete(inspection: Inspection, spec: TableSpec) -> Verdict:
     waiting = [count(len(pending), "erasure")] * bool(pending) + [deleted] * bool(deletes.oldest)
     left = format_seconds(figures["seconds_to_completion"])
     doubts = [doubt for r in pending if r.last_search for doubt in r.last_search.doubts]
-    outlook = f"The proof is held up. {doubts[0]}" if doubts else f"Complete within {left}."
+    outlook = f"Verification is blocked. {doubts[0]}" if doubts else f"Complete within {left}."
     return Verdict(True, f"Pending: {' and '.join(waiting)}. {outlook}", figures)
 
 

@@ -64,13 +64,13 @@ def key_uniqueness(inspection: Inspection, spec: TableSpec) -> Verdict:
             ctx.ledger.audits.record_keys(spec.name, "", audit.duplicates)
             raise
         ctx.ledger.audits.record_keys(spec.name, faulty if surplus else sound, surplus)
-        failpoint = f"{count(rows, 'row')}, each with its own key."
+        passing = f"{count(rows, 'row')}, each with its own key."
     else:
         surplus = audit.duplicates
-        failpoint = "No new file group and no outside commit since every key was last read."
+        passing = "No new file group and no outside commit since every key was last read."
     figures: Figures = {"rows": rows, "duplicates": surplus}
     if not surplus:
-        return Verdict(True, failpoint, figures)
+        return Verdict(True, passing, figures)
     message = (
         f"{count(surplus, 'row')} with another row's key, or none. Something else has written to "
         f"the table: stop it, and run `coexist resnapshot {spec.name}`."

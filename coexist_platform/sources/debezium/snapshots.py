@@ -1,4 +1,4 @@
-"""Asks a connector to send a table again, and reads its word on how that went."""
+"""Asks a connector to send a table again, and reads its notifications of the result."""
 
 import json
 import re

@@ -72,7 +72,7 @@ class Cluster:
             raise UsageError(self._place, cause, "Correct them in resources/.") from None
 
     def extents(self, topics: Iterable[str]) -> dict[str, TopicExtent | Outage]:
-        """Each topic that exists. One that is closed to us holds up no other."""
+        """Each topic that exists. A topic that refuses access does not affect the others."""
         wanted = TopicCollection(sorted(set(topics)))
         if not wanted.topic_names:
             return {}
@@ -211,7 +211,7 @@ class Cluster:
         return reads
 
     def _offsets(self, partitions: list[tuple[str, int]], spec: OffsetSpec) -> dict[Any, Any]:
-        """A new topic, or one whose leader is moving, has none to answer for a moment."""
+        """A new topic, or one whose leader is moving, has no leader to answer for a moment."""
         is_leaderless = retry_if_result(lambda answers: any(map(_lacks_leader, answers.values())))
         return retrying(_WAITS_FOR_LEADER, is_leaderless)(self._ask_offsets, partitions, spec)
 

@@ -103,8 +103,8 @@ def archived_instants(
 ) -> Iterator[Instant]:
     """Newest first, from `until` back to `since`."""
     columns = ["instantTime", "action", "completionTime", *(["metadata"] if metadata else [])]
-    wanted = (pc.field("instantTime") >= since) & (pc.field("instantTime") <= until)
     for path in _archive_files(table, since, until):
+        wanted = (pc.field("instantTime") >= since) & (pc.field("instantTime") <= until)
         try:
             batches = open_parquet(path).iter_batches(1024, columns=columns)
             rows = pa.concat_tables(pa.table(batch).filter(wanted) for batch in batches)

@@ -125,7 +125,7 @@ class Journal:
                 entries = file.open()[0].read(["sequence", WRITTEN])
                 times |= set(entries.filter(pc.field("sequence") > committed)[WRITTEN].unique())
         if len(times) > 1 or (committed and self.horizon().sequence > committed):
-            cause = f"It goes on well past the table's last change, {committed:,}."
+            cause = f"The journal goes on well past the table's last change, {committed:,}."
             raise TableDamaged(str(self.folder), cause)
         return later
 
