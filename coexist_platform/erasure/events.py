@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 
 from coexist_platform.core.masks import NO_ROW, to_mask
 from coexist_platform.core.records import Record
@@ -15,7 +17,7 @@ from coexist_platform.ingest.source_stream import SourceStream
 from coexist_platform.ledger.suppressions import SuppressedKey
 from coexist_platform.privacy.matching import SubjectMatcher
 from coexist_platform.sources.debezium.bulk import IMAGE_FIELDS
-from coexist_platform.sources.debezium.changes import ChangeBatch, Op
+from coexist_platform.sources.debezium.changes import ChangeBatch, Op, RecordGroup
 
 
 class Reading(NamedTuple):
@@ -36,12 +38,19 @@ def read_events(
             return
         except EndBatch as end:
             if end.index:
-                yield from _read(
-                    stream, matcher, changes.where(changes.numbers("index") < end.index)
-                )
+                is_earlier = changes.numbers("index") < end.index
+                yield from _read(stream, matcher, changes.where(is_earlier))
+                changes = changes.where(~is_earlier)
             else:
-                yield Reading(changes.record(0), set(), False, set())
-            changes = changes.where(changes.numbers("index") >= max(1, end.index))
+                changes = _with_first_group_unreadable(changes)
+
+
+def _with_first_group_unreadable(changes: ChangeBatch) -> ChangeBatch:
+    """What stops one record stops the others of its group too."""
+    groups, labels = list(changes.groups), changes.numbers("group")
+    groups[labels[0]] = RecordGroup(Op.NOTHING, {})
+    faults = pc.if_else(labels == labels[0], "It stops its table.", changes["fault"])
+    return replace(changes, groups=groups).but(fault=faults)
 
 
 def _read(stream: SourceStream, matcher: SubjectMatcher, changes: ChangeBatch) -> Iterator[Reading]:

@@ -190,7 +190,6 @@ def in_doubt(
 
     doubts = changes.has("fault") | changes.are(Op.NOTHING, Op.TRUNCATE)
     doubts |= (places > 0) & (places <= truncated_at)
-    is_newest = np.zeros_like(doubts)
     partitions = grouped(numbers := changes.numbers("partition"))
     for its in partitions:
         mark, marked_at = marks.get(numbers[its[0]]), mark_places.get(numbers[its[0]], 0)
@@ -201,16 +200,15 @@ def in_doubt(
         doubts[its] |= live & ((place < highest) | is_tied)
         doubts[its] |= is_snapshot[its] & (place > 0) & (place < highest) & (time_ms <= newest)
         doubts[its] |= is_tombstone[its] & ~np.append(False, is_live_delete[its][:-1])
-        is_newest[its] = time_ms > newest
 
     if doubts.any():  # They are judged against the batch's earlier changes to their keys.
         keys = np.where(changes.has("identity"), codes(changes["identity"]), -1 - prints)
         doubts |= np.isin(keys, keys[doubts & (is_live | is_snapshot)])
     for its in partitions:
-        runs = doubts[its].cumsum()
-        for moves_mark in (is_live[its], is_live[its] & is_newest[its]):
-            movers = np.flatnonzero(moves_mark)
-            doubts[its[movers[np.diff(runs[movers], append=-1) != 0]]] = True
+        movers, runs = its[is_live[its]], doubts[its].cumsum()[is_live[its]]
+        ends_run = np.diff(runs, append=-1) != 0
+        for in_order in (movers, movers[np.lexsort((times[movers], runs))]):
+            doubts[in_order[ends_run]] = True
         doubts[its] |= is_tombstone[its] & np.append(False, doubts[its][:-1])
     return doubts
 

@@ -23,6 +23,11 @@ class KnownKeys:
         self._sorted: NDArray[np.int64] = np.empty(0, np.int64)
         self._as_of: object = None
 
+    def start_batch(self) -> None:
+        """Keys admitted for a batch that was given up never reached the table."""
+        if self._as_of is _ADMITTED:
+            self._as_of = None
+
     def admit(self, keys: pa.Array, scan: Scan, checkpoint: Checkpoint) -> bool:
         """Adds them, and says whether all are new."""
         if checkpoint.rows >= _MOST_KEYS:

@@ -33,6 +33,7 @@ class Pipeline:
     ) -> Ready:
         """Writes nothing. Raises `EndBatch` if a rule needs the batch to be shorter."""
         spec, source, start = self.stream.spec, self.stream.spec.source_name, batch.fetched.start
+        self.stream.known_keys.start_batch()
         letters, leftovers = self._open_letters(batch.changes)
         pool = RowPool(plan)
         deduplicate = Deduplicator(spec, checkpoint, self.stream.store.journal, override)

@@ -26,7 +26,8 @@ class Snapshots:
     @classmethod
     def of(cls, changes: ChangeBatch, sequences: Numbers, last: Moment | None) -> "Snapshots":
         """`sequences` has the table's last sequence before each change."""
-        is_snapshot = changes.are(Op.SNAPSHOT)
+        # A record whose position is damaged does not tell which snapshot it belongs to.
+        is_snapshot = changes.are(Op.SNAPSHOT) & (changes.has("position") | ~changes.has("fault"))
         exists = np.logical_or.accumulate(is_snapshot) | bool(last)
         # An incremental snapshot's position moves, so it goes on with the one before it.
         may_start = np.flatnonzero(

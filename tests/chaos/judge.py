@@ -101,7 +101,7 @@ class Judge:
         if any(shown_conflicts(ctx.store(spec)) for spec in ctx.project.tables.values()):
             yield "A conflict is open."
         if ctx.ledger.dead_letters.open_counts():
-            yield "A record is set aside."
+            yield "A record is dead-lettered."
 
     def differences_by_spark(self):
         def rows(table):

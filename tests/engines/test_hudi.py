@@ -199,7 +199,7 @@ def test_dead_letters_are_listed_shown_replayed_and_discarded(site, tmp_path):
     topic.insert(id=1, until="infinity")
     topic.append(None, b"private garbage")
     done = site.run("ingest", "--events", write_capture(tmp_path / "records.jsonl", topic.records))
-    assert "2 set aside" in done.stderr
+    assert "2 dead-lettered" in done.stderr
     listed = site.run("dead-letters", "--json").stdout
     assert ([d["offset"] for d in json.loads(listed)], "private" in listed) == ([0, 1], False)
     assert "value: private garbage" in site.run("dead-letters", "show", 2).stdout

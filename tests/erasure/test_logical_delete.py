@@ -236,7 +236,7 @@ def test_rows_that_depend_on_a_dead_letter_go_with_it(site, people):
     assert len(site.letters()) == 1
     site.erase(7)
     assert (people.ids(), site.letters(), files_holding(site, SECRET)) == (WITHOUT_SEVEN, [], [])
-    assert "erased unapplied" in site.notices("orders")
+    assert "erased before it was applied" in site.notices("orders")
 
 
 def test_an_erasure_waits_for_a_first_load_and_takes_the_person_out_of_it(site, topic, monkeypatch):

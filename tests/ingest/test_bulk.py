@@ -3,10 +3,14 @@
 import numpy as np
 import pytest
 
-from coexist_platform.ingest import batch, deduplicate, lookup
+from coexist_platform.ingest import batch, deduplicate, lookup, pipeline
 from coexist_platform.ingest.chains import Chains
+from coexist_platform.ingest.spool import Spool
+from coexist_platform.ingest.table_ingest import TableIngest
 from coexist_platform.sources.debezium import json_values, payloads
 from tests.ingest.scenarios import everything, from_two_sources, of_every_type, with_moving_keys
+from tests.support.events import struct, wrapped
+from tests.support.feeds import feed_of
 from tests.support.site import Site
 from tests.support.systems import Systems
 from tests.support.typed_events import UNUSUAL, TypedTopic
@@ -83,3 +87,39 @@ def test_owners_writes_and_their_echoes_are_in_bulk(site, singly):
     assert ({row[1:3] for row in site.values()}, systems.counts["echoes"]) == ({("b", "2")}, 200)
     assert [conflict[2] for conflict in systems.conflicts()] == [7]
     assert len(singly) < 6
+
+
+def test_a_run_after_a_lone_tombstone_leaves_its_newest_time_in_the_mark(site, topic):
+    def send(position, time_ms):
+        source = {"connector": "postgresql", "sequence": f'["{position}","1"]', "ts_ms": time_ms}
+        topic.send("c", after={"id": position}, source=source)
+
+    send(1, 9000), topic.append(topic.records[0].key, None)
+    send(2, 100), send(3, 500), send(4, 200)
+    site.ingest(topic.records)
+    assert site.store().checkpoint().stream("erp").marks[0].time_ms == 500
+
+
+def test_a_flattened_column_called_op_does_not_split_the_batch(site, topic):
+    row = struct({"id": "int32", "op": "string"}, name="erp.public.items.Value")
+    for key in range(50):
+        topic.append(None, wrapped(row, {"id": key, "op": f"operation {key}"}))
+    assert len(site.ctx.sources.decoder(site.spec()).decode(topic.records).groups) == 1
+
+
+def test_keys_of_a_batch_that_was_given_up_are_not_taken_for_the_tables(site, topic, monkeypatch):
+    def fail_once(*arguments, real=pipeline.count_deletes):
+        monkeypatch.setattr(pipeline, "count_deletes", real)
+        raise batch.EndBatch(0)
+
+    def step():
+        feed.__init__(Spool((None, record) for record in topic.records), [None])
+        ingest.step()
+
+    ingest = TableIngest(site.ctx, site.spec(), feed := feed_of([]))
+    topic.insert(id=1, name="a"), step()
+    monkeypatch.setattr(pipeline, "count_deletes", fail_once)
+    topic.snapshot({"id": 2, "name": "b"}), step()
+    topic.insert(id=3, name="c"), step()
+    topic.snapshot({"id": 3, "name": "d"}), step()
+    assert site.changes()[-1] == ("update", (3, "c"), (3, "d"))

@@ -223,3 +223,16 @@ def test_a_commit_interval_starts_only_once_the_backlog_is_gone(site, topic):
     ingest = TableIngest(site.ctx, site.spec(), feed_of([topic.insert(id=1), topic.insert(id=2)]))
     assert next_commit_at(site.spec(), ingest.step().checkpoint) == 0
     assert next_commit_at(site.spec(), ingest.step().checkpoint) > time.time() + 3000
+
+
+@pytest.mark.parametrize(
+    ("edit", "is_read"),
+    [({"ts_ms": 1700000000000.0}, True), ({"ts_ms": 1.05}, False), ({"sequence": "1,2"}, False)],
+)
+def test_an_origin_is_read_exactly_or_dead_lettered(site, topic, edit, is_read):
+    topic.send("r", after={"id": 1}, source=topic.source() | edit)
+    site.ingest(topic.records)
+    snapshot = site.store().checkpoint().stream("erp").snapshot
+    assert (snapshot and snapshot.time_ms, len(site.letters())) == (
+        (1700000000000, 0) if is_read else (None, 1)
+    )

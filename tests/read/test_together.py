@@ -48,7 +48,7 @@ def test_it_is_refused_when_the_common_commit_is_past_retention(shop):
 def test_it_is_refused_while_a_change_is_dead_lettered(shop):
     shop.lines.damage(shop.lines.records[2])
     ingest(shop, 4, 8)
-    with pytest.raises(HistoryUnavailable, match=r"lines: .*set aside"):
+    with pytest.raises(HistoryUnavailable, match=r"lines: It has dead letters"):
         shop.together()
 
 

@@ -6,13 +6,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from coexist_platform.core.masks import Mask, Numbers, codes, grouped, paired, to_mask
 
 Values: TypeAlias = "pa.Array | NDArray[np.object_]"
-Outline = Mapping[str, "Outline | None"]
-"""The fields to look into. Where there is None, the field's value counts."""
+Outline = Mapping[str, "Outline | list[str] | None"]
+"""The fields to look into. Under None a field's value counts, and under a list, if it is listed."""
 
 
 def objects(values: Iterable[Any]) -> Values:
@@ -66,7 +67,13 @@ def structures(documents: Values, outline: Outline) -> Numbers:
     for its in grouped(outer) if outline else ():
         alike = subset(documents, its)
         for name in outline.keys() & field_names(alike):
-            values, below = field_of(alike, name), outline[name]
-            found = codes(as_texts(values)) if below is None else structures(values, below)
-            inner[its] = paired(inner[its], found)
+            inner[its] = paired(inner[its], _field_codes(field_of(alike, name), outline[name]))
     return paired(outer, inner)
+
+
+def _field_codes(values: Values, examined: Outline | list[str] | None) -> Numbers:
+    if examined is None:
+        return codes(as_texts(values))
+    if isinstance(examined, list):
+        return codes(pc.index_in(as_texts(values), pa.array(examined)))
+    return structures(values, examined)

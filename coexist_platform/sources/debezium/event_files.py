@@ -148,7 +148,7 @@ def _topic(document: Any) -> str | None:
         )
         return topic_name(*(str(part) for part in parts if part))
     topic, _, suffix = _schema_name(document).rpartition(".")
-    return topic if suffix in ("Envelope", "Value", "Key") else None
+    return topic_name(topic) if suffix in ("Envelope", "Value", "Key") else None
 
 
 def _captured(path: Path, piece: _Piece) -> Record:

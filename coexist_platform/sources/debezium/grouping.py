@@ -12,6 +12,7 @@ from coexist_platform.core.errors import BadRecord
 from coexist_platform.core.masks import Numbers, codes, grouped, paired
 from coexist_platform.core.records import Records
 from coexist_platform.core.units import format_size
+from coexist_platform.sources.debezium.changes import Op
 from coexist_platform.sources.debezium.documents import Outline, structures
 from coexist_platform.sources.debezium.payloads import (
     Parsed,
@@ -27,7 +28,7 @@ _EXAMINED: Outline = {
     "before": {},
     "after": {},
     "source": {"connector": None},
-    "op": None,
+    "op": [op.value for op in Op],  # A flattened row may have a column of this name.
     "__op": None,
     "__deleted": None,
 }

@@ -4,6 +4,7 @@ msgspec parses each into a type that is built from the schema, and refuses any t
 Such messages, and schemas with arrays or maps, are left to the general parser.
 """
 
+import json
 from collections.abc import Sequence
 from decimal import Decimal
 from functools import lru_cache
@@ -17,6 +18,7 @@ import pyarrow as pa
 from msgspec.structs import astuple
 
 from coexist_platform.sources.debezium.bulk import (
+    IMAGE_FIELDS,
     Decoded,
     in_chunks,
     is_envelope_shape,
@@ -53,15 +55,32 @@ def decode_json(messages: Sequence[bytes], skip: int, shape: Shape) -> Decoded |
     def decode(chunk: Sequence[bytes]) -> tuple[pa.Array, pa.Array]:
         try:
             documents = [parser.decode(message[skip:-1]) for message in chunk]
+            if is_envelope:
+                _require_schema_order(documents[0], chunk[0][skip:-1])
         except (msgspec.DecodeError, ArithmeticError, RecursionError):
             raise ValueError from None
         content = pa.nulls(len(chunk), pa.binary())
         if is_envelope:
-            rows = [None if one.f2 == "r" else f"{one.f0!a}, {one.f1!a}" for one in documents]
-            content = pa.array(rows, pa.binary())
+            content = pa.array(map(_content, documents), pa.binary(), size=len(chunk))
         return _column(documents, needed), content
 
     return in_chunks(messages, _AT_ONCE, decode)
+
+
+def _content(envelope: Any) -> str | None:
+    """The rows that its op gives a meaning to. Snapshots have no fingerprint."""
+    if (op := envelope.f2) == "r":
+        return None
+    if op == "t":
+        return "None, None"
+    return f"{envelope.f0!a}, {None if op == 'd' else envelope.f1!a}"
+
+
+def _require_schema_order(envelope: Any, payload: bytes) -> None:
+    """Fingerprints follow the payload's order of columns, which a tool such as jq may sort."""
+    sent = json.loads(payload, parse_float=Decimal)
+    if ascii([sent[image] for image in IMAGE_FIELDS]) != ascii([envelope.f0, envelope.f1]):
+        raise ValueError
 
 
 def _is_supported(shape: Shape, *, allows_floats: bool) -> bool:

@@ -49,9 +49,7 @@ def read_origins(source: Mapping[str, Values], count: int) -> tuple[dict[str, An
         position = if_sent(name, partial(read, text), position)
     for name in reversed(_TRANSACTION):
         transaction = if_sent(name, partial(text, name), transaction)
-    times = if_sent(
-        "ts_ms", lambda: _whole(text("ts_ms")), pa.repeat(pa.scalar(0, "uint64"), count)
-    )
+    times = if_sent("ts_ms", partial(_times, text), pa.repeat(pa.scalar(0, "uint64"), count))
     is_sound = pc.and_(position.is_valid(), pc.less(times, pa.scalar(_LAST_TIME_MS, "uint64")))
     times = pc.if_else(is_sound, times, None).cast(pa.int64())
     # Embedded engines send zeros where they know no position.
@@ -80,7 +78,8 @@ def opens_a_slot(position: str, after: str) -> bool:
 def _postgresql(text: Texts) -> pa.Array:
     # The bare LSN goes backwards across interleaved transactions; the previous commit's cannot.
     pairs = pc.split_pattern(pc.replace_substring(text("sequence"), "null", "0"), ",")
-    pairs = pc.if_else(pc.equal(pc.list_value_length(pairs), 2), pairs, None)
+    is_whole = pc.and_(pc.starts_with(text("sequence"), "["), pc.ends_with(text("sequence"), "]"))
+    pairs = pc.if_else(pc.and_(is_whole, pc.equal(pc.list_value_length(pairs), 2)), pairs, None)
     numbers = (pc.ascii_trim(pc.list_element(pairs, n), '[]" ') for n in (0, 1))
     return pc.binary_join_element_wise(*map(_hexadecimal, numbers), ":")
 
@@ -109,6 +108,11 @@ _POSITIONS: dict[str, Callable[[Texts], pa.Array]] = {
 """The field that marks each kind of log, and its reader, which gives null where it fails."""
 
 ORIGIN_FIELDS = {*_POSITIONS, *_STEP, *_TRANSACTION, "pos", "ts_ms", "snapshot"}
+
+
+def _times(text: Texts) -> pa.Array:
+    # Tools such as pandas export whole numbers as floats.
+    return _whole(pc.ascii_rtrim(pc.replace_substring(text("ts_ms"), ".0", "."), "."))
 
 
 def _whole(texts: pa.Array) -> pa.Array:

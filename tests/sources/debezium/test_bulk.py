@@ -69,6 +69,27 @@ def test_damage_has_the_same_outcome_and_spares_its_neighbours(decoder, topic):
     assert 20 < refused < 60
 
 
+@pytest.mark.parametrize(
+    "rewrite",
+    [
+        lambda sent: json.loads(json.dumps(sent, sort_keys=True)),
+        lambda sent: sent | {"op": "d", "before": sent["after"]},
+        lambda sent: sent | {"op": "t"},
+    ],
+    ids=["sorted columns", "a delete with a row after", "a truncate with a row"],
+)
+def test_a_rewritten_json_event_has_one_fingerprint(site, rewrite):
+    (topic := TypedTopic(is_json=True)).change(1, small=0.5)
+    document = json.loads(topic.records[0].value)
+    value = json.dumps(document | {"payload": rewrite(document["payload"])}, separators=",:")
+    records, decoder = (
+        [replace(topic.records[0], value=value.encode())],
+        site.ctx.sources.decoder(site.spec()),
+    )
+    assert decoder.decode(records)["fingerprint"].null_count == 0
+    assert decoded(decoder, records) == one_at_a_time(decoder, records)
+
+
 @pytest.mark.parametrize("edit", [(b'"flag":', b'"x":1,"flag":'), (b'"small":0.5,', b"")])
 def test_a_json_row_with_a_column_too_many_or_too_few_is_refused(site, edit):
     topic = TypedTopic(is_json=True)

@@ -8,7 +8,7 @@ from coexist_platform.core.errors import UsageError
 from coexist_platform.ingest.feeds import FileFeed
 from coexist_platform.ingest.spool import spooled
 from coexist_platform.sources.debezium import event_files
-from tests.support.events import Topic, write_capture
+from tests.support.events import Topic, struct, wrapped, write_capture
 
 
 @pytest.fixture
@@ -135,3 +135,9 @@ def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch):
     monkeypatch.setattr(event_files, "_WINDOW", 10_000)
     monkeypatch.setattr(event_files, "_PIECES_TO_TELL_BY", 10)
     assert peak(2000) < 1.5 * peak(200)
+
+
+def test_a_schemas_name_that_is_not_valid_text_does_not_end_the_file(site, tmp_path):
+    event = wrapped(struct({"id": "int32"}, name="\ud800.Value"), {"id": 1})
+    (path := tmp_path / "events.json").write_bytes(event)
+    assert [topic for topic, _ in event_files.read_event_file(path)] == ["_"]
