@@ -75,11 +75,11 @@ def test_a_write_that_outlives_its_client_is_stopped_before_the_next_begins(site
     client = f"""
 from pathlib import Path
 from coexist_platform.project.loader import load_project
-from coexist_platform.context import open_workbench
+from coexist_platform.context import open_context
 from coexist_platform.core.reporter import Reporter
 with (
-    open_workbench(project := load_project({str(site.root)!r}), Reporter()) as bench,
-    bench.store(project.table("items")).locked() as writer,
+    open_context(project := load_project({str(site.root)!r}), Reporter()) as ctx,
+    ctx.store(project.table("items")).locked() as writer,
     writer._fenced.call("write") as spark,
 ):
     Path({str(marker)!r}).touch()
