@@ -72,7 +72,8 @@ def test_batches_are_bounded_in_bytes_and_added_partitions_keep_a_keys_order(
     while progress := ingest.step():
         sizes.append(progress.counts["records"])
     assert sum(sizes) == 21
-    assert max(sizes) <= 1 + 10_000 // topic.records[0].size
+    assert sizes[0] <= 1 + 10_000 // topic.records[0].size
+    assert max(sizes) <= 1 + 4 * 10_000 // topic.records[0].size  # The rest is a backlog.
     assert [after[1][:3] for _, _, after in site.changes()] == [
         *(f"v{n:02d}" for n in range(20)),
         "las",

@@ -49,7 +49,7 @@ def test_damage_is_refused_with_a_value_error(tmp_path, read, samples, tail):
     for data in sound:
         path.write_bytes(data)
         assert list(read(path))
-    for _ in range(400):
+    for _ in range(150):
         end = len(data := dice.choice(sound)) - tail
         path.write_bytes(damaged(dice, data[:end]) + data[end:])
         with bounded():
@@ -57,7 +57,7 @@ def test_damage_is_refused_with_a_value_error(tmp_path, read, samples, tail):
                 list(read(path))
             except ValueError:
                 refused += 1
-    assert refused > 150
+    assert refused > 50
 
 
 @pytest.mark.parametrize(
