@@ -3,16 +3,15 @@
 import json
 import os
 import socket
+import uuid
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from filelock import FileLock
-
 from coexist_platform.core.errors import CoexistError, later_release
 from coexist_platform.core.frozen import Frozen
 from coexist_platform.io.atomic import replacing
-from coexist_platform.io.durability import make_folder
+from coexist_platform.io.durability import sync
 from coexist_platform.io.locations import Location, is_there
 from coexist_platform.io.objects import ObjectPath
 from coexist_platform.project.locations import storage_of
@@ -99,8 +98,10 @@ def _create(path: Location, owner: _Owner) -> None:
         with suppress(FileNotFoundError), path.bucket.client(path.key) as s3:
             s3.put_object(Bucket=path.bucket.name, Key=path.key, Body=content, IfNoneMatch="*")
         return
-    make_folder(path.parent)
-    with FileLock(path.with_suffix(".lock")):
-        if not path.exists():
-            with replacing(path, path.with_suffix(".draft")) as out:
-                out.write(content)
+    whole = path.with_suffix(f".{uuid.uuid4().hex}")
+    with replacing(whole, whole.with_name(f"{whole.name}.draft")) as out:
+        out.write(content)
+    with suppress(FileExistsError):
+        path.hardlink_to(whole)
+    whole.unlink()
+    sync([path.parent])
