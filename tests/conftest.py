@@ -43,6 +43,12 @@ def site(tmp_path):
 
 
 @pytest.fixture
+def disk_site(tmp_path):
+    """A project with one table on real Hudi, which fails the test if it starts Spark."""
+    return Site(tmp_path / "on disk", on_disk=True).table()
+
+
+@pytest.fixture
 def empty_site(tmp_path):
     return Site(tmp_path / "empty")
 

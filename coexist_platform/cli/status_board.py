@@ -36,7 +36,7 @@ def render(statuses: Sequence[TableStatus]) -> str:
         views = view_summary(status.view_age_seconds, status.view_instants)
         views += [f"{status.conflicts:,} open in `coexist conflicts`."] * bool(status.conflicts)
         troubles = (status.problem, status.proposal, *status.notices)
-        for remark in filter(None, (*troubles, *views, _retention(status))):
+        for remark in filter(None, (*troubles, *views, _retention(status), _pace(status))):
             remarks.setdefault(remark, []).append(status.table)
     lines = [visible(f"{', '.join(tables)}: {remark}") for remark, tables in remarks.items()]
     return "\n".join([grid(header, rows, right=range(2, 6)), *([""] if lines else []), *lines])
@@ -50,6 +50,12 @@ def _retention(status: TableStatus) -> str | None:
         for seconds in (status.retention_seconds, status.gone_within_seconds)
     )
     return f"Readable {back} back; a deleted row is gone within {gone}."
+
+
+def _pace(status: TableStatus) -> str | None:
+    if not (seconds := status.commit_interval_seconds):
+        return None
+    return f"Under steady traffic it commits every {format_duration(timedelta(seconds=seconds))}."
 
 
 def _ago(moment: datetime | None) -> str:

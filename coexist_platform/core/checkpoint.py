@@ -163,8 +163,8 @@ class Checkpoint(Frozen):
     rows: int = 0
     source_time_ms: int | None = None
     """When the source committed the newest change."""
-    caught_up_ms: int | None = None
-    """When the last batch was applied, if it left no backlog."""
+    caught_up: dict[str, int | None] = Field(default_factory=dict)
+    """For each source, when in milliseconds its last batch was applied, if that left no backlog."""
     streams: dict[str, Stream] = Field(default_factory=dict)
     eras: tuple[Era, ...] = ()
     clock_resets: tuple[ClockReset, ...] = ()

@@ -76,11 +76,11 @@ def _survey(ctx: Context, group: str) -> tuple[list[str], list[str]]:
         topic, condition = seen[spec.stream_name], conditions[spec.stream_name]
         try:
             checkpoint = (store := ctx.store(spec)).checkpoint()
-            needs_repair = store.needs_repair(checkpoint)
+            needs_repair, is_paced = store.needs_repair(checkpoint), next_commit_at(store)
         except CoexistError as error:
             problems.append(str(error))
             continue
-        is_ready = condition.is_ready(spec) and not next_commit_at(spec, checkpoint)
+        is_ready = condition.is_ready(spec) and not is_paced
         stream = checkpoint.stream(spec.source_name)
         if isinstance(topic, CoexistError):
             problems.append(str(topic))

@@ -31,7 +31,7 @@ def delete_logically(ctx: Context, spec: TableSpec, listed: SuppressionList) -> 
     row_counts = RowCounts()
     store, last = ctx.store(spec), max(listed.subjects)
     if store.table.last_commit() and store.checkpoint().erased_through < last:
-        ctx.spark()  # Start Spark before locking, so that ingest does not wait for it.
+        store.warm_up()
     # A table with no commit is locked too, since its first load may be under way.
     with store.locked() as writer:
         if (matcher := matcher_for(ctx.store(spec), listed)) is None:

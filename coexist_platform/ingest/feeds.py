@@ -31,10 +31,8 @@ class Fetched:
         # Offsets that hold no record, such as a transaction's marker, are part of the backlog.
         moved = sum(stream.offsets.values()) - sum(self.start.offsets.values())
         is_caught_up = max(len(records), moved) >= self.backlog
-        now_ms = int(time.time() * 1000)
-        return checkpoint.with_stream(source, stream).but(
-            caught_up_ms=now_ms if is_caught_up else None
-        )
+        at = {source: int(time.time() * 1000) if is_caught_up else None}
+        return checkpoint.with_stream(source, stream).but(caught_up=checkpoint.caught_up | at)
 
 
 class Feed(Protocol):

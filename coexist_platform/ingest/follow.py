@@ -1,12 +1,14 @@
 """Continuous ingest. Whichever table is behind gets the next free writer."""
 
+import math
 import time
 from collections.abc import Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from datetime import timedelta
 
 from coexist_platform.context import Context
-from coexist_platform.core.checkpoint import Checkpoint, Stream
+from coexist_platform.core.checkpoint import Stream
 from coexist_platform.core.errors import CoexistError, Outage, Reapproved, UsageError
 from coexist_platform.ingest.catch_up import IngestResult
 from coexist_platform.ingest.progress import Progress
@@ -16,6 +18,7 @@ from coexist_platform.project.clock import is_waiting
 from coexist_platform.project.loader import files_stamp
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.sources.connections import TopicState
+from coexist_platform.table.stored import StoredTable
 
 _LOOK_INTERVAL, _REST_WHILE_WAITING = 0.2, 1
 
@@ -31,13 +34,17 @@ def has_work(spec: TableSpec, stream: Stream, seen: TopicState, condition: Condi
     return bool(stream.topic_id) if seen is None else not stream.has_reached(seen)
 
 
-def next_commit_at(spec: TableSpec, checkpoint: Checkpoint) -> float:
-    """A table that trades freshness for fewer commits lets changes gather until then."""
-    if not spec.commit_interval or checkpoint.caught_up_ms is None:
+def next_commit_at(store: StoredTable) -> float:
+    """The source's changes gather until then, unless it has a backlog. 0 if they need not wait."""
+    spec = store.spec
+    commit = store.table.last_commit() if spec.commit_interval != timedelta(0) else None
+    if not (commit and (caught_up_ms := commit.checkpoint.caught_up.get(spec.source_name))):
         return 0
-    interval = spec.commit_interval.total_seconds()
-    due_at = checkpoint.caught_up_ms / 1000 + interval
-    return due_at if is_waiting(due_at, interval) else 0
+    longest = spec.pace(math.inf).total_seconds()
+    if not is_waiting(caught_up_ms / 1000 + longest, longest):
+        return 0  # This spares an idle table from being measured.
+    due_at = caught_up_ms / 1000 + store.pace(commit).total_seconds()
+    return due_at if due_at > time.time() else 0
 
 
 class Follower:
@@ -55,20 +62,18 @@ class Follower:
         self._looks: dict[str, Future[dict[str, TopicState]]] = {}
         self._looked_at = 0.0
         self._steps: dict[Future[Progress], TableSpec] = {}
-        self._last_busy = time.monotonic()
+        self._last_busy = self._paced_until = time.monotonic()
 
     @property
     def idle_seconds(self) -> float:
-        return 0 if self._steps else time.monotonic() - self._last_busy
+        return 0 if self._steps else time.monotonic() - max(self._last_busy, self._paced_until)
 
     def warm_up(self) -> None:
         """While another follower still works: connect, and learn where the idle tables stand."""
         self.ctx.sources.look(specs := self._specs())
         for spec in specs:
-            self._streams[spec.stream_name] = (
-                self.ctx.store(spec).checkpoint().stream(spec.source_name)
-            )
-        self.ctx.spark().sql("SELECT 1").collect()
+            (store := self.ctx.store(spec)).warm_up()
+            self._streams[spec.stream_name] = store.checkpoint().stream(spec.source_name)
 
     def rounds(self) -> Generator[Round, None, None]:
         """What has finished, several times a second, until the caller leaves off.
@@ -165,15 +170,17 @@ class Follower:
         ctx, ingest = self.ctx, self._ingests.get(spec.stream_name)
         if not (ingest and ingest.project is ctx.project and ingest.spec == spec):
             ingest = self._ingests[spec.stream_name] = TableIngest(ctx, spec)
-        due_at = next_commit_at(spec, ingest.store.checkpoint()) if spec.commit_interval else 0
         try:
-            progress = None if due_at else ingest.step()
+            progress = None if next_commit_at(ingest.store) else ingest.step()
         except Reapproved:
             progress = None  # The next round reads the table's file again.
         progress = progress or Progress(spec.name, ingest.store.checkpoint())
         rest: float = _REST_WHILE_WAITING if progress.waits_for else 0
-        rest = max(rest, next_commit_at(spec, progress.checkpoint) - time.time())
-        self._rests_until[spec.stream_name] = time.monotonic() + rest
+        pause = max(0, next_commit_at(ingest.store) - time.time())
+        self._rests_until[spec.stream_name] = time.monotonic() + max(rest, pause)
+        if pause and spec.commit_interval is None:
+            # A run that ended during so short a pause would only have to be launched again.
+            self._paced_until = max(self._paced_until, time.monotonic() + pause)
         return progress
 
 

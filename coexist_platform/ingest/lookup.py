@@ -1,4 +1,4 @@
-"""Finds the rows that a batch is about to change, with at most one pass over the table."""
+"""Finds the rows that a batch is about to change, by key where it can."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -46,7 +46,7 @@ def find_earlier(
     stream: Stream,
     known: KnownKeys,
 ) -> Earlier:
-    """Takes the cheapest way that is sure: keys known to be new, before images, or a scan."""
+    """Takes the cheapest way that is sure: keys known to be new, before images, or the table."""
     changes = changes.where(~changes.has("fault"))
     if not len(changes) or not checkpoint.layout.key:
         return Earlier.none()
@@ -106,23 +106,34 @@ def _from_table(
     plan, named = pool.plan, [changes[name] for name in ("key", "identity", "old_identity")]
     if "before" in changes.table.column_names:
         named.append(pool.keys_of(changes.numbers("before", NO_ROW)))
-    names, found = pc.unique(pa.concat_arrays(named)).drop_null(), []
-    for piece in _scan(store, checkpoint):
-        rows = conform(piece, checkpoint.columns, plan.columns)
-        matches = pc.is_in(rows[KEY], names)
-        if plan.identity != plan.key:
-            matches = pc.or_(matches, pc.is_in(record_keys(rows, plan.identity), names))
-        found.append(rows.filter(matches))
-    if not found:
+    names = pc.unique(pa.concat_arrays(named)).drop_null()
+    if plan.identity != plan.key:
+        # No bucket goes with the source's own key, so those columns alone are scanned.
+        own = [c for c in checkpoint.columns if c.name in {column.name for column in plan.identity}]
+        keys = [names]
+        for piece in _scan(store, checkpoint.but(columns=tuple(own))):
+            identities = record_keys(conform(piece, own, plan.identity), plan.identity)
+            keys += piece[KEY].filter(pc.is_in(identities, names)).chunks
+        names = pa.concat_arrays(keys)
+    if not (found := _find(store, names, checkpoint)):
         return Earlier.none()
-    rows = pa.concat_tables(found)
+    rows = conform(pa.concat_tables(found), checkpoint.columns, plan.columns)
     return Earlier(rows[KEY].combine_chunks(), pool.add_stored(rows), rows[SEQUENCE].to_numpy())
 
 
 def _scan(store: StoredTable, checkpoint: Checkpoint) -> Iterable[pa.Table]:
+    _require_commit(store, checkpoint)
+    return store.scan(checkpoint)
+
+
+def _find(store: StoredTable, keys: pa.Array, checkpoint: Checkpoint) -> list[pa.Table]:
+    _require_commit(store, checkpoint)
+    return store.find(keys, checkpoint)
+
+
+def _require_commit(store: StoredTable, checkpoint: Checkpoint) -> None:
     if checkpoint.sequence and store.table.last_commit() is None:
         raise EndBatch(0)  # A first load is under way, and has to be committed first.
-    return store.scan(checkpoint)
 
 
 def living_rows(
@@ -131,9 +142,8 @@ def living_rows(
     """Maps each key whose row is not erased to whether that row has a module's own key."""
     own = [name for source in matcher.spec.sources.values() for name in source.own_key]
     found = {}
-    for piece in _scan(store, checkpoint):
-        rows = piece.filter(pc.is_in(piece[KEY], pa.array(list(keys), pa.string())))
-        rows = conform(rows, checkpoint.columns, matcher.checkpoint.columns)
+    for piece in _find(store, pa.array(list(keys), pa.string()), checkpoint):
+        rows = conform(piece, checkpoint.columns, matcher.checkpoint.columns)
         theirs = {match.row for match in matcher.on(rows)}
         links = rows.select([KEY, *(name for name in own if name in rows.column_names)])
         for number, (key, *linked) in enumerate(row.values() for row in links.to_pylist()):

@@ -4,6 +4,7 @@ import os
 import stat
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 
@@ -38,6 +39,18 @@ def make_folder(folder: Path) -> None:
         folder.mkdir(exist_ok=True)
         open_to_group(folder, folder.parent)
         sync([folder.parent])
+    sync_name(folder)
+
+
+def sync_name(path: Path) -> None:
+    """Call before relying on a path: whoever made it may have been killed before syncing it."""
+    _sync_name_once(path, path.stat().st_ino)
+
+
+@lru_cache(maxsize=4096)
+def _sync_name_once(path: Path, _inode: int) -> None:
+    with suppress(OSError):  # Its folder may be another user's, or on read-only media.
+        sync([path.parent])
 
 
 def open_to_group(path: Path, folder: Path) -> None:

@@ -7,26 +7,33 @@ refuses the old holder's changes.
 
 import io
 import json
+import tempfile
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from coexist_platform.core.errors import Outage
 from coexist_platform.io.atomic import replacing
-from coexist_platform.io.durability import make_folder, sync
+from coexist_platform.io.durability import make_folder, sync, sync_tree
 from coexist_platform.io.locations import Location, is_there, matching, remove_tree
 from coexist_platform.io.objects import ObjectPath
+
+_PART_SIZE = 2**26
 
 
 class Lease(ABC):
     def __init__(self, confirm_lock: Callable[[], None]) -> None:
         self.confirm = confirm_lock
 
-    @abstractmethod
     def write(self, path: Location, content: bytes) -> None:
+        with self.writing(path) as out:
+            out.write(content)
+
+    @abstractmethod
+    def writing(self, path: Location) -> AbstractContextManager[BinaryIO]:
         """Writes a file atomically and durably."""
 
     @abstractmethod
@@ -38,8 +45,10 @@ class Lease(ABC):
 
 
 @contextmanager
-def leased(folder: Location, role: str, confirm_lock: Callable[[], None]) -> Iterator[Lease]:
-    """Yields a lease and revokes earlier ones. Call just after taking that role's lock."""
+def leased(
+    folder: Location, role: str, confirm_lock: Callable[[], None], trees: Iterable[Location] = ()
+) -> Iterator[Lease]:
+    """Yields a lease for changing the `trees`, and revokes earlier ones. Take the lock first."""
     own = folder / f"{role}.{uuid.uuid4().hex}.lease"
     lease = (
         FolderLease(own, confirm_lock) if isinstance(own, Path) else BucketLease(own, confirm_lock)
@@ -48,6 +57,9 @@ def leased(folder: Location, role: str, confirm_lock: Callable[[], None]) -> Ite
         others = [path for path in matching(folder, f"{role}.*.lease") if path != own]
         # If the lock is still ours now, its next holder will find this lease.
         confirm_lock()
+        for tree in trees if others else ():
+            if isinstance(tree, Path):  # A killed holder may have renamed a file and not synced.
+                sync_tree(tree, folders_only=True)
         for other in others:
             lease.revoke(other)
         yield lease
@@ -64,9 +76,10 @@ class FolderLease(Lease):
         make_folder(folder.parent)
         folder.mkdir()
 
-    def write(self, path: Location, content: bytes) -> None:
+    @contextmanager
+    def writing(self, path: Location) -> Iterator[BinaryIO]:
         with self._held(), replacing(path, self._folder / path.name) as out:
-            out.write(content)
+            yield out
 
     def remove(self, files: Iterable[Location]) -> None:
         taken = {file: self.take(file) for file in files}
@@ -115,22 +128,29 @@ class BucketLease(Lease):
         super().__init__(confirm_lock)
         self._record = record
 
-    def write(self, path: Location, content: bytes) -> None:
+    @contextmanager
+    def writing(self, path: Location) -> Iterator[BinaryIO]:
         assert isinstance(path, ObjectPath)
-        try:
-            self._upload(path, content)
-        except FileNotFoundError:
-            raise _revoked(self._record) from None
+        with tempfile.TemporaryFile() as content:
+            yield content
+            content.seek(0)
+            try:
+                self._upload(path, content)
+            except FileNotFoundError:
+                raise _revoked(self._record) from None
 
-    def _upload(self, path: ObjectPath, content: bytes) -> None:
+    def _upload(self, path: ObjectPath, content: BinaryIO) -> None:
         with path.bucket.client(path.key) as s3:
             place: Any = {"Bucket": path.bucket.name, "Key": path.key}
             place["UploadId"] = s3.create_multipart_upload(**place)["UploadId"]
             self._record.upload(io.BytesIO(json.dumps(place).encode()))
             self.confirm()
-            etag = s3.upload_part(**place, PartNumber=1, Body=content)["ETag"]
-            parts: Any = {"Parts": [{"PartNumber": 1, "ETag": etag}]}
-            s3.complete_multipart_upload(**place, MultipartUpload=parts)
+            parts: Any = []
+            while (part := content.read(_PART_SIZE)) or not parts:
+                numbered: Any = {"PartNumber": len(parts) + 1}
+                etag = s3.upload_part(**place, **numbered, Body=part)["ETag"]
+                parts.append(numbered | {"ETag": etag})
+            s3.complete_multipart_upload(**place, MultipartUpload={"Parts": parts})
         self._record.unlink()
 
     def remove(self, files: Iterable[Location]) -> None:

@@ -11,6 +11,7 @@ from coexist_platform.core.errors import CoexistError
 from coexist_platform.io.objects import ObjectPath
 
 Location = Path | ObjectPath
+Entry = os.DirEntry[str] | ObjectPath
 
 
 def for_spark(path: Location) -> str:
@@ -26,7 +27,7 @@ def within(folder: Location, path: Location) -> PurePosixPath:
     return PurePosixPath(str(path)).relative_to(str(folder))
 
 
-def entries(folder: Location) -> Sequence[os.DirEntry[str] | ObjectPath]:
+def entries(folder: Location) -> Sequence[Entry]:
     if isinstance(folder, ObjectPath):
         return list(folder.glob("*"))
     return list(os.scandir(folder)) if folder.is_dir() else []

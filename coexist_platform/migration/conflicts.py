@@ -131,10 +131,7 @@ def _taking(
 ) -> tuple[pa.Table, dict[str, tuple[int | None, int | None]]]:
     """Build the edits that apply only the conflicting columns to each current row."""
     schema, keys = stored_schema(checkpoint.columns), taken[KEY].combine_chunks()
-    pieces = [
-        rows.filter(pc.is_in(rows[KEY], keys))
-        for rows in (store.scan(checkpoint) if len(keys) else ())
-    ]
+    pieces = store.find(keys, checkpoint)
     now = {
         key: len(taken) + n for n, key in enumerate(k for p in pieces for k in p[KEY].to_pylist())
     }

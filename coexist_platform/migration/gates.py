@@ -12,6 +12,7 @@ from coexist_platform.core.signature import Signature
 from coexist_platform.core.units import count, format_duration, format_seconds
 from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.migration.conflicts import open_conflicts
+from coexist_platform.project.maintenance_spec import SLOWEST_PACE
 from coexist_platform.project.ownership import Handover, Offsets
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.sources.debezium.connect import Connector
@@ -149,7 +150,7 @@ def ends_now(ctx: Context, streams: Sequence[TableSpec]) -> dict[str, Offsets]:
 
 
 def _awaited(ctx: Context, problems: Callable[[], list[str]]) -> list[str]:
-    deadline = time.monotonic() + _TIMEOUT
+    deadline = time.monotonic() + _TIMEOUT + SLOWEST_PACE.total_seconds()
     while (found := problems()) and ctx.is_draining() and time.monotonic() < deadline:
         time.sleep(0.25)
     return found

@@ -64,6 +64,8 @@ class TableStatus:
     """A summary of the change awaiting approval."""
     view_instants: dict[str, str | None] = field(default_factory=dict)
     """The commit that each view shows the table as of."""
+    commit_interval_seconds: float | None = None
+    """How long continuous ingest waits after a commit that touches every file group."""
 
 
 def table_statuses(ctx: Context, names: Sequence[str] | None = None) -> list[TableStatus]:
@@ -116,6 +118,7 @@ def table_statuses(ctx: Context, names: Sequence[str] | None = None) -> list[Tab
                 project.approvals[name].by,
                 project.proposals[name].summary if name in project.proposals else None,
                 {view.engine: view.commit for view in views},
+                round(ctx.store(spec).pace().total_seconds(), 1),
             )
         )
     return sorted(statuses, key=lambda status: status.table)

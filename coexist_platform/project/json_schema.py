@@ -26,7 +26,7 @@ _MEANINGS = {
     "retention": "How far back the table can be read.",
     "compaction": "When logs are merged into base files, and the most that may be written a day.",
     "cleaning": "When expired files and history are removed.",
-    "commit_interval": "How long changes gather before a commit.",
+    "commit_interval": "How long changes gather before a commit. By default, as the budget allows.",
     "erasure_deadline": "From an erasure until no file may hold the person.",
     "types": "For each column, the type to store it as.",
     "on_truncate": "What a truncate in the source does.",

@@ -12,6 +12,11 @@ from coexist_platform.core.units import DailySize, Duration, Share, Whole
 USUAL_DEADLINE = timedelta(days=30)
 TIME_TO_RUN = timedelta(minutes=15)
 """The time allowed for a scheduled run, from its tick until it finishes."""
+SLOWEST_PACE = timedelta(minutes=1)
+_FASTEST_PACE = timedelta(seconds=1)
+"""However small a table is, each compaction and archiving costs a Spark job."""
+_SHARE_FOR_PACE = 0.8
+"""The rest of the budget is left for erasures, and for compaction that is due for other reasons."""
 
 
 class Compaction(Frozen):
@@ -31,8 +36,20 @@ class MaintenanceSpec(Frozen):
     retention: Duration = timedelta(days=7)
     compaction: Compaction = Compaction()
     cleaning: Cleaning = Cleaning()
-    commit_interval: Duration = timedelta(0)
+    commit_interval: Duration | None = None
     erasure_deadline: Duration | None = None
+
+    def pace(self, size: float) -> timedelta:
+        """The time between commits that add a log to file groups of that many bytes in all."""
+        if self.commit_interval is not None:
+            return self.commit_interval
+        share = min(1, size / max(1, self.size_paced_at(SLOWEST_PACE)))
+        return max(_FASTEST_PACE, SLOWEST_PACE * share)
+
+    def size_paced_at(self, interval: timedelta) -> float:
+        """Compaction rewrites a file group once in `max_log_files` commits, within the budget."""
+        paid_for_each = self.compaction.budget * _SHARE_FOR_PACE * (interval / timedelta(days=1))
+        return paid_for_each * self.compaction.max_log_files
 
     @property
     def deadline(self) -> timedelta:

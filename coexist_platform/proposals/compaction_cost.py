@@ -41,7 +41,7 @@ def daily_compaction(table: TableFile, load: Load) -> int | None:
     is_fixed = table.index.type == "bucket"
     groups = table.index.buckets if is_fixed else max(1, math.ceil(load.size / _FILE_SIZE))
     base = load.size / groups + _FOOTER + _FOOTER_PER_COLUMN * load.columns
-    logs = _logs_per_second(traffic, groups, table.commit_interval)
+    logs = _logs_per_second(traffic, groups, table.pace(0))
     record = _LOG_RECORD + _AVRO_TO_PARQUET * load.row_size
     log_bytes = logs * (_LOG_HEADER + _LOG_HEADER_PER_COLUMN * load.columns)
     log_bytes += traffic.changes / traffic.seconds / groups * record

@@ -1,6 +1,7 @@
 """Describes the effects of approving a proposal, for the reviewer."""
 
 from collections.abc import Iterator
+from datetime import timedelta
 
 from coexist_platform.context import Context
 from coexist_platform.core.checkpoint import Checkpoint
@@ -12,6 +13,7 @@ from coexist_platform.project.personal_data import PersonalData
 from coexist_platform.project.project import Project
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.table.exclusions import excluded_columns, has_new_exclusions
+from coexist_platform.table.stored import StoredTable
 
 
 def consequences(ctx: Context, proposal: Proposal) -> list[str]:
@@ -24,6 +26,7 @@ def consequences(ctx: Context, proposal: Proposal) -> list[str]:
         *_of_layout(old, new, stored),
         *_of_retention(old, new, stored),
         *_of_compaction(ctx.ledger, old, new),
+        *_of_pace(ctx.store(new), old, stored),
         *_of_sources(old, new, stored),
         *_of_exclusions(ctx.project, new, stored),
         *_of_people(old, new),
@@ -64,6 +67,18 @@ def _of_compaction(ledger: Ledger, old: TableSpec | None, new: TableSpec) -> Ite
         spent = sum(spend.size for spend in ledger.spending.last_day(new.name))
         if spent > budget:
             yield f"It wrote {format_size(spent)} in the last day, so reads will grow slower."
+
+
+def _of_pace(store: StoredTable, old: TableSpec | None, stored: Checkpoint) -> Iterator[str]:
+    new = store.spec
+    is_new_budget = old is None or old.compaction.budget != new.compaction.budget
+    if is_new_budget and new.type == "merge_on_read" and new.commit_interval is None:
+        if stored.sequence:
+            pace = format_duration(store.pace())
+            yield f"At the table's size that pays for a commit every {pace}."
+        else:
+            size = format_size(new.size_paced_at(timedelta(seconds=10)))
+            yield f"That pays for a commit every 10s up to a size of {size}, and more often below."
 
 
 def _of_sources(old: TableSpec | None, new: TableSpec, stored: Checkpoint) -> Iterator[str]:

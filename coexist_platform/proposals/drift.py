@@ -35,11 +35,14 @@ def drift(spec: TableSpec, load: Load, price: float | None) -> Iterator[Drift]:
             yield Drift("type", spec.type, "merge_on_read", why)
         return
     slower = paced(spec, load)
-    if slower.commit_interval > spec.commit_interval:
-        old, new = (written_duration(t.commit_interval) for t in (spec, slower))
+    if is_slower := slower.commit_interval and slower.pace(0) > spec.pace(0):
+        old, new = (
+            None if t.commit_interval is None else written_duration(t.commit_interval)
+            for t in (spec, slower)
+        )
         why = f"{measured} {cost_told(spec, load, price)}"
         yield Drift("commit_interval", old, new, why)
-    chosen = max(spec, slower, key=lambda table: table.commit_interval)
+    chosen = slower if is_slower else spec
     given, needed = spec.compaction.budget, budgeted(chosen, load).compaction.budget
     is_tight = 2 * max(daily_compaction(chosen, load) or 0, load.size) > given
     if is_tight or (traffic.spans_a_day and given > _FACTOR * needed):

@@ -24,7 +24,7 @@ GB = 10**9
 _BUCKET_SIZE, _BUCKET_ROWS, _MOST_BUCKETS = 128 * 10**6, 1_000_000, 1024
 _OUTGROWS_BUCKETS = 50 * GB
 _COMPACTED_AT_NIGHT, _NIGHT = 10 * GB, "0 1 * * *"
-_INTERVALS = [timedelta(seconds=seconds) for seconds in (0, 10, 60, 300, 900)]
+_INTERVALS = [None, *(timedelta(seconds=seconds) for seconds in (10, 60, 300, 900))]
 _PAID_FOR_FRESHNESS = 5 * GB
 """Compaction bytes a day. Above both this and the table's size, `commit_interval` is raised."""
 _MARGIN = 4
@@ -80,13 +80,15 @@ def sizing_decisions(
         policy = table.compaction
         value = {"schedule": policy.schedule, "budget": written_daily_size(policy.budget)}
         yield DraftedDecision(
-            "compaction", value, [cost_told(table, load, price), _budget_told(load)]
+            "compaction",
+            value,
+            [cost_told(table, load, price), _budget_told(load), *_pace_told(table, load)],
         )
     if table.commit_interval:
-        at_once = daily_compaction(table.but(commit_interval=timedelta(0)), load) or 0
+        at_once = daily_compaction(table.but(commit_interval=None), load) or 0
         why = (
             f"The copy is up to {format_duration(table.commit_interval)} older for this. With a "
-            f"commit for every change, compaction would write {format_size(at_once)} a day."
+            f"commit every second, compaction would write {format_size(at_once)} a day."
         )
         yield DraftedDecision("commit_interval", written_duration(table.commit_interval), [why])
 
@@ -117,6 +119,12 @@ def _budget_told(load: Load) -> str:
     if load.traffic and load.traffic.spans_a_day and load.rows is not None:
         return f"The budget allows for {_MARGIN} times that, and for two rewrites of the table."
     return "The budget is generous, since a whole day has not been measured."
+
+
+def _pace_told(table: TableFile, load: Load) -> list[str]:
+    if table.commit_interval is not None or load.rows is None:
+        return []
+    return [f"At this size it pays for a commit every {format_duration(table.pace(load.size))}."]
 
 
 def _index(load: Load) -> Index:

@@ -9,6 +9,7 @@ import pyarrow as pa
 from coexist_platform.core.arrow import plain_values
 from coexist_platform.core.checkpoint import Checkpoint, Column
 from coexist_platform.core.errors import UsageError
+from coexist_platform.core.keys import record_keys
 from coexist_platform.core.names import SEQUENCE
 from coexist_platform.core.point import Point
 from coexist_platform.read.filters import Filter, Predicate, condition, key_filters
@@ -17,6 +18,8 @@ from coexist_platform.read.undo import rows_at
 from coexist_platform.table.stored import StoredTable
 
 _MOST_ROWS_SORTED = 200_000
+_WRITTEN_IN_SEVERAL_WAYS = ("float", "double", "decimal_text")
+"""Equal values of these types can be different keys, as 0.0 and -0.0 are."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,8 @@ def select_rows(
     conditions = [_condition(stored, checkpoint, point, f) for f in [*(filters or ()), *by_key]]
     order = [column for column in checkpoint.key_columns if not column.type.children]
     needed = dict.fromkeys([*columns, *order, *(condition.column for condition in conditions)])
-    pieces = _meeting(conditions, rows_at(stored, point, list(needed)))
+    keys = _record_key(conditions, checkpoint.key_columns)
+    pieces = _meeting(conditions, rows_at(stored, point, list(needed), keys))
     most_rows = checkpoint.rows + checkpoint.sequence - point.unchanged_through
     if most_rows <= _MOST_ROWS_SORTED and (everything := list(pieces)):
         by = [(name, "ascending") for name in [column.name for column in order] or [SEQUENCE]]
@@ -60,6 +64,19 @@ def _condition(stored: StoredTable, now: Checkpoint, point: Point, given: Filter
             return condition(stored.place, column, comparison, value)
     cause = "A filter is a column, a comparison and a value."
     raise UsageError(stored.place, cause, 'Write filters as [("status", "=", "open")].')
+
+
+def _record_key(conditions: Sequence[Predicate], key: Sequence[Column]) -> pa.Array | None:
+    """The stored key of the only row that can meet the conditions, if they fix one."""
+    fixed = {
+        c.column.name: pa.repeat(c.values[0], 1)
+        for c in conditions
+        if c.comparison in ("=", "==") and c.values[0] is not None
+        if c.column.type.kind not in _WRITTEN_IN_SEVERAL_WAYS
+    }
+    if not key or any(column.name not in fixed for column in key):
+        return None
+    return record_keys(pa.table(fixed), key).combine_chunks()
 
 
 def _meeting(conditions: Sequence[Predicate], pieces: Iterator[pa.Table]) -> Iterator[pa.Table]:

@@ -28,12 +28,20 @@ class _Stretch:
     """The columns that identify its rows. None if the journaled keys match the stored keys."""
 
 
-def rows_at(stored: StoredTable, point: Point, columns: Sequence[Column]) -> Iterator[pa.Table]:
-    """Streams the rows at that point, with these columns, a key and a sequence number."""
+def rows_at(
+    stored: StoredTable, point: Point, columns: Sequence[Column], keys: pa.Array | None = None
+) -> Iterator[pa.Table]:
+    """Streams the rows at that point, with these columns, a key and a sequence number.
+
+    Given `keys`, it may leave out the rows that have other keys.
+    """
     before = stored.checkpoint()
-    keys = [column for stretch in _stretches(before, point) for column in stretch.key or ()]
-    needed = list(dict.fromkeys([*columns, *keys]))
-    pieces = stored.table.scan(needed)
+    old_keys = [column for stretch in _stretches(before, point) for column in stretch.key or ()]
+    needed = tuple(dict.fromkeys([*columns, *old_keys]))
+    if keys is None or old_keys:
+        pieces = stored.table.scan(needed)
+    else:
+        pieces = iter(stored.table.find(keys, needed))
     # Whatever was committed while the table was being opened is undone with the rest.
     after = stored.checkpoint()
     if after.eras != before.eras:

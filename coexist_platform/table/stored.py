@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -26,6 +26,7 @@ from coexist_platform.project.clock import trusted_now
 from coexist_platform.project.project import Project
 from coexist_platform.project.storage_owner import require_ownership
 from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.table.hudi.commits import Commit
 from coexist_platform.table.hudi.file_groups import FileView, file_view
 from coexist_platform.table.hudi.locks import SPARK_ROLES, TableLocks
 from coexist_platform.table.hudi.options import Tuning
@@ -92,7 +93,7 @@ class StoredTable:
         self.conflicts = ConflictFile(self.journal.folder)
         self._spark = spark
         self._ledger = ledger
-        self._tuning = Tuning.of(spec)
+        self._tuning = Tuning.of(spec, has_cluster=bool(project.settings.spark.remote))
 
     @classmethod
     def of(cls, project: Project, name: str) -> Self:
@@ -118,7 +119,7 @@ class StoredTable:
     def locks(self) -> TableLocks:
         work = self.table.work_folder
         local = work if isinstance(work, Path) else self.project.state_folder / "work" / self.name
-        return TableLocks(local, self.ledger.database.lock, work)
+        return TableLocks(local, self.ledger.database.lock, work, self.folders)
 
     @property
     def folders(self) -> tuple[Location, ...]:
@@ -134,12 +135,32 @@ class StoredTable:
     def scan(self, checkpoint: Checkpoint) -> Iterable[pa.Table]:
         return self.table.scan(checkpoint.columns) if checkpoint.sequence else ()
 
+    def find(self, keys: pa.Array, checkpoint: Checkpoint) -> list[pa.Table]:
+        """Like `scan`, but only the rows with these keys."""
+        return (
+            self.table.find(keys, checkpoint.columns) if checkpoint.sequence and len(keys) else []
+        )
+
+    def warm_up(self) -> None:
+        """Starts Spark if this table's commits need it, so that no lock is held meanwhile."""
+        if self._spark and self._tuning.needs_spark(self.spec.layout):
+            self._spark()
+
     def recounted(self, checkpoint: Checkpoint) -> Checkpoint:
         """The checkpoint with a fresh row count, which another writer may have changed."""
         return checkpoint.but(rows=sum(map(len, self.scan(checkpoint.but(columns=())))))
 
     def files(self) -> FileView:
         return file_view(self.table.path, is_shared=self.checkpoint().layout.is_shared)
+
+    def pace(self, after: Commit | None = None) -> timedelta:
+        """A source's wait after that commit, or else after one that touches every file group."""
+        size = 0
+        if self.spec.commit_interval is None and self.spec.type == "merge_on_read":
+            # Archiving can overtake this. Damage is for the next read or commit to report.
+            with suppress(CoexistError, FileNotFoundError):
+                size = self.table.size(after.instant if after else None)
+        return self.spec.pace(size * len(self.spec.sources))  # They share the budget.
 
     def require_ownership(self, *, claim: bool = True) -> None:
         require_ownership(self.project, self.ledger.database.id, claim=claim)

@@ -64,8 +64,8 @@ class Faults:
             return self._damage_file()
         if how == "cut" and not self._world.disk.is_mounted:
             return False
-        if place == "during a write":
-            return self._at_point("write.announced", how, self._dice.uniform(0.05, 0.6))
+        if place == "during a write":  # A direct one takes milliseconds, and Spark's half a second.
+            return self._at_point("write.announced", how, 10 ** self._dice.uniform(-3, -0.2))
         if place in VICTIMS:
             return self._signal(place, how)
         return self._at_point(place, how, 0)

@@ -1,9 +1,10 @@
-"""Real Hudi tables, written through Spark and read back by Spark and by hudi-rs."""
+"""Real Hudi tables, written directly or through Spark, and read back by Spark and by hudi-rs."""
 
 import csv
 import io
 import json
 import os
+from contextlib import nullcontext
 from datetime import datetime
 from decimal import Decimal
 
@@ -18,7 +19,7 @@ from coexist_platform.table.hudi.options import CHECKPOINT_KEY, Tuning, table_op
 from coexist_platform.table.hudi.table import HudiTable
 from tests.ingest.test_types import TYPES
 from tests.support.captures import CAPTURES, assert_equals_final, describe_tables
-from tests.support.engines import assert_plain_hudi
+from tests.support.engines import assert_plain_hudi, through_spark
 from tests.support.events import Topic, semantic, write_capture
 from tests.support.marks import long_except
 from tests.support.outside import plant_duplicate
@@ -43,8 +44,10 @@ def test_every_type_survives_base_files_and_logs(site, spark):
     for number in (1, 2):
         topic.send("c", after={"id": number} | row, source={"connector": "mysql"})
         site.ingest(topic.records)
-    topic.send("u", after={"id": 1} | row, source={"connector": "mysql"})
-    site.ingest(topic.records)
+    for writer in (nullcontext, through_spark):
+        topic.send("u", after={"id": 1} | row, source={"connector": "mysql"})
+        with writer():
+            site.ingest(topic.records)
     for number in range(2, 150):
         topic.send("u", after={"id": number} | row, source={"connector": "mysql"})
     site.ingest(topic.records)

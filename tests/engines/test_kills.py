@@ -6,7 +6,7 @@ import pytest
 
 from coexist_platform.embedded.server import Server
 from coexist_platform.ingest.table_ingest import TableIngest
-from tests.support.engines import wait_for
+from tests.support.engines import BY_SPARK, wait_for
 from tests.support.events import Topic
 from tests.support.site import COEXIST, eventually
 
@@ -44,8 +44,8 @@ def assert_each_change_once(site, rows):
     assert not unfinished(site.store().table)
 
 
-def test_after_sigkill_at_each_step_the_table_equals_its_source(site, history):
-    store = site.store()
+def test_after_sigkill_at_each_step_of_sparks_writes_the_table_equals_its_source(site, history):
+    store = site.table(topic=site.spec().source.topic, **BY_SPARK).store()
     table, note = store.table, store.table.work_folder / "writing.json"
 
     def is_journal_ahead():
@@ -106,6 +106,7 @@ def test_two_writers_at_once_apply_each_change_once(site, history):
 
 @pytest.mark.long
 def test_a_first_write_that_spark_died_in_hides_no_later_commit(site, host, spark, history):
+    site.table(topic=site.spec().source.topic, **BY_SPARK)
     table, server = site.store().table, Server.of(host, "spark")
     with subprocess.Popen([*COEXIST, "ingest"], cwd=site.root) as writer:
         wait_for(lambda: any(table.path.glob("*.parquet")))

@@ -10,7 +10,7 @@ from coexist_platform.maintenance import cleaning
 from coexist_platform.table.hudi import spark_calls
 from coexist_platform.table.hudi.timeline import all_instants, timeline_folder
 from tests.support.disk import small_disk
-from tests.support.engines import assert_plain_hudi
+from tests.support.engines import BY_SPARK, assert_plain_hudi
 
 ROWS = [(1, "c"), (2, "a")]
 
@@ -87,10 +87,10 @@ def test_whatever_has_counted_survives(site, spark, disk, steps):
         pytest.param("record", False, marks=pytest.mark.long),
     ],
 )
-def test_a_cut_before_the_sync_costs_only_that_commit(
+def test_a_cut_before_sparks_files_are_synced_costs_only_that_commit(
     site, spark, disk, steps, monkeypatch, index, with_names
 ):
-    site.table(index=index)
+    site.table(index=index, **BY_SPARK)
     for step, calls in zip(steps, (1, 1, 2, 1), strict=True):
         die_before_the_sync(step, monkeypatch, calls)
         with disk.powered_off(with_names=with_names):
@@ -124,16 +124,17 @@ def test_a_torn_newest_commit_is_rolled_back_and_taken_again(site, spark, steps,
     assert_each_change_once(site, spark)
 
 
-def test_the_journal_and_the_data_are_synced_before_the_commit(site, steps, monkeypatch):
+@pytest.mark.parametrize("writer", [{}, BY_SPARK], ids=["direct", "Spark"])
+def test_the_journal_and_the_data_are_synced_before_the_commit(site, steps, monkeypatch, writer):
     def fsync(descriptor, real=os.fsync):
         synced.append(Path(f"/proc/self/fd/{descriptor}").readlink()), real(descriptor)
 
-    steps[0](), monkeypatch.setattr(os, "fsync", fsync)
+    site.table(**writer), steps[0](), monkeypatch.setattr(os, "fsync", fsync)
     synced, store = [], site.store()
     steps[1]()
     timeline, names = timeline_folder(store.table.path), [path.name for path in synced]
     [log], entries = store.table.path.glob(".*.log.*"), max(store.journal.folder.glob("*.parquet"))
     commit = max(timeline.glob("*_*.deltacommit"))
     order = [entries, store.journal.folder, log, store.table.path, commit, timeline]
-    places = [names.index(entries.name), *map(synced.index, order[1:])]
-    assert places == sorted(places)
+    remaining = iter(names)  # A file may be synced as a draft, under its name in another folder.
+    assert all(path.name in remaining for path in order)

@@ -12,7 +12,7 @@ PERSON = {"subject": "customer", "by": "id"}
 
 
 def everything(site):
-    checkpoint = (store := site.store()).checkpoint().but(caught_up_ms=None, first_delete_ms=None)
+    checkpoint = (store := site.store()).checkpoint().but(caught_up={}, first_delete_ms=None)
     conflicts = store.conflicts.read(checkpoint).to_pylist()
     return {
         "checkpoint": checkpoint.model_dump(),

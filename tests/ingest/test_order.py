@@ -221,8 +221,8 @@ def test_a_paused_table_takes_nothing_until_resumed(site, topic, tmp_path):
 def test_a_commit_interval_starts_only_once_the_backlog_is_gone(site, topic):
     site.table(commit_interval="1h").resources("small", ingest={"batch_size": "1 B"})
     ingest = TableIngest(site.ctx, site.spec(), feed_of([topic.insert(id=1), topic.insert(id=2)]))
-    assert next_commit_at(site.spec(), ingest.step().checkpoint) == 0
-    assert next_commit_at(site.spec(), ingest.step().checkpoint) > time.time() + 3000
+    due = [ingest.step() and next_commit_at(ingest.store) for _ in range(2)]
+    assert (due[0], due[1] > time.time() + 3000) == (0, True)
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,7 @@ def test_an_impossible_choice_is_refused_at_its_line(site, lines, line, words):
 )
 def test_of_our_own_options_only_those_for_speed_and_size_can_be_overridden(layout):
     ours = table_options("items", Layout(**layout), Tuning())
-    free = ("parallelism", "codec", "filegroup.count", "filter.enabled", "column.stats.enable")
+    free = ("parallelism", "codec", "filegroup.count", "filter.enabled", "stats.enable", ".size")
     assert [name for name in ours if not why_reserved(name) and not name.endswith(free)] == []
 
 

@@ -36,7 +36,7 @@ def load(rows, inserts=0, updates=0, seconds=DAY, busy=None):
 def test_the_layout_follows_from_size_and_traffic(given, type_, index, buckets, interval):
     chosen = sized(table(), given)
     assert (chosen.type, chosen.index.type, chosen.index.buckets) == (type_, index, buckets)
-    assert chosen.commit_interval == timedelta(seconds=interval)
+    assert chosen.commit_interval == (timedelta(seconds=interval) or None)
     assert daily_compaction(chosen, given) <= chosen.compaction.budget / 4
     assert list(drift(chosen, given, None)) == []
 

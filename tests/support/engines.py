@@ -4,21 +4,26 @@ import io
 import re
 import time
 import zlib
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import pairwise
 
 import fastavro
 import hudi
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
 from coexist_platform.core.arrow import stored_schema
-from coexist_platform.table.hudi.table import BOOKKEEPING
+from coexist_platform.table.hudi import options
+from coexist_platform.table.hudi.columns import BOOKKEEPING
 from coexist_platform.table.hudi.timeline import active_instants
+
+BY_SPARK = {"hudi_options": {"hoodie.parquet.page.size": 2**20}}
+"""Any option for Hudi's own writer makes it the table's writer."""
 
 
 def assert_plain_hudi(site, spark, name="items"):
-    """Both engines give the rows that we do, knowing nothing but the table's path."""
+    """Both engines give the rows that we do, from the table's path alone. So does a lookup."""
     store = site.store(name)
     checkpoint, path = store.checkpoint(), str(store.table.path)
     schema = stored_schema(checkpoint.columns)
@@ -30,7 +35,10 @@ def assert_plain_hudi(site, spark, name="items"):
 
     ours = rows(pa.concat_tables(store.table.scan(checkpoint.columns)))
     assert_same_rows(rows(pa.Table.from_batches(hudi.HudiTable(path).read())), ours)
-    assert_same_rows(rows(spark().read.format("hudi").load(path).toArrow()), ours)
+    if spark:
+        assert_same_rows(rows(spark().read.format("hudi").load(path).toArrow()), ours)
+    keys = pa.concat_tables(store.table.scan(()))["_coexist_key"].combine_chunks()
+    assert_same_rows(rows(pa.concat_tables(store.find(keys, checkpoint))), ours)
 
 
 def assert_same_rows(found, expected):
@@ -106,3 +114,11 @@ def wait_for(moment):
     while not moment():
         assert time.monotonic() < deadline
         time.sleep(0.001)
+
+
+@contextmanager
+def through_spark():
+    """Commits are made by Hudi's own writer, as large ones are on a cluster."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(options, "ON_A_CLUSTER_FROM", 0)
+        yield

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from coexist_platform.context import Context
 from coexist_platform.core.arrow import stored_schema
@@ -36,6 +37,9 @@ class MemoryTable:
         checkpoint = Checkpoint.model_validate_json(self.stored_checkpoint)
         return Commit(self.instant, datetime.now(UTC), 0, checkpoint)
 
+    def size(self, touched_by=None):
+        return 0
+
     def pending(self, *actions):
         return []
 
@@ -49,6 +53,9 @@ class MemoryTable:
             [schema.empty_table(), *self.rows.values()], promote_options="default"
         )
         return iter([rows.select(schema.names)] if self.rows else [])
+
+    def find(self, keys, columns):
+        return [rows.filter(pc.is_in(rows[KEY], keys)) for rows in self.scan(columns)]
 
     def require_intact(self):
         return {}

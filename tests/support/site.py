@@ -40,15 +40,16 @@ COEXIST = [sys.executable, "-m", "coexist_platform"]
 
 
 class Site:
-    """Its tables are in memory, unless it is given a Spark."""
+    """Its tables are in memory, unless it is given a Spark, or they are to be `on_disk`."""
 
-    def __init__(self, root, spark=None):
+    def __init__(self, root, spark=None, *, on_disk=False):
         self.root = root
         self.memory = defaultdict(MemoryTable)
-        self.spark = spark
+        self.spark, self._on_disk = spark, on_disk
         (root / "assets").mkdir(parents=True)
         (root / "resources").mkdir()
         if spark:
+            spark()  # Replaces a session that a restart has ended, which Dagster would pick up.
             self.resources("spark", spark={"remote": spark.start()})
 
     def resources(self, file, **settings):
@@ -68,8 +69,10 @@ class Site:
     @property
     def ctx(self):
         project = load_project(self.root)
-        parts = (project, Sources(project), Ledger(project), self.spark or (lambda: None))
-        return Context(*parts) if self.spark else MemoryContext(*parts, self.memory)
+        parts = (project, Sources(project), Ledger(project))
+        if self.spark or self._on_disk:
+            return Context(*parts, self.spark or _no_spark)
+        return MemoryContext(*parts, lambda: None, self.memory)
 
     def spec(self, name="items"):
         return load_project(self.root).table(name)
@@ -192,6 +195,10 @@ class Site:
         assert done.returncode == expect, done.stdout + done.stderr
         assert "Traceback" not in done.stderr
         return done
+
+
+def _no_spark():
+    raise AssertionError("Spark was asked for.")
 
 
 def _raise_errors(outcomes):

@@ -14,8 +14,8 @@ from coexist_platform.core.receipt import PlaceKind
 from coexist_platform.erasure.proof.collector import Collector
 from coexist_platform.erasure.proof.findings import Place
 from coexist_platform.privacy.matching import SubjectMatcher
+from coexist_platform.table.hudi.columns import FOOTER_KEYS, RECORD_KEY
 from coexist_platform.table.hudi.log_blocks import Block, BlockType, blocks
-from coexist_platform.table.hudi.table import FOOTER_KEYS, RECORD_KEY
 
 _ROWS_AT_ONCE = 2**17
 

@@ -59,7 +59,7 @@ class Recheck:
             time.sleep(self.settle / (_STILL_LOOKS - 1) if look else 0)
             self._await_ingest()
             sequence = self.ctx.store(self.spec).checkpoint().sequence
-            ours = self._among(keys, self.ctx.store(self.spec).scan(self.checkpoint))
+            ours = self._among(keys, self.ctx.store(self.spec).find(keys, self.checkpoint))
             looks, last = last, {}
             for suspect in self._compared(keys.to_pylist(), theirs, ours, sequence):
                 before = looks[suspect.key][1] if suspect.key in looks else Counter()

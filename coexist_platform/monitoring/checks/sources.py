@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import partial, wraps
 from statistics import fmean
 
@@ -60,7 +61,10 @@ def lag(inspection: Inspection, spec: TableSpec) -> Verdict:
     """No change has waited longer than `max_lag`, and the source's connector is alive."""
     if _is_switched_off(inspection.ctx.project, spec):
         return _NOT_RUNNING
-    backlog, allowed = _backlog(inspection, spec), spec.max_lag + spec.commit_interval
+    backlog, allowed = (
+        _backlog(inspection, spec),
+        spec.max_lag + (spec.commit_interval or timedelta(0)),
+    )
     records, age = (backlog.extent.lag(backlog.offsets), backlog.age) if backlog else (0, 0)
     figures: Figures = {"records": records, "seconds": round(age, 1)}
     if age > allowed.total_seconds():

@@ -4,11 +4,13 @@ import json
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 from typing import Literal
 
 from coexist_platform.core.checkpoint import CHECKPOINT_FORMAT, Checkpoint
 from coexist_platform.core.errors import CoexistError, TableDamaged, later_release
 from coexist_platform.core.point import AskedTime, instant_moment, instant_time
+from coexist_platform.io.durability import sync_name
 from coexist_platform.io.locations import Location
 from coexist_platform.table.hudi.options import CHECKPOINT_KEY, PREVIOUS_KEY
 from coexist_platform.table.hudi.timeline import Instant, all_instants
@@ -98,6 +100,8 @@ def written_paths(table: Location, time: str) -> set[str]:
 
 
 def _commit(instant: Instant, table: Location) -> Commit:
+    if isinstance(instant.content, Path):
+        sync_name(instant.content)  # Once it has been read, no power cut may undo it.
     checkpoint = _checkpoint(instant.metadata()["extraMetadata"][CHECKPOINT_KEY], table)
     completed = instant_moment(instant.completed or instant.time)
     return Commit(instant.time, completed, bytes_written(instant), checkpoint)
@@ -107,5 +111,7 @@ def _checkpoint(stored: str, table: Location) -> Checkpoint:
     document = json.loads(stored)
     if document["format"] > CHECKPOINT_FORMAT:
         raise later_release(table, "its last commit", document["format"])
-    # Format 2 only adds fields, whose defaults are right for format 1.
+    # Format 1 had one such time for all sources. For what else it lacks, the defaults are right.
+    if caught_up := document.pop("caught_up_ms", None):
+        document["caught_up"] = dict.fromkeys(document["streams"], caught_up)
     return Checkpoint.model_validate(document | {"format": CHECKPOINT_FORMAT})

@@ -4,17 +4,22 @@ import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
-from coexist_platform.io.locations import Location, entries
+from coexist_platform.io.locations import Entry, Location, entries
 from coexist_platform.table.hudi.timeline import Instant, active_instants, archived_instants
 
 VIEW_FOLDERS = {"iceberg": "metadata", "delta": "_delta_log"}
 """Iceberg's and Delta's metadata folders within a table's folder. Hudi's readers skip both."""
 
-_BASE = re.compile(r"(?P<group>[^._][^_]*)_[\d-]+_(?P<instant>\d{17})\.parquet")
-_LOG = re.compile(r"\.(?P<group>[^_]+)_(?P<instant>\d{17})\.log\.\d+_[\d-]+(?P<cdc>\.cdc)?")
+PARTITION_METADATA = ".hoodie_partition_metadata"
+
+_NAMES_KEPT = 2**16
+_BASE = re.compile(r"[^._][^_]*_[\d-]+_(?P<instant>\d{17})\.parquet")
+_LOG = re.compile(r"\.[^_]+_(?P<instant>\d{17})\.log\.\d+_[\d-]+(?:\.cdc)?")
 
 
 class GroupId(NamedTuple):
@@ -132,22 +137,39 @@ def _replacements(writes: Sequence[Instant]) -> dict[GroupId, Instant]:
     }
 
 
+@lru_cache(_NAMES_KEPT)
 def parse_name(path: str) -> tuple[GroupId, bool]:
     """The file group of a path in a commit, and whether the path is a base file."""
     partition, _, name = path.rpartition("/")
     return GroupId(partition, name.lstrip(".").partition("_")[0]), not name.startswith(".")
 
 
-def data_files(table: Location, partition: str = "") -> Iterator[DataFile]:
-    folder = table / partition
-    for entry in entries(folder):
-        if match := _BASE.fullmatch(entry.name) or _LOG.fullmatch(entry.name):
-            try:
-                size = entry.stat().st_size
-            except FileNotFoundError:  # It has just been cleaned.
-                continue
-            group, is_cdc = GroupId(partition, match["group"]), entry.name.endswith(".cdc")
-            path = folder / entry.name
-            yield DataFile(path, group, match["instant"], size, match.re is _BASE, is_cdc)
+@lru_cache(_NAMES_KEPT)
+def instant_of(path: str) -> str | None:
+    """The instant that wrote this file, or None if it is not named as a data file is."""
+    name = path.rpartition("/")[2]
+    match = _BASE.fullmatch(name) or _LOG.fullmatch(name)
+    return match["instant"] if match else None
+
+
+def data_entries(table: Location, prefix: str = "") -> dict[str, Entry]:
+    """By path within the table. It costs little for each file, since every commit lists them."""
+    found = {}
+    for entry in entries(table / prefix):
+        if instant_of(path := prefix + entry.name):
+            found[path] = entry
         elif entry.is_dir() and not entry.name.startswith((".", "_")):
-            yield from data_files(table, f"{partition}/{entry.name}".lstrip("/"))
+            found |= data_entries(table, f"{path}/")
+    return found
+
+
+def data_files(table: Location) -> Iterator[DataFile]:
+    for path, entry in data_entries(table).items():
+        with suppress(FileNotFoundError):  # It has just been cleaned.
+            (group, is_base), size = parse_name(path), entry.stat().st_size
+            instant = instant_of(path) or ""
+            yield DataFile(table / path, group, instant, size, is_base, is_cdc(path))
+
+
+def is_cdc(path: str) -> bool:
+    return path.endswith(".cdc")

@@ -1,17 +1,22 @@
 """Finds damage by comparing a table's files with those that its commits name."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from coexist_platform.core.errors import TableDamaged
 from coexist_platform.io.locations import Location, is_there, matching
 from coexist_platform.table.hudi.commits import previous_commit
-from coexist_platform.table.hudi.file_groups import DataFile, data_files
+from coexist_platform.table.hudi.file_groups import (
+    data_entries,
+    data_files,
+    instant_of,
+    is_cdc,
+    parse_name,
+)
 from coexist_platform.table.hudi.inventory import Inventory, base_instants, summary_path
 from coexist_platform.table.hudi.markers import Marker
 from coexist_platform.table.hudi.timeline import (
     Instant,
     all_instants,
-    archived_instants,
     properties_path,
 )
 
@@ -20,24 +25,24 @@ def damage(
     table: Location, active: Sequence[Instant], named: Inventory, markers: Sequence[Marker]
 ) -> Iterator[TableDamaged]:
     """A concurrent writer can cause false findings, so callers must check a second time."""
-    stored = {file.name: file for file in data_files(table)}
+    stored = data_entries(table)
     if not is_there(properties_path(table)) and not markers:
         yield TableDamaged(str(properties_path(table)), "It is missing.")
     for name, file in sorted(named.items()):
         if name not in stored:
             yield TableDamaged(str(table / name), f"It is missing. Commit {file.instant} wrote it.")
-        elif (size := stored[name].size) != file.size:
+        elif (size := stored[name].stat().st_size) != file.size:
             cause = f"It has {size:,} bytes, and commit {file.instant} wrote {file.size:,}."
             yield TableDamaged(str(table / name), cause)
-    others = [file for name, file in stored.items() if name not in named]
-    for orphan in _without_commit(table, active, named, others):
-        if not any(marker.covers(orphan.instant) for marker in markers):
-            cause = f"The timeline lacks commit {orphan.instant}, which wrote this file."
+    others = {name: instant_of(name) or "" for name in stored.keys() - named.keys()}
+    for orphan in sorted(_without_commit(table, active, named, others)):
+        if not any(marker.covers(others[orphan]) for marker in markers):
+            cause = f"The timeline lacks commit {others[orphan]}, which wrote this file."
             remedy = (
                 "If the timeline has been restored or damaged, restore the table's folders in "
                 "register/ and journal/ from one backup. Otherwise move the file away."
             )
-            yield TableDamaged(str(orphan.path), cause, remedy)
+            yield TableDamaged(str(table / orphan), cause, remedy)
 
 
 def is_first_write(table: Location) -> bool:
@@ -51,24 +56,25 @@ def is_first_write(table: Location) -> bool:
 
 
 def _without_commit(
-    table: Location, active: Sequence[Instant], named: Inventory, files: Sequence[DataFile]
-) -> Iterator[DataFile]:
+    table: Location, active: Sequence[Instant], named: Inventory, files: Mapping[str, str]
+) -> Iterator[str]:
     """Orphan files. Hudi ignores one until it predates the active timeline, then reads it."""
-    known = {instant.time for instant in active} - _lost_completions(active)
+    known = {instant.time for instant in active} - (lost := _lost_completions(active))
     known |= {file.instant for file in named.values()}
     first, bases = min((i.time for i in active if i.is_write), default=""), base_instants(named)
     # Hudi writes its own marker before each file of a running or failed write.
     known |= {path.name for path in matching(table / ".hoodie" / ".temp", "*")}
-    doubtful = [
-        file
-        for file in files
-        if file.instant not in known
-        and (file.instant >= first or not (file.is_cdc or file.instant < bases.get(file.group, "")))
-    ]
+    doubtful = {
+        name: time
+        for name, time in files.items()
+        if time not in known
+        and (time >= first or not (time < bases.get(parse_name(name)[0], "") or is_cdc(name)))
+    }
     if doubtful:
-        since = min(file.instant for file in doubtful)
-        archived = {instant.time for instant in archived_instants(table, since, metadata=False)}
-        yield from (file for file in doubtful if file.instant not in archived)
+        # Their commits may be archived, or may have begun since the timeline was read.
+        since = all_instants(table, min(doubtful.values()), metadata=False)
+        others = {instant.time for instant in since} - lost
+        yield from (name for name, time in doubtful.items() if time not in others)
 
 
 def _lost_completions(active: Sequence[Instant]) -> set[str]:

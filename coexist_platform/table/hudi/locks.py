@@ -24,11 +24,16 @@ class TableLocks:
     """The lock files' folder, named after the table."""
     make_lock: MakeLock
     leases: Location
+    guarded: tuple[Location, ...]
+    """The folders that the locks are for."""
 
     @contextmanager
     def leasing(self, role: Role) -> Iterator[Lease]:
         """Takes the lock, and yields a lease through which to change files."""
-        with self.holding(role) as lock, leased(self.leases, role, lock.confirm) as lease:
+        with (
+            self.holding(role) as lock,
+            leased(self.leases, role, lock.confirm, self.guarded) as lease,
+        ):
             yield lease
 
     def holding(self, role: Role) -> AbstractContextManager[Lock]:

@@ -1,9 +1,9 @@
-"""Decodes a log file block by block. Hudi's own readers show only what wins the merge."""
+"""Decodes and encodes a log file's blocks. Hudi's own readers show only what wins the merge."""
 
 import io
 import json
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import IntEnum
@@ -15,7 +15,8 @@ import fastavro
 from coexist_platform.io.locations import Location
 
 _MAGIC = b"#HUDI#"
-_SCHEMA_HEADER = 2
+_LOG_VERSION = 1
+_INSTANT_HEADER, _SCHEMA_HEADER = 0, 2
 _AVRO_DELETES = 3
 _LENGTH = {"name": "_coexist_length", "type": {"type": "fixed", "name": "_Length", "size": 4}}
 _SYNC = b"sixteen bytes..."
@@ -75,12 +76,16 @@ class Block:
         _require(size == len(body))
 
     def deleted_keys(self) -> list[str]:
+        return [key for key, _ in self.deletes()]
+
+    def deletes(self) -> list[tuple[str, Any]]:
+        """Each key, with its ordering value."""
         stream = io.BytesIO(self.content)
         _require(_number(stream, 4) == _AVRO_DELETES)
         with _decoding():
             deletes: Any = fastavro.schemaless_reader(io.BytesIO(_sized(stream, 4)), _DELETES, None)
         _require(not stream.read())
-        return [delete["key"] for delete in deletes]
+        return [(one["key"], one["ordering"] and one["ordering"]["value"]) for one in deletes]
 
 
 def blocks(path: Location) -> Iterator[Block]:
@@ -91,6 +96,32 @@ def blocks(path: Location) -> Iterator[Block]:
             header, content, _ = _entries(body), _sized(body, 8), _entries(body)
             _require(len(body.read()) == 8)
             yield Block(type_, header, content)
+
+
+def parquet_block(instant: str, schema: str, parquet: bytes) -> bytes:
+    return _encoded(BlockType.PARQUET, {_INSTANT_HEADER: instant, _SCHEMA_HEADER: schema}, parquet)
+
+
+def delete_block(instant: str, partition: str, deletes: Iterable[tuple[str, int]]) -> bytes:
+    records = [
+        {"key": key, "partition": partition, "ordering": ("Wrapped_long", {"value": ordering})}
+        for key, ordering in deletes
+    ]
+    fastavro.schemaless_writer(body := io.BytesIO(), _DELETES, records)
+    content = _AVRO_DELETES.to_bytes(4) + _with_size(body.getvalue(), 4)
+    return _encoded(BlockType.DELETE, {_INSTANT_HEADER: instant}, content)
+
+
+def _encoded(type_: BlockType, header: Mapping[int, str], content: bytes) -> bytes:
+    """The size comes both first and last, so that a reader can tell a torn block."""
+    entries = (key.to_bytes(4) + _with_size(value.encode(), 4) for key, value in header.items())
+    start = (number.to_bytes(4) for number in (_LOG_VERSION, type_, len(header)))
+    body = b"".join([*start, *entries, _with_size(content, 8), bytes(4)])  # No footer entries.
+    return _MAGIC + _with_size(body + (len(_MAGIC) + 8 + len(body)).to_bytes(8), 8)
+
+
+def _with_size(data: bytes, width: int) -> bytes:
+    return len(data).to_bytes(width) + data
 
 
 @lru_cache(maxsize=50_000)

@@ -11,9 +11,11 @@ from coexist_platform.project.table_spec import TableSpec
 
 Operation = Literal["upsert", "bulk_insert"]
 
-DELETED = "_hoodie_is_deleted"
 CHECKPOINT_KEY = "_coexist.checkpoint"
 PREVIOUS_KEY = "_coexist.previous"
+
+ON_A_CLUSTER_FROM = 100_000
+"""Rows in a commit."""
 
 _IN_PROCESS_LOCK = "org.apache.hudi.client.transaction.lock.InProcessLockProvider"
 
@@ -61,10 +63,18 @@ class Tuning:
 
     raw: Mapping[str, str] = field(default_factory=dict)
     has_expression_indexes: bool = False
+    has_cluster: bool = False
 
     @classmethod
-    def of(cls, spec: TableSpec) -> Self:
-        return cls(spec.hudi_options, bool(spec.expression_indexes))
+    def of(cls, spec: TableSpec, *, has_cluster: bool = False) -> Self:
+        return cls(spec.hudi_options, bool(spec.expression_indexes), has_cluster)
+
+    def needs_spark(self, layout: Layout, rows: int = 0) -> bool:
+        """Whether a commit of that many rows is for Hudi's own writer, and not the direct one."""
+        is_plain = layout.type == "merge_on_read" and layout.index.type == "bucket"
+        has_extras = layout.is_shared or layout.hudi_cdc or self.has_expression_indexes
+        is_large = self.has_cluster and rows >= ON_A_CLUSTER_FROM
+        return not is_plain or has_extras or bool(self.raw) or is_large
 
 
 def write_options(
@@ -131,6 +141,8 @@ def _index(layout: Layout) -> dict[str, str]:
         return {
             "hoodie.index.type": "BUCKET",
             "hoodie.bucket.index.num.buckets": f"{index.buckets}",
+            # Small row groups keep lookups by key quick after a compaction.
+            "hoodie.parquet.block.size": str(2**20),
         }
     scope = "global." if index.is_global else ""
     kind = "bloom" if index.type == "bloom" else "record.level.index"

@@ -7,17 +7,15 @@ the active timeline or on a quiet table. So the choice is made here, in Hudi's o
 import io
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 import fastavro
 
-from coexist_platform.core.point import instant_moment, instant_time
 from coexist_platform.io.leases import Lease
 from coexist_platform.io.locations import Location, for_spark
 from coexist_platform.table.hudi.file_groups import DataFile, GroupId
-from coexist_platform.table.hudi.timeline import active_instants, newest_time, timeline_folder
+from coexist_platform.table.hudi.timeline import active_instants, next_time, timeline_folder
 
 
 def _record(name: str, **fields: Any) -> dict[str, Any]:
@@ -67,8 +65,7 @@ def request_clean(
         entry = {"filePath": scheme + for_spark(file.path), "isBootstrapBaseFile": False}
         by_partition[file.group.partition].append(entry)
     instants = active_instants(table)
-    newest = instant_moment(newest_time(instants))
-    time = instant_time(max(datetime.now(UTC), newest + timedelta(milliseconds=1)))
+    time = next_time(instants)
     earliest = {"timestamp": readable_from, "action": "commit", "state": "COMPLETED"}
     plan = {
         "earliestInstantToRetain": earliest,

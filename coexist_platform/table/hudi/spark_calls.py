@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 from coexist_platform.core.errors import Outage
@@ -67,7 +67,7 @@ class FencedSpark:
     def clock_behind_by(self, instant: str) -> timedelta:
         """Compares with Spark's clock, since that is the one that timestamps instants."""
         with spark_errors(f"Table {self.table.name}", "Spark failed to tell the time"):
-            return instant_moment(instant) - from_ms(int(self.spark().sql(_CLOCK).collect()[0][0]))
+            return instant_moment(instant) - spark_time(self.spark())
 
     @contextmanager
     def call(self, verb: str, path: Location | None = None) -> Iterator[SparkSession]:
@@ -108,7 +108,8 @@ class FencedSpark:
                     f"Table {self.table.name}",
                     f"Spark's clock is {format_seconds(behind.total_seconds())} behind the "
                     "table's last instant.",
-                    "Set the clock right, or wait until it has caught up.",
+                    "Synchronise its clock and that of the machine that ingests, or wait if one "
+                    "was set back.",
                 )
             time.sleep(behind.total_seconds())
 
@@ -122,6 +123,10 @@ class FencedSpark:
                 name = f"{instant.time}_{later}.{instant.action}"
                 self.lease.write(file.parent / name, file.read_bytes())
                 self.lease.remove([file])
+
+
+def spark_time(spark: SparkSession) -> datetime:
+    return from_ms(int(spark.sql(_CLOCK).collect()[0][0]))
 
 
 @contextmanager

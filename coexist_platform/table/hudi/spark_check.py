@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import re
+from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
 from coexist_platform.core.errors import CoexistError
 from coexist_platform.project.spark_settings import HUDI, REQUIRED_SETTINGS, SPARK
-from coexist_platform.table.hudi.spark_calls import GetSpark, spark_errors
+from coexist_platform.table.hudi.spark_calls import GetSpark, spark_errors, spark_time
 from coexist_platform.table.hudi.table_services import is_in_utc
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
+_LARGEST_SKEW = timedelta(seconds=5)
+"""Both clocks stamp instants, and Spark waits under the lock for the newest to pass."""
 _HUDIS_VERSION = "SELECT java_method('org.apache.hudi.HoodieVersion', 'get') FROM VALUES (1)"
 
 
@@ -27,6 +30,9 @@ def require_fit(get_spark: GetSpark) -> str:
             if wanted not in re.split(r"\s*,\s*", settings[name])
         ]
         needs += [] if is_in_utc(spark) else ["-Duser.timezone=UTC on its driver"]
+        before, theirs, after = datetime.now(UTC), spark_time(spark), datetime.now(UTC)
+        if not before - _LARGEST_SKEW < theirs < after + _LARGEST_SKEW:
+            needs.append("its clock in step with this machine's")
     if hudi != HUDI or not version.startswith(f"{SPARK}."):
         needs.insert(0, f"Spark {SPARK} and hudi-spark{SPARK}-bundle_2.13:{HUDI}")
     found = f"Spark {version} answers, with {f'Hudi {hudi}' if hudi else 'no Hudi'}."

@@ -12,9 +12,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from coexist_platform.core.arrow import stored_schema
 from coexist_platform.core.checkpoint import Checkpoint
-from coexist_platform.core.names import KEY, PARTITION, SEQUENCE
 from coexist_platform.io.atomic import replacing
 from coexist_platform.io.failpoints import failpoint
 from coexist_platform.io.locations import (
@@ -22,8 +20,7 @@ from coexist_platform.io.locations import (
     for_spark,
     matching,
 )
-from coexist_platform.table.hudi.options import DELETED
-from coexist_platform.table.hudi.table import BOOKKEEPING
+from coexist_platform.table.hudi.columns import as_written, written_schema
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -43,12 +40,7 @@ class Staged:
         )
 
     def add(self, rows: pa.Table, *, deleted: bool = False) -> None:
-        schema, rows = self._file.schema, rows.append_column(DELETED, pa.repeat(deleted, len(rows)))
-        present = set(rows.column_names)
-        arrays = [
-            rows[f.name] if f.name in present else pa.nulls(len(rows), f.type) for f in schema
-        ]
-        self._file.write_table(pa.Table.from_arrays(arrays, schema=schema), _ROW_GROUP)
+        self._file.write_table(as_written(rows, self._file.schema, deleted=deleted), _ROW_GROUP)
         self.count += len(rows)
 
     def close(self) -> None:
@@ -66,11 +58,9 @@ class Staged:
 def staging(folder: Location, checkpoint: Checkpoint) -> Iterator[Staged]:
     # A unique name, so that a delayed Spark request cannot pick up a later write's rows.
     path = folder / f"staged-{uuid.uuid4().hex}.parquet"
-    names = [KEY, SEQUENCE, DELETED, *([PARTITION] if checkpoint.layout.partition_by else [])]
-    schema = pa.schema([*map(BOOKKEEPING.field, names), *stored_schema(checkpoint.columns)])
     try:
         with ExitStack() as writing:
-            yield Staged(path, schema, writing)
+            yield Staged(path, written_schema(checkpoint), writing)
     finally:
         path.unlink(missing_ok=True)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from coexist_platform.io.durability import sync, sync_files, sync_tree
 from coexist_platform.io.locations import Location, stamp_of
+from coexist_platform.table.hudi.file_groups import PARTITION_METADATA
 from coexist_platform.table.hudi.timeline import Instant, active_instants, properties_path
 
 
@@ -40,7 +41,7 @@ def _data_files(table: Path, instants: Iterable[Instant]) -> Iterator[Path]:
             for file in stats:
                 for name in filter(None, [file["path"], *(file.get("cdcStats") or ())]):
                     yield table / name
-                    yield (table / name).with_name(".hoodie_partition_metadata")
+                    yield (table / name).with_name(PARTITION_METADATA)
 
 
 def _stamps(folder: Path) -> dict[Path, Hashable]:

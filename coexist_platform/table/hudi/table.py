@@ -9,23 +9,24 @@ from pathlib import Path
 from typing import Any, Self
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from coexist_platform.core.arrow import stored_schema
 from coexist_platform.core.checkpoint import Column
 from coexist_platform.core.errors import CoexistError, Outage, TableDamaged
-from coexist_platform.core.names import KEY, PARTITION, SEQUENCE
+from coexist_platform.core.names import KEY, SEQUENCE
 from coexist_platform.core.point import AskedTime, instant_moment, instant_time
 from coexist_platform.io.locations import Location, for_rust, is_there, matching, remove_tree
 from coexist_platform.io.spills import new_spill
 from coexist_platform.project.locations import spills_folder, storage_of
 from coexist_platform.project.project import Project
 from coexist_platform.table.hudi.commits import Commit, commit_at, last_commit
-from coexist_platform.table.hudi.file_groups import GroupId, data_files
+from coexist_platform.table.hudi.file_groups import GroupId, data_files, parse_name
 from coexist_platform.table.hudi.integrity import damage, is_first_write
 from coexist_platform.table.hudi.inventory import Inventory, inventory, misread_groups
+from coexist_platform.table.hudi.key_lookup import find_rows
 from coexist_platform.table.hudi.locks import SPARK_ROLES, Role
 from coexist_platform.table.hudi.markers import Marker
-from coexist_platform.table.hudi.options import DELETED
 from coexist_platform.table.hudi.recovery import torn_commits
 from coexist_platform.table.hudi.swap import Swap, swap_for
 from coexist_platform.table.hudi.timeline import (
@@ -35,23 +36,6 @@ from coexist_platform.table.hudi.timeline import (
     newest_time,
     timeline_folder,
 )
-
-RECORD_KEY = "_hoodie_record_key"
-FOOTER_KEYS = (b"hoodie_min_record_key", b"hoodie_max_record_key")
-_HUDIS_OWN = ("commit_time", "commit_seqno", "record_key", "partition_path", "file_name")
-BOOKKEEPING = pa.schema(
-    [
-        *((f"_hoodie_{name}", pa.string()) for name in _HUDIS_OWN),
-        *(
-            (KEY, pa.string()),
-            (SEQUENCE, pa.int64()),
-            (DELETED, pa.bool_()),
-            (PARTITION, pa.string()),
-        ),
-    ]
-)
-"""The columns that a base file can have besides the table's own."""
-
 
 _LOOKS = 4
 
@@ -139,6 +123,12 @@ class HudiTable:
         left = times[-commits_left_active:] if commits_left_active else times
         return misread_groups(inventory(path, active), left[0]) if left else set()
 
+    def size(self, touched_by: str | None = None) -> int:
+        """Bytes in the current files: of all file groups, or of those that a commit wrote to."""
+        files = inventory(path := self.swap.live_path, active_instants(path))
+        groups = {parse_name(n)[0] for n, f in files.items() if touched_by in (None, f.instant)}
+        return sum(file.size for name, file in files.items() if parse_name(name)[0] in groups)
+
     def commit_at(self, asked: AskedTime) -> Commit | None:
         return commit_at(self.swap.live_path, asked)
 
@@ -165,13 +155,29 @@ class HudiTable:
         if self.groups_misread_by_hudi_rs():
             cause = "hudi-rs would miss the rows of a file group whose first commits are archived."
             raise Outage(f"Table {self.name}", cause, f"Run `coexist compact --all {self.name}`.")
-        schema = pa.schema([(KEY, pa.string()), (SEQUENCE, pa.int64()), *stored_schema(columns)])
+        schema = _scanned(columns)
         options = HudiReadOptions(projection=schema.names).with_batch_size(32_768)
         path, spill = self.swap.live_path, new_spill(self.spills)
         settings = for_rust(path) | {"hoodie.memory.spillable.map.path": str(spill)}
         with self._native_errors():
             batches = NativeTable(str(path), settings).read_stream(options)
         return self._pieces(batches, schema, spill)
+
+    def find(self, keys: pa.Array, columns: Sequence[Column]) -> list[pa.Table]:
+        """Like `scan`, but only the rows with these keys."""
+        if buckets := self._own_buckets():
+            files, path = self.require_intact(), self.swap.live_path
+            # Another program has written, or a file has just gone. The scan copes, or says why not.
+            with suppress(OSError, ValueError, pa.ArrowException):
+                if self._own_buckets() == buckets:  # Or it has just been rebuilt.
+                    return list(find_rows(path, files, buckets, keys, _scanned(columns)))
+        return [piece.filter(pc.is_in(piece[KEY], keys)) for piece in self.scan(columns)]
+
+    def _own_buckets(self) -> int | None:
+        """Their number, if the table has a bucket index and no other writer."""
+        layout = commit.checkpoint.layout if (commit := self.last_commit()) else None
+        has_own = layout and layout.index.type == "bucket" and not layout.is_shared
+        return layout.index.buckets if layout and has_own else None
 
     def _pieces(self, batches: Any, schema: pa.Schema, spill: Path) -> Iterator[pa.Table]:
         try:
@@ -218,3 +224,7 @@ class HudiTable:
                 f"hudi-rs cannot read the table ({type(error).__name__}).",
                 "Try again; if it goes on, check that no file has been changed or removed.",
             ) from None
+
+
+def _scanned(columns: Sequence[Column]) -> pa.Schema:
+    return pa.schema([(KEY, pa.string()), (SEQUENCE, pa.int64()), *stored_schema(columns)])

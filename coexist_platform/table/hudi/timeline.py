@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -15,7 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coexist_platform.core.errors import Outage, TableDamaged
-from coexist_platform.io.locations import Location, open_parquet
+from coexist_platform.core.point import instant_moment, instant_time
+from coexist_platform.io.locations import Location, entries, open_parquet
 from coexist_platform.io.objects import ObjectPath
 
 Folder = TypeVar("Folder", Path, ObjectPath, Location)
@@ -75,19 +77,38 @@ def timeline_folder(table: Folder) -> Folder:
 
 def instant_files(table: Location) -> Iterator[Instant]:
     """One Instant per timeline file, so one for each state that an instant has reached."""
-    for path in timeline_folder(table).glob("[0-9]*"):
+    return _parsed(timeline_folder(table).glob("[0-9]*"))
+
+
+def active_instants(table: Location) -> list[Instant]:
+    """The active timeline, oldest first, with each instant in its latest state."""
+    if isinstance(folder := timeline_folder(table), Path):
+        return list(_latest_in(folder, frozenset(entry.name for entry in entries(folder))))
+    return _latest(instant_files(table))
+
+
+@lru_cache(maxsize=256)
+def _latest_in(folder: Path, names: frozenset[str]) -> list[Instant]:
+    """One commit asks for the timeline many times, and parsing costs far more than listing."""
+    return _latest(_parsed(folder / name for name in names))
+
+
+def _parsed(paths: Iterable[Location]) -> Iterator[Instant]:
+    for path in paths:
         match = _FILE_NAME.fullmatch(path.name)
         state = match and ("completed" if match[2] else match[4])
         if match and state in _PROGRESS:
             yield Instant(match[1], match[3] or "commit", state, match[2], path)
 
 
-def active_instants(table: Location) -> list[Instant]:
-    """The active timeline, oldest first, with each instant in its latest state."""
+def _latest(instants: Iterable[Instant]) -> list[Instant]:
     latest: dict[str, Instant] = {}
-    for instant in instant_files(table):
-        # A savepoint shares its time with the commit that it saves.
-        name = instant.time + ("s" if instant.action == "savepoint" else "")
+    for instant in instants:
+        # A savepoint shares its time with the commit that it saves. So, by chance, can a rollback,
+        # since a compaction that is run again makes one without the writing lock.
+        name = instant.time + (
+            instant.action if instant.action in ("savepoint", "rollback") else ""
+        )
         known = latest.get(name, instant)
         latest[name] = max(known, instant, key=lambda i: _PROGRESS.index(i.state))
     return [latest[name] for name in sorted(latest)]
@@ -96,6 +117,12 @@ def active_instants(table: Location) -> list[Instant]:
 def newest_time(instants: Iterable[Instant]) -> str:
     """The latest start or completion time among the instants."""
     return max((max(i.time, i.completed or "") for i in instants), default="")
+
+
+def next_time(instants: Iterable[Instant]) -> str:
+    """The time now, unless the clock is behind these instants. Readers rely on times that rise."""
+    now, newest = instant_time(datetime.now(UTC)), newest_time(instants)
+    return now if now > newest else instant_time(instant_moment(newest) + timedelta(milliseconds=1))
 
 
 def archived_instants(

@@ -1,10 +1,11 @@
-"""Writes to one table, through Spark, under the table's lock."""
+"""Writes to one table under its lock: directly where it can, and otherwise through Spark."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 from coexist_platform.core.checkpoint import Checkpoint
 from coexist_platform.core.errors import Outage
 from coexist_platform.core.names import KEY, PARTITION, SEQUENCE
-from coexist_platform.core.point import instant_time
+from coexist_platform.core.point import instant_moment, instant_time
 from coexist_platform.io.failpoints import failpoint
 from coexist_platform.io.locations import (
     Location,
@@ -22,10 +23,13 @@ from coexist_platform.io.locations import (
 )
 from coexist_platform.io.objects import ObjectPath
 from coexist_platform.project.table_spec import TableSpec
-from coexist_platform.table.hudi.file_groups import DataFile, GroupId
+from coexist_platform.table.hudi.buckets import Bucket, by_bucket
+from coexist_platform.table.hudi.direct.writer import DirectWriter
+from coexist_platform.table.hudi.file_groups import DataFile, GroupId, parse_name
 from coexist_platform.table.hudi.inventory import save_summary
 from coexist_platform.table.hudi.locks import TableLocks
 from coexist_platform.table.hudi.options import (
+    ON_A_CLUSTER_FROM,
     PLANNED_CLEANING,
     PREVIOUS_KEY,
     Operation,
@@ -41,6 +45,7 @@ from coexist_platform.table.hudi.query_indexes import (
     defined_indexes,
     expression_index_options,
     forget_indexes,
+    has_metadata_table,
     wanted_indexes,
 )
 from coexist_platform.table.hudi.recovery import roll_back
@@ -67,7 +72,7 @@ def locked_writer(
 
 
 class HudiWriter:
-    """Each write is one commit. Hudi rolls back an unfinished one as the next begins."""
+    """Each write is one commit. An unfinished one is rolled back as the next begins."""
 
     def __init__(self, fenced: FencedSpark, locks: TableLocks, tuning: Tuning) -> None:
         self._table = table = fenced.table
@@ -101,10 +106,13 @@ class HudiWriter:
             self.lease.write(self._table.creation_marker, b"")
 
     def clock_behind_by(self) -> timedelta:
-        """How far the clock is behind the last instant. Asks Spark only if ours is behind."""
-        newest = newest_time(active_instants(self._table.path))
-        is_behind = newest > instant_time(datetime.now(UTC) + CLOCK_TOLERANCE)
-        return self._fenced.clock_behind_by(newest) if is_behind else timedelta(0)
+        """How far the clock is behind the last instant. If ours is, a cluster's decides."""
+        newest, now = newest_time(active_instants(self._table.path)), datetime.now(UTC)
+        if newest <= instant_time(now + CLOCK_TOLERANCE):
+            return timedelta(0)
+        if self._tuning.has_cluster:
+            return self._fenced.clock_behind_by(newest)
+        return instant_moment(newest) - now
 
     def compact_now(self, groups: Collection[GroupId]) -> None:
         """Compacts under the writing lock, which blocks ingest, and ignores the budget."""
@@ -114,32 +122,31 @@ class HudiWriter:
 
     def upsert(self, rows: pa.Table, deleted: pa.Table, checkpoint: Checkpoint) -> None:
         """Write rows and delete others. Deleted ones need only the bookkeeping columns."""
-        is_new = self._table.last_commit() is None
-        if is_new:
-            # A first write that was killed may have left the properties of another layout.
-            self._remove_table()
+        if (previous := self._table.last_commit()) is None:
+            self.load(iter([(rows, checkpoint)]))
+            return
+        if not self._tuning.needs_spark(checkpoint.layout, len(rows) + len(deleted)):
+            groups = self._groups_for_direct_writer()
+            if groups is not None:
+                direct = self._direct(self._table.path)
+                direct.upsert(rows, deleted, checkpoint, groups, previous.instant)
+                return
         if checkpoint.layout.index.is_global:
             # Such an index moves a row between partitions by itself.
             deleted = deleted.filter(pc.invert(pc.is_in(deleted[KEY], rows[KEY].combine_chunks())))
-        pieces = [(rows, False), (deleted, True)]
-        operation: Operation = "bulk_insert" if is_new and len(rows) else "upsert"
-        self._write(self._table.path, operation, pieces, checkpoint)
+        self._write([(rows, False), (deleted, True)], checkpoint)
 
     def load(self, pieces: Iterator[tuple[pa.Table, Checkpoint]]) -> None:
         """Bulk-loads a new table in one commit, which stores the last piece's checkpoint."""
+        # A first write that was killed may have left the properties of another layout.
         self._remove_table()
-        rows, checkpoint = next(pieces)
-        with staging(self._table.work_folder, checkpoint) as staged:
-            staged.add(rows)
-            for rows, checkpoint in pieces:  # noqa: B007
-                staged.add(rows)
-            self._save(staged, self._table.path, "bulk_insert", checkpoint, {})
+        self._create(self._table.path, pieces)
+        self.lease.remove([self._table.creation_marker])
 
     def rebuild(self, rows: Iterable[pa.Table], checkpoint: Checkpoint) -> None:
         """Builds a new table beside the old one, in the checkpoint's layout, and swaps."""
-        operation: Operation = "bulk_insert" if checkpoint.rows else "upsert"
-        before = self._completed_changes()
-        self._write(self._swap.building, operation, ((piece, False) for piece in rows), checkpoint)
+        before, pieces = self._completed_changes(), chain([pa.table({})], rows)
+        self._create(self._swap.building, ((piece, checkpoint) for piece in pieces))
         failpoint("rebuild.built")
         if self._completed_changes() - before:
             self._swap.clear_up(self.lease)
@@ -220,7 +227,7 @@ class HudiWriter:
         self._commit_nothing(new, {})
 
     def _commit_nothing(self, checkpoint: Checkpoint, options: Mapping[str, str]) -> None:
-        self._write(self._table.path, "upsert", (), checkpoint, options)
+        self._write((), checkpoint, options)
 
     def _swap_in_rebuild(self) -> None:
         if self._swap.is_due:
@@ -232,15 +239,40 @@ class HudiWriter:
     def _no_service(self) -> AbstractContextManager[TableServices]:
         return servicing(self._table, self._locks, self._fenced.spark, self._tuning)
 
+    def _direct(self, path: Location) -> DirectWriter:
+        return DirectWriter(self._table.name, path, self.lease, self._table.spills)
+
+    def _groups_for_direct_writer(self) -> Mapping[Bucket, GroupId] | None:
+        """None if Hudi has left something that only its own writer keeps up or finishes."""
+        files = self._table.require_intact()
+        unfinished = self._table.pending("rollback", "replacecommit", "restore")
+        if unfinished or has_metadata_table(self._table.path):
+            return None
+        return by_bucket({parse_name(path)[0] for path in files})
+
+    def _create(self, path: Location, pieces: Iterator[tuple[pa.Table, Checkpoint]]) -> None:
+        # Only a cluster makes the number of rows matter, and that shows in the first few pieces.
+        seen = [next(pieces)]
+        while self._tuning.has_cluster and seen[-1][1].rows < ON_A_CLUSTER_FROM:
+            if (piece := next(pieces, None)) is None:
+                break
+            seen.append(piece)
+        checkpoint, pieces = seen[-1][1], chain(seen, pieces)
+        if not self._tuning.needs_spark(checkpoint.layout, checkpoint.rows):
+            self._direct(path).load(pieces)
+            return
+        with staging(self._table.work_folder, checkpoint) as staged:
+            for rows, checkpoint in pieces:  # noqa: B007
+                staged.add(rows)
+            self._save(staged, path, "bulk_insert" if staged.count else "upsert", checkpoint, {})
+
     def _write(
         self,
-        path: Location,
-        operation: Operation,
         pieces: Iterable[tuple[pa.Table, bool]],
         checkpoint: Checkpoint,
         more_options: Mapping[str, str] | None = None,
     ) -> None:
-        for_expressions = expression_index_options(path)
+        for_expressions = expression_index_options(path := self._table.path)
         options = {**for_expressions, **(more_options or {})}
         needs_a_file = for_expressions and not BUILD_ONLY.items() <= options.items()
         with staging(self._table.work_folder, checkpoint) as staged:
@@ -248,7 +280,7 @@ class HudiWriter:
                 staged.add(rows, deleted=deleted)
             if needs_a_file and not staged.count:
                 staged.add(pa.table(_NO_ROW), deleted=True)
-            self._save(staged, path, operation, checkpoint, options)
+            self._save(staged, path, "upsert", checkpoint, options)
 
     def _save(
         self,
@@ -270,8 +302,6 @@ class HudiWriter:
             writer = staged.frame(spark).write.format("hudi")
             writer = writer.mode("overwrite" if starts_anew else "append")
             writer.options(**options | dict(more_options)).save(for_spark(path))
-        if PREVIOUS_KEY not in options:
-            self.lease.remove([self._table.creation_marker])
 
 
 def _allow_late_rollback(table: Location) -> None:

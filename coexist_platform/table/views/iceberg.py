@@ -20,7 +20,7 @@ from pyiceberg.typedef import Record
 from coexist_platform.io.atomic import replacing
 from coexist_platform.io.durability import sync
 from coexist_platform.io.locations import Location, matching, open_parquet
-from coexist_platform.table.hudi.table import BOOKKEEPING
+from coexist_platform.table.hudi.columns import BOOKKEEPING
 from coexist_platform.table.views.listing import COMMIT_PROPERTY, Listing
 
 
