@@ -3,7 +3,7 @@ UV := $(or $(shell command -v uv),.uv/bin/uv)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-long test-fast test-other-engines test-deployment chaos bench bench-quick bench-pipeline bench-maintenance bench-changes bench-erasure bench-proposal bench-reconcile lint install
+.PHONY: demo test test-long test-fast test-other-engines test-deployment chaos simulate bench bench-quick bench-pipeline bench-maintenance bench-changes bench-erasure bench-proposal bench-reconcile lint install
 
 demo: $(INSTALLED)
 	@exec $(BIN)/coexist demo $(ARGS)
@@ -25,6 +25,9 @@ test-deployment: $(INSTALLED)
 
 chaos: $(INSTALLED)
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+simulate: $(INSTALLED)
+	$(BIN)/python -m tests.simulation $(ARGS)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.three_numbers $(ARGS)
