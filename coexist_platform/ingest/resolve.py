@@ -17,7 +17,7 @@ from coexist_platform.ingest.assemble import assemble
 from coexist_platform.ingest.batch import Change, Override, each
 from coexist_platform.ingest.fold import Fold
 from coexist_platform.ingest.lookup import find_earlier, find_moved, living_rows
-from coexist_platform.ingest.multisource.batch import merge, with_old_rows
+from coexist_platform.ingest.multisource.batch import merge, refusing_reserved_keys, with_old_rows
 from coexist_platform.ingest.pool import RowPool
 from coexist_platform.ingest.schema.columns import ColumnPlan
 from coexist_platform.ingest.schema.evolution import require_followable_moves, require_indexable
@@ -65,7 +65,7 @@ def resolve(
     living = partial(living_rows, store, checkpoint)
     changes, suppressed = stream.suppression.mark(changes, pool, grown, living)
     if spec.has_several_sources:
-        changes = with_old_rows(changes, pool, spec)
+        changes = with_old_rows(refusing_reserved_keys(changes, pool, store, checkpoint), pool)
     earlier = find_earlier(
         changes, pool, store, checkpoint, grown.stream(spec.source_name), stream.known_keys
     )

@@ -69,7 +69,19 @@ def test_an_erp_key_of_the_kind_that_a_modules_rows_get_is_dead_lettered(site, s
     systems.crm.insert(5, None, "Born", 47), systems.ingest(), systems.hand_over("customers", "erp")
     systems.erp.insert(-5, "Another", None, "SE"), systems.ingest()
     assert site.values()[0][:2] == (-5, "Born")
-    assert "gives to a module's new rows" in site.letters()[0].cause
+    (
+        systems.erp.insert(-6, "Its own", None, "SE"),
+        systems.erp.update(-6, name="x"),
+        systems.ingest(),
+    )
+    assert ["a module's new rows" in letter.cause for letter in site.letters()] == [True] * 3
+
+
+def test_the_erp_may_copy_a_modules_row_and_take_it_over(site, systems):
+    systems.erp.insert(-5, "Born", None, "NO"), systems.ingest()
+    systems.crm.insert(5, None, "Born", 47), systems.ingest(), systems.hand_over("customers", "erp")
+    systems.erp.update(-5, name="Renamed"), systems.ingest()
+    assert (site.values()[0][:2], site.letters()) == ((-5, "Renamed"), [])
 
 
 @pytest.mark.parametrize("slips", [["7"], ["7", None]])

@@ -24,17 +24,16 @@ from coexist_platform.ingest.pool import RowPool
 from coexist_platform.ingest.schema.columns import ColumnPlan
 from coexist_platform.ingest.source_stream import SourceStream
 from coexist_platform.ingest.suppression import Suppressed
-from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.sources.debezium.changes import ChangeBatch, Op
 from coexist_platform.sources.translations import is_new_key
 from coexist_platform.table.journal.conflicts import conflict_rows, conflicts_in
+from coexist_platform.table.stored import StoredTable
 
 _RESERVED = "Its key is of the kind that the register gives to a module's new rows."
 
 
-def with_old_rows(changes: ChangeBatch, pool: RowPool, spec: TableSpec) -> ChangeBatch:
+def with_old_rows(changes: ChangeBatch, pool: RowPool) -> ChangeBatch:
     """Adds the column `before`, which tells what each change has altered within its source."""
-    changes = _refusing_reserved_keys(changes, pool, spec)
     is_sound = ~changes.has("fault")
     is_wanted = is_sound & ~to_mask(changes["is_suppressed"])
     befores = pool.add_images(changes, "before", is_wanted)
@@ -94,14 +93,21 @@ def merge(
     return Applied(with_edits(changes, affected, "fault"), entries, rows, grown, counts, still_open)
 
 
-def _refusing_reserved_keys(changes: ChangeBatch, pool: RowPool, spec: TableSpec) -> ChangeBatch:
-    """An ERP row with the kind of key that modules get would be merged with a module's row."""
+def refusing_reserved_keys(
+    changes: ChangeBatch, pool: RowPool, store: StoredTable, checkpoint: Checkpoint
+) -> ChangeBatch:
+    """The ERP may keep a copy of a module's row under its key, but no row of its own there."""
+    spec = store.spec
     modules = [name for name, source in spec.sources.items() if source.own_key]
     if spec.source.own_key or not modules or len(pool.plan.key) != 1:
         return changes
+    if Owners(spec, checkpoint).of_rows() & set(modules):
+        return changes  # What the ERP inserts is then an echo, or else a conflict.
     [column] = pool.plan.key
     keys = pool.table()[column.name].take(changes["after"])
     is_reserved = to_mask(is_new_key(keys, column, modules)) & ~to_mask(changes["is_suppressed"])
+    for rows in store.find(changes["key"].filter(is_reserved), checkpoint.but(columns=())):
+        is_reserved &= changes.are(Op.INSERT) | ~to_mask(pc.is_in(changes["key"], rows[KEY]))
     return changes.but(
         fault=pc.coalesce(changes["fault"], pc.if_else(is_reserved, _RESERVED, None))
     )

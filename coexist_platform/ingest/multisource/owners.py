@@ -89,6 +89,11 @@ class Owners:
         owner = self._checkpoint.owners.get(process, "")
         return owner if owner in self._spec.sources else self._spec.first_source
 
+    def of_rows(self) -> set[str]:
+        """The sources that may insert and delete at least some rows."""
+        whole = (process for process, columns, _ in self._parts if not columns)
+        return {self.of_process(process) for process in (self._spec.processes[0], *whole)}
+
     def process_of(self, column: str, text_of: Callable[[str], str | None]) -> str:
         """The first matching part decides. `text_of` gives the row's values."""
         for process, columns, rows in self._parts:
