@@ -20,7 +20,9 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 _TIMEOUT = 120
-# Spark names each operation's thread after it. Over one literal row this runs on the driver.
+# The operation's other thread only sends results, and can wait two minutes for a dead client.
+_WORKING_THREAD = "SparkConnectExecuteThread_opId="
+# Over one literal row this runs on the driver.
 _DRIVER_THREADS = "SELECT java_method('java.lang.Thread', 'getAllStackTraces') FROM VALUES (1)"
 
 
@@ -41,7 +43,7 @@ def await_end(spark: SparkSession, operations: Collection[str]) -> None:
     deadline = time.monotonic() + _TIMEOUT
     while operations:
         threads = spark.sql(_DRIVER_THREADS).collect()[0][0]
-        if not any(operation in threads for operation in operations):
+        if not any(f"{_WORKING_THREAD}{operation}" in threads for operation in operations):
             break
         if time.monotonic() > deadline:
             cause = "An earlier write to this table is still running, and does not stop."
