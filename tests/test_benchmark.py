@@ -1,23 +1,20 @@
 """The benchmark's own judges: of the rows, of ages, and of the targets."""
 
-import json
 from types import SimpleNamespace
 
 import pyarrow as pa
 import pytest
 
 from benchmarks.loading import require_rows
-from benchmarks.three_numbers.__main__ import RESULTS
 from benchmarks.three_numbers.orders import KEY_SCHEMA, VALUE_SCHEMA, Orders
 from benchmarks.three_numbers.ours import _has_row
 from benchmarks.three_numbers.source import Source
-from benchmarks.three_numbers.targets import targets
+from benchmarks.three_numbers.targets import about, targets
 from coexist_platform.core.records import Record
 from coexist_platform.ingest.table_ingest import TableIngest
 from tests.support.events import TOPIC
 from tests.support.feeds import feed_of
 
-SMALL = json.loads(RESULTS.read_text())["trials"]["small"]
 SCHEMAS = SimpleNamespace(path="", fetch=lambda id_: [[KEY_SCHEMA, VALUE_SCHEMA][int(id_.value)]])
 
 
@@ -58,11 +55,12 @@ def judged(**trials):
 
 
 def test_a_target_is_missed_on_either_side_and_left_out_if_it_was_not_run():
-    seconds = {"backlog_seconds": {"coexist": 10, "stock Hudi": 29}}
-    seconds |= {"load_seconds": {"coexist": 10, "stock Hudi": 26}}
+    seconds = {"backlog_seconds": {"coexist": 10, "0.1.0": 29}}
+    seconds |= {"load_seconds": {"coexist": 10, "0.1.0": 31}}
     peaks = {"backlog": {"peak_bytes": 2e9}, "tenfold": {"peak_bytes": 3e9}}
-    assert list(judged(memory=peaks).values()) == [(1.5, False), (3, True)]
-    assert list(judged(small=SMALL | seconds).values())[-2:] == [(2.9, False), (2.6, True)]
+    assert list(judged(memory=peaks).values()) == [(1.5, False)]
+    found = judged(release=dict.fromkeys(["avro", "avro_without_images", "json"], seconds))
+    assert list(found.values())[:2] == [(3.1, True), (2.9, False)]
 
 
 def test_a_figure_that_a_trial_lacks_is_an_error():
@@ -70,11 +68,8 @@ def test_a_figure_that_a_trial_lacks_is_an_error():
         judged(memory={"backlog": {"peak_bytes": 2e9}})
 
 
-@pytest.mark.parametrize(("seconds", "is_met"), [(16.4, True), (16.6, False)])
-def test_about_so_many_seconds_may_be_a_tenth_over(seconds, is_met):
-    ages = SMALL["age"] | {"coexist": SMALL["age"]["coexist"] | {"after_idle": seconds}}
-    found = judged(small=SMALL | {"age": ages})
-    assert found["First change after an idle spell, in about so many seconds"][1] == is_met
+def test_about_so_many_seconds_may_be_a_tenth_over():
+    assert [about(seconds, 15) for seconds in (16.4, 16.6)] == [True, False]
 
 
 def test_the_smaller_benchmarks_see_one_wrong_value():
@@ -87,6 +82,6 @@ def test_the_smaller_benchmarks_see_one_wrong_value():
 
 
 def test_an_erased_row_is_seen_in_a_journal_file(site, topic):
-    site.ingest([topic.insert(id=1), topic.delete(id=1)])
+    site.ingest([topic.insert(id=1, name="a"), topic.delete(id=1), topic.insert(id=2)])
     [file] = site.store().journal.all_files()
     assert (_has_row(file.path, 1), _has_row(file.path, 2)) == (True, False)

@@ -1,46 +1,27 @@
 """Times ingest from Kafka to a resolved batch, taking turns with another revision."""
 
 import argparse
-import io
 import json
 import os
 import statistics
 import subprocess
 import sys
-import tarfile
 import tempfile
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-import fastavro
 import pyarrow.parquet as pq
 
-from benchmarks.three_numbers.orders import KEY_SCHEMA, VALUE_SCHEMA, Messages
-from benchmarks.three_numbers.source import Broker, Source
+from benchmarks.revisions import ROOT, check_out
+from benchmarks.three_numbers.orders import Messages
+from benchmarks.three_numbers.source import Broker, JsonSource, Source
 from coexist_platform.core.reporter import Reporter
 from coexist_platform.embedded import streaming
 from coexist_platform.running.stack import open_stack
-from tests.support.connect_json import json_encoder
 from tests.support.site import Site
 
-ROOT = Path(__file__).parents[2]
 ROUNDS = 3
-
-
-class JsonSource(Source):
-    def send(self, messages):
-        parts = zip((KEY_SCHEMA, VALUE_SCHEMA), (messages.keys, messages.values), strict=True)
-        super().send(
-            Messages(messages.ids, *(self._as_json(json.loads(s), sent) for s, sent in parts))
-        )
-
-    @staticmethod
-    def _as_json(schema, messages):
-        bare = json.loads(json.dumps(schema).replace("logicalType", "unused"))
-        read = partial(fastavro.schemaless_reader, writer_schema=fastavro.parse_schema(bare))
-        encode = json_encoder(schema)
-        return [message and encode(read(io.BytesIO(message[5:]))) for message in messages]
 
 
 class SourceWithBadRecord(Source):
@@ -108,9 +89,7 @@ def main():
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="coexist-bench-")))
         project, reporter, trees = Site(folder / "servers").ctx.project, Reporter(), {"this": ROOT}
         if given.against:
-            archive = subprocess.check_output(["git", "archive", given.against], cwd=ROOT)
-            with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-                files.extractall(trees.setdefault(given.against, folder / "code"), filter="data")
+            trees[given.against] = check_out(given.against, folder / "code")
         servers = stack.enter_context(open_stack(project, None, reporter))
         servers.run("kafka", partial(streaming.start_kafka, project, reporter))
         servers.run("registry", partial(streaming.start_registry, project, reporter))

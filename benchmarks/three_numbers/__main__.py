@@ -36,10 +36,11 @@ QUICK = Scale(
     seconds=10,
     day_commits=12,
     busy_tables=3,
-    all_tables=12,
+    idle_tables=9,
+    json_rows=10_000,
+    paced_seconds=20,
     rows_in_busy_table=5000,
 )
-QUICK_TRIALS = [name for name in TRIALS if name != "sparse"]  # No target rests on it.
 
 
 def processor():
@@ -85,11 +86,11 @@ def main():
     if unknown := set(given.trials) - TRIALS.keys():
         parser.error(f"There is no trial called {', '.join(sorted(unknown))}.")
     scale = QUICK if given.quick else Scale()
-    results = {"format": 1, "machine": machine(), "scale": asdict(scale)}
+    results = {"format": 2, "machine": machine(), "scale": asdict(scale)}
     earlier = json.loads(given.output.read_text()) if given.output.exists() else {}
     is_comparable = given.trials and results.items() <= earlier.items()
     results["trials"] = earlier["trials"] if is_comparable else {}
-    run(given.trials or (QUICK_TRIALS if given.quick else TRIALS), scale, results, given.output)
+    run(given.trials or TRIALS, scale, results, given.output)
     if given.output == RESULTS and not given.quick:
         PLOT.write_text(plot(results["trials"]))
     for target in results["targets"]:

@@ -34,13 +34,18 @@ def wait_until(condition):
         time.sleep(0.2)
 
 
-def age(tables, warm_up, seconds, midway=lambda: None):
-    """While the tables are being followed. `midway` is called once, beside the traffic."""
-    with ThreadPoolExecutor(1) as helper:
-        started, called = [], []
+def age(tables, warm_up, seconds, midway=lambda: None, processes=list):
+    """While the tables are being followed. `midway` is called once, beside the traffic.
+
+    The bytes written, and the cores that the processes used, are from the same spell.
+    """
+    with ThreadPoolExecutor(2) as helper:
+        started, called, costs = [], [], []
 
         def meanwhile(elapsed):
             started.append(time.time() - elapsed)
+            if elapsed > warm_up and not costs:
+                costs.append(helper.submit(_costs, tables, processes, seconds))
             if elapsed > warm_up + seconds / 4 and not called:
                 called.append(helper.submit(midway))
 
@@ -48,7 +53,33 @@ def age(tables, warm_up, seconds, midway=lambda: None):
         called[0].result()
     ages = ages_since(tables, started[0] + warm_up)
     median, p99 = np.percentile(ages, [50, 99]).round(2).tolist()
-    return {"median": median, "p99": p99, "changes": len(ages)}
+    return {"median": median, "p99": p99, "changes": len(ages), **costs[0].result()}
+
+
+def _costs(tables, processes, seconds):
+    def cpu_seconds():
+        found = {}
+        for member in _family(processes):
+            with suppress(psutil.Error):
+                found[member] = sum(member.cpu_times()[:2])
+        return found
+
+    written = Written([folder for table in tables for folder in table.folders])
+    started, before, used = time.monotonic(), cpu_seconds(), {}
+    while (elapsed := time.monotonic() - started) < seconds:
+        time.sleep(2)
+        used |= cpu_seconds()
+        if int(elapsed) % 10 < 2:
+            written.look()
+    cores = sum(now - before.get(member, 0) for member, now in used.items()) / elapsed
+    return {"bytes_a_second": round(written.look() / elapsed), "cores": round(cores, 2) or None}
+
+
+def _family(processes):
+    with suppress(psutil.Error):
+        roots = [process for process in processes() if process]
+        return {*roots, *(child for root in roots for child in root.children(True))}
+    return set()
 
 
 def ages_since(tables, since):
@@ -81,14 +112,6 @@ class Written:
         return files
 
 
-def data_size(table):
-    return sum(
-        path.stat().st_size
-        for path in table.folders[0].rglob("[!.]*.parquet")
-        if ".hoodie" not in path.parts
-    )
-
-
 def written_in_a_day(table, commits):
     """1% of the rows change. With fewer commits than a day has, each is still a 288th of that."""
     source, written, earlier = table.source, Written(table.folders), len(table.commits())
@@ -109,9 +132,8 @@ def peak_memory(processes):
     def watch():
         while not ending.wait(0.5):
             with suppress(psutil.Error):
-                roots = [process for process in processes() if process]
-                family = {*roots, *(child for root in roots for child in root.children(True))}
-                peak[0] = max(peak[0], sum(member.memory_info().rss for member in family))
+                held = sum(member.memory_info().rss for member in _family(processes))
+                peak[0] = max(peak[0], held)
 
     peak, ending = [0], Event()
     with ThreadPoolExecutor(1) as watcher:

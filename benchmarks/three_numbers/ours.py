@@ -1,15 +1,19 @@
-"""This product, under one configuration for all three numbers."""
+"""This product, on default table files that set only their buckets and their personal data."""
 
 import math
+import statistics
 import time
 from contextlib import contextmanager
 from functools import partial
+from itertools import count
 
 import hudi
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from benchmarks.three_numbers.measuring import COMMITS_IN_A_DAY
+from coexist_platform import Register
 from coexist_platform.core.checkpoint import Checkpoint
 from coexist_platform.core.point import instant_moment
 from coexist_platform.core.reporter import Reporter
@@ -18,7 +22,8 @@ from coexist_platform.embedded.ports import free_port
 from coexist_platform.embedded.server import Server
 from coexist_platform.embedded.spark import SparkAccess
 from coexist_platform.ingest.table_ingest import TableIngest
-from coexist_platform.maintenance.background import BackgroundMaintenance
+from coexist_platform.maintenance.cleaning import clean
+from coexist_platform.maintenance.compaction import compact
 from coexist_platform.monitoring.checks.catalog import run_checks
 from coexist_platform.monitoring.checks.inspection import Inspection
 from coexist_platform.project.loader import load_project
@@ -27,10 +32,8 @@ from coexist_platform.table.hudi.options import CHECKPOINT_KEY
 from tests.support.site import Site
 
 ROWS_IN_BUCKET = 1_250_000
-SETTINGS = {
-    "compaction": {"schedule": "0 3 * * 0", "max_wait": "8d", "max_log_files": 2500},
-    "personal_data": {"subject": "buyer", "by": "id"},
-}
+_PERSONAL_DATA = {"subject": "buyer", "by": "id"}
+_COMMITS_IN_AN_HOUR = COMMITS_IN_A_DAY // 24
 _LAUNCH = """mutation ($location: String!) {launchRun(executionParams: {selector: {
     repositoryLocationName: $location, repositoryName: "__repository__", jobName: "drain_kafka"
 }}) {__typename}}"""
@@ -46,11 +49,10 @@ class Platform:
         self.site.spark = SparkAccess(load_project(folder), Reporter())
         self._ctx = self.site.ctx
 
-    def table(self, source, *, by_month=False):
-        buckets = 2 if by_month else max(2, math.ceil(source.orders.first_rows / ROWS_IN_BUCKET))
-        layout = {"index": {"type": "bucket", "buckets": buckets}}
-        layout |= {"partition_by": {"column": "ordered_on", "by": "month"}} if by_month else {}
-        self.site.table(source.topic, topic=source.topic, **layout, **SETTINGS)
+    def table(self, source, **settings):
+        index = {"buckets": max(2, math.ceil(source.orders.first_rows / ROWS_IN_BUCKET))}
+        settings |= {"index": index, "personal_data": _PERSONAL_DATA}
+        self.site.table(source.topic, topic=source.topic, **settings)
         return Ours(self, source)
 
     def check_keys(self, tables):
@@ -93,9 +95,9 @@ class Ours:
 
     def __init__(self, platform, source):
         self.platform, self.source, self._site = platform, source, platform.site
-        self._store = self._site.store(source.topic)
-        self.folders = [self._store.table.path, self._store.journal.folder]
-        self.work_folder = self._store.table.work_folder
+        self.store = self._site.store(source.topic)
+        self.folders = [self.store.table.path, self.store.journal.folder]
+        self.work_folder = self.store.table.work_folder
 
     def catch_up(self):
         self._site.catch_up(self.source.topic)
@@ -105,25 +107,24 @@ class Ours:
 
     @contextmanager
     def committing(self):
-        """Gives a function that commits what has been sent, with a run's maintenance."""
-        ctx = self._site.ctx
+        """Gives a function that commits what has been sent, with the hourly maintenance."""
+        ctx, commits = self._site.ctx, count(1)
         spec = ctx.project.table(self.source.topic)
-        with ctx.sources, BackgroundMaintenance() as maintenance:
+        with ctx.sources:
             ingest = TableIngest(ctx, spec)
 
             def commit():
-                if problems := maintenance.tend(ctx, [(spec, int(bool(ingest.step())))]):
-                    raise SystemExit(problems[0])
-                while maintenance.is_busy:
-                    time.sleep(0.05)
+                ingest.step()
+                if next(commits) % _COMMITS_IN_AN_HOUR == 0:
+                    compact(ctx, spec), clean(ctx, spec)
 
             yield commit
 
     def offsets(self):
-        return self._store.checkpoint().stream("erp").offsets
+        return self.store.checkpoint().stream("erp").offsets
 
     def commits(self):
-        ours = (i for i in completed_writes(self._store.table.path) if author(i) == "ingest")
+        ours = (i for i in completed_writes(self.store.table.path) if author(i) == "ingest")
         return [
             (
                 instant_moment(instant.completed).timestamp(),
@@ -136,11 +137,21 @@ class Ours:
 
     def rows(self):
         """As a reader that knows nothing of the product finds them."""
-        batches = hudi.HudiTable(str(self._store.table.path)).read_stream()
+        batches = hudi.HudiTable(str(self.store.table.path)).read_stream()
         return (pa.table(batch) for batch in batches)
 
     def compact(self):
         self._site.compact(self.source.topic, everything=True)
+
+    def read_by_key(self):
+        """The median seconds for `snapshot(key=...)`, of which the first call is the slowest."""
+        table, seconds = Register(self._site.root).table(self.source.topic), []
+        for key in range(0, self.source.orders.first_rows, self.source.orders.first_rows // 50):
+            started, found = time.perf_counter(), table.snapshot(key=key)
+            seconds.append(time.perf_counter() - started)
+            if list(found["id"]) != [key] * int(self.source.orders.versions[key] >= 0):
+                raise SystemExit("A read by key has given the wrong row.")
+        return {"median": round(statistics.median(seconds), 3), "worst": round(max(seconds), 3)}
 
     def erase(self, key):
         """Seconds from the command's start until the receipt says that the person is gone."""
@@ -155,6 +166,15 @@ class Ours:
 
 
 def _has_row(path, key):
-    """A base file, or either image in a journal file."""
-    ids = pq.ParquetFile(path).read(["id", "before.id", "after.id"]).flatten()
-    return any(pc.any(pc.equal(column, key)).as_py() for column in ids.columns)
+    """In a base file, or in a journal file's images, where only an erased key may stay."""
+    parquet = pq.ParquetFile(path)
+    if "id" in parquet.schema_arrow.names:
+        return pc.any(pc.equal(parquet.read(["id"])["id"], key)).as_py()
+    for image in ("before", "after"):
+        if pc.any(is_theirs := pc.equal(parquet.read([f"{image}.id"]).flatten()[0], key)).as_py():
+            rows = parquet.read([image]).filter(is_theirs)[image].to_pylist()
+            if any(
+                value is not None for row in rows for name, value in row.items() if name != "id"
+            ):
+                return True
+    return False

@@ -21,7 +21,7 @@ def plot(trials):
             values = {name: value_of(found) for name, found in trials[trial][measure].items()}
             y += 1.6 * _LINE
             parts.append(f'<text x="10" y="{y:g}" font-weight="bold">{title}</text>')
-            for name in sorted(values, key=lambda name: name != OURS):
+            for name in sorted(values, key=lambda name: not name.startswith(OURS)):
                 y += _LINE
                 parts.append(_bar(name, values[name], max(values.values()), unit, y))
     return (
@@ -34,7 +34,7 @@ def plot(trials):
 
 def _bar(name, value, largest, unit, y):
     length = max(1, round(_LONGEST * value / largest))
-    colour = "#1f5fbf" if name == OURS else "#9aa3ad"
+    colour = "#1f5fbf" if name.startswith(OURS) else "#9aa3ad"
     return (
         f'<text x="10" y="{y:g}">{name}</text>'
         f'<rect x="{_LEFT}" y="{y - 12:g}" width="{length}" height="14" fill="{colour}"/>'

@@ -1,17 +1,22 @@
 """A topic in the real Kafka, and the orders that are sent to it."""
 
+import io
+import json
 import time
+from functools import partial
 from itertools import cycle
 
+import fastavro
 import numpy as np
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from benchmarks.three_numbers.avro import number
-from benchmarks.three_numbers.orders import KEY_SCHEMA, VALUE_SCHEMA, Orders, digest
+from benchmarks.three_numbers.orders import KEY_SCHEMA, VALUE_SCHEMA, Messages, Orders, digest
 from coexist_platform.embedded.streaming import resolve_source
 from coexist_platform.io.http import request
 from coexist_platform.running.access import access_to
+from tests.support.connect_json import json_encoder
 
 PARTITIONS = 2
 RATE = 200
@@ -108,6 +113,21 @@ class Source:
 
     def remove(self):
         self.broker.admin.delete_topics([self.topic])[self.topic].result()
+
+
+class JsonSource(Source):
+    def send(self, messages):
+        parts = zip((KEY_SCHEMA, VALUE_SCHEMA), (messages.keys, messages.values), strict=True)
+        super().send(
+            Messages(messages.ids, *(self._as_json(json.loads(s), sent) for s, sent in parts))
+        )
+
+    @staticmethod
+    def _as_json(schema, messages):
+        bare = json.loads(json.dumps(schema).replace("logicalType", "unused"))
+        read = partial(fastavro.schemaless_reader, writer_schema=fastavro.parse_schema(bare))
+        encode = json_encoder(schema)
+        return [message and encode(read(io.BytesIO(message[5:]))) for message in messages]
 
 
 def play_traffic(sources, seconds, meanwhile=lambda elapsed: None):

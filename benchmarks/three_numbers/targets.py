@@ -5,6 +5,7 @@ from operator import ge as at_least
 from operator import le as at_most
 
 OURS, STOCK, DELTA = "coexist", "stock Hudi", "Delta merge"
+UNPACED, RELEASED = "coexist, 0s", "0.1.0"
 
 
 def about(value, target):
@@ -41,100 +42,85 @@ class _Found:
     def age(self, trial, which, of=OURS):
         return self.trials[trial]["age"][of][which]
 
-    def speed_up(self, measure):
-        return self.trials["small"][measure][STOCK] / self.trials["small"][measure][OURS]
+    def lead_in_age(self, trial):
+        ages = self.trials[trial]["age"]
+        best = min(ages[name]["median"] for name in ages.keys() - {OURS, UNPACED})
+        return best / ages[UNPACED]["median"]
 
-    def day(self, of=OURS, trial="large"):
-        return self.trials[trial]["day"][of]["bytes"]
+    def over_release(self, case, measure):
+        return _speed_up(self.trials["release"][case][measure], RELEASED)
 
-    def share(self, trial):
-        return self.day(trial=trial) / self.trials[trial]["table_bytes"][OURS]
-
-    def erasure(self, trial):
-        return self.trials[trial]["erasure_seconds"][OURS]
-
-    def many(self, which):
-        return self.trials["tables"][which]["p99"]
+    def large(self, measure):
+        return self.trials["large"][measure]
 
     def peak(self, which):
         return self.trials["memory"][which]["peak_bytes"]
 
 
-def _of_ages(which, words, seconds):
-    return {
-        f"Age, {words}, over stock Hudi's": (
-            at_most,
-            0.2,
-            lambda f: f.age("small", which) / f.age("small", which, STOCK),
-        ),
-        f"Age, {words}, in about so many seconds": (
-            about,
-            seconds,
-            lambda f: f.age("small", which),
-        ),
-        f"Age, {words}, large table over small": (
-            at_most,
-            1.3,
-            lambda f: f.age("large", which) / f.age("small", which),
-        ),
-        f"Age, {words}, large table, over Delta's": (
-            at_most,
-            0.333,
-            lambda f: f.age("large", which) / f.age("large", which, DELTA),
-        ),
-    }
+def _speed_up(seconds, over):
+    return seconds[over] / seconds[OURS]
+
+
+def _over_release(case, measure, times):
+    return at_least, times, lambda f: f.over_release(case, f"{measure}_seconds")
 
 
 _TARGETS = {
-    **_of_ages("median", "median", 1.5),
-    **_of_ages("p99", "99th percentile", 3),
-    "Age, 99th percentile, busy tables, in about so many seconds": (
-        about,
-        10,
-        lambda f: f.many("busy"),
-    ),
-    "The same with ten times the tables, over that": (
-        at_most,
-        1.3,
-        lambda f: f.many("with_idle") / f.many("busy"),
-    ),
-    "First change after an idle spell, in about so many seconds": (
-        about,
-        15,
-        lambda f: f.age("small", "after_idle"),
-    ),
-    "Backlog, times as fast as stock Hudi": (at_least, 3, lambda f: f.speed_up("backlog_seconds")),
-    "First load, times as fast as stock Hudi": (
+    "First load of Avro, times as fast as 0.1.0": _over_release("avro", "load", 3),
+    "Backlog of Avro, times as fast as 0.1.0": _over_release("avro", "backlog", 3),
+    "The same without before images": _over_release("avro_without_images", "backlog", 6),
+    "First load of JSON, times as fast as 0.1.0": _over_release("json", "load", 8),
+    "Backlog of JSON, times as fast as 0.1.0": _over_release("json", "backlog", 8),
+    "Backlog into the large table, times as fast as stock Hudi": (
         at_least,
-        2.5,
-        lambda f: f.speed_up("load_seconds"),
+        3,
+        lambda f: _speed_up(f.large("backlog_seconds"), STOCK),
     ),
-    "Written a day, over the table's size": (at_most, 0.25, lambda f: f.share("large")),
-    "Written a day, over stock Hudi's": (at_most, 0.1, lambda f: f.day() / f.day(STOCK)),
-    "Written a day, over Delta's": (at_most, 0.1, lambda f: f.day() / f.day(DELTA)),
-    "Written a day, partitioned, over the table's size": (
-        at_most,
-        0.1,
-        lambda f: f.share("partitioned"),
+    "Backlog into the large table, times as fast as Delta merge": (
+        at_least,
+        1,
+        lambda f: _speed_up(f.large("backlog_seconds"), DELTA),
     ),
-    "Request to proof, large table over small": (
+    "Median age with 0s, small table, in seconds": (
         at_most,
-        2,
-        lambda f: f.erasure("large") / f.erasure("small"),
+        0.25,
+        lambda f: f.age("small", "median", UNPACED),
+    ),
+    "Median age with 0s, large table, in seconds": (
+        at_most,
+        1,
+        lambda f: f.age("large", "median", UNPACED),
+    ),
+    "The best contender's median age over that, small table": (
+        at_least,
+        1,
+        lambda f: f.lead_in_age("small"),
+    ),
+    "The best contender's median age over that, large table": (
+        at_least,
+        1,
+        lambda f: f.lead_in_age("large"),
+    ),
+    "Age, 99th percentile, large table, in seconds": (at_most, 25, lambda f: f.age("large", "p99")),
+    "Cores used meanwhile": (at_most, 0.5, lambda f: f.age("large", "cores")),
+    "Age, 99th percentile, many tables, in seconds": (
+        at_most,
+        5,
+        lambda f: f.trials["tables"]["p99"],
+    ),
+    "Written a day, over the table's size": (
+        at_most,
+        0.25,
+        lambda f: f.large("day")[OURS]["bytes"] / f.large("table_bytes")[OURS],
+    ),
+    "A read by key, in about so many seconds": (
+        about,
+        0.05,
+        lambda f: f.large("key_seconds")[OURS]["median"],
     ),
     "Peak memory, tenfold backlog over single": (
         at_most,
         1.3,
         lambda f: f.peak("tenfold") / f.peak("backlog"),
-    ),
-    "Peak memory in GB, draining the tenfold backlog": (
-        at_most,
-        4,
-        lambda f: f.peak("tenfold") / 1e9,
-    ),
-    "Peak memory in GB, under Dagster": (
-        at_most,
-        4,
-        lambda f: max(f.age(t, "peak_bytes") for t in ("small", "large")) / 1e9,
     ),
 }

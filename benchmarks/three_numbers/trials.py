@@ -2,28 +2,26 @@
 
 import shutil
 import subprocess
-import time
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import cached_property
 
 import psutil
 
+from benchmarks.revisions import RELEASE, ROOT, check_out
+from benchmarks.three_numbers.commands import Commands
 from benchmarks.three_numbers.delta import Delta
 from benchmarks.three_numbers.measuring import (
-    Written,
     age,
-    ages_since,
-    data_size,
     peak_memory,
     say,
     timed,
-    wait_until,
     written_in_a_day,
 )
 from benchmarks.three_numbers.ours import Platform
-from benchmarks.three_numbers.source import Source
+from benchmarks.three_numbers.source import JsonSource, Source
 from benchmarks.three_numbers.stock import StockSpark
+from benchmarks.three_numbers.targets import OURS, RELEASED, UNPACED
 from tests.support.site import COEXIST
 
 
@@ -31,15 +29,18 @@ from tests.support.site import COEXIST
 class Scale:
     small: int = 1_000_000
     large: int = 10_000_000
+    json_rows: int = 200_000
     warm_up_rows: int = 200_000
-    warm_up_seconds: int = 30
-    seconds: int = 90
+    warm_up_seconds: int = 25
+    seconds: int = 60
+    paced_seconds: int = 240
+    """Long enough for the small table to be compacted at its default pace."""
     day_commits: int = 288
     baseline_commits: int = 5
     """Stock Hudi compacts after every five."""
-    busy_tables: int = 20
-    all_tables: int = 200
-    rows_in_busy_table: int = 60_000
+    busy_tables: int = 50
+    idle_tables: int = 450
+    rows_in_busy_table: int = 20_000
 
 
 class Trial(ExitStack):
@@ -55,8 +56,8 @@ class Trial(ExitStack):
     def stock_spark(self):
         return self.enter_context(closing(StockSpark(self.folder / "stock")))
 
-    def source(self, name, *arguments, **choices):
-        source = Source(self.broker, f"{self.folder.name}_{name}", *arguments, **choices)
+    def source(self, name, *arguments, kind=Source, **choices):
+        source = kind(self.broker, f"{self.folder.name}_{name}", *arguments, **choices)
         self.callback(source.remove)
         return source
 
@@ -76,25 +77,35 @@ class Trial(ExitStack):
         for folder in (*tables[0].folders, tables[0].work_folder):
             shutil.rmtree(folder)
 
-    def age_of(self, table, midway=lambda: None):
+    def age_of(self, table):
         table.catch_up()
         with table.following():
-            return age([table], self.scale.warm_up_seconds, self.scale.seconds, midway)
+            return age([table], self.scale.warm_up_seconds, self.scale.seconds)
 
-    def our_ages(self, ours, *, after_idle=False):
-        platform, scale = self.platform, self.scale
-        ours.catch_up()
-        platform.check_keys([ours])
-        servers = platform.servers()
-        with ours.following(), peak_memory(lambda: [s.process() for s in servers]) as peak:
-            found = age([ours], scale.warm_up_seconds, scale.seconds, platform.launch_next_run)
-            if after_idle:
-                wait_until(lambda: not platform.is_draining)
-                time.sleep(10)
-                since = time.time()
-                next(ours.source.one_at_a_time(1))
-                found["after_idle"] = round(float(ages_since([ours], since)[0]), 2)
+    def our_age(self, tables, warm_up, seconds):
+        """Under Dagster, which changes from one run to the next once."""
+        platform, servers = self.platform, self.platform.servers()
+
+        def processes():
+            return [server.process() for server in servers]
+
+        platform.site.catch_up()
+        platform.check_keys(tables)
+        with platform.under_dagster(), peak_memory(processes) as peak:
+            found = age(tables, warm_up, seconds, platform.launch_next_run, processes)
         return found | {"peak_bytes": peak[0]}
+
+    def our_ages(self, source, paced_seconds):
+        """At the default pace, and then with `commit_interval: 0s`."""
+        found = {}
+        for name, settings, seconds in (
+            (OURS, {}, paced_seconds),
+            (UNPACED, {"commit_interval": "0s"}, self.scale.seconds),
+        ):
+            table = self.platform.table(source, **settings)
+            found[name] = self.our_age([table], self.scale.warm_up_seconds, seconds)
+            say(f"Age, {name}: {found[name]}")
+        return found
 
 
 def each(what, tables, measure):
@@ -105,78 +116,80 @@ def each(what, tables, measure):
     return found
 
 
-def small(trial, **kind):
-    """A first load, a backlog of half as many changes as rows, live traffic, and an erasure."""
-    trial.warm_up()
-    source = trial.source("orders", trial.scale.small, **kind)
-    tables = ours, *baselines = trial.contenders(source)
+def _load_and_backlog(tables, changes):
     found = {"load_seconds": each("First load", tables, lambda t: timed(t.catch_up))}
-    source.change(trial.scale.small // 2)
-    found["backlog_seconds"] = each("Backlog", tables, lambda t: timed(t.catch_up))
+    tables[0].source.change(changes)
+    return found | {"backlog_seconds": each("Backlog", tables, lambda t: timed(t.catch_up))}
+
+
+def small(trial):
+    """From a source that sends full before images."""
+    trial.warm_up()
+    source = trial.source("orders", trial.scale.small)
+    tables = ours, *baselines = trial.contenders(source)
+    found = _load_and_backlog(tables, trial.scale.small // 2)
     ours.compact()
-    found["age"] = each("Age", [ours], lambda t: trial.our_ages(t, after_idle=not kind))
-    if not kind:
-        found["age"] |= each("Age", baselines, trial.age_of)
-    return found | _ending(tables, erases=not kind)
-
-
-def sparse(trial):
-    """The same from a source without full before images, whose changes are to recent rows."""
-    return small(trial, pattern="recent", has_before_images=False)
+    found["age"] = trial.our_ages(source, trial.scale.paced_seconds)
+    found["age"] |= each("Age", baselines, trial.age_of)
+    return found | _ending(tables)
 
 
 def large(trial):
-    source = trial.source("orders", trial.scale.large)
-    tables = ours, stock, delta = trial.contenders(source)
-    found = {"load_seconds": each("First load", tables, lambda t: timed(t.catch_up))}
-    found["table_bytes"] = each("Size", tables, data_size)
+    """From a source that sends none, as most ERPs do."""
+    scale, source = trial.scale, trial.source("orders", trial.scale.large, has_before_images=False)
+    tables = ours, *baselines = trial.contenders(source)
+    found = _load_and_backlog(tables, scale.small // 2)
+    ours.compact()
+    found["table_bytes"] = {OURS: sum(s.base_size for s in ours.store.files().current.values())}
 
-    def baseline_day(table):
+    def day(table):
         table.catch_up()
-        return written_in_a_day(table, trial.scale.baseline_commits)
+        return written_in_a_day(
+            table, scale.day_commits if table is ours else scale.baseline_commits
+        )
 
-    found["day"] = each("A day", [stock, delta], baseline_day)
-    found["day"] |= each("A day", [ours], lambda t: _our_day(t, trial.scale))
-    found["age"] = each("Age", [ours], trial.our_ages) | each("Age", [delta], trial.age_of)
-    return found | _ending(tables, erases=True)
+    found["day"] = each("A day", [*baselines, ours], day)
+    found["key_seconds"] = each("A read by key", [ours], lambda t: t.read_by_key())
+    found["age"] = trial.our_ages(source, scale.paced_seconds // 2)
+    found["age"] |= each("Age", baselines[1:], trial.age_of)
+    return found | _ending(tables)
 
 
-def partitioned(trial):
-    """A day in a table that is partitioned by month, whose changes are to recent rows."""
-    source = trial.source("orders", trial.scale.large, "recent")
-    ours = trial.platform.table(source, by_month=True)
-    ours.catch_up()
-    found = {"table_bytes": each("Size", [ours], data_size)}
-    found["day"] = each("A day", [ours], lambda t: _our_day(t, trial.scale))
-    return found | _ending([ours], erases=False)
+def release(trial):
+    """Whole commands, beside those of the last release."""
+    scale, found = trial.scale, {}
+    trees = {OURS: ROOT, RELEASED: check_out(RELEASE, trial.folder / "code")}
+    for case, rows, choices in (
+        ("avro", scale.small, {}),
+        ("avro_without_images", scale.small, {"has_before_images": False}),
+        ("json", scale.json_rows, {"kind": JsonSource}),
+    ):
+        source = trial.source(case, rows, **choices)
+        tables = [Commands(n, code, trial.folder / case / n, source) for n, code in trees.items()]
+        found[case] = _load_and_backlog(tables, rows // 2)
+        source.require_same_rows(*tables)
+    return found
 
 
 def tables(trial):
-    """The same traffic spread over many tables, and then with many more that are idle."""
-    scale, platform, all_tables, found = trial.scale, trial.platform, [], {}
-    for name, count, rows in (
-        ("busy", scale.busy_tables, scale.rows_in_busy_table),
-        ("with_idle", scale.all_tables, 100),
-    ):
-        sources = [trial.source(f"t{n}", rows) for n in range(len(all_tables), count)]
-        all_tables += [platform.table(source) for source in sources]
-        platform.site.catch_up()
-        platform.check_keys(all_tables)
-        with platform.under_dagster():
-            busy, warm_up = all_tables[: scale.busy_tables], 2 * scale.warm_up_seconds
-            found[name] = age(busy, warm_up, scale.seconds, platform.launch_next_run)
-        say(f"Age, {count} tables: {found[name]}")
-    for table in all_tables:
+    """The same traffic spread over many tables, beside many more that are idle."""
+    scale, platform = trial.scale, trial.platform
+    sizes = [scale.rows_in_busy_table] * scale.busy_tables + [100] * scale.idle_tables
+    every = [platform.table(trial.source(f"t{n}", rows)) for n, rows in enumerate(sizes)]
+    platform.site.catch_up()
+    platform.check_keys(every[scale.busy_tables :])
+    found = trial.our_age(every[: scale.busy_tables], 2 * scale.warm_up_seconds, scale.seconds)
+    say(f"Age, {len(every)} tables: {found}")
+    for table in every:
         table.source.require_same_rows(table)
     return found
 
 
 def memory(trial):
-    """`coexist ingest`, with a Spark server that it starts itself."""
+    """Of `coexist ingest`."""
     source = trial.source("orders", trial.scale.small)
     ours, found = trial.platform.table(source), {}
     ours.catch_up()
-    trial.platform.close()
     for name, changes in (
         ("backlog", 3 * trial.scale.small // 10),
         ("tenfold", 3 * trial.scale.small),
@@ -193,24 +206,15 @@ def memory(trial):
     return found
 
 
-def _our_day(ours, scale):
-    ours.catch_up()
-    day, written = written_in_a_day(ours, scale.day_commits), Written(ours.folders)
-    seconds = timed(ours.compact)
-    weekly = {"compaction_bytes": written.look(), "compaction_seconds": seconds}
-    return day | weekly | {"bytes": day["bytes"] + weekly["compaction_bytes"] // 7}
-
-
-def _ending(tables, *, erases):
-    ours, found = tables[0], {}
+def _ending(tables):
+    ours = tables[0]
     for table in tables:
         table.catch_up()
     ours.source.require_same_rows(*tables)
-    if erases:
-        key = ours.source.orders.forget_one()
-        found["erasure_seconds"] = each("Erasure", [ours], lambda t: t.erase(key))
-        ours.source.require_same_rows(ours)
-    return found
+    key = ours.source.orders.forget_one()
+    seconds = each("Erasure", [ours], lambda t: t.erase(key))
+    ours.source.require_same_rows(ours)
+    return {"erasure_seconds": seconds}
 
 
-TRIALS = {trial.__name__: trial for trial in (small, large, partitioned, tables, memory, sparse)}
+TRIALS = {trial.__name__: trial for trial in (small, large, release, tables, memory)}
