@@ -1,6 +1,6 @@
-"""Does a table stay as fast and as small after 2,000 commits as after 200?
+"""Does a table stay as fast and as small at the end of a simulated year as in its second quarter?
 
-One table takes small commits without pause, with the maintenance that runs beside ingest.
+Time is compressed: a day is 24 commits, and takes about a second.
 """
 
 import argparse
@@ -15,68 +15,74 @@ from statistics import mean
 from coexist_platform.core.reporter import Reporter
 from coexist_platform.embedded.spark import SparkAccess
 from coexist_platform.ingest.table_ingest import TableIngest
-from coexist_platform.maintenance.background import BackgroundMaintenance
+from coexist_platform.maintenance.background import maintain_in_background
+from coexist_platform.maintenance.compaction import compact
+from coexist_platform.table.hudi.file_groups import data_files
+from coexist_platform.table.hudi.timeline import archive_files, instant_files
 from tests.support.events import Topic
 from tests.support.feeds import feed_of
 from tests.support.site import Site
 
-ROWS, ROWS_IN_COMMIT = 100_000, 35
-EARLY, WINDOW, READ_EVERY = 200, 100, 5
-"""A window is as long as the cycle from one compaction to the next."""
-LIMIT = 2
+ROWS, ROWS_IN_COMMIT, COMMITS_IN_A_DAY = 100_000, 40, 24
+SETTINGS = {"retention": "7s", "cleaning": {"max_archive_size": "1 MB"}}
+LIMIT = 1.5
 
 
-def measure(site, commits):
+def measure(site, days):
+    """The figures of each day."""
     chance, topic, names = random.Random(1), Topic(), dict.fromkeys(range(ROWS), "first")
     site.ingest(topic.snapshot(*({"id": n, "name": name} for n, name in names.items())))
-    ctx, spec, store, samples = site.ctx, site.spec(), site.store(), []
+    ctx, spec = site.ctx, site.spec()
 
     def update(number):
         before, names[number] = names[number], f"{chance.getrandbits(64):x}"
         return topic.send("u", *({"id": number, "name": name} for name in (before, names[number])))
 
-    with BackgroundMaintenance() as maintenance:
-        for commit in range(1, commits + 1):
-            records = [update(number) for number in chance.sample(range(ROWS), ROWS_IN_COMMIT)]
-            ingest, started = TableIngest(ctx, spec, feed_of(records)), time.perf_counter()
-            progress = ingest.step()
-            sample = {"commit_seconds": time.perf_counter() - started}
-            if problems := maintenance.tend(ctx, [(spec, progress.counts["commits"])]):
-                sys.exit(problems[0])
-            if commit % READ_EVERY == 0:
-                started = time.perf_counter()
-                sum(map(len, store.scan(progress.checkpoint)))
-                sample["read_seconds"] = time.perf_counter() - started
-                folders = (store.table.path, store.journal.folder)
-                sample["files"] = sum(1 for folder in folders for _ in folder.rglob("*"))
-            samples.append(sample)
-            if commit % WINDOW == 0:
-                sys.stderr.write(f"{commit}: {level(samples, commit)}\n")
+    def commit():
+        records = [update(number) for number in chance.sample(range(ROWS), ROWS_IN_COMMIT)]
+        return _timed(TableIngest(ctx, spec, feed_of(records)).step)
+
+    for day in range(1, days + 1):
+        seconds = mean(commit() for _ in range(COMMITS_IN_A_DAY))
+        yield {"commit_seconds": seconds} | _state(ctx.store(spec))
+        maintain_in_background(ctx, spec)
+        if day % 7 == 0:
+            compact(ctx, spec, everything=True)
     if site.values() != sorted(names.items()):
         sys.exit("The table does not hold the rows that were written.")
-    return samples
 
 
-def level(samples, commit):
-    window = samples[commit - WINDOW : commit]
+def _state(store):
+    path = store.table.path
     return {
-        name: round(mean(sample[name] for sample in window if name in sample), 3)
-        for name in ("commit_seconds", "read_seconds", "files")
+        "read_seconds": _timed(lambda: list(store.scan(store.checkpoint()))),
+        "log_files": sum(not file.is_base for file in data_files(path)),
+        "journal_files": len(store.journal.all_files()),
+        "timeline_files": len(list(instant_files(path))),
+        "archive_bytes": sum(file.path.stat().st_size for file in archive_files(path)),
     }
+
+
+def _timed(work):
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--commits", type=int, default=2000)
-    parser.add_argument("--retention", default="20s", help="short, so that the run outlasts it")
-    given = parser.parse_args()
+    parser.add_argument("--days", type=int, default=364)
+    quarter = parser.parse_args().days // 4
     with tempfile.TemporaryDirectory() as folder:
-        site = Site(Path(folder, "project")).table(retention=given.retention)
+        site = Site(Path(folder, "project")).table(**SETTINGS)
         with SparkAccess(site.ctx.project, Reporter()) as site.spark:
-            samples = measure(site, given.commits)
-    early, late = level(samples, EARLY), level(samples, given.commits)
-    ratios = {name: round(late[name] / early[name], 2) for name in early}
-    report = vars(given) | {"early": early, "late": late, "ratios": ratios}
+            days = list(measure(site, 4 * quarter))
+    second, last = (
+        {name: round(mean(day[name] for day in part), 4) for name in days[0]}
+        for part in (days[quarter : 2 * quarter], days[-quarter:])
+    )
+    ratios = {name: round(last[name] / second[name], 2) for name in second}
+    report = {"second_quarter": second, "last_quarter": last, "ratios": ratios}
     sys.stdout.write(json.dumps(report, indent=2) + "\n")
     sys.exit(max(ratios.values()) > LIMIT)
 

@@ -29,12 +29,17 @@ class Register:
         return Table(self._project, StoredTable.of(self._project, name))
 
     def spark_url(self) -> str:
-        """The address of the project's Spark Connect server. It holds a secret."""
-        from coexist_platform.embedded.spark import spark_url
+        """The address of the project's Spark Connect server. It holds a secret.
 
-        if (url := spark_url(self._project)) is None:
-            raise Outage("The embedded spark", "It is not running.", "Start it with `coexist up`.")
-        return url
+        Under `coexist up`, this starts the embedded server if nothing has needed it yet.
+        """
+        from coexist_platform.core.reporter import Reporter
+        from coexist_platform.embedded.spark import SparkAccess
+
+        with SparkAccess(self._project, Reporter()) as spark:
+            if self._project.settings.spark.remote or spark.has_users:
+                return spark.start()
+        raise Outage("The embedded spark", "It is not running.", "Start it with `coexist up`.")
 
     def together(
         self, *names: str, as_of: When | None = None, consumer: str | None = None

@@ -1,5 +1,6 @@
 import compileall
 import os
+import signal
 import time
 
 import pytest
@@ -15,7 +16,9 @@ QUICK_JAVA = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m"
 
 
 def pytest_configure(config):
-    """Workers, and the commands that tests start, inherit both."""
+    """Workers, and the commands that tests start, inherit these."""
+    # A background job ignores SIGINT, and Dagster would make it ignore SIGTERM too.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if not hasattr(config, "workerinput"):
         os.environ["JAVA_TOOL_OPTIONS"] = f"{os.environ.get('JAVA_TOOL_OPTIONS', '')} {QUICK_JAVA}"
         # Under PYTHONDONTWRITEBYTECODE each command would compile the package again.

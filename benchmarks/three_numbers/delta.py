@@ -1,90 +1,22 @@
-"""Delta merge with deltalake, given this product's Kafka reader, decoder and batch size."""
+"""Delta merge, with deltalake."""
 
-import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from threading import Event
-
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from deltalake import DeltaTable, write_deltalake
 
-from coexist_platform.ingest.decode import decode, with_rows
-from coexist_platform.ingest.pool import RowPool
-from coexist_platform.ingest.reader import LARGER
-from coexist_platform.ingest.source_stream import SourceStream
-from coexist_platform.sources.debezium.changes import Op
+from benchmarks.three_numbers.library import Library
+from benchmarks.three_numbers.targets import DELTA
 
 
-class Delta:
-    name = "Delta merge"
-
-    def __init__(self, folder, ours):
-        self.source, self._path = ours.source, folder / ours.source.topic
-        self.folders = [self._path]
-        self._ctx = ours.platform.site.ctx
-        self._spec = self._ctx.project.table(self.source.topic)
-        self._decoder = self._ctx.sources.decoder(self._spec)
-        self._nothing_stored = self._ctx.store(self._spec).checkpoint().but(columns=(), sequence=0)
-        self._commits = [(0, dict.fromkeys(range(len(self.source.ends)), 0))]
-
-    def catch_up(self):
-        while not self.source.is_reached_by(self.offsets()):
-            self._step()
-
-    @contextmanager
-    def following(self):
-        def follow():
-            while not ending.is_set():
-                self._step() or time.sleep(0.05)
-
-        ending = Event()
-        with ThreadPoolExecutor(1) as thread:
-            following = thread.submit(follow)
-            try:
-                yield
-            finally:
-                ending.set()
-                following.result()
-
-    @contextmanager
-    def committing(self):
-        yield self.catch_up
-
-    def offsets(self):
-        return self._commits[-1][1]
-
-    def commits(self):
-        return self._commits[1:]
+class Delta(Library):
+    name = DELTA
 
     def rows(self):
         return map(pa.table, DeltaTable(self._path).to_pyarrow_dataset().to_batches())
 
-    def _step(self):
-        cluster, offsets = self._ctx.sources.cluster("erp"), self.offsets()
-        size = LARGER * self._ctx.project.settings.ingest.batch_size
-        records, _ = cluster.read(cluster.extent(self.source.topic), offsets, size)
-        if any(record.value for record in records):
-            self._write(decode(self._decoder, records))
-        if records:
-            self._commits.append(
-                (time.time(), offsets | {r.partition: r.offset + 1 for r in records})
-            )
-        return bool(records)
-
-    def _write(self, batch):
-        batch = batch.where(~batch.whose_group(lambda group: group.is_tombstone))
-        pool = RowPool(SourceStream.of(self._ctx, self._spec).plan(self._nothing_stored, batch))
-        batch = with_rows(batch, pool, keyed=True)
-        rows = pool.table().take(pc.coalesce(batch["after"], batch["key_row"]))
-        ids = rows["id"]
-        if batch.are(Op.SNAPSHOT).all():
-            write_deltalake(self._path, rows, mode="append")
+    def _write(self, rows, is_snapshot):
+        if is_snapshot:
+            write_deltalake(self._path, rows.drop_columns("gone"), mode="append")
             return
-        numbered = pa.table({"id": ids, "n": np.arange(len(ids))})
-        lasts = numbered.group_by("id").aggregate([("n", "max")])["n_max"]
-        rows = rows.append_column("gone", pa.array(batch.are(Op.DELETE))).take(lasts)
         # Given all its rows at once, the merge passes over files by their statistics.
         merge = DeltaTable(self._path).merge(rows, "t.id = s.id", "s", "t", streamed_exec=False)
         merge = merge.when_matched_delete("s.gone").when_matched_update_all(except_cols=["gone"])

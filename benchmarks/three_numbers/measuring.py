@@ -89,7 +89,7 @@ def ages_since(tables, since):
 
 
 class Written:
-    """Adds up every file that appears or changes in some folders."""
+    """Adds up every file that appears or changes in some folders. A hard link is no new file."""
 
     def __init__(self, folders):
         self._folders = folders
@@ -108,7 +108,7 @@ class Written:
             for path in (f"{parent}/{name}" for name in names):
                 with suppress(FileNotFoundError):
                     facts = os.stat(path)  # noqa: PTH116 - there are thousands, at each commit
-                    files[path, facts.st_ino] = facts.st_size
+                    files[facts.st_ino, facts.st_mtime_ns] = facts.st_size
         return files
 
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 from operator import ge as at_least
 from operator import le as at_most
 
-OURS, STOCK, DELTA = "coexist", "stock Hudi", "Delta merge"
+OURS, STOCK, DELTA, PAIMON = "coexist", "stock Hudi", "Delta merge", "pypaimon"
 UNPACED, RELEASED = "coexist, 0s", "0.1.0"
 
 
@@ -80,6 +80,11 @@ _TARGETS = {
         at_least,
         1,
         lambda f: _speed_up(f.large("backlog_seconds"), DELTA),
+    ),
+    "Backlog into the large table, times as fast as pypaimon": (
+        at_least,
+        1,
+        lambda f: _speed_up(f.large("backlog_seconds"), PAIMON),
     ),
     "Median age with 0s, small table, in seconds": (
         at_most,

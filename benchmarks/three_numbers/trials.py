@@ -4,6 +4,7 @@ import shutil
 import subprocess
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property
 
 import psutil
@@ -19,6 +20,7 @@ from benchmarks.three_numbers.measuring import (
     written_in_a_day,
 )
 from benchmarks.three_numbers.ours import Platform
+from benchmarks.three_numbers.paimon import Paimon
 from benchmarks.three_numbers.source import JsonSource, Source
 from benchmarks.three_numbers.stock import StockSpark
 from benchmarks.three_numbers.targets import OURS, RELEASED, UNPACED
@@ -63,7 +65,8 @@ class Trial(ExitStack):
 
     def contenders(self, source):
         ours = self.platform.table(source)
-        return ours, self.stock_spark.table(source), Delta(self.folder / "delta", ours)
+        paimon = self.enter_context(closing(Paimon(self.folder / "paimon", ours)))
+        return ours, self.stock_spark.table(source), Delta(self.folder / "delta", ours), paimon
 
     def warm_up(self):
         """So that no figure has a JVM's start, or its first compiling, in it."""
@@ -149,6 +152,10 @@ def large(trial):
         )
 
     found["day"] = each("A day", [*baselines, ours], day)
+    # A day is too short to hold the compaction that `max_wait` brings about.
+    found["day"][OURS]["bytes"] += round(
+        found["table_bytes"][OURS] * (timedelta(days=1) / ours.store.spec.compact_after)
+    )
     found["key_seconds"] = each("A read by key", [ours], lambda t: t.read_by_key())
     found["age"] = trial.our_ages(source, scale.paced_seconds // 2)
     found["age"] |= each("Age", baselines[1:], trial.age_of)

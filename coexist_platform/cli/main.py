@@ -32,7 +32,7 @@ from coexist_platform.cli.commands import (
     status,
 )
 from coexist_platform.cli.terminal import reporter, say, write
-from coexist_platform.core.errors import UsageError, describe
+from coexist_platform.core.errors import CoexistError, UsageError, describe
 
 _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -95,8 +95,12 @@ def _coexist(
 def _interrupt(*_: object) -> NoReturn:
     # Once is enough: a second signal must not cut short the stopping of servers.
     for ending in _ENDINGS:
-        signal.signal(ending, lambda *_: None)
+        signal.signal(ending, _already_stopping)
     raise KeyboardInterrupt
+
+
+def _already_stopping(*_: object) -> None:
+    pass
 
 
 def main() -> None:
@@ -112,6 +116,10 @@ def main() -> None:
     except Exception as error:
         if os.environ.get("COEXIST_TRACEBACK"):
             raise
+        if signal.getsignal(signal.SIGINT) is _already_stopping and not isinstance(
+            error, CoexistError
+        ):
+            sys.exit(130)  # A library has wrapped the interrupt in an error of its own.
         reporter.close()
         say(f"Error: {describe(error)}")
         sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -74,7 +74,8 @@ def _service_job(
 
 def _compact(ctx: Context, spec: TableSpec) -> dict[str, int]:
     done = compact(ctx, spec)
-    return {"groups_compacted": len(done.plan.chosen), "compaction_bytes": done.bytes_written}
+    groups = {"groups_compacted": len(done.plan.chosen), "groups_merged": len(done.plan.merged)}
+    return groups | {"compaction_bytes": done.bytes_written}
 
 
 def _clean(ctx: Context, spec: TableSpec) -> dict[str, int]:
@@ -120,6 +121,11 @@ class _Chore:
     is_due: Callable[[Context, TableSpec], object]
 
 
+def _is_compaction_due(ctx: Context, spec: TableSpec) -> bool:
+    plan = plan_compaction(ctx, spec)
+    return bool(plan.chosen or plan.merged or ctx.store(spec).table.pending("compaction"))
+
+
 def _can_be_reconciled(ctx: Context, spec: TableSpec) -> bool:
     owners = [one.source_name for one, _ in comparisons(ctx, spec)]
     has_rows = bool(ctx.store(spec).checkpoint().columns)
@@ -131,9 +137,7 @@ _CHORES = (
         "compaction",
         compact_tables,
         lambda spec: spec.compaction.schedule if spec.type == "merge_on_read" else None,
-        lambda ctx, spec: (
-            plan_compaction(ctx, spec).chosen or ctx.store(spec).table.pending("compaction")
-        ),
+        _is_compaction_due,
     ),
     _Chore("cleaning", clean_tables, lambda spec: spec.cleaning.schedule, plan_clean),
     _Chore("full_checks", check_tables, lambda spec: spec.check_schedule, lambda *_: True),

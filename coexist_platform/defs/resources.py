@@ -6,12 +6,13 @@ from typing import Any
 
 import dagster as dg
 from dagster_pyspark import LazyPySparkResource
+from dagster_spark.utils import flatten_dict
 from pydantic import Field, PrivateAttr
 
 from coexist_platform.context import Context
 from coexist_platform.core.reporter import Reporter
 from coexist_platform.defs.consuming import StepContext, consumer_name, consuming
-from coexist_platform.embedded.spark import SparkAccess
+from coexist_platform.embedded.spark import SparkAccess, connect
 from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.project.loader import load_project, load_project_again
 from coexist_platform.read.consumer import Consumer
@@ -87,8 +88,8 @@ class SparkResource(LazyPySparkResource):
         return self._access()
 
     def _open_session(self, url: str) -> Any:
-        settings = {**self.spark_config, "spark.remote": url}
-        return LazyPySparkResource(spark_config=settings).spark_session
+        """The base class would take any session that the process has, be it stale or another's."""
+        return connect(url, dict(flatten_dict(self.spark_config)))
 
 
 @contextmanager

@@ -69,10 +69,10 @@ def spark_url(project: Project) -> str | None:
     return f"sc://{address}/;authorization=Bearer%20{credentials_of(project).spark}"
 
 
-def connect(url: str) -> SparkSession:
+def connect(url: str, settings: dict[str, Any] | None = None) -> SparkSession:
     from pyspark.sql import SparkSession
 
-    session: SparkSession = SparkSession.builder.remote(url).create()
+    session: SparkSession = SparkSession.builder.config(map=settings or {}).remote(url).create()
     return session
 
 
@@ -111,11 +111,8 @@ class SparkAccess:
         if remote := self._project.settings.spark.remote:
             return remote
         if not (self._membership and self._server.address) or self._has_seen_the_future():
-            protect(self._project)
+            self.join()
             with self._management_lock():
-                if self._membership is None:
-                    self._membership = self._users.open("ab")
-                    fcntl.flock(self._membership, fcntl.LOCK_SH)
                 if not self._server.address or self._has_seen_the_future() or self._is_open():
                     self._server.stop()
                     with self._server.reserved_port() as port:
@@ -126,6 +123,14 @@ class SparkAccess:
             cause = "It has just stopped."
             raise Outage("The embedded spark", cause, f"Try again, and see {self._server.log}.")
         return url
+
+    def join(self) -> None:
+        """Keeps the server running until `close`, whoever starts it."""
+        protect(self._project)
+        with self._management_lock():
+            if self._membership is None:
+                self._membership = self._users.open("ab")
+                fcntl.flock(self._membership, fcntl.LOCK_SH)
 
     @property
     def _users(self) -> Path:

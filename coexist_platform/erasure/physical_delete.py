@@ -5,7 +5,7 @@ from collections.abc import Collection
 from coexist_platform.context import Context
 from coexist_platform.erasure.proof.findings import Findings, Place
 from coexist_platform.io.failpoints import failpoint
-from coexist_platform.io.locations import remove_tree
+from coexist_platform.io.locations import remove_tree, within
 from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.maintenance.compaction import compact_at_once
 from coexist_platform.maintenance.deadlines import renew_metadata_table
@@ -79,10 +79,9 @@ def _groups(view: FileView, places: Collection[Place]) -> set[GroupId]:
 
 
 def _compact_and_clean(ctx: Context, spec: TableSpec, places: Collection[Place]) -> None:
-    store, paths = ctx.store(spec), {place.path for place in places}
-    current = store.files().current.items()
-    stale = {group for group, slice_ in current if any(f.path in paths for f in slice_.files)}
-    compact_at_once(ctx, spec, stale)
+    store = ctx.store(spec)
+    paths = (str(within(store.table.path, place.path)) for place in places)
+    compact_at_once(ctx, spec, store.files().groups_with_rows_of(paths))
     with store.locked() as writer:
         if store.table.pending("clean"):
             writer.clean([], "")

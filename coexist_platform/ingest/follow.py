@@ -20,7 +20,7 @@ from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.sources.connections import TopicState
 from coexist_platform.table.stored import StoredTable
 
-_LOOK_INTERVAL, _REST_WHILE_WAITING = 0.2, 1
+_LOOK_INTERVAL, _REREAD_INTERVAL, _REST_WHILE_WAITING = 0.2, 1, 1
 
 Round = list[tuple[TableSpec, IngestResult]]
 
@@ -60,7 +60,7 @@ class Follower:
         self._seen: dict[str, TopicState] = {}
         self._rests_until: dict[str, float] = {}
         self._looks: dict[str, Future[dict[str, TopicState]]] = {}
-        self._looked_at = 0.0
+        self._looked_at = self._reread_at = -math.inf
         self._steps: dict[Future[Progress], TableSpec] = {}
         self._last_busy = self._paced_until = time.monotonic()
 
@@ -116,13 +116,19 @@ class Follower:
                 finished.append((spec, IngestResult(None, error)))
                 continue
             progress = step.result()
-            self._streams[spec.stream_name] = progress.checkpoint.stream(spec.source_name)
+            if progress.counts["commits"] and self._is_rested(spec):
+                self._seen.setdefault(spec.stream_name, None)  # It asks again without a look.
+            else:
+                self._streams[spec.stream_name] = progress.checkpoint.stream(spec.source_name)
             if progress.counts["commits"]:
                 self._last_busy = time.monotonic()
                 finished.append((spec, IngestResult(progress)))
         return finished
 
     def _reread_table_files(self) -> None:
+        if time.monotonic() - self._reread_at < _REREAD_INTERVAL:
+            return
+        self._reread_at = time.monotonic()
         # While an edit is under way, what ran until now keeps running.
         with suppress(UsageError, FileNotFoundError):
             if (stamp := files_stamp(self.ctx.project.root)) != self._stamp:
@@ -161,10 +167,12 @@ class Follower:
             seen, condition = self._seen.pop(spec.stream_name), conditions[spec.stream_name]
             # Until a step has said where the table stands, one has to ask.
             stream = self._streams.get(spec.stream_name)
-            is_rested = time.monotonic() >= self._rests_until.get(spec.stream_name, 0)
-            is_ready = condition.is_ready(spec) and is_rested
+            is_ready = self._is_rested(spec) and condition.is_ready(spec)
             if is_ready and (stream is None or has_work(spec, stream, seen, condition)):
                 self._steps[writers.submit(self._step, spec)] = spec
+
+    def _is_rested(self, spec: TableSpec) -> bool:
+        return time.monotonic() >= self._rests_until.get(spec.stream_name, 0)
 
     def _step(self, spec: TableSpec) -> Progress:
         ctx, ingest = self.ctx, self._ingests.get(spec.stream_name)

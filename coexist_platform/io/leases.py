@@ -81,6 +81,15 @@ class FolderLease(Lease):
         with self._held(), replacing(path, self._folder / path.name) as out:
             yield out
 
+    def link(self, file: Location, path: Location) -> None:
+        """Gives a durable file a second name, atomically and durably."""
+        assert isinstance(file, Path)
+        assert isinstance(path, Path)
+        with self._held():
+            (draft := self._folder / path.name).hardlink_to(file)
+            draft.replace(path)
+        sync([path.parent])
+
     def remove(self, files: Iterable[Location]) -> None:
         taken = {file: self.take(file) for file in files}
         for path in filter(None, taken.values()):

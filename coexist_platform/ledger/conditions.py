@@ -30,11 +30,8 @@ class Condition:
     retry_at: float = 0
 
     def is_ready(self, spec: TableSpec) -> bool:
-        if self.paused:
-            return False
-        if self.spec_digest != spec.digest:
-            return True
-        return not self.stop_reason and not is_waiting(self.retry_at, _LONGEST_WAIT)
+        is_held_up = self.stop_reason or is_waiting(self.retry_at, _LONGEST_WAIT)
+        return not self.paused and (not is_held_up or self.spec_digest != spec.digest)
 
 
 class Conditions:

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from coexist_platform.context import Context
 from coexist_platform.core.cron import longest_gap
-from coexist_platform.core.point import instant_time
+from coexist_platform.core.point import from_ms, instant_time
 from coexist_platform.io.failpoints import failpoint
 from coexist_platform.io.locations import Location
 from coexist_platform.maintenance.compaction import compact_at_once
@@ -17,6 +17,7 @@ from coexist_platform.project.clock import trusted_now
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.table.exclusions import apply_exclusions
 from coexist_platform.table.hudi.file_groups import DataFile, FileView
+from coexist_platform.table.hudi.spark_calls import CLOCK_TOLERANCE
 from coexist_platform.table.hudi.timeline import WRITES, Instant
 from coexist_platform.table.journal.maintenance import (
     JournalPlan,
@@ -148,3 +149,7 @@ def _archive(ctx: Context, spec: TableSpec) -> None:
         if not table.groups_misread_by_hudi_rs(_COMMITS_LEFT_ACTIVE // 2):
             services.archive(keep=_COMMITS_LEFT_ACTIVE)
             failpoint("cleaning.archived")
+        # A time that the journal still reaches must find its own commit.
+        if (horizon := store.journal.horizon()).sequence:
+            before = instant_time(from_ms(horizon.written_ms) - CLOCK_TOLERANCE)
+            services.trim_archive(before, spec.cleaning.max_archive_size)

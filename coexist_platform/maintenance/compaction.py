@@ -18,6 +18,7 @@ from coexist_platform.maintenance.compaction_plan import (
     within_budget,
 )
 from coexist_platform.maintenance.deadlines import groups_at_deadline
+from coexist_platform.maintenance.log_merging import merge_logs, plan_merges
 from coexist_platform.maintenance.publication import publish
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.table.hudi.commits import bytes_written
@@ -45,11 +46,13 @@ def plan_compaction(
     now, spends = datetime.now(UTC), ctx.ledger.spending.last_day(spec.name)
     view = ctx.store(spec).files()
     pressing = () if background else groups_at_deadline(ctx.store(spec), view, now)
-    due = candidates(spec, view.current, now, everything=everything, for_erasure=pressing)
+    merges = plan_merges(ctx.store(spec), view.current)
+    due = candidates(spec, view.current, now, merges, everything=everything, for_erasure=pressing)
     if background:
         due = _for_background(spec, due) if _is_paid_off(spec, spends, now) else []
     plan = within_budget(spec, due, spent := sum(spend.size for spend in spends))
-    return plan if background else _for_views(ctx.store(spec), spec, plan, spent, now)
+    plan = plan if background else _for_views(ctx.store(spec), spec, plan, spent, now)
+    return replace(plan, merged=sorted(merges.keys() - {c.group for c in plan.chosen}))
 
 
 def _for_views(
@@ -87,7 +90,8 @@ def _is_paid_off(spec: TableSpec, spends: Sequence[Spend], now: datetime) -> boo
 
 
 def _for_background(spec: TableSpec, due: Sequence[Candidate]) -> list[Candidate]:
-    crowded = [c for c in due if c.log_files >= spec.compaction.max_log_files]
+    most = spec.compaction.max_log_files
+    crowded = [c for c in due if c.log_files >= most and c.reason != "small"]
     # Include overdue groups, or those with many logs would use up the whole budget.
     wanted = [c for c in due if crowded and (c.reason == "age" or c in crowded)]
     totals = accumulate(candidate.cost for candidate in wanted)
@@ -123,6 +127,7 @@ def _compact(
 ) -> Compacted:
     store = ctx.store(spec)
     resumed, plan = _carry_out(ctx.ledger, store), planner()
+    merged, merged_bytes = merge_logs(store, plan.merged)
     if plan.chosen:
         ctx.spark()  # Start Spark before locking, so that ingest does not wait for it.
         with store.locked() as writer:
@@ -134,7 +139,8 @@ def _compact(
     written = _carry_out(ctx.ledger, store)
     if resumed or written or not is_background:
         publish(ctx.store(spec))
-    return Compacted(plan, len(resumed), sum(resumed) + sum(written))
+    total = merged_bytes + sum(resumed) + sum(written)
+    return Compacted(replace(plan, merged=merged), len(resumed), total)
 
 
 def _carry_out(ledger: Ledger, store: StoredTable) -> list[int]:

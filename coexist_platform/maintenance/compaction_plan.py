@@ -6,14 +6,14 @@ from datetime import datetime
 from typing import Literal
 
 from coexist_platform.core.point import instant_moment
+from coexist_platform.maintenance.log_merging import Merges
+from coexist_platform.project.maintenance_spec import LOG_FILE_COST
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.table.hudi.file_groups import GroupId, Slice
 
 Reason = Literal["erasure", "age", "log_files", "log_size", "small", "views", "asked"]
 
 SMALL_GROUP = 10**6
-# Opening a log file costs a reader about as much as reading this many bytes of one.
-_LOG_FILE_WEIGHT = 50_000
 # A first base file has a footer, however few rows it has.
 _BASE_OVERHEAD = 50_000
 
@@ -35,7 +35,7 @@ class Candidate:
 
     @property
     def benefit_per_byte(self) -> float:
-        return (self.log_bytes + self.log_files * _LOG_FILE_WEIGHT) / self.cost
+        return (self.log_bytes + self.log_files * LOG_FILE_COST) / self.cost
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,8 @@ class CompactionPlan:
     chosen: Sequence[Candidate]
     deferred: Sequence[Candidate]
     """Due, but beyond the budget."""
+    merged: Sequence[GroupId] = ()
+    """Those whose logs are merged instead."""
 
     @property
     def cost(self) -> int:
@@ -59,6 +61,7 @@ def candidates(
     spec: TableSpec,
     slices: Mapping[GroupId, Slice],
     now: datetime,
+    merges: Merges | None = None,
     *,
     everything: bool = False,
     for_erasure: Container[GroupId] = (),
@@ -67,8 +70,12 @@ def candidates(
     found = []
     for group, slice_ in slices.items():
         if slice_.logs:
-            oldest = instant_moment(min(log.instant for log in slice_.logs))
-            reason = "age" if now - oldest >= spec.compact_after else _reason(spec, slice_)
+            oldest = instant_moment(min(log.since for log in slice_.logs))
+            # Small logs are mostly headers, so those about to be merged say nothing of the size.
+            rest = (
+                Slice(slice_.base, [*merges[group].kept]) if merges and group in merges else slice_
+            )
+            reason = "age" if now - oldest >= spec.compact_after else _reason(spec, rest)
             reason = "erasure" if group in for_erasure else reason
             if reason or everything:
                 logs = len(slice_.logs), slice_.log_size

@@ -35,7 +35,7 @@ def pending_deletes(store: StoredTable, spec: TableSpec) -> PendingDeletes:
     journaled = list(_journaled(store.journal, checkpoint.sequence))
     times = [from_ms(ms) for _, *span in journaled for ms in span]
     slices = (*view.current.values(), *view.superseded)
-    times += [instant_moment(log.instant) for log in _with_deletes(slices)]
+    times += [instant_moment(log.since) for log in _with_deletes(slices)]
     if spec.type == "copy_on_write" and horizon.sequence:
         # Its deletes leave no log, and the journal no longer tells which commits had any.
         forgotten = instant_time(from_ms(horizon.written_ms))
@@ -54,16 +54,11 @@ def groups_at_deadline(store: StoredTable, view: FileView, now: datetime) -> set
     latest = now + store.spec.deadline - store.spec.compact_by
     erasures = store.ledger.erasures.all() if awaited else []
     pressing = {erasure.id for erasure in erasures if erasure.receipt.deadline <= latest}
-    table = store.table.path
-    paths = {table / file.path for file in awaited if file.erasure in pressing}
     cutoff = instant_time(now - store.spec.compact_by)
-    return {
+    return view.groups_with_rows_of(file.path for file in awaited if file.erasure in pressing) | {
         group
         for group, slice_ in view.current.items()
-        if any(file.path in paths for file in slice_.files)
-        or any(
-            log.instant <= cutoff and may_hold_deletes(log.path, log.size) for log in slice_.logs
-        )
+        if any(log.since <= cutoff and may_hold_deletes(log.path, log.size) for log in slice_.logs)
     }
 
 
@@ -78,7 +73,7 @@ def renew_metadata_table(store: StoredTable, spec: TableSpec) -> None:
     with store.locked() as writer:
         # The new statistics will still cover deleted rows that are not compacted yet.
         waiting = [
-            instant_moment(log.instant) for log in _with_deletes(store.files().current.values())
+            instant_moment(log.since) for log in _with_deletes(store.files().current.values())
         ]
         since_ms = int(min(waiting).timestamp() * 1000) if waiting else None
         writer.renew_metadata_table(spec, store.checkpoint(), since_ms)

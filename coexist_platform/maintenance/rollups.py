@@ -130,7 +130,11 @@ class _Sweep:
 
 
 def _files_in(folder: Location) -> Iterator[tuple[Location, float, int]]:
+    """A file with several names comes once."""
+    seen = set()
     for path in (path for path in walk(folder) if not path.name.endswith(".draft")):
         with suppress(FileNotFoundError):
             facts = path.stat()
-            yield path, facts.st_mtime, facts.st_size
+            if (file := getattr(facts, "st_ino", path)) not in seen:
+                seen.add(file)
+                yield path, facts.st_mtime, facts.st_size

@@ -10,6 +10,9 @@ from coexist_platform.table.hudi.commits import Author, author, bytes_written
 from coexist_platform.table.hudi.table import HudiTable
 from coexist_platform.table.hudi.timeline import Instant, State, all_instants
 
+# Hudi renames these when they complete.
+_BEGAN_AS = {"commit": "compaction", "deltacommit": "logcompaction"}
+
 
 @dataclass(frozen=True)
 class TimelineEntry:
@@ -35,8 +38,7 @@ def _entry(instant: Instant) -> TimelineEntry:
     by = author(instant) if is_told else None
     return TimelineEntry(
         instant.time,
-        # Hudi renames a compaction to a commit when it completes.
-        "compaction" if by == "upkeep" else instant.action,
+        _BEGAN_AS.get(instant.action, instant.action) if by == "upkeep" else instant.action,
         instant.state,
         instant.is_archived,
         instant_moment(instant.completed) if instant.completed else None,

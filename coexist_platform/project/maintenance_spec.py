@@ -7,7 +7,7 @@ from pydantic import Field
 
 from coexist_platform.core.cron import Cron, longest_gap
 from coexist_platform.core.frozen import Frozen
-from coexist_platform.core.units import DailySize, Duration, Share, Whole
+from coexist_platform.core.units import DailySize, Duration, Share, Size, Whole
 
 USUAL_DEADLINE = timedelta(days=30)
 TIME_TO_RUN = timedelta(minutes=15)
@@ -15,6 +15,8 @@ TIME_TO_RUN = timedelta(minutes=15)
 SLOWEST_PACE = timedelta(minutes=1)
 _FASTEST_PACE = timedelta(seconds=1)
 """However small a table is, each compaction and archiving costs a Spark job."""
+LOG_FILE_COST = 50_000
+"""In bytes. However few rows a log file has, it costs about that much to write, merge or open."""
 _SHARE_FOR_PACE = 0.8
 """The rest of the budget is left for erasures, and for compaction that is due for other reasons."""
 
@@ -30,6 +32,7 @@ class Compaction(Frozen):
 class Cleaning(Frozen):
     schedule: Cron = "30 * * * *"
     max_old_files: Annotated[Whole, Field(ge=0)] = 5000
+    max_archive_size: Size = 100 * 10**6
 
 
 class MaintenanceSpec(Frozen):
@@ -45,6 +48,11 @@ class MaintenanceSpec(Frozen):
             return self.commit_interval
         share = min(1, size / max(1, self.size_paced_at(SLOWEST_PACE)))
         return max(_FASTEST_PACE, SLOWEST_PACE * share)
+
+    def paced_size(self, group_size: float, *, merges_logs: bool) -> float:
+        """What a file group counts as in the pace. Merging leaves its base file alone."""
+        merged = LOG_FILE_COST * self.compaction.max_log_files
+        return min(group_size, merged) if merges_logs else group_size
 
     def size_paced_at(self, interval: timedelta) -> float:
         """Compaction rewrites a file group once in `max_log_files` commits, within the budget."""

@@ -216,7 +216,8 @@ class TableSpec(TableFile):
 
     def through(self, source: str) -> Self:
         """The same table, with that source as its `source`."""
-        return self.but(chosen_source=None if source == self.first_source else source)
+        chosen = None if source == self.first_source else source
+        return self if chosen == self.chosen_source else self.but(chosen_source=chosen)
 
     @property
     def streams(self) -> list[Self]:

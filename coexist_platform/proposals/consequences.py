@@ -1,5 +1,6 @@
 """Describes the effects of approving a proposal, for the reviewer."""
 
+import math
 from collections.abc import Iterator
 from datetime import timedelta
 
@@ -76,6 +77,10 @@ def _of_pace(store: StoredTable, old: TableSpec | None, stored: Checkpoint) -> I
         if stored.sequence:
             pace = format_duration(store.pace())
             yield f"At the table's size that pays for a commit every {pace}."
+        elif store.merges_logs and not new.partition_by:
+            each = new.paced_size(math.inf, merges_logs=True)
+            pace = format_duration(new.pace(each * new.index.buckets * len(new.sources)))
+            yield f"That pays for a commit every {pace}, however large the table grows."
         else:
             size = format_size(new.size_paced_at(timedelta(seconds=10)))
             yield f"That pays for a commit every 10s up to a size of {size}, and more often below."

@@ -104,7 +104,8 @@ class Drafter:
         if self._is_running and name not in self._kept and self._survey.lacks_topic(evidence):
             late = f"A running connector sends no old rows, so run `coexist resnapshot {name}`."
             evidence = replace(evidence, warnings=[*evidence.warnings, late])
-        load = Load(evidence.rows, evidence.row_size, len(evidence.columns), evidence.traffic)
+        size = evidence.rows, evidence.row_size, len(evidence.columns)
+        load = Load(*size, evidence.traffic, self._ctx.project.settings.storage.is_bucket)
         if kept := self._kept.get(name):
             load = stored_load(self._ctx.store(kept), load) or load
         found = [key_decision(evidence, list(self._tables.values())), *self._people.decisions(name)]

@@ -27,7 +27,8 @@ def stored_load(store: StoredTable, seen: Load | None) -> Load | None:
     traffics = filter(None, (_traffic(store, checkpoint), seen.traffic if seen else None))
     # The journal records bursts, so prefer it unless another measurement is ten times longer.
     longest = max(traffics, key=lambda t: t.seconds * (10 if t.busy_seconds else 1), default=None)
-    return Load(checkpoint.rows, row_size, len(checkpoint.columns), longest)
+    in_bucket = store.project.settings.storage.is_bucket
+    return Load(checkpoint.rows, row_size, len(checkpoint.columns), longest, in_bucket)
 
 
 def _traffic(store: StoredTable, checkpoint: Checkpoint) -> Traffic | None:

@@ -15,7 +15,7 @@ from coexist_platform.core.units import (
 from coexist_platform.ledger.spending import DAY
 from coexist_platform.project.maintenance_spec import Compaction
 from coexist_platform.project.table_spec import TableFile
-from coexist_platform.proposals.compaction_cost import Load, daily_compaction
+from coexist_platform.proposals.compaction_cost import Load, daily_compaction, default_pace
 from coexist_platform.proposals.evidence import DraftedDecision
 
 GB = 10**9
@@ -124,7 +124,9 @@ def _budget_told(load: Load) -> str:
 def _pace_told(table: TableFile, load: Load) -> list[str]:
     if table.commit_interval is not None or load.rows is None:
         return []
-    return [f"At this size it pays for a commit every {format_duration(table.pace(load.size))}."]
+    return [
+        f"At this size it pays for a commit every {format_duration(default_pace(table, load))}."
+    ]
 
 
 def _index(load: Load) -> Index:

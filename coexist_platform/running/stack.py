@@ -58,10 +58,11 @@ class Stack:
         self.run("connect", self._start_connect)
 
     def run_register(self) -> str:
-        """Start Spark and Dagster. Returns the UI's address."""
-        spark = SparkAccess(self.project, self._reporter)
+        """Start Dagster, and keep Spark once a run has started it. Returns the UI's address."""
         if not self.project.settings.spark.remote:
-            self.run("spark", spark.start, spark.close)
+            spark = SparkAccess(self.project, self._reporter)
+            self._exits.callback(_despite_interrupt, spark.close)
+            spark.join()
         self._reporter.say("Starting Dagster")
         self._shown = tables_stamp(self.project.root)
         start = partial(start_dagster, self.project, self._port)
@@ -76,8 +77,7 @@ class Stack:
                     cause = "It keeps stopping."
                     raise CoexistError(f"The embedded {name}", cause, f"See {server.log}.")
                 self._reporter.say(f"The embedded {name} has stopped; starting it again")
-                if name != "spark":  # Another command may be starting it, under its own lock.
-                    server.stop()  # Its child processes may still be using its port.
+                server.stop()  # Its child processes may still be using its port.
                 start()
                 self._restarted[name] = time.monotonic()
         for connector in self._connectors:

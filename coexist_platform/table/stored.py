@@ -29,7 +29,7 @@ from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.table.hudi.commits import Commit
 from coexist_platform.table.hudi.file_groups import FileView, file_view
 from coexist_platform.table.hudi.locks import SPARK_ROLES, TableLocks
-from coexist_platform.table.hudi.options import Tuning
+from coexist_platform.table.hudi.options import Tuning, merges_logs
 from coexist_platform.table.hudi.spark_calls import CLOCK_TOLERANCE, GetSpark
 from coexist_platform.table.hudi.table import HudiTable
 from coexist_platform.table.hudi.table_services import TableServices, servicing
@@ -125,6 +125,10 @@ class StoredTable:
     def folders(self) -> tuple[Location, ...]:
         return self.table.path, self.journal.folder, self.table.work_folder
 
+    @cached_property
+    def merges_logs(self) -> bool:
+        return merges_logs(self.spec, in_bucket=self.project.settings.storage.is_bucket)
+
     def checkpoint(self) -> Checkpoint:
         commit = self.table.last_commit()
         if commit is None:
@@ -155,11 +159,12 @@ class StoredTable:
 
     def pace(self, after: Commit | None = None) -> timedelta:
         """A source's wait after that commit, or else after one that touches every file group."""
-        size = 0
+        sizes = []
         if self.spec.commit_interval is None and self.spec.type == "merge_on_read":
             # Archiving can overtake this. Damage is for the next read or commit to report.
             with suppress(CoexistError, FileNotFoundError):
-                size = self.table.size(after.instant if after else None)
+                sizes = self.table.group_sizes(after)
+        size = sum(self.spec.paced_size(size, merges_logs=self.merges_logs) for size in sizes)
         return self.spec.pace(size * len(self.spec.sources))  # They share the budget.
 
     def require_ownership(self, *, claim: bool = True) -> None:

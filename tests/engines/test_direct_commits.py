@@ -11,8 +11,8 @@ import pytest
 
 from coexist_platform import CoexistError
 from coexist_platform.core.point import instant_time
-from coexist_platform.maintenance import cleaning
-from coexist_platform.table.hudi import options, spark_check, writer
+from coexist_platform.maintenance import cleaning, log_merging
+from coexist_platform.table.hudi import inventory, options, spark_check, writer
 from coexist_platform.table.hudi.direct import writer as direct
 from coexist_platform.table.hudi.timeline import active_instants, all_instants, archived_instants
 from tests.ingest.test_types import TYPES
@@ -35,13 +35,17 @@ class Judge:
             self.site.ingest(self.history.topic.records)
         self.commits.append((self.table.last_commit(), self.history.now, keys))
 
-    def fail_commit(self):
+    def merge(self):
+        store = self.site.ctx.store(self.site.spec())
+        assert log_merging.merge_logs(store, list(store.files().current))[0]
+
+    def fail(self, write):
         def failpoint(point):
             if point == "write.returned":
                 raise KeyboardInterrupt
 
         with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(direct, "failpoint", failpoint), self.commit()
+            patch.setattr(direct, "failpoint", failpoint), write()
         assert unfinished(self.site) == [("deltacommit", "inflight")]
 
     def read(self, **settings):
@@ -73,7 +77,7 @@ def test_stock_hudi_reads_and_maintains_a_seeded_history(site, spark, monkeypatc
         judge.commit(count)
     judge.assert_snapshot(), judge.assert_past(2)
 
-    judge.fail_commit(), judge.assert_snapshot()
+    judge.fail(judge.commit), judge.assert_snapshot()
     judge.commit(40, through_spark), judge.commit()
     assert "rollback" in {instant.action for instant in active_instants(judge.table.path)}
     judge.assert_snapshot(), judge.assert_past(1)
@@ -87,6 +91,40 @@ def test_stock_hudi_reads_and_maintains_a_seeded_history(site, spark, monkeypatc
     assert any(archived_instants(judge.table.path))
     judge.commit(), judge.commit()
     judge.assert_snapshot(), judge.assert_past(1)
+
+
+@pytest.mark.parametrize("layout", long_except(LAYOUTS[:2], 0))
+def test_stock_hudi_reads_and_maintains_merged_logs(site, spark, monkeypatch, layout):
+    layout = layout | {"compaction": {"max_log_files": 4}}
+    judge = Judge(site.table(**layout), spark, seed=str(layout))
+    judge.commit(40), judge.commit(12, through_spark)
+    for _ in range(4):
+        judge.commit(20)
+    judge.fail(judge.merge), judge.assert_snapshot()
+    judge.merge(), judge.assert_snapshot(), judge.assert_past(2)
+    for _ in range(3):
+        judge.commit(20)
+    judge.fail(judge.merge), judge.commit(20, through_spark), judge.assert_snapshot()
+    site.compact(everything=True)
+    for _ in range(5):
+        judge.commit(20)
+    judge.merge(), judge.commit(3)
+    judge.assert_snapshot(), judge.assert_past(1), judge.assert_past(3)
+
+    # The merge is archived, and the archive loses all that no file needs.
+    monkeypatch.setattr(cleaning, "LONGEST_TIMELINE", 4)
+    monkeypatch.setattr(cleaning, "_COMMITS_LEFT_ACTIVE", 2)
+    monkeypatch.setattr(cleaning, "CLOCK_TOLERANCE", timedelta(0))
+    site.table(retention="0s", cleaning={"max_archive_size": "0 B"}, **layout)
+    for _ in range(2):
+        [judge.commit(2) for _ in range(7)], site.clean()
+    slices = site.store().files().current.values()
+    left = {instant.time for instant in all_instants(judge.table.path)}
+    assert judge.commits[1][0].instant not in left
+    assert all(s.base.instant < active_instants(judge.table.path)[0].time for s in slices)
+    inventory.summary_path(judge.table.path).unlink(), inventory._summarized.cache_clear()
+    judge.assert_snapshot(), judge.commit(20, through_spark)
+    site.compact(everything=True), judge.assert_snapshot()
 
 
 def test_the_judge_sees_a_key_in_the_wrong_bucket(site, spark, monkeypatch):

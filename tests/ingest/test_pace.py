@@ -7,6 +7,8 @@ import pytest
 
 from coexist_platform.ingest.follow import next_commit_at
 from coexist_platform.project.maintenance_spec import MaintenanceSpec
+from coexist_platform.table.hudi.table import HudiTable
+from coexist_platform.table.stored import StoredTable
 
 MB = 10**6
 
@@ -25,6 +27,13 @@ MB = 10**6
 )
 def test_the_pace_follows_from_the_size_and_the_budget(settings, size, seconds):
     assert MaintenanceSpec(**settings).pace(size) == timedelta(seconds=seconds)
+
+
+@pytest.mark.parametrize(("settings", "seconds"), [({}, 2.16), ({"engines": "delta"}, 21.6)])
+def test_size_slows_only_a_table_whose_logs_cannot_be_merged(site, monkeypatch, settings, seconds):
+    monkeypatch.setattr(HudiTable, "group_sizes", lambda *_: [50 * MB] * 8)
+    store = StoredTable(site.table(**settings).ctx.project, site.spec())
+    assert store.pace() == timedelta(seconds=seconds)
 
 
 def test_a_commit_waits_only_for_the_file_groups_that_it_touched(disk_site, topic):

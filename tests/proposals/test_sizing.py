@@ -16,8 +16,8 @@ def table(**settings):
     return TableSpec.model_validate(given | settings)
 
 
-def load(rows, inserts=0, updates=0, seconds=DAY, busy=None):
-    return Load(rows, 100, 10, Traffic("a test", seconds, inserts, updates, 0, busy))
+def load(rows, inserts=0, updates=0, seconds=DAY, busy=None, s3=False):
+    return Load(rows, 100, 10, Traffic("a test", seconds, inserts, updates, 0, busy), s3)
 
 
 @pytest.mark.parametrize(
@@ -26,8 +26,9 @@ def load(rows, inserts=0, updates=0, seconds=DAY, busy=None):
         (load(1000), "copy_on_write", "bucket", 2, 0),
         (load(1000, seconds=10), "merge_on_read", "bucket", 2, 0),
         (load(1000, updates=10**6), "merge_on_read", "bucket", 2, 0),
-        (load(10**7, updates=10**5), "merge_on_read", "bucket", 16, 300),
-        (load(10**7, updates=10**5, busy=200), "merge_on_read", "bucket", 16, 0),
+        (load(10**7, updates=10**5), "merge_on_read", "bucket", 16, 0),
+        (load(10**7, updates=10**5, s3=True), "merge_on_read", "bucket", 16, 300),
+        (load(10**7, updates=10**5, busy=200, s3=True), "merge_on_read", "bucket", 16, 0),
         (load(1000, inserts=20_000), "merge_on_read", "bucket", 8, 0),
         (load(1000, inserts=20_000, seconds=10), "merge_on_read", "bucket", 2, 0),
         (load(1000, inserts=10**7), "merge_on_read", "bloom", 2, 0),
@@ -45,7 +46,9 @@ def test_the_layout_follows_from_size_and_traffic(given, type_, index, buckets, 
     ("given", "settings", "rewrites"),
     [
         (load(5000, updates=2000), {}, 24),
-        (load(5000, updates=2000), {"compaction": {"schedule": "0 */6 * * *"}}, 10),
+        (load(5000, updates=2000), {"compaction": {"schedule": "0 */6 * * *"}}, 4),
+        (load(5000, updates=2000, s3=True), {"compaction": {"schedule": "0 */6 * * *"}}, 10),
+        (load(10**6, updates=10**6), {}, 4),
         (load(10**6, updates=10), {}, 1 / 7),
         (load(10**6, updates=10**7), {"commit_interval": "1m"}, 24),
     ],
@@ -55,7 +58,7 @@ def test_the_cost_is_the_table_times_how_often_it_is_due(given, settings, rewrit
 
 
 def test_the_cost_is_told_in_bytes_and_in_money():
-    told = cost_told(table(), load(10**6, updates=10**7), 0.5)
+    told = cost_told(table(), load(10**6, updates=10**7, s3=True), 0.5)
     assert "66.5 GB a day, which at 0.5 a GB is 33.23 a day" in told
 
 
@@ -68,7 +71,7 @@ def test_the_cost_is_told_in_bytes_and_in_money():
         ({}, load(1000, updates=5), {"compaction.budget": "1 GB/day"}),
         (
             {"compaction": {"budget": "1 GB"}},
-            load(10**6, updates=10**6),
+            load(10**6, updates=10**6, s3=True),
             {"commit_interval": "1m", "compaction.budget": "10 GB/day"},
         ),
     ],

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+_WATCHED = ("rename", "replace", "link", "unlink", "mkdir", "fsync")
+
 
 class Killed(BaseException):
     """A dead process cleans nothing up, so every later step of its own raises this too."""
@@ -27,7 +29,7 @@ class SimulatedDisk:
         """For a rename over a file, where that file is kept."""
         self._dirty = set()
         """Files with unsynced content, by inode."""
-        self._real = {n: getattr(os, n) for n in ("rename", "replace", "unlink", "mkdir", "fsync")}
+        self._real = {name: getattr(os, name) for name in _WATCHED}
         graveyard.mkdir(parents=True)
 
     @contextmanager
@@ -81,6 +83,11 @@ class SimulatedDisk:
         is_watched = self._step("mkdir", path)
         self._real["mkdir"](path, *more, **named)
         self._changes += [(None, Path(path))] * is_watched
+
+    def _link(self, source, target):
+        is_watched = self._step("link", target)
+        self._real["link"](source, target)
+        self._changes += [(None, Path(target))] * is_watched
 
     def _rename(self, source, target):
         if is_watched := self._step("rename", source):

@@ -18,6 +18,7 @@ from coexist_platform.erasure.operations import erase
 from coexist_platform.erasure.run import ErasureRun
 from coexist_platform.ingest.table_ingest import TableIngest
 from coexist_platform.io.locks import Lock
+from coexist_platform.maintenance.log_merging import merge_logs
 from coexist_platform.table import stored
 from coexist_platform.table.hudi import timeline, writer
 from tests.simulation.disk import Killed, SimulatedDisk
@@ -41,6 +42,7 @@ class Simulation:
         self.site = Site(folder / "project", on_disk=True).table(
             index={"buckets": self.dice.choice([1, 2, 3])},
             partition_by=self.dice.choice([None, "place"]),
+            compaction={"max_log_files": self.dice.choice([2, 4])},
             personal_data={"subject": "customer", "by": "id"},
         )
         (storage := folder / "storage").mkdir()
@@ -58,6 +60,7 @@ class Simulation:
                 self.history.advance(self.dice.randint(1, 8))
                 self._persist(self._ingest)
                 self._require(len(self.history.topic.records))
+                self._persist(self._merge)
                 if round_ == erased_in:
                     self._request_erasure()
                     self._persist(self._erase)
@@ -69,6 +72,9 @@ class Simulation:
         ingest = TableIngest(self.ctx, self.spec, feed_of(self.history.topic.records))
         while ingest.step():
             pass
+
+    def _merge(self):
+        merge_logs(self.store, list(self.store.files().current))
 
     def _request_erasure(self):
         """Only the ledger's part, which is not on this disk."""
@@ -91,7 +97,7 @@ class Simulation:
                 raise Wrong(f"A {fault} has undone a commit.")
             if fault is None:
                 break
-            if work == self._ingest:
+            if work != self._erase:
                 self._require(self._committed())
         work()
         self.disk.cut_power(self.dice)

@@ -19,7 +19,7 @@ def simulate(folder, seeds):
 def test_nothing_is_lost_repeated_or_revived(tmp_path):
     landed = simulate(tmp_path, [*range(4), 25, 622])  # In these two, a cut follows a kill.
     assert {fault for fault, _ in landed} == set(FAULTS)
-    assert {step for _, step in landed} >= {"write", "sync file", "rename", "sync folder"}
+    assert {step for _, step in landed} >= {"write", "sync file", "rename", "link", "sync folder"}
 
 
 @contextmanager

@@ -9,6 +9,7 @@ import fastavro
 from coexist_platform.context import Context
 from coexist_platform.core.checkpoint import Checkpoint
 from coexist_platform.core.point import instant_time
+from coexist_platform.table.hudi.file_groups import DIRECT_TOKEN
 from coexist_platform.table.hudi.options import CHECKPOINT_KEY
 from coexist_platform.table.hudi.timeline import timeline_folder
 
@@ -38,9 +39,10 @@ class Files:
         self.file(f"{group}_0-1-1_{instant}.parquet", size)
         return instant
 
-    def logs(self, group, number, size=1000, **ago):
+    def logs(self, group, number, size=1000, *, is_direct=False, **ago):
+        token = DIRECT_TOKEN if is_direct else "0-1-1"
         for _ in range(number):
-            self.file(f".{group}_{self.commit(**ago)}.log.1_0-1-1", size)
+            self.file(f".{group}_{self.commit(**ago)}.log.1_{token}", size)
 
     def commit(self, took=timedelta(0), **ago):
         began = datetime.now(UTC) - timedelta(**ago) + timedelta(milliseconds=2 * next(self._ticks))

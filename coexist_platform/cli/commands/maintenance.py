@@ -57,6 +57,9 @@ def compact(
             f"{format_size(c.log_bytes)} ({c.reason.replace('_', ' ')})"
             for c in (plan.chosen if dry_run else ())
         ]
+        if plan.merged:
+            merging = "would merge" if dry_run else "merged"
+            lines.append(f"{merging} the small logs of {count(len(plan.merged), 'file group')}")
         if resumed:
             lines.append(
                 f"{'would finish' if dry_run else 'finished'} {count(resumed, 'earlier plan')}"
@@ -68,7 +71,8 @@ def compact(
                 f"{format_size(plan.room)} left of the day's `compaction.budget`"
             )
         facts = {"groups": plan.chosen, "deferred": plan.deferred, "budget_left": plan.budget_left}
-        return facts | {"resumed": resumed, "bytes_written": written, "done": not dry_run}, lines
+        facts |= {"groups_merged": len(plan.merged), "resumed": resumed, "bytes_written": written}
+        return facts | {"done": not dry_run}, lines
 
     _for_each(project, tables, one, as_json)
 

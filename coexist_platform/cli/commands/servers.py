@@ -47,8 +47,6 @@ def up(project: ProjectFolder = HERE, port: Port = None) -> None:
             )
             write(f"Kafka Connect: http://{Server.of(loaded, 'connect').address}")
         write(f"Dagster UI: {stack.run_register()}")
-        if not loaded.settings.spark.remote:
-            write(f"Spark: sc://{Server.of(loaded, 'spark').address}")
         say("Running. `coexist credentials` has the servers' passwords. Ctrl-C stops everything.")
         while True:
             stack.tend()

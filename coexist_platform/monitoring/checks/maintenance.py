@@ -8,6 +8,7 @@ from coexist_platform.core.cron import longest_gap
 from coexist_platform.core.units import count, format_duration, format_seconds, format_size
 from coexist_platform.maintenance.cleaning import expired_files
 from coexist_platform.maintenance.compaction_plan import Candidate, candidates, within_budget
+from coexist_platform.maintenance.log_merging import plan_merges
 from coexist_platform.monitoring.checks.inspection import Inspection
 from coexist_platform.monitoring.checks.verdict import Figures, Verdict
 from coexist_platform.project.clock import trusted_now
@@ -24,12 +25,14 @@ def compaction_debt(inspection: Inspection, spec: TableSpec) -> Verdict:
     under_way = {instant.time for instant in view.instants if not instant.completed}
     slices, spent = view.current, sum(s.size for s in spends if s.instant not in under_way)
     latest = now - spec.compact_after - longest_gap(policy.schedule) - TIME_TO_RUN
-    due = candidates(spec, slices, now)
-    late = [c for c in due if c.oldest_log < latest or c.log_files > 2 * policy.max_log_files]
+    merges = plan_merges(ctx.store(spec), slices)
+    with_logs = candidates(spec, slices, now, merges, everything=True)
+    due = [c for c in with_logs if c.reason != "asked"]
+    late = [c for c in with_logs if c.oldest_log < latest or c.log_files > 2 * policy.max_log_files]
     # A file group that is due only by age can wait for its schedule, and that day's budget.
     pressing = [c for c in due if c.reason != "age" or c in late or c.cost > policy.budget]
     needed = spent + sum(c.cost for c in pressing) if pressing else 0
-    needed = max(needed, _steady_need(spec, late, now))
+    needed = max(needed, _steady_need(spec, [c for c in late if c.group not in merges], now))
     figures: Figures = {
         "log_files": sum(len(slice_.logs) for slice_ in slices.values()),
         "log_bytes": sum(slice_.log_size for slice_ in slices.values()),

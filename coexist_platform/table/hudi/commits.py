@@ -17,6 +17,9 @@ from coexist_platform.table.hudi.timeline import Instant, all_instants
 
 Author = Literal["ingest", "upkeep", "outside"]
 
+LOG_MERGE = "LOG_COMPACT"
+"""Hudi's name for the operation."""
+
 
 @dataclass(frozen=True)
 class Commit:
@@ -71,7 +74,7 @@ def author(instant: Instant) -> Author:
     if not metadata and not instant.is_archived:
         # Hudi takes an empty file for an empty commit, but it may have been ours.
         raise TableDamaged(str(instant.content), "This commit is damaged.")
-    if metadata.get("operationType") == "COMPACT":
+    if metadata.get("operationType") in ("COMPACT", LOG_MERGE):
         return "upkeep"
     return "ingest" if CHECKPOINT_KEY in (metadata.get("extraMetadata") or {}) else "outside"
 

@@ -1,9 +1,9 @@
 """A table's committed data files, arranged as Hudi does: file groups, made of slices."""
 
 import re
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -20,6 +20,10 @@ PARTITION_METADATA = ".hoodie_partition_metadata"
 _NAMES_KEPT = 2**16
 _BASE = re.compile(r"[^._][^_]*_[\d-]+_(?P<instant>\d{17})\.parquet")
 _LOG = re.compile(r"\.[^_]+_(?P<instant>\d{17})\.log\.\d+_[\d-]+(?:\.cdc)?")
+_DATED_TOKEN = re.compile(r"_(\d{8})-(\d{6})-(\d{3})(?:_\d{17}\.parquet)?$")
+
+DIRECT_TOKEN = "0-0-0"
+"""Hudi puts a Spark task's numbers in a file's name. The direct writer has one try at a file."""
 
 
 class GroupId(NamedTuple):
@@ -40,6 +44,14 @@ class DataFile:
     def name(self) -> str:
         """Its path in the table's folder, as commits give it."""
         return f"{self.group.partition}/{self.path.name}".lstrip("/")
+
+    @property
+    def since(self) -> str:
+        return since_of(self.path.name)
+
+    @property
+    def is_direct(self) -> bool:
+        return self.path.name.endswith(f"_{DIRECT_TOKEN}") or self.since != self.instant
 
 
 @dataclass
@@ -75,6 +87,15 @@ class FileView:
     instants: Sequence[Instant]
     """The active timeline from which this view was built."""
 
+    def groups_with_rows_of(self, paths: Iterable[str]) -> set[GroupId]:
+        """Those in which any of these files is yet to be compacted, even if it has been merged."""
+        return {
+            group
+            for path in paths
+            if (slice_ := self.current.get(group := parse_name(path)[0])) and not is_cdc(path)
+            if any(file.since <= (instant_of(path) or "") for file in slice_.files)
+        }
+
 
 def file_view(table: Location, *, is_shared: bool) -> FileView:
     # The timeline is read first: a file that comes later then counts as uncommitted.
@@ -92,7 +113,7 @@ def file_view(table: Location, *, is_shared: bool) -> FileView:
         completions |= {instant.time: instant.completed for instant in archived}
 
     groups = defaultdict(list)
-    for file in sorted(files, key=lambda file: file.instant):
+    for file in sorted(files, key=lambda file: (file.instant, file.since)):
         if not file.is_cdc:
             groups[file.group].append(file)
     replacements, current, superseded = _replacements(writes), {}, []
@@ -123,7 +144,9 @@ def _slices(files: Sequence[DataFile], completions: Mapping[str, str | None]) ->
         slices.append(Slice(base))
     starts = [slice_.base.instant for slice_ in slices if slice_.base]
     for log in (file for file in files if not file.is_base):
-        slices[bisect_left(starts, completions[log.instant] or log.instant)].logs.append(log)
+        # A log merge writes a base file and its logs in one instant.
+        by_completion = bisect_left(starts, completions[log.instant] or log.instant)
+        slices[max(by_completion, bisect_right(starts, log.instant))].logs.append(log)
     return slices
 
 
@@ -150,6 +173,18 @@ def instant_of(path: str) -> str | None:
     name = path.rpartition("/")[2]
     match = _BASE.fullmatch(name) or _LOG.fullmatch(name)
     return match["instant"] if match else None
+
+
+@lru_cache(_NAMES_KEPT)
+def since_of(path: str) -> str:
+    """The instant that first wrote the oldest of this file's content."""
+    dated = _DATED_TOKEN.search(path)
+    return "".join(dated.groups()) if dated else instant_of(path) or ""
+
+
+def dated_token(since: str) -> str:
+    """For the names of a log merge's files, since deadlines run from when a row was written."""
+    return f"{since[:8]}-{since[8:14]}-{since[14:]}"
 
 
 def data_entries(table: Location, prefix: str = "") -> dict[str, Entry]:

@@ -11,23 +11,21 @@ from threading import Lock
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from cachetools import LRUCache
 from numpy.typing import NDArray
 
-from coexist_platform.core.masks import Numbers, grouped, is_last, to_mask
+from coexist_platform.core.masks import Numbers, grouped, to_mask
 from coexist_platform.core.names import KEY, SEQUENCE
-from coexist_platform.io.locations import Location, open_parquet
+from coexist_platform.io.locations import Location
 from coexist_platform.table.hudi.buckets import Hashes, buckets_of, by_bucket, key_hashes
-from coexist_platform.table.hudi.columns import BOOKKEEPING, DELETED, in_schema
-from coexist_platform.table.hudi.file_groups import GroupId, parse_name
+from coexist_platform.table.hudi.columns import BOOKKEEPING, DELETED
+from coexist_platform.table.hudi.file_groups import GroupId, parse_name, since_of
 from coexist_platform.table.hudi.inventory import Inventory
-from coexist_platform.table.hudi.log_blocks import Block, BlockType, blocks
+from coexist_platform.table.hudi.row_versions import versions, winners
 
 _CACHE_SIZE = 256 * 2**20
 """In bytes, of which a stored row takes eight."""
 _ENTRY_SIZE = 600
-_ROWS_AT_ONCE = 2**16
 _INDEXED = pa.schema(map(BOOKKEEPING.field, (KEY, SEQUENCE)))
 
 
@@ -86,7 +84,6 @@ def _newest_first(files: Inventory) -> Mapping[GroupId, Sequence[str]]:
 def _merged(
     table: Location, indexes: _Indexes, keys: pa.Array, hashes: Hashes, schema: pa.Schema
 ) -> Iterator[pa.Table]:
-    """As in Hudi, the version with the highest sequence wins, or the later of two that tie."""
     highest, found = np.full(len(keys), -1), []
     flagged = schema.append(BOOKKEEPING.field(DELETED))
     for path, index in indexes.items():
@@ -95,7 +92,7 @@ def _merged(
         if not is_open.any():
             continue
         which, numbers = np.unique(which[is_open]), np.unique(numbers[is_open])
-        rows = pa.concat_tables(_versions(table / path, flagged, numbers))
+        rows = pa.concat_tables(versions(table / path, flagged, numbers))
         among = pc.index_in(rows[KEY], keys.take(which))
         rows, owners = rows.filter(among.is_valid()), which[among.drop_null().to_numpy()]
         np.maximum.at(highest, owners, rows[SEQUENCE].to_numpy())
@@ -103,24 +100,30 @@ def _merged(
     if found:
         pieces, all_owners = zip(*reversed(found), strict=True)
         rows = pa.concat_tables(pieces)
-        order = np.argsort(rows[SEQUENCE].to_numpy(), kind="stable")
-        winners = order[is_last(np.concatenate(all_owners)[order])]
-        yield rows.take(winners[~to_mask(rows[DELETED])[winners]]).select(schema.names)
+        won = winners(rows, np.concatenate(all_owners))
+        yield rows.take(won[~to_mask(rows[DELETED])[won]]).select(schema.names)
 
 
 def _indexes(table: Location, group: GroupId, paths: Sequence[str]) -> _Indexes:
     """Those of files that have been compacted away leave the cache here."""
     with _cache_lock:
         known = _cache.pop((table, group), {})
+    if known and _is_same_base(base := list(known)[-1], paths[-1]):
+        known = {**known, paths[-1]: known[base]}
     indexes = {path: known.get(path) or _index(table / path) for path in paths}
     with _cache_lock, suppress(ValueError):  # It is larger than the whole cache.
         _cache[table, group] = indexes
     return indexes
 
 
+def _is_same_base(one: str, other: str) -> bool:
+    """A log merge gives the base file a new name."""
+    return parse_name(one)[1] and parse_name(other)[1] and since_of(one) == since_of(other)
+
+
 def _index(path: Location) -> _FileIndex:
     parts, highest = [np.empty(0, np.uint32)], -1
-    for rows in filter(len, _versions(path, _INDEXED)):
+    for rows in filter(len, versions(path, _INDEXED)):
         # Hudi gives a delete with no ordering value, or with 0, a rule of its own.
         if rows[SEQUENCE].null_count or pc.min(rows[SEQUENCE]).as_py() <= 0:
             raise ValueError("Not a row that ingest wrote")
@@ -136,56 +139,3 @@ def _equal_pairs(few: Hashes, many: Hashes) -> tuple[Numbers, Numbers]:
     counts = many.searchsorted(few, "right") - starts
     firsts = np.repeat(np.arange(len(few)), counts)
     return firsts, np.arange(len(firsts)) + (starts + counts - counts.cumsum())[firsts]
-
-
-def _versions(
-    path: Location, schema: pa.Schema, numbers: Numbers | None = None
-) -> Iterator[pa.Table]:
-    """A file's rows and deletes in order: all, or those with these ascending numbers."""
-    is_log, first = path.name.startswith("."), 0
-    parts = (_opened(block, schema) for block in blocks(path)) if is_log else [open_parquet(path)]
-    for part in parts:
-        count = len(part) if isinstance(part, pa.Table) else part.metadata.num_rows
-        its = None if numbers is None else _between(numbers, first, count)
-        first += count
-        if isinstance(part, pa.Table):
-            yield in_schema(part if its is None else part.take(its), schema)
-        else:
-            yield from (in_schema(rows, schema) for rows in _parquet_rows(part, schema, its))
-
-
-def _opened(block: Block, schema: pa.Schema) -> pa.Table | pq.ParquetFile:
-    match block.type:
-        case BlockType.PARQUET:
-            return pq.ParquetFile(pa.BufferReader(block.content), page_checksum_verification=True)
-        case BlockType.AVRO:
-            return pa.Table.from_pylist(list(block.records()), schema)
-        case BlockType.DELETE:
-            keys, sequences = zip(*block.deletes(), strict=True)
-            return pa.table({KEY: keys, SEQUENCE: sequences, DELETED: [True] * len(keys)})
-    raise ValueError("Not a block that ingest wrote")
-
-
-def _parquet_rows(
-    parquet: pq.ParquetFile, schema: pa.Schema, numbers: Numbers | None
-) -> Iterator[pa.Table]:
-    sizes = np.array(
-        [parquet.metadata.row_group(n).num_rows for n in range(parquet.num_row_groups)]
-    )
-    groups = np.arange(len(sizes))
-    if numbers is not None:
-        homes = sizes.cumsum().searchsorted(numbers, "right")
-        groups = np.unique(homes)
-        # From here on, rows are counted as if the other row groups were not there.
-        numbers = numbers - (sizes * ~np.isin(np.arange(len(sizes)), groups)).cumsum()[homes]
-    first, names = 0, [name for name in parquet.schema_arrow.names if name in schema.names]
-    for batch in parquet.iter_batches(_ROWS_AT_ONCE, groups.tolist(), names) if len(groups) else ():
-        yield pa.table(
-            batch if numbers is None else batch.take(_between(numbers, first, len(batch)))
-        )
-        first += len(batch)
-
-
-def _between(numbers: Numbers, first: int, count: int) -> Numbers:
-    """Those of the ascending numbers that lie in a range, counted from its start."""
-    return numbers[numbers.searchsorted(first) : numbers.searchsorted(first + count)] - first

@@ -7,7 +7,7 @@ from typing import Literal, Self
 from coexist_platform.core.checkpoint import Checkpoint
 from coexist_platform.core.layout import Layout
 from coexist_platform.core.names import KEY, PARTITION, SEQUENCE
-from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.project.table_spec import TableFile
 
 Operation = Literal["upsert", "bulk_insert"]
 
@@ -66,7 +66,7 @@ class Tuning:
     has_cluster: bool = False
 
     @classmethod
-    def of(cls, spec: TableSpec, *, has_cluster: bool = False) -> Self:
+    def of(cls, spec: TableFile, *, has_cluster: bool = False) -> Self:
         return cls(spec.hudi_options, bool(spec.expression_indexes), has_cluster)
 
     def needs_spark(self, layout: Layout, rows: int = 0) -> bool:
@@ -75,6 +75,11 @@ class Tuning:
         has_extras = layout.is_shared or layout.hudi_cdc or self.has_expression_indexes
         is_large = self.has_cluster and rows >= ON_A_CLUSTER_FROM
         return not is_plain or has_extras or bool(self.raw) or is_large
+
+
+def merges_logs(table: TableFile, *, in_bucket: bool) -> bool:
+    """A bucket has no hard links, and a view shows only base files."""
+    return not (in_bucket or table.engines or Tuning.of(table).needs_spark(table))
 
 
 def write_options(

@@ -1,6 +1,7 @@
 """One table on storage, read with hudi-rs."""
 
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -20,13 +21,14 @@ from coexist_platform.io.locations import Location, for_rust, is_there, matching
 from coexist_platform.io.spills import new_spill
 from coexist_platform.project.locations import spills_folder, storage_of
 from coexist_platform.project.project import Project
-from coexist_platform.table.hudi.commits import Commit, commit_at, last_commit
+from coexist_platform.table.hudi.commits import Commit, commit_at, last_commit, written_paths
 from coexist_platform.table.hudi.file_groups import GroupId, data_files, parse_name
 from coexist_platform.table.hudi.integrity import damage, is_first_write
 from coexist_platform.table.hudi.inventory import Inventory, inventory, misread_groups
 from coexist_platform.table.hudi.key_lookup import find_rows
 from coexist_platform.table.hudi.locks import SPARK_ROLES, Role
 from coexist_platform.table.hudi.markers import Marker
+from coexist_platform.table.hudi.query_indexes import has_metadata_table
 from coexist_platform.table.hudi.recovery import torn_commits
 from coexist_platform.table.hudi.swap import Swap, swap_for
 from coexist_platform.table.hudi.timeline import (
@@ -123,11 +125,23 @@ class HudiTable:
         left = times[-commits_left_active:] if commits_left_active else times
         return misread_groups(inventory(path, active), left[0]) if left else set()
 
-    def size(self, touched_by: str | None = None) -> int:
-        """Bytes in the current files: of all file groups, or of those that a commit wrote to."""
-        files = inventory(path := self.swap.live_path, active_instants(path))
-        groups = {parse_name(n)[0] for n, f in files.items() if touched_by in (None, f.instant)}
-        return sum(file.size for name, file in files.items() if parse_name(name)[0] in groups)
+    def group_sizes(self, touched_by: Commit | None = None) -> list[int]:
+        """Bytes in the current files: of each file group, or of those that a commit wrote to."""
+        files, sizes = (
+            inventory(path := self.swap.live_path, active_instants(path)),
+            Counter[GroupId](),
+        )
+        for name, file in files.items():
+            sizes[parse_name(name)[0]] += file.size
+        if touched_by is None:
+            return list(sizes.values())
+        written = written_paths(path, touched_by.instant)
+        return [sizes[group] for group in {parse_name(name)[0] for name in written}]
+
+    def takes_direct_commits(self) -> bool:
+        """Not if Hudi has left something that only its own writer keeps up or finishes."""
+        unfinished = self.pending("rollback", "replacecommit", "restore")
+        return not (unfinished or has_metadata_table(self.path))
 
     def commit_at(self, asked: AskedTime) -> Commit | None:
         return commit_at(self.swap.live_path, asked)

@@ -11,6 +11,7 @@ from coexist_platform.io.failpoints import failpoint
 from coexist_platform.io.locations import (
     for_spark,
 )
+from coexist_platform.table.hudi.archive import trim_archive
 from coexist_platform.table.hudi.file_groups import GroupId
 from coexist_platform.table.hudi.inventory import save_summary
 from coexist_platform.table.hudi.locks import TableLocks
@@ -73,6 +74,9 @@ class TableServices:
         with timeline_backup(self._table.path, self._table.work_folder / _BACKUP):
             self._call("archive", "archive_commits", min_commits=keep, max_commits=keep + 1)
         save_summary(self._table.path, self._fenced.lease)
+
+    def trim_archive(self, before: str, size: int) -> None:
+        trim_archive(self._table.path, before, size, self._fenced.lease)
 
     def _call(self, verb: str, procedure: str, **arguments: str | int) -> list[Any]:
         # By path, since Hudi cannot open a catalogue's table whose path has a space in it.

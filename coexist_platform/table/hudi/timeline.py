@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import fastavro
 import pyarrow as pa
@@ -65,6 +65,12 @@ class Instant:
             return bool(self.metadata())
         except TableDamaged:
             return False
+
+
+class ArchiveFile(NamedTuple):
+    last: str
+    first: str
+    path: Location
 
 
 def properties_path(table: Folder) -> Folder:
@@ -130,14 +136,14 @@ def archived_instants(
 ) -> Iterator[Instant]:
     """Newest first, from `until` back to `since`."""
     columns = ["instantTime", "action", "completionTime", *(["metadata"] if metadata else [])]
-    for path in _archive_files(table, since, until):
+    for file in archive_files(table, since, until):
         wanted = (pc.field("instantTime") >= since) & (pc.field("instantTime") <= until)
         try:
-            batches = open_parquet(path).iter_batches(1024, columns=columns)
+            batches = open_parquet(file.path).iter_batches(1024, columns=columns)
             rows = pa.concat_tables(pa.table(batch).filter(wanted) for batch in batches)
         except (FileNotFoundError, pa.ArrowInvalid):
-            if path in _archive_files(table, since, until):
-                raise TableDamaged(str(path), _ARCHIVE_DAMAGED) from None
+            if file in archive_files(table, since, until):
+                raise TableDamaged(str(file.path), _ARCHIVE_DAMAGED) from None
             cause = "Its archive was being merged."
             raise Outage(str(table), cause, "Try again.") from None
         for batch in rows.sort_by([("instantTime", "descending")]).to_batches(256):
@@ -158,7 +164,8 @@ def all_instants(
     yield from (instant for instant in archived if instant.time not in seen)
 
 
-def _archive_files(table: Location, since: str, until: str) -> list[Location]:
+def archive_files(table: Location, since: str = "", until: str = _END_OF_TIME) -> list[ArchiveFile]:
+    """Newest first."""
     history = timeline_folder(table) / "history"
     if not (manifest := _manifest(history)):
         return []
@@ -166,11 +173,10 @@ def _archive_files(table: Location, since: str, until: str) -> list[Location]:
         names = [file["fileName"] for file in json.loads(manifest.read_text())["files"]]
     except (FileNotFoundError, ValueError):
         raise TableDamaged(str(manifest), _ARCHIVE_DAMAGED) from None
-    spans = [
-        (match[2], match[1], match[0]) for match in map(_ARCHIVE_NAME.fullmatch, names) if match
-    ]
-    spans.sort(reverse=True)
-    return [history / name for last, first, name in spans if last >= since and first <= until]
+    matches = filter(None, map(_ARCHIVE_NAME.fullmatch, names))
+    files = [ArchiveFile(match[2], match[1], history / match[0]) for match in matches]
+    files.sort(key=lambda file: (file.last, file.first, file.path.name), reverse=True)
+    return [file for file in files if file.last >= since and file.first <= until]
 
 
 def _manifest(history: Location) -> Location | None:

@@ -24,7 +24,7 @@ from coexist_platform.io.locations import (
 from coexist_platform.io.objects import ObjectPath
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.table.hudi.buckets import Bucket, by_bucket
-from coexist_platform.table.hudi.direct.writer import DirectWriter
+from coexist_platform.table.hudi.direct.writer import DirectWriter, LogMerge
 from coexist_platform.table.hudi.file_groups import DataFile, GroupId, parse_name
 from coexist_platform.table.hudi.inventory import save_summary
 from coexist_platform.table.hudi.locks import TableLocks
@@ -45,7 +45,6 @@ from coexist_platform.table.hudi.query_indexes import (
     defined_indexes,
     expression_index_options,
     forget_indexes,
-    has_metadata_table,
     wanted_indexes,
 )
 from coexist_platform.table.hudi.recovery import roll_back
@@ -142,6 +141,11 @@ class HudiWriter:
         self._remove_table()
         self._create(self._table.path, pieces)
         self.lease.remove([self._table.creation_marker])
+
+    def merge_logs(self, merges: Sequence[LogMerge], checkpoint: Checkpoint) -> int:
+        """Returns the bytes written."""
+        self._table.require_intact()
+        return self._direct(self._table.path).merge_logs(merges, checkpoint)
 
     def rebuild(self, rows: Iterable[pa.Table], checkpoint: Checkpoint) -> None:
         """Builds a new table beside the old one, in the checkpoint's layout, and swaps."""
@@ -243,12 +247,8 @@ class HudiWriter:
         return DirectWriter(self._table.name, path, self.lease, self._table.spills)
 
     def _groups_for_direct_writer(self) -> Mapping[Bucket, GroupId] | None:
-        """None if Hudi has left something that only its own writer keeps up or finishes."""
-        files = self._table.require_intact()
-        unfinished = self._table.pending("rollback", "replacecommit", "restore")
-        if unfinished or has_metadata_table(self._table.path):
-            return None
-        return by_bucket({parse_name(path)[0] for path in files})
+        groups = {parse_name(path)[0] for path in self._table.require_intact()}
+        return by_bucket(groups) if self._table.takes_direct_commits() else None
 
     def _create(self, path: Location, pieces: Iterator[tuple[pa.Table, Checkpoint]]) -> None:
         # Only a cluster makes the number of rows matter, and that shows in the first few pieces.

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coexist_platform.core.checkpoint import Checkpoint, Column
+from coexist_platform.core.tiers import worth_merging
 from coexist_platform.io.failpoints import failpoint
 from coexist_platform.io.leases import Lease
 from coexist_platform.table.journal.files import WRITTEN, Journal, JournalFile
@@ -16,6 +17,7 @@ from coexist_platform.table.journal.horizon import Horizon
 
 _LARGEST_MERGE = 64 * 10**6
 _SPANS_IN_RETENTION = 20
+_FILES_IN_FULL_RUN, _FILES_IN_NEWEST_RUN = 4, 100
 
 
 @dataclass(frozen=True)
@@ -123,12 +125,12 @@ def _advance(
 
 
 def _merges(files: Sequence[_Surveyed], span_ms: int) -> Iterator[list[JournalFile]]:
-    """Size-tiered: a file merges only with later ones totalling at least half its size."""
-    for run in _runs(files, span_ms):
-        while len(run) > 1 and run[0].size > 2 * sum(later.size for later in run[1:]):
-            run = run[1:]
-        if len(run) > 1:
-            yield [member.file for member in run]
+    """Waits until it is worth it, so that most entries are written again only once."""
+    *full, newest = _runs(files, span_ms)
+    yield from ([one.file for one in run] for run in full if len(run) > _FILES_IN_FULL_RUN)
+    if len(newest) >= _FILES_IN_NEWEST_RUN:
+        first = next(worth_merging([one.size for one in newest]), 0)
+        yield [one.file for one in newest[first:]]
 
 
 def _runs(files: Sequence[_Surveyed], span_ms: int) -> Iterator[list[_Surveyed]]:

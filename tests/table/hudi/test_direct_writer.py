@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from coexist_platform import Register
-from coexist_platform.table.hudi import key_lookup
+from coexist_platform.table.hudi import row_versions
 from coexist_platform.table.hudi.direct import files, shuffle
 from coexist_platform.table.hudi.table import HudiTable
 from coexist_platform.table.hudi.timeline import active_instants
@@ -38,7 +38,10 @@ def test_a_default_table_is_loaded_changed_and_read_without_java(site, topic, tm
 
 @pytest.mark.parametrize("layout", [{}, {"partition_by": "place", "index": {"buckets": 3}}])
 def test_before_images_and_reads_by_key_need_no_scan(site, monkeypatch, no_scans, layout):
-    monkeypatch.setattr(files, "ROW_GROUP", 2), monkeypatch.setattr(key_lookup, "_ROWS_AT_ONCE", 3)
+    (
+        monkeypatch.setattr(files, "ROW_GROUP", 2),
+        monkeypatch.setattr(row_versions, "_ROWS_AT_ONCE", 3),
+    )
     history, table, instants = (
         History(seed=1),
         Register(site.table(**layout).root).table("items"),
@@ -70,7 +73,7 @@ def test_a_key_is_found_however_its_type_is_written(site, no_scans, type_, sent,
 
 
 def test_a_lookup_decodes_only_the_newest_row_group_that_has_the_key(site, topic, monkeypatch):
-    def iter_batches(parquet, *choices, real=key_lookup.pq.ParquetFile.iter_batches):
+    def iter_batches(parquet, *choices, real=row_versions.pq.ParquetFile.iter_batches):
         batches = list(real(parquet, *choices))
         return decoded.extend(map(len, batches)) or batches
 
@@ -80,7 +83,7 @@ def test_a_lookup_decodes_only_the_newest_row_group_that_has_the_key(site, topic
         site.ingest([topic.update(id=1, name=name)])
     store, decoded = site.store(), []
     store.find(keys := pa.array(["1", "50"]), store.checkpoint())
-    monkeypatch.setattr(key_lookup.pq.ParquetFile, "iter_batches", iter_batches)
+    monkeypatch.setattr(row_versions.pq.ParquetFile, "iter_batches", iter_batches)
     found = pa.concat_tables(store.find(keys, store.checkpoint()))
     assert (sorted(found["name"].to_pylist()), sorted(decoded)) == (["a", "d"], [1, 10])
 

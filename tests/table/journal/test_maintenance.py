@@ -8,11 +8,20 @@ from pathlib import Path
 
 import pytest
 
+from coexist_platform.core import tiers
 from coexist_platform.core.errors import CoexistError, TableStopped
+from coexist_platform.table.journal import maintenance
 from coexist_platform.table.journal.maintenance import clean_journal, plan_journal_cleaning
 from tests.support.events import Topic, semantic
 
 HOUR = timedelta(hours=1)
+
+
+@pytest.fixture(autouse=True)
+def few_files_are_worth_merging(monkeypatch):
+    monkeypatch.setattr(maintenance, "_FILES_IN_FULL_RUN", 2)
+    monkeypatch.setattr(maintenance, "_FILES_IN_NEWEST_RUN", 3)
+    monkeypatch.setattr(tiers, "_RATIO", 1.5)
 
 
 def tidy_up(site, retention=20 * HOUR, grace=HOUR):
@@ -51,6 +60,12 @@ def test_a_large_file_is_not_copied_again_for_a_few_small_ones(site, topic):
     site.ingest_in_batches_of(1, [topic.insert(id=-1), topic.insert(id=-2)])
     tidy_up(site)
     assert ranges(site) == [(1, 500), (501, 502)]
+
+
+def test_the_newest_files_wait_until_there_are_enough_of_them(site, topic):
+    for number, files in enumerate((1, 2, 1)):
+        site.ingest([topic.insert(id=number)]), tidy_up(site)
+        assert len(ranges(site)) == files
 
 
 def test_a_reader_gets_each_change_once_while_files_are_merged_under_it(site, topic):

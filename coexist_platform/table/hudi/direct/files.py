@@ -10,17 +10,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from coexist_platform.core.errors import TableDamaged
+from coexist_platform.core.masks import codes, to_mask
 from coexist_platform.core.names import KEY, PARTITION, SEQUENCE
-from coexist_platform.table.hudi.columns import META_FIELDS
+from coexist_platform.io.locations import Location
+from coexist_platform.table.hudi.columns import DELETED, META_FIELDS
 from coexist_platform.table.hudi.direct.metadata import avro_schema
-from coexist_platform.table.hudi.file_groups import GroupId
+from coexist_platform.table.hudi.file_groups import DIRECT_TOKEN, GroupId
 from coexist_platform.table.hudi.log_blocks import delete_block, parquet_block
+from coexist_platform.table.hudi.row_versions import versions, winners
 
 ROW_GROUP = 8192
 """A lookup by key decodes this many rows for each row that it finds."""
 
-# Hudi puts a Spark task's numbers here. There is only ever one try at a file.
-_WRITE_TOKEN = "0-0-0"
 _CONSTANT = ["_hoodie_commit_time", "_hoodie_partition_path", "_hoodie_file_name", PARTITION]
 
 
@@ -31,11 +33,11 @@ class FileEncoder:
     schema: pa.Schema
     """Without Hudi's meta fields."""
 
-    def base_path(self, group: GroupId) -> str:
-        return _within(group, f"{group.file_id}_{_WRITE_TOKEN}_{self.instant}.parquet")
+    def base_path(self, group: GroupId, token: str = DIRECT_TOKEN) -> str:
+        return _within(group, f"{group.file_id}_{token}_{self.instant}.parquet")
 
-    def log_path(self, group: GroupId) -> str:
-        return _within(group, f".{group.file_id}_{self.instant}.log.1_{_WRITE_TOKEN}")
+    def log_path(self, group: GroupId, token: str = DIRECT_TOKEN, version: int = 1) -> str:
+        return _within(group, f".{group.file_id}_{self.instant}.log.{version}_{token}")
 
     def write_base(self, out: BinaryIO, group: GroupId, pieces: Iterable[pa.Table]) -> int:
         """Returns the number of rows."""
@@ -47,11 +49,29 @@ class FileEncoder:
         return count
 
     def log(self, group: GroupId, rows: pa.Table, deleted: pa.Table) -> bytes:
+        return self._blocks(group, self._with_meta_fields(rows, group, group.file_id), deleted)
+
+    def merged_log(self, group: GroupId, logs: Iterable[Location]) -> bytes:
+        """Each row keeps its commit time, so that an incremental query sees no change."""
+        rows = pa.concat_tables(piece for log in logs for piece in self._read(log))
+        rows = rows.take(winners(rows, codes(rows[KEY].combine_chunks())))
+        is_deleted = to_mask(rows[DELETED])
+        return self._blocks(group, rows.filter(~is_deleted), rows.filter(is_deleted))
+
+    def _read(self, log: Location) -> list[pa.Table]:
+        try:
+            return list(versions(log, self._stored))
+        except (ValueError, OSError) as error:
+            if getattr(error, "errno", None):  # Arrow's own errors have none.
+                raise
+            raise TableDamaged(str(log), "This log file is damaged.") from None
+
+    def _blocks(self, group: GroupId, rows: pa.Table, deleted: pa.Table) -> bytes:
         blocks = []
         if len(rows):
             # Readers cannot skip a log's rows, so statistics would only take room.
             with self._parquet(content := pa.BufferOutputStream(), has_statistics=False) as parquet:
-                parquet.write_table(self._with_meta_fields(rows, group, group.file_id), ROW_GROUP)
+                parquet.write_table(rows, ROW_GROUP)
             encoded = content.getvalue().to_pybytes()
             blocks.append(parquet_block(self.instant, self._avro_schema, encoded))
         if len(deleted):

@@ -70,6 +70,10 @@ class WrittenFile(NamedTuple):
     size: int
     rows: int
     deletes: int = 0
+    version: int = 1
+    """A log's place among those that one commit writes to its file group."""
+    link_to: str | None = None
+    """If it is another name for a file, the instant of that file."""
 
 
 def avro_schema(table: str, schema: pa.Schema) -> str:
@@ -142,19 +146,19 @@ def _write_stat(file: WrittenFile, instant: str) -> dict[str, Any]:
         "fileId": group.file_id,
         "partitionPath": group.partition,
         "path": file.path,
-        "prevCommit": "null" if is_base else instant,
+        "prevCommit": (file.link_to or "null") if is_base else instant,
         "numWrites": file.rows,
         "numInserts": file.rows if is_base else 0,
         "numUpdateWrites": 0 if is_base else file.rows,
         "numDeletes": file.deletes,
-        "totalWriteBytes": file.size,
+        "totalWriteBytes": 0 if file.link_to else file.size,
         "fileSizeInBytes": file.size,
         "totalWriteErrors": 0,
     }
     if is_base:
         return stat
     name = file.path.rpartition("/")[2]
-    return stat | {"logVersion": 1, "logOffset": 0, "baseFile": "", "logFiles": [name]}
+    return stat | {"logVersion": file.version, "logOffset": 0, "baseFile": "", "logFiles": [name]}
 
 
 def _avro_type(type_: pa.DataType, name: str, namespace: str) -> Any:

@@ -8,15 +8,17 @@ import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from coexist_platform.core.checkpoint import Checkpoint
 from coexist_platform.io.failpoints import failpoint
-from coexist_platform.io.leases import Lease
+from coexist_platform.io.leases import FolderLease, Lease
 from coexist_platform.io.locations import Location, is_there
 from coexist_platform.table.hudi.buckets import Bucket
 from coexist_platform.table.hudi.columns import as_written, written_schema
+from coexist_platform.table.hudi.commits import LOG_MERGE
 from coexist_platform.table.hudi.direct.files import FileEncoder
 from coexist_platform.table.hudi.direct.metadata import (
     WrittenFile,
@@ -26,7 +28,13 @@ from coexist_platform.table.hudi.direct.metadata import (
     table_properties,
 )
 from coexist_platform.table.hudi.direct.shuffle import shuffling, split
-from coexist_platform.table.hudi.file_groups import PARTITION_METADATA, GroupId, data_files
+from coexist_platform.table.hudi.file_groups import (
+    PARTITION_METADATA,
+    DataFile,
+    GroupId,
+    data_files,
+    dated_token,
+)
 from coexist_platform.table.hudi.options import CHECKPOINT_KEY, PREVIOUS_KEY
 from coexist_platform.table.hudi.timeline import (
     active_instants,
@@ -37,6 +45,15 @@ from coexist_platform.table.hudi.timeline import (
 )
 
 _STATES = ("requested", "inflight")
+
+
+class LogMerge(NamedTuple):
+    """The files of one slice."""
+
+    base: DataFile
+    kept: Sequence[DataFile]
+    merged: Sequence[DataFile]
+    """Its newest logs, which become one."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +76,7 @@ class DirectWriter:
             self.lease.write(properties_path(self.path), properties)
             encoder = self._begin(checkpoint)
             files = [self._new_group(encoder, bucket, its) for bucket, its in shuffle.buckets()]
-        self._complete(encoder, files, "bulk_insert", checkpoint, {})
+        self._complete(encoder, files, "bulk_insert", _as_metadata(checkpoint))
 
     def upsert(
         self,
@@ -83,7 +100,35 @@ class DirectWriter:
                 files.append(WrittenFile(path, len(log), len(its_rows), len(its_deletes)))
             elif len(its_rows):
                 files.append(self._new_group(encoder, bucket, [its_rows]))
-        self._complete(encoder, files, "upsert", checkpoint, {PREVIOUS_KEY: previous})
+        self._complete(
+            encoder, files, "upsert", _as_metadata(checkpoint) | {PREVIOUS_KEY: previous}
+        )
+
+    def merge_logs(self, merges: Iterable[LogMerge], checkpoint: Checkpoint) -> int:
+        """Starts a new slice of each file group, and returns the bytes written.
+
+        Readers open every log of a slice, so only a new slice is rid of the small ones. Its base
+        file and larger logs are hard links. The old slice serves time travel until it is cleaned.
+        """
+        self._roll_back_unfinished()
+        encoder, files = self._begin(checkpoint), []
+        for base, kept, merged in merges:
+            files.append(self._link(base, encoder.base_path(base.group, dated_token(base.since))))
+            for version, log in enumerate(kept, 1):
+                path = encoder.log_path(base.group, dated_token(log.since), version)
+                files.append(self._link(log, path)._replace(version=version))
+            content = encoder.merged_log(base.group, [log.path for log in merged])
+            token, version = dated_token(min(log.since for log in merged)), len(kept) + 1
+            path = encoder.log_path(base.group, token, version)
+            self.lease.write(self.path / path, content)
+            files.append(WrittenFile(path, len(content), 0, version=version))
+        self._complete(encoder, files, LOG_MERGE, {})
+        return sum(file.size for file in files if not file.link_to)
+
+    def _link(self, file: DataFile, path: str) -> WrittenFile:
+        assert isinstance(self.lease, FolderLease)
+        self.lease.link(file.path, self.path / path)
+        return WrittenFile(path, file.size, 0, link_to=file.instant)
 
     def _begin(self, checkpoint: Checkpoint) -> FileEncoder:
         """The instant is durable before its files are, so that no file goes unexplained."""
@@ -110,15 +155,10 @@ class DirectWriter:
         encoder: FileEncoder,
         files: Sequence[WrittenFile],
         operation: str,
-        checkpoint: Checkpoint,
         more: Mapping[str, str],
     ) -> None:
         failpoint("write.returned")
-        extra = {
-            "schema": avro_schema(self.table, encoder.schema),
-            CHECKPOINT_KEY: checkpoint.model_dump_json(),
-            **more,
-        }
+        extra = {"schema": avro_schema(self.table, encoder.schema), **more}
         content = commit_metadata(encoder.instant, files, operation, extra)
         # Hudi assigns a log to a file slice by this time. No compaction can be planned between
         # here and the write, since planning takes the writing lock too.
@@ -138,3 +178,7 @@ class DirectWriter:
 
     def _state_path(self, instant: str, state: str) -> Location:
         return timeline_folder(self.path) / f"{instant}.deltacommit.{state}"
+
+
+def _as_metadata(checkpoint: Checkpoint) -> dict[str, str]:
+    return {CHECKPOINT_KEY: checkpoint.model_dump_json()}
