@@ -50,10 +50,15 @@ class Platform:
         self._ctx = self.site.ctx
 
     def table(self, source, **settings):
-        index = {"buckets": max(2, math.ceil(source.orders.first_rows / ROWS_IN_BUCKET))}
-        settings |= {"index": index, "personal_data": _PERSONAL_DATA}
-        self.site.table(source.topic, topic=source.topic, **settings)
-        return Ours(self, source)
+        return self.tables([source], **settings)[0]
+
+    def tables(self, sources, **settings):
+        for source in sources:
+            index = {"buckets": max(2, math.ceil(source.orders.first_rows / ROWS_IN_BUCKET))}
+            settings |= {"index": index, "personal_data": _PERSONAL_DATA}
+            self.site.table(source.topic, topic=source.topic, approved=False, **settings)
+        ctx = self.site.approve().ctx
+        return [Ours(self, one, ctx.store(ctx.project.table(one.topic))) for one in sources]
 
     def check_keys(self, tables):
         """Dagster would otherwise do it, once, for each new table."""
@@ -93,9 +98,9 @@ class Platform:
 class Ours:
     name = "coexist"
 
-    def __init__(self, platform, source):
+    def __init__(self, platform, source, store):
         self.platform, self.source, self._site = platform, source, platform.site
-        self.store = self._site.store(source.topic)
+        self.store = store
         self.folders = [self.store.table.path, self.store.journal.folder]
         self.work_folder = self.store.table.work_folder
 

@@ -182,7 +182,7 @@ def tables(trial):
     """The same traffic spread over many tables, beside many more that are idle."""
     scale, platform = trial.scale, trial.platform
     sizes = [scale.rows_in_busy_table] * scale.busy_tables + [100] * scale.idle_tables
-    every = [platform.table(trial.source(f"t{n}", rows)) for n, rows in enumerate(sizes)]
+    every = platform.tables([trial.source(f"t{n}", rows) for n, rows in enumerate(sizes)])
     platform.site.catch_up()
     platform.check_keys(every[scale.busy_tables :])
     found = trial.our_age(every[: scale.busy_tables], 2 * scale.warm_up_seconds, scale.seconds)

@@ -89,7 +89,7 @@ class SparkResource(LazyPySparkResource):
 
     def _open_session(self, url: str) -> Any:
         """The base class would take any session that the process has, be it stale or another's."""
-        return connect(url, dict(flatten_dict(self.spark_config)))
+        return connect(url, dict(flatten_dict(self.spark_config)))  # type: ignore[no-untyped-call]
 
 
 @contextmanager

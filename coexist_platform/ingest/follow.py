@@ -20,7 +20,8 @@ from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.sources.connections import TopicState
 from coexist_platform.table.stored import StoredTable
 
-_LOOK_INTERVAL, _REREAD_INTERVAL, _REST_WHILE_WAITING = 0.2, 1, 1
+_LOOK_INTERVAL, _LOOK_WHILE_BUSY = 0.2, 2
+_REREAD_INTERVAL = _REST_WHILE_WAITING = 1
 
 Round = list[tuple[TableSpec, IngestResult]]
 
@@ -57,6 +58,8 @@ class Follower:
         self._stamp: object = None
         self._ingests: dict[str, TableIngest] = {}
         self._streams: dict[str, Stream] = {}
+        self._turns: dict[str, int] = {}
+        """Orders the tables as the previous follower would have gone on."""
         self._seen: dict[str, TopicState] = {}
         self._rests_until: dict[str, float] = {}
         self._looks: dict[str, Future[dict[str, TopicState]]] = {}
@@ -73,7 +76,9 @@ class Follower:
         self.ctx.sources.look(specs := self._specs())
         for spec in specs:
             (store := self.ctx.store(spec)).warm_up()
-            self._streams[spec.stream_name] = store.checkpoint().stream(spec.source_name)
+            checkpoint = store.checkpoint()
+            self._streams[spec.stream_name] = checkpoint.stream(spec.source_name)
+            self._turns[spec.stream_name] = checkpoint.caught_up.get(spec.source_name) or 0
 
     def rounds(self) -> Generator[Round, None, None]:
         """What has finished, several times a second, until the caller leaves off.
@@ -86,16 +91,13 @@ class Follower:
         watchers = ThreadPoolExecutor(32)
         try:
             while True:
-                outages: Round = []
-                # While tables wait for a writer, there is no use in finding more.
-                if len(self._steps) <= self.ctx.project.settings.ingest.concurrent_tables:
-                    self._reread_table_files()
-                    try:
-                        outages = self._look(specs := self._specs(), watchers)
-                        self._start_steps(specs, writers)
-                    except Outage as error:  # The ledger may be back in a moment.
-                        outages = [(spec, IngestResult(None, error)) for spec in specs]
-                        time.sleep(_REST_WHILE_WAITING)
+                self._reread_table_files()
+                try:
+                    outages = self._look(specs := self._specs(), watchers)
+                    self._start_steps(specs, writers)
+                except Outage as error:  # The ledger may be back in a moment.
+                    outages = [(spec, IngestResult(None, error)) for spec in specs]
+                    time.sleep(_REST_WHILE_WAITING)
                 if self._steps:
                     wait(self._steps, _LOOK_INTERVAL / 2, FIRST_COMPLETED)
                 else:
@@ -116,13 +118,13 @@ class Follower:
                 finished.append((spec, IngestResult(None, error)))
                 continue
             progress = step.result()
-            if progress.counts["commits"] and self._is_rested(spec):
-                self._seen.setdefault(spec.stream_name, None)  # It asks again without a look.
-            else:
-                self._streams[spec.stream_name] = progress.checkpoint.stream(spec.source_name)
             if progress.counts["commits"]:
+                # A busy table asks Kafka itself next time, since the last look may be long ago.
+                self._seen.setdefault(spec.stream_name, None)
                 self._last_busy = time.monotonic()
                 finished.append((spec, IngestResult(progress)))
+            else:
+                self._streams[spec.stream_name] = progress.checkpoint.stream(spec.source_name)
         return finished
 
     def _reread_table_files(self) -> None:
@@ -143,7 +145,11 @@ class Follower:
     def _look(self, specs: list[TableSpec], watchers: ThreadPoolExecutor) -> Round:
         for source in [source for source, look in self._looks.items() if look.done()]:
             self._seen |= self._looks.pop(source).result()
-        if time.monotonic() - self._looked_at >= _LOOK_INTERVAL:
+        # While tables wait for a writer, there is no hurry to find more.
+        is_queued = len(self._steps) > self.ctx.project.settings.ingest.concurrent_tables
+        if time.monotonic() - self._looked_at >= (
+            _LOOK_WHILE_BUSY if is_queued else _LOOK_INTERVAL
+        ):
             self._looked_at = time.monotonic()
             for source in {spec.source_name for spec in specs} - self._looks.keys():
                 its_tables = [spec for spec in specs if spec.source_name == source]
@@ -163,16 +169,14 @@ class Follower:
             if spec.stream_name in self._seen and spec.stream_name not in busy
         ]
         conditions = self.ctx.ledger.conditions.all() if waiting else {}
-        for spec in waiting:
+        for spec in sorted(waiting, key=lambda spec: self._turns.get(spec.stream_name, 0)):
             seen, condition = self._seen.pop(spec.stream_name), conditions[spec.stream_name]
             # Until a step has said where the table stands, one has to ask.
             stream = self._streams.get(spec.stream_name)
-            is_ready = self._is_rested(spec) and condition.is_ready(spec)
+            is_rested = time.monotonic() >= self._rests_until.get(spec.stream_name, 0)
+            is_ready = is_rested and condition.is_ready(spec)
             if is_ready and (stream is None or has_work(spec, stream, seen, condition)):
                 self._steps[writers.submit(self._step, spec)] = spec
-
-    def _is_rested(self, spec: TableSpec) -> bool:
-        return time.monotonic() >= self._rests_until.get(spec.stream_name, 0)
 
     def _step(self, spec: TableSpec) -> Progress:
         ctx, ingest = self.ctx, self._ingests.get(spec.stream_name)

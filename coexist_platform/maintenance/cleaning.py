@@ -151,5 +151,6 @@ def _archive(ctx: Context, spec: TableSpec) -> None:
             failpoint("cleaning.archived")
         # A time that the journal still reaches must find its own commit.
         if (horizon := store.journal.horizon()).sequence:
-            before = instant_time(from_ms(horizon.written_ms) - CLOCK_TOLERANCE)
+            expired = min(from_ms(horizon.written_ms), trusted_now(ctx.project) - spec.retention)
+            before = instant_time(expired - CLOCK_TOLERANCE)
             services.trim_archive(before, spec.cleaning.max_archive_size)

@@ -127,7 +127,6 @@ def _compact(
 ) -> Compacted:
     store = ctx.store(spec)
     resumed, plan = _carry_out(ctx.ledger, store), planner()
-    merged, merged_bytes = merge_logs(store, plan.merged)
     if plan.chosen:
         ctx.spark()  # Start Spark before locking, so that ingest does not wait for it.
         with store.locked() as writer:
@@ -139,6 +138,7 @@ def _compact(
     written = _carry_out(ctx.ledger, store)
     if resumed or written or not is_background:
         publish(ctx.store(spec))
+    merged, merged_bytes = merge_logs(store, plan.merged)
     total = merged_bytes + sum(resumed) + sum(written)
     return Compacted(replace(plan, merged=merged), len(resumed), total)
 

@@ -23,7 +23,9 @@ def plan_merges(store: StoredTable, slices: Mapping[GroupId, Slice]) -> Merges:
         return {}
     merges = {}
     for group, slice_ in crowded.items():
-        if slice_.base and not slice_.twins and (kept := _kept(slice_.logs, most // 2)) is not None:
+        # Only Hudi's own merge can be trusted with what another writer has put in a log.
+        is_ours = not slice_.twins and all(log.is_direct for log in slice_.logs)
+        if slice_.base and is_ours and (kept := _kept(slice_.logs, most // 2)) is not None:
             merges[group] = LogMerge(slice_.base, slice_.logs[:kept], slice_.logs[kept:])
     return merges
 
@@ -47,9 +49,7 @@ def merge_logs(store: StoredTable, groups: Collection[GroupId]) -> tuple[list[Gr
 def _kept(logs: Sequence[DataFile], room: int) -> int | None:
     """How many of the oldest logs stay as they are. None if they and one more would not fit."""
     totals = sizes_from(sizes := [log.size for log in logs])
-    # Only Hudi's own merge can be trusted with what another writer has put in a log.
-    first = max((n for n, log in enumerate(logs, 1) if not log.is_direct), default=0)
-    possible = [n for n in range(first, room) if totals[n] <= _LARGEST]
+    possible = [n for n in range(room) if totals[n] <= _LARGEST]
     worthwhile = (n for n in worth_merging(sizes) if n in possible)
     return next(worthwhile, possible[0] if possible else None)
 

@@ -28,6 +28,11 @@ class Compaction(Frozen):
     max_log_files: Annotated[Whole, Field(ge=1)] = 100
     max_log_share: Share = 0.25
 
+    @property
+    def piled_up(self) -> int:
+        """With more logs than this in a file group, maintenance is not keeping up."""
+        return 2 * self.max_log_files
+
 
 class Cleaning(Frozen):
     schedule: Cron = "30 * * * *"

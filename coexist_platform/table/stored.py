@@ -164,7 +164,12 @@ class StoredTable:
             # Archiving can overtake this. Damage is for the next read or commit to report.
             with suppress(CoexistError, FileNotFoundError):
                 sizes = self.table.group_sizes(after)
-        size = sum(self.spec.paced_size(size, merges_logs=self.merges_logs) for size in sizes)
+        # Logs that pile up are evidently not being merged.
+        piled = self.spec.compaction.piled_up
+        size = sum(
+            self.spec.paced_size(sum(files), merges_logs=self.merges_logs and len(files) <= piled)
+            for files in sizes
+        )
         return self.spec.pace(size * len(self.spec.sources))  # They share the budget.
 
     def require_ownership(self, *, claim: bool = True) -> None:

@@ -95,10 +95,11 @@ def test_stock_hudi_reads_and_maintains_a_seeded_history(site, spark, monkeypatc
 
 @pytest.mark.parametrize("layout", long_except(LAYOUTS[:2], 0))
 def test_stock_hudi_reads_and_maintains_merged_logs(site, spark, monkeypatch, layout):
+    cleanings = 13 if "partition_by" in layout else 2  # Hudi merges its archive's files by tens.
     layout = layout | {"compaction": {"max_log_files": 4}}
     judge = Judge(site.table(**layout), spark, seed=str(layout))
-    judge.commit(40), judge.commit(12, through_spark)
-    for _ in range(4):
+    judge.commit(40)
+    for _ in range(5):
         judge.commit(20)
     judge.fail(judge.merge), judge.assert_snapshot()
     judge.merge(), judge.assert_snapshot(), judge.assert_past(2)
@@ -116,7 +117,7 @@ def test_stock_hudi_reads_and_maintains_merged_logs(site, spark, monkeypatch, la
     monkeypatch.setattr(cleaning, "_COMMITS_LEFT_ACTIVE", 2)
     monkeypatch.setattr(cleaning, "CLOCK_TOLERANCE", timedelta(0))
     site.table(retention="0s", cleaning={"max_archive_size": "0 B"}, **layout)
-    for _ in range(2):
+    for _ in range(cleanings):
         [judge.commit(2) for _ in range(7)], site.clean()
     slices = site.store().files().current.values()
     left = {instant.time for instant in all_instants(judge.table.path)}

@@ -29,9 +29,14 @@ def test_the_pace_follows_from_the_size_and_the_budget(settings, size, seconds):
     assert MaintenanceSpec(**settings).pace(size) == timedelta(seconds=seconds)
 
 
-@pytest.mark.parametrize(("settings", "seconds"), [({}, 2.16), ({"engines": "delta"}, 21.6)])
-def test_size_slows_only_a_table_whose_logs_cannot_be_merged(site, monkeypatch, settings, seconds):
-    monkeypatch.setattr(HudiTable, "group_sizes", lambda *_: [50 * MB] * 8)
+@pytest.mark.parametrize(
+    ("settings", "logs", "seconds"),
+    [({}, 99, 2.16), ({}, 201, 21.6), ({"engines": "delta"}, 0, 21.6)],
+)
+def test_size_slows_only_a_table_whose_logs_are_not_merged(
+    site, monkeypatch, settings, logs, seconds
+):
+    monkeypatch.setattr(HudiTable, "group_sizes", lambda *_: [[50 * MB, *[0] * logs]] * 8)
     store = StoredTable(site.table(**settings).ctx.project, site.spec())
     assert store.pace() == timedelta(seconds=seconds)
 

@@ -1,12 +1,14 @@
 """Merging small logs, with no JVM. tests/engines has Spark judge the result."""
 
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 
 from coexist_platform.core import tiers
-from coexist_platform.core.errors import TableDamaged
+from coexist_platform.core.errors import Outage, TableDamaged
 from coexist_platform.core.point import instant_moment
+from coexist_platform.erasure.search_cache import note_for
 from coexist_platform.maintenance import log_merging
 from coexist_platform.maintenance.background import maintain_in_background
 from coexist_platform.maintenance.compaction import plan_compaction
@@ -16,6 +18,7 @@ from coexist_platform.monitoring.checks.catalog import run_checks
 from coexist_platform.monitoring.checks.inspection import Inspection
 from coexist_platform.monitoring.timeline import timeline_entries
 from coexist_platform.table.hudi import key_lookup
+from coexist_platform.table.hudi.direct.writer import LogMerge
 from coexist_platform.table.views.base_files import whole_commit
 from tests.support.engines import BY_SPARK, assert_plain_hudi
 from tests.support.files import MB, Files
@@ -76,10 +79,14 @@ def test_a_merge_writes_no_base_file_and_counts_as_upkeep(site, topic, pass_time
     assert counted == sum(path.stat().st_size for path in paths) - old.base_size
 
 
-def test_deadlines_still_run_from_the_delete(site, topic):
+@pytest.mark.parametrize("comes_back", [False, True])
+def test_deadlines_still_run_from_the_delete(site, topic, comes_back):
     deleted_at = instant_moment((old := crowd(site, topic)).logs[0].instant)
+    if comes_back:
+        site.ingest([topic.insert(id=0, name="new")])
     merge(site)
-    for file in old.files:
+    assert ((0, "new") in site.values()) == comes_back
+    for file in site.store().files().superseded[0].files:
         file.path.unlink()
     store, spec = site.ctx.store(site.spec()), site.spec()
     [group] = (view := store.files()).current
@@ -108,6 +115,21 @@ def test_a_lookup_does_not_index_the_base_file_again(site, topic, monkeypatch):
     site.ingest([topic.update(id=2, name="d")])
     assert (len(indexed), ".parquet" in indexed) == (1, False)
     assert site.changes()[-1] == ("update", (2, "2"), (2, "d"))
+
+
+def test_a_merge_that_has_missed_a_log_is_refused(site, topic):
+    slice_, store = crowd(site, topic), site.ctx.store(site.spec())
+    with store.locked() as writer, pytest.raises(Outage, match="keeps changing"):
+        writer.merge_logs([LogMerge(slice_.base, [], slice_.logs[1:])], store.checkpoint())
+
+
+def test_a_search_for_a_person_knows_a_linked_file_again(site, topic):
+    old = crowd(site, topic)
+    merge(site)
+    [new] = site.store().files().current.values()
+    matcher = SimpleNamespace(spec=site.spec(), telling_columns=())
+    notes = [note_for(matcher, file.path) for file in (old.base, new.base, new.logs[0])]
+    assert notes[0] == notes[1] != notes[2]
 
 
 def test_a_damaged_log_is_named_and_not_merged(site, topic):
@@ -154,8 +176,8 @@ def test_another_writers_log_is_never_merged(site):
     (files := Files(site)).base("a", 100 * MB, hours=2)
     for number, is_direct in ((3, True), (1, False), (96, True)):
         files.logs("a", number, is_direct=is_direct, hours=1)
-    [merge] = log_merging.plan_merges(files.ctx.store(site.spec()), files.view().current).values()
-    assert len(merge.kept) == 4
+    plan = plan_compaction(files.ctx, site.spec())
+    assert ([c.reason for c in plan.chosen], plan.merged) == (["log_files"], [])
 
 
 def test_logs_that_nothing_merges_fail_the_check(site):

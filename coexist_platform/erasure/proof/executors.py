@@ -60,8 +60,7 @@ def note_absences(ctx: Context, matcher: SubjectMatcher) -> None:
         )
         return
     for number, kinds in answers:
-        place = places[number]
-        listed.absent_from[notes[place]] = {place._replace(kind=kind) for kind in kinds}
+        listed.absent_from[notes[places[number]]] = kinds
 
 
 def _places(store: StoredTable) -> Iterator[Place]:
@@ -95,5 +94,5 @@ class _Job:
                 kind, name = self.files[number]
                 search.search_one(Place(self.table, kind, storage / name))
                 if matcher.listed.absent_from:
-                    kinds = [place.kind for place in matcher.listed.absent_from.popitem()[1]]
+                    kinds = matcher.listed.absent_from.popitem()[1]
                     yield pa.record_batch([[number], [kinds]], _ANSWERS)

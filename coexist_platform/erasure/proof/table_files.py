@@ -100,12 +100,12 @@ class TableSearch:
         matcher, searched = self._collector.matcher, self._collector.findings.searched
         note, matches = note_for(matcher, place.path), matcher.listed.matches
         if place.kind in _WITH_ROWS and note in matcher.listed.absent_from:
-            searched |= matcher.listed.absent_from[note]
+            searched |= {place._replace(kind=kind) for kind in matcher.listed.absent_from[note]}
             return
         self._search(place, parts)
         if place.kind in _WITH_ROWS and matcher.listed.matches == matches:
             within = {place, place._replace(kind="footers"), place._replace(kind="delete_blocks")}
-            matcher.listed.absent_from[note] = within & searched
+            matcher.listed.absent_from[note] = [part.kind for part in within & searched]
 
     def _search(self, place: Place, parts: tuple[str, ...]) -> None:
         collector, path = self._collector, place.path

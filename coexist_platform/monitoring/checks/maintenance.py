@@ -28,7 +28,7 @@ def compaction_debt(inspection: Inspection, spec: TableSpec) -> Verdict:
     merges = plan_merges(ctx.store(spec), slices)
     with_logs = candidates(spec, slices, now, merges, everything=True)
     due = [c for c in with_logs if c.reason != "asked"]
-    late = [c for c in with_logs if c.oldest_log < latest or c.log_files > 2 * policy.max_log_files]
+    late = [c for c in with_logs if c.oldest_log < latest or c.log_files > policy.piled_up]
     # A file group that is due only by age can wait for its schedule, and that day's budget.
     pressing = [c for c in due if c.reason != "age" or c in late or c.cost > policy.budget]
     needed = spent + sum(c.cost for c in pressing) if pressing else 0

@@ -139,6 +139,8 @@ class Cluster:
             return Records(), {}
         with self._consumer() as consumer:
             starts = [TopicPartition(extent.topic, p, offset) for p, offset in behind.items()]
+            # Otherwise librdkafka looks a new topic's leaders up on a timer, a second later.
+            consumer.list_topics(extent.topic, _TIMEOUT)
             consumer.incremental_assign(starts)
             reads = self._fill(consumer, extent, behind, max_bytes // len(behind))
         finished = {p: read for p, read in reads.items() if read.ahead <= 0}

@@ -4,6 +4,7 @@ import json
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -110,6 +111,7 @@ def _commit(instant: Instant, table: Location) -> Commit:
     return Commit(instant.time, completed, bytes_written(instant), checkpoint)
 
 
+@lru_cache(maxsize=256)
 def _checkpoint(stored: str, table: Location) -> Checkpoint:
     document = json.loads(stored)
     if document["format"] > CHECKPOINT_FORMAT:

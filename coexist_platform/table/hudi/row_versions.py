@@ -62,7 +62,9 @@ def _parquet_rows(
         # From here on, rows are counted as if the other row groups were not there.
         numbers = numbers - (sizes * ~np.isin(np.arange(len(sizes)), groups)).cumsum()[homes]
     first, names = 0, [name for name in parquet.schema_arrow.names if name in schema.names]
-    for batch in parquet.iter_batches(_ROWS_AT_ONCE, groups.tolist(), names) if len(groups) else ():
+    is_worth_threads = bool(sizes[groups].sum() > _ROWS_AT_ONCE)
+    choices = _ROWS_AT_ONCE, groups.tolist(), names, is_worth_threads
+    for batch in parquet.iter_batches(*choices) if len(groups) else ():
         yield pa.table(
             batch if numbers is None else batch.take(_between(numbers, first, len(batch)))
         )

@@ -1,7 +1,7 @@
 """One table on storage, read with hudi-rs."""
 
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -125,14 +125,11 @@ class HudiTable:
         left = times[-commits_left_active:] if commits_left_active else times
         return misread_groups(inventory(path, active), left[0]) if left else set()
 
-    def group_sizes(self, touched_by: Commit | None = None) -> list[int]:
-        """Bytes in the current files: of each file group, or of those that a commit wrote to."""
-        files, sizes = (
-            inventory(path := self.swap.live_path, active_instants(path)),
-            Counter[GroupId](),
-        )
-        for name, file in files.items():
-            sizes[parse_name(name)[0]] += file.size
+    def group_sizes(self, touched_by: Commit | None = None) -> list[list[int]]:
+        """The current files' sizes, in each file group or in those that a commit wrote to."""
+        path, sizes = self.swap.live_path, defaultdict(list)
+        for name, file in inventory(path, active_instants(path)).items():
+            sizes[parse_name(name)[0]].append(file.size)
         if touched_by is None:
             return list(sizes.values())
         written = written_paths(path, touched_by.instant)

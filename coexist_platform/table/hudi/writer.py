@@ -144,7 +144,12 @@ class HudiWriter:
 
     def merge_logs(self, merges: Sequence[LogMerge], checkpoint: Checkpoint) -> int:
         """Returns the bytes written."""
-        self._table.require_intact()
+        named = self._table.require_intact()
+        # A listing that archiving overtakes can miss a commit, whose log would be lost for good.
+        for merge in merges:
+            its = {name for name in named if parse_name(name)[0] == merge.base.group}
+            if its != {file.name for file in (merge.base, *merge.kept, *merge.merged)}:
+                raise Outage(f"Table {self._table.name}", "It keeps changing.", "Try again.")
         return self._direct(self._table.path).merge_logs(merges, checkpoint)
 
     def rebuild(self, rows: Iterable[pa.Table], checkpoint: Checkpoint) -> None:

@@ -54,9 +54,10 @@ class FileEncoder:
     def merged_log(self, group: GroupId, logs: Iterable[Location]) -> bytes:
         """Each row keeps its commit time, so that an incremental query sees no change."""
         rows = pa.concat_tables(piece for log in logs for piece in self._read(log))
-        rows = rows.take(winners(rows, codes(rows[KEY].combine_chunks())))
-        is_deleted = to_mask(rows[DELETED])
-        return self._blocks(group, rows.filter(~is_deleted), rows.filter(is_deleted))
+        latest = _latest(rows)
+        # A delete stays even if its key came back: the deleted row is still to be compacted away.
+        deletes = _latest(rows.filter(rows[DELETED]))
+        return self._blocks(group, latest.filter(~to_mask(latest[DELETED])), deletes)
 
     def _read(self, log: Location) -> list[pa.Table]:
         try:
@@ -68,15 +69,15 @@ class FileEncoder:
 
     def _blocks(self, group: GroupId, rows: pa.Table, deleted: pa.Table) -> bytes:
         blocks = []
+        if len(deleted):
+            deletes = zip(deleted[KEY].to_pylist(), deleted[SEQUENCE].to_pylist(), strict=True)
+            blocks.append(delete_block(self.instant, group.partition, deletes))
         if len(rows):
             # Readers cannot skip a log's rows, so statistics would only take room.
             with self._parquet(content := pa.BufferOutputStream(), has_statistics=False) as parquet:
                 parquet.write_table(rows, ROW_GROUP)
             encoded = content.getvalue().to_pybytes()
             blocks.append(parquet_block(self.instant, self._avro_schema, encoded))
-        if len(deleted):
-            deletes = zip(deleted[KEY].to_pylist(), deleted[SEQUENCE].to_pylist(), strict=True)
-            blocks.append(delete_block(self.instant, group.partition, deletes))
         return b"".join(blocks)
 
     @cached_property
@@ -110,6 +111,10 @@ class FileEncoder:
             pa.repeat(file_name, count),
         ]
         return pa.Table.from_arrays([*meta, *rows.columns], schema=self._stored)
+
+
+def _latest(rows: pa.Table) -> pa.Table:
+    return rows.take(winners(rows, codes(rows[KEY].combine_chunks())))
 
 
 def _within(group: GroupId, name: str) -> str:
