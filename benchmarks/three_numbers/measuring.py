@@ -82,9 +82,13 @@ def _family(processes):
     return set()
 
 
-def ages_since(tables, since):
+def wait_until_reached(tables):
     for table in tables:
         wait_until(lambda table=table: table.source.is_reached_by(table.offsets()))
+
+
+def ages_since(tables, since):
+    wait_until_reached(tables)
     return [one for table in tables for one in table.source.ages(table.commits(), since)]
 
 

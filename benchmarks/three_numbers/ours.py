@@ -47,7 +47,6 @@ class Platform:
         self.site = Site(folder)
         self.site.resources("erp", sources={"erp": broker.access})
         self.site.spark = SparkAccess(load_project(folder), Reporter())
-        self._ctx = self.site.ctx
 
     def table(self, source, **settings):
         return self.tables([source], **settings)[0]
@@ -75,10 +74,6 @@ class Platform:
             yield
         finally:
             stop_dagster(project)
-
-    @property
-    def is_draining(self):
-        return self._ctx.is_draining()
 
     def launch_next_run(self):
         """As the sensor does when a run is ten minutes old."""

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from datetime import timedelta
@@ -17,6 +18,7 @@ from benchmarks.three_numbers.measuring import (
     peak_memory,
     say,
     timed,
+    wait_until_reached,
     written_in_a_day,
 )
 from benchmarks.three_numbers.ours import Platform
@@ -36,7 +38,7 @@ class Scale:
     warm_up_seconds: int = 25
     seconds: int = 60
     paced_seconds: int = 240
-    """Long enough for the small table to be compacted at its default pace."""
+    """Long enough to hold a log merge of the large table, at its default pace."""
     day_commits: int = 288
     baseline_commits: int = 5
     """Stock Hudi compacts after every five."""
@@ -85,8 +87,8 @@ class Trial(ExitStack):
         with table.following():
             return age([table], self.scale.warm_up_seconds, self.scale.seconds)
 
-    def our_age(self, tables, warm_up, seconds):
-        """Under Dagster, which changes from one run to the next once."""
+    def our_age(self, tables, warm_up, seconds, midway=None):
+        """Under Dagster. Midway it changes from one run to the next, unless given other work."""
         platform, servers = self.platform, self.platform.servers()
 
         def processes():
@@ -95,14 +97,18 @@ class Trial(ExitStack):
         platform.site.catch_up()
         platform.check_keys(tables)
         with platform.under_dagster(), peak_memory(processes) as peak:
-            found = age(tables, warm_up, seconds, platform.launch_next_run, processes)
+            # Like the contenders' streams, the run has started before the traffic does.
+            for table in tables:
+                table.source.change(1)
+            wait_until_reached(tables)
+            found = age(tables, warm_up, seconds, midway or platform.launch_next_run, processes)
         return found | {"peak_bytes": peak[0]}
 
-    def our_ages(self, source, paced_seconds):
+    def our_ages(self, source):
         """At the default pace, and then with `commit_interval: 0s`."""
         found = {}
         for name, settings, seconds in (
-            (OURS, {}, paced_seconds),
+            (OURS, {}, self.scale.paced_seconds),
             (UNPACED, {"commit_interval": "0s"}, self.scale.seconds),
         ):
             table = self.platform.table(source, **settings)
@@ -121,18 +127,22 @@ def each(what, tables, measure):
 
 def _load_and_backlog(tables, changes):
     found = {"load_seconds": each("First load", tables, lambda t: timed(t.catch_up))}
+    return found | _backlog(tables, changes)
+
+
+def _backlog(tables, changes):
     tables[0].source.change(changes)
-    return found | {"backlog_seconds": each("Backlog", tables, lambda t: timed(t.catch_up))}
+    return {"backlog_seconds": each("Backlog", tables, lambda t: timed(t.catch_up))}
 
 
 def small(trial):
     """From a source that sends full before images."""
     trial.warm_up()
     source = trial.source("orders", trial.scale.small)
-    tables = ours, *baselines = trial.contenders(source)
+    tables = _, *baselines = trial.contenders(source)
     found = _load_and_backlog(tables, trial.scale.small // 2)
-    ours.compact()
-    found["age"] = trial.our_ages(source, trial.scale.paced_seconds)
+    # The backlog's logs make a compaction due, which the first spell then holds.
+    found["age"] = trial.our_ages(source)
     found["age"] |= each("Age", baselines, trial.age_of)
     return found | _ending(tables)
 
@@ -141,8 +151,14 @@ def large(trial):
     """From a source that sends none, as most ERPs do."""
     scale, source = trial.scale, trial.source("orders", trial.scale.large, has_before_images=False)
     tables = ours, *baselines = trial.contenders(source)
-    found = _load_and_backlog(tables, scale.small // 2)
-    ours.compact()
+    found = {"load_seconds": each("First load", [ours], lambda t: timed(t.catch_up))}
+    with ThreadPoolExecutor(len(baselines)) as loaders:  # Untimed, to save many minutes.
+        list(loaders.map(lambda table: table.catch_up(), baselines))
+    found |= _backlog(tables, scale.small // 2)
+    found["age_while_compacting"] = trial.our_age(
+        [ours], scale.warm_up_seconds, scale.seconds, ours.compact
+    )
+    say(f"Age while compacting: {found['age_while_compacting']}")
     found["table_bytes"] = {OURS: sum(s.base_size for s in ours.store.files().current.values())}
 
     def day(table):
@@ -157,7 +173,7 @@ def large(trial):
         found["table_bytes"][OURS] * (timedelta(days=1) / ours.store.spec.compact_after)
     )
     found["key_seconds"] = each("A read by key", [ours], lambda t: t.read_by_key())
-    found["age"] = trial.our_ages(source, scale.paced_seconds // 2)
+    found["age"] = trial.our_ages(source)
     found["age"] |= each("Age", baselines[1:], trial.age_of)
     return found | _ending(tables)
 
