@@ -3,7 +3,7 @@ UV := $(or $(shell command -v uv),.uv/bin/uv)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-long test-fast test-other-engines test-deployment chaos simulate bench bench-quick bench-pipeline bench-maintenance bench-changes bench-erasure bench-proposal bench-reconcile lint install
+.PHONY: demo test test-long test-fast test-other-engines test-deployment chaos simulate differential mysql bench bench-quick bench-pipeline bench-maintenance bench-changes bench-erasure bench-proposal bench-reconcile lint install
 
 demo: $(INSTALLED)
 	@exec $(BIN)/coexist demo $(ARGS)
@@ -28,6 +28,14 @@ chaos: $(INSTALLED)
 
 simulate: $(INSTALLED)
 	$(BIN)/python -m tests.simulation $(ARGS)
+
+differential: $(INSTALLED)
+	$(BIN)/python -m tests.differential $(ARGS)
+
+mysql: .mysql/bin/mysqld
+
+.mysql/bin/mysqld:
+	micromamba create --quiet --yes --prefix $(CURDIR)/.mysql --channel conda-forge mysql-server=8.4
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.three_numbers $(ARGS)

@@ -83,6 +83,8 @@ def conform(rows: pa.Table, old: Sequence[Column], new: Sequence[Column]) -> pa.
 
 
 def _retype(array: pa.ChunkedArray, old: ColumnType, column: Column) -> pa.Array:
+    if array.null_count == len(array):
+        return pa.nulls(len(array), stored_type(column.type))
     convert = converter(old, column.type)
     if convert is None:
         raise BadRecord(f"`{column.name}` is stored as {old}, which cannot become {column.type}")

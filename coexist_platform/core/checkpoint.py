@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, Final, Literal, NamedTuple, Self
+from typing import Annotated, Any, Final, Literal, NamedTuple, Self
 
 from pydantic import Field
 
@@ -28,10 +28,21 @@ class HighWaterMark(NamedTuple):
     position: str
     time_ms: int
     since_sequence: int
-    """The journal's changes at this position all come after this one."""
+    """The journal's changes at this position, or of this transaction, all come after this one."""
     redelivering: bool = False
     after_delete: bool = False
     """A tombstone that comes next only repeats that delete."""
+    resent: int = 0
+    """How many of those changes the redelivery has passed."""
+    transaction: str | None = None
+    order: int = 0
+    """The last change's number within its transaction, from Debezium's transaction metadata."""
+    gtids: Mapping[str, int] = {}
+    """For each MySQL server or MariaDB domain, the highest transaction number."""
+
+
+MarkName = Annotated[int | str, Field(union_mode="left_to_right")]
+"""A partition's number, or `PARTITION/SERVER` for a server other than the stream's first."""
 
 
 class Moment(NamedTuple):
@@ -65,6 +76,16 @@ class Window(Frozen):
     accepted: bool = False
 
 
+class PhysicalTable(Frozen):
+    """A source table whose changes are in the topic. A router can put several there."""
+
+    route: tuple[str, str] | None = None
+    """The column that the router adds to the key, and its value for this table."""
+    truncate: Moment | None = None
+    dropped: tuple[str, ...] = ()
+    """The register columns that its newest change lacks."""
+
+
 class Stream(Frozen):
     """How far one source has been read."""
 
@@ -76,19 +97,37 @@ class Stream(Frozen):
     """The offsets in each topic that it was reading before this one."""
     files: dict[str, int] = Field(default_factory=dict)
     """An event file's digest: the next line to read."""
-    marks: dict[int, HighWaterMark] = Field(default_factory=dict)
+    marks: dict[MarkName, HighWaterMark] = Field(default_factory=dict)
+    server: str = ""
+    """The first that was seen. Any other's positions start with its name."""
+    physical_tables: dict[str, PhysicalTable] = Field(default_factory=dict)
+    unordered_through: int = 0
+    """Up to this change, positions may not follow the order of the source's commits."""
     records_read: int = 0
     is_whole: bool = True
     """False from when the table may differ from its source, until the next resnapshot."""
+    awaits_snapshot: bool = False
+    """A resnapshot has skipped records, and has not yet made up for them."""
     snapshot: Moment | None = None
+    is_mid_snapshot: bool = False
     truncate: Moment | None = None
+    """The last one that emptied the whole table."""
+    displaced: dict[str, tuple[int, ...]] = Field(default_factory=dict)
+    """For an open transaction, the changes that gave a row's key to another before it had moved."""
+    displaced_deleted: tuple[str, int] | None = None
+    """The position at which such a row was last deleted, and the change that displaced it."""
     deletes: Window = Window()
     bad_records: Window = Window()
     columns: tuple[str, ...] = ()
     """The register columns that it sends."""
     source_key: tuple[str, ...] = ()
     """Those that it knows a row by, where they are not the table's key."""
-
+    unlogged: tuple[str, ...] = ()
+    """Those that it has left out of a change, in which they stayed as they were."""
+    nullable_defaults: tuple[str, ...] = ()
+    """Those that allow null and have a default."""
+    retyped: dict[str, Moment] = Field(default_factory=dict)
+    """Those that were dropped, and when each came back with another type."""
     excluded: tuple[str, ...] = ()
     """The source's columns of which no value is stored."""
 
@@ -121,7 +160,19 @@ class Stream(Frozen):
     def moved_to(self, extent: TopicExtent, offsets: Mapping[int, int]) -> Self:
         """The stream after a jump, which leaves its place in the source's log unknown."""
         place = {"topic": extent.topic, "topic_id": extent.topic_id, "offsets": dict(offsets)}
-        return self.but(**place, marks={}, truncate=None, is_whole=False)
+        return self.without_truncates().but(**place, marks={}, is_whole=False)
+
+    def without_truncates(self) -> Self:
+        """For when their positions are those of another log."""
+        tables = {name: table.but(truncate=None) for name, table in self.physical_tables.items()}
+        return self.but(truncate=None, physical_tables=tables)
+
+    def physical_table(self, name: str) -> PhysicalTable:
+        return self.physical_tables.get(name, PhysicalTable())
+
+    def with_physical_table(self, name: str, **changes: Any) -> Self:
+        table = self.physical_table(name).but(**changes)
+        return self.but(physical_tables=self.physical_tables | {name: table})
 
     def at_end_of(self, extent: TopicExtent | None) -> Self:
         if extent is None:

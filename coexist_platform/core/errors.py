@@ -56,6 +56,7 @@ class StopReason(StrEnum):
     RESTORED_DATABASE = "restored_database"
     SCHEMA = "schema"
     TRUNCATE = "truncate"
+    UNKNOWN_ROWS = "unknown_rows"
     WRONG_KEY = "wrong_key"
 
 

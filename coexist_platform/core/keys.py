@@ -13,19 +13,32 @@ import pyarrow.compute as pc
 
 from coexist_platform.core.arrow import plain_values
 from coexist_platform.core.checkpoint import Column
+from coexist_platform.core.masks import Mask, to_mask
 from coexist_platform.core.values import MICROS_PER_DAY, to_text
 
 # Hudi takes a key with both a comma and a colon to be one of its own, and parses it.
 _ESCAPES = {"%": "%25", "|": "%7C", ",": "%2C", ":": "%3A"}
-_EMPTY = "%"
+_EMPTY, _NULL = "%", "%00"
 _DATE_PARTS = {"year": 1, "month": 2, "day": 3}
 _LONGEST_PARTITION = 100
 
 
 def record_keys(rows: pa.Table, columns: Sequence[Column]) -> pa.ChunkedArray:
-    """One string for each row; null where any part of the key is."""
+    """One string for each row. A part of the key may be null; the string is, if all are."""
     parts = [_key_part(rows[column.name], column) for column in columns]
-    return pc.binary_join_element_wise(*parts, "|")
+    if not any(part.null_count for part in parts):
+        return pc.binary_join_element_wise(*parts, "|")
+    keys = pc.binary_join_element_wise(*(part.fill_null(_NULL) for part in parts), "|")
+    return pc.if_else(pc.coalesce(*parts).is_valid(), keys, None)
+
+
+def whole_keys(rows: pa.Table, columns: Sequence[Column]) -> pa.ChunkedArray:
+    """Null where any part is, as for a foreign key, or a row that may lack some columns."""
+    return pc.binary_join_element_wise(*(_key_part(rows[c.name], c) for c in columns), "|")
+
+
+def have_null_parts(keys: pa.Array) -> Mask:
+    return to_mask(pc.match_substring(keys, _NULL))
 
 
 def key_text(text: str) -> str:

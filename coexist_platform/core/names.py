@@ -11,6 +11,8 @@ from pydantic import AfterValidator, BeforeValidator
 KEY = "_coexist_key"
 SEQUENCE = "_coexist_sequence"
 PARTITION = "_coexist_partition"
+ROUTER_FIELD = "__dbz__physicalTableIdentifier"
+"""What Debezium's topic router adds to a key, unless it is given another name."""
 
 _RESERVED = ("_hoodie_", "_coexist_")
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")

@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple, Protocol
 class SchemaId(NamedTuple):
     kind: Literal["id", "guid", "global"]
     value: str
+    part: Literal["key", "value"] = "value"
+    """A topic's keys and its values have a subject each."""
 
 
 class SchemaStore(Protocol):

@@ -24,7 +24,7 @@ MAX_DIGITS = 150_000
 
 _NUMBERS = {"int", "long", "float", "double", "decimal", "decimal_text"}
 _BITS = {"int": 32, "long": 64}
-_TICKS = {
+TICKS = {
     "date": ("timestamp", MICROS_PER_DAY * 1000),
     "timestamp_ntz": ("timestamp", 1000),
     "timestamp": ("timestamp", 1000),
@@ -138,7 +138,7 @@ def converter(source: ColumnType, target: ColumnType) -> Convert | None:
         return partial(to_text, type_=source)
     if source.kind in {*_NUMBERS, "string"} and target.kind in _NUMBERS:
         return partial(_convert_number, source=source, target=target)
-    if source.kind in _TICKS and _TICKS[source.kind][0] == _TICKS.get(target.kind, "?")[0]:
+    if source.kind in TICKS and TICKS[source.kind][0] == TICKS.get(target.kind, "?")[0]:
         return partial(_convert_ticks, source=source, target=target)
     if source.kind == target.kind and source.kind in ("array", "map"):
         element = converter(source.element, target.element)
@@ -171,7 +171,7 @@ def _convert_number(value: Any, source: ColumnType, target: ColumnType) -> Any:
 
 
 def _convert_ticks(value: int, source: ColumnType, target: ColumnType) -> int:
-    ticks, remainder = divmod(value * _TICKS[source.kind][1], _TICKS[target.kind][1])
+    ticks, remainder = divmod(value * TICKS[source.kind][1], TICKS[target.kind][1])
     if remainder:
         raise BadRecord(f"is more precise than {target}")
     return fit_integer(ticks, 64)

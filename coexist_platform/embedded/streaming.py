@@ -35,6 +35,13 @@ _FROM_ENVIRONMENT = "org.apache.kafka.common.config.provider.EnvVarConfigProvide
 _REGISTRY_TOKEN = "COEXIST_REGISTRY_TOKEN"
 _LOGGING = "-Dlog4j2.configurationFile=log4j2.properties"
 
+CONNECTOR_CLIENTS = (
+    "signal.consumer",
+    "schema.history.internal.producer",
+    "schema.history.internal.consumer",
+)
+"""The Kafka clients that a connector makes itself, which do not get the worker's settings."""
+
 
 def resolve_source(project: Project, name: str) -> SourceSettings:
     """A source's settings, with the embedded servers' addresses where it names no Kafka."""
@@ -66,12 +73,7 @@ def resolve_source(project: Project, name: str) -> SourceSettings:
 
 def connector_access(source: SourceSettings) -> dict[str, str]:
     """Authentication settings for an embedded connector. The secrets stay in the Connect worker."""
-    clients = (
-        "signal.consumer",
-        "schema.history.internal.producer",
-        "schema.history.internal.consumer",
-    )
-    settings = {f"{client}.{name}": value for client in clients for name, value in _SASL.items()}
+    settings = {f"{c}.{name}": value for c in CONNECTOR_CLIENTS for name, value in _SASL.items()}
     # A registry of the user's own must not be sent the embedded one's token.
     for side in () if source.registry else ("key", "value"):
         header = f"{side}.converter.apicurio.rest.request.headers.Authorization"

@@ -1,7 +1,8 @@
 """What the steps of a batch pass to one another."""
 
+import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Literal, NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coexist_platform.core.checkpoint import Checkpoint
+from coexist_platform.core.checkpoint import Checkpoint, Column
 from coexist_platform.core.errors import StopReason, TableStopped
 from coexist_platform.core.masks import NO_ROW, Mask, Numbers, among, nullable
 from coexist_platform.core.records import Record
@@ -37,6 +38,9 @@ class Change:
     position: str | None
     step: str
     time_ms: int | None
+    transaction: str | None
+    order: int | None
+    is_unordered: bool
     incremental: bool
     fingerprint: int | None
     fault: str | None
@@ -47,6 +51,8 @@ class Change:
     after: int | None
     key_row: int | None
     """Its key alone, where it has no `after`."""
+    server: str = ""
+    """Empty for the stream's first."""
     before: int | None = None
     """The row as the source had it. Only tables with several sources need it."""
     is_listed: bool = False
@@ -56,6 +62,14 @@ class Change:
     @property
     def op(self) -> Op:
         return self.group.op
+
+    @property
+    def is_rekeyed(self) -> bool:
+        return self.op is Op.UPDATE and self.old_identity not in (None, self.identity)
+
+
+def is_in_flight(change: Change) -> bool:
+    return abs(time.time() * 1000 - change.record.timestamp_ms) < IN_FLIGHT_MS
 
 
 def each(changes: ChangeBatch, chosen: Mask) -> list[Change]:
@@ -133,6 +147,15 @@ class Waiting(EndBatch):
 
 class EndBeforeTruncate(EndBatch):
     """A truncate is applied by itself, since it touches rows that no event names."""
+
+
+class EndBeforeReturn(EndBatch):
+    """A dropped column is back, so its old values have to go first."""
+
+    def __init__(self, index: int, columns: Mapping[str, Column | None]) -> None:
+        super().__init__(index)
+        self.columns = columns
+        """With what each becomes, if its old type cannot hold the new values."""
 
 
 @dataclass

@@ -4,7 +4,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from threading import Event
@@ -55,7 +55,19 @@ def ingest_file(ctx: Context, specs: Sequence[TableSpec], path: Path, *, named: 
             (spec, partial(TableIngest, feed=FileFeed(spool, topics), schemas=schemas), None)
             for spec, topics in _route(spool.topics, ctx.active_streams(specs), path, named)
         ]
-        yield from _run_all(ctx, work, False)
+        for spec, outcome in _run_all(ctx, work, False):
+            error = outcome.error or _nothing_read(ctx, spec, outcome.progress, path)
+            yield spec, replace(outcome, error=error)
+
+
+def _nothing_read(
+    ctx: Context, spec: TableSpec, progress: Progress | None, path: Path
+) -> CoexistError | None:
+    if not progress or progress.counts["readable"] or not progress.counts["set_aside"]:
+        return None
+    letter = ctx.ledger.dead_letters.open_in(spec.name, values=False)[-1]
+    cause = f"None of its events can be read. {letter.record.address}: {letter.cause}"
+    return CoexistError(str(path), cause, "They are kept; see `coexist dead-letters`.")
 
 
 def _route(

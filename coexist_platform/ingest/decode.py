@@ -21,7 +21,7 @@ from coexist_platform.sources.debezium.decoder import Decoder
 from coexist_platform.sources.debezium.schema_file import SchemaFile
 
 _NULL_KEY = "A key column is null. Check that `key` names the table's real key."
-_NO_KEY = "This delete names no row: it has no key, and no key in `before`."
+NO_KEY = "This delete names no row: it has no key, and no key in `before`."
 
 
 def decode(decoder: Decoder, records: Sequence[Record]) -> ChangeBatch:
@@ -45,7 +45,7 @@ def with_rows(changes: ChangeBatch, pool: RowPool, *, keyed: bool) -> ChangeBatc
         lacks_key = has_after & (lacks_identity | to_mask(keys.is_null()))
         for is_bad, why in (
             (lacks_key, _NULL_KEY),
-            (changes.are(Op.DELETE) & lacks_identity, _NO_KEY),
+            (changes.are(Op.DELETE) & lacks_identity, NO_KEY),
         ):
             faults = pc.coalesce(faults, pc.if_else(is_bad, why, None)) if is_bad.any() else faults
     return changes.but(
@@ -70,7 +70,7 @@ def _add_named_rows(changes: ChangeBatch, pool: RowPool, afters: Numbers) -> Num
     chosen: dict[RowName, Mask] = {
         "key": ~is_sound | is_delete,
         "before": by_before,
-        "old_key": pool.are_partial(afters),
+        "old_key": pool.are_partial(afters) | changes.whose_group(lambda g: g.info.may_omit_values),
     }
     # Only the key is taken from a before image, since its other columns may hold fillers.
     named, only = np.full(len(changes), NO_ROW), {column.name for column in pool.plan.identity}

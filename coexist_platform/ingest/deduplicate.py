@@ -1,17 +1,11 @@
 """Step 2. Drops changes that a restarted connector sends again, and those a truncate overtook.
 
-Each partition has a high-water mark in the source's log. A change past it is not a duplicate.
+Each partition has a high-water mark in each server's log. A change past it is not a duplicate.
 For any other, the journal decides.
 """
 
-from collections.abc import Mapping
-
-import numpy as np
-import pyarrow as pa
-
-from coexist_platform.core.checkpoint import Checkpoint, HighWaterMark, Moment
+from coexist_platform.core.checkpoint import Checkpoint, HighWaterMark, Stream
 from coexist_platform.core.errors import StopReason, TableStopped, accept_command
-from coexist_platform.core.masks import Mask, Numbers, codes, grouped, ranks
 from coexist_platform.ingest.batch import (
     Change,
     EndBatch,
@@ -20,52 +14,65 @@ from coexist_platform.ingest.batch import (
     each,
     with_edits,
 )
-from coexist_platform.ingest.history import History
+from coexist_platform.ingest.doubts import NO_MARK, in_doubt, mark_name
+from coexist_platform.ingest.gtids import gtid_of, in_same_file
+from coexist_platform.ingest.history import History, Journaled, Shared
+from coexist_platform.ingest.pool import RowPool
+from coexist_platform.ingest.routing import server_of
+from coexist_platform.ingest.ties import Ties
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.sources.debezium.changes import ChangeBatch, Op
 from coexist_platform.sources.debezium.origin import opens_a_slot
 from coexist_platform.table.journal.files import Journal
 
 
-def precedes(change: Change, truncate: Moment | None) -> bool:
-    """Whether the source made this change no later than the truncate."""
-    if not truncate or not truncate.position or not change.position:
-        return False
-    return change.position <= truncate.position and (change.time_ms or 0) <= truncate.time_ms
+def precedes_truncate(change: Change, stream: Stream) -> bool:
+    """Whether the source made this change no later than a truncate of its table."""
+    own = stream.physical_tables.get(change.group.info.physical_table)
+    return any(
+        change.position <= moment.position and (change.time_ms or 0) <= moment.time_ms
+        for moment in (stream.truncate, own and own.truncate)
+        if moment and moment.position and change.position
+        if server_of(moment.position) == change.server
+    )
 
 
 class Deduplicator:
     def __init__(
         self, spec: TableSpec, checkpoint: Checkpoint, journal: Journal, override: Override
     ) -> None:
-        stream = checkpoint.stream(spec.source_name)
-        self.marks = dict(stream.marks)
-        self.truncate = stream.truncate
+        self._stream = checkpoint.stream(spec.source_name)
+        self._marks = dict(self._stream.marks)
         self._spec = spec
-        self._sequence = checkpoint.sequence
+        self._checkpoint = checkpoint
+        self._journal = journal
         self._history = History(journal, checkpoint, spec)
         self._override = override
 
-    def __call__(self, changes: ChangeBatch) -> ChangeBatch:
+    def __call__(self, changes: ChangeBatch, pool: RowPool) -> tuple[ChangeBatch, Stream]:
+        """The changes to apply, and the stream with its marks moved past them."""
         is_kept = ~changes.whose_group(lambda group: group.is_tombstone)
-        doubtful = each(changes, in_doubt(changes, self.marks, self.truncate))
+        doubtful = each(changes, in_doubt(changes, self._stream, self._history))
+        self._ties = Ties(self._spec, self._checkpoint, self._journal, changes, doubtful, pool)
         for change in doubtful:
             is_kept[change.number] = self._is_new(change)
-        return with_edits(changes, doubtful, "fault").where(is_kept)
+        kept = with_edits(changes, doubtful, "fault").where(is_kept)
+        return kept, self._stream.but(marks=self._marks)
 
     def _is_new(self, change: Change) -> bool:
-        mark = self.marks.get(partition := change.record.partition)
+        mark = self._marks.get(mark_name(change.record.partition, change.server))
         if change.fault:
-            return not (mark and change.op is not Op.SNAPSHOT and _is_behind(change, mark))
+            is_placed = change.op is not Op.SNAPSHOT and not change.is_unordered
+            return not (mark and is_placed and _is_behind(change, mark) and _is_known(change, mark))
         if change.group.is_tombstone:
-            return self._is_new_tombstone(partition)
+            return self._is_new_tombstone(change.record.partition)
         if change.op is Op.NOTHING:
             return False
         if change.op is Op.SNAPSHOT:
             is_repeat = mark is not None and self._is_snapshot_copy(change, mark)
         else:
-            is_repeat = change.position is not None and not self._advance(change, change.position)
-        if is_repeat or precedes(change, self.truncate):
+            is_repeat = change.position is not None and not self._advance(change, mark or NO_MARK)
+        if is_repeat or precedes_truncate(change, self._stream):
             return False
         if change.op is Op.TRUNCATE:
             if self._spec.on_truncate == "ignore":
@@ -81,12 +88,14 @@ class Deduplicator:
         return True
 
     def _is_new_tombstone(self, partition: int) -> bool:
-        mark = self.marks.pop(partition, None)
-        if mark and mark.after_delete:
-            self.marks[partition] = mark._replace(after_delete=False)
+        names = [name for name in self._marks if str(name).partition("/")[0] == str(partition)]
+        for name in (name for name in names if self._marks[name].after_delete):
+            self._marks[name] = self._marks[name]._replace(after_delete=False)
             return False
         # A lone tombstone has no position. If it is a repeat, it removes a row that later changes
         # put back, so with the mark gone those are applied again as well.
+        for name in names:
+            del self._marks[name]
         return True
 
     def _is_snapshot_copy(self, change: Change, mark: HighWaterMark) -> bool:
@@ -97,56 +106,88 @@ class Deduplicator:
         is_known = any(e.snapshot and e.position == change.position for e in earlier)
         return is_known or self._history.may_have_forgotten(change)
 
-    def _advance(self, change: Change, position: str) -> bool:
-        """Move the partition's mark, and say whether the change is new."""
-        partition = change.record.partition
-        mark, is_delete = self.marks.get(partition), change.op is Op.DELETE
-        time_ms = change.time_ms or 0
-        if mark and (position == mark.position or _is_behind(change, mark)):
-            is_tie = position == mark.position
-            is_repeat = self._repeats_a_tie(change, mark) if is_tie else self._is_stale(change)
-            self.marks[partition] = mark._replace(
-                time_ms=max(time_ms, mark.time_ms), redelivering=is_repeat, after_delete=is_delete
-            )
-            return not is_repeat
-        if mark and position < mark.position and not opens_a_slot(position, mark.position):
+    def _advance(self, change: Change, mark: HighWaterMark) -> bool:
+        """Moves the mark, and says whether the change is new."""
+        is_repeat, resent = self._judge(change, mark)
+        moved = mark if is_repeat else self._past(change, mark)
+        self._marks[mark_name(change.record.partition, change.server)] = moved._replace(
+            time_ms=max(change.time_ms or 0, moved.time_ms),
+            after_delete=change.op is Op.DELETE,
+            redelivering=resent is not None,
+            resent=resent or 0,
+        )
+        return not is_repeat
+
+    def _judge(self, change: Change, mark: HighWaterMark) -> tuple[bool, int | None]:
+        """Whether it is a repeat, and how far into the mark's own changes a redelivery has come."""
+        position, has_gtid = change.position or "", bool(mark.gtids and gtid_of(change))
+        if not _is_known(change, mark):
+            return False, None
+        is_open = change.transaction is not None and change.transaction == mark.transaction
+        is_tie = position == mark.position and not change.is_unordered
+        shared: Shared = (
+            "transaction" if is_open and (has_gtid or change.is_unordered) else "position"
+        )
+        if is_tie or shared == "transaction":
+            return self._ties.judge(change, mark, self._history.run(change, mark, shared))
+        is_repeat = (has_gtid and self._repeats_in_another_log(change, mark)) or (
+            position <= mark.position and self._is_stale(change, mark)
+        )
+        return is_repeat, 0 if is_repeat else None
+
+    def _past(self, change: Change, mark: HighWaterMark) -> HighWaterMark:
+        """The mark after a new change."""
+        position, gtid = change.position or "", gtid_of(change)
+        is_open = change.transaction is not None and change.transaction == mark.transaction
+        if change.is_unordered:
+            position = max(position, mark.position)
+            self._note_disorder()
+        elif gtid and mark.gtids and (is_open or not _is_known(change, mark)):
+            if position < mark.position:  # The connector has gone on in another server's binlog.
+                self._stream = self._stream.without_truncates()
+                self._note_disorder()
+        elif _is_behind(change, mark):
+            return mark
+        elif position < mark.position and not opens_a_slot(position, mark.position):
             self._pass_restore(change)
-        elif mark:
-            time_ms = max(time_ms, mark.time_ms)
-        self.marks[partition] = HighWaterMark(
-            position, time_ms, self._sequence, after_delete=is_delete
+            mark, is_open = NO_MARK, False
+        if gtid:
+            mark = mark._replace(
+                gtids={**mark.gtids, gtid[0]: max(gtid[1], mark.gtids.get(gtid[0], 0))}
+            )
+        if not is_open and (position != mark.position or change.is_unordered):
+            mark = mark._replace(since_sequence=self._checkpoint.sequence)
+        return mark._replace(
+            position=position, transaction=change.transaction, order=change.order or 0
         )
-        return True
 
-    def _repeats_a_tie(self, change: Change, mark: HighWaterMark) -> bool:
-        if self._spec.append_only:
-            # Without a key, equal rows at one position are as likely to be two rows.
-            since = mark.since_sequence
-            return mark.redelivering and self._history.has_copy(change, since, use_up=True)
-        if not self._history.has_copy(change, mark.since_sequence):
+    def _repeats_in_another_log(self, change: Change, mark: HighWaterMark) -> bool:
+        if (change.time_ms or 0) > mark.time_ms:
             return False
-        # A row can go from A to B, back, and to B again without its position telling.
-        return mark.redelivering or all(
-            latest.fingerprint == change.fingerprint or latest.step != change.step
-            for latest in self._history.of_key(change, mark.since_sequence)[-1:]
+        if change.op is Op.TRUNCATE or self._history.has_copy(change, "transaction"):
+            return True
+        # Another server may cut the rows into other events, which gives other fingerprints.
+        earlier = self._history.of_transaction(change)
+        return earlier is not None and not in_same_file(earlier.position, change.position)
+
+    def _is_stale(self, change: Change, mark: HighWaterMark) -> bool:
+        """A late change that the table never had, to a row not changed since, is still new."""
+        history = self._history
+        if not change.is_unordered and not _is_behind(change, mark):
+            # Db2's connector gives a change the time at which it was read, so also read again.
+            return history.has_copy(change) or history.has_blanked_copy(change)
+        if history.has_copy(change):
+            return True
+        # Asked last, since retention can remove entries while the journal is being read.
+        is_unknowable = change.identity is None or history.may_have_forgotten(change)
+        if is_unknowable and not change.is_unordered:
+            return True
+        return change.identity is not None and any(
+            _is_later(applied, change) for applied in history.of_key(change)
         )
 
-    def _is_stale(self, change: Change) -> bool:
-        """A late change that the table never had, to a row not changed since, is still new."""
-        # Asked last, since retention can remove entries while the journal is being read.
-        if (
-            change.identity is None
-            or self._history.has_copy(change)
-            or self._history.may_have_forgotten(change)
-        ):
-            return True
-        return any(
-            (later.source_time_ms or 0) >= (change.time_ms or 0)
-            if later.snapshot
-            # Erasure takes the fingerprints from a row that it blanks.
-            else (later.position or "", not later.fingerprint) > (change.position or "", False)
-            for later in self._history.of_key(change)
-        )
+    def _note_disorder(self) -> None:
+        self._stream = self._stream.but(unordered_through=self._checkpoint.sequence + 1)
 
     def _pass_restore(self, change: Change) -> None:
         if not self._override.passes(StopReason.RESTORED_DATABASE):
@@ -159,8 +200,11 @@ class Deduplicator:
                 f"Run `coexist resnapshot {table}`, or {accept_command(table)} if none was lost.",
             )
             raise EndBatch(change.index, stop)
-        self.marks.clear()
-        self.truncate = None
+        self._marks = {
+            n: m for n, m in self._marks.items() if server_of(m.position) != change.server
+        }
+        self._stream = self._stream.without_truncates()
+        self._note_disorder()
 
 
 def _is_behind(change: Change, mark: HighWaterMark) -> bool:
@@ -168,50 +212,16 @@ def _is_behind(change: Change, mark: HighWaterMark) -> bool:
     return is_lower and (change.time_ms or 0) <= mark.time_ms
 
 
-def in_doubt(
-    changes: ChangeBatch, marks: Mapping[int, HighWaterMark], truncate: Moment | None
-) -> Mask:
-    """The changes to judge one by one.
-
-    The others lie past everything before them, or are the tombstone of such a delete. Of each run
-    of those, the last and the newest are included, since they move the mark as the whole run would.
-    """
-    known = [truncate and truncate.position, *(mark.position for mark in marks.values())]
-    places = ranks(pa.concat_arrays([pa.array(known, pa.string()), changes["position"]]))
-    mark_places, truncated_at = dict(zip(marks, places[1:], strict=False)), places[0]
-    places, times = places[len(known) :], changes.numbers("time_ms")
-    is_snapshot, is_tombstone = (
-        changes.are(Op.SNAPSHOT),
-        changes.whose_group(lambda g: g.is_tombstone),
-    )
-    is_live = changes.has("fingerprint")
-    is_live_delete, prints = is_live & changes.are(Op.DELETE), codes(changes["fingerprint"])
-    has_twin = np.bincount(prints)[prints] > 1
-
-    doubts = changes.has("fault") | changes.are(Op.NOTHING, Op.TRUNCATE)
-    doubts |= (places > 0) & (places <= truncated_at)
-    partitions = grouped(numbers := changes.numbers("partition"))
-    for its in partitions:
-        mark, marked_at = marks.get(numbers[its[0]]), mark_places.get(numbers[its[0]], 0)
-        place, time_ms, live = places[its], times[its], is_live[its]
-        highest = _highest_before(place * live, marked_at)
-        newest = _highest_before(time_ms * live, mark.time_ms if mark else 0)
-        is_tied = (place == marked_at) | ((place == highest) & has_twin[its])
-        doubts[its] |= live & ((place < highest) | is_tied)
-        doubts[its] |= is_snapshot[its] & (place > 0) & (place < highest) & (time_ms <= newest)
-        doubts[its] |= is_tombstone[its] & ~np.append(False, is_live_delete[its][:-1])
-
-    if doubts.any():  # They are judged against the batch's earlier changes to their keys.
-        keys = np.where(changes.has("identity"), codes(changes["identity"]), -1 - prints)
-        doubts |= np.isin(keys, keys[doubts & (is_live | is_snapshot)])
-    for its in partitions:
-        movers, runs = its[is_live[its]], doubts[its].cumsum()[is_live[its]]
-        ends_run = np.diff(runs, append=-1) != 0
-        for in_order in (movers, movers[np.lexsort((times[movers], runs))]):
-            doubts[in_order[ends_run]] = True
-        doubts[its] |= is_tombstone[its] & np.append(False, doubts[its][:-1])
-    return doubts
+def _is_known(change: Change, mark: HighWaterMark) -> bool:
+    """False if its GTID shows that it is of a transaction that has not been seen."""
+    gtid = gtid_of(change) if mark.gtids else None
+    return gtid is None or gtid[1] <= mark.gtids.get(gtid[0], 0)
 
 
-def _highest_before(values: Numbers, start: int) -> Numbers:
-    return np.maximum.accumulate(np.append(start, values[:-1]))
+def _is_later(applied: Journaled, change: Change) -> bool:
+    if applied.snapshot or server_of(applied.position) != change.server:
+        # Oracle dates a change by when it was made, which may be long before it was committed.
+        is_seen = not change.is_unordered
+        return is_seen and (applied.source_time_ms or 0) >= (change.time_ms or 0)
+    # Erasure takes the fingerprints from a row that it blanks.
+    return (applied.position or "", not applied.fingerprint) > (change.position or "", False)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,9 +11,18 @@ import pyarrow.compute as pc
 
 from coexist_platform.core.arrow import conform
 from coexist_platform.core.checkpoint import Checkpoint, Stream
-from coexist_platform.core.keys import record_keys
-from coexist_platform.core.masks import NO_ROW, Mask, Numbers, among, codes, to_mask
-from coexist_platform.core.names import KEY, SEQUENCE
+from coexist_platform.core.keys import have_null_parts, record_keys
+from coexist_platform.core.masks import (
+    NO_ROW,
+    Mask,
+    Numbers,
+    among,
+    codes,
+    differ,
+    is_last,
+    to_mask,
+)
+from coexist_platform.core.names import KEY, ROUTER_FIELD, SEQUENCE
 from coexist_platform.ingest.batch import Change, EndBatch
 from coexist_platform.ingest.known_keys import KnownKeys
 from coexist_platform.ingest.pool import RowPool
@@ -36,6 +46,14 @@ class Earlier:
     @classmethod
     def none(cls) -> "Earlier":
         return cls(pa.array([], pa.string()), np.empty(0, np.int64), np.empty(0, np.int64))
+
+
+class Deleted(NamedTuple):
+    """A row that a key change may have deleted, and still needs the values of."""
+
+    position: str | None
+    step: str | None
+    row: int
 
 
 def find_earlier(
@@ -64,7 +82,10 @@ def find_earlier(
     if may_trust and stream.snapshot:
         is_told = _have_whole_before_images(changes, pool, bool(checkpoint.layout.partition_by))
         is_later = changes.numbers("time_ms") > stream.snapshot.time_ms
-        if (is_told & is_later).all() and (earlier := _from_before_images(changes, pool)):
+        is_sure = (is_told & is_later).all() and not _may_displace(
+            changes, store, checkpoint, stream
+        )
+        if is_sure and (earlier := _from_before_images(changes, pool)):
             return earlier
     return _from_table(changes, pool, store, checkpoint)
 
@@ -78,9 +99,28 @@ def _have_whole_before_images(changes: ChangeBatch, pool: RowPool, is_partitione
         in_key = {field.wire_name for field in group.rows["key"].schema.fields}
         witnesses = [f for f in rows.schema.fields if f.is_witness and f.wire_name not in in_key]
         is_told[its] = rows.count_given(witnesses) > 0
-    is_placed = changes.carry("key") & changes.has("position")
+    is_binlog = changes.whose_group(lambda group: group.info.is_binlog and "key" in group.rows)
+    for its, group, rows in changes.sent("before", is_binlog & changes.are(Op.UPDATE)):
+        is_told[its] &= rows.count_given(rows.schema.fields) > len(group.rows["key"].schema.fields)
+    is_told &= ~changes.whose_group(lambda group: group.info.may_omit_values)
+    is_placed = changes.carry("key") & changes.has("position") & ~have_null_parts(changes["key"])
     is_partial = pool.are_partial(changes.numbers("after", NO_ROW))
     return is_told & is_placed & ~is_partial & ~to_mask(changes["is_listed"])
+
+
+def _may_displace(
+    changes: ChangeBatch, store: StoredTable, checkpoint: Checkpoint, stream: Stream
+) -> bool:
+    """Under a deferrable key an insert can land on a row, which its transaction deletes later."""
+    transactions, is_open = changes["transaction"], is_last(codes(changes["partition"]))
+    if any(
+        name in stream.displaced for name in transactions.unique().to_pylist() if stream.displaced
+    ):
+        return True
+    may_delete = pc.is_in(transactions, transactions.filter(is_open | changes.are(Op.DELETE)))
+    chosen = changes.whose_group(lambda g: g.op is Op.INSERT and not g.info.is_binlog)
+    keys = changes["key"].filter(chosen & to_mask(may_delete))
+    return any(map(len, _find(store, keys, checkpoint.but(columns=()))))
 
 
 def _from_before_images(changes: ChangeBatch, pool: RowPool) -> Earlier | None:
@@ -107,7 +147,9 @@ def _from_table(
     if "before" in changes.table.column_names:
         named.append(pool.keys_of(changes.numbers("before", NO_ROW)))
     names = pc.unique(pa.concat_arrays(named)).drop_null()
-    if plan.identity != plan.key:
+    is_rekeyed = changes.has("old_identity") & differ(changes["old_identity"], changes["identity"])
+    has_key = not plan.has_own_key and set(plan.key) <= set(plan.identity) and not is_rekeyed.any()
+    if plan.identity != plan.key and not has_key:
         # No bucket goes with the source's own key, so those columns alone are scanned.
         own = [c for c in checkpoint.columns if c.name in {column.name for column in plan.identity}]
         keys = [names]
@@ -118,7 +160,13 @@ def _from_table(
     if not (found := _find(store, names, checkpoint)):
         return Earlier.none()
     rows = conform(pa.concat_tables(found), checkpoint.columns, plan.columns)
-    return Earlier(rows[KEY].combine_chunks(), pool.add_stored(rows), rows[SEQUENCE].to_numpy())
+    earlier = Earlier(rows[KEY].combine_chunks(), pool.add_stored(rows), rows[SEQUENCE].to_numpy())
+    if ROUTER_FIELD in rows.column_names and plan.identity != plan.key:
+        # A row from before the router's field was stored belongs to the table that names it next.
+        namers = pc.index_in(earlier.keys, changes["key"])
+        is_old = to_mask(rows[ROUTER_FIELD].is_null()) & to_mask(namers.is_valid())
+        pool.identify(earlier.rows[is_old], changes["identity"].take(namers.filter(is_old)))
+    return earlier
 
 
 def _scan(store: StoredTable, checkpoint: Checkpoint) -> Iterable[pa.Table]:
@@ -154,9 +202,9 @@ def living_rows(
 
 def find_moved(
     moves: Sequence[Change], pool: RowPool, journal: Journal, checkpoint: Checkpoint
-) -> dict[str | None, list[int]]:
-    """For each source position, the rows deleted there. A key change may need their values."""
-    deleted: dict[str | None, list[int]] = {}
+) -> list[Deleted]:
+    """The rows that earlier commits have deleted at the positions of these key changes."""
+    deleted: list[Deleted] = []
     if not moves:
         return deleted
     positions = pa.array([move.position for move in moves], pa.string())
@@ -166,6 +214,7 @@ def find_moved(
     deletes = (pc.field("op") == "delete") & ~is_erased_delete() & (placed | unplaced)
     for entries in journal.changes(checkpoint.but(columns=pool.plan.columns), deletes):
         numbers = pool.add_stored(pa.Table.from_struct_array(entries["before"])).tolist()
-        for position, number in zip(entries["position"].to_pylist(), numbers, strict=True):
-            deleted.setdefault(position, []).append(number)
+        deleted += map(
+            Deleted, entries["position"].to_pylist(), entries["step"].to_pylist(), numbers
+        )
     return deleted

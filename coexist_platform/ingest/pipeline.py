@@ -14,7 +14,9 @@ from coexist_platform.ingest.limits import count_bad_records, count_deletes
 from coexist_platform.ingest.pool import RowPool
 from coexist_platform.ingest.reader import Batch
 from coexist_platform.ingest.resolve import resolve
+from coexist_platform.ingest.routing import with_physical_tables, with_servers
 from coexist_platform.ingest.schema.columns import ColumnPlan
+from coexist_platform.ingest.schema.dropped import with_dropped_columns
 from coexist_platform.ingest.source_stream import SourceStream
 from coexist_platform.ledger.dead_letters import DeadLetter
 from coexist_platform.sources.debezium.changes import ChangeBatch, Op
@@ -36,17 +38,24 @@ class Pipeline:
         self.stream.known_keys.start_batch()
         letters, leftovers = self._open_letters(batch.changes)
         pool = RowPool(plan)
-        deduplicate = Deduplicator(spec, checkpoint, self.stream.store.journal, override)
-
-        changes = with_rows(batch.changes, pool, keyed=not spec.append_only)
-        changes = deduplicate(changes)
-        resolved = resolve(self.stream, checkpoint, changes, pool, letters, override)
+        changes, stream = with_servers(batch.changes, checkpoint.stream(source))
+        changes = with_rows(changes, pool, keyed=not spec.append_only)
+        is_read = ~changes.has("fault") & ~changes.whose_group(lambda group: group.is_tombstone)
+        journal, stored = self.stream.store.journal, checkpoint.with_stream(source, stream)
+        changes, stream = Deduplicator(spec, stored, journal, override)(changes, pool)
+        stream = with_physical_tables(
+            spec, stored.with_stream(source, stream), changes, plan.bindings
+        )
+        stream = stream.but(columns=plan.sent_columns)
+        stream = with_dropped_columns(spec, stored, stream, changes, plan, override)
+        moved = checkpoint.with_stream(source, stream)
+        resolved = resolve(self.stream, moved, changes, pool, letters, override)
 
         faulty, stream = resolved.faulty, resolved.write.checkpoint.stream(source)
         has_missed = faulty or override.used or batch.changes.are(Op.TRUNCATE).any()
+        is_mid_snapshot = changes["is_mid_snapshot"][-1].as_py() if len(changes) else None
         stream = stream.but(
-            marks=deduplicate.marks,
-            truncate=deduplicate.truncate,
+            is_mid_snapshot=stream.is_mid_snapshot if is_mid_snapshot is None else is_mid_snapshot,
             is_whole=stream.is_whole and not has_missed,
             deletes=count_deletes(spec, start.deletes, resolved.deletes(), override),
             bad_records=count_bad_records(spec, start, faulty, override),
@@ -60,7 +69,10 @@ class Pipeline:
             cured=[letter.id for letter in leftovers if letter.record.identity not in still_bad],
             notices=plan.notices,
             suppressed=resolved.suppressed,
-            counts=Counter(records=len(batch.changes), set_aside=len(faulty)) + resolved.disputes,
+            counts=Counter(
+                records=len(batch.changes), readable=int(is_read.sum()), set_aside=len(faulty)
+            )
+            + resolved.disputes,
             backlog=max(0, batch.fetched.backlog - len(batch.changes)),
         )
 

@@ -11,17 +11,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coexist_platform.core.arrow import stored_schema, stored_type
+from coexist_platform.core.arrow import stored_schema, stored_type, values_differ
 from coexist_platform.core.checkpoint import Column
 from coexist_platform.core.errors import BadRecord
-from coexist_platform.core.keys import record_keys
-from coexist_platform.core.masks import NO_ROW, Mask, Numbers, nullable, to_mask
+from coexist_platform.core.keys import record_keys, whole_keys
+from coexist_platform.core.masks import NO_ROW, Mask, Numbers, among, nullable, to_mask
 from coexist_platform.core.values import Convert, converter
 from coexist_platform.ingest.schema.columns import ColumnPlan
 from coexist_platform.sources.debezium.changes import ChangeBatch, RowName, SentRows
 from coexist_platform.sources.debezium.documents import Values, field_of
 from coexist_platform.sources.debezium.fields import Field
-from coexist_platform.sources.debezium.readers import chain
+from coexist_platform.sources.debezium.reader import chain
 
 _UNFIT = (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError, UnicodeError)
 _FEWEST = 256
@@ -64,10 +64,32 @@ class RowPool:
         converted = pa.Table.from_arrays(arrays, schema=self._schema)
         if not only or all(column.name in only for column in self.plan.key):
             converted = self.plan.with_new_keys(converted)
-        return self._add(converted, count)
+        # A null counts as a part of a key only if the source has sent it as one.
+        unread = {c.name for c in self.plan.columns if c.name not in fields} | {
+            name for name in fields if only and name not in only
+        }
+        unread.update(*(names for row, names in self.nulled.items() if row >= len(self)))
+        return self._add(converted, count, unread)
 
     def add_stored(self, rows: pa.Table) -> Numbers:
         return self._add(rows.select(self._schema.names), len(rows))
+
+    def identify(self, numbers: Numbers, identities: pa.Array) -> None:
+        """For rows that were stored without a part of their key in the source."""
+        chosen = pa.array(among(len(self), numbers))
+        self.identities = pc.replace_with_mask(self.identities, chosen, identities)
+
+    def differ(self, first: int, second: int, names: Collection[str]) -> bool:
+        """In any of these columns that both rows have a value for, or a null."""
+        if len(self._pieces) > 1:
+            self.table()
+        unknown = {*self.unavailable.get(first, ()), *self.unavailable.get(second, ())}
+        pair = [self._pieces[0].slice(number, 1) for number in (first, second)]
+        return any(
+            values_differ(pair[0][column.name], pair[1][column.name], column.type)[0]
+            for column in self.plan.columns
+            if column.name in names and column.name not in unknown
+        )
 
     def keys_of(self, numbers: Numbers) -> pa.Array:
         return self.keys.take(nullable(numbers))
@@ -94,9 +116,11 @@ class RowPool:
             rows = rows.set_column(rows.column_names.index(name), name, rows[name].take(numbers))
         return rows
 
-    def _add(self, rows: pa.Table, count: int) -> Numbers:
+    def _add(self, rows: pa.Table, count: int, unread: Collection[str] = ()) -> Numbers:
         def extended(known: pa.Array, columns: list[Column]) -> pa.Array:
-            more = record_keys(rows, columns).chunks if columns else [pa.nulls(count, pa.string())]
+            is_read = not self.plan.has_own_key and all(c.name not in unread for c in columns)
+            keys = record_keys if is_read else whole_keys
+            more = keys(rows, columns).chunks if columns else [pa.nulls(count, pa.string())]
             return pa.concat_arrays([known, *more])
 
         key, identity = self.plan.key, self.plan.identity

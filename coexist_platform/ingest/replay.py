@@ -16,11 +16,12 @@ from coexist_platform.core.masks import among
 from coexist_platform.core.records import FILE_PARTITION, Record
 from coexist_platform.ingest.batch import Change, EndBatch, Override, each, with_edits
 from coexist_platform.ingest.decode import decoded_letters, with_rows
-from coexist_platform.ingest.deduplicate import precedes
+from coexist_platform.ingest.deduplicate import precedes_truncate
 from coexist_platform.ingest.history import is_of
 from coexist_platform.ingest.multisource.owners import precedes_handover, with_handovers
 from coexist_platform.ingest.pool import RowPool
 from coexist_platform.ingest.resolve import resolve
+from coexist_platform.ingest.routing import server_of, with_servers
 from coexist_platform.ingest.schema.evolution import require_layout, require_types
 from coexist_platform.ingest.source_stream import SourceStream
 from coexist_platform.ingest.unavailable import NO_EARLIER_ROW
@@ -86,6 +87,7 @@ def _replay_batch(
         for letter in ledger.dead_letters.open_from(spec, values=False)
         if letter.id not in chosen and letter.id < letters[-1].id
     ]
+    changes, _ = with_servers(changes, checkpoint.stream(spec.source_name))
     changes = screen(with_rows(changes, pool, keyed=not spec.append_only))
     resolved = resolve(source_stream, checkpoint, changes, pool, others, Override())
     ledger.notices.add(spec.name, plan.notices)
@@ -124,7 +126,7 @@ class _Supersession:
     def __call__(self, batch: ChangeBatch) -> ChangeBatch:
         changes = each(batch, np.ones(len(batch), np.bool_))
         history = self._history({name for c in changes for name in (c.key, c.identity) if name})
-        truncate = self._checkpoint.stream(self._spec.source_name).truncate
+        stream = self._checkpoint.stream(self._spec.source_name)
         horizon, kept = self._store.journal.horizon(), []
         for change in changes:
             letter = self._letters[change.index]
@@ -133,7 +135,9 @@ class _Supersession:
             if change.op is Op.TRUNCATE and not change.fault:
                 change.fault = f"A truncate cannot be replayed. Resnapshot {self._spec.name}."
             entries = [e for name in {change.key, change.identity} for e in history.get(name, [])]
-            if precedes(change, truncate) or any(_is_later(e, letter, change) for e in entries):
+            if precedes_truncate(change, stream) or any(
+                _is_later(e, letter, change) for e in entries
+            ):
                 # A later change in a table with several sources carries only its own columns.
                 is_applied = any(_is_same(entry, change) for entry in entries)
                 if is_applied or not self._spec.has_several_sources:
@@ -188,7 +192,10 @@ def _is_later(entry: dict[str, Any], letter: DeadLetter, change: Change) -> bool
     if change.op is Op.SNAPSHOT or entry["snapshot"] or not change.position:
         return False
     # The letter may itself be a redelivery of something long since applied.
-    is_further = (entry["position"] or "") > change.position
+    is_further = (
+        server_of(entry["position"]) == change.server
+        and (entry["position"] or "") > change.position
+    )
     is_newer = (entry["source_time_ms"] or 0) >= (change.time_ms or 0)
     is_same = change.fingerprint is not None and entry["fingerprint"] == change.fingerprint
     return (is_further and is_newer) or (is_same and entry["position"] == change.position)

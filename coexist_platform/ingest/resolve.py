@@ -15,6 +15,7 @@ from coexist_platform.core.checkpoint import Checkpoint
 from coexist_platform.core.masks import NO_ROW, among
 from coexist_platform.ingest.assemble import assemble
 from coexist_platform.ingest.batch import Change, Override, each
+from coexist_platform.ingest.displaced import Displaced
 from coexist_platform.ingest.fold import Fold
 from coexist_platform.ingest.lookup import find_earlier, find_moved, living_rows
 from coexist_platform.ingest.multisource.batch import merge, refusing_reserved_keys, with_old_rows
@@ -24,6 +25,7 @@ from coexist_platform.ingest.schema.evolution import require_followable_moves, r
 from coexist_platform.ingest.source_stream import SourceStream
 from coexist_platform.ingest.suppression import Suppressed
 from coexist_platform.ingest.unavailable import Filler
+from coexist_platform.ingest.unlogged import mark_unlogged
 from coexist_platform.ledger.dead_letters import DeadLetter
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.sources.debezium.changes import ChangeBatch, Op
@@ -70,13 +72,18 @@ def resolve(
         changes, pool, store, checkpoint, grown.stream(spec.source_name), stream.known_keys
     )
 
+    displaced = Displaced(pool, store.journal, grown, spec.source_name, changes)
     if spec.has_several_sources:
-        applied = merge(stream, changes, pool, earlier, suppressed, checkpoint, grown)
+        applied = merge(stream, changes, pool, earlier, suppressed, displaced, checkpoint, grown)
     else:
+        grown = mark_unlogged(spec, grown, changes, pool, earlier, override)
         moves = changes.are(Op.INSERT) & pool.are_partial(changes.numbers("after", NO_ROW))
         deleted = find_moved(each(changes, moves), pool, store.journal, checkpoint)
-        fold = Fold(spec, grown, pool, Filler(spec, pool, deleted, letters), override)
-        applied = fold.apply(changes, earlier, suppressed)
+        filler = Filler(spec, pool, [*deleted, *displaced.deleted], letters)
+        applied = Fold(spec, grown, pool, filler, displaced, override).apply(
+            changes, earlier, suppressed
+        )
+    applied = applied._replace(checkpoint=displaced.remembered(applied))
 
     write = assemble(applied, earlier, spec.source_name)
     require_followable_moves(spec, write)
@@ -87,7 +94,8 @@ def _grown(spec: TableSpec, checkpoint: Checkpoint, plan: ColumnPlan) -> Checkpo
     stream = checkpoint.stream(spec.source_name)
     source_key = tuple(column.name for column in plan.identity if plan.identity != plan.key)
     stream = stream.but(
-        columns=plan.sent_columns,
+        columns=stream.columns or plan.sent_columns,
+        nullable_defaults=plan.nullable_defaults,
         excluded=tuple(n for n in spec.source.exclude if not stream.lacks_exclusions([n])),
         source_key=source_key or stream.source_key,
         is_whole=stream.is_whole and not (plan.leaves_rows_behind or spec.has_several_sources),

@@ -9,9 +9,17 @@ import pyarrow.compute as pc
 
 from coexist_platform.core.arrow import values_differ
 from coexist_platform.core.checkpoint import Column, Moment
+from coexist_platform.core.keys import have_null_parts
 from coexist_platform.core.masks import NO_ROW, Mask, Numbers, differ, to_mask
 from coexist_platform.sources.debezium.changes import ChangeBatch, Op
 from coexist_platform.table.journal.files import IMAGES
+
+
+def overlap_a_snapshot(changes: ChangeBatch, last: Moment | None) -> Mask:
+    """The changes that a snapshot before them may already have shown."""
+    times, is_snapshot = changes.numbers("time_ms"), changes.are(Op.SNAPSHOT)
+    taken = np.maximum.accumulate(np.where(is_snapshot, times, last.time_ms if last else -1))
+    return times <= taken
 
 
 @dataclass(frozen=True)
@@ -61,7 +69,9 @@ class Snapshots:
         is_inserted_twice = (
             changes.are(Op.INSERT) & (is_placed | (replaced > committed)) & ~overlaps_snapshot
         )
-        is_keyless = ~changes.carry("key") & ~to_mask(changes["incremental"])
+        # A unique index lets any number of rows share a key that has a null in it.
+        is_keyless = ~changes.carry("key") | have_null_parts(changes["identity"])
+        is_keyless &= ~to_mask(changes["incremental"])
         is_twice: Mask = (replaced != NO_ROW) & (is_twice_in_snapshot | is_inserted_twice)
         return is_twice & is_keyless
 

@@ -11,7 +11,13 @@ from coexist_platform.context import Context
 from coexist_platform.core.checkpoint import Checkpoint, Stream
 from coexist_platform.core.errors import CoexistError, Reapproved
 from coexist_platform.core.records import FILE_PARTITION
-from coexist_platform.ingest.batch import EndBatch, EndBeforeTruncate, Override, Waiting
+from coexist_platform.ingest.batch import (
+    EndBatch,
+    EndBeforeReturn,
+    EndBeforeTruncate,
+    Override,
+    Waiting,
+)
 from coexist_platform.ingest.commit import Ready, commit, commit_first_load
 from coexist_platform.ingest.feeds import Feed, KafkaFeed
 from coexist_platform.ingest.history import is_of
@@ -19,6 +25,7 @@ from coexist_platform.ingest.multisource.owners import before_barrier, with_hand
 from coexist_platform.ingest.pipeline import Pipeline
 from coexist_platform.ingest.progress import Progress
 from coexist_platform.ingest.reader import Batch, BatchReader
+from coexist_platform.ingest.schema.dropped import clear_returned_columns
 from coexist_platform.ingest.schema.evolution import (
     require_layout,
     require_types,
@@ -157,6 +164,10 @@ class TableIngest:
                 elif isinstance(end, EndBeforeTruncate):
                     return apply_truncate(
                         store, writer, batch.changes, batch.fetched.start, override
+                    )
+                elif isinstance(end, EndBeforeReturn):
+                    return clear_returned_columns(
+                        store, writer, batch.changes, end.columns, override
                     )
                 elif end.stop:
                     raise end.stop from None

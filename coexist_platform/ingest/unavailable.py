@@ -1,9 +1,11 @@
 """Fills in the large values that a source leaves out of an event when they did not change."""
 
-import time
+from collections import defaultdict
 from collections.abc import Iterable
+from itertools import islice
 
-from coexist_platform.ingest.batch import IN_FLIGHT_MS, Change, EndBatch
+from coexist_platform.ingest.batch import Change, EndBatch, is_in_flight
+from coexist_platform.ingest.lookup import Deleted
 from coexist_platform.ingest.pool import RowPool
 from coexist_platform.ledger.dead_letters import DeadLetter
 from coexist_platform.project.table_spec import TableSpec
@@ -17,14 +19,16 @@ class Filler:
         self,
         spec: TableSpec,
         pool: RowPool,
-        deleted: dict[str | None, list[int]],
+        deleted: Iterable[Deleted],
         letters: Iterable[DeadLetter],
     ) -> None:
         self.fills: dict[str, dict[int, int]] = {}
         """Column: for each row that lacks it, the row that has it."""
         self._spec = spec
         self._pool = pool
-        self._deleted = deleted
+        self._deleted: dict[str | None, list[Deleted]] = defaultdict(list)
+        for one in deleted:
+            self._deleted[one.position].append(one)
         # A row with an open dead letter may be out of date, so nothing is copied from it.
         self._doubtful: set[str | bytes | None] = set()
         for letter in letters:
@@ -38,7 +42,7 @@ class Filler:
         self._doubtful |= {change.identity, change.record.key}
 
     def note_deleted(self, change: Change, row: int) -> None:
-        self._deleted.setdefault(change.position, []).append(row)
+        self._deleted[change.position].append(Deleted(change.position, change.step, row))
 
     def fill(self, change: Change, current: int | None, under_old_key: int | None) -> str | None:
         """Returns why the row cannot be made whole, if it cannot."""
@@ -65,13 +69,19 @@ class Filler:
 
     def _moved_from(self, change: Change, under_old_key: int | None) -> int | None:
         """A key change is a delete and an insert at one position, maybe in two partitions."""
-        record, position = change.record, change.position
-        deleted = self._deleted.get(position, [])
+        position = change.position
+        deleted = self._deleted[position]
         if change.old_identity:
-            deleted = [row for row in deleted if self._pool.identity(row) == change.old_identity]
-            deleted = deleted[-1:]
+            named = (
+                one
+                for one in reversed(deleted)
+                if self._pool.identity(one.row) == change.old_identity
+            )
+            deleted = list(islice(named, 1))
+        elif len(deleted) > 1:
+            deleted = [one for one in deleted if one.step == change.step]
         if len(deleted) == 1 and (position or change.old_identity):
-            return deleted[0]
-        if abs(time.time() * 1000 - record.timestamp_ms) < IN_FLIGHT_MS:
+            return deleted[0].row
+        if is_in_flight(change):
             raise EndBatch(change.index)
         return under_old_key

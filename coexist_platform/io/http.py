@@ -6,6 +6,7 @@ from typing import Any
 import httpx
 
 from coexist_platform.core.errors import Outage
+from coexist_platform.io.oauth import access_token
 from coexist_platform.io.settings import HttpSettings
 
 
@@ -22,8 +23,12 @@ def request(
     # GETs are quick. Other requests can be slow, as when a connector is being set up.
     timeout = httpx.Timeout(10 if method == "GET" else 60, connect=5)
     try:
-        with _client(server, place) as client:
-            response = client.request(method, server.url + path, json=body, timeout=timeout)
+        # A token may have been revoked before it was to expire.
+        for renew in (False, True):
+            with _client(server, place, renew=renew) as client:
+                response = client.request(method, server.url + path, json=body, timeout=timeout)
+            if not (server.oauth and response.status_code == 401):
+                break
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         if "CERTIFICATE_VERIFY_FAILED" in str(error):
             remedy = "Set `ca_file` to the certificate of the authority that signed it."
@@ -31,20 +36,27 @@ def request(
         cause = f"It does not answer ({type(error).__name__})."
         raise Outage(place, cause, "Check that it runs, and its `url` in resources/.") from None
     if response.status_code in (401, 403):
+        login = (
+            "`oauth` and `headers`" if server.oauth else "`username` and `password`, or `token`,"
+        )
         cause = f"It refuses the credentials (HTTP {response.status_code})."
-        raise Outage(place, cause, "Check `username` and `password`, or `token`, in resources/.")
+        raise Outage(place, cause, f"Check {login} in resources/.")
     if response.status_code in (408, 429) or response.status_code >= 500:
         raise Outage(place, f"It answers HTTP {response.status_code}.", "See its log.")
     return response
 
 
-def _client(server: HttpSettings, place: str) -> httpx.Client:
+def _client(server: HttpSettings, place: str, *, renew: bool) -> httpx.Client:
     password = server.password.get_secret_value() if server.password else ""
-    bearer = {"Authorization": f"Bearer {server.token.get_secret_value()}"} if server.token else {}
+    token = server.token.get_secret_value() if server.token else None
+    if oauth := server.oauth:
+        trust_env = not is_loopback(oauth.token_url)
+        token = access_token(oauth, _tls(server, place), trust_env=trust_env, renew=renew)
+    headers = {name: value.get_secret_value() for name, value in server.headers.items()}
     url = httpx.URL(server.url)
     return httpx.Client(
         auth=(server.username, password) if server.username else None,
-        headers=bearer,
+        headers=headers | ({"Authorization": f"Bearer {token}"} if token else {}),
         verify=_tls(server, place)
         if url.scheme == "https"
         else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),

@@ -37,14 +37,40 @@ Secret = Annotated[SecretStr | None, BeforeValidator(not_blank)]
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
 
 
+def _header_value(value: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"[!-~]([ -~]*[!-~])?", value.get_secret_value()):
+        raise ValueError("A header's value is one line of ASCII, with no space at either end.")
+    return value
+
+
+class OAuthSettings(Frozen):
+    """OAuth's client credentials grant."""
+
+    token_url: HttpUrl
+    client_id: str
+    client_secret: Annotated[SecretStr, BeforeValidator(not_blank)]
+    scope: str | None = None
+
+
 class HttpSettings(Frozen):
     url: HttpUrl
     username: str | None = None
     password: Secret = None
     token: Secret = None
+    oauth: OAuthSettings | None = None
+    headers: dict[
+        Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")],
+        Annotated[SecretStr, AfterValidator(_header_value)],
+    ] = Field(default_factory=dict)
     ca_file: str | None = None
     certificate_file: str | None = None
     key_file: str | None = None
+
+    @model_validator(mode="after")
+    def _one_login(self) -> Self:
+        if self.oauth and (self.username or self.token):
+            raise ValueError("With `oauth`, leave out `username`, `password` and `token`.")
+        return self
 
 
 class StorageSettings(Frozen):

@@ -30,6 +30,7 @@ from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.sources.databases.capture import setup_steps
 from coexist_platform.sources.databases.catalogue import TableName
 from coexist_platform.sources.databases.connection import SourceDatabase
+from coexist_platform.sources.databases.log_settings import server_faults
 from coexist_platform.sources.debezium.audit import audit
 from coexist_platform.sources.debezium.connect import Connector
 from coexist_platform.sources.debezium.connector_settings import publication_name
@@ -155,6 +156,8 @@ def _database(project: Project, source: str, settings: DatabaseSettings) -> str:
     database, publication = SourceDatabase(settings), publication_name(source)
     with database.reading():
         pass
+    for why, statement in server_faults(database):
+        raise CoexistError(settings.url, why, f"Run `{statement}`.")
     if project.source(source).connector.settings.get("publication.name") == publication:
         read = (t.sources[source].relation for t in project.written.values() if source in t.sources)
         tables = [TableName(schema or "public", name) for schema, name in read]
@@ -187,13 +190,13 @@ def _source(ctx: Context, name: str) -> Iterator[Finding]:
     if source.registry:
         yield _probe(f"registry {name}", Registry(source.registry).probe)
     if connector := Connector.of(name, source):
-        yield from _connector(connector)
+        yield from _connector(connector, ctx.project.source(name).placeholder)
     else:
         message = "Its connector was not checked. Add `connect: {url: ...}` to the source."
         yield Finding(f"source {name}", "warning", message)
 
 
-def _connector(connector: Connector) -> Iterator[Finding]:
+def _connector(connector: Connector, placeholder: str) -> Iterator[Finding]:
     subject = f"connector {connector.name}"
     try:
         settings, failure = connector.settings(), connector.failure()
@@ -202,11 +205,13 @@ def _connector(connector: Connector) -> Iterator[Finding]:
         return
     if failure:
         yield Finding(subject, "error", f"It is {failure}. See Kafka Connect's log.")
-    yield from _audit(subject, settings)
+    yield from _audit(subject, settings, placeholder)
 
 
-def _audit(subject: str, settings: Mapping[str, str]) -> Iterator[Finding]:
-    risks = audit(settings)
+def _audit(
+    subject: str, settings: Mapping[str, str], placeholder: str | None = None
+) -> Iterator[Finding]:
+    risks = audit(settings, placeholder)
     for risk in risks:
         level: Level = "error" if risk.is_certain else "warning"
         yield Finding.of(subject, CoexistError(risk.setting, risk.cause, risk.remedy), level)

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from coexist_platform.core.arrow import stored_type
 from coexist_platform.core.checkpoint import Checkpoint, Column
+from coexist_platform.core.keys import whole_keys
 from coexist_platform.core.masks import among
 from coexist_platform.core.names import KEY
 from coexist_platform.ledger.suppressions import SuppressedKey, SuppressionList
@@ -234,8 +235,8 @@ class SubjectMatcher:
             numbers = np.flatnonzero(is_nameless | bool(by_key_alone))
             for scope, columns in self._keys.items() if theirs and len(numbers) else ():
                 keys = key_texts(rows, columns)
-                if scope == self._key_scope and KEY in rows.column_names and keys.null_count:
-                    keys = pc.coalesce(keys, rows[KEY])
+                if scope == self._key_scope and KEY in rows.column_names:
+                    keys = pc.coalesce(key_texts(rows, columns, whole_keys), rows[KEY])
                 keys = keys if len(numbers) == len(keys) else keys.take(numbers)
                 for n, erasures in self.listed.find(scope + rule.link, keys).items():
                     row = int(numbers[n])

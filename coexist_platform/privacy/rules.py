@@ -1,6 +1,6 @@
 """A table file's `personal_data` and `legal_hold`, bound to the columns that the table has."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Self
@@ -19,7 +19,7 @@ from coexist_platform.core.errors import (
     accept_command,
     suggest,
 )
-from coexist_platform.core.keys import record_keys
+from coexist_platform.core.keys import record_keys, whole_keys
 from coexist_platform.core.values import MICROS_PER_DAY
 from coexist_platform.project.clock import trusted_now
 from coexist_platform.project.personal_data import LegalHold, PersonalData
@@ -90,7 +90,7 @@ class Rule:
             texts = (c.name for c in self.by if c.type == STRING and c.name in rows.column_names)
             trimmed = {name: pc.utf8_rtrim(rows[name], " ") for name in texts}
             rows = pa.table({name: trimmed.get(name, rows[name]) for name in rows.column_names})
-        return key_texts(rows, self.by)
+        return key_texts(rows, self.by, whole_keys)
 
     def names_nobody(self, rows: pa.Table) -> np.ndarray[tuple[int], np.dtype[np.bool_]]:
         lacking = self.is_made_up(rows)
@@ -146,10 +146,14 @@ def declared_column(spec: TableSpec, checkpoint: Checkpoint, name: str) -> Colum
     return column
 
 
-def key_texts(rows: pa.Table, columns: Sequence[Column]) -> pa.ChunkedArray:
+def key_texts(
+    rows: pa.Table,
+    columns: Sequence[Column],
+    keys: Callable[[pa.Table, Sequence[Column]], pa.ChunkedArray] = record_keys,
+) -> pa.ChunkedArray:
     """The rows' keys as text. All null for a file that predates one of the columns."""
     if all(column.name in rows.column_names for column in columns):
-        return record_keys(rows, columns)
+        return keys(rows, columns)
     return pa.chunked_array([pa.nulls(len(rows), pa.string())])
 
 

@@ -3,9 +3,9 @@
 import re
 from collections import Counter
 from datetime import timedelta
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
 from coexist_platform.core.frozen import Frozen
 from coexist_platform.core.units import Duration, Share, Size
@@ -13,6 +13,7 @@ from coexist_platform.io.settings import HOLDS_PASSWORD, HttpSettings, Secret, S
 from coexist_platform.project.alert_settings import Channel
 
 DEFAULT_GROUP = "default"
+USUAL_PLACEHOLDER = "__debezium_unavailable_value"
 
 _SHORTEST_KEY = 32
 
@@ -65,8 +66,23 @@ _GroupName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,49}$")]
 SchemaIds = Literal["confluent", "apicurio_global_4", "apicurio_global_8"]
 
 
+class AwsIamSettings(Frozen):
+    """Amazon MSK's IAM. Without `profile` or `role_arn`, AWS's usual credentials are used."""
+
+    region: Annotated[str, Field(pattern=r"^[a-z0-9-]+$")]
+    profile: str | None = None
+    role_arn: str | None = None
+
+    @model_validator(mode="after")
+    def _one_identity(self) -> Self:
+        if self.profile and self.role_arn:
+            raise ValueError("Give `profile` or `role_arn`, and not both.")
+        return self
+
+
 class KafkaSettings(Frozen):
     bootstrap_servers: Property
+    aws_iam: AwsIamSettings | None = None
     options: dict[str, Property] = Field(default_factory=dict, repr=False)
     """librdkafka's properties, such as those for TLS and SASL."""
 
@@ -74,6 +90,8 @@ class KafkaSettings(Frozen):
 class RegistrySettings(HttpSettings):
     ids: SchemaIds = "confluent"
     """The schema id format after the magic byte. Guessing could fetch a valid but wrong schema."""
+    context: Annotated[str, Field(pattern=r"^[\w.-]+$")] | None = None
+    """Needed only where several contexts have a topic's subjects, or none is named after it."""
 
 
 class ConnectorSettings(Frozen):
@@ -104,7 +122,13 @@ class SourceSettings(Frozen):
     connector: ConnectorSettings = ConnectorSettings()
     database: DatabaseSettings | None = None
     max_slot_size: Size = 10 * 10**9
-    unavailable_placeholder: str = "__debezium_unavailable_value"
+    unavailable_placeholder: str = USUAL_PLACEHOLDER
+
+    @property
+    def placeholder(self) -> str:
+        """What stands for an unchanged large value."""
+        own = None if self.kafka else self.connector.settings.get("unavailable.value.placeholder")
+        return own or self.unavailable_placeholder
 
 
 class SparkSettings(Frozen):

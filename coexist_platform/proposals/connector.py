@@ -28,6 +28,8 @@ _WHY = {
     "publication.autocreate.mode": "The SQL makes the publication. One for all tables would make "
     "the database refuse updates to those without a key.",
     "include.unknown.datatypes": "A column of a type that Debezium does not know is sent as bytes.",
+    "decimal.handling.mode": "In any other exact mode, one NaN or infinity stops the connector.",
+    "datatype.propagate.source.type": "So that those texts are stored as decimals.",
     "message.key.columns": "For tables that have a unique index and no primary key.",
     "snapshot.select.statement.overrides": "Rows of tables that inherit from these are left out.",
     "key.converter": "Some columns allow NULL and have a default, which Apicurio's Avro converter "
@@ -119,6 +121,11 @@ def _for_postgresql(
         "publication.autocreate.mode": "disabled",
         "publication.name": publication_name(name),
         "include.unknown.datatypes": "true",
+        "decimal.handling.mode": "string",
+        "datatype.propagate.source.type": ",".join(
+            rf'.+\."?_?{_pattern(type_)}"?'
+            for type_ in ("numeric", "money", *survey.traits.numeric_domains)
+        ),
     }
     if parents := [table for table in tables if table in survey.traits.inherited]:
         overrides = "snapshot.select.statement.overrides"

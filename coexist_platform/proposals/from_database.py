@@ -1,5 +1,6 @@
 """Evidence from a database: its catalogue, a sample of each table, and its change counters."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -58,7 +59,9 @@ def survey_database(
                 survey.skipped[str(table)] = why
                 continue
             sample = _sample(database, relation)
-            evidence = _evidence(database, relation, sample, first.get(table, Statistics()), topic)
+            evidence = _evidence(
+                database, relation, sample, first.get(table, Statistics()), topic, traits
+            )
         except Outage as error:
             survey.skipped[str(table)] = error.cause
             continue
@@ -103,15 +106,17 @@ def _sample(database: SourceDatabase, relation: Relation) -> Sample:
 
 
 def _evidence(
-    database: SourceDatabase, relation: Relation, sample: Sample, known: Statistics, topic: str
+    database: SourceDatabase,
+    relation: Relation,
+    sample: Sample,
+    known: Statistics,
+    topic: str,
+    traits: Traits,
 ) -> Evidence:
     table, settings = relation.table, []
-    # PostgreSQL logs no generated column, so only the snapshot would have it.
-    left_out = [c for c in relation.generated if database.kind == "postgresql"]
-    if left_out := [column for column in left_out if column not in relation.primary_key]:
-        settings.append(
-            DraftedDecision("exclude", left_out, ["Generated columns are not in the log."])
-        )
+    if left_out := _unsent(database, relation, sample, traits):
+        reasons = list(dict.fromkeys(left_out.values()))
+        settings.append(DraftedDecision("exclude", list(left_out), reasons))
     if not topic.endswith(f".{table}"):
         settings.append(DraftedDecision("table", str(table)))
     stored = {name: kind for name, kind in sample.columns.items() if name not in left_out}
@@ -143,6 +148,20 @@ def _evidence(
         source_settings=settings,
         has_infinity=sample.has_infinity,
     )
+
+
+def _unsent(
+    database: SourceDatabase, relation: Relation, sample: Sample, traits: Traits
+) -> dict[str, str]:
+    """The columns whose values Debezium cannot send, and why."""
+    # PostgreSQL logs no generated column, so only the snapshot would have it.
+    generated = relation.generated if database.kind == "postgresql" else ()
+    unsent = dict.fromkeys(generated, "Generated columns are not in the log.")
+    for name in (name for name in sample.columns if (relation.table, name) in traits.arrays):
+        is_nested = (re.match(r"([^{]*=)?\{\{", text or "") for text in sample.values[name])
+        if traits.arrays[relation.table, name] > 1 or any(is_nested):
+            unsent[name] = "Debezium cannot send an array of several dimensions."
+    return {name: why for name, why in unsent.items() if name not in relation.primary_key}
 
 
 def _row_size(sample: Sample, large_values: float) -> float:

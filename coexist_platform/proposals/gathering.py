@@ -49,7 +49,7 @@ def from_file(ctx: Context, source: str, path: Path) -> Survey:
         topic = f"{source}.{safe_name(path.stem)}"
         by_topic[topic], sizes[topic] = by_topic[None], sizes[None]
     payloads = ctx.sources.payloads(source, SchemaFile.beside(path))
-    placeholder = ctx.project.source(source).unavailable_placeholder
+    placeholder = ctx.project.source(source).placeholder
     seen = (
         read_stream(topic, records, payloads, placeholder, is_whole=sizes[topic] <= _BYTES_READ)
         for topic, records in by_topic.items()
@@ -114,8 +114,8 @@ def _read_topic(ctx: Context, source: str, topic: str, is_stranger: bool) -> Evi
     return read_stream(
         topic,
         records,
-        ctx.sources.payloads(source),
-        ctx.project.source(source).unavailable_placeholder,
+        ctx.sources.payloads(source, topic=topic),
+        ctx.project.source(source).placeholder,
         is_whole=is_to_the_end and not any(starts.values()),
         now_ms=round(time.time() * 1000) if is_to_the_end else None,
         must_be_debezium=is_stranger,

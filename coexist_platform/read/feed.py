@@ -11,7 +11,7 @@ from coexist_platform.core.arrow import stored_type
 from coexist_platform.core.checkpoint import Checkpoint, Column
 from coexist_platform.core.column_types import STRING, ColumnType
 from coexist_platform.core.errors import HistoryUnavailable
-from coexist_platform.core.keys import record_keys
+from coexist_platform.core.keys import record_keys, whole_keys
 from coexist_platform.core.names import KEY
 from coexist_platform.core.point import Point
 from coexist_platform.read.undo import rows_at
@@ -138,7 +138,8 @@ def _is_rekeyed(checkpoint: Checkpoint, since: Point) -> bool:
 def _under_key(entries: pa.Table, key: Sequence[Column], place: str) -> pa.Table:
     """Rekeys entries from before a rebuild. An update to the key becomes a delete and an insert."""
     old, new = (record_keys(pa.Table.from_struct_array(entries[n]), key) for n in IMAGES)
-    if pc.any(pc.and_(entries["erased"], old.is_null())).as_py():
+    erased = pa.Table.from_struct_array(entries["before"]).filter(entries["erased"])
+    if whole_keys(erased, key).null_count:
         cause = "It was rebuilt under a new key, which an erased row no longer has."
         raise HistoryUnavailable(place, cause, "Start again from a snapshot with `resync`.")
     moves = pc.and_(pc.equal(entries["op"], "update"), pc.fill_null(pc.not_equal(old, new), True))

@@ -5,6 +5,7 @@ from datetime import datetime, time
 
 from coexist_platform.core.checkpoint import Checkpoint, Column
 from coexist_platform.core.errors import HistoryUnavailable, UsageError, suggest
+from coexist_platform.core.names import ROUTER_FIELD
 from coexist_platform.core.point import AskedTime, Point, When, from_ms, instant_time, parse_when
 from coexist_platform.table.hudi.commits import Commit
 from coexist_platform.table.stored import StoredTable
@@ -121,4 +122,5 @@ def columns_at(
             remedy = suggest(name, (column.name for column in then.columns))
             raise UsageError(stored.place, f"It {verb.format(name)}.", remedy)
         chosen.append(column)
-    return list(dict.fromkeys(chosen) or then.columns)
+    shown = (c for c in then.columns if c.name != ROUTER_FIELD or c in then.key_columns)
+    return list(dict.fromkeys(chosen) or shown)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coexist_platform.context import Context
-from coexist_platform.core.checkpoint import Checkpoint
+from coexist_platform.core.checkpoint import Checkpoint, Stream
 from coexist_platform.core.errors import (
     BadRecord,
     CoexistError,
@@ -24,6 +24,7 @@ from coexist_platform.ingest.catch_up import catch_up
 from coexist_platform.ingest.history import is_of
 from coexist_platform.ingest.multisource.cells import Cells
 from coexist_platform.ingest.multisource.owners import Owners, with_handovers
+from coexist_platform.ingest.routing import UNRECORDED, is_routed
 from coexist_platform.ingest.schema.evolution import require_layout
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.sources.connections import Sources
@@ -44,6 +45,7 @@ _BROKEN_STREAM = (
     StopReason.NEW_TOPIC,
     StopReason.RESTORED_DATABASE,
     StopReason.EXPIRED_JOURNAL,
+    StopReason.UNKNOWN_ROWS,
 )
 
 
@@ -70,7 +72,7 @@ def resnapshot(ctx: Context, spec: TableSpec, timeout: float, reporter: Reporter
         raise UsageError(
             f"Source {spec.source_name}", "It is retired.", "Name another with --source."
         )
-    request = _request(ctx.sources, spec)
+    request = _request(ctx.sources, spec, ctx.store(spec).checkpoint().stream(spec.source_name))
     if ctx.ledger.conditions.of(spec.name).paused:
         raise UsageError(f"Table {spec.name}", "It is paused.", "Resume it first.")
     _reach_the_present(ctx, spec)
@@ -83,7 +85,7 @@ def resnapshot(ctx: Context, spec: TableSpec, timeout: float, reporter: Reporter
     heard_until = cluster.extent(request.notification_topic)
     offsets = dict(heard_until.ends) if heard_until else {}
     cluster.send(request.signal_topic, *request.signal())
-    reporter.say(f"Asked the connector to send {request.collection} again")
+    reporter.say(f"Asked the connector to send {', '.join(request.collections)} again")
     deadline, hint_at = time.monotonic() + timeout, time.monotonic() + _USUAL_WAIT
     while not _has_arrived(ctx, spec, request, since, offsets, older_letters):
         if time.monotonic() > hint_at and ctx.store(spec).checkpoint().sequence == since:
@@ -98,7 +100,7 @@ def resnapshot(ctx: Context, spec: TableSpec, timeout: float, reporter: Reporter
     return Resnapshot(spec.name, request.rows_sent or 0, removed)
 
 
-def _request(sources: Sources, spec: TableSpec) -> SnapshotRequest:
+def _request(sources: Sources, spec: TableSpec, stream: Stream) -> SnapshotRequest:
     connector = Connector.of(spec.source_name, sources.settings(spec.source_name))
     if connector is None:
         raise UsageError(
@@ -108,11 +110,40 @@ def _request(sources: Sources, spec: TableSpec) -> SnapshotRequest:
         )
     if failure := connector.failure():
         raise CoexistError(f"Connector {connector.name}", f"It is {failure}.", "Mend it first.")
-    request = SnapshotRequest.for_topic(spec.source.topic, connector.name, connector.settings())
+    settings = connector.settings()
+    collections = collections_of(spec, stream, connector.name, settings.get("topic.prefix", ""))
+    return SnapshotRequest.of(collections, connector.name, settings)
+
+
+def collections_of(spec: TableSpec, stream: Stream, connector: str, prefix: str) -> list[str]:
+    """Every table that has given rows has to be sent, or its rows would be removed."""
+    known = [name.partition("/") for name in stream.physical_tables.keys() - {"", UNRECORDED}]
+    if routed := sorted({name for *_, name in known if is_routed(spec, name) or len(known) > 1}):
+        if others := sorted({server for server, *_ in known} - {prefix}):
+            cause = (
+                f"Its topic also has rows from {', '.join(others)}, which {connector} cannot send."
+            )
+            remedy = "Give each server a topic and a source of its own."
+            raise UsageError(f"Table {spec.name}", cause, remedy)
+        if UNRECORDED not in stream.physical_tables:
+            return routed
+        if len(routed) > 1 or not spec.source.table:
+            cause = "It does not know which of the source's tables its older rows came from."
+            remedy = (
+                "If they are from one, name that as `table` under its source. If not, move its "
+                "folders in register/ and journal/ away, and have the connector send them all."
+            )
+            raise UsageError(f"Table {spec.name}", cause, remedy)
+    named = spec.source.topic.removeprefix(f"{prefix}.")
     # A topic's name has underscores for whatever Kafka does not allow.
-    if spec.source.table and topic_name(spec.source.table) == request.collection:
-        request.collection = spec.source.table
-    return request
+    if spec.source.table and not named.endswith(topic_name("", spec.source.table)):
+        return [spec.source.table]
+    if named == spec.source.topic:
+        cause = f"Its topics start with `{prefix}.`, so it does not write {spec.source.topic}."
+        raise UsageError(
+            f"Connector {connector}", cause, "Check the source's `connector` in resources/."
+        )
+    return [named]
 
 
 def _reach_the_present(ctx: Context, spec: TableSpec) -> None:
@@ -127,7 +158,7 @@ def _reach_the_present(ctx: Context, spec: TableSpec) -> None:
     store = ctx.store(spec)
     with store.locked() as writer:
         checkpoint = require_layout(spec, writer, store.checkpoint())
-        stream = checkpoint.stream(spec.source_name).at_end_of(extent)
+        stream = checkpoint.stream(spec.source_name).at_end_of(extent).but(awaits_snapshot=True)
         store.commit(writer, Write.progress_only(checkpoint.with_stream(spec.source_name, stream)))
     ctx.ledger.conditions.record_success(spec.stream_name)
 
@@ -165,7 +196,7 @@ def _listen(
         return
     records, ends = cluster.read(extent, dict(extent.starts) | offsets, max_bytes=10**7)
     offsets |= {record.partition: record.offset + 1 for record in records} | ends
-    payloads = sources.payloads(spec.source_name)
+    payloads = sources.payloads(spec.source_name, topic=request.notification_topic)
     for record in records:
         with suppress(BadRecord):
             request.hear(payloads.read(record.value or b"", "value", dict(record.headers))[0])
@@ -182,7 +213,9 @@ def _sweep(store: StoredTable, since: int) -> int:
             _not_resent(store, before, since),
             {"source": source},
         )
-        whole = after.with_stream(source, after.stream(source).but(is_whole=True))
+        stream = after.stream(source).but(is_whole=True, awaits_snapshot=False, unlogged=())
+        known = {name: one for name, one in stream.physical_tables.items() if name != UNRECORDED}
+        whole = after.with_stream(source, stream.but(physical_tables=known))
         store.commit(writer, Write.progress_only(store.recounted(whole)))
     return before.rows - after.rows
 

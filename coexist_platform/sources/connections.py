@@ -51,16 +51,18 @@ class Sources:
                 seen |= dict.fromkeys(topics, error)
         return seen
 
-    def payloads(self, source: str, schemas: SchemaStore | None = None) -> Payloads:
+    def payloads(
+        self, source: str, schemas: SchemaStore | None = None, topic: str = ""
+    ) -> Payloads:
         registry = self.project.source(source).registry
         ids = registry.ids if registry else "confluent"
-        return Payloads(schemas or _SourceRegistry(self, source), ids)
+        return Payloads(schemas or _SourceRegistry(self, source, topic), ids)
 
     def decoder(self, spec: TableSpec, schemas: SchemaStore | None = None) -> Decoder:
         return Decoder(
             spec,
-            self.payloads(spec.source_name, schemas),
-            self.project.source(spec.source_name).unavailable_placeholder,
+            self.payloads(spec.source_name, schemas, spec.source.topic),
+            self.project.source(spec.source_name).placeholder,
             self.project.settings.ingest.max_record_size,
         )
 
@@ -78,7 +80,8 @@ class Sources:
 class _SourceRegistry:
     """Finds the registry only when a schema is needed, since JSON needs none."""
 
-    def __init__(self, sources: Sources, source: str) -> None:
+    def __init__(self, sources: Sources, source: str, topic: str) -> None:
+        self._topic = topic
         self._sources = sources
         self._source = source
 
@@ -91,4 +94,4 @@ class _SourceRegistry:
                 "It sends Avro, but has no schema registry to read it with.",
                 f"Add `registry: {{url: ...}}` under `sources.{self._source}` in resources/.",
             )
-        return Registry(settings).fetch(schema_id)
+        return Registry(settings).fetch(schema_id, self._topic)

@@ -17,7 +17,7 @@ from coexist_platform.core.keys import record_keys
 from coexist_platform.core.values import to_text
 from coexist_platform.project.table_spec import Code
 from coexist_platform.sources.debezium.fields import Field
-from coexist_platform.sources.debezium.readers import Reader
+from coexist_platform.sources.debezium.reader import Reader
 
 UNMATCHED = "matches no row of"
 ERASED = "refers to an erased person's row of"

@@ -82,13 +82,13 @@ def apply_exclusions(store: StoredTable, sources: Sources) -> list[str]:
             store.commit(writer, Write.progress_only(new))
             return []
         store.journal.drop_after(old.sequence, writer.lease)
-        _clear_journal(store, names)
+        clear_journal(store, names)
         store.conflicts.drop_others(old, writer.lease)
         if old.conflicts.open:
             conflicts = _conflicts_without(store.conflicts.read(old), old, names)
             cleared = store.commit(writer, replace(Write.progress_only(old), conflicts=conflicts))
             new = new.but(conflicts=cleared.conflicts)
-        rows = (with_partition(_nulled(piece, names), new) for piece in store.scan(old))
+        rows = (with_partition(nulled(piece, names), new) for piece in store.scan(old))
         store.rewrite(writer, rows, new := new.but(first_delete_ms=None))
         writer.match_indexes(spec, new)
         publish_views(store.table, spec)
@@ -105,14 +105,14 @@ def _clear_letters(spec: TableSpec, ledger: Ledger, sources: Sources) -> None:
     ledger.dead_letters.replace_values(records)
 
 
-def _clear_journal(store: StoredTable, names: Collection[str]) -> None:
+def clear_journal(store: StoredTable, names: Collection[str]) -> None:
     with store.tidying() as lease:
         for file in store.journal.all_files():
             parquet, columns = file.open()
             if any(column.name in names for column in columns):
                 entries = parquet.read()
                 for side in IMAGES:
-                    rows = _nulled(pa.Table.from_struct_array(entries[side]), names)
+                    rows = nulled(pa.Table.from_struct_array(entries[side]), names)
                     place = entries.schema.get_field_index(side)
                     entries = entries.set_column(place, side, image(rows, entries[side].is_null()))
                 store.journal.save(entries, columns, lease)
@@ -124,10 +124,10 @@ def _conflicts_without(
     conflicts = list(conflicts_in(stored))
     for conflict in conflicts:
         conflict.columns = [name for name in conflict.columns if name not in names]
-    rows = _nulled(stored, names).select([column.name for column in checkpoint.columns])
+    rows = nulled(stored, names).select([column.name for column in checkpoint.columns])
     return conflict_rows([conflict for conflict in conflicts if conflict.columns], rows)
 
 
-def _nulled(rows: pa.Table, names: Collection[str]) -> pa.Table:
+def nulled(rows: pa.Table, names: Collection[str]) -> pa.Table:
     arrays = [pa.nulls(len(rows), f.type) if f.name in names else rows[f.name] for f in rows.schema]
     return pa.Table.from_arrays(arrays, schema=rows.schema)

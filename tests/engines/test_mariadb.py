@@ -1,39 +1,23 @@
 """A live MariaDB, through Debezium."""
 
-import getpass
 import json
-import os
-import shutil
-import subprocess
 
-import pymysql
 import pytest
 
-from coexist_platform.embedded.ports import accepts, free_port
-from coexist_platform.embedded.server import Server
+from tests.support.mysql import MARIADBD, running
 from tests.support.site import eventually
-
-MARIADBD = shutil.which("mariadbd", path=f"{os.environ['PATH']}:/usr/sbin")
 
 pytestmark = pytest.mark.skipif(not MARIADBD, reason="MariaDB's server is not installed")
 
 
 @pytest.fixture
 def mariadb(tmp_path):
-    server, port = Server(tmp_path, "mariadb", 0), free_port()
-    place = ["--no-defaults", f"--user={getpass.getuser()}", f"--datadir={server.folder}"]
-    install = ["mariadb-install-db", *place, "--auth-root-authentication-method=normal"]
-    subprocess.run(install, check=True, capture_output=True)
-    command = [MARIADBD, *place, f"--port={port}", "--bind-address=127.0.0.1", "--socket=socket"]
-    command += ["--log-bin=binlog", "--binlog-format=ROW", "--server-id=1", "--sql-mode="]
-    server.start(command, port, lambda: accepts(port))
-    with pymysql.connect(host="127.0.0.1", port=port, user="root", autocommit=True) as connection:
-        yield connection.cursor(), port
-    server.stop()
+    with running("mariadb", tmp_path) as server, server.connect() as connection:
+        yield connection.cursor(), server
 
 
 def test_types_keys_and_schema_changes_arrive_from_the_binlog(empty_site, servers, name, mariadb):
-    database, port = mariadb
+    database, server = mariadb
     for statement in (
         "CREATE DATABASE erp CHARACTER SET utf8mb4",
         "USE erp",
@@ -59,7 +43,7 @@ def test_types_keys_and_schema_changes_arrive_from_the_binlog(empty_site, server
         "kind": "ø",
         "data": "AP8=",
     }
-    site, address = empty_site, {"url": f"mysql://root@127.0.0.1:{port}/erp"}
+    site, address = empty_site, server.address("erp")
 
     def settle(rows):
         eventually(lambda: site.catch_up() or len(site.rows()) == len(rows))
@@ -82,10 +66,21 @@ def test_types_keys_and_schema_changes_arrive_from_the_binlog(empty_site, server
 
         database.execute("SET sql_log_bin = 0")
         database.execute("DELETE FROM items WHERE id = 3")
-        url = f"mariadb://root@127.0.0.1:{port}"
-        servers.attach(site, connector={"name": name}, database={"url": url})
+        url = f"mariadb://erp@127.0.0.1:{server.port}"
+        servers.attach(site, connector={"name": name}, database=address | {"url": url})
         [report] = json.loads(site.run("reconcile", "--settle", 0, "--json", expect=1).stdout)
         assert [(d["kind"], d["key"]) for d in report["differences"]] == [("extra", {"id": "3"})]
         assert report["unreadable"] == 0
         done = json.loads(site.run("resnapshot", "items", "--json", "--timeout", 120).stdout)
         assert (done["rows_removed"], site.rows()) == (1, rows[:1])
+
+        assert site.check("connector_settings").passed
+        for setting, unsafe, safe in (
+            ("binlog_row_image", "MINIMAL", "FULL"),
+            ("log_bin_compress", "ON", "OFF"),
+        ):
+            database.execute(f"SET GLOBAL {setting} = {unsafe}")
+            result, remedy = site.check("connector_settings"), f"SET GLOBAL {setting} = '{safe}'"
+            assert (result.passed, remedy in result.message) == (False, True)
+            database.execute(remedy)
+        assert site.check("connector_settings").passed

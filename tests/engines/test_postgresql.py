@@ -9,7 +9,6 @@ from coexist_platform import Register
 from coexist_platform.core.errors import TableStopped, UsageError
 from coexist_platform.demo.compare import compare
 from coexist_platform.demo.dump.loading import load_dump
-from coexist_platform.embedded.server import Server
 from tests.support.captures import SHARED, needs_public_data
 from tests.support.site import eventually
 
@@ -157,10 +156,7 @@ def test_a_killed_connector_repeats_nothing(site, servers, erp):
     database.execute("INSERT INTO items VALUES (6, 'a'); DELETE FROM items WHERE id = 6")
     database.execute("UPDATE items SET id = id + 10")
     settle(site, database)
-    connect = Server.of(servers.stack.project, "connect")
-    connect.process().kill()
-    eventually(lambda: connect.process() is None)
-    servers.stack.tend()
+    servers.kill_connect()
     start_connector()
     database.execute("INSERT INTO items VALUES (7, 'after the restart')")
     settle(site, database)

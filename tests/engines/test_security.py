@@ -18,7 +18,9 @@ from coexist_platform.embedded.artifacts import fetch
 from coexist_platform.embedded.java import find_java, write_log_settings, write_properties
 from coexist_platform.embedded.ports import accepts, free_port
 from coexist_platform.embedded.server import Server
+from tests.support.events import Topic
 from tests.support.http import serving
+from tests.support.msk import fronting
 from tests.support.site import Site
 
 PASSWORD = "s3cret-for-tests"
@@ -186,3 +188,28 @@ def test_apicurios_global_ids_are_looked_up_as_such(tmp_path, servers, registry,
     servers.attach(site := Site(tmp_path / "project").table())
     site.ingest(topic.records)
     assert (site.values(), len(site.letters())) == ([(0,)], 1)
+
+
+def test_msks_iam_logs_in_with_awss_credentials(tmp_path, servers, authority, name, monkeypatch):
+    topic, site = Topic(name=f"{name}.public.items"), Site(tmp_path / "project")
+    servers.produce([topic.insert(id=1, name="a")])
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    for variable in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
+        monkeypatch.setenv(variable, str(tmp_path / "none"))
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "AKIDEXAMPLE")
+    with fronting(servers.kafka, tls, "AKIDEXAMPLE", "made-up") as (address, logins):
+        kafka = {"bootstrap_servers": address, "options": {"ssl.ca.location": authority.file}}
+        site.resources(
+            "erp", sources={"erp": {"kafka": kafka | {"aws_iam": {"region": "eu-north-1"}}}}
+        )
+        site.table(topic=topic.name)
+
+        monkeypatch.delenv("AWS_SECRET_ACCESS_KEY", raising=False)
+        assert "No AWS credentials" in site.check("lag").message
+        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
+        assert ("Authentication failed" in site.check("lag").message, logins) == (True, [])
+        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "made-up")
+        site.catch_up()
+    assert (site.values(), set(logins)) == ([(1, "a")], {"AKIDEXAMPLE"})

@@ -5,7 +5,7 @@ import pytest
 from coexist_platform.core.errors import TableStopped, UsageError
 from coexist_platform.core.names import is_safe
 from coexist_platform.repair import pausing
-from tests.support.events import Topic, decimal, unscaled
+from tests.support.events import Topic, decimal, semantic, struct, unscaled, wrapped
 
 
 def test_awkward_names_become_distinct_columns_that_keep_the_original(site):
@@ -146,3 +146,89 @@ def test_a_narrowed_type_leaves_the_journal_readable(site):
     with pytest.raises(TableStopped, match="a stored value of `v`"):
         site.table(types={"v": "int"}).ingest(topic.records)
     assert site.changes()[0] == ("insert", None, (1, 2**40))
+
+
+@pytest.mark.parametrize("size", [1, 10])
+@pytest.mark.parametrize(("type_", "value"), [("string", "new"), ("int32", 5), ("boolean", True)])
+def test_a_column_that_is_dropped_and_added_again_starts_empty(site, topic, type_, value, size):
+    topic.insert(id=1, name="old")
+    topic.columns = {"id": "int32"}
+    topic.insert(id=2)
+    topic.columns = {"id": "int32", "name": type_}
+    topic.insert(id=3, name=value)
+    topic.redeliver(topic.records)
+    topic.insert(id=4, name=value)
+    site.ingest_in_batches_of(size, topic.records)
+    assert site.values() == [(1, None), (2, None), (3, value), (4, value)]
+    assert [op for op, _, _ in site.changes()] == ["insert", "insert", "update", "insert", "insert"]
+
+
+@pytest.mark.parametrize("size", [1, 10])
+def test_an_older_schema_from_a_redelivery_or_a_slow_partition_drops_no_column(site, topic, size):
+    early, topic.columns = topic.source(), {"id": "int32"}
+    topic.insert(id=1)
+    topic.columns = {"id": "int32", "name": "string"}
+    topic.insert(id=2, name="kept")
+    topic.redeliver(topic.records[:1])
+    topic.columns = {"id": "int32"}
+    topic.send("c", after={"id": 3}, source=early, partition=1)
+    topic.columns = {"id": "int32", "name": "string"}
+    topic.insert(id=4, name="too")
+    site.ingest_in_batches_of(size, topic.records)
+    assert site.values() == [(1, None), (2, "kept"), (3, None), (4, "too")]
+
+
+def test_a_column_that_postgresql_has_moved_to_the_end_stops_the_table(site):
+    topic = Topic({"id": "int32", "code": "string", "name": "string"})
+    topic.insert(id=1, code="old")
+    topic.columns = {"id": "int32", "name": "string", "code": "string"}
+    topic.insert(id=2)
+    with pytest.raises(TableStopped, match=r"`code` has moved.*coexist resnapshot"):
+        site.ingest(topic.records)
+    pausing.resume(site.ctx, site.spec(), accept=True)
+    site.ingest(topic.records)
+    assert len(site.values()) == 2
+
+
+def test_a_key_renamed_by_its_letter_case_still_finds_its_row(site, topic):
+    topic.insert(id=1, name="a")
+    topic.columns, topic.key = {"ID": "int32", "Name": "string"}, ("ID",)
+    topic.update(ID=1, Name="b")
+    site.ingest(topic.records)
+    assert site.rows() == [{"id": 1, "name": "b"}]
+
+
+def test_flattening_leaves_the_tables_own_underscored_columns(site, topic):
+    columns = {"id": "int32", "__createdAt": "string", "__deleted": "boolean", "__table": "string"}
+    row = {"id": 1, "__createdAt": "today", "__deleted": True}
+    topic.append(None, wrapped(struct(columns), row | {"__table": "items"}))
+    site.ingest(topic.records)
+    assert site.rows() == [row]
+
+
+@pytest.mark.parametrize("connector", ["sqlserver", "postgresql"])
+@pytest.mark.parametrize("types", [{}, {"at": "string"}])
+@pytest.mark.parametrize(
+    ("form", "count", "text"),
+    [
+        ("Timestamp", 86_400_500, "1970-01-02T00:00:00.5Z"),
+        ("NanoTimestamp", 1_000, "1970-01-01T00:00:00.000001Z"),
+        ("Date", 1, "1970-01-02Z"),
+        ("MicroTime", 60 * 10**6, "00:01:00Z"),
+    ],
+)
+def test_a_time_in_the_key_finds_its_row_in_another_precision_mode(
+    site, connector, types, form, count, text
+):
+    topic = Topic({"at": semantic("int64", f"time.{form}"), "name": "string"}, ("at",))
+    topic.send(
+        "c", after={"at": count, "name": "a"}, source=topic.source() | {"connector": connector}
+    )
+    topic.columns["at"] = semantic(
+        "string", "time.Iso" + form.replace("Nano", "").replace("Micro", "")
+    )
+    topic.send(
+        "u", after={"at": text, "name": "b"}, source=topic.source() | {"connector": connector}
+    )
+    site.table(key=["at"], types=types).ingest_in_batches_of(1, topic.records)
+    assert ([row["name"] for row in site.rows()], site.letters()) == (["b"], [])

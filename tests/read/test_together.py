@@ -70,3 +70,10 @@ def test_two_sources_have_no_commit_in_common(shop):
     shop.site.table("lines", sources={"crm": {"topic": "crm.lines"}})
     with pytest.raises(CoexistError, match="one source"):
         shop.together()
+
+
+def test_it_is_refused_where_positions_do_not_follow_commits(shop):
+    shop.lines.send("c", after={"id": 9, "no": 1}, source={"scn": "7", "txId": "0a", "ts_ms": 9000})
+    ingest(shop, 4, 9)
+    with pytest.raises(HistoryUnavailable, match=r"provide\.transaction\.metadata"):
+        shop.together()

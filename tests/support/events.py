@@ -82,22 +82,44 @@ class Topic:
         self.append(sent.key, None, sent.partition)
         return sent
 
+    def move(self, old, new, source, *, has_headers=True):
+        """A change of key: a delete, its tombstone, and an insert."""
+        self.delete(source, **old)
+        header = ("__debezium.oldkey", json.dumps({name: old[name] for name in self.key}).encode())
+        return self.send("c", after=new, source=source, headers=[header] * has_headers)
+
+    def transaction(self):
+        """The `source` of each change in one."""
+        first = self.source()
+        for step in itertools.count(1):
+            yield first | {"sequence": json.dumps([str(first["txId"]), str(first["txId"] + step)])}
+
     def truncate(self):
         return self.send("t", partition=0)
 
-    def send(self, op, before=None, after=None, source=None, partition=None, headers=()):
+    def send(
+        self,
+        op,
+        before=None,
+        after=None,
+        source=None,
+        partition=None,
+        headers=(),
+        route=None,
+        **more,
+    ):
         image = after or before
         key = None
         if image and self.key:
-            values = {name: image[name] for name in self.key}
-            key = wrapped(struct({name: self.columns[name] for name in self.key}), values)
+            values = {name: image[name] for name in self.key} | (route or {})
+            key = wrapped(struct({n: self.columns.get(n, "string") for n in values}), values)
         if partition is None:
             partition = sum(json.dumps([image[n] for n in self.key]).encode()) % self.partitions
         rows = {"before": before, "after": after}
         rows = {name: row and dict.fromkeys(self.columns) | row for name, row in rows.items()}
         row = struct(self.columns)
         schema = struct({"before": row, "after": row, "op": "string"}, name=f"{self.name}.Envelope")
-        value = wrapped(schema, rows | {"source": source or self.source(), "op": op})
+        value = wrapped(schema, rows | {"source": source or self.source(), "op": op} | more)
         return self.append(key, value, partition, headers)
 
     def append(self, key, value, partition=0, headers=()):

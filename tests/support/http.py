@@ -14,6 +14,7 @@ def serving(answer, tls=None):
         def do_GET(self):
             status, body = answer(self)
             self.send_response(status)
+            self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             self.wfile.write(body)

@@ -1,5 +1,7 @@
 """Orders and their lines, each order made in one transaction."""
 
+import json
+
 from coexist_platform.read.results import Version
 from coexist_platform.read.together import common_points
 from coexist_platform.read.versions import VersionRead
@@ -12,6 +14,7 @@ NAMES = ("orders", "lines")
 class Shop:
     def __init__(self, site, prefix="erp"):
         self.site = site
+        self.transactions = Topic(name=f"{prefix}.transaction")
         self.orders = Topic(name=f"{prefix}.public.orders")
         self.lines = Topic({"id": "int32", "no": "int32"}, ("id", "no"), f"{prefix}.public.lines")
         for name, topic in zip(NAMES, (self.orders, self.lines), strict=True):
@@ -24,6 +27,15 @@ class Shop:
         later = source | {"sequence": source["sequence"].replace('1"]', '5"]')}
         self.orders.send("c", after={"id": number}, source=later)
         self.lines.send("c", after={"id": number, "no": 2}, source=later)
+        counts = {"public.orders": 1, "public.lines": 2, "public.others": 1}
+        changed = [{"data_collection": name, "event_count": n} for name, n in counts.items()]
+        for status, tables in (("BEGIN", None), ("END", changed)):
+            marker = {
+                "status": status,
+                "id": f"{source['txId']}:{len(status)}",
+                "data_collections": tables,
+            }
+            self.transactions.append(None, json.dumps(marker | {"ts_ms": source["ts_ms"]}).encode())
 
     def together(self, as_of=None):
         """The order numbers in each table."""

@@ -9,6 +9,7 @@ from confluent_kafka.admin import AdminClient, NewTopic
 
 from coexist_platform.core.reporter import Reporter
 from coexist_platform.embedded.postgresql import PostgreSQL
+from coexist_platform.embedded.server import Server
 from coexist_platform.embedded.streaming import connector_access, resolve_source
 from coexist_platform.io.http import request
 from coexist_platform.project.settings import ConnectorSettings, SourceSettings
@@ -79,22 +80,34 @@ class Servers:
     @contextmanager
     def as_proposed(self, site, name, address, database):
         """Does all that `propose` says, and nothing else. Gives its tables."""
+        tables, document = self.propose(site, name, address, database.execute)
+        self.ask_connect("POST", "", document).raise_for_status()
+        try:
+            yield tables
+        finally:
+            self.ask_connect("DELETE", f"/{name}")
+
+    def propose(self, site, name, address, execute):
+        """Gives the approved tables, and the connector as Kafka Connect takes it."""
         connector = {"name": name, "settings": {"topic.prefix": name, "a.token": "hunter2"}}
         self.attach(site, connector=connector, database=address)
         told = json.loads(site.run("propose", "--watch", 0, "--json").stdout)
         if any(step["is_needed"] for step in told["sql"]):
-            database.execute((site.root / "resources" / "erp.sql").read_text())
+            execute((site.root / "resources" / "erp.sql").read_text())
         site.run("approve", "--all", "--by", "Kari", "--yes")
         document = json.loads((site.root / "resources" / "erp.connector.json").read_text())
         assert document["config"]["database.password"] == "${env:ERP_PASSWORD}"
         assert "hunter2" not in str([told, document])
         document["config"] |= {"database.password": address.get("password", ""), "slot.name": name}
         document["config"] |= connector_access(SourceSettings())
-        self.ask_connect("POST", "", document).raise_for_status()
-        try:
-            yield {table["table"]: table for table in told["tables"]}
-        finally:
-            self.ask_connect("DELETE", f"/{name}")
+        return {table["table"]: table for table in told["tables"]}, document
+
+    def kill_connect(self):
+        """It comes back without its connectors, but with the offsets that it had saved."""
+        connect = Server.of(self.stack.project, "connect")
+        connect.process().kill()
+        eventually(lambda: connect.process() is None)
+        self.stack.tend()
 
     @contextmanager
     def capturing(self, site, name, settings):

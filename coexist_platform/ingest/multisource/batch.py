@@ -8,16 +8,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coexist_platform.core.arrow import stored_schema
-from coexist_platform.core.checkpoint import Checkpoint
+from coexist_platform.core.checkpoint import Checkpoint, Stream
 from coexist_platform.core.keys import record_keys
-from coexist_platform.core.masks import NO_ROW, differ, nullable, to_mask
+from coexist_platform.core.masks import NO_ROW, Mask, among, differ, nullable, to_mask
 from coexist_platform.core.names import KEY
 from coexist_platform.ingest.batch import Applied, each, with_edits
 from coexist_platform.ingest.chains import Chains
-from coexist_platform.ingest.lookup import Earlier
+from coexist_platform.ingest.displaced import Displaced, deletes_of_moves
+from coexist_platform.ingest.lookup import Earlier, find_moved
 from coexist_platform.ingest.multisource.cells import Cells
 from coexist_platform.ingest.multisource.conflicts import ConflictTracker, held_lately
-from coexist_platform.ingest.multisource.merge import Merge
+from coexist_platform.ingest.multisource.merge import Merge, has_exact_positions
 from coexist_platform.ingest.multisource.owners import Owners
 from coexist_platform.ingest.multisource.undisputed import Undisputed
 from coexist_platform.ingest.pool import RowPool
@@ -52,6 +53,7 @@ def merge(
     pool: RowPool,
     earlier: Earlier,
     suppressed: Suppressed,
+    displaced: Displaced,
     stored: Checkpoint,
     grown: Checkpoint,
 ) -> Applied:
@@ -63,6 +65,11 @@ def merge(
     conflicts = store.conflicts.read(stored, grown.columns)
     is_concerned = _concerned(conflicts, names, changes, pool.plan)
     first, disputed = len(pool), pool.add_stored(concerned := conflicts.filter(is_concerned))
+    is_move, is_split = _key_changes(changes, store.checkpoint().stream(spec.source_name))
+    deleted = [
+        *find_moved(each(changes, is_split), pool, store.journal, stored),
+        *displaced.deleted,
+    ]
     [empty] = pool.add_stored(pa.Table.from_pylist([{}], stored_schema(grown.columns))).tolist()
     rows = suppressed.blank(pool.table())
 
@@ -71,17 +78,21 @@ def merge(
     undisputed = Undisputed(changes, chains, pool, rows, owners)
     is_unusual = undisputed.is_disputed | changes.has("fault") | to_mask(changes["is_suppressed"])
     is_unusual |= pool.are_partial(afters) | np.isin(befores, list(pool.nulled))
-    is_affected, stored_rows = chains.affected(is_unusual, in_conflict[1])
+    is_unusual |= is_move
+    named = pa.concat_arrays([in_conflict[1], displaced.identities])
+    is_affected, stored_rows = chains.affected(is_unusual, named)
 
     affected = each(changes, is_affected)
     used = {n for c in affected for n in (c.after, c.before, c.key_row) if n is not None}
+    used |= {*displaced.rows, *(one.row for one in deleted)}
     cells = Cells(rows, grown.columns, {*used, *stored_rows.values(), *disputed.tolist(), empty})
     keys = {*stored_rows, *(c.key for c in affected), *old_keys.filter(is_affected).to_pylist()}
     lately = partial(held_lately, store.journal, grown, {key for key in keys if key})
     disputes = ConflictTracker(
         cells, conflicts_in(concerned, first), stored.conflicts.numbered, lately
     )
-    (one_by_one := Merge(spec, pool, cells, stored_rows, owners, disputes, empty)).apply(affected)
+    one_by_one = Merge(spec, pool, cells, stored_rows, owners, disputes, empty, displaced, deleted)
+    one_by_one.apply(affected)
     entries, rows = undisputed.entries(one_by_one.entries, ~is_affected, cells.table())
 
     counts = disputes.counts + Counter(echoes=int((undisputed.is_echo & ~is_affected).sum()))
@@ -91,6 +102,22 @@ def merge(
         still_open = pa.concat_tables([others.select(ours.column_names).cast(ours.schema), ours])
         grown = grown.but(conflicts=grown.conflicts.but(numbered=disputes.numbered))
     return Applied(with_edits(changes, affected, "fault"), entries, rows, grown, counts, still_open)
+
+
+def _key_changes(changes: ChangeBatch, stream: Stream) -> tuple[Mask, Mask]:
+    """The changes that may be part of one, and the inserts whose delete may be in the journal."""
+    deletes, is_insert = deletes_of_moves(changes), changes.are(Op.INSERT)
+    is_named, is_exact = (
+        is_insert & changes.carry("old_key"),
+        changes.whose_group(has_exact_positions),
+    )
+    marks = pa.array(
+        [mark.position for mark in stream.marks.values() if mark.position], pa.string()
+    )
+    is_at_mark = is_insert & is_exact & to_mask(pc.is_in(changes["position"], marks))
+    is_split = (is_named | is_at_mark) & (deletes == NO_ROW)
+    is_paired = (is_named | is_exact) & (deletes != NO_ROW)
+    return is_split | is_paired | among(len(changes), deletes[is_paired]), is_split
 
 
 def refusing_reserved_keys(

@@ -3,21 +3,29 @@
 Each value is taken only from its owner.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from coexist_platform.ingest.batch import Change, Entry
+from coexist_platform.ingest.displaced import Displaced
+from coexist_platform.ingest.lookup import Deleted
 from coexist_platform.ingest.multisource.cells import Cells
 from coexist_platform.ingest.multisource.conflicts import ConflictTracker
 from coexist_platform.ingest.multisource.owners import Owners
 from coexist_platform.ingest.pool import RowPool
 from coexist_platform.project.table_spec import TableSpec
-from coexist_platform.sources.debezium.changes import Op
+from coexist_platform.sources.debezium.changes import Op, RecordGroup
 from coexist_platform.table.journal.conflicts import EXISTENCE, Conflict
 
 NO_BEFORE_IMAGE = (
     "It has no full before image, so its changes cannot be told from what other sources own. Have "
     "the source log whole rows (PostgreSQL: REPLICA IDENTITY FULL; MySQL: binlog_row_image=FULL)."
 )
+
+
+def has_exact_positions(group: RecordGroup) -> bool:
+    """Whether a delete and an insert at one position are a key change, with or without headers."""
+    return group.info.connector == "postgresql"
 
 
 class Merge:
@@ -32,12 +40,18 @@ class Merge:
         owners: Owners,
         disputes: ConflictTracker,
         empty_row: int,
+        displaced: Displaced,
+        deleted: Iterable[Deleted],
     ) -> None:
         self.entries: list[Entry] = []
         self._source = spec.source_name
         self._own_key = spec.source.own_key
         self._empty_row = empty_row
-        self._deleted: dict[str, int] = {}
+        self._displaced = displaced
+        self._deleted: dict[str | None, dict[str, int]] = defaultdict(dict)
+        """For each position, the rows that were deleted there, by key."""
+        for one in deleted:
+            self._deleted[one.position][pool.keys[one.row].as_py()] = one.row
         self._pool = pool
         self._cells = cells
         self._rows = dict(stored)
@@ -67,8 +81,12 @@ class Merge:
             self._write(change, key, None)
 
     def _delete(self, change: Change) -> None:
-        if (key := self._known_key(change) or change.key) and not self._is_taken(change, key):
+        if not (key := self._known_key(change) or change.key) or self._is_taken(change, key):
+            return
+        if (hidden := self._displaced.take(change, change.identity, self._rows.get(key))) is None:
             self._remove(change, key)
+        else:
+            self._deleted[change.position][key] = hidden
 
     def _remove(self, change: Change, key: str) -> None:
         row = self._rows.get(key)
@@ -84,6 +102,13 @@ class Merge:
         key, after, old_key = change.key, change.after, self._known_key(change)
         assert key is not None
         assert after is not None
+        is_move = change.op is Op.INSERT and not self._own_key
+        if is_move and old_key in (None, key) and has_exact_positions(change.group):
+            old_key = (
+                next(iter(self._deleted.get(change.position, ())), old_key)
+                if change.position
+                else old_key
+            )
         row, moves = self._rows.get(key), old_key not in (None, key)
         if change.op is not Op.SNAPSHOT and self._is_taken(change, key):
             change.fault = f"Another row of {self._source} has the same key in the register."
@@ -91,6 +116,15 @@ class Merge:
             if moves and old_key:
                 after = self._move(change, old_key, after, written)
             self._keys[change.identity] = key
+            if (
+                row is not None
+                and moves
+                and is_move
+                and change.transaction
+                and self._owns(EXISTENCE, row)
+            ):
+                self._displaced.add(change, change.identity, row)
+                self._write(change, key, row := None)
             if row is None:
                 self._insert(change, key, after, written)
             else:
@@ -99,16 +133,19 @@ class Merge:
     def _move(self, change: Change, old_key: str, after: int, written: Sequence[str]) -> int:
         """Returns the row under its new key. What others own of it goes with it."""
         self._disputes.withdraw(self._source, old_key)
-        if (old := self._rows.get(old_key, self._deleted.get(old_key))) is None:
+        # Once its row has been deleted, the old key may be another's.
+        deleted = self._deleted.get(change.position, {}).get(old_key)
+        is_gone = deleted is not None and (change.op is Op.INSERT or old_key not in self._rows)
+        if (old := deleted if is_gone else self._rows.get(old_key)) is None:
             return after
         if self._own_key and not self._owns(EXISTENCE, old):
             # Only the cross-reference has changed.
-            if old_key in self._rows:
+            if not is_gone:
                 self._write(
                     change, old_key, self._cells.overlaid(old, self._empty_row, self._own_key)
                 )
             return after
-        if old_key in self._rows:
+        if not is_gone:
             self._remove(change, old_key)
         mine = [name for name in written if self._owns(name, old)]
         return self._cells.overlaid(old, after, [*self._key_names, *mine])
@@ -192,9 +229,10 @@ class Merge:
     def _known_key(self, change: Change) -> str | None:
         """Where the row was before this change."""
         earlier = self._keys.get(change.old_identity or change.identity)
-        return earlier or (
-            None if change.before is None else self._pool.keys[change.before].as_py()
-        )
+        named = None if change.before is None else self._pool.keys[change.before].as_py()
+        # An insert names the key that its row had, while its new key may still be another row's.
+        is_named = change.op is Op.INSERT and not self._own_key
+        return (named or earlier) if is_named else (earlier or named)
 
     def _owns(self, column: str, row: int) -> bool:
         return self._owners.of(column, self._cells.texts(row)) == self._source
@@ -202,7 +240,8 @@ class Merge:
     def _write(self, change: Change, key: str, row: int | None) -> None:
         before = self._rows.pop(key, None)
         if row is None:
-            self._deleted |= {} if before is None else {key: before}
+            if before is not None and change.op is Op.DELETE:
+                self._deleted[change.position][key] = before
             self.entries.append(Entry(change.number, "delete", key, before, None))
         else:
             self._rows[key] = row

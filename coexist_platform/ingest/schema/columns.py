@@ -1,20 +1,23 @@
 """Which register column each source column fills, and how the table's schema must grow."""
 
 from collections.abc import Iterator, Mapping
-from difflib import get_close_matches
 from typing import get_args
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from coexist_platform.core.checkpoint import Checkpoint, Column
 from coexist_platform.core.column_types import ColumnType, common_type
 from coexist_platform.core.errors import StopReason, TableStopped, suggest
-from coexist_platform.core.names import is_safe, safe_name
+from coexist_platform.core.masks import to_mask
 from coexist_platform.core.values import converter
-from coexist_platform.ingest.batch import EndBatch
+from coexist_platform.ingest.batch import EndBatch, EndBeforeReturn
+from coexist_platform.ingest.routing import is_sole_writer
+from coexist_platform.ingest.schema.naming import Binding, register_names, require_real_exclusions
+from coexist_platform.ingest.schema.stored_forms import first_form, in_stored_form
 from coexist_platform.project.table_spec import TableSpec
-from coexist_platform.sources.debezium.changes import ChangeBatch, Op, RecordGroup, RowName
+from coexist_platform.sources.debezium.changes import NO_INFO, ChangeBatch, Op, RecordGroup, RowName
 from coexist_platform.sources.debezium.documents import field_of
 from coexist_platform.sources.debezium.fields import Field, RowSchema
 from coexist_platform.sources.translations import (
@@ -25,9 +28,6 @@ from coexist_platform.sources.translations import (
     with_new_keys,
 )
 
-Binding = Mapping[str, Field]
-"""Register column: the source column that fills it."""
-
 
 class ColumnPlan:
     def __init__(
@@ -37,7 +37,10 @@ class ColumnPlan:
         self.notices: list[str] = []
         self.leaves_rows_behind = False
         """Whether the source's older rows now hold values that no event has told of."""
-        self.sent_columns = checkpoint.stream(spec.source_name).columns
+        self._stream = checkpoint.stream(spec.source_name)
+        self.sent_columns = self._stream.columns
+        self.nullable_defaults = self._stream.nullable_defaults
+        self.has_own_key = bool(spec.source.own_key)
         self.source_name = spec.source_name
         self._spec = spec
         self._changes = changes
@@ -50,6 +53,7 @@ class ColumnPlan:
         self._has_rows = checkpoint.sequence > 0
         self._kafka_key: tuple[str, ...] = ()
         self._checked: set[object] = set()
+        self._index, self._info = 0, NO_INFO
         # A group's first sound record, and its first bad one, stand for all the others.
         is_faulty = changes.has("fault")
         firsts = np.unique(2 * changes.numbers("group") + is_faulty, return_index=True)[1]
@@ -86,7 +90,9 @@ class ColumnPlan:
         return [self._columns[name] for name in self._kafka_key]
 
     def names_of(self, schema: RowSchema) -> Binding:
-        return self._names(schema, self._spec.file)
+        return register_names(
+            schema, self._spec, self._columns, self._own_columns(), self._spec.file
+        )
 
     def with_new_keys(self, rows: pa.Table) -> pa.Table:
         if not (own := self._own_key):
@@ -108,6 +114,7 @@ class ColumnPlan:
     def _admit(self, index: int, group: RecordGroup, place: str, is_faulty: bool) -> None:
         if group.stop:
             raise group.stop
+        self._index, self._info = index, group.info
         schemas = {
             name: group.rows[name].schema for name in get_args(RowName) if name in group.rows
         }
@@ -116,7 +123,7 @@ class ColumnPlan:
             if (key := schemas.get("key")) and key not in self.bindings:
                 self.bindings[key] = {
                     name: self._translated(name, field, key)
-                    for name, field in self._names(key, place).items()
+                    for name, field in self.names_of(key).items()
                     if name in self._columns
                 }
         elif (
@@ -133,6 +140,8 @@ class ColumnPlan:
         if after := schemas.get("after"):
             self._check_row(after, known, place)
             self._has_rows, self.sent_columns = True, tuple(self.bindings[after])
+            fields = self.bindings[after].items()
+            self.nullable_defaults = tuple(n for n, f in fields if f.optional and f.has_default)
             if self._own_key and not is_negatable(self._own_key, self._rank):
                 wide = (c.but(type=ColumnType("long")) for c in self.key if c.type.kind == "int")
                 self._columns |= {column.name: column for column in wide}
@@ -144,54 +153,61 @@ class ColumnPlan:
             self._check_kafka_key(key, after, place)
 
     def _bind(self, schema: RowSchema, place: str) -> Binding:
-        binding = {n: self._translated(n, f, schema) for n, f in self._names(schema, place).items()}
-        for name, field in binding.items():
-            sent = Column(
-                name=name,
-                type=field.reader.type,
-                source_name=field.name,
-                source_type=field.source_type,
-            )
-            column = self._columns.get(name, sent)
-            self._columns[name] = column.but(type=self._type(column, sent.type, place))
+        names, binding = (
+            register_names(schema, self._spec, self._columns, self._own_columns(), place),
+            {},
+        )
+        for name, field in names.items():
+            if name not in self._columns:
+                self._columns[name] = self._new_column(name, self._translated(name, field, schema))
+            column, field = self._columns[name], self._translated(name, field, schema)
+            if type_ := self._type(column, field.reader.type):
+                binding[name], self._columns[name] = field, column.but(type=type_)
+            elif not self._has_older_column(name, schema):
+                raise self._misfit(column, field, place)
         return binding
+
+    def _new_column(self, name: str, field: Field) -> Column:
+        column = Column(name=name, type=field.reader.type, source_name=field.name)
+        declared = self._declared_type(column)
+        form = first_form(field, declared, self._info.connector)
+        return column.but(type=declared or column.type, source_type=form)
+
+    def _has_older_column(self, name: str, schema: RowSchema) -> bool:
+        """Whether these records are from before the column was dropped, and came back retyped."""
+        if (returned := self._stream.retyped.get(name)) is None:
+            return False
+        changes = self._changes
+        is_later = changes.whose_group(lambda g: any(r.schema is schema for r in g.rows.values()))
+        is_later &= ~to_mask(pc.less(changes["position"], returned.position))
+        if is_later.any() and (index := changes.numbers("index")[is_later][0]) > self._index:
+            raise EndBatch(int(index))
+        return not is_later.any()
+
+    def _misfit(self, column: Column, field: Field, place: str) -> Exception:
+        name, declared = column.name, self._declared_type(column)
+        is_back = name in self._stream.physical_table(self._info.physical_table).dropped
+        if is_back and not declared and is_sole_writer(self._spec, self._stream):
+            return EndBeforeReturn(self._index, {name: self._new_column(name, field)})
+        return self._stop(
+            place,
+            f"`{name}` now arrives as {field.reader.type}, and {column.type} cannot hold that.",
+            f"To keep every value, put `types: {{{name}: string}}` in {self._spec.file}.",
+        )
 
     def _translated(self, name: str, field: Field, schema: RowSchema) -> Field:
         source = self._spec.source
         if name in source.codes:
             return coded(field, source.codes[name])
         if name not in source.references:
-            return field
+            column = self._columns.get(name)
+            return in_stored_form(field, column.type, column.source_type) if column else field
         sent = (
             r for group in self._changes.groups for r in group.rows.values() if r.schema is schema
         )
         values = (v for rows in sent for v in field_of(rows.documents, field.wire_name).tolist())
         wanted = (value for value in values if value is not None)
         return referring(field, source.references[name], wanted, self._resolve)
-
-    def _names(self, schema: RowSchema, place: str) -> Binding:
-        source = self._spec.source
-        fields = [f for f in schema.fields if not {f.name, f.wire_name} & set(source.exclude)]
-        declared = {theirs: ours for ours, names in source.columns.items() for theirs in names}
-        stored = {column.source_name: column.name for column in self._own_columns()}
-        names: dict[str, str] = {}
-        for known in (declared, stored, {name: name for name in [*self._columns, *source.columns]}):
-            for field in fields:
-                name = known.get(field.name) or known.get(field.wire_name)
-                if name and name not in names.values():
-                    names.setdefault(field.wire_name, name)
-        # Names that are fine as they are go first, so a respelled one never takes their place.
-        for field in sorted(fields, key=lambda field: not is_safe(field.name)):
-            taken = [*self._columns, *source.columns, *names.values()]
-            name = names.setdefault(field.wire_name, safe_name(field.name, taken))
-            if name not in self._columns and field.name in declared.keys() & stored.keys():
-                raise self._stop(
-                    place,
-                    f"`{field.name}` is already stored as `{stored[field.name]}`, and a stored "
-                    "column cannot be renamed.",
-                    f"Remove `{name}` from `columns` in {self._spec.file}.",
-                )
-        return {names[field.wire_name]: field for field in fields}
 
     def _own_columns(self) -> list[Column]:
         """The columns that this source sends. Another source may have other names for them."""
@@ -202,16 +218,10 @@ class ColumnPlan:
     def _declared_type(self, column: Column) -> ColumnType | None:
         return self._spec.types.get(column.name) or self._spec.types.get(column.source_name)
 
-    def _type(self, column: Column, sent: ColumnType, place: str) -> ColumnType:
+    def _type(self, column: Column, sent: ColumnType) -> ColumnType | None:
         wanted = self._declared_type(column) or common_type(column.type, sent)
         wanted = wanted or (column.type if self._spec.has_several_sources else None)
-        if wanted and converter(sent, wanted):
-            return wanted
-        raise self._stop(
-            place,
-            f"`{column.name}` now arrives as {sent}, and {wanted or column.type} cannot hold that.",
-            f"To keep every value, put `types: {{{column.name}: string}}` in {self._spec.file}.",
-        )
+        return wanted if wanted and converter(sent, wanted) else None
 
     def _check_row(self, schema: RowSchema, known: set[str], place: str) -> None:
         spec, binding = self._spec, self.bindings[schema]
@@ -232,23 +242,22 @@ class ColumnPlan:
                 renamed = f"If it was renamed, add `columns: {{{name}: NEW_NAME}}` to its source."
                 remedy = renamed if column else suggest(name, binding)
                 raise self._stop(place, cause, remedy, StopReason.WRONG_KEY)
-        self._check_exclusions(schema, known, place)
+        self._check_routing(binding, place)
+        require_real_exclusions(spec, schema, binding, known, place)
         if known or not spec.has_several_sources:
             self.notices += self._notices(binding, known)
 
-    def _check_exclusions(self, schema: RowSchema, known: set[str], place: str) -> None:
-        """A misspelt exclusion would store the very column that it was meant to keep out."""
-        source, binding = self._spec.source, self.bindings[schema]
-        sent = {name for field in schema.fields for name in (field.name, field.wire_name)}
-        kept = {name.lower(): f.name for name, f in binding.items() if name not in source.columns}
-        kept |= {field.name.lower(): field.name for field in binding.values()}
-        # A connector that comes to leave a column out must not make its neighbour look misspelt.
-        new = [field.name.lower() for name, field in binding.items() if name not in known]
-        for name in set(source.exclude) - sent:
-            alike = [name.lower(), *get_close_matches(name.lower(), new, n=1, cutoff=0.8)]
-            if near := next((kept[one] for one in alike if one in kept), None):
-                cause = f"{self._spec.file} excludes `{name}`, but the row has no such column."
-                remedy = f"Did you mean `{near}`? If not, take `{name}` out of `exclude`."
+    def _check_routing(self, binding: Binding, place: str) -> None:
+        """Rows of several sources are matched by the key alone, so two companies' would merge."""
+        spec = self._spec
+        named = {*(column.name for column in self.key), *spec.source.own_key}
+        for name in (n for n, field in binding.items() if field.is_routed and n not in named):
+            if spec.has_several_sources:
+                cause = f"Its Kafka records are told apart by `{name}`, which is not in its key."
+                remedy = (
+                    f"Add it to `key` or `own_key` in {spec.file}. If no two of the routed tables "
+                    "share an id, put it under `exclude`."
+                )
                 raise self._stop(place, cause, remedy)
 
     def _check_kafka_key(self, key: RowSchema, after: RowSchema | None, place: str) -> None:

@@ -31,7 +31,7 @@ from coexist_platform.sources.debezium.connect import Connector
 from coexist_platform.sources.debezium.connector_settings import database_of
 from coexist_platform.sources.debezium.documents import objects
 from coexist_platform.sources.debezium.fields import Field, RowSchema
-from coexist_platform.sources.debezium.readers import Reader
+from coexist_platform.sources.debezium.reader import Reader
 from coexist_platform.sources.translations import ERASED
 
 

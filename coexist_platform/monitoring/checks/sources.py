@@ -22,7 +22,7 @@ from coexist_platform.sources.databases.slots import ReplicationSlot, replicatio
 from coexist_platform.sources.debezium.connect import Connector
 from coexist_platform.sources.debezium.topics import heartbeat_topics
 
-_NOT_RUNNING = Verdict(True, "Not measured: the embedded Kafka is not running.")
+NOT_RUNNING = Verdict(True, "Not measured: the embedded Kafka is not running.")
 _SHARE_OF_RETENTION = 0.5
 
 
@@ -38,7 +38,7 @@ class _Backlog:
 Check = Callable[[Inspection, TableSpec], Verdict]
 
 
-def _of_each_source(check: Check) -> Check:
+def of_each_source(check: Check) -> Check:
     """Run a check for each source that is not retired. It fails if any of them fails."""
 
     @wraps(check)
@@ -56,11 +56,11 @@ def _of_each_source(check: Check) -> Check:
     return checked
 
 
-@_of_each_source
+@of_each_source
 def lag(inspection: Inspection, spec: TableSpec) -> Verdict:
     """No change has waited longer than `max_lag`, and the source's connector is alive."""
-    if _is_switched_off(inspection.ctx.project, spec):
-        return _NOT_RUNNING
+    if is_switched_off(inspection.ctx.project, spec):
+        return NOT_RUNNING
     backlog, allowed = (
         _backlog(inspection, spec),
         spec.max_lag + (spec.commit_interval or timedelta(0)),
@@ -73,7 +73,7 @@ def lag(inspection: Inspection, spec: TableSpec) -> Verdict:
             f"{format_duration(allowed)} is allowed. `coexist status` says what holds it up."
         )
         return Verdict(False, message, figures)
-    connector = _connector(inspection, spec)
+    connector = connector_of(inspection, spec)
     if connector and (failure := inspection.once(("state", spec.source_name), connector.failure)):
         message = f"The connector {connector.name} is {failure}. See Kafka Connect's log."
         return Verdict(False, message, figures)
@@ -91,11 +91,11 @@ def lag(inspection: Inspection, spec: TableSpec) -> Verdict:
     return Verdict(True, summary, figures)
 
 
-@_of_each_source
+@of_each_source
 def kafka_retention(inspection: Inspection, spec: TableSpec) -> Verdict:
     """Kafka is not about to drop records that the table has yet to read."""
-    if _is_switched_off(inspection.ctx.project, spec):
-        return _NOT_RUNNING
+    if is_switched_off(inspection.ctx.project, spec):
+        return NOT_RUNNING
     if (backlog := _backlog(inspection, spec)) is None:
         return Verdict(True, "Its topic does not exist yet.")
     kept = inspection.ctx.sources.cluster(spec.source_name).retention(spec.source.topic)
@@ -118,7 +118,7 @@ def kafka_retention(inspection: Inspection, spec: TableSpec) -> Verdict:
     return Verdict(False, f"{message} {remedy}", figures)
 
 
-@_of_each_source
+@of_each_source
 def replication_slot(inspection: Inspection, spec: TableSpec) -> Verdict:
     """No replication slot retains enough WAL to threaten the source database's disk."""
     source = spec.source_name
@@ -145,7 +145,7 @@ def replication_slot(inspection: Inspection, spec: TableSpec) -> Verdict:
     return Verdict(True, f"At most {format_size(figures['retained_bytes'])} is kept.", figures)
 
 
-def _is_switched_off(project: Project, spec: TableSpec) -> bool:
+def is_switched_off(project: Project, spec: TableSpec) -> bool:
     is_embedded = project.source(spec.source_name).kafka is None
     return is_embedded and Server.of(project, "kafka").address is None
 
@@ -166,7 +166,7 @@ def _backlog(inspection: Inspection, spec: TableSpec) -> _Backlog | None:
     return _Backlog(extent, offsets, max(0, time.time() - min(times)) if times else 0, size)
 
 
-def _connector(inspection: Inspection, spec: TableSpec) -> Connector | None:
+def connector_of(inspection: Inspection, spec: TableSpec) -> Connector | None:
     ctx, name = inspection.ctx, spec.source_name
     given, connector = ctx.project.source(name), Connector.of(name, ctx.sources.settings(name))
     if connector is None or given.connect or given.connector.settings:
@@ -187,6 +187,6 @@ def _silence(ctx: Context, spec: TableSpec) -> tuple[str, float] | None:
 
 def _slots(inspection: Inspection, spec: TableSpec) -> list[ReplicationSlot] | None:
     ctx, source = inspection.ctx, spec.source_name
-    is_running = ctx.project.source(source).database or not _is_switched_off(ctx.project, spec)
+    is_running = ctx.project.source(source).database or not is_switched_off(ctx.project, spec)
     database = database_for(ctx, source) if is_running else None
     return replication_slots(database) if database and database.url.startswith("postgres") else None

@@ -130,6 +130,11 @@ def flowing(inspection: Inspection, spec: TableSpec) -> Verdict:
     for condition in conditions:
         if condition.problem:
             return Verdict(False, condition.problem, {"failures": condition.failures})
+    if any(stream.awaits_snapshot for stream in ctx.store(spec).checkpoint().streams.values()):
+        cause = "A resnapshot has skipped records, and has not yet finished."
+        return Verdict(
+            False, f"{cause} If it is not running, run `coexist resnapshot {spec.name}`."
+        )
     is_paused = any(condition.paused for condition in conditions)
     return Verdict(True, "Paused by a person." if is_paused else "Nothing holds it up.")
 

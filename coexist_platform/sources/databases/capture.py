@@ -1,5 +1,6 @@
 """How far a database is set up for Debezium, and the SQL that does the rest."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -7,6 +8,7 @@ import sqlalchemy as sa
 
 from coexist_platform.sources.databases.catalogue import TableName
 from coexist_platform.sources.databases.connection import SourceDatabase
+from coexist_platform.sources.databases.log_settings import server_faults
 
 _TABLES = """
     SELECT n.nspname AS schema, c.relname AS name, c.relispartition AS is_partition,
@@ -16,7 +18,15 @@ _TABLES = """
         has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT') AS is_open,
         c.relreplident = 'f' OR c.relreplident = 'd' AND EXISTS (
             SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND indimmediate
-        ) AS names_its_rows
+        ) AS names_its_rows,
+        c.relreplident <> 'f' AND EXISTS (
+            SELECT FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
+            WHERE attrelid = c.oid AND attstorage IN ('x', 'e') AND NOT attisdropped
+                AND t.typcategory IN ('A', 'V', 'G') AND t.typname NOT IN (
+                    '_text', '_varchar', '_bpchar', '_json', '_jsonb', '_bytea',
+                    '_int4', '_int8', '_date', '_uuid'
+                )
+        ) AS lacks_placeholder
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     JOIN pg_class root ON root.oid = coalesce(pg_partition_root(c.oid), c.oid)
     JOIN pg_namespace rn ON rn.oid = root.relnamespace
@@ -29,7 +39,17 @@ _SERVER = """
     FROM pg_roles WHERE rolname = current_user
 """
 _PUBLISHED = "SELECT schemaname, tablename FROM pg_publication_tables WHERE pubname = :name"
-_BINLOG = "SELECT @@log_bin, @@global.binlog_format, @@global.binlog_row_image, current_user()"
+_BINLOG = "SELECT @@log_bin, current_user()"
+_ARRAYS = """
+    SELECT n.nspname, c.relname, a.attname, a.attndims FROM pg_attribute a
+    JOIN pg_type t ON t.oid = a.atttypid JOIN pg_class c ON c.oid = a.attrelid
+    JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE t.typcategory = 'A' AND c.relkind IN ('r', 'p') AND NOT a.attisdropped
+"""
+_NUMERIC_DOMAINS = """
+    SELECT typname FROM pg_type
+    WHERE typbasetype IN ('numeric'::regtype, 'money'::regtype) ORDER BY 1
+"""
 
 
 @dataclass(frozen=True)
@@ -43,6 +63,11 @@ class Traits:
     inherited: frozenset[TableName] = frozenset()
     without_identity: Mapping[TableName, Sequence[TableName]] = field(default_factory=dict)
     """For each table, those of its parts whose log does not say which row was changed."""
+    without_placeholder: Mapping[TableName, Sequence[TableName]] = field(default_factory=dict)
+    """And those with a column for which Debezium has no way to say "unchanged"."""
+    arrays: Mapping[tuple[TableName, str], int] = field(default_factory=dict)
+    """How many dimensions each was declared with, which PostgreSQL does not enforce."""
+    numeric_domains: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -57,10 +82,15 @@ def read_traits(database: SourceDatabase) -> Traits:
         return Traits()
     with database.reading() as connection:
         rows = {TableName(r.schema, r.name): r for r in connection.execute(sa.text(_TABLES))}
-    without_identity: dict[TableName, list[TableName]] = {}
+        arrays = {(TableName(*r[:2]), r[2]): r[3] for r in connection.execute(sa.text(_ARRAYS))}
+        domains = list(connection.scalars(sa.text(_NUMERIC_DOMAINS)))
+    without_identity, without_placeholder = (
+        defaultdict[TableName, list[TableName]](list) for _ in range(2)
+    )
     for table, row in rows.items():
-        if not row.names_its_rows:
-            without_identity.setdefault(TableName(row.root_schema, row.root_name), []).append(table)
+        if not row.names_its_rows or row.lacks_placeholder:
+            parts = without_placeholder if row.names_its_rows else without_identity
+            parts[TableName(row.root_schema, row.root_name)].append(table)
     return Traits(
         frozenset(table for table, row in rows.items() if row.is_partition),
         frozenset(table for table, row in rows.items() if row.is_unlogged),
@@ -68,6 +98,9 @@ def read_traits(database: SourceDatabase) -> Traits:
         frozenset(table for table, row in rows.items() if row.hides_rows),
         frozenset(table for table, row in rows.items() if row.is_inherited),
         without_identity,
+        without_placeholder,
+        arrays,
+        domains,
     )
 
 
@@ -98,6 +131,9 @@ def _for_postgresql(
     if parts := [part for table in tables for part in traits.without_identity.get(table, ())]:
         why = "These log no primary key. Once published, they refuse updates unless they log rows."
         yield Step(why, [f"ALTER TABLE {quoted(*part)} REPLICA IDENTITY FULL" for part in parts])
+    if parts := [part for table in tables for part in traits.without_placeholder.get(table, ())]:
+        why = "These have a column whose large values Debezium fails on, unless each is logged."
+        yield Step(why, [f"ALTER TABLE {quoted(*part)} REPLICA IDENTITY FULL" for part in parts])
     if tables and not published >= set(tables):
         listed = ",\n".join(f"    ONLY {quoted(*t)}" for t in tables if t not in published)
         yield Step(
@@ -117,15 +153,12 @@ def _for_postgresql(
 
 def _for_mysql(database: SourceDatabase) -> Iterator[Step]:
     with database.reading() as connection:
-        is_logging, form, image, account = connection.exec_driver_sql(_BINLOG).one()
+        is_logging, account = connection.exec_driver_sql(_BINLOG).one()
         grants = " ".join(connection.exec_driver_sql("SHOW GRANTS").scalars())
     if not is_logging:
         yield Step("Start the server with `log_bin` and a `server_id`.", [])
-    if (form, image) != ("ROW", "FULL"):
-        why = "The log has to hold whole rows. Put these in the server's settings file too."
-        yield Step(
-            why, ["SET GLOBAL binlog_format = 'ROW'", "SET GLOBAL binlog_row_image = 'FULL'"]
-        )
+    for why, statement in server_faults(database):
+        yield Step(f"{why} Put this in the server's settings file too.", [statement])
     if "REPLICATION SLAVE" not in grants and "ALL PRIVILEGES ON *.*" not in grants:
         user = "@".join(f"`{part.replace('`', '``')}`" for part in account.rpartition("@")[::2])
         rights = "RELOAD, SHOW DATABASES, LOCK TABLES, REPLICATION SLAVE, REPLICATION CLIENT"

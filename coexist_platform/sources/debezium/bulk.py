@@ -8,13 +8,14 @@ import numpy as np
 import pyarrow as pa
 
 from coexist_platform.core.masks import Mask, Numbers
-from coexist_platform.sources.debezium.origin import ORIGIN_FIELDS
+from coexist_platform.sources.debezium.origin import INFO_FIELDS, ORIGIN_FIELDS, TRANSACTION_FIELDS
 from coexist_platform.sources.debezium.shapes import Shape
 
 _FEWEST = 64
 """Below this, parsing one message at a time is quicker than another try with half of them."""
 
 IMAGE_FIELDS: Final = ("before", "after")
+_BLOCKS = {"source": {*ORIGIN_FIELDS, *INFO_FIELDS}, "transaction": {*TRANSACTION_FIELDS}}
 
 
 class Decoded(NamedTuple):
@@ -58,12 +59,12 @@ def needed_of(shape: Shape) -> Shape:
     """Without the fields of an envelope that nothing reads, which are half of its values."""
     if not is_envelope_shape(shape):
         return shape
-    source = shape.fields["source"]
-    origin = {n: field for n, field in source.fields.items() if n in (*ORIGIN_FIELDS, "connector")}
     fields = {name: shape.fields[name] for name in (*IMAGE_FIELDS, "op")}
-    return replace(
-        shape, fields=fields | {"source": replace(source, fields=origin or source.fields)}
-    )
+    for name, wanted in _BLOCKS.items():
+        if (block := shape.fields.get(name)) and block.type == "struct":
+            kept = {n: field for n, field in block.fields.items() if n in wanted}
+            fields[name] = replace(block, fields=kept or block.fields)
+    return replace(shape, fields=fields)
 
 
 def with_nulls(values: pa.Array, is_there: Mask) -> pa.Array:

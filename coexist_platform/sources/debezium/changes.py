@@ -13,6 +13,9 @@ from coexist_platform.core.masks import Mask, Numbers, grouped, ranks, to_mask
 from coexist_platform.core.records import Record, Records
 from coexist_platform.sources.debezium.documents import Values, field_of, is_given
 from coexist_platform.sources.debezium.fields import Field, RowSchema
+from coexist_platform.sources.debezium.origin import SourceInfo
+
+NO_INFO = SourceInfo()
 
 RowName = Literal["after", "before", "key", "old_key"]
 """`old_key` is the key that a row had, in the second half of a key change."""
@@ -29,6 +32,8 @@ SCHEMA = pa.schema(
         ("step", pa.string()),
         ("time_ms", pa.int64()),
         ("transaction", pa.string()),
+        ("order", pa.int64()),  # Its number within that transaction.
+        ("is_unordered", pa.bool_()),
         ("incremental", pa.bool_()),
         ("is_mid_snapshot", pa.bool_()),
         ("fingerprint", pa.int64()),  # The same when the change is sent again.
@@ -76,6 +81,7 @@ class RecordGroup:
     is_tombstone: bool = False
     stop: TableStopped | None = None
     """Why the table cannot go past them."""
+    info: SourceInfo = NO_INFO
 
 
 @dataclass(frozen=True)
@@ -116,6 +122,12 @@ class ChangeBatch:
         for its in (numbers[some] for some in grouped(labels[numbers])):
             group = self.groups[labels[its[0]]]
             yield its, group, group.rows[name].take(members[its])
+
+    def first_of_each_group(self, chosen: Mask) -> Iterator[tuple[int, RecordGroup]]:
+        """Among the chosen changes, in their order."""
+        numbers, labels = np.flatnonzero(chosen), self.numbers("group")
+        for number in np.sort(numbers[np.unique(labels[numbers], return_index=True)[1]]).tolist():
+            yield number, self.groups[labels[number]]
 
     def record(self, number: int) -> Record:
         return self.records[int(self["record"][number].as_py())]

@@ -6,7 +6,8 @@ from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from pydantic import SecretStr
 
-from coexist_platform.project.settings import DatabaseSettings, SourceSettings
+from coexist_platform.embedded.streaming import CONNECTOR_CLIENTS
+from coexist_platform.project.settings import USUAL_PLACEHOLDER, DatabaseSettings, SourceSettings
 
 _PORTS = {"postgresql": 5432, "mysql": 3306, "mariadb": 3306}
 _CLASSES = {
@@ -15,6 +16,12 @@ _CLASSES = {
     "mariadb": "mariadb.MariaDbConnector",
 }
 _AVRO = "io.apicurio.registry.utils.converter.AvroConverter"
+_IAM = {
+    "security.protocol": "SASL_SSL",
+    "sasl.mechanism": "AWS_MSK_IAM",
+    "sasl.jaas.config": "software.amazon.msk.auth.iam.IAMLoginModule required;",
+    "sasl.client.callback.handler.class": "software.amazon.msk.auth.iam.IAMClientCallbackHandler",
+}
 
 
 def database_of(settings: Mapping[str, str]) -> DatabaseSettings | None:
@@ -65,6 +72,7 @@ def with_safe_defaults(name: str, source: SourceSettings) -> dict[str, str]:
         "poll.interval.ms": "50",
         "heartbeat.interval.ms": "10000",
         "skipped.operations": "none",
+        "provide.transaction.metadata": "true",
         "event.converting.failure.handling.mode": "fail",
         "schema.name.adjustment.mode": "avro",
         "field.name.adjustment.mode": "avro_unicode",
@@ -81,10 +89,17 @@ def with_safe_defaults(name: str, source: SourceSettings) -> dict[str, str]:
         identifier = publication_name(name)
         defaults |= {"plugin.name": "pgoutput", "slot.name": identifier}
         defaults |= {"publication.name": identifier, "interval.handling.mode": "string"}
+        defaults["include.unknown.datatypes"] = "true"
     else:
         defaults |= {"bigint.unsigned.handling.mode": "precise", "enable.time.adjuster": "false"}
         defaults["schema.history.internal.kafka.bootstrap.servers"] = kafka
         defaults["schema.history.internal.kafka.topic"] = f"{prefix}.schema-history"
+    if source.placeholder != USUAL_PLACEHOLDER:
+        defaults["unavailable.value.placeholder"] = source.placeholder
+    if source.kafka.aws_iam:
+        defaults |= {
+            f"{c}.{name}": value for c in CONNECTOR_CLIENTS for name, value in _IAM.items()
+        }
     for side in ("key.converter", "value.converter"):
         defaults |= _converter(side, given.get(side, _AVRO), source)
     return defaults | given

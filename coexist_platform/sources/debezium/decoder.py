@@ -3,7 +3,7 @@
 Records are parsed in bulk and grouped by structure. One record of each group is then examined.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -13,15 +13,29 @@ import pyarrow.compute as pc
 
 from coexist_platform.core.errors import BadRecord, StopReason, TableStopped
 from coexist_platform.core.masks import to_mask
+from coexist_platform.core.names import ROUTER_FIELD
 from coexist_platform.core.records import Record, Records
 from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.sources.debezium.avro_json import AVRO_JSON
 from coexist_platform.sources.debezium.bulk import IMAGE_FIELDS
 from coexist_platform.sources.debezium.changes import SCHEMA, ChangeBatch, Op, RecordGroup, SentRows
-from coexist_platform.sources.debezium.documents import Values, field_names, field_of, only_fields
+from coexist_platform.sources.debezium.documents import (
+    Values,
+    field_names,
+    field_of,
+    only_fields,
+    with_fields,
+)
 from coexist_platform.sources.debezium.fields import RowSchema
 from coexist_platform.sources.debezium.fingerprints import fingerprints
+from coexist_platform.sources.debezium.flattening import added_fields, source_fields
 from coexist_platform.sources.debezium.grouping import parse_in_groups
-from coexist_platform.sources.debezium.origin import ORIGIN_FIELDS, read_origins
+from coexist_platform.sources.debezium.origin import (
+    ORIGIN_FIELDS,
+    TRANSACTION_FIELDS,
+    SourceInfo,
+    read_origins,
+)
 from coexist_platform.sources.debezium.payloads import Parsed, Payloads
 from coexist_platform.sources.debezium.readers import Readers
 from coexist_platform.sources.debezium.redaction import blanked_in, without_columns
@@ -33,7 +47,7 @@ _SCHEMAS_KEPT = 256
 _BAD_ORIGIN = "The value cannot be read: its `source` has a position or time that cannot be read."
 
 Source = Mapping[str, Values]
-"""Those fields of Debezium's `source` block that give a change's origin."""
+"""Those fields of Debezium's `source` and `transaction` blocks that give a change's origin."""
 
 
 class Decoder:
@@ -43,10 +57,12 @@ class Decoder:
         self, spec: TableSpec, payloads: Payloads, placeholder: str, max_record_size: int
     ) -> None:
         self._spec = spec
+        self._declared = spec.source.declared | {ROUTER_FIELD: "string"}
         self._payloads = payloads
         self._placeholder = placeholder
         self._max_record_size = max_record_size
         self._connector = ""
+        self._is_avro_json = False
         self._schemas: dict[Any, RowSchema] = {}
 
     def decode(self, records: Iterable[Record]) -> ChangeBatch:
@@ -81,6 +97,7 @@ class Decoder:
         """The group, and its members' columns."""
         group, fault, source = RecordGroup(Op.NOTHING, {}), None, dict[str, Values]()
         first, count = records[int(keys.numbers[0])], len(keys.numbers)
+        self._is_avro_json = AVRO_JSON in dict(first.headers)
         # The value goes first, since it names the connector; a bad one still leaves a key.
         try:
             self._read_value(group, source, values, first)
@@ -97,7 +114,7 @@ class Decoder:
             fault = "It has lost a value that was excluded then. Resnapshot the table."
         if first.value is None and first.key is None:
             group.op, group.is_tombstone = Op.NOTHING, False
-        columns, is_damaged = read_origins(source, count)
+        columns, is_damaged = read_origins(source, group.info, count)
         columns["step"] = pa.repeat("", count) if group.is_tombstone else columns["step"]
         group.stop = None if is_damaged.all() else group.stop
         columns["fault"] = pc.if_else(is_damaged, _BAD_ORIGIN, pa.scalar(fault, pa.string()))
@@ -105,15 +122,31 @@ class Decoder:
         if is_placed.any() and not fault and group.op not in (Op.SNAPSHOT, Op.NOTHING):
             prints = fingerprints(group, columns["step"], keys, values)
             columns["fingerprint"] = pa.array(prints, mask=~is_placed)
+        self._add_routers_fields(group)
         return group, columns
+
+    def _add_routers_fields(self, group: RecordGroup) -> None:
+        """A topic router tells its tables apart by a field in the key, which the rows lack."""
+        if (key := group.rows.get("key")) is None:
+            return
+        for image in (image for image in IMAGE_FIELDS if image in group.rows):
+            schema, documents = group.rows[image]
+            if (identity := (schema, key.schema)) not in self._schemas:
+                self._schemas[identity] = schema.with_fields_of(key.schema)
+            if names := [field.wire_name for field in self._schemas[identity].routed]:
+                documents = with_fields(documents, key.documents, names)
+                group.rows[image] = SentRows(self._schemas[identity], documents)
 
     def _read_key(self, group: RecordGroup, keys: Parsed, old_keys: Parsed) -> None:
         if _first(keys) is None:
             return
         group.rows["key"] = self._rows(keys.documents, keys.shape, keys.is_json)
         # Without an old key, the halves of a key change pair up by position.
-        with suppress(BadRecord):
-            group.rows["old_key"] = self._rows(old_keys.documents, keys.shape, is_json=True)
+        if named := field_names(old_keys.documents):
+            routed = [name for name in field_names(keys.documents) if name not in named]
+            documents = with_fields(old_keys.documents, keys.documents, routed)
+            with suppress(BadRecord):
+                group.rows["old_key"] = self._rows(documents, keys.shape, is_json=True)
 
     def _read_value(
         self, group: RecordGroup, source: dict[str, Values], values: Parsed, first: Record
@@ -124,24 +157,28 @@ class Decoder:
         elif not isinstance(payload, dict) or (shape and shape.type != "struct"):
             raise BadRecord("it is not a Debezium event")
         elif is_envelope(payload):
-            source |= self._source_of(payload, values.documents)
+            source |= self._source_of(group, payload, values.documents)
             self._read_envelope(group, payload, values, first)
         elif shape and shape.name.endswith(".Envelope"):
             raise BadRecord("it lacks the `op` and the rows of an envelope")
         elif not is_housekeeping(payload, shape.name if shape else ""):
-            # A bare `__ts_ms` is the connector's clock, not the source's.
-            added = {_added_name(n): n for n in payload if n.startswith("__") and n != "__ts_ms"}
-            source |= {
-                n: field_of(values.documents, added[n]) for n in ORIGIN_FIELDS & added.keys()
-            }
-            self._read_flattened(group, payload, values, first)
+            added = added_fields(payload, self._spec.source.declared)
+            names = source_fields(added)
+            group.info = SourceInfo.of({n: payload[names[n]] for n in names})
+            source |= {n: field_of(values.documents, names[n]) for n in ORIGIN_FIELDS & {*names}}
+            self._read_flattened(group, {name: payload[name] for name in added}, values, first)
 
-    def _source_of(self, envelope: dict[str, Any], documents: Values) -> Source:
+    def _source_of(self, group: RecordGroup, envelope: dict[str, Any], documents: Values) -> Source:
         if not isinstance(source := envelope.get("source") or {}, dict):
             raise BadRecord("its `source` is not an object")
-        self._connector = str(source.get("connector", ""))
-        sources = field_of(documents, "source") if source else None
-        return {name: field_of(sources, name) for name in ORIGIN_FIELDS & source.keys()}
+        group.info = SourceInfo.of(source)
+        self._connector = group.info.connector
+        return {
+            name: field_of(field_of(documents, block), name)
+            for block, wanted in (("source", ORIGIN_FIELDS), ("transaction", TRANSACTION_FIELDS))
+            if isinstance(envelope.get(block), dict)
+            for name in envelope[block].keys() & wanted
+        }
 
     def _read_envelope(
         self, group: RecordGroup, envelope: dict[str, Any], values: Parsed, first: Record
@@ -161,16 +198,16 @@ class Decoder:
             raise BadRecord("it has no row in `after`")
 
     def _read_flattened(
-        self, group: RecordGroup, payload: dict[str, Any], values: Parsed, first: Record
+        self, group: RecordGroup, added: dict[str, Any], values: Parsed, first: Record
     ) -> None:
-        own = {name: value for name, value in payload.items() if not name.startswith("__")}
-        if "__op" in payload or "__deleted" in payload:
+        own = {name: value for name, value in _first(values).items() if name not in added}
+        if "__op" in added or "__deleted" in added:
             self._require_types(first, own, values.shape)
-        if str(payload.get("__deleted")).lower() == "true":
+        if str(added.get("__deleted")).lower() == "true":
             group.op = Op.DELETE
         else:
-            group.op = _op(payload["__op"]) if payload.get("__op") else Op.UPSERT
-        rows = self._rows(only_fields(values.documents, own), values.shape, values.is_json)
+            group.op = _op(added["__op"]) if added.get("__op") else Op.UPSERT
+        rows = self._rows(only_fields(values.documents, own), values.shape, values.is_json, added)
         if group.op not in (Op.NOTHING, Op.TRUNCATE):
             group.rows["before" if group.op is Op.DELETE else "after"] = rows
 
@@ -188,35 +225,47 @@ class Decoder:
             )
 
     def _undeclared(self, values: Iterable[str]) -> list[str]:
-        source = self._spec.source
-        names = [n for n in values if n not in source.declared and n not in source.exclude]
+        names = [
+            n for n in values if n not in self._declared and n not in self._spec.source.exclude
+        ]
         return [name.encode(errors="replace").decode() for name in names]
 
-    def _rows(self, documents: Values, shape: Shape | None, is_json: bool) -> SentRows:
+    def _rows(
+        self, documents: Values, shape: Shape | None, is_json: bool, added: Collection[str] = ()
+    ) -> SentRows:
         if not (sent := field_names(documents)) or (shape and shape.type != "struct"):
             raise BadRecord("it does not hold columns")
         if shape is None and self._undeclared(sent):
             raise BadRecord("it is not a Debezium event, nor a row of the columns under `schema`")
-        # Flattening and topic routing add fields of their own to rows and keys.
-        names = tuple(name for name in sent if not name.startswith("__"))
-        if (identity := (shape, is_json, self._connector, names)) not in self._schemas:
+        ignored = {*added, *({ROUTER_FIELD} & {*self._spec.source.exclude})}
+        names = tuple(name for name in sent if name not in ignored)
+        identity = (shape, is_json, self._is_avro_json, self._connector, names)
+        if identity not in self._schemas:
             if len(self._schemas) > _SCHEMAS_KEPT:
                 self._schemas.clear()
-            self._schemas[identity] = self._schema(names, shape, is_json)
+            fields = {n: f for n, f in shape.fields.items() if n not in ignored} if shape else None
+            self._schemas[identity] = self._schema(names, fields, is_json)
         return SentRows(self._schemas[identity], documents)
 
-    def _schema(self, names: tuple[str, ...], shape: Shape | None, is_json: bool) -> RowSchema:
+    def _schema(
+        self, names: tuple[str, ...], fields: Mapping[str, Shape] | None, is_json: bool
+    ) -> RowSchema:
+        spec = self._spec
         readers = Readers(
-            json=is_json, connector=self._connector, on_infinity=self._spec.on_infinity
+            json=is_json,
+            connector=self._connector,
+            on_infinity=spec.on_infinity,
+            avro_json=self._is_avro_json,
         )
-        if shape is None:
-            declared = {n: t for n, t in self._spec.source.declared.items() if n in names}
+        if fields is None:
+            declared = {n: t for n, t in self._declared.items() if n in names}
             return RowSchema.declared(declared, readers, self._placeholder)
-        fields = {name: child for name, child in shape.fields.items() if not name.startswith("__")}
         if fields.keys() != set(names):
             raise BadRecord("its columns are not those of its schema")
+        arrays = [name for name, type_ in spec.types.items() if type_.kind == "array"]
+        flat = {theirs for name in arrays for theirs in spec.source.columns.get(name, [name])}
         try:
-            return RowSchema.of_shape(fields, readers, self._placeholder)
+            return RowSchema.of_shape(fields, readers, self._placeholder, flat)
         except (KeyError, ValueError):
             raise BadRecord("its schema has a decimal without a valid scale") from None
 
@@ -246,7 +295,3 @@ def _op(code: Any) -> Op:
     if isinstance(code, str) and code in _OPS:
         return _OPS[code]
     raise BadRecord("its `op` is none of c, u, d, r, t and m")
-
-
-def _added_name(name: str) -> str:
-    return name.removeprefix("__").removeprefix("source_")

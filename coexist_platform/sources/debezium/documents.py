@@ -44,6 +44,15 @@ def only_fields(documents: Values, names: Collection[str]) -> Values:
     return objects({name: one[name] for name in names} for one in documents)
 
 
+def with_fields(documents: Values, others: Values, names: Collection[str]) -> Values:
+    """Each document, with those fields of its counterpart."""
+    if isinstance(documents, pa.Array) and isinstance(others, pa.Array):
+        arrays = [*documents.flatten(), *(others.field(name) for name in names)]
+        return pa.StructArray.from_arrays(arrays, [*documents.type.names, *names])
+    pairs = zip(documents.tolist(), others.tolist(), strict=True)
+    return objects(one | {name: other[name] for name in names} for one, other in pairs)
+
+
 def is_given(values: Values) -> Mask:
     if isinstance(values, pa.Array):
         return to_mask(values.is_valid())

@@ -1,6 +1,5 @@
-"""Event files: captured Kafka records, or plain Debezium JSON however it was saved."""
+"""Event files: exported Kafka records, or Debezium's JSON however it was printed and saved."""
 
-import base64
 import hashlib
 import json
 import re
@@ -14,13 +13,30 @@ from coexist_platform.core.errors import UsageError, unreadable
 from coexist_platform.core.records import FILE_PARTITION, Record
 from coexist_platform.core.text import open_text
 from coexist_platform.core.units import format_size
+from coexist_platform.sources.debezium.avro_json import unwrapped_fields
+from coexist_platform.sources.debezium.decoder import is_envelope
+from coexist_platform.sources.debezium.exports import exported_record, is_export, without_wrappers
 from coexist_platform.sources.debezium.payloads import is_wrapped
 from coexist_platform.sources.debezium.topics import topic_name
 
-_BETWEEN_EVENTS = re.compile(r"(?:[\s,\[\]\ufeff]+|(?:#|//)[^\n]*|/\*.*?\*/)*", re.DOTALL)
-_KEY_SEPARATOR = re.compile(r"[ ]*[\t^|][ ]*(?=[{n])")
-_NEXT_EVENT = re.compile(r"\n(?=\{|null\b)")
-_WHAT_FOLLOWS = re.compile(r"[ \t^|]*+.{4}", re.DOTALL)
+_CHATTER = (
+    r"%[ \d][^\n]*",  # kcat's.
+    r"Processed a total of \d+ messages",
+    r"\[\d{4}-\d\d-\d\d [^\n]*",  # A Java client's log.
+    r"SLF4J[^\n]*",
+    # What the console consumer prints before a record, each followed by its `key.separator`.
+    r"(?:CreateTime|LogAppendTime|Partition|Offset|Epoch):\d+[ \t|^:;-]*",
+    r"NO_(?:TIMESTAMP|HEADERS)[ \t|^:;-]*",
+    r"(?:__debezium|apicurio)\.[\w.]+:[^\t\n]*\t",
+)
+_BETWEEN_EVENTS = re.compile(
+    rf"(?:{'|'.join(_CHATTER)}|[\s,\[\]\ufeff]|(?:#|//)[^\n]*|/\*.*?\*/)*+", re.DOTALL
+)
+_SCHEMA_ID = re.compile(r"\t\d+(?=\t|\n|$)")
+_KEY_SEPARATOR = re.compile(r"[ ]*(?:\\t|[\t^|:;=~>-]+)[ ]*(?=\{|null|NULL|\n|$)")
+_NO_VALUE = re.compile(r"NULL|(?=\n|$)")
+_NEXT_EVENT = re.compile(r"\n(?=\{|null\b|NULL\b|CreateTime:|Partition:|Offset:)")
+_WHAT_FOLLOWS = re.compile(r"[ \t^|:;=~>\d-]*+.{8}", re.DOTALL)
 _UNREADABLE_KEY = re.compile(r"[^{\n^]+(?=\^\{)")
 _SCANNER = json.JSONDecoder(parse_float=str, parse_int=str)
 _UNREADABLE = object()
@@ -55,8 +71,8 @@ def read_event_file(path: Path) -> Iterator[FileRecord]:
             if first and not objects:
                 remedy = "Give a file of Debezium events, or of Kafka records, as JSON."
                 raise UsageError(f"{path}:{first[0].line}", "It holds no JSON object.", remedy)
-            if any("value_b64" in document for document in objects):
-                records = (_captured(path, piece) for piece in chain(first, pieces))
+            if any(map(is_export, objects)):
+                records = (_exported(path, piece) for piece in chain(first, pieces))
                 yield from ((record.topic, record) for record in records)
             else:
                 yield from _plain(path, chain(first, pieces), digest)
@@ -71,9 +87,9 @@ def _pieces(path: Path, file: TextIO) -> Iterator[_Piece]:
     while True:
         text += (more := file.read(max(_WINDOW, len(text))))
         used = 0
-        for start, end, after, document in _spans(text, is_whole=not more):
+        for start, end, after, document, is_key in _spans(text, is_whole=not more):
             line += text.count("\n", used, start)
-            is_key = after > end or _schema_name(document).endswith(".Key")
+            is_key |= _schema_name(document).endswith(".Key")
             yield _Piece(line, text[start:end].encode(errors="surrogateescape"), document, is_key)
             line, used = line + text.count("\n", start, after), after
         if not more:
@@ -83,26 +99,43 @@ def _pieces(path: Path, file: TextIO) -> Iterator[_Piece]:
             raise UsageError(f"{path}:{line}", cause, "Mend or remove what is damaged.")
 
 
-def _spans(text: str, *, is_whole: bool) -> Iterator[tuple[int, int, int, Any]]:
-    """Each event's start and end, where the next may start, and its document.
+def _spans(text: str, *, is_whole: bool) -> Iterator[tuple[int, int, int, Any, bool]]:
+    """Each event's start and end, where the next may start, its document, and if it is a key.
 
     Unless the text is whole, it stops before whatever more text could make something else.
     """
     start = 0
     while (start := _end_of(_BETWEEN_EVENTS, text, start)) < len(text):
-        try:
-            document, end = _SCANNER.raw_decode(text, start)
-        except (ValueError, RecursionError):
-            document, end = _UNREADABLE, _end_of(_UNREADABLE_KEY, text, start)
-        if end == start or not (isinstance(document, dict) or document in (None, _UNREADABLE)):
-            # An event starts in the first column; what is indented belongs to the damaged one.
-            following = _NEXT_EVENT.search(text, start)
-            document, end = _UNREADABLE, following.start() if following else len(text)
+        document, end = _document_at(text, start)
         is_cut = text.startswith("/*", start) or not _WHAT_FOLLOWS.match(text, end)
         if is_cut and not is_whole:
             return
-        yield start, end, (after := _end_of(_KEY_SEPARATOR, text, end)), document
+        named = _end_of(_SCHEMA_ID, text, end)
+        # An editor may leave a tab at the end of an event's line, which makes no key of it.
+        after = named if _is_event(document) else _end_of(_KEY_SEPARATOR, text, named)
+        yield start, end, after, document, after > named
+        if after > named and (empty := _NO_VALUE.match(text, after)):  # kcat's tombstones.
+            yield after, after, (after := empty.end()), None, False
         start = after
+
+
+def _is_event(document: Any) -> bool:
+    payload = document["payload"] if is_wrapped(document) else document
+    return isinstance(payload, dict) and (is_envelope(payload) or is_export(payload))
+
+
+def _document_at(text: str, start: int) -> tuple[Any, int]:
+    if text.startswith("NULL", start):
+        return None, start + len("NULL")
+    try:
+        document, end = _SCANNER.raw_decode(text, start)
+    except (ValueError, RecursionError):
+        document, end = _UNREADABLE, _end_of(_UNREADABLE_KEY, text, start)
+    if end == start or not (isinstance(document, dict) or document in (None, _UNREADABLE)):
+        # An event starts in the first column; what is indented belongs to the damaged one.
+        following = _NEXT_EVENT.search(text, start)
+        return _UNREADABLE, following.start() if following else len(text)
+    return document, end
 
 
 def _end_of(pattern: re.Pattern[str], text: str, start: int) -> int:
@@ -122,7 +155,8 @@ def _plain(path: Path, pieces: Iterable[_Piece], digest: str) -> Iterator[FileRe
         key_data = key.data if key and key.document is not None else None
         value = None if piece.document is None else piece.data
         topic = _topic(piece.document) or (_topic(key.document) if key else None)
-        yield topic, Record(path.name, FILE_PARTITION, line, key_data, value, topic_id=digest)
+        record = Record(path.name, FILE_PARTITION, line, key_data, value, topic_id=digest)
+        yield topic, without_wrappers(record, key and key.document, piece.document)
         key = None
     if key:
         remedy = "Put its value on the next line, or `null` for a tombstone."
@@ -138,7 +172,11 @@ def _topic(document: Any) -> str | None:
     """The topic Debezium would have sent this to."""
     payload = document["payload"] if is_wrapped(document) else document
     source = payload.get("source") if isinstance(payload, dict) else None
-    if isinstance(source, dict) and source.get("name") and source.get("table"):
+    if (
+        isinstance(source := unwrapped_fields(source), dict)
+        and source.get("name")
+        and source.get("table")
+    ):
         database = source.get("db") if source.get("connector") == "sqlserver" else None
         parts = (
             source["name"],
@@ -151,27 +189,11 @@ def _topic(document: Any) -> str | None:
     return topic_name(topic) if suffix in ("Envelope", "Value", "Key") else None
 
 
-def _captured(path: Path, piece: _Piece) -> Record:
-    try:
-        line = piece.document
-        if not (0 <= int(line["partition"]) < 2**31 and 0 <= int(line["offset"]) < 2**62):
-            raise ValueError
-        return Record(
-            line["topic"].encode().decode(),
-            int(line["partition"]),
-            int(line["offset"]),
-            _base64(line.get("key_b64")),
-            _base64(line["value_b64"]),
-            [(str(h["key"]), _base64(h["value_b64"])) for h in line.get("headers") or []],
-            int(line.get("timestamp_ms") or 0),
-        )
-    except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
-        raise UsageError(
-            f"{path}:{piece.line}",
-            "This is not a Kafka record like the file's others, so nothing was ingested.",
-            "Give it `topic`, `partition`, `offset`, and base64 in `key_b64` and `value_b64`.",
-        ) from None
-
-
-def _base64(text: str | None) -> bytes | None:
-    return None if text is None else base64.b64decode(text, validate=True)
+def _exported(path: Path, piece: _Piece) -> Record:
+    if record := exported_record(piece.data):
+        return record
+    raise UsageError(
+        f"{path}:{piece.line}",
+        "This is not a Kafka record like the file's others, so nothing was ingested.",
+        "Give it `topic`, `partition`, `offset`, and a `key` and a `payload`, as `kcat -J` does.",
+    )

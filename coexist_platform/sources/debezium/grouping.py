@@ -12,8 +12,11 @@ from coexist_platform.core.errors import BadRecord
 from coexist_platform.core.masks import Numbers, codes, grouped, paired
 from coexist_platform.core.records import Records
 from coexist_platform.core.units import format_size
+from coexist_platform.sources.debezium.avro_json import AVRO_JSON
 from coexist_platform.sources.debezium.changes import Op
 from coexist_platform.sources.debezium.documents import Outline, structures
+from coexist_platform.sources.debezium.flattening import ADDED_INFO
+from coexist_platform.sources.debezium.origin import INFO_FIELDS
 from coexist_platform.sources.debezium.payloads import (
     Parsed,
     Part,
@@ -27,10 +30,10 @@ _OLD_KEY = "__debezium.oldkey"
 _EXAMINED: Outline = {
     "before": {},
     "after": {},
-    "source": {"connector": None},
+    "source": dict.fromkeys(INFO_FIELDS),
+    "transaction": {},
     "op": [op.value for op in Op],  # A flattened row may have a column of this name.
-    "__op": None,
-    "__deleted": None,
+    **dict.fromkeys(("__op", "__deleted", *ADDED_INFO)),
 }
 """What of a value decides how it is read. Records that agree on all this form a group."""
 
@@ -43,6 +46,8 @@ def parse_in_groups(records: Records, payloads: Payloads, max_size: int) -> Iter
     labels = np.zeros(len(records), np.int64)
     if BLANKED in headers:
         labels = codes([frozenset(blanked_in(record)) for record in records])
+    if AVRO_JSON in headers:
+        labels = paired(labels, codes(headers[AVRO_JSON]))
     return _alike(labels, (parse("key"), {}), (parse("value"), _EXAMINED), (old_keys, {}))
 
 

@@ -56,6 +56,13 @@ def _bytes(value: Any) -> bytes:
         raise BadRecord("is not base64") from None
 
 
+def avro_bytes(value: Any) -> bytes:
+    try:
+        return str.encode(value, "latin-1")
+    except (TypeError, UnicodeError):
+        raise BadRecord("is not bytes, as Avro writes them in JSON") from None
+
+
 SCALARS: dict[str, Convert] = {
     "boolean": expect(bool, "true or false"),
     "int32": partial(_integer, bits=32),

@@ -1,5 +1,6 @@
 """Where in its database's log each change was made, read from Debezium's `source` block."""
 
+import re
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,9 +12,13 @@ from coexist_platform.core.masks import Mask, to_mask
 from coexist_platform.sources.debezium.documents import Values, as_texts
 
 DIGITS = 32
+BINLOG = ("mysql", "mariadb")
+INFO_FIELDS = ("connector", "version", "name", "db", "schema", "table")
+TRANSACTION_FIELDS = ("id", "total_order")
+"""Of an envelope's `transaction` block. They are read along with those of `source`."""
 _LAST_TIME_MS = 253_402_300_800_000
 _STEP = ("row", "change_lsn", "event_serial_no", "txSeq", "scn", "rs_id", "ssn")
-_TRANSACTION = ("txId", "gtid", "commit_lsn")
+_TRANSACTION = ("txId", "gtid", "commit_lsn", "id")
 _MID_SNAPSHOT = ("true", "first", "first_in_data_collection")
 _NOT_SENT = (None, "", "0")
 
@@ -23,7 +28,8 @@ Texts = Callable[[str], pa.Array]
 
 class Origin(NamedTuple):
     position: str | None = None
-    """Sorts as text, and never falls in a stream sent once. Changes can share one."""
+    """Sorts as text. Changes can share one. It falls only in a redelivery, after a failover, or
+    where it `is_unordered`: Oracle's `scn` rises for each row, but not from commit to commit."""
     step: str = ""
     """Tells apart changes at one position, but may not follow their order."""
     time_ms: int | None = None
@@ -31,9 +37,50 @@ class Origin(NamedTuple):
     incremental: bool = False
 
 
-def read_origins(source: Mapping[str, Values], count: int) -> tuple[dict[str, Any], Mask]:
-    """A column for each field of `Origin`, and `is_mid_snapshot`; and the rows that are damaged."""
+class SourceInfo(NamedTuple):
+    """What the `source` blocks of a group of changes have in common."""
+
+    connector: str = ""
+    version: tuple[int, ...] = ()
+    server: str = ""
+    """The connector's topic prefix."""
+    collection: str = ""
+    """The table, as Debezium names it in signals and in transaction metadata."""
+
+    @classmethod
+    def of(cls, source: Mapping[str, Any]) -> "SourceInfo":
+        connector, version, server, database, schema, table = (
+            str(source.get(name) or "").encode(errors="replace").decode() for name in INFO_FIELDS
+        )
+        database = database if connector in ("sqlserver", "oracle") or not schema else ""
+        collection = ".".join(filter(None, (database, schema, table))) if table else ""
+        numbers = tuple(map(int, re.findall(r"\d{1,4}", version)[:2]))
+        return cls(connector, numbers, server, collection)
+
+    @property
+    def physical_table(self) -> str:
+        return f"{self.server}/{self.collection}" if self.collection else ""
+
+    @property
+    def is_binlog(self) -> bool:
+        return self.connector in BINLOG
+
+    @property
+    def may_omit_values(self) -> bool:
+        """Whether a null in its images can stand for a value that was not logged."""
+        return self.connector not in ("", "postgresql", *BINLOG)
+
+
+def read_origins(
+    source: Mapping[str, Values], info: SourceInfo, count: int
+) -> tuple[dict[str, Any], Mask]:
+    """A column for each field of `Origin`, and a few more; and the rows that are damaged."""
     nulls = pa.nulls(count, pa.string())
+    # Until 2.6, Oracle's `commit_scn` was that of the redo thread's previous commit.
+    unfit = ["commit_scn"] * (() < info.version < (2, 6))
+    # Until 3.7, a connector that restarted within a transaction began to count it anew.
+    unfit += ["total_order"] * (info.version < (3, 7))
+    source = {name: values for name, values in source.items() if name not in unfit}
 
     def text(name: str) -> pa.Array:
         return as_texts(source[name]) if name in source else nulls
@@ -44,9 +91,10 @@ def read_origins(source: Mapping[str, Values], count: int) -> tuple[dict[str, An
             return otherwise
         return pc.if_else(is_absent, otherwise, then())
 
-    position, transaction = pa.repeat("", count), nulls
+    position, transaction, is_unordered = pa.repeat("", count), nulls, pa.repeat(False, count)
     for name, read in reversed(_POSITIONS.items()):
         position = if_sent(name, partial(read, text), position)
+        is_unordered = if_sent(name, partial(pa.repeat, name == "scn", count), is_unordered)
     for name in reversed(_TRANSACTION):
         transaction = if_sent(name, partial(text, name), transaction)
     times = if_sent("ts_ms", partial(_times, text), pa.repeat(pa.scalar(0, "uint64"), count))
@@ -60,6 +108,8 @@ def read_origins(source: Mapping[str, Values], count: int) -> tuple[dict[str, An
         "step": _steps(source, count),
         "time_ms": pc.if_else(pc.equal(times, 0), None, times),
         "transaction": transaction,
+        "order": _whole(text("total_order")).cast(pa.int64(), safe=False),
+        "is_unordered": is_unordered,
         "incremental": pc.equal(flags, "incremental").fill_null(False),
         "is_mid_snapshot": pc.is_in(flags, pa.array(_MID_SNAPSHOT)),
     }
@@ -71,8 +121,18 @@ def opens_a_slot(position: str, after: str) -> bool:
 
     Such a position names no previous commit, so it looks lower than it is.
     """
-    previous_commit, _, change = position.partition(":")
-    return not int(previous_commit, 16) and change > after.partition(":")[0]
+    previous_commit, _, change = position.rpartition("/")[2].partition(":")
+    return not int(previous_commit, 16) and change > after.rpartition("/")[2].partition(":")[0]
+
+
+def _sequence(text: Texts) -> pa.Array:
+    is_number = pc.ascii_is_decimal(text("sequence"))
+    if not is_number.true_count:
+        return _postgresql(text)
+    # Db2 for i may start its journal's numbers anew with each receiver.
+    receivers = pc.replace_substring_regex(text("receiver").fill_null(""), r"^(.*\D)?", "0")
+    entries = pc.binary_join_element_wise(*map(_hexadecimal, (receivers, text("sequence"))), ":")
+    return pc.if_else(is_number, entries, _postgresql(text))
 
 
 def _postgresql(text: Texts) -> pa.Array:
@@ -99,15 +159,25 @@ def _commit_lsn(text: Texts) -> pa.Array:
     return pc.if_else(is_number, pc.ascii_lpad(digits, DIGITS, "0"), None)
 
 
+def _lcr_position(text: Texts) -> pa.Array:
+    # XStream's positions compare by their length, and then by their bytes.
+    digits = pc.ascii_lower(text("lcr_position"))
+    lengths = _hexadecimal(pc.binary_length(digits).cast(pa.string()))
+    placed = pc.binary_join_element_wise("x", lengths, digits, "")
+    return pc.if_else(pc.match_substring_regex(digits, "^[0-9a-f]{1,256}$"), placed, None)
+
+
 _POSITIONS: dict[str, Callable[[Texts], pa.Array]] = {
     "file": _binlog,
     "commit_lsn": _commit_lsn,
+    "lcr_position": _lcr_position,
     "commit_scn": lambda text: _hexadecimal(text("commit_scn")),
-    "sequence": _postgresql,
+    "sequence": _sequence,
+    "scn": lambda text: _hexadecimal(text("scn")).fill_null(""),
 }
 """The field that marks each kind of log, and its reader, which gives null where it fails."""
 
-ORIGIN_FIELDS = {*_POSITIONS, *_STEP, *_TRANSACTION, "pos", "ts_ms", "snapshot"}
+ORIGIN_FIELDS = {*_POSITIONS, *_STEP, "txId", "gtid", "pos", "receiver", "ts_ms", "snapshot"}
 
 
 def _times(text: Texts) -> pa.Array:

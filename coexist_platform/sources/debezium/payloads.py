@@ -119,7 +119,7 @@ class Payloads:
         if not (framed := self._unframed(data, "value", headers)):
             edit(document["payload"] if is_wrapped(document := parse_json(data)) else document)
             try:
-                return _as_json(document).encode()
+                return as_json(document).encode()
             except RecursionError:
                 raise BadRecord("its JSON nests too deeply") from None
         edit(payload := self._avro(*framed)[0])
@@ -179,10 +179,10 @@ class Payloads:
 
     def _unframed(self, data: bytes, part: Part, headers: Headers) -> tuple[bytes, SchemaId] | None:
         if schema_id := _id_in_headers(part, headers):
-            return data, schema_id
+            return data, schema_id._replace(part=part)
         if data[:1] == b"\0" and len(data) > self._prefix_width:
             number = int.from_bytes(data[1 : 1 + self._prefix_width], "big")
-            return data[1 + self._prefix_width :], SchemaId(self._prefix_kind, str(number))
+            return data[1 + self._prefix_width :], SchemaId(self._prefix_kind, str(number), part)
         return None
 
     def _avro(self, body: bytes, schema_id: SchemaId) -> tuple[Any, Shape]:
@@ -220,7 +220,7 @@ class Payloads:
 
     def _json_shape(self, schema: Any, data: bytes) -> Shape:
         try:
-            shape = _connect_shape(_as_json(schema))
+            shape = _connect_shape(as_json(schema))
         except _MALFORMED:
             raise BadRecord("its `schema` is not a Kafka Connect schema") from None
         start = data[: found.end()] if (found := _PAYLOAD.search(data)) else b""
@@ -276,12 +276,12 @@ def parse_json(data: bytes) -> Any:
         raise BadRecord(f"it is neither JSON nor framed Avro{glue}") from None
 
 
-def _as_json(node: Any) -> str:
+def as_json(node: Any) -> str:
     """Python's own writer cannot give a decimal back as a number."""
     if isinstance(node, dict):
-        return "{" + ",".join(f"{json.dumps(n)}:{_as_json(v)}" for n, v in node.items()) + "}"
+        return "{" + ",".join(f"{json.dumps(n)}:{as_json(v)}" for n, v in node.items()) + "}"
     if isinstance(node, list):
-        return f"[{','.join(map(_as_json, node))}]"
+        return f"[{','.join(map(as_json, node))}]"
     return str(node) if isinstance(node, Decimal) else json.dumps(node)
 
 

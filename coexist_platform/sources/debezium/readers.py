@@ -1,7 +1,7 @@
 """For each shape Debezium sends: its column type, and how to read a value of it exactly."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from decimal import Decimal
 from functools import partial
 from typing import Any
@@ -24,6 +24,9 @@ from coexist_platform.project.table_spec import InfinityPolicy
 from coexist_platform.sources.debezium import json_values
 from coexist_platform.sources.debezium.column_readers import as_sent, counts, decimals, instants
 from coexist_platform.sources.debezium.documents import Values
+from coexist_platform.sources.debezium.origin import BINLOG
+from coexist_platform.sources.debezium.postgresql_values import numeric_reader, numeric_type
+from coexist_platform.sources.debezium.reader import ReadAll, Reader, chain
 from coexist_platform.sources.debezium.shapes import Shape
 from coexist_platform.sources.debezium.temporal import (
     FARTHEST_DAY,
@@ -65,21 +68,7 @@ _KEPT_AS_SENT = (
 )
 _DECIMALS = (_CONNECT + "Decimal", _DATA + "VariableScaleDecimal")
 # These keep zone offsets and digits below the microsecond, which only text can hold.
-_FINE_GRAINED = ("sqlserver", "oracle", "db2")
-
-
-ReadAll = Callable[[Values], pa.Array | None]
-
-
-@dataclass(frozen=True)
-class Reader:
-    type: ColumnType
-    read: Convert | None = None
-    """Takes a value that is not null. None where the value is right as it comes."""
-    text: Convert | None = None
-    """Reads it as text where `read` might refuse it."""
-    read_all: ReadAll | None = None
-    """Does what `read` does to a whole column. Gives None if a value is unusual."""
+FINE_GRAINED = ("sqlserver", "oracle", "db2")
 
 
 def is_known(shape: Shape) -> bool:
@@ -87,19 +76,18 @@ def is_known(shape: Shape) -> bool:
     return not name or name in (*_COUNTED, *_ISO, *_DECIMALS) or name.startswith(_KEPT_AS_SENT)
 
 
-def chain(first: Convert | None, second: Convert | None) -> Convert | None:
-    if first is None or second is None:
-        return first or second
-    return lambda value: None if (middle := first(value)) is None else second(middle)
-
-
 class Readers:
-    def __init__(self, *, json: bool, connector: str, on_infinity: InfinityPolicy) -> None:
+    def __init__(
+        self, *, json: bool, connector: str, on_infinity: InfinityPolicy, avro_json: bool = False
+    ) -> None:
         self._json = json
+        self._avro_json = avro_json
+        self._on_infinity = on_infinity
+        self.is_postgresql = connector == "postgresql"
         self._connector = connector
         self._temporals = Temporals(on_infinity)
         # The others leave large objects, or unchanged columns, out of a before image.
-        self.logs_all_or_key = connector in ("postgresql", "mysql", "mariadb")
+        self.logs_all_or_key = connector in ("postgresql", *BINLOG)
 
     def of_shape(self, shape: Shape) -> Reader:
         if shape.name == _CONNECT + "Decimal" and shape.type == "bytes":
@@ -109,14 +97,17 @@ class Readers:
             return Reader(DECIMAL_TEXT, self._variable_decimal)
         if shape.type in ("struct", "array", "map"):
             return self._nested(shape)
+        is_text = self.is_postgresql and shape.type == "string" and not shape.name
+        if is_text and (numeric := numeric_type(shape.parameters)):
+            return numeric_reader(numeric, self._on_infinity)
         physical = self._physical(shape.type)
         if shape.name in _COUNTED and shape.type in ("int32", "int64"):
             return self._counted(*_COUNTED[shape.name])
         if shape.name in _ISO and shape.type == "string":
-            keep_text = self._connector in _FINE_GRAINED and _ISO[shape.name] != "date"
+            keep_text = self._connector in FINE_GRAINED and _ISO[shape.name] != "date"
             return physical if keep_text else self._iso(_ISO[shape.name])
         is_unsigned = shape.parameters.get(SOURCE_TYPE, "").startswith(("BIGINT UNS", "SERIAL"))
-        if is_unsigned and shape.type == "int64" and self._connector in ("mysql", "mariadb"):
+        if is_unsigned and shape.type == "int64" and self._connector in BINLOG:
             return Reader(decimal_type(20, 0), chain(physical.read, lambda n: Decimal(n % 2**64)))
         return physical
 
@@ -153,6 +144,8 @@ class Readers:
 
     def _physical(self, wire_type: str) -> Reader:
         type_ = ColumnType(_PHYSICAL[wire_type])
+        if self._avro_json and wire_type == "bytes":
+            return Reader(type_, self._checked(wire_type))
         read_all = self._in_bulk(wire_type, partial(as_sent, type_))
         return Reader(type_, self._checked(wire_type), read_all=read_all)
 
@@ -164,6 +157,8 @@ class Readers:
         return read_all
 
     def _checked(self, wire_type: str) -> Convert | None:
+        if self._avro_json and wire_type == "bytes":
+            return json_values.avro_bytes
         return json_values.SCALARS[wire_type] if self._json else None
 
     def _counted(self, kind: str, factor: int) -> Reader:
@@ -198,9 +193,8 @@ class Readers:
         type_ = decimal_type(precision or MAX_PRECISION + min(scale, 0), scale)
         if type_ == DECIMAL_TEXT:
             return Reader(type_, text)
-        read_all = (
-            self._in_bulk("bytes", partial(decimals, type_)) if scale == type_.scale else None
-        )
+        is_usual = scale == type_.scale and not self._avro_json
+        read_all = self._in_bulk("bytes", partial(decimals, type_)) if is_usual else None
         return Reader(type_, lambda value: fit_decimal(number(value), type_), text, read_all)
 
     def _variable_decimal(self, value: Any) -> str:
@@ -209,18 +203,24 @@ class Readers:
         return format(self._unscaled(value.get("value"), value["scale"]), "f")
 
     def _unscaled(self, value: Any, scale: int) -> Decimal:
-        data = json_values.SCALARS["bytes"](value) if self._json else value
+        data = read(value) if (read := self._checked("bytes")) else value
         if not data or len(data) > MAX_DIGITS // 2 or abs(scale) > MAX_DIGITS:
             raise BadRecord(f"is not a decimal of 1 to {MAX_DIGITS:,} digits")
         sign, digits, _ = Decimal(int.from_bytes(data, "big", signed=True)).as_tuple()
         return Decimal((sign, digits, -scale))
 
     def _nested(self, shape: Shape) -> Reader:
+        if shape.type == "array":
+            # The source type is propagated for the column, and not for its items.
+            items = shape.fields["items"]
+            item = self.of_shape(
+                replace(items, parameters={**shape.parameters, **items.parameters})
+            )
+            untyped = item.untyped and self._container("array", item.untyped)
+            return replace(self._container("array", item), untyped=untyped)
         children = {name: self.of_shape(child) for name, child in shape.fields.items()}
         if shape.type == "struct":
             return self._struct(children)
-        if shape.type == "array":
-            return self._container("array", children["items"])
         if children["keys"].type == STRING:
             return self._container("map", children["values"])
         # Avro sends a map with other keys as an array of records, and JSON as one of pairs.

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,7 @@ class SnapshotRequest:
     """A blocking snapshot: unlike an incremental one, it needs no table of ours in the source."""
 
     prefix: str
-    collection: str
+    collections: Sequence[str]
     signal_topic: str
     notification_topic: str
     rows_sent: int | None = None
@@ -22,8 +22,8 @@ class SnapshotRequest:
     failure: str | None = None
 
     @classmethod
-    def for_topic(
-        cls, topic: str, connector: str, settings: Mapping[str, str]
+    def of(
+        cls, collections: Sequence[str], connector: str, settings: Mapping[str, str]
     ) -> "SnapshotRequest":
         prefix, place = settings.get("topic.prefix", ""), f"Connector {connector}"
         wanted = {"signal.enabled.channels": "kafka", "notification.enabled.channels": "sink"}
@@ -37,14 +37,15 @@ class SnapshotRequest:
                 "signal.kafka.bootstrap.servers, notification.enabled.channels=sink and "
                 "notification.sink.topic.name.",
             )
-        if not topic.startswith(f"{prefix}."):
-            cause = f"Its topics start with `{prefix}.`, so it does not write {topic}."
-            raise UsageError(place, cause, "Check the source's `connector` in resources/.")
         signals, notifications = (settings[name] for name in named)
-        return cls(prefix, topic.removeprefix(f"{prefix}."), signals, notifications)
+        if "oracle" in settings.get("connector.class", "").lower():
+            # Its topics leave the database out, but its signals do not.
+            database = settings.get("database.pdb.name") or settings.get("database.dbname", "")
+            collections = [f"{database}.{c}" if c.count(".") < 2 else c for c in collections]
+        return cls(prefix, collections, signals, notifications)
 
     def signal(self) -> tuple[bytes, bytes]:
-        data = {"type": "blocking", "data-collections": [re.escape(self.collection)]}
+        data = {"type": "blocking", "data-collections": list(map(re.escape, self.collections))}
         return self.prefix.encode(), json.dumps({"type": "execute-snapshot", "data": data}).encode()
 
     def hear(self, notification: Any) -> None:
@@ -55,12 +56,12 @@ class SnapshotRequest:
             return
         kind, facts = notification.get("type"), notification.get("additional_data") or {}
         scanned = str(facts.get("scanned_collection", "")).replace('"', "")
-        if kind == "TABLE_SCAN_COMPLETED" and scanned == self.collection:
+        if kind == "TABLE_SCAN_COMPLETED" and scanned.lower() in map(str.lower, self.collections):
             if facts.get("status") in ("SUCCEEDED", "EMPTY"):
-                self.rows_sent = int(facts["total_rows_scanned"])
+                self.rows_sent = (self.rows_sent or 0) + int(facts["total_rows_scanned"])
             else:
                 self.failure = f"its scan ended as {facts.get('status')}"
         elif kind == "ABORTED":
             self.failure = "it was aborted"
         elif kind == "COMPLETED":
-            self.is_finished = True
+            self.is_finished = self.rows_sent is not None  # Or it was another table's.

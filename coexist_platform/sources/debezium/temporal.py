@@ -24,6 +24,13 @@ FARTHEST_DAY = 106_000_000
 FARTHEST_TICK = 9_223_372_036_000_000_000
 _INFINITE_TEXT = {"infinity": 1, "+infinity": 1, "-infinity": -1}
 
+TIME_FORMS = {
+    **dict.fromkeys(("Date", "IsoDate"), "date"),
+    **dict.fromkeys(("Time", "MicroTime", "NanoTime", "IsoTime"), "time"),
+    **dict.fromkeys(("Timestamp", "MicroTimestamp", "NanoTimestamp", "IsoTimestamp"), "timestamp"),
+}
+"""What each measures. The connector's `time.precision.mode` chooses among them."""
+
 _DATE = r"(?P<date>[+-]?\d{4,6}-\d\d-\d\d)"
 _CLOCK = r"(?P<hour>\d{2,3}):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d)(?:\.(?P<part>\d{1,9}))?)?"
 _ZONE = r"(?:Z|(?P<sign>[+-])(?P<zone>\d\d(?::\d\d){0,2}))?"
@@ -79,6 +86,15 @@ def iso_time(text: str) -> int:
     return -_micros(parts) if parts["minus"] else _micros(parts)
 
 
+def iso_nanos(text: str, measure: str) -> int:
+    """Of a date, a time or a local timestamp, however far away or fine it is."""
+    patterns = {"date": _ISO_DATE, "time": _ISO_TIME, "timestamp": _ISO_TIMESTAMP}
+    parts = _match(patterns[measure], text)
+    if measure == "time":
+        return -_nanos(parts) if parts["minus"] else _nanos(parts)
+    return _days(parts["date"]) * MICROS_PER_DAY * 1000 + (measure != "date" and _nanos(parts))
+
+
 def _match(pattern: re.Pattern[str], text: str) -> re.Match[str]:
     if match := pattern.fullmatch(text):
         return match
@@ -93,8 +109,12 @@ def _days(date: str) -> int:
 
 
 def _micros(parts: re.Match[str]) -> int:
-    micros, nanos = divmod(int((parts["part"] or "").ljust(9, "0")), 1000)
+    micros, nanos = divmod(_nanos(parts), 1000)
     if nanos:
         raise BadRecord("is finer than a microsecond; store it as `string` under `types`")
+    return micros
+
+
+def _nanos(parts: re.Match[str]) -> int:
     seconds = int(parts["hour"]) * 3600 + int(parts["minute"]) * 60 + int(parts["second"] or 0)
-    return seconds * 10**6 + micros
+    return seconds * 10**9 + int((parts["part"] or "").ljust(9, "0"))

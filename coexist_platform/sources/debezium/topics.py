@@ -9,7 +9,16 @@ def topic_name(*parts: str) -> str:
 
 
 def heartbeat_topics(topic: str) -> tuple[str, ...]:
-    """Where this topic's connector may send heartbeats. Its prefix can have dots of its own."""
+    """Where this topic's connector may send heartbeats."""
+    return tuple(f"__debezium-heartbeat.{prefix}" for prefix in _prefixes(topic))
+
+
+def transaction_topics(topic: str, server: str) -> tuple[str, ...]:
+    """Where it may send transaction metadata. `server` is its prefix, if that is known."""
+    return tuple(f"{prefix}.transaction" for prefix in ([server] if server else _prefixes(topic)))
+
+
+def _prefixes(topic: str) -> list[str]:
+    """A prefix can have dots of its own."""
     parts = topic.split(".")
-    prefixes = (".".join(parts[:end]) for end in range(1, len(parts) - 1))
-    return tuple(f"__debezium-heartbeat.{prefix}" for prefix in prefixes)
+    return [".".join(parts[:end]) for end in range(1, len(parts) - 1)]

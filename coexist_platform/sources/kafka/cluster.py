@@ -32,6 +32,7 @@ from coexist_platform.core.errors import Outage, UsageError
 from coexist_platform.core.records import Records, TopicExtent, cut_evenly
 from coexist_platform.io.retries import retrying
 from coexist_platform.project.settings import KafkaSettings
+from coexist_platform.sources.kafka.aws_iam import iam_properties
 from coexist_platform.sources.kafka.partition_read import PartitionRead, require_no_failure
 
 _TIMEOUT = 6
@@ -64,12 +65,19 @@ class Cluster:
         self._group = settings.options.get("group.id", "coexist")
         self._place = f"Kafka at {settings.bootstrap_servers}"
         self._complaint = ""
+        self._login = iam_properties(settings.aws_iam, self._place) if settings.aws_iam else {}
         self._idle_consumers: SimpleQueue[Consumer] = SimpleQueue()
         try:
-            self._admin = AdminClient(self._properties())
+            self._client = AdminClient(self._properties())
         except KafkaException as error:
             cause = f"Its options are not valid ({error.args[0].str()})."
             raise UsageError(self._place, cause, "Correct them in resources/.") from None
+
+    @property
+    def _admin(self) -> AdminClient:
+        """Polling runs its callbacks, one of which renews an IAM token."""
+        self._client.poll(0)
+        return self._client
 
     def extents(self, topics: Iterable[str]) -> dict[str, TopicExtent | Outage]:
         """Each topic that exists. A topic that refuses access does not affect the others."""
@@ -139,6 +147,8 @@ class Cluster:
             return Records(), {}
         with self._consumer() as consumer:
             starts = [TopicPartition(extent.topic, p, offset) for p, offset in behind.items()]
+            if self._login:  # An idle consumer's token may have expired.
+                consumer.poll(0)
             # Otherwise librdkafka looks a new topic's leaders up on a timer, a second later.
             consumer.list_topics(extent.topic, _TIMEOUT)
             consumer.incremental_assign(starts)
@@ -260,6 +270,7 @@ class Cluster:
         return {
             "client.id": "coexist",
             **(defaults or {}),
+            **self._login,
             **self._settings.options,
             "bootstrap.servers": self._settings.bootstrap_servers,
             "logger": _CLIENT_LOG,
@@ -278,7 +289,8 @@ class Cluster:
             raise self._outage(error.args[0]) from None
 
     def _outage(self, error: KafkaError) -> Outage:
-        self._admin.poll(0)
+        with suppress(Outage):
+            self._client.poll(0)
         unanswered = error.code() in (KafkaError._TIMED_OUT, KafkaError._TRANSPORT)
         detail = (unanswered and self._complaint) or error.str()
         remedy = "Check that it runs, and its address, certificates and credentials in resources/."

@@ -1,5 +1,6 @@
 """Schemas from a Confluent-compatible registry, or from Apicurio's own API."""
 
+import re
 from typing import Any
 from urllib.parse import quote
 
@@ -12,6 +13,7 @@ from coexist_platform.project.settings import RegistrySettings
 
 _WHAT = "The schema registry"
 _NOT_FOUND_CODES = (40401, 40402, 40403)
+_CONTEXT = re.compile(r":\.[^:]*:")
 
 
 class Registry:
@@ -23,16 +25,21 @@ class Registry:
             raise self._not_a_registry()
         return f"{self._settings.url} answers."
 
-    def fetch(self, schema_id: SchemaId) -> list[str]:
+    def fetch(self, schema_id: SchemaId, topic: str = "") -> list[str]:
         if schema_id.kind == "global":
             return [self._by_global_id(schema_id.value)]
-        return self._with_references(f"/schemas/{schema_id.kind}s/{schema_id.value}", set())
+        path = f"/schemas/{schema_id.kind}s/{schema_id.value}"
+        context = f":.{self._settings.context.lstrip('.')}:" if self._settings.context else ""
+        # Each context numbers its schemas by itself. The subject tells the registry which is meant.
+        subject = context + (f"{topic}-{schema_id.part}" if topic else "")
+        query = f"?subject={quote(subject, safe='')}" if subject and schema_id.kind == "id" else ""
+        return self._with_references(path, query, context, set())
 
-    def _with_references(self, path: str, seen: set[str]) -> list[str]:
+    def _with_references(self, path: str, query: str, context: str, seen: set[str]) -> list[str]:
         if path in seen:
             return []
         seen.add(path)
-        answer = self._json(request(self._settings, _WHAT, path))
+        answer = self._json(request(self._settings, _WHAT, path + query))
         if not isinstance(answer, dict):
             raise self._not_a_registry()
         if answer.get("error_code") in _NOT_FOUND_CODES:
@@ -41,12 +48,22 @@ class Registry:
             raise self._not_a_registry()
         if answer.get("schemaType") not in (None, "AVRO"):
             raise BadRecord(f"its schema is {answer['schemaType']}, and only Avro is read")
-        texts = []
-        for reference in answer.get("references") or []:
-            subject, version = quote(reference["subject"], safe=""), int(reference["version"])
-            path = f"/subjects/{subject}/versions/{version}?deleted=true"
-            texts += self._with_references(path, seen)
+        texts, references = [], answer.get("references") or []
+        if references and not context:
+            context = self._context_of(answer, path, query)
+        for reference in references:
+            subject = reference["subject"]
+            subject = subject if _CONTEXT.match(subject) else context + subject
+            path = f"/subjects/{quote(subject, safe='')}/versions/{int(reference['version'])}"
+            texts += self._with_references(path, "?deleted=true", _context_in(subject), seen)
         return [*texts, answer["schema"]]
+
+    def _context_of(self, answer: dict[str, Any], path: str, query: str) -> str:
+        """A reference is to its schema's own context. Older registries name that only if asked."""
+        if "subject" not in answer and query.startswith("?subject"):
+            uses = self._json(request(self._settings, _WHAT, f"{path}/versions{query}"))
+            answer = uses[0] if isinstance(uses, list) and uses else {}
+        return _context_in(str(answer.get("subject") or ""))
 
     def _by_global_id(self, global_id: str) -> str:
         server = self._settings.but(url=self._settings.url.partition("/apis/")[0])
@@ -71,3 +88,7 @@ class Registry:
             "It does not answer as a schema registry.",
             "Check its `url` in resources/. Apicurio's ends in /apis/ccompat/v7.",
         )
+
+
+def _context_in(subject: str) -> str:
+    return match[0] if (match := _CONTEXT.match(subject)) else ""

@@ -153,6 +153,11 @@ class Journal:
         pieces = self._read(after, checkpoint.sequence, ENTRY_SCHEMA.names, where)
         return pa.concat_tables([ENTRY_SCHEMA.empty_table(), *(piece for piece, _ in pieces)])
 
+    def fingerprints(self, checkpoint: Checkpoint, after: int) -> pa.Array:
+        pieces = self._read(after, checkpoint.sequence, ["sequence", "fingerprint"], None)
+        chunks = [chunk for piece, _ in pieces for chunk in piece["fingerprint"].chunks]
+        return pa.chunked_array(chunks, pa.int64()).combine_chunks()
+
     def changes(
         self, checkpoint: Checkpoint, where: pc.Expression | None = None, after: int = 0
     ) -> Iterator[pa.Table]:

@@ -43,6 +43,14 @@ def test_our_own_defaults_lose_nothing(connector):
         ("mysql", "inconsistent.schema.handling.mode", "warn", "`fail`"),
         ("sqlserver", "time.precision.mode", None, "`isostring`"),
         ("oracle", "lob.enabled", None, "`true`"),
+        ("mysql", "time.precision.mode", "connect", "`adaptive_time_microseconds`"),
+        ("postgresql", "binary.handling.mode", "base64", "`bytes`"),
+        ("postgresql", "include.unknown.datatypes", None, "`true`"),
+        ("postgresql", "column.include.list", "a.b.c", "`exclude`"),
+        ("postgresql", "unavailable.value.placeholder", "(same)", "equal"),
+        ("oracle", "log.mining.transaction.retention.ms", "3600000", "Remove"),
+        ("oracle", "log.mining.buffer.transaction.events.threshold", "1000", "Remove"),
+        ("oracle", "log.mining.username.exclude.list", "BATCH", "Remove"),
     ],
 )
 def test_a_setting_that_loses_data_is_named_with_its_fix(connector, setting, value, fix):
@@ -65,3 +73,21 @@ def test_flattening_and_confluents_converter_have_their_own_traps():
 def test_the_losses_seen_in_the_captures_are_foretold():
     settings = json.loads((CAPTURES / "types-avro" / "connector.json").read_text())["config"]
     assert {"value.converter", "interval.handling.mode"} <= {r.setting for r in audit(settings)}
+
+
+@pytest.mark.parametrize(
+    ("options", "tombstones", "is_safe"),
+    [
+        ({}, "true", False),
+        ({"delete.handling.mode": "rewrite"}, "false", True),
+        ({"drop.tombstones": "false"}, "true", True),
+        ({"drop.tombstones": "false"}, "false", False),
+        ({"delete.tombstone.handling.mode": "rewrite"}, "false", True),
+    ],
+)
+def test_flattening_has_to_be_told_to_keep_deletes(options, tombstones, is_safe):
+    options = options | {"replace.null.with.default": "false"}
+    settings = FLATTEN | {f"transforms.flat.{name}": value for name, value in options.items()}
+    assert (
+        not audit(ours("postgresql") | settings | {"tombstones.on.delete": tombstones})
+    ) == is_safe
