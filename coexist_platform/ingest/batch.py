@@ -68,8 +68,8 @@ class Change:
         return self.op is Op.UPDATE and self.old_identity not in (None, self.identity)
 
 
-def is_in_flight(change: Change) -> bool:
-    return abs(time.time() * 1000 - change.record.timestamp_ms) < IN_FLIGHT_MS
+def is_in_flight(record: Record) -> bool:
+    return abs(time.time() * 1000 - record.timestamp_ms) < IN_FLIGHT_MS
 
 
 def each(changes: ChangeBatch, chosen: Mask) -> list[Change]:

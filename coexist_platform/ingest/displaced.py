@@ -144,11 +144,10 @@ class Displaced:
                 *map(sequences.__getitem__, rows),
             )
         is_open = {mark.transaction for mark in stream.marks.values()}
+        held = {name: numbers for name, numbers in held.items() if name in is_open}
         last = self._last_deleted
-        stream = stream.but(
-            displaced={name: numbers for name, numbers in held.items() if name in is_open},
-            displaced_deleted=(last[0], sequences[last[1]]) if last else None,
-        )
+        deleted = (last[0], sequences[last[1]]) if last else stream.displaced_deleted
+        stream = stream.but(displaced=held, displaced_deleted=deleted if held else None)
         return checkpoint.with_stream(self._source, stream)
 
     def _was(self, change: Change, row: int) -> bool:

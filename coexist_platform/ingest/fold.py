@@ -239,7 +239,7 @@ class Fold:
         ):
             self._displaced.add(change, identity, row)
             self._displacing.add(change.number)
-        elif goes_on and change.op is Op.UPDATE and is_in_flight(change):
+        elif goes_on and change.op is Op.UPDATE and is_in_flight(change.record):
             raise EndBatch(change.index)
         else:
             self._refuse_second_row(change)

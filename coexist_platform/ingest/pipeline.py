@@ -40,7 +40,8 @@ class Pipeline:
         pool = RowPool(plan)
         changes, stream = with_servers(batch.changes, checkpoint.stream(source))
         changes = with_rows(changes, pool, keyed=not spec.append_only)
-        is_read = ~changes.has("fault") & ~changes.whose_group(lambda group: group.is_tombstone)
+        is_read = ~changes.has("fault") & ~changes.are(Op.NOTHING)
+        is_read &= ~changes.whose_group(lambda group: group.is_tombstone)
         journal, stored = self.stream.store.journal, checkpoint.with_stream(source, stream)
         changes, stream = Deduplicator(spec, stored, journal, override)(changes, pool)
         stream = with_physical_tables(

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from coexist_platform.context import Context
 from coexist_platform.core.checkpoint import Checkpoint, Stream
-from coexist_platform.core.errors import CoexistError, Reapproved
+from coexist_platform.core.errors import CoexistError, Reapproved, StopReason, TableStopped
 from coexist_platform.core.records import FILE_PARTITION
 from coexist_platform.ingest.batch import (
     EndBatch,
@@ -17,6 +17,7 @@ from coexist_platform.ingest.batch import (
     EndBeforeTruncate,
     Override,
     Waiting,
+    is_in_flight,
 )
 from coexist_platform.ingest.commit import Ready, commit, commit_first_load
 from coexist_platform.ingest.feeds import Feed, KafkaFeed
@@ -169,7 +170,7 @@ class TableIngest:
                     return clear_returned_columns(
                         store, writer, batch.changes, end.columns, override
                     )
-                elif end.stop:
+                elif end.stop and not _may_be_explained(end.stop, batch):
                     raise end.stop from None
                 else:
                     awaited = end.what_for if isinstance(end, Waiting) else None
@@ -200,6 +201,13 @@ class TableIngest:
                 if not _only_inserts(ready):
                     return
                 yield ready
+
+
+def _may_be_explained(stop: TableStopped, batch: Batch) -> bool:
+    """Whether an earlier change, which shows a column's drop, may yet reach another partition."""
+    is_of_columns = stop.reason in (StopReason.SCHEMA, StopReason.UNKNOWN_ROWS)
+    has_others = len(batch.fetched.start.offsets) > 1
+    return is_of_columns and has_others and is_in_flight(batch.changes.record(0))
 
 
 def _only_inserts(ready: Ready) -> bool:

@@ -82,6 +82,6 @@ class Filler:
             deleted = [one for one in deleted if one.step == change.step]
         if len(deleted) == 1 and (position or change.old_identity):
             return deleted[0].row
-        if is_in_flight(change):
+        if is_in_flight(change.record):
             raise EndBatch(change.index)
         return under_old_key

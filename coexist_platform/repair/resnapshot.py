@@ -181,7 +181,7 @@ def _has_arrived(
         raise _unfinished(
             spec, "some of its rows were dead-lettered", "See `coexist dead-letters`."
         )
-    if not request.is_finished or request.rows_sent is None:
+    if request.rows_sent is None:
         return False
     store = ctx.store(spec)
     resent = pc.field("snapshot") & (pc.field("op") != "delete") & is_of(spec)

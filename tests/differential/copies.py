@@ -70,7 +70,7 @@ class Copy:
         columns, rows = self.site.store(table).checkpoint().columns, self.replicas[table]
         if not columns:
             return
-        with self.site.reader(table).changes(consumer="replica") as changes:
+        with self.site.reader(table).changes(consumer="replica", images=True) as changes:
             feed = changes.to_batches().read_all()
             befores, afters = (_plain(feed[side], columns) for side in ("before", "after"))
             for before, after in zip(befores, afters, strict=True):

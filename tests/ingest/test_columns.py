@@ -1,11 +1,16 @@
 """Column names, and schema changes."""
 
+import time
+from dataclasses import replace
+
 import pytest
 
 from coexist_platform.core.errors import TableStopped, UsageError
 from coexist_platform.core.names import is_safe
+from coexist_platform.ingest.table_ingest import TableIngest
 from coexist_platform.repair import pausing
 from tests.support.events import Topic, decimal, semantic, struct, unscaled, wrapped
+from tests.support.feeds import feed_of
 
 
 def test_awkward_names_become_distinct_columns_that_keep_the_original(site):
@@ -161,6 +166,20 @@ def test_a_column_that_is_dropped_and_added_again_starts_empty(site, topic, type
     site.ingest_in_batches_of(size, topic.records)
     assert site.values() == [(1, None), (2, None), (3, value), (4, value)]
     assert [op for op, _, _ in site.changes()] == ["insert", "insert", "update", "insert", "insert"]
+
+
+def test_a_retyped_column_waits_for_the_partition_that_shows_its_drop(site, topic):
+    for partition in (0, 1):
+        topic.send("c", after={"id": partition, "name": "old"}, partition=partition)
+    site.ingest(early := list(topic.records))
+    topic.columns = {"id": "int32"}
+    late = topic.send("c", after={"id": 2}, partition=1)
+    topic.columns = {"id": "int32", "name": "bytes"}
+    fresh = topic.send("c", after={"id": 3, "name": "AQ=="}, partition=0)
+    fresh = replace(fresh, timestamp_ms=int(time.time() * 1000))
+    assert not TableIngest(site.ctx, site.spec(), feed_of([*early, fresh])).step().counts
+    site.ingest([*early, fresh, late])
+    assert site.values() == [(0, None), (1, None), (2, None), (3, "AQ==")]
 
 
 @pytest.mark.parametrize("size", [1, 10])

@@ -119,7 +119,8 @@ def test_gtids_that_are_used_again_show_a_restored_database(site):
         log.land(site, 1)
     pausing.resume(site.ctx, site.spec(), accept=True)
     log.set(1, "c", file="b.000001", pos=200, gtid=f"{OLD}:13", ts_ms=9000)
-    log.land(site, 1)
+    site.ingest(log.topic.records)
+    assert site.values() == [(1, "c")]
 
 
 ORACLE = {

@@ -40,6 +40,9 @@ class MemoryTable:
     def size(self, touched_by=None):
         return 0
 
+    def group_sizes(self, touched_by=None):
+        return []
+
     def pending(self, *actions):
         return []
 

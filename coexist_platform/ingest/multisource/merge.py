@@ -50,6 +50,7 @@ class Merge:
         self._displaced = displaced
         self._deleted: dict[str | None, dict[str, int]] = defaultdict(dict)
         """For each position, the rows that were deleted there, by key."""
+        self._last_deleted: dict[str, int] = {}
         for one in deleted:
             self._deleted[one.position][pool.keys[one.row].as_py()] = one.row
         self._pool = pool
@@ -136,6 +137,8 @@ class Merge:
         # Once its row has been deleted, the old key may be another's.
         deleted = self._deleted.get(change.position, {}).get(old_key)
         is_gone = deleted is not None and (change.op is Op.INSERT or old_key not in self._rows)
+        if deleted is None and change.op is Op.INSERT and old_key not in self._rows:
+            deleted, is_gone = self._last_deleted.get(old_key), True
         if (old := deleted if is_gone else self._rows.get(old_key)) is None:
             return after
         if self._own_key and not self._owns(EXISTENCE, old):
@@ -241,7 +244,7 @@ class Merge:
         before = self._rows.pop(key, None)
         if row is None:
             if before is not None and change.op is Op.DELETE:
-                self._deleted[change.position][key] = before
+                self._deleted[change.position][key] = self._last_deleted[key] = before
             self.entries.append(Entry(change.number, "delete", key, before, None))
         else:
             self._rows[key] = row

@@ -40,11 +40,15 @@ def in_stored_form(field: Field, type_: ColumnType, form: str) -> Field:
         return field
     if type_ == STRING and form != field.source_type and TIME_FORMS.get(form) == measure:
         write: Convert = partial(_as_text, form=form)
-    elif field.reader.type == STRING and type_.kind in _KINDS[measure]:
+    elif field.source_type.startswith("Iso") and _is_other_count(field, type_, measure):
         write = partial(_as_ticks, type_=type_)
     else:
         return field
     return replace(field, reader=Reader(type_, chain(partial(_nanos, field), write)))
+
+
+def _is_other_count(field: Field, type_: ColumnType, measure: str) -> bool:
+    return field.reader.type != type_ and type_.kind in _KINDS[measure]
 
 
 def _nanos(field: Field, value: Any) -> int | None:

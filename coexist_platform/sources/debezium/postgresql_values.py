@@ -67,14 +67,15 @@ def numeric_reader(type_: ColumnType, on_infinity: InfinityPolicy) -> Reader:
 
 
 def refusing_inner_arrays(reader: Reader, *, is_flat: bool) -> Reader:
-    """In place of each inner array, Debezium sends null, or the address of a Java object."""
+    """In place of each inner array, Debezium sends null, or for text a Java object's address."""
+    may_be_null = is_flat or (reader.type.element == STRING and not reader.untyped)
 
     def check(items: Any) -> Any:
         if not (isinstance(items, list) and items):
             return items
         if all(isinstance(item, str) and _JAVA_ARRAY.fullmatch(item) for item in items):
             raise BadRecord("has several dimensions, which Debezium cannot send; `exclude` it")
-        if not is_flat and all(item is None for item in items):
+        if not may_be_null and all(item is None for item in items):
             raise BadRecord(
                 "holds only nulls, as Debezium sends an array of several dimensions; `exclude` "
                 f"it, or declare it as `{reader.type}` under `types` if it has just one"

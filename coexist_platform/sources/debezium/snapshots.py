@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from coexist_platform.core.errors import UsageError
@@ -17,9 +17,15 @@ class SnapshotRequest:
     collections: Sequence[str]
     signal_topic: str
     notification_topic: str
-    rows_sent: int | None = None
-    is_finished: bool = False
     failure: str | None = None
+    _rows: dict[str, int | None] = field(default_factory=dict)
+    """For each of the collections that the source still has, how many it has sent."""
+
+    @property
+    def rows_sent(self) -> int | None:
+        """None until each collection has been scanned."""
+        counts = [count for count in self._rows.values() if count is not None]
+        return sum(counts) if counts and len(counts) == len(self._rows) else None
 
     @classmethod
     def of(
@@ -55,13 +61,18 @@ class SnapshotRequest:
         ):
             return
         kind, facts = notification.get("type"), notification.get("additional_data") or {}
-        scanned = str(facts.get("scanned_collection", "")).replace('"', "")
-        if kind == "TABLE_SCAN_COMPLETED" and scanned.lower() in map(str.lower, self.collections):
+        wanted = {name.lower() for name in self.collections}
+        scanned, listed = (
+            str(facts.get(name, "")).replace('"', "").lower()
+            for name in ("scanned_collection", "data_collections")
+        )
+        # Notifications may be spread over partitions, so their order says nothing.
+        if kind == "TABLE_SCAN_COMPLETED" and scanned in wanted:
+            present = wanted & set(listed.split(",")) if listed else wanted
+            self._rows = dict.fromkeys(present) | self._rows
             if facts.get("status") in ("SUCCEEDED", "EMPTY"):
-                self.rows_sent = (self.rows_sent or 0) + int(facts["total_rows_scanned"])
+                self._rows[scanned] = int(facts["total_rows_scanned"])
             else:
                 self.failure = f"its scan ended as {facts.get('status')}"
         elif kind == "ABORTED":
             self.failure = "it was aborted"
-        elif kind == "COMPLETED":
-            self.is_finished = self.rows_sent is not None  # Or it was another table's.

@@ -92,7 +92,7 @@ REFUSED = {
     "envelope.avsc": ("id", None, "not a Debezium event"),
     "mysql-delete-key.json": ("id", None, "a key with no event after it"),
     "mysql-numeric-decimals-expected.json": ("id", None, "not a Debezium event"),
-    "postgres-avro-json-encoding.txt": ("order_id", ORDER, "The key cannot be read"),
+    "postgres-avro-json-encoding.txt": ("order_id", ORDER, "not a Debezium event"),
     "postgres-no-before-image.txt": ("id", PRODUCT, "This delete names no row"),
     "postgres-unparseable-key.txt": ("order_id", ORDER, "The key cannot be read"),
 }

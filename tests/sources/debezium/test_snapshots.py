@@ -13,13 +13,14 @@ def notify(request, kind, **facts):
     request.hear({"aggregate_type": "Initial Snapshot", "type": kind, "additional_data": facts})
 
 
-def scanned(request, name, rows):
+def scanned(request, name, rows, **facts):
     notify(
         request,
         "TABLE_SCAN_COMPLETED",
         scanned_collection=name,
         status="SUCCEEDED",
         total_rows_scanned=rows,
+        **facts,
     )
 
 
@@ -42,10 +43,15 @@ def test_a_snapshot_ends_with_its_own_tables_and_not_with_anothers():
     scanned(request, "north.others", "9")
     notify(request, "COMPLETED")
     scanned(request, "north.items", "1")
-    assert not request.is_finished
+    assert request.rows_sent is None
     scanned(request, "south.items", "2")
-    notify(request, "COMPLETED")
-    assert (request.is_finished, request.rows_sent) == (True, 3)
+    assert request.rows_sent == 3
+
+
+def test_a_table_that_the_source_no_longer_has_is_not_waited_for():
+    request = SnapshotRequest.of(["north.items", "south.items"], "erp", ours("mariadb"))
+    scanned(request, "north.items", "1", data_collections="north.items")
+    assert request.rows_sent == 1
 
 
 def fed_by(*names):
