@@ -135,12 +135,15 @@ class Statements:
         dice, columns = self._dice, self._schema.columns["changing"]
         name, roll = dice.choice(list(columns)), dice.random()
         if roll < 0.3 and len(columns) > 1:
-            self._dropped.append(name.lower())
-            del columns[name]
+            self._dropped.append((name.lower(), columns.pop(name)))
             change = f"DROP COLUMN {self._quoted(name)}"
         elif roll < 0.7 and (self._dropped or len(columns) < 8):
-            name = self._dropped.pop(0) if self._dropped else f"c{next(self._numbers)}"
-            columns[name] = dice.choice(list(PLAIN.values()))
+            name, kind = (
+                self._dropped.pop(0) if self._dropped else (f"c{next(self._numbers)}", None)
+            )
+            # Debezium 3.7 parses PostgreSQL's old values by the column's present type, and fails.
+            kind = kind if self._schema.is_postgresql else None
+            columns[name] = kind or dice.choice(list(PLAIN.values()))
             change = f"ADD COLUMN {name} {columns[name].sql}"
         elif roll < 0.8 and columns[name].sql == "int":
             columns[name] = Kind("bigint", columns[name].values | {str(2**40): 2**40})
