@@ -11,7 +11,7 @@ from coexist_platform.project.settings import SourceSettings
 from coexist_platform.proposals.drafts import comment, inline
 from coexist_platform.proposals.from_database import Survey
 from coexist_platform.sources.databases.capture import Step, quoted, setup_steps
-from coexist_platform.sources.databases.catalogue import TableName
+from coexist_platform.sources.databases.catalogue import Relation, TableName
 from coexist_platform.sources.databases.connection import SourceDatabase
 from coexist_platform.sources.debezium.connector_settings import (
     connection_settings,
@@ -22,6 +22,7 @@ from coexist_platform.sources.debezium.connector_settings import (
 _JSON = "org.apache.kafka.connect.json.JsonConverter"
 _CONFLUENT = "io.confluent.connect.avro.AvroConverter"
 _SIDES = ("key.converter", "value.converter")
+_OVERRIDES = "snapshot.select.statement.overrides"
 _WHY = {
     "table.include.list": "The tables that have a file in assets/.",
     "column.exclude.list": "The columns that those files exclude never reach Kafka.",
@@ -31,7 +32,7 @@ _WHY = {
     "decimal.handling.mode": "In any other exact mode, one NaN or infinity stops the connector.",
     "datatype.propagate.source.type": "So that those texts are stored as decimals.",
     "message.key.columns": "For tables that have a unique index and no primary key.",
-    "snapshot.select.statement.overrides": "Rows of tables that inherit from these are left out.",
+    _OVERRIDES: "A plain SELECT of these would round a FLOAT, or read the tables that inherit.",
     "key.converter": "Some columns allow NULL and have a default, which Apicurio's Avro converter "
     "would send in its place.",
 }
@@ -74,6 +75,7 @@ def plan_capture(
         chosen["database.server.id"] = str(10**6 + zlib.crc32(name.encode()) % 10**9)
         chosen["schema.history.internal.store.only.captured.databases.ddl"] = "true"
         chosen["database.include.list"] = ",".join(sorted({_pattern(t.schema) for t in tables}))
+        chosen |= _overrides({t: _exact_floats(survey.relations[t]) for t in tables})
         if database.is_mariadb:
             chosen["connector.class"] = "io.debezium.connector.mariadb.MariaDbConnector"
     chosen |= _converters(source, any(survey.relations[t].has_nullable_default for t in tables))
@@ -127,11 +129,25 @@ def _for_postgresql(
             for type_ in ("numeric", "money", *survey.traits.numeric_domains)
         ),
     }
-    if parents := [table for table in tables if table in survey.traits.inherited]:
-        overrides = "snapshot.select.statement.overrides"
-        settings[overrides] = ",".join(map(str, parents))
-        settings |= {f"{overrides}.{t}": f"SELECT * FROM ONLY {quoted(*t)}" for t in parents}
-    return settings
+    parents = (table for table in tables if table in survey.traits.inherited)
+    return settings | _overrides({t: f"SELECT * FROM ONLY {quoted(*t)}" for t in parents})
+
+
+def _exact_floats(relation: Relation) -> str | None:
+    """MySQL prints six digits of a FLOAT. Of two columns with one name, Debezium takes the last."""
+    names = (_backquoted(name) for name in relation.floats)
+    exact = "".join(f", {name} + 0e0 AS {name}" for name in names)
+    return f"SELECT *{exact} FROM {_backquoted(*relation.table)}" if exact else None
+
+
+def _backquoted(*names: str) -> str:
+    return ".".join("`" + name.replace("`", "``") + "`" for name in names)
+
+
+def _overrides(queries: Mapping[TableName, str | None]) -> dict[str, str]:
+    given = {str(table): query for table, query in queries.items() if query}
+    settings = {f"{_OVERRIDES}.{table}": query for table, query in given.items()}
+    return {_OVERRIDES: ",".join(given)} | settings if given else {}
 
 
 def _converters(source: SourceSettings, has_nullable_defaults: bool) -> dict[str, str]:

@@ -201,7 +201,8 @@ def test_dead_letters_are_listed_shown_replayed_and_discarded(site, tmp_path):
     topic = Topic({"id": "int32", "until": semantic("string", "time.ZonedTimestamp")})
     topic.insert(id=1, until="infinity")
     topic.append(None, b"private garbage")
-    done = site.run("ingest", "--events", write_capture(tmp_path / "records.jsonl", topic.records))
+    events = write_capture(tmp_path / "records.jsonl", topic.records)
+    done = site.run("ingest", "--events", events, expect=1)
     assert "2 dead-lettered" in done.stderr
     listed = site.run("dead-letters", "--json").stdout
     assert ([d["offset"] for d in json.loads(listed)], "private" in listed) == ([0, 1], False)

@@ -46,6 +46,8 @@ def test_the_python_examples(spark, tmp_path, monkeypatch):
     examples = [b for page in PAGES for b in blocks(page, "python") if ".together(" not in b]
     names = {"Register": Register, "spark": spark(), "SparkSession": SparkSession}
     names["path"] = str(site.store("orders").table.path)
+    # `getOrCreate` would take a session that an earlier test has left, on a server since killed.
+    monkeypatch.setattr(type(spark())._active_session, "session", spark(), raising=False)
     for example in examples:
         now = re.sub(r"2026-03-31[ \d:]*", datetime.now(UTC).isoformat(), example)
         exec(now, names)

@@ -38,6 +38,8 @@ class Relation:
     unique: Sequence[tuple[str, ...]]
     foreign_keys: Sequence[ForeignKey]
     generated: Sequence[str]
+    floats: Sequence[str]
+    """The columns of single precision."""
     has_nullable_default: bool
 
 
@@ -89,6 +91,7 @@ def _relations(inspector: sa.Inspector, schema: str) -> Iterator[Relation]:
                 for key in foreign.get(place, ())
             ],
             [column["name"] for column in columns if column.get("computed")],
+            [column["name"] for column in columns if isinstance(column["type"], sa.FLOAT)],
             any(c["nullable"] and c["default"] not in (None, "NULL") for c in columns),
         )
 
