@@ -3,7 +3,7 @@ UV := $(or $(shell command -v uv),.uv/bin/uv)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-long test-fast test-other-engines test-deployment chaos simulate differential mysql bench bench-quick bench-pipeline bench-maintenance bench-changes bench-erasure bench-proposal bench-reconcile lint install
+.PHONY: demo test test-long test-fast test-other-engines test-deployment chaos simulate differential mysql bench bench-quick bench-pipeline bench-maintenance bench-changes bench-erasure bench-proposal bench-people bench-reconcile lint install
 
 demo: $(INSTALLED)
 	@exec $(BIN)/coexist demo $(ARGS)
@@ -54,6 +54,9 @@ bench-erasure: $(INSTALLED)
 
 bench-proposal: $(INSTALLED)
 	$(BIN)/python -m benchmarks.proposal $(ARGS)
+
+bench-people: $(INSTALLED)
+	$(BIN)/python -m benchmarks.people $(ARGS)
 
 bench-reconcile: $(INSTALLED)
 	$(BIN)/python -m benchmarks.reconcile $(ARGS)

@@ -9,6 +9,7 @@ import typer
 
 from coexist_platform.cli.options import HERE
 from coexist_platform.cli.terminal import reporter, say
+from coexist_platform.core.remarks import by_text, some_of
 
 if TYPE_CHECKING:
     from coexist_platform.context import Context
@@ -26,9 +27,9 @@ def project_context(folder: Path) -> AbstractContextManager[Context]:
 def warn_of_proposals(project: Project, names: Sequence[str] | None = None) -> None:
     for name in project.fallbacks.keys() & set(names or ()):
         say(f"Warning: {project.fallbacks[name].error} Its last approved decisions apply.")
-    for name, proposal in project.proposals.items():
-        if name in (names or [name]) and name not in project.broken:
-            say(f"Warning: {name}: {proposal.summary}")
+    waiting = [n for n in project.proposals if n in (names or [n]) and n not in project.broken]
+    for summary, tables in by_text((n, project.proposals[n].summary) for n in waiting).items():
+        say(f"Warning: {some_of(tables)}: {summary}")
 
 
 def chosen_folder(context: typer.Context, project: Path) -> Path:

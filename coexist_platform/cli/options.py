@@ -20,6 +20,11 @@ TableName = Annotated[str, typer.Argument(metavar="TABLE")]
 TableNames = Annotated[
     list[str] | None, typer.Argument(metavar="[TABLE]...", help="By default, all of them.")
 ]
+TablePatterns = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[TABLE]...", help="Names, or patterns with * and ?. By default, all."),
+]
+Detail = Annotated[bool, typer.Option("--detail", help="List every table, however many.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only print the plan.")]
 Now = Annotated[bool, typer.Option("--now", help="Compact and clean at once, whatever the budget.")]
 By = Annotated[str, typer.Option(metavar="NAME", help="Who decides this.")]

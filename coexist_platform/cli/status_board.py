@@ -2,7 +2,8 @@
 
 import sys
 import time
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Self
 
@@ -12,13 +13,42 @@ from rich.text import Text
 
 from coexist_platform.cli.terminal import grid, visible
 from coexist_platform.context import Context
-from coexist_platform.core.units import format_duration, format_seconds
+from coexist_platform.core.remarks import MANY_TABLES, by_text, some_of
+from coexist_platform.core.units import count, format_duration, format_seconds
 from coexist_platform.monitoring.status import TableStatus, table_statuses, view_summary
 
 _SECONDS_BETWEEN_LOGGED_BOARDS = 10
 
 
-def render(statuses: Sequence[TableStatus]) -> str:
+def render(statuses: Sequence[TableStatus], *, detail: bool = False) -> str:
+    """What is wrong comes first."""
+    in_order = sorted(statuses, key=lambda status: status.is_well)
+    if detail or len(statuses) <= MANY_TABLES:
+        remarks = [(s.table, remark) for s in in_order for remark in _remarks(s)]
+        return "\n".join([_grid(in_order), *[""] * bool(remarks), *_lines(remarks, len(statuses))])
+    unwell = [status for status in statuses if not status.is_well]
+    shown = [*unwell, *(s for s in in_order if s.is_well and s.state == "behind")][:MANY_TABLES]
+    states = Counter(status.state.replace("_", " ") for status in in_order)
+    told = ", ".join(f"{number:,} {state}" for state, number in states.items())
+    needs = (
+        f"{len(unwell):,} of {len(statuses):,} tables need attention." if unwell else "All is well."
+    )
+    lines = [
+        needs,
+        *_lines((s.table, text) for s in unwell for text in (s.problem, s.proposal) if text),
+    ]
+    lines += [_grid(shown)] * bool(shown)
+    noticed = [status.table for status in statuses if status.notices]
+    lines += [f"There are notices for {some_of(noticed)}."] * bool(noticed)
+    rows = sum(status.rows for status in statuses)
+    return "\n".join([*lines, f"{told}; {count(rows, 'row')}. `--detail` lists every table."])
+
+
+def _lines(remarks: Iterable[tuple[str, str]], most: int = 6) -> list[str]:
+    return [visible(f"{some_of(names, most)}: {text}") for text, names in by_text(remarks).items()]
+
+
+def _grid(statuses: Sequence[TableStatus]) -> str:
     header = ("TABLE", "STATE", "ROWS", "LAG (RECORDS)", "NEWEST CHANGE", "DEAD LETTERS")
     rows = [
         (
@@ -31,15 +61,14 @@ def render(statuses: Sequence[TableStatus]) -> str:
         )
         for status in statuses
     ]
-    remarks: dict[str, list[str]] = {}
-    for status in statuses:
-        views = view_summary(status.view_age_seconds, status.view_instants)
-        views += [f"{status.conflicts:,} open in `coexist conflicts`."] * bool(status.conflicts)
-        troubles = (status.problem, status.proposal, *status.notices)
-        for remark in filter(None, (*troubles, *views, _retention(status), _pace(status))):
-            remarks.setdefault(remark, []).append(status.table)
-    lines = [visible(f"{', '.join(tables)}: {remark}") for remark, tables in remarks.items()]
-    return "\n".join([grid(header, rows, right=range(2, 6)), *([""] if lines else []), *lines])
+    return grid(header, rows, right=range(2, 6))
+
+
+def _remarks(status: TableStatus) -> Iterable[str]:
+    views = view_summary(status.view_age_seconds, status.view_instants)
+    views += [f"{status.conflicts:,} open in `coexist conflicts`."] * bool(status.conflicts)
+    troubles = (status.problem, status.proposal, *status.notices)
+    return filter(None, (*troubles, *views, _retention(status), _pace(status)))
 
 
 def _retention(status: TableStatus) -> str | None:

@@ -20,6 +20,8 @@ class Column(Frozen):
     type: WrittenType
     source_name: str
     source_type: str = ""
+    widened_from: WrittenType | None = None
+    """The decimal that was declared for it, if a value has needed a wider one."""
 
 
 class HighWaterMark(NamedTuple):
@@ -108,6 +110,8 @@ class Stream(Frozen):
     """False from when the table may differ from its source, until the next resnapshot."""
     awaits_snapshot: bool = False
     """A resnapshot has skipped records, and has not yet made up for them."""
+    backfill: Literal["due", "done"] | None = None
+    """Whether the source has to send rows that no change has told of."""
     snapshot: Moment | None = None
     is_mid_snapshot: bool = False
     truncate: Moment | None = None

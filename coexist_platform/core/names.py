@@ -4,6 +4,7 @@ import hashlib
 import re
 import unicodedata
 from collections.abc import Collection
+from fnmatch import fnmatchcase
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator
@@ -55,3 +56,14 @@ Names = Annotated[
     BeforeValidator(as_list, json_schema_input_type=list[str | int] | str),
     AfterValidator(_distinct),
 ]
+
+
+def is_pattern(text: str) -> bool:
+    return "*" in text or "?" in text
+
+
+def matches(pattern: str, name: str) -> bool:
+    """`*` stands for any characters and `?` for one. Brackets are text, as names can have them."""
+    if not is_pattern(pattern):
+        return pattern == name
+    return fnmatchcase(name.lower(), pattern.lower().replace("[", "[[]"))

@@ -11,7 +11,7 @@ from pydantic import Field
 from coexist_platform.context import Context
 from coexist_platform.core.errors import describe
 from coexist_platform.defs.jobs import TIME_LIMIT
-from coexist_platform.defs.metadata import check_evaluation
+from coexist_platform.defs.metadata import check_evaluations
 from coexist_platform.defs.migration import reconcile_tables
 from coexist_platform.defs.resources import (
     KafkaResource,
@@ -23,7 +23,6 @@ from coexist_platform.maintenance.cleaning import clean, plan_clean
 from coexist_platform.maintenance.compaction import compact, plan_compaction
 from coexist_platform.maintenance.publication import publish
 from coexist_platform.migration.reconciliation.compare import comparisons
-from coexist_platform.migration.reconciliation.source_rows import database_for
 from coexist_platform.monitoring.checks.catalog import run_checks
 from coexist_platform.monitoring.checks.inspection import Inspection
 from coexist_platform.project.project import Project
@@ -38,7 +37,7 @@ class TableChoices(dg.Config):
 
 def run_request(job: dg.JobDefinition, tables: list[str]) -> dg.RunRequest:
     config = {"ops": {job.nodes[0].name: {"config": {"tables": tables}}}}
-    return dg.RunRequest(run_config=config)
+    return dg.RunRequest(run_config=config, job_name=job.name)
 
 
 def _service_job(
@@ -101,10 +100,9 @@ def check(
     spark: SparkResource,
 ) -> Iterator[dg.AssetCheckEvaluation]:
     with context_of(storage, kafka, spark) as ctx:
-        inspection = Inspection(ctx)
+        inspection = Inspection(ctx, tables=config.tables or ctx.project.tables)
         for table in config.tables or ctx.project.tables:
-            for result in run_checks(inspection, table):
-                yield check_evaluation(context.instance, result)
+            yield from check_evaluations(context.instance, run_checks(inspection, table))
 
 
 @dg.job(executor_def=dg.in_process_executor, tags=TIME_LIMIT)
@@ -129,7 +127,7 @@ def _is_compaction_due(ctx: Context, spec: TableSpec) -> bool:
 def _can_be_reconciled(ctx: Context, spec: TableSpec) -> bool:
     owners = [one.source_name for one, _ in comparisons(ctx, spec)]
     has_rows = bool(ctx.store(spec).checkpoint().columns)
-    return has_rows and bool(owners) and all(database_for(ctx, source) for source in owners)
+    return has_rows and bool(owners) and all(ctx.sources.database(source) for source in owners)
 
 
 _CHORES = (

@@ -1,5 +1,6 @@
 """Table metadata for Dagster. It has no row values, as erasure cannot reach Dagster's history."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import dagster as dg
@@ -63,33 +64,34 @@ def progress_metadata(progress: Progress) -> dict[str, Any]:
     }
 
 
-def check_evaluation(instance: dg.DagsterInstance, result: CheckResult) -> dg.AssetCheckEvaluation:
+def check_evaluations(
+    instance: dg.DagsterInstance, results: Sequence[CheckResult]
+) -> list[dg.AssetCheckEvaluation]:
     """The UI counts a result only if it names the asset's latest materialization."""
-    key = dg.AssetKey(result.table)
-    latest = instance.fetch_materializations(key, limit=1).records
-    targets = [
-        AssetCheckEvaluationTargetMaterializationData(
+    targets = {
+        table: AssetCheckEvaluationTargetMaterializationData(
             storage_id=r.storage_id, run_id=r.run_id, timestamp=r.timestamp
         )
-        for r in latest
+        for table in {result.table for result in results}
+        for r in instance.fetch_materializations(dg.AssetKey(table), limit=1).records
+    }
+    return [
+        dg.AssetCheckEvaluation(
+            asset_key=dg.AssetKey(result.table),
+            check_name=result.check,
+            passed=result.passed,
+            metadata=result.figures,
+            description=result.message,
+            target_materialization_data=targets.get(result.table),
+        )
+        for result in results
     ]
-    return dg.AssetCheckEvaluation(
-        asset_key=key,
-        check_name=result.check,
-        passed=result.passed,
-        metadata=result.figures,
-        description=result.message,
-        target_materialization_data=targets[0] if targets else None,
-    )
 
 
 def latest_check_result(instance: dg.DagsterInstance, key: dg.AssetCheckKey) -> bool | None:
     """Whether Dagster shows the check as passed. None if it shows no result."""
-    record = instance.get_latest_asset_check_evaluation_record(key)
+    return has_passed(instance.get_latest_asset_check_evaluation_record(key))
+
+
+def has_passed(record: Any) -> bool | None:
     return {"SUCCEEDED": True, "FAILED": False}.get(record.status.name) if record else None
-
-
-def latest_check_text(instance: dg.DagsterInstance, key: dg.AssetCheckKey) -> str | None:
-    record = instance.get_latest_asset_check_evaluation_record(key)
-    evaluation = record.evaluation if record else None
-    return evaluation.description if isinstance(evaluation, dg.AssetCheckEvaluation) else None

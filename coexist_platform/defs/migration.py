@@ -10,7 +10,7 @@ from coexist_platform.context import Context
 from coexist_platform.core.errors import CoexistError, describe
 from coexist_platform.core.signature import signed
 from coexist_platform.defs.jobs import command_job
-from coexist_platform.defs.metadata import check_evaluation
+from coexist_platform.defs.metadata import check_evaluations
 from coexist_platform.defs.resources import KafkaResource, StorageResource, context_of
 from coexist_platform.migration import conflicts, retirement
 from coexist_platform.migration.gates import Gate
@@ -67,8 +67,9 @@ def _reconcile(context: dg.OpExecutionContext, ctx: Context, asked: ReconcileReq
             )
         except Exception as error:
             problems.append(f"{spec.name}: {describe(error)}")
-        for checked in run_checks(Inspection(ctx), spec.name, ["reconciled"]):
-            context.instance.report_runless_asset_event(check_evaluation(context.instance, checked))
+        checked = run_checks(Inspection(ctx), spec.name, ["reconciled"])
+        for evaluation in check_evaluations(context.instance, checked):
+            context.instance.report_runless_asset_event(evaluation)
     if problems:
         raise CoexistError(
             "Reconciliation", " ".join(problems), "`coexist reconcile` shows the rows."

@@ -10,7 +10,7 @@ import dagster as dg
 
 from coexist_platform.core.errors import describe
 from coexist_platform.defs.metadata import (
-    check_evaluation,
+    check_evaluations,
     progress_metadata,
     topic_key,
 )
@@ -115,7 +115,6 @@ class Reports:
             for topic, records in self._records.pop(table).items():
                 yield dg.AssetMaterialization(topic, metadata={"records": records})
             yield dg.AssetMaterialization(table, metadata=progress_metadata(progress) | figures)
-        for result in results:
+        for evaluation in check_evaluations(self._context.instance, results):
             # Reported without a run: Dagster keeps one result per run, which could hide this one.
-            instance = self._context.instance
-            instance.report_runless_asset_event(check_evaluation(instance, result))
+            self._context.instance.report_runless_asset_event(evaluation)

@@ -93,11 +93,13 @@ def resolve(
 def _grown(spec: TableSpec, checkpoint: Checkpoint, plan: ColumnPlan) -> Checkpoint:
     stream = checkpoint.stream(spec.source_name)
     source_key = tuple(column.name for column in plan.identity if plan.identity != plan.key)
+    is_readmitted = checkpoint.rows and set(stream.excluded) - set(spec.source.exclude)
     stream = stream.but(
         columns=stream.columns or plan.sent_columns,
         nullable_defaults=plan.nullable_defaults,
         excluded=tuple(n for n in spec.source.exclude if not stream.lacks_exclusions([n])),
         source_key=source_key or stream.source_key,
         is_whole=stream.is_whole and not (plan.leaves_rows_behind or spec.has_several_sources),
+        backfill="due" if plan.leaves_rows_behind or is_readmitted else stream.backfill,
     )
     return checkpoint.but(columns=plan.columns).with_stream(spec.source_name, stream)

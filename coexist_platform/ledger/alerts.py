@@ -51,9 +51,13 @@ class Alerts:
     def record_checks(self, results: Iterable[tuple[str, str, bool, str]]) -> None:
         """Takes subject, check, whether it passed, and its message. A first pass is not sent."""
         with self._database.transaction() as connection:
+            results = list(results)
+            subjects = check_states.c.subject.in_({subject for subject, *_ in results})
+            rows = connection.execute(check_states.select().where(subjects))
+            states = {(row.subject, row.check_name): row.passed for row in rows}
             for subject, check, passed, message in results:
                 key = {"subject": subject, "check_name": check}
-                before = connection.scalar(sa.select(check_states.c.passed).filter_by(**key))
+                before, states[subject, check] = states.get((subject, check)), passed
                 if before != passed:
                     connection.execute(check_states.delete().filter_by(**key))
                     connection.execute(check_states.insert().values(**key, passed=passed))

@@ -1,3 +1,6 @@
+import sqlalchemy as sa
+
+from coexist_platform.ledger import schema
 from coexist_platform.ledger.alerts import Alerts
 from coexist_platform.ledger.audits import Audits
 from coexist_platform.ledger.conditions import Conditions
@@ -36,6 +39,21 @@ class Ledger:
         self.suppressions = Suppressions(database, key := ErasureKey(project))
         self.erasures = Erasures(database, key)
         self.consumers = Consumers(database, project.state_folder / "run" / "consumers")
+
+    def forget(self, table: str) -> None:
+        """For a dropped table. What records the past stays: reads, alerts and erasures."""
+        s = schema
+        letters = sa.select(s.dead_letters.c.id).filter_by(table_name=table)
+        streams = s.conditions.c.table_name.startswith(f"{table}@", autoescape=True)
+        with self.database.transaction() as connection:
+            connection.execute(s.replays.delete().where(s.replays.c.letter.in_(letters)))
+            connection.execute(s.conditions.delete().where(streams))
+            connection.execute(s.check_states.delete().filter_by(subject=table))
+            connection.execute(s.reads.update().filter_by(table_name=table).values(awaits=None))
+            for one in s.metadata.tables.values():
+                if "table_name" in one.c and one not in (s.reads, s.erasure_files):
+                    connection.execute(one.delete().filter_by(table_name=table))
+        self.database.wipe()
 
 
 def _open(project: Project) -> Database:

@@ -1,6 +1,7 @@
 """Notices: warnings about a table that do not stop it."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterable
 
 import sqlalchemy as sa
@@ -24,6 +25,13 @@ class Notices:
                 row = {"table_name": table, "text": text, "created_at": time.time()}
                 connection.execute(notices.insert().values(row))
         return new
+
+    def all(self) -> defaultdict[str, list[str]]:
+        found = defaultdict[str, list[str]](list)
+        with self._database.transaction() as connection:
+            for row in connection.execute(notices.select().order_by(notices.c.created_at)):
+                found[row.table_name].append(row.text)
+        return found
 
     def of(self, table: str) -> list[str]:
         with self._database.transaction() as connection:

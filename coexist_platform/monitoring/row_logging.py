@@ -1,7 +1,7 @@
 """Detects whether a source sends full before images, which a multi-source table needs."""
 
 from coexist_platform.context import Context
-from coexist_platform.migration.reconciliation.source_rows import database_for, source_table
+from coexist_platform.migration.reconciliation.source_rows import source_table
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.sources.debezium.changes import Op
 from coexist_platform.sources.debezium.events import events_of
@@ -12,7 +12,7 @@ _RECORDS_LOOKED_AT = 1000
 def logs_whole_rows(ctx: Context, spec: TableSpec) -> bool | None:
     """Ask the database, or else inspect the topic's last update. None if neither can tell."""
     if (
-        database_for(ctx, spec.source_name)
+        ctx.sources.database(spec.source_name)
         and (told := source_table(ctx, spec).logs_whole_rows()) is not None
     ):
         return told

@@ -1,5 +1,6 @@
 """Each table's status, from its timeline, the ledger and Kafka."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -66,6 +67,14 @@ class TableStatus:
     """The commit that each view shows the table as of."""
     commit_interval_seconds: float | None = None
     """How long continuous ingest waits after a commit that touches every file group."""
+    needs_attention: bool = False
+    """Whether it waits for a person, whatever its state."""
+
+    @property
+    def is_well(self) -> bool:
+        is_flowing = self.state in ("caught_up", "behind", "waiting", "retired")
+        waits = self.needs_attention or self.dead_letters or self.conflicts or self.proposal
+        return is_flowing and not waits
 
 
 def table_statuses(ctx: Context, names: Sequence[str] | None = None) -> list[TableStatus]:
@@ -84,10 +93,13 @@ def table_statuses(ctx: Context, names: Sequence[str] | None = None) -> list[Tab
             statuses.append(TableStatus(spec.name, "invalid", problem=describe(error)))
     # Query Kafka after reading the commits, so that no table can seem ahead of its topic.
     seen = ctx.sources.look(streams := ctx.active_streams(specs))
+    by_table, notices = defaultdict(list), ctx.ledger.notices.all()
+    for one in streams:
+        by_table[one.name].append(one)
     for name, commit in commits.items():
         spec, checkpoint = project.tables[name], commit and commit.checkpoint
         states, lags = list[tuple[State, str | None]](), []
-        for one in (one for one in streams if one.name == name):
+        for one in by_table[name]:
             stream, topic = (
                 checkpoint.stream(one.source_name) if checkpoint else Stream(),
                 seen[one.stream_name],
@@ -109,7 +121,7 @@ def table_statuses(ctx: Context, names: Sequence[str] | None = None) -> list[Tab
                 from_ms(changed_ms) if changed_ms else None,
                 letters.get(name, 0),
                 problem,
-                ctx.ledger.notices.of(name),
+                notices[name],
                 spec.retention.total_seconds(),
                 spec.gone_within.total_seconds(),
                 view_ages(spec, views := readable_views(ctx.store(spec))),

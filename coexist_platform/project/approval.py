@@ -43,6 +43,14 @@ class Approval(Signature):
         return f"Approved by {self.by} on {self.at:%Y-%m-%d %H:%M} UTC ({self.digest[:12]}){why}."
 
 
+class Drop(Signature):
+    """Ends a table's approval."""
+
+    format: Literal[2] = 2
+    table: str
+    dropped: Literal[True] = True
+
+
 @dataclass(frozen=True)
 class SettingChange:
     setting: str

@@ -1,4 +1,4 @@
-"""The approvals file: append-only, with one line of JSON for each approval."""
+"""The approvals file: append-only, with one line of JSON for each approval and each drop."""
 
 import json
 from collections.abc import Hashable, Sequence
@@ -12,24 +12,30 @@ from coexist_platform.core.errors import Reapproved, UsageError, later_release, 
 from coexist_platform.core.text import decode_text
 from coexist_platform.io.atomic import replacing
 from coexist_platform.io.locations import stamp_of
-from coexist_platform.project.approval import APPROVALS_FILE, Approval, digest_of
+from coexist_platform.project.approval import APPROVALS_FILE, Approval, Drop, digest_of
 from coexist_platform.project.project import Project
 
-_FORMAT = 1
-_ORDER = ("format", "table", "by", "at", "reason", "digest", "decisions")
+_FORMAT = 2
+_ORDER = ("format", "table", "by", "at", "reason", "digest", "decisions", "dropped")
 
 
 @dataclass
 class Approvals:
-    all: list[Approval] = field(default_factory=list)
+    all: list[Approval | Drop] = field(default_factory=list)
     latest: dict[str, Approval] = field(default_factory=dict)
     damage: list[UsageError] = field(default_factory=list)
     doubts: dict[str, UsageError] = field(default_factory=dict)
     """For each table, a damaged line that may have been a later approval of it."""
+    drops: dict[str, Drop] = field(default_factory=dict)
+    """Each table's last."""
 
-    def add(self, approval: Approval) -> None:
+    def add(self, approval: Approval | Drop) -> None:
         self.all.append(approval)
-        self.latest[approval.table] = approval
+        if isinstance(approval, Drop):
+            self.drops[approval.table] = approval
+            self.latest.pop(approval.table, None)
+        else:
+            self.latest[approval.table] = approval
         self.doubts.pop(approval.table, None)
 
 
@@ -53,19 +59,24 @@ def require_latest(project: Project, table: str) -> None:
     path = project.root / APPROVALS_FILE
     latest = _latest_digests(project.root, stamp_of(path) if path.exists() else None).get(table)
     if latest not in (None, project.approvals[table].digest):
-        raise Reapproved(f"Table {table}", "It has been approved anew.", "Run the command again.")
+        raise Reapproved(
+            f"Table {table}", "It has been approved anew, or dropped.", "Run the command again."
+        )
 
 
 @lru_cache(maxsize=1)
 def _latest_digests(root: Path, _stamp: Hashable) -> dict[str, str]:
-    return {table: approval.digest for table, approval in read_approvals(root).latest.items()}
+    approvals = read_approvals(root)
+    latest = {table: approval.digest for table, approval in approvals.latest.items()}
+    return dict.fromkeys(approvals.drops, "") | latest
 
 
-def append_approvals(root: Path, approvals: Sequence[Approval]) -> None:
+def append_approvals(root: Path, approvals: Sequence[Approval | Drop]) -> None:
     """Append atomically, since tables that refer to each other must change together."""
     path, lock = root / APPROVALS_FILE, root / ".coexist" / "run" / "approvals.lock"
     documents = (approval.model_dump(mode="json") for approval in approvals)
-    lines = [json.dumps({n: d[n] for n in _ORDER}, ensure_ascii=False) + "\n" for d in documents]
+    ordered = ({name: d[name] for name in _ORDER if name in d} for d in documents)
+    lines = [json.dumps(document, ensure_ascii=False) + "\n" for document in ordered]
     lock.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(lock), replacing(path, path.with_name(".approvals.draft")) as out:
         earlier = decode_text(_content(root)).encode()
@@ -73,10 +84,12 @@ def append_approvals(root: Path, approvals: Sequence[Approval]) -> None:
         out.write(earlier + ending + "".join(lines).encode())
 
 
-def _approval(line: str, place: str) -> Approval:
+def _approval(line: str, place: str) -> Approval | Drop:
     document = json.loads(line)
     if document.get("format", 0) > _FORMAT:
         raise later_release(place, "this approval", document["format"])
+    if "dropped" in document:
+        return Drop.model_validate(document)
     approval = Approval.model_validate(document)
     if approval.digest != digest_of(approval.table, approval.decisions) or not approval.by.strip():
         raise ValueError

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Hashable
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from coexist_platform.core.errors import UsageError
 from coexist_platform.core.names import safe_name
 from coexist_platform.project.approval import APPROVALS_FILE, Proposal
 from coexist_platform.project.approvals_file import read_approvals
+from coexist_platform.project.defaults import DEFAULTS_FILE, read_defaults, with_defaults
 from coexist_platform.project.project import Fallback, Project
 from coexist_platform.project.settings import Settings, SourceSettings
 from coexist_platform.project.table_files import as_approved, fall_back, link_errors, read_table
@@ -61,6 +62,7 @@ def load_project(folder: Path | str) -> Project:
         proposals,
         approvals.latest,
         {name: fallback for name, fallback in fallbacks.items() if name not in broken},
+        approvals.drops,
     )
 
 
@@ -107,7 +109,7 @@ def yaml_files(folder: Path) -> list[Path]:
     )
 
 
-def _check_name(path: Path, taken: list[str]) -> None:
+def _check_name(path: Path, taken: set[str]) -> None:
     place = f"assets/{path.name}"
     if not _TABLE_NAME.fullmatch(path.stem):
         raise UsageError(
@@ -115,7 +117,7 @@ def _check_name(path: Path, taken: list[str]) -> None:
             "A table is named by its file, in letters, digits and underscores.",
             f"Rename it to {safe_name(path.stem).lstrip('_')[:100]}.yaml.",
         )
-    if path.stem.lower() in (name.lower() for name in taken):
+    if path.stem.lower() in taken:
         raise UsageError(place, "Another file has the same table name.", "Remove or rename one.")
 
 
@@ -124,10 +126,14 @@ def _read_tables(
 ) -> tuple[dict[str, tuple[TableSpec, YamlFile]], dict[str, UsageError]]:
     tables: dict[str, tuple[TableSpec, YamlFile]] = {}
     broken: dict[str, UsageError] = {}
+    defaults, taken = cache(partial(read_defaults, root)), set[str]()
     for path in yaml_files(root / "assets"):
+        if f"assets/{path.name}" == DEFAULTS_FILE:
+            continue
         try:
-            _check_name(path, [*tables, *broken])
-            file = YamlFile.read(path, f"assets/{path.name}")
+            _check_name(path, taken)
+            taken.add(path.stem.lower())
+            file = with_defaults(YamlFile.read(path, f"assets/{path.name}"), defaults())
             tables[path.stem] = read_table(path.stem, file, settings), file
         except UsageError as error:
             tables.pop(path.stem, None)

@@ -1,12 +1,14 @@
 """A project: its tables, its settings, and where its files go."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from coexist_platform.core.errors import UsageError, suggest
-from coexist_platform.project.approval import Approval, Proposal
+from coexist_platform.core.names import is_pattern, matches
+from coexist_platform.project.approval import Approval, Drop, Proposal
 from coexist_platform.project.settings import Settings, SourceSettings
 from coexist_platform.project.table_spec import TableSpec
 
@@ -31,6 +33,7 @@ class Project:
     approvals: Mapping[str, Approval] = field(default_factory=dict)
 
     fallbacks: Mapping[str, Fallback] = field(default_factory=dict)
+    drops: Mapping[str, Drop] = field(default_factory=dict)
 
     @property
     def file_errors(self) -> dict[str, UsageError]:
@@ -46,7 +49,7 @@ class Project:
                     cause = f"{error.cause} This holds up {what}, which the table is part of."
                     raise UsageError(error.place, cause, error.remedy)
 
-    @property
+    @cached_property
     def unapproved(self) -> dict[str, TableSpec]:
         """New tables, which can be shown and must not run."""
         new = (p.spec for p in self.proposals.values() if p.is_new)
@@ -87,6 +90,15 @@ class Project:
     def group(self, name: str) -> list[TableSpec]:
         return [s for s in self.tables.values() if self.settings.ingest.group_of(s.name) == name]
 
+    def matching(self, asked: Sequence[str], among: Iterable[str] | None = None) -> list[str]:
+        """These names, with each pattern replaced by the tables that it matches."""
+        names, found = sorted(self.names if among is None else among), list[str]()
+        for one in asked:
+            if not (its := [n for n in names if matches(one, n)] if is_pattern(one) else [one]):
+                raise UsageError(one, "It matches no table.", "See `coexist status`.")
+            found += its
+        return list(dict.fromkeys(found))
+
     def select(self, names: Sequence[str] | None) -> list[TableSpec]:
         """The named tables, or all of them."""
-        return [self.table(name) for name in dict.fromkeys(names or self.tables)]
+        return list(map(self.table, self.matching(names, self.tables) if names else self.tables))

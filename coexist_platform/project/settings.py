@@ -98,6 +98,8 @@ class ConnectorSettings(Frozen):
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$")] | None = None
     settings: dict[str, Property] = Field(default_factory=dict, repr=False)
     """Debezium's properties, for a connector that `coexist up` runs."""
+    only_approved: bool = False
+    """Whether that connector captures just the approved tables."""
 
 
 class DatabaseSettings(Frozen):
@@ -121,7 +123,7 @@ class SourceSettings(Frozen):
     connect: HttpSettings | None = None
     connector: ConnectorSettings = ConnectorSettings()
     database: DatabaseSettings | None = None
-    max_slot_size: Size = 10 * 10**9
+    max_slot_size: Size | None = None
     unavailable_placeholder: str = USUAL_PLACEHOLDER
 
     @property

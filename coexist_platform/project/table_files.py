@@ -92,6 +92,10 @@ def remember_settings(project: Project, spec: TableSpec) -> None:
             out.write(content)
 
 
+def forget_settings(project: Project, table: str) -> None:
+    _settings_path(project.root, table).unlink(missing_ok=True)
+
+
 def _settings_path(root: Path, table: str) -> Path:
     return root / ".coexist" / "settings" / f"{table}.json"
 

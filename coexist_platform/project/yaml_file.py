@@ -54,6 +54,8 @@ class YamlFile:
     """Cached and shared between readers of the same text, so it must not be mutated."""
     expands: tuple[str, ...] | None = None
     """The only sections in which `${NAME}` is replaced, if not all."""
+    layers: tuple["YamlFile", ...] = ()
+    """The files that it was merged from, if any. The first that has a key gave it."""
 
     @classmethod
     def read(cls, path: Path, name: str) -> "YamlFile":
@@ -82,6 +84,9 @@ class YamlFile:
             raise self._explain(first, model) from None
 
     def place(self, location: Location) -> str:
+        if self.layers:
+            having = (file for file in self.layers if location and location[0] in file.document)
+            return next(having, self.layers[0]).place(location)
         node, line = self.document, 0
         for step in location:
             try:
@@ -133,7 +138,7 @@ def as_text(text: str) -> str:
     return re.sub(r"\$\{[A-Za-z_][A-Za-z0-9_]*\}", r"$\g<0>", text)
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=8192)
 def _parsed(text: str) -> Any:
     """Parsing is most of loading a project, and an edit changes one file of many."""
     (yaml := YAML()).Constructor = _AsWritten

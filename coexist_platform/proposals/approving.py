@@ -12,7 +12,8 @@ from coexist_platform.project.table_files import link_errors, remember_settings
 
 def chosen_proposals(project: Project, names: Sequence[str] | None) -> list[Proposal]:
     """The pending proposals of the named tables, or of all tables."""
-    for name in set(names or ()) - project.proposals.keys():
+    names = project.matching(names or ())
+    for name in set(names) - project.proposals.keys():
         if name in project.file_errors:
             raise project.file_errors[name]
         project.table(name)

@@ -1,7 +1,6 @@
 """The files that set Debezium up for a source's tables: its settings, and SQL for the database."""
 
 import json
-import re
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,19 +17,20 @@ from coexist_platform.sources.debezium.connector_settings import (
     publication_name,
     with_safe_defaults,
 )
+from coexist_platform.sources.debezium.filters import pattern, with_wanted
 
 _JSON = "org.apache.kafka.connect.json.JsonConverter"
 _CONFLUENT = "io.confluent.connect.avro.AvroConverter"
 _SIDES = ("key.converter", "value.converter")
+_ONLY_APPROVED = "No other table reaches Kafka, and no column that a table excludes."
 _OVERRIDES = "snapshot.select.statement.overrides"
 _WHY = {
-    "table.include.list": "The tables that have a file in assets/.",
-    "column.exclude.list": "The columns that those files exclude never reach Kafka.",
     "publication.autocreate.mode": "The SQL makes the publication. One for all tables would make "
     "the database refuse updates to those without a key.",
     "include.unknown.datatypes": "A column of a type that Debezium does not know is sent as bytes.",
     "decimal.handling.mode": "In any other exact mode, one NaN or infinity stops the connector.",
     "datatype.propagate.source.type": "So that those texts are stored as decimals.",
+    "read.only": "So that a table can be backfilled while the others flow.",
     "message.key.columns": "For tables that have a unique index and no primary key.",
     _OVERRIDES: "A plain SELECT of these would round a FLOAT, or read the tables that inherit.",
     "key.converter": "Some columns allow NULL and have a default, which Apicurio's Avro converter "
@@ -67,14 +67,15 @@ def plan_capture(
     prefix: str,
     has_drafted: Callable[[str], bool],
 ) -> Capture:
-    chosen = {"topic.prefix": prefix} | _selection(survey, tables)
+    chosen = {"topic.prefix": prefix} | _keys(survey, tables)
     if database.kind == "postgresql":
         chosen |= _for_postgresql(name, survey, tables)
+        chosen |= {"read.only": "true"} if database.version >= (13,) else {}
     else:
         # Any id works, provided that no other server or replica uses it.
         chosen["database.server.id"] = str(10**6 + zlib.crc32(name.encode()) % 10**9)
         chosen["schema.history.internal.store.only.captured.databases.ddl"] = "true"
-        chosen["database.include.list"] = ",".join(sorted({_pattern(t.schema) for t in tables}))
+        chosen["database.include.list"] = ",".join(sorted({pattern(t.schema) for t in tables}))
         chosen |= _overrides({t: _exact_floats(survey.relations[t]) for t in tables})
         if database.is_mariadb:
             chosen["connector.class"] = "io.debezium.connector.mariadb.MariaDbConnector"
@@ -85,6 +86,7 @@ def plan_capture(
     ours = f"{stem}.connector.yaml"
     if not source.kafka and ("connector" not in source.model_fields_set or has_drafted(ours)):
         return Capture(chosen, steps, files | {ours: _yaml_text(name, chosen)})
+    chosen = with_wanted(chosen, {str(t): its.exclude for t, its in tables.items()}, only=True)
     whole = connection_settings(source.database) | chosen
     if source.kafka:
         # Without the source's own connector settings, which may hold secrets.
@@ -98,22 +100,14 @@ def plan_capture(
     return Capture(whole, steps, files | {f"{stem}.connector.json": text})
 
 
-def _selection(survey: Survey, tables: Mapping[TableName, Captured]) -> dict[str, str]:
-    excluded = [(table, column) for table, its in tables.items() for column in its.exclude]
+def _keys(survey: Survey, tables: Mapping[TableName, Captured]) -> dict[str, str]:
     # Left to itself, Debezium would key these by whichever unique index comes first.
     keyed = [
-        f"{_pattern(str(table))}:{','.join(map(_pattern, its.key))}"
+        f"{pattern(str(table))}:{','.join(map(pattern, its.key))}"
         for table, its in tables.items()
         if its.key and survey.relations[table].unique and not survey.relations[table].primary_key
     ]
-    settings = {
-        "table.include.list": ",".join(_pattern(str(table)) for table in tables),
-        "column.exclude.list": ",".join(
-            _pattern(f"{table}.{column}") for table, column in excluded
-        ),
-        "message.key.columns": ";".join(keyed),
-    }
-    return {name: value for name, value in settings.items() if value}
+    return {"message.key.columns": ";".join(keyed)} if keyed else {}
 
 
 def _for_postgresql(
@@ -125,7 +119,7 @@ def _for_postgresql(
         "include.unknown.datatypes": "true",
         "decimal.handling.mode": "string",
         "datatype.propagate.source.type": ",".join(
-            rf'.+\."?_?{_pattern(type_)}"?'
+            rf'.+\."?_?{pattern(type_)}"?'
             for type_ in ("numeric", "money", *survey.traits.numeric_domains)
         ),
     }
@@ -165,14 +159,11 @@ def _applies(name: str, settings: Mapping[str, str]) -> bool:
     return not option or settings.get(side) != _CONFLUENT
 
 
-def _pattern(name: str) -> str:
-    """A regular expression for just this name, fit for lists with commas, colons and semicolons."""
-    return re.sub(r"[^\w]", lambda m: "\\." if m[0] == "." else f"\\x{{{ord(m[0]):x}}}", name)
-
-
 def _yaml_text(source: str, settings: Mapping[str, str]) -> str:
     lines = comment("Proposed for `coexist up`, which adds the connection and its safe defaults.")
-    lines += ["sources:", f"  {inline(source)}:", "    connector:", "      settings:"]
+    lines += ["sources:", f"  {inline(source)}:", "    connector:"]
+    lines += [f"      {line}" for line in comment(_ONLY_APPROVED, width=94)]
+    lines += ["      only_approved: true", "      settings:"]
     for name, value in settings.items():
         lines += [f"        {line}" for line in comment(_WHY.get(name, ""), width=92)]
         lines.append(f"        {inline(name)}: {inline(value)}")

@@ -4,22 +4,24 @@ import hashlib
 from pathlib import Path
 from typing import Literal
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from coexist_platform.core.errors import UsageError
 from coexist_platform.core.frozen import Frozen
 from coexist_platform.core.text import decode_text
 from coexist_platform.io.atomic import replacing
+from coexist_platform.proposals.selection import Selection
 
 _RECORD = "assets/proposed.json"
 
 
 class _Record(Frozen):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     files: dict[str, str]
     """Each file's digest when it was drafted."""
     topics: dict[str, str]
     """The table name drafted for each topic."""
+    sources: dict[str, Selection] = Field(default_factory=dict)
 
 
 class DraftedFiles:
@@ -34,6 +36,7 @@ class DraftedFiles:
             remedy = "Restore it from git, or remove it: every file then counts as edited."
             raise UsageError(_RECORD, "It is damaged, or from a later release.", remedy) from None
         self._files, self.topics = dict(record.files), dict(record.topics)
+        self.selections = dict(record.sources)
 
     def has_drafted(self, name: str) -> bool:
         return name in self._files and (self._root / name).exists()
@@ -49,10 +52,17 @@ class DraftedFiles:
             return False
         self._save(name, text)
         self._files[name] = _digest(text)
-        self._save(
-            _RECORD, _Record(files=self._files, topics=self.topics).model_dump_json(indent=2) + "\n"
-        )
         return True
+
+    def withdraw(self, name: str) -> None:
+        """Removes a draft that nobody has touched."""
+        del self._files[name]
+        if not self._dry_run:
+            (self._root / name).unlink()
+
+    def save_record(self) -> None:
+        record = _Record(files=self._files, topics=self.topics, sources=self.selections)
+        self._save(_RECORD, record.model_dump_json(indent=2) + "\n")
 
     def _save(self, name: str, text: str) -> None:
         path = self._root / name

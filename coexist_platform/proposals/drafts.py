@@ -2,7 +2,8 @@
 
 import io
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -11,9 +12,12 @@ from coexist_platform.core.units import count, written_duration
 from coexist_platform.project.json_schema import SCHEMA_LINE
 from coexist_platform.project.table_spec import TableFile
 from coexist_platform.project.yaml_file import as_text
+from coexist_platform.proposals.amounts import amount_decisions
 from coexist_platform.proposals.compaction_cost import Load
 from coexist_platform.proposals.evidence import DraftedDecision, Evidence
 from coexist_platform.proposals.sizing import sized, sizing_decisions
+
+_SHAREABLE, _FEWEST_SHARING = ("type", "index", "compaction", "retention"), 10
 
 
 def table_decisions(
@@ -30,7 +34,7 @@ def table_decisions(
     bare = TableFile.model_validate(
         {key.setting: key.value, "sources": sources, "personal_data": rules}
     )
-    table, extras = sized(bare, load), evidence.source_settings
+    table, extras = sized(bare, load), [*_exclusions(evidence), *evidence.source_settings]
     sources[source] |= {extra.setting: extra.value for extra in extras}
     return [
         key,
@@ -43,8 +47,17 @@ def table_decisions(
         *sizing_decisions(table, load, price),
         DraftedDecision("retention", written_duration(table.retention), [table.promise]),
         *personal,
+        *amount_decisions(evidence),
         *_policies(evidence),
     ]
+
+
+def _exclusions(evidence: Evidence) -> Iterator[DraftedDecision]:
+    reasons = [f"`{name}` is a secret, going by {why}." for name, why in evidence.secrets.items()]
+    if names := list(dict.fromkeys([*evidence.unsent, *evidence.secrets])):
+        yield DraftedDecision(
+            "exclude", names, [*dict.fromkeys(evidence.unsent.values()), *reasons]
+        )
 
 
 def _policies(evidence: Evidence) -> Iterator[DraftedDecision]:
@@ -58,14 +71,33 @@ def _policies(evidence: Evidence) -> Iterator[DraftedDecision]:
         )
 
 
-def table_text(name: str, evidence: Evidence, decisions: Sequence[DraftedDecision]) -> str:
+def table_text(
+    name: str, evidence: Evidence, decisions: Sequence[DraftedDecision], defaults: Mapping[str, Any]
+) -> str:
     lines = [SCHEMA_LINE]
     lines += comment(f"Proposed for {evidence.table}. Edit it, then run `coexist approve {name}`.")
     for decision in decisions:
-        lines += ["", *(line for text in decision.evidence for line in comment(text))]
-        lines += [line for text in decision.warnings for line in comment(f"WARNING: {text}")]
-        lines += _setting(decision.setting, decision.value)
+        if decision.warnings or defaults.get(decision.setting) != decision.value:
+            lines += ["", *(line for text in decision.evidence for line in comment(text))]
+            lines += [line for text in decision.warnings for line in comment(f"WARNING: {text}")]
+            lines += () if decision.value is None else _setting(decision.setting, decision.value)
     return "\n".join(lines) + "\n"
+
+
+def shared_settings(tables: Sequence[Sequence[DraftedDecision]]) -> dict[str, Any]:
+    """Those that at least half of many tables have."""
+    chosen = [d for decisions in tables for d in decisions if d.setting in _SHAREABLE]
+    uses = Counter((decision.setting, repr(decision.value)) for decision in chosen)
+    often = max(_FEWEST_SHARING, (len(tables) + 1) / 2)
+    return {d.setting: d.value for d in chosen if uses[d.setting, repr(d.value)] >= often}
+
+
+def defaults_text(settings: Mapping[str, Any]) -> str:
+    lines = comment(
+        "What most tables were proposed with. A key in a table's own file replaces the one here. "
+        "An edit is a proposal for each table that it changes."
+    )
+    return "\n".join([*lines, *(f"{n}: {inline(value)}" for n, value in settings.items())]) + "\n"
 
 
 def comment(text: str, mark: str = "#", width: int = 100) -> list[str]:
@@ -85,8 +117,9 @@ def inline(value: Any) -> str:
     yaml, out = YAML(typ="safe", pure=True), io.StringIO()
     yaml.default_flow_style, yaml.width, yaml.allow_unicode = True, 10**6, True
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
-    yaml.dump([_escaped(value)], out)
-    return out.getvalue().strip()[1:-1]
+    # Inside a list, a mapping with one key would lose its braces.
+    yaml.dump({"": _escaped(value)}, out)
+    return out.getvalue().strip().partition(": ")[2][:-1]
 
 
 def _escaped(value: Any) -> Any:
@@ -103,6 +136,9 @@ def _setting(name: str, value: Any) -> Iterator[str]:
         for source, settings in value.items():
             yield f"  {inline(source)}:"
             yield from (f"    {key}: {inline(part)}" for key, part in settings.items())
+    elif name == "types":
+        yield f"{name}:"
+        yield from (f"  {inline(column)}: {inline(type_)}" for column, type_ in value.items())
     elif name == "personal_data" and value:
         yield f"{name}:"
         yield from (f"  - {inline(rule)}" for rule in value)

@@ -7,7 +7,7 @@ from coexist_platform.core.units import written_daily_size, written_duration
 from coexist_platform.project.approval import SettingChange
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.proposals.compaction_cost import Load, daily_compaction
-from coexist_platform.proposals.evidence import DraftedDecision
+from coexist_platform.proposals.evidence import DraftedDecision, Evidence
 from coexist_platform.proposals.sizing import budgeted, cost_told, paced, size_told, sized
 
 _FACTOR = 4
@@ -50,11 +50,19 @@ def drift(spec: TableSpec, load: Load, price: float | None) -> Iterator[Drift]:
         yield Drift("compaction.budget", written_daily_size(given), written_daily_size(needed), why)
 
 
-def oversights(spec: TableSpec, decisions: Sequence[DraftedDecision]) -> Iterator[Drift]:
-    """A key or `personal_data` rules that a new draft would have, and the file lacks."""
+def oversights(
+    spec: TableSpec, evidence: Evidence, decisions: Sequence[DraftedDecision]
+) -> Iterator[Drift]:
+    """What a new draft would have to keep the table safe, and the file lacks."""
     for decision in decisions:
         why = " ".join(decision.evidence)
         if decision.setting == "key" and spec.append_only:
             yield Drift("key", None, decision.value, why)
         if decision.setting == "personal_data" and decision.value and not spec.personal_data:
             yield Drift("personal_data", None, decision.value, why)
+        if decision.setting == "types" and not spec.types:
+            yield Drift("types", None, decision.value, why)
+    excluded = list(spec.source.exclude)
+    if secrets := [name for name in evidence.secrets if name not in excluded]:
+        setting = f"sources.{spec.source_name}.exclude"
+        yield Drift(setting, excluded or None, [*excluded, *secrets], "They look like secrets.")

@@ -1,14 +1,16 @@
 """Observations of a source table. Only `Sample` has row values, and it is never stored."""
 
+import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from coexist_platform.core.column_types import ColumnType
 from coexist_platform.core.units import count, format_seconds
 from coexist_platform.ledger.spending import DAY
 from coexist_platform.sources.databases.catalogue import ForeignKey, Kind, TableName
@@ -23,6 +25,14 @@ class Sample:
     columns: Mapping[str, Kind]
     rows: Sequence[Texts]
     is_whole: bool
+    flags: frozenset[str] = frozenset()
+    """The boolean columns."""
+
+    def without(self, names: Collection[str]) -> "Sample":
+        columns = {name: kind for name, kind in self.columns.items() if name not in names}
+        kept = [number for number, name in enumerate(self.columns) if name in columns]
+        rows = [tuple(row[n] for n in kept) for row in self.rows] if names else self.rows
+        return replace(self, columns=columns, rows=rows)
 
     @cached_property
     def values(self) -> dict[str, Sequence[str | None]]:
@@ -131,3 +141,16 @@ class Evidence:
     has_infinity: bool = False
     truncates: int = 0
     warnings: Sequence[str] = ()
+    secrets: Mapping[str, str] = field(default_factory=dict)
+    """Each with what shows it to be one. They are not among `columns`."""
+    unsent: Mapping[str, str] = field(default_factory=dict)
+    """The columns whose values Debezium cannot send, and why. Nor are these."""
+    amounts: Mapping[str, ColumnType | None] = field(default_factory=dict)
+    """A type for each decimal column without a fixed scale."""
+
+    @property
+    def has_figures(self) -> bool:
+        """Whether it could record a transaction, unlike a list of payment terms."""
+        dates = (name for name, kind in self.columns.items() if kind == "time")
+        is_dated = any(not re.search(r"(?i)creat|writ|updat|modif", name) for name in dates)
+        return is_dated or "number" in self.columns.values()

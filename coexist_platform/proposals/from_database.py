@@ -3,16 +3,18 @@
 import re
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from coexist_platform.core.errors import Outage
 from coexist_platform.core.reporter import Reporter
 from coexist_platform.ledger.spending import DAY
+from coexist_platform.proposals.amounts import amount_types
 from coexist_platform.proposals.evidence import DraftedDecision, Evidence, Sample, Traffic
 from coexist_platform.proposals.keys import Declared, find_key
 from coexist_platform.proposals.personal_columns import personal_columns
+from coexist_platform.proposals.secrets import secret_columns, secret_key_warnings
 from coexist_platform.sources.databases.capture import Traits, read_traits
 from coexist_platform.sources.databases.catalogue import Relation, TableName, read_catalogue
 from coexist_platform.sources.databases.connection import SourceDatabase
@@ -34,11 +36,6 @@ class Survey:
     skipped: dict[str, str] = field(default_factory=dict)
     relations: dict[TableName, Relation] = field(default_factory=dict)
     traits: Traits = field(default_factory=Traits)
-    topics: Sequence[str] | None = None
-    """The topics in Kafka, or None if it was not queried."""
-
-    def lacks_topic(self, evidence: Evidence) -> bool:
-        return bool(self.relations and evidence.rows) and evidence.topic not in (self.topics or ())
 
 
 def survey_database(
@@ -51,11 +48,11 @@ def survey_database(
     started, first = time.monotonic(), read_statistics(database)
     (relations, views), traits = read_catalogue(database), read_traits(database)
     survey = Survey(skipped={str(view): "It is a view, which has no log." for view in views})
-    survey.traits, marks = traits, {}
+    survey.traits, marks, topics = traits, {}, dict[str, TableName]()
     for relation in (r for r in relations if r.table not in traits.partitions):
         table, topic = relation.table, topic_name(prefix, *relation.table)
         try:
-            if why := _why_not(relation, traits, topic, survey.tables):
+            if why := _why_not(relation, traits, topic, topics):
                 survey.skipped[str(table)] = why
                 continue
             sample = _sample(database, relation)
@@ -65,10 +62,8 @@ def survey_database(
         except Outage as error:
             survey.skipped[str(table)] = error.cause
             continue
-        hidden = ["It has row security, so a snapshot may miss rows."] * (
-            table in traits.hiding_rows
-        )
-        survey.tables.append(replace(evidence, warnings=hidden))
+        survey.tables.append(evidence)
+        topics[topic.replace(".", "_")] = table
         survey.relations[table] = relation
         if watch:
             marks[table] = _keys_by_content(sample, evidence.key.columns)
@@ -88,7 +83,9 @@ def survey_database(
     return survey
 
 
-def _why_not(relation: Relation, traits: Traits, topic: str, earlier: Sequence[Evidence]) -> str:
+def _why_not(
+    relation: Relation, traits: Traits, topic: str, earlier: Mapping[str, TableName]
+) -> str:
     if relation.table in traits.unlogged:
         return "It is unlogged, so its changes cannot be captured."
     if relation.table in traits.closed:
@@ -96,13 +93,13 @@ def _why_not(relation: Relation, traits: Traits, topic: str, earlier: Sequence[E
     if not relation.columns:
         return "It has no columns."
     # Kafka treats dots and underscores in topic names as colliding.
-    for twin in (t for t in earlier if t.topic.replace(".", "_") == topic.replace(".", "_")):
-        return f"Debezium would give it the topic of {twin.table}. Rename one, or route it."
+    if twin := earlier.get(topic.replace(".", "_")):
+        return f"Debezium would give it the topic of {twin}. Rename one, or route it."
     return ""
 
 
 def _sample(database: SourceDatabase, relation: Relation) -> Sample:
-    return Sample(relation.columns, *sample_rows(database, relation))
+    return Sample(relation.columns, *sample_rows(database, relation), relation.flags)
 
 
 def _evidence(
@@ -113,15 +110,15 @@ def _evidence(
     topic: str,
     traits: Traits,
 ) -> Evidence:
-    table, settings = relation.table, []
-    if left_out := _unsent(database, relation, sample, traits):
-        reasons = list(dict.fromkeys(left_out.values()))
-        settings.append(DraftedDecision("exclude", list(left_out), reasons))
-    if not topic.endswith(f".{table}"):
-        settings.append(DraftedDecision("table", str(table)))
-    stored = {name: kind for name, kind in sample.columns.items() if name not in left_out}
-    kept = [number for number, name in enumerate(sample.columns) if name in stored]
-    sample = Sample(stored, [tuple(row[n] for n in kept) for row in sample.rows], sample.is_whole)
+    table, unsent = relation.table, _unsent(database, relation, sample, traits)
+    settings = [DraftedDecision("table", str(table))] * (not topic.endswith(f".{table}"))
+    secrets = secret_columns(table.name, sample)
+    warnings = secret_key_warnings(secrets, relation.primary_key)
+    warnings += ["It has row security, so a snapshot may miss rows."] * (
+        table in traits.hiding_rows
+    )
+    secrets = {name: why for name, why in secrets.items() if name not in relation.primary_key}
+    stored = (sample := sample.without({*unsent, *secrets})).columns
     declared = [Declared(relation.primary_key, "The primary key")] * bool(relation.primary_key)
     declared += [
         Declared(columns, "A unique constraint, on columns that cannot be null")
@@ -147,6 +144,10 @@ def _evidence(
         required=relation.required,
         source_settings=settings,
         has_infinity=sample.has_infinity,
+        warnings=warnings,
+        secrets=secrets,
+        unsent=unsent,
+        amounts=amount_types(sample, relation.unscaled),
     )
 
 

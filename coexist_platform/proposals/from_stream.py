@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import date, timedelta
 from decimal import Decimal
 from typing import Any
@@ -10,9 +11,11 @@ from typing import Any
 from coexist_platform.core.errors import BadRecord
 from coexist_platform.core.records import Record
 from coexist_platform.project.table_spec import TableSource, TableSpec
+from coexist_platform.proposals.amounts import amount_types
 from coexist_platform.proposals.evidence import DraftedDecision, Evidence, Sample, Traffic
 from coexist_platform.proposals.keys import Declared, find_key
 from coexist_platform.proposals.personal_columns import personal_columns
+from coexist_platform.proposals.secrets import secret_columns, secret_key_warnings
 from coexist_platform.sources.databases.catalogue import Kind, TableName
 from coexist_platform.sources.databases.sampling import LONGEST_VALUE, SAMPLE_ROWS
 from coexist_platform.sources.debezium.changes import Op
@@ -64,10 +67,16 @@ def read_stream(
     recent = [tuple(map(_values(row).get, columns)) for row in images[-SAMPLE_ROWS:]]
     versions = Sample(columns, recent, is_whole=False)
     *schema, name = topic.split(".")
+    kinds = {field.name: field.reader.type.kind for field in images[-1].schema.fields}
+    versions = replace(versions, flags=frozenset(n for n in kinds if kinds[n] == "boolean"))
+    found = secret_columns(name, versions)
+    secrets = {column: why for column, why in found.items() if column not in kafka_key}
+    sample, versions = sample.without(secrets), versions.without(secrets)
+    unscaled = (n for n in kinds if kinds[n] == "decimal_text" and n not in guessed)
     return Evidence(
         topic,
         TableName(schema[-1] if schema else "", name),
-        columns,
+        sample.columns,
         find_key(name, sample, declared),
         personal_columns(versions),
         sample.stored_row_size,
@@ -77,6 +86,9 @@ def read_stream(
         source_settings=[DraftedDecision("schema", guessed, (), [_GUESSED])] if guessed else [],
         has_infinity=versions.has_infinity,
         truncates=sum(event.op is Op.TRUNCATE for event in events),
+        warnings=secret_key_warnings(found, kafka_key),
+        secrets=secrets,
+        amounts=amount_types(versions, unscaled),
     )
 
 

@@ -11,8 +11,6 @@ from coexist_platform.core.errors import CoexistError, UsageError
 from coexist_platform.core.names import safe_name
 from coexist_platform.core.records import Record
 from coexist_platform.core.reporter import Reporter
-from coexist_platform.embedded.server import Server
-from coexist_platform.project.project import Project
 from coexist_platform.proposals.evidence import Evidence
 from coexist_platform.proposals.from_database import Survey, survey_database
 from coexist_platform.proposals.from_stream import read_stream
@@ -32,10 +30,6 @@ def topic_prefix(ctx: Context, source: str) -> str:
         if connector := Connector.of(source, ctx.sources.settings(source)):
             return connector.settings().get("topic.prefix", source)
     return source
-
-
-def has_kafka(project: Project, source: str) -> bool:
-    return bool(project.source(source).kafka or Server.of(project, "kafka").address)
 
 
 def from_file(ctx: Context, source: str, path: Path) -> Survey:
@@ -72,7 +66,7 @@ def from_servers(
     if database:
         reporter.say(f"Reading the database of {source}")
         survey = survey_database(database, prefix, watch, reporter)
-    if has_kafka(ctx.project, source):
+    if ctx.sources.has_kafka(source):
         reporter.say(f"Reading the topics of {source}")
         try:
             _add_topics(ctx, source, prefix, survey, has_catalogue=bool(database))
@@ -87,7 +81,6 @@ def _add_topics(
     ctx: Context, source: str, prefix: str, survey: Survey, *, has_catalogue: bool
 ) -> None:
     topics = [topic for topic in ctx.sources.cluster(source).topics() if topic[0] != "_"]
-    survey.topics = topics
     if has_catalogue:
         for number, known in enumerate(survey.tables):
             if known.topic in topics and (seen := _read_topic(ctx, source, known.topic, False)):

@@ -30,6 +30,11 @@ class TableOutcome:
     alternative_keys: Sequence[Sequence[str]] = ()
     personal_columns: Mapping[str, PersonalColumn] = field(default_factory=dict)
     decisions: Sequence[DraftedDecision] = ()
+    subject: str | None = None
+    """The data subject that each of its rows is."""
+    erased_with: Sequence[str] = ()
+    legal_hold: str | None = None
+    secrets: Sequence[str] = ()
     text: str | None = None
     """The draft's text, even if the existing file was kept."""
 
@@ -39,8 +44,10 @@ class SourceOutcome:
     source: str
     tables: list[TableOutcome] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
+    """The tables that could be drafted, and why they are not."""
     connector: Mapping[str, str] | None = None
     sql: Sequence[Step] = ()
     files: dict[str, Literal["drafted", "kept"]] = field(default_factory=dict)
-    """The connector's files."""
+    """The connector's files, and the tables' defaults."""
     problems: list[CoexistError] = field(default_factory=list)

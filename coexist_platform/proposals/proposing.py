@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from coexist_platform.context import Context
 from coexist_platform.core.errors import CoexistError, UsageError, suggest
 from coexist_platform.core.reporter import Reporter
-from coexist_platform.migration.reconciliation.source_rows import database_for
 from coexist_platform.project.json_schema import write_table_schema
 from coexist_platform.project.project import Project
 from coexist_platform.proposals import gathering
@@ -37,7 +36,7 @@ def propose(
 ) -> SourceOutcome:
     project, outcome = ctx.project, SourceOutcome(source)
     files = DraftedFiles(project.root, dry_run=request.dry_run)
-    settings = None if request.events else database_for(ctx, source)
+    settings = None if request.events else ctx.sources.database(source)
     database = SourceDatabase(settings) if settings else None
     if request.events:
         survey = gathering.from_file(ctx, source, request.events)
@@ -48,11 +47,14 @@ def propose(
     outcome.skipped |= survey.skipped
     tables = name_tables(project, source, survey.tables, files.topics)
     drafter = Drafter(ctx, source, request, files, tables, survey)
-    outcome.tables = list(drafter.outcomes(outcome))
-    if not outcome.tables and not outcome.skipped:
-        raise _nothing_found(ctx.project, source, database)
-    if database and connection_settings(project.source(source).database):
-        _propose_capture(ctx, database, survey, drafter.captured(), files, outcome)
+    try:
+        outcome.tables = list(drafter.outcomes(outcome))
+        if not (outcome.tables or outcome.skipped or outcome.left_out):
+            raise _nothing_found(ctx, source, database)
+        if database and connection_settings(project.source(source).database):
+            _propose_capture(ctx, database, survey, drafter.captured(), files, outcome)
+    finally:
+        files.save_record()
     if not request.dry_run:
         write_table_schema(project.root)
     return outcome
@@ -80,12 +82,12 @@ def _propose_capture(
             outcome.files[file] = "drafted" if files.write(file, text) else "kept"
 
 
-def _nothing_found(project: Project, source: str, database: SourceDatabase | None) -> UsageError:
+def _nothing_found(ctx: Context, source: str, database: SourceDatabase | None) -> UsageError:
     if database:
         return UsageError(database.place, "It has no tables.", "Check the database's name.")
     cause = (
         "None of its topics has Debezium's rows."
-        if gathering.has_kafka(project, source)
+        if ctx.sources.has_kafka(source)
         else "There is nothing to read it from."
     )
     remedy = "Pass --database URL or --events FILE, or describe its Kafka in resources/."

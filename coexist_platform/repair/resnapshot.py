@@ -72,7 +72,9 @@ def resnapshot(ctx: Context, spec: TableSpec, timeout: float, reporter: Reporter
         raise UsageError(
             f"Source {spec.source_name}", "It is retired.", "Name another with --source."
         )
-    request = _request(ctx.sources, spec, ctx.store(spec).checkpoint().stream(spec.source_name))
+    request = snapshot_request(
+        ctx.sources, spec, ctx.store(spec).checkpoint().stream(spec.source_name)
+    )
     if ctx.ledger.conditions.of(spec.name).paused:
         raise UsageError(f"Table {spec.name}", "It is paused.", "Resume it first.")
     _reach_the_present(ctx, spec)
@@ -81,11 +83,7 @@ def resnapshot(ctx: Context, spec: TableSpec, timeout: float, reporter: Reporter
 
     outside = audit_commits(ctx.store(spec).table, ctx.ledger).outside_commits
 
-    cluster = ctx.sources.cluster(spec.source_name)
-    heard_until = cluster.extent(request.notification_topic)
-    offsets = dict(heard_until.ends) if heard_until else {}
-    cluster.send(request.signal_topic, *request.signal())
-    reporter.say(f"Asked the connector to send {', '.join(request.collections)} again")
+    offsets = ask(ctx.sources, spec, request, reporter)
     deadline, hint_at = time.monotonic() + timeout, time.monotonic() + _USUAL_WAIT
     while not _has_arrived(ctx, spec, request, since, offsets, older_letters):
         if time.monotonic() > hint_at and ctx.store(spec).checkpoint().sequence == since:
@@ -100,7 +98,7 @@ def resnapshot(ctx: Context, spec: TableSpec, timeout: float, reporter: Reporter
     return Resnapshot(spec.name, request.rows_sent or 0, removed)
 
 
-def _request(sources: Sources, spec: TableSpec, stream: Stream) -> SnapshotRequest:
+def snapshot_request(sources: Sources, spec: TableSpec, stream: Stream) -> SnapshotRequest:
     connector = Connector.of(spec.source_name, sources.settings(spec.source_name))
     if connector is None:
         raise UsageError(
@@ -171,7 +169,7 @@ def _has_arrived(
     offsets: dict[int, int],
     older_letters: list[int],
 ) -> bool:
-    _listen(ctx.sources, spec, request, offsets)
+    listen(ctx.sources, spec, request, offsets)
     if request.failure:
         raise _unfinished(spec, request.failure, "See Kafka Connect's log.")
     [(_, outcome)] = catch_up(ctx, [spec])
@@ -188,7 +186,18 @@ def _has_arrived(
     return len(store.journal.entries(store.checkpoint(), resent, since)) >= request.rows_sent
 
 
-def _listen(
+def ask(
+    sources: Sources, spec: TableSpec, request: SnapshotRequest, reporter: Reporter
+) -> dict[int, int]:
+    """Returns where the notifications stood."""
+    cluster = sources.cluster(spec.source_name)
+    heard_until = cluster.extent(request.notification_topic)
+    cluster.send(request.signal_topic, *request.signal())
+    reporter.say(f"Asked the connector to send {', '.join(request.collections)} again")
+    return dict(heard_until.ends) if heard_until else {}
+
+
+def listen(
     sources: Sources, spec: TableSpec, request: SnapshotRequest, offsets: dict[int, int]
 ) -> None:
     cluster = sources.cluster(spec.source_name)
@@ -213,7 +222,9 @@ def _sweep(store: StoredTable, since: int) -> int:
             _not_resent(store, before, since),
             {"source": source},
         )
-        stream = after.stream(source).but(is_whole=True, awaits_snapshot=False, unlogged=())
+        stream = after.stream(source).but(
+            is_whole=True, awaits_snapshot=False, unlogged=(), backfill="done"
+        )
         known = {name: one for name, one in stream.physical_tables.items() if name != UNRECORDED}
         whole = after.with_stream(source, stream.but(physical_tables=known))
         store.commit(writer, Write.progress_only(store.recounted(whole)))

@@ -20,13 +20,14 @@ from coexist_platform.embedded.java import find_java
 from coexist_platform.embedded.leftovers import stack_lock, stop_leftovers
 from coexist_platform.embedded.server import Server
 from coexist_platform.embedded.spark import SparkAccess
-from coexist_platform.project.loader import tables_stamp
+from coexist_platform.project.loader import files_stamp, load_project, tables_stamp
 from coexist_platform.project.permissions import protect
 from coexist_platform.project.project import Project
 from coexist_platform.project.settings import SourceSettings
 from coexist_platform.running.connectors import KeptConnector, start_connectors
 
 _SHORTEST_LIFE = 60
+_WAIT_AFTER_REFUSAL = 30
 
 
 class Stack:
@@ -38,6 +39,8 @@ class Stack:
         self._starters: dict[str, Callable[[], object]] = {}
         self._restarted: dict[str, float] = {}
         self._connectors: list[KeptConnector] = []
+        self._applied: list[tuple[Path, int]] | None = None
+        self._retry_at = 0.0
         self._shown: list[tuple[Path, int]] | None = None
 
     def run(
@@ -83,13 +86,31 @@ class Stack:
         for connector in self._connectors:
             connector.tend(self._reporter)
         with suppress(FileNotFoundError):  # An editor is replacing a file.
+            if self._applied is not None and time.monotonic() >= self._retry_at:
+                self._follow_files()
             if self._shown not in (None, stamp := tables_stamp(self.project.root)):
                 self._shown = stamp
                 reload_definitions(self.project)
 
     def _start_connect(self) -> None:
         streaming.start_connect(self.project, self._reporter)
-        self._connectors = start_connectors(self.project)
+        self._connectors, self._applied = start_connectors(self.project), []
+
+    def _follow_files(self) -> None:
+        """Gives the connectors what has been approved since, and their edited settings."""
+        if (stamp := files_stamp(self.project.root)) == self._applied:
+            return
+        try:
+            edited = load_project(self.project.root)
+            for name, source in self.project.settings.sources.items():
+                connector = edited.source(name).connector
+                source = source.but(connector=connector) if connector.settings else source
+                edited = edited.with_source(name, source)
+            self._connectors = start_connectors(edited, self._connectors)
+            self.project, self._applied = edited, stamp
+        except CoexistError as error:
+            self._retry_at = time.monotonic() + _WAIT_AFTER_REFUSAL
+            self._reporter.say(f"The connectors keep their settings. {error}")
 
 
 def _despite_interrupt(stop: Callable[[], None]) -> None:

@@ -7,10 +7,13 @@ from typing import Self
 from coexist_platform.core.errors import CoexistError, Outage
 from coexist_platform.core.records import TopicExtent
 from coexist_platform.core.schemas import SchemaId, SchemaStore
+from coexist_platform.embedded.server import Server
 from coexist_platform.embedded.streaming import resolve_source
 from coexist_platform.project.project import Project
-from coexist_platform.project.settings import SourceSettings
+from coexist_platform.project.settings import DatabaseSettings, SourceSettings
 from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.sources.debezium.connect import Connector
+from coexist_platform.sources.debezium.connector_settings import database_of
 from coexist_platform.sources.debezium.decoder import Decoder
 from coexist_platform.sources.debezium.payloads import Payloads
 from coexist_platform.sources.kafka.cluster import Cluster
@@ -28,6 +31,27 @@ class Sources:
 
     def settings(self, source: str) -> SourceSettings:
         return resolve_source(self.project, source)
+
+    def database(self, source: str) -> DatabaseSettings | None:
+        """From resources/, or else from its embedded connector's settings."""
+        given = self.project.source(source)
+        if given.database or given.kafka:
+            return given.database
+        if "database.hostname" in given.connector.settings:
+            return database_of(given.connector.settings)
+        connector = self.connector(source) if Server.of(self.project, "connect").address else None
+        return database_of(connector.settings()) if connector else None
+
+    def connector(self, source: str) -> Connector | None:
+        given, connector = self.project.source(source), Connector.of(source, self.settings(source))
+        if connector is None or given.connect or given.connector.settings:
+            return connector
+        # No connector is configured, so something else may be producing this source's topics.
+        return connector if connector.exists() else None
+
+    def has_kafka(self, source: str) -> bool:
+        """False while the embedded one is switched off."""
+        return bool(self.project.source(source).kafka or Server.of(self.project, "kafka").address)
 
     def cluster(self, source: str) -> Cluster:
         kafka = self.settings(source).kafka

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from coexist_platform.core.checkpoint import Checkpoint, Column
 from coexist_platform.ledger.ledger import Ledger
+from coexist_platform.project.approval import Approval
 from coexist_platform.project.approvals_file import read_approvals, require_latest
 from coexist_platform.project.project import Project
 from coexist_platform.project.table_spec import TableSpec
@@ -24,7 +25,8 @@ from coexist_platform.table.views.publishing import publish_views
 
 def excluded_columns(project: Project, spec: TableSpec, checkpoint: Checkpoint) -> list[str]:
     """The stored columns that a new `exclude` leaves with no source."""
-    approvals = [a for a in read_approvals(project.root).all if a.table == spec.name]
+    record = (a for a in read_approvals(project.root).all if isinstance(a, Approval))
+    approvals = [approval for approval in record if approval.table == spec.name]
 
     def excludes(source: str, column: Column, names: Collection[str]) -> bool:
         mappings = (a.decisions["sources"].get(source, {}).get("columns", {}) for a in approvals)

@@ -75,6 +75,12 @@ def test_added_and_dropped_columns_flow(site, topic, size):
     assert "`columns: {name: city}`" in site.notices()
 
 
+def test_a_secret_that_the_connector_leaves_out_is_not_taken_for_its_longer_neighbour(site):
+    topic = Topic({"id": "int32", "password_reset_expire": "string"})
+    site.table(source={"exclude": ["password_reset"]}).ingest([topic.insert(id=1)])
+    assert site.values() == [(1, None)]
+
+
 def test_a_declared_rename_keeps_one_column(site, topic):
     topic.insert(id=1, name="a")
     site.ingest(topic.records)

@@ -235,7 +235,7 @@ def test_a_damaged_approval_counts_for_nothing_and_no_older_one_takes_its_place(
 
 
 def test_an_approval_from_a_later_release_is_refused(site):
-    record(site).write_text(record(site).read_text().replace('"format": 1', '"format": 2'))
+    record(site).write_text(record(site).read_text().replace('"format": 1', '"format": 3'))
     with pytest.raises(UsageError, match="Upgrade"):
         load_project(site.root)
 

@@ -48,7 +48,7 @@ def test_what_a_person_has_edited_approved_or_removed_stays_so(source):
     site = source.site
     source.execute(TABLES + "CREATE TABLE c (id int PRIMARY KEY)").propose(tables=["a"])
     site.approve()
-    source.propose()
+    source.propose(tables=["*"])
     with (site.root / "assets" / "b.yaml").open("a") as file:
         file.write("# Mine.\n")
     (site.root / "assets" / "c.yaml").unlink()

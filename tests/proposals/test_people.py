@@ -83,7 +83,7 @@ def test_each_table_gets_its_path_to_a_person_and_no_value_is_written_down(sourc
     assert list(tables["Kunder"].personal_columns) == ["navn", "felt7"]
     assert not tables["varer"].personal_columns
     assert "fakturaer (linje) -> linjer -> ordrer -> Kunder" in tables["fakturaer"].text
-    assert "legal_hold" in tables["fakturaer"].warnings[0]
+    assert tables["fakturaer"].legal_hold == "10 years"
     assert "erasure will not reach it" in tables["lager"].warnings[0]
     assert source.site.approve().ctx.project.broken == {}
     for value in ("8675309", "Eksempel", BIRTH_NUMBER):
@@ -110,7 +110,7 @@ CREATE TABLE orders (id int PRIMARY KEY, customer_id int);
         ("supplier_invoices", "supplier_id int REFERENCES suppliers", "blanked"),
         ("Store", "SalesPersonID int NOT NULL REFERENCES SalesPerson", "blanked"),
         ("products", "last_order int REFERENCES orders", "kept"),
-        ("user_sessions", "user_id int REFERENCES users", "deleted"),
+        ("user_notes", "user_id int REFERENCES users", "deleted"),
         ("visits", "customer int REFERENCES customers", "deleted"),
         ("shipments", "order_id int", "deleted"),
     ],

@@ -14,6 +14,7 @@ from coexist_platform.cli.options import (
     HERE,
     AsJson,
     By,
+    Detail,
     DryRun,
     ProjectFolder,
     Reason,
@@ -22,9 +23,13 @@ from coexist_platform.cli.options import (
 )
 from coexist_platform.cli.terminal import confirm, grid, say, visible, write, write_json
 from coexist_platform.core.errors import TableDamaged, UsageError
+from coexist_platform.core.remarks import MANY_TABLES
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
+
+    from coexist_platform.project.approval import Proposal
+    from coexist_platform.project.project import Project
 
 
 def approve(
@@ -35,6 +40,7 @@ def approve(
     reason: Reason = "",
     dry_run: DryRun = False,
     yes: Yes = False,
+    detail: Detail = False,
     as_json: AsJson = False,
 ) -> None:
     """Review the decisions in new and edited table files, and sign them."""
@@ -64,7 +70,13 @@ def approve(
             }
             for proposal in proposals
         ]
-    for line in (line for review in reviews for line in _lines(review)):
+        is_many = len(proposals) > MANY_TABLES
+        lines = list(_overview(ctx.project, proposals, reviews)) if is_many else []
+    if detail or not is_many:
+        lines += (line for review in reviews for line in _lines(review))
+    else:
+        lines += ["`--detail` shows each table's decisions.", ""]
+    for line in lines:
         say(line) if as_json else write(visible(line))
     summary = "" if proposals else "Nothing waits for approval."
     if proposals and not dry_run:
@@ -92,6 +104,24 @@ def _remove_excluded(project: Path, tables: Sequence[str]) -> None:
                     say(f"{spec.name}: removed the stored values of {', '.join(cleared)}.")
 
 
+def _overview(
+    project: Project, proposals: Sequence[Proposal], reviews: Sequence[dict[str, Any]]
+) -> Iterator[str]:
+    from coexist_platform.cli.overviews import approval_overview
+    from coexist_platform.proposals.drafted_files import DraftedFiles
+
+    edited = (review for review in reviews if not review["new"])
+    edits = [(r["table"], str(one)) for r in edited for one in (*r["changes"], *r["consequences"])]
+    selections = DraftedFiles(project.root, dry_run=True).selections
+    filed = {
+        (n, ".".join(map(str, s.relation)))
+        for t in project.written.values()
+        for n, s in t.sources.items()
+    }
+    left_out = {(name, table) for name, one in selections.items() for table in one.seen} - filed
+    return approval_overview([p.spec for p in proposals if p.is_new], edits, len(left_out))
+
+
 def _lines(review: dict[str, Any]) -> Iterator[str]:
     yield f"{review['table']} ({'new' if review['new'] else 'edited'})"
     yield from (f"  {change}" for change in review["changes"])
@@ -108,13 +138,22 @@ def approvals(
 
     loaded = load_project(project)
     record = read_approvals(loaded.root)
-    for name in set(tables or ()) - {*record.latest, *loaded.names}:
+    for name in set(tables or ()) - {*record.latest, *record.drops, *loaded.names}:
         loaded.table(name)
     chosen = [approval for approval in record.all if approval.table in (tables or [approval.table])]
     if as_json:
         write_json([approval.model_dump(mode="json") for approval in chosen])
     else:
-        rows = [(f"{a.at:%Y-%m-%d %H:%M}", a.table, a.by, a.digest[:12], a.reason) for a in chosen]
+        rows = [
+            (
+                f"{a.at:%Y-%m-%d %H:%M}",
+                a.table,
+                a.by,
+                getattr(a, "digest", "dropped")[:12],
+                a.reason,
+            )
+            for a in chosen
+        ]
         header = ("WHEN (UTC)", "TABLE", "BY", "DIGEST", "WHY")
         write(grid(header, rows) if rows else "Nothing has been approved.")
     for error in record.damage:

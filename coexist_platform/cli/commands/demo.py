@@ -15,6 +15,7 @@ from coexist_platform.cli.opening import project_context
 from coexist_platform.cli.options import HERE, AsJson, Port, ProjectFolder
 from coexist_platform.cli.terminal import grid, reporter, say, visible, write, write_json
 from coexist_platform.core.errors import UsageError
+from coexist_platform.core.remarks import MANY_TABLES, some_of
 
 if TYPE_CHECKING:
     from coexist_platform.cli.status_board import StatusBoard
@@ -163,12 +164,15 @@ def _report(comparisons: list[Comparison], receipt: Path | None, as_json: bool) 
             ),
         )
         for c in comparisons
+        if len(comparisons) <= MANY_TABLES or not c.is_equal
     ]
-    write(grid(header, rows, right=range(1, 5)))
+    compared = sum(comparison.source_rows for comparison in comparisons)
+    told = f"Compared {compared:,} rows in {len(comparisons):,} tables."
+    write(grid(header, rows, right=range(1, 5)) if rows else told)
     equal = f"Every row and column is equal{', apart from the erased' if receipt else ''}."
     write(equal if is_equal else "The register differs from the ERP.")
     if vague := [f"{c.table}.{column}" for c in comparisons for column in c.nulls_only]:
-        write(visible(f"Debezium reshapes {', '.join(vague)}, so only their nulls were compared."))
+        write(visible(f"Debezium reshapes {some_of(vague)}, so only their nulls were compared."))
     if receipt:
         write(f"The erasure's receipt: {receipt.as_uri()}")
     say("Stopping the servers")

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from coexist_platform.cli.options import HERE, AsJson, ProjectFolder
+from coexist_platform.cli.options import HERE, AsJson, Detail, ProjectFolder, TablePatterns
 from coexist_platform.cli.terminal import grid, reporter, say, visible, write, write_json
 from coexist_platform.core.errors import CoexistError, UsageError
+from coexist_platform.core.remarks import MANY_TABLES
 
 if TYPE_CHECKING:
     from coexist_platform.proposals.outcome import SourceOutcome, TableOutcome
@@ -23,12 +24,20 @@ class FileKind(StrEnum):
 
 
 def propose(
-    tables: Annotated[
-        list[str] | None, typer.Argument(metavar="[TABLE]...", help="By default, all that it has.")
-    ] = None,
+    tables: TablePatterns = None,
     project: ProjectFolder = HERE,
     source: Annotated[
         str | None, typer.Option(metavar="NAME", help="By default the only one, or `erp`.")
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, typer.Option(metavar="PATTERN", help="Leave these tables out.")
+    ] = None,
+    schemas: Annotated[
+        list[str] | None, typer.Option("--schema", metavar="NAME", help="Take its tables.")
+    ] = None,
+    other_schemas: Annotated[
+        list[str] | None,
+        typer.Option("--exclude-schema", metavar="NAME", help="Leave its tables out."),
     ] = None,
     database: Annotated[
         str | None,
@@ -46,6 +55,7 @@ def propose(
         typer.Option(metavar="AMOUNT", min=0, max=10**9, help="What writing a GB costs you."),
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Write no file.")] = False,
+    detail: Detail = False,
     as_json: AsJson = False,
 ) -> None:
     """Draft a table file for each of a source's tables, with the evidence for each decision."""
@@ -58,7 +68,9 @@ def propose(
 
     if database and events:
         raise UsageError("--events", "It is read in place of the database.", "Pass one of them.")
-    request = ProposalRequest(tables or (), events, watch, price, dry_run)
+    included = [*(f"{name}.*" for name in schemas or ()), *(tables or ())]
+    excluded = [*(f"{name}.*" for name in other_schemas or ()), *(exclude or ())]
+    request = ProposalRequest(included, excluded, events, watch, price, dry_run)
     try:
         loaded = load_project(project)
         if database:
@@ -74,7 +86,7 @@ def propose(
     if as_json:
         write_json(outcome)
     else:
-        write("\n".join(proposal_lines(outcome)))
+        write("\n".join(proposal_lines(outcome, detail=detail)))
         say("Nothing was written." if dry_run else _next_step(outcome))
     for problem in outcome.problems:
         say(f"Error: {problem}")
@@ -82,18 +94,28 @@ def propose(
     raise typer.Exit(2 if is_wrong_file else 1 if outcome.problems else 0)
 
 
-def proposal_lines(outcome: SourceOutcome) -> Iterator[str]:
+def proposal_lines(outcome: SourceOutcome, *, detail: bool = False) -> Iterator[str]:
+    from coexist_platform.cli.overviews import proposal_overview
+
+    is_many = len(outcome.tables) + len(outcome.left_out) > MANY_TABLES
+    if is_many:
+        yield from map(visible, proposal_overview(outcome))
+        yield "" if detail else "`coexist propose --detail` lists every table."
+    if detail or not is_many:
+        yield from _table_lines(outcome)
+    for file, state in outcome.files.items():
+        yield f"Drafted {file}" if state == "drafted" else f"Kept {file}, which has been edited"
+
+
+def _table_lines(outcome: SourceOutcome) -> Iterator[str]:
     header = ("TABLE", "FILE", "KEY", "ROWS", "CHANGES/DAY", "COMPACTION/DAY", "PERSONAL COLUMNS")
     yield from grid(header, map(_row, outcome.tables), right=range(3, 7)).split("\n")
     remarks = [f"Skipped {table}: {why}" for table, why in outcome.skipped.items()]
+    remarks += [f"Left out {table}: {why}" for table, why in outcome.left_out.items()]
     for table in outcome.tables:
         remarks += [f"Warning: {table.table}: {warning}" for warning in table.warnings]
         remarks += [f"Proposed for {table.file}: {d}. {d.why}" for d in table.differences]
-    remarks += [
-        f"Drafted {file}" if state == "drafted" else f"Kept {file}, which has been edited"
-        for file, state in outcome.files.items()
-    ]
-    yield from map(visible, ["", *remarks] if remarks else [])
+    yield from map(visible, ["", *remarks] if remarks or outcome.files else [])
 
 
 def _row(table: TableOutcome) -> tuple[str, ...]:

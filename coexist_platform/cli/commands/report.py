@@ -6,22 +6,24 @@ from typing import Annotated
 import typer
 
 from coexist_platform.cli.opening import project_context
-from coexist_platform.cli.options import HERE, AsJson, ProjectFolder, TableNames
+from coexist_platform.cli.options import HERE, AsJson, Detail, ProjectFolder, TablePatterns
 from coexist_platform.cli.terminal import grid, say, write, write_json
 from coexist_platform.core.errors import CoexistError, UsageError, describe
+from coexist_platform.core.remarks import MANY_TABLES
 
 
 def report(
-    tables: TableNames = None,
+    tables: TablePatterns = None,
     project: ProjectFolder = HERE,
     days: Annotated[float, typer.Option(min=0.01, max=92, help="How far back to look.")] = 7,
     html: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write a page with plots.")
     ] = None,
+    detail: Detail = False,
     as_json: AsJson = False,
 ) -> None:
     """Show each table's age when read, share rewritten a day, and time to a proved deletion."""
-    from coexist_platform.monitoring.report.numbers import table_report
+    from coexist_platform.monitoring.report.numbers import table_report, worst_first
     from coexist_platform.monitoring.report.page import HEADER, report_page, summary_rows
 
     with project_context(project) as ctx:
@@ -32,10 +34,10 @@ def report(
                 reports.append(table_report(ctx.store(spec), days))
             except (CoexistError, OSError) as error:
                 problems.append(error)
-    baseline = loaded.settings.baseline
+    baseline, worst = loaded.settings.baseline, worst_first(reports)
     if html:
         try:
-            html.write_text(report_page(loaded.root.name, reports, baseline), encoding="utf-8")
+            html.write_text(report_page(loaded.root.name, worst, baseline), encoding="utf-8")
         except OSError as error:
             raise UsageError(str(html), f"{error.strerror}.", "Give a file to write.") from None
         say(f"Wrote {html.resolve().as_uri()}")
@@ -43,7 +45,10 @@ def report(
         write_json({"tables": reports, "baseline": baseline and baseline.facts()})
     else:
         header = [name.upper() for name in HEADER]
-        write(grid(header, summary_rows(reports, baseline), right=range(1, len(header))))
+        shown = worst if detail else worst[:MANY_TABLES]
+        write(grid(header, summary_rows(shown, baseline), right=range(1, len(header))))
+        if rest := len(worst) - len(shown):
+            write(f"And {rest:,} more, whose copy is fresher. `--detail` lists them.")
     for problem in problems:
         say(f"Error: {describe(problem)}")
     is_wrong_file = any(isinstance(problem, UsageError) for problem in problems)

@@ -8,17 +8,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coexist_platform.core.checkpoint import Checkpoint, Column
-from coexist_platform.core.column_types import ColumnType, common_type
+from coexist_platform.core.column_types import DECIMAL_TEXT, ColumnType, common_type
 from coexist_platform.core.errors import StopReason, TableStopped, suggest
 from coexist_platform.core.masks import to_mask
 from coexist_platform.core.values import converter
 from coexist_platform.ingest.batch import EndBatch, EndBeforeReturn
 from coexist_platform.ingest.routing import is_sole_writer
+from coexist_platform.ingest.schema.decimals import widened
 from coexist_platform.ingest.schema.naming import Binding, register_names, require_real_exclusions
 from coexist_platform.ingest.schema.stored_forms import first_form, in_stored_form
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.sources.debezium.changes import NO_INFO, ChangeBatch, Op, RecordGroup, RowName
-from coexist_platform.sources.debezium.documents import field_of
+from coexist_platform.sources.debezium.documents import Values, field_of
 from coexist_platform.sources.debezium.fields import Field, RowSchema
 from coexist_platform.sources.translations import (
     Resolve,
@@ -160,6 +161,7 @@ class ColumnPlan:
         for name, field in names.items():
             if name not in self._columns:
                 self._columns[name] = self._new_column(name, self._translated(name, field, schema))
+            self._widen(name, field, schema)
             column, field = self._columns[name], self._translated(name, field, schema)
             if type_ := self._type(column, field.reader.type):
                 binding[name], self._columns[name] = field, column.but(type=type_)
@@ -172,6 +174,21 @@ class ColumnPlan:
         declared = self._declared_type(column)
         form = first_form(field, declared, self._info.connector)
         return column.but(type=declared or column.type, source_type=form)
+
+    def _widen(self, name: str, field: Field, schema: RowSchema) -> None:
+        column = self._columns[name]
+        if field.reader.type != DECIMAL_TEXT or column.type.kind != "decimal":
+            return
+        declared, source = self._written_type(column), self._spec.source
+        if declared and name not in (*source.codes, *source.references, *self._spec.key):
+            wide = widened(column.type, field, self._sent(field, schema))
+            if wide != column.type:
+                self._columns[name] = column.but(type=wide, widened_from=declared)
+                self.notices.append(f"`{name}` was widened to {wide}, to hold a value.")
+
+    def _sent(self, field: Field, schema: RowSchema) -> Iterator[Values]:
+        rows = (rows for group in self._changes.groups for rows in group.rows.values())
+        return (field_of(r.documents, field.wire_name) for r in rows if r.schema is schema)
 
     def _has_older_column(self, name: str, schema: RowSchema) -> bool:
         """Whether these records are from before the column was dropped, and came back retyped."""
@@ -202,10 +219,7 @@ class ColumnPlan:
         if name not in source.references:
             column = self._columns.get(name)
             return in_stored_form(field, column.type, column.source_type) if column else field
-        sent = (
-            r for group in self._changes.groups for r in group.rows.values() if r.schema is schema
-        )
-        values = (v for rows in sent for v in field_of(rows.documents, field.wire_name).tolist())
+        values = (value for sent in self._sent(field, schema) for value in sent.tolist())
         wanted = (value for value in values if value is not None)
         return referring(field, source.references[name], wanted, self._resolve)
 
@@ -216,6 +230,10 @@ class ColumnPlan:
         return [c for c in self._columns.values() if not is_shared or c.name in ours]
 
     def _declared_type(self, column: Column) -> ColumnType | None:
+        written = self._written_type(column)
+        return column.type if written and written == column.widened_from else written
+
+    def _written_type(self, column: Column) -> ColumnType | None:
         return self._spec.types.get(column.name) or self._spec.types.get(column.source_name)
 
     def _type(self, column: Column, sent: ColumnType) -> ColumnType | None:
@@ -288,8 +306,8 @@ class ColumnPlan:
                 self.leaves_rows_behind = True
                 yield (
                     f"`{name}` was added with a default, which no event gives to the older rows. "
-                    f"They hold null until they change; `coexist resnapshot {self._spec.name}` "
-                    "fills them."
+                    f"They hold null until Dagster has backfilled them, or until "
+                    f"`coexist resnapshot {self._spec.name}`."
                 )
             if field.optional and field.has_default:
                 yield (

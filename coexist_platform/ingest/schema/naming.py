@@ -56,7 +56,9 @@ def require_real_exclusions(
     # A connector that comes to leave a column out must not make its neighbour look misspelt.
     new = [field.name.lower() for name, field in binding.items() if name not in known]
     for name in set(source.exclude) - sent:
-        alike = [name.lower(), *get_close_matches(name.lower(), new, n=1, cutoff=0.8)]
+        # `reset_token_expires` is no spelling of `reset_token`.
+        others = [one for one in new if name.lower() not in one or len(one) < len(name) + 2]
+        alike = [name.lower(), *get_close_matches(name.lower(), others, n=1, cutoff=0.8)]
         if near := next((kept[one] for one in alike if one in kept), None):
             cause = f"{spec.file} excludes `{name}`, but the row has no such column."
             remedy = f"Did you mean `{near}`? If not, take `{name}` out of `exclude`."

@@ -36,6 +36,8 @@ def in_stored_form(field: Field, type_: ColumnType, form: str) -> Field:
     """For a column of this type, whose first values came in that form."""
     if (untyped := field.reader.untyped) and untyped.type == type_:
         return replace(field, reader=untyped)
+    if field.reader.as_decimal and type_.kind == "decimal":
+        return replace(field, reader=field.reader.as_decimal(type_))
     if (measure := TIME_FORMS.get(field.source_type)) is None:
         return field
     if type_ == STRING and form != field.source_type and TIME_FORMS.get(form) == measure:

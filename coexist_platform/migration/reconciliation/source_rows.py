@@ -16,40 +16,23 @@ from coexist_platform.core.errors import UsageError
 from coexist_platform.core.masks import among, to_mask
 from coexist_platform.core.names import KEY
 from coexist_platform.core.records import Record, Records
-from coexist_platform.embedded.server import Server
 from coexist_platform.ingest.batch import EndBatch
 from coexist_platform.ingest.decode import numbered
 from coexist_platform.ingest.pool import RowPool
 from coexist_platform.ingest.source_stream import SourceStream
 from coexist_platform.privacy.matching import SubjectMatcher, blanked
-from coexist_platform.project.settings import DatabaseSettings
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.sources.databases.tables import SourceTable
 from coexist_platform.sources.databases.values import driver_reader
 from coexist_platform.sources.debezium.changes import SCHEMA, ChangeBatch, Op, RecordGroup, SentRows
-from coexist_platform.sources.debezium.connect import Connector
-from coexist_platform.sources.debezium.connector_settings import database_of
 from coexist_platform.sources.debezium.documents import objects
 from coexist_platform.sources.debezium.fields import Field, RowSchema
 from coexist_platform.sources.debezium.reader import Reader
 from coexist_platform.sources.translations import ERASED
 
 
-def database_for(ctx: Context, source: str) -> DatabaseSettings | None:
-    """The source's database: from resources/, or else from its embedded connector's settings."""
-    given = ctx.project.source(source)
-    if given.database or given.kafka:
-        return given.database
-    if "database.hostname" in given.connector.settings:
-        return database_of(given.connector.settings)
-    if not Server.of(ctx.project, "connect").address:
-        return None
-    connector = Connector.of(source, ctx.sources.settings(source))
-    return database_of(connector.settings()) if connector and connector.exists() else None
-
-
 def source_table(ctx: Context, spec: TableSpec) -> SourceTable:
-    if (database := database_for(ctx, spec.source_name)) is None:
+    if (database := ctx.sources.database(spec.source_name)) is None:
         remedy = "Add `database: {url: ...}` to it in resources/."
         raise UsageError(f"Source {spec.source_name}", "Its database is not known.", remedy)
     return SourceTable(database, *spec.source.relation)

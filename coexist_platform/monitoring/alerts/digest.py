@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from coexist_platform.core.remarks import by_text, in_general, some_of
 from coexist_platform.core.units import count
 from coexist_platform.ledger.alerts import RUN, Alert
 
@@ -27,15 +28,18 @@ def digest(project: str, alerts: Sequence[Alert]) -> Digest:
     """Summarize each check's latest state. Failures with the same message share a line."""
     latest = {(alert.subject, alert.check_name): alert for alert in alerts}
     changes = Counter((alert.subject, alert.check_name) for alert in alerts)
+    failed = [(alert.subject, alert.message) for alert in latest.values() if not alert.passed]
+    shared = by_text(failed)
     groups: dict[tuple[bool, str], list[str]] = defaultdict(list)
     for (subject, check), alert in latest.items():
         times = changes[subject, check]
         often = f" ({times} {'times' if check == RUN else 'changes'})" if times > 1 else ""
-        groups[alert.passed, "" if alert.passed else alert.message].append(
-            f"{subject} {check}{often}"
-        )
+        message = alert.message if alert.message in shared else in_general(subject, alert.message)
+        groups[alert.passed, "" if alert.passed else message].append(f"{subject} {check}{often}")
     lines = [
-        f"Recovered: {_listed(names)}." if passed else f"Failed: {_listed(names)}. {message}"
+        f"Recovered: {some_of(names, _MOST_NAMES)}."
+        if passed
+        else f"Failed: {some_of(names, _MOST_NAMES)}. {message}"
         for (passed, message), names in sorted(groups.items(), key=lambda group: group[0][0])
     ]
     if len(lines) > _MOST_LINES:
@@ -49,8 +53,3 @@ def _summary(latest: Iterable[Alert]) -> str:
         f"{count(number, noun)} {'recovered' if passed else 'failed'}"
         for (noun, passed), number in sorted(kinds.items(), key=lambda kind: kind[0][1])
     )
-
-
-def _listed(names: Sequence[str]) -> str:
-    rest = len(names) - _MOST_NAMES
-    return ", ".join(names[:_MOST_NAMES]) + (f" and {rest} more" if rest > 0 else "")

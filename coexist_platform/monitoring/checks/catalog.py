@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from coexist_platform.core.errors import describe
 from coexist_platform.monitoring.checks import maintenance, migration, readers, sources, tables
-from coexist_platform.monitoring.checks.connector import connector_settings
+from coexist_platform.monitoring.checks.connector import captured, connector_settings
 from coexist_platform.monitoring.checks.deletion import deletion_complete
 from coexist_platform.monitoring.checks.inspection import Inspection
 from coexist_platform.monitoring.checks.verdict import Figures, Verdict
@@ -24,6 +24,7 @@ CHECKS: dict[str, Callable[[Inspection, TableSpec], Verdict]] = {
         sources.lag,
         sources.kafka_retention,
         sources.replication_slot,
+        captured,
         connector_settings,
         maintenance.compaction_debt,
         maintenance.retention,

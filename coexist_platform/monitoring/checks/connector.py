@@ -2,15 +2,13 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from functools import cached_property, partial
 
-from coexist_platform.migration.reconciliation.source_rows import database_for, source_table
+from coexist_platform.migration.reconciliation.source_rows import source_table
 from coexist_platform.monitoring.checks.inspection import Inspection
 from coexist_platform.monitoring.checks.sources import (
     NOT_RUNNING,
     connector_of,
-    is_switched_off,
     of_each_source,
 )
 from coexist_platform.monitoring.checks.verdict import Verdict
@@ -25,24 +23,40 @@ from coexist_platform.sources.debezium.audit import (
     Risk,
     audit,
 )
+from coexist_platform.sources.debezium.filters import entries, is_listed
+
+_UNWATCHED = "Its connector is not watched. Add `connect` to the source."
+
+
+@of_each_source
+def captured(inspection: Inspection, spec: TableSpec) -> Verdict:
+    """The source has the table and sends its changes, without the columns that are excluded."""
+    if not inspection.has_kafka(source := spec.source_name):
+        return NOT_RUNNING
+    capture = inspection.capture(source)
+    if gaps := list(capture.gaps(spec, inspection.ctx.store(spec).checkpoint().stream(source))):
+        return Verdict(False, " ".join(gaps))
+    return Verdict(True, "As its file says." if capture.connector else _UNWATCHED)
 
 
 @of_each_source
 def connector_settings(inspection: Inspection, spec: TableSpec) -> Verdict:
     """No setting of the connector, or of its database's log, loses this table's data."""
-    if is_switched_off(inspection.ctx.project, spec):
+    if not inspection.has_kafka(spec.source_name):
         return NOT_RUNNING
     source, exposure = spec.source_name, _Exposure(inspection, spec)
     faults = list(exposure.database_faults())
     if connector := connector_of(inspection, spec):
         settings = inspection.once(("settings", source), connector.settings)
-        risks = audit(settings, inspection.ctx.project.source(source).placeholder)
+        placeholder = inspection.ctx.project.source(source).placeholder
+        risks = inspection.once(("risks", source), partial(audit, settings, placeholder))
         faults += (f"{r.setting}: {r.cause} {r.remedy}" for r in risks if exposure.has(r, settings))
     if faults:
         remedy = f"Then run `coexist resnapshot {spec.name}` for what is lost."
         return Verdict(False, " ".join([*faults, remedy]), {"settings": len(faults)})
-    unwatched = "Its connector is not watched. Add `connect` to the source."
-    return Verdict(True, "None is known to lose data." if connector else unwatched, {"settings": 0})
+    return Verdict(
+        True, "None is known to lose data." if connector else _UNWATCHED, {"settings": 0}
+    )
 
 
 class _Exposure:
@@ -57,7 +71,7 @@ class _Exposure:
         self._table = TableName(schema or "", name)
         source = spec.source_name
         self._database = inspection.once(
-            ("database", source), partial(database_for, self._ctx, source)
+            ("database", source), partial(self._ctx.sources.database, source)
         )
 
     def database_faults(self) -> Iterator[str]:
@@ -77,7 +91,7 @@ class _Exposure:
         if risk.setting == UNKNOWN_TYPES:
             return self._lacks_a_column()
         if risk.setting.startswith("column.truncate."):
-            return any(_matches(listed, f"{self._table}.{c.source_name}") for c in self._columns)
+            return any(is_listed(listed, f"{self._table}.{c.source_name}") for c in self._columns)
         if risk.cause == NULLS_AS_DEFAULTS:
             return bool(self._stream.nullable_defaults)
         if risk.setting == "snapshot.mode":
@@ -100,30 +114,18 @@ class _Exposure:
         return bool(self._columns) and len(self._columns) < len(self._wanted)
 
     def _is_filtered(self, listed: str, *, keeps: bool) -> bool:
+        if not (keeps or any(map(self._may_concern, entries(listed)))):
+            return False
         if self._wanted is not None:
-            return any(_matches(listed, f"{self._table}.{name}") != keeps for name in self._wanted)
+            return any(is_listed(listed, f"{self._table}.{name}") != keeps for name in self._wanted)
         # An entry is harmless if it is for another table, or names a column that is excluded.
         excluded = [f"{self._table}.{name}" for name in self._spec.source.exclude]
         return keeps or any(
-            self._may_concern(entry) and not any(_matches(entry, name) for name in excluded)
-            for entry in _entries(listed)
+            self._may_concern(entry) and not any(is_listed(entry, name) for name in excluded)
+            for entry in entries(listed)
         )
 
     def _may_concern(self, entry: str) -> bool:
         cuts = [dot.start() for dot in re.finditer(r"\\?\.", entry)]
         is_for_any = entry.startswith((".*", ".+")) and len(cuts) < 3
-        return is_for_any or any(_matches(entry[:cut], str(self._table)) for cut in cuts)
-
-
-def _entries(listed: str) -> list[str]:
-    return [entry.strip() for entry in re.split(r"(?<!\\),", listed) if entry.strip()]
-
-
-def _matches(listed: str, name: str) -> bool:
-    """As Debezium matches a list of Java's regular expressions."""
-    for entry in _entries(listed):
-        pattern = re.sub(r"\\x\{(\w+)}", lambda code: re.escape(chr(int(code[1], 16))), entry)
-        with suppress(re.error):
-            if re.fullmatch(pattern, name, re.IGNORECASE):
-                return True
-    return False
+        return is_for_any or any(is_listed(entry[:cut], str(self._table)) for cut in cuts)

@@ -1,18 +1,25 @@
 """State for one round of checks. Caches the source lookups that several tables share."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
+from functools import partial
 from typing import Any, TypeVar
 
 from coexist_platform.context import Context
 from coexist_platform.core.errors import CoexistError
+from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.sources.capture import SourceCapture
+from coexist_platform.sources.connections import TopicState
 
 Answer = TypeVar("Answer")
 
 
 class Inspection:
-    def __init__(self, ctx: Context, *, thorough: bool = True) -> None:
+    def __init__(self, ctx: Context, *, thorough: bool = True, tables: Iterable[str] = ()) -> None:
+        """Kafka is asked about `tables` all at once."""
         self.ctx = ctx
         self.thorough = thorough
+        self._expected = [ctx.project.tables[t] for t in tables if t in ctx.project.tables]
+        self._topics: dict[str, TopicState] = {}
         self._answers: dict[Hashable, Any] = {}
 
     def once(self, question: Hashable, ask: Callable[[], Answer]) -> Answer:
@@ -26,3 +33,24 @@ class Inspection:
             raise self._answers[question]
         answer: Answer = self._answers[question]
         return answer
+
+    def has_kafka(self, source: str) -> bool:
+        return self.once(("has kafka", source), partial(self.ctx.sources.has_kafka, source))
+
+    def topic(self, spec: TableSpec) -> TopicState:
+        if spec.stream_name not in self._topics:
+            expected = (
+                s for t in self._expected for s in t.streams if s.source_name == spec.source_name
+            )
+            self.once(("kafka", spec.source_name), partial(self._reach, spec))
+            self._topics |= self.ctx.sources.look(
+                [spec, *(s for s in expected if s.stream_name not in self._topics)]
+            )
+        return self._topics[spec.stream_name]
+
+    def capture(self, source: str) -> SourceCapture:
+        ask = partial(SourceCapture, self.ctx.sources, source, has_kafka=self.has_kafka(source))
+        return self.once(("capture", source), ask)
+
+    def _reach(self, spec: TableSpec) -> None:
+        self.ctx.sources.cluster(spec.source_name).extent(spec.source.topic)

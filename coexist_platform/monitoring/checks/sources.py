@@ -12,11 +12,8 @@ from coexist_platform.context import Context
 from coexist_platform.core.errors import CoexistError
 from coexist_platform.core.records import TopicExtent
 from coexist_platform.core.units import count, format_duration, format_seconds, format_size
-from coexist_platform.embedded.server import Server
-from coexist_platform.migration.reconciliation.source_rows import database_for
 from coexist_platform.monitoring.checks.inspection import Inspection
 from coexist_platform.monitoring.checks.verdict import Figures, Verdict
-from coexist_platform.project.project import Project
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.sources.databases.slots import ReplicationSlot, replication_slots
 from coexist_platform.sources.debezium.connect import Connector
@@ -24,6 +21,7 @@ from coexist_platform.sources.debezium.topics import heartbeat_topics
 
 NOT_RUNNING = Verdict(True, "Not measured: the embedded Kafka is not running.")
 _SHARE_OF_RETENTION = 0.5
+_USUAL_SLOT_SIZE = 10 * 10**9
 
 
 @dataclass(frozen=True)
@@ -59,7 +57,7 @@ def of_each_source(check: Check) -> Check:
 @of_each_source
 def lag(inspection: Inspection, spec: TableSpec) -> Verdict:
     """No change has waited longer than `max_lag`, and the source's connector is alive."""
-    if is_switched_off(inspection.ctx.project, spec):
+    if not inspection.has_kafka(spec.source_name):
         return NOT_RUNNING
     backlog, allowed = (
         _backlog(inspection, spec),
@@ -94,10 +92,12 @@ def lag(inspection: Inspection, spec: TableSpec) -> Verdict:
 @of_each_source
 def kafka_retention(inspection: Inspection, spec: TableSpec) -> Verdict:
     """Kafka is not about to drop records that the table has yet to read."""
-    if is_switched_off(inspection.ctx.project, spec):
+    if not inspection.has_kafka(spec.source_name):
         return NOT_RUNNING
     if (backlog := _backlog(inspection, spec)) is None:
         return Verdict(True, "Its topic does not exist yet.")
+    if not backlog.extent.lag(backlog.offsets) and backlog.offsets:
+        return Verdict(True, "No record is unread.", {"share_of_retention": 0})
     kept = inspection.ctx.sources.cluster(spec.source_name).retention(spec.source.topic)
     used, extent = backlog.age / kept.seconds if kept.seconds else 0, backlog.extent
     for partition, end in extent.ends.items():
@@ -134,29 +134,36 @@ def replication_slot(inspection: Inspection, spec: TableSpec) -> Verdict:
                 "connector cannot go on, drop the slot and resnapshot the source's tables."
             )
             return Verdict(False, message, figures)
-        if slot.retained > limit:
+        if bound := _bound_passed(slot, limit):
             remedy = (
                 "Turn on its connector's heartbeats, and end any long transaction."
                 if slot.is_active
                 else "Nothing reads it: start its connector, or drop it."
             )
-            cause = f"keeps {format_size(slot.retained)} of log, more than `max_slot_size`."
+            cause = f"keeps {format_size(slot.retained)} of log, more than {bound}."
             return Verdict(False, f"In {source}, the slot {slot.name} {cause} {remedy}", figures)
     return Verdict(True, f"At most {format_size(figures['retained_bytes'])} is kept.", figures)
 
 
-def is_switched_off(project: Project, spec: TableSpec) -> bool:
-    is_embedded = project.source(spec.source_name).kafka is None
-    return is_embedded and Server.of(project, "kafka").address is None
+def _bound_passed(slot: ReplicationSlot, limit: int | None) -> str | None:
+    """PostgreSQL cannot tell how much disk is free, but a small database may have a small one."""
+    if slot.room is not None and slot.retained > slot.room:
+        return "half of `max_slot_wal_keep_size`"
+    if limit is None and slot.retained > slot.usual_size:
+        return "the database and its usual log take"
+    return "`max_slot_size`" if slot.retained > (limit or _USUAL_SLOT_SIZE) else None
 
 
 def _backlog(inspection: Inspection, spec: TableSpec) -> _Backlog | None:
     ctx, source = inspection.ctx, spec.source_name
     cluster = ctx.sources.cluster(source)
-    inspection.once(("kafka", source), partial(cluster.extent, spec.source.topic))
-    # Not cached: stale end offsets could make the table seem ahead of its topic.
-    stream = ctx.store(spec).checkpoint().stream(source)
-    if (extent := cluster.extent(spec.source.topic)) is None:
+    stream, seen = ctx.store(spec).checkpoint().stream(source), inspection.topic(spec)
+    if isinstance(seen, CoexistError):
+        raise seen
+    if seen and stream.has_reached(seen):
+        return _Backlog(seen, stream.offsets, 0, 0)
+    # Asked again, since older end offsets could make the table seem ahead of its topic.
+    if (extent := seen and cluster.extent(spec.source.topic)) is None:
         return None
     offsets = stream.offsets if stream.follows(extent) else {}
     held = {p: max(start, offsets.get(p, 0)) for p, start in extent.starts.items()}
@@ -167,12 +174,8 @@ def _backlog(inspection: Inspection, spec: TableSpec) -> _Backlog | None:
 
 
 def connector_of(inspection: Inspection, spec: TableSpec) -> Connector | None:
-    ctx, name = inspection.ctx, spec.source_name
-    given, connector = ctx.project.source(name), Connector.of(name, ctx.sources.settings(name))
-    if connector is None or given.connect or given.connector.settings:
-        return connector
-    # No connector is configured, so something else may be producing this source's topics.
-    return connector if inspection.once(("exists", name), connector.exists) else None
+    name = spec.source_name
+    return inspection.once(("connector", name), partial(inspection.ctx.sources.connector, name))
 
 
 def _silence(ctx: Context, spec: TableSpec) -> tuple[str, float] | None:
@@ -187,6 +190,6 @@ def _silence(ctx: Context, spec: TableSpec) -> tuple[str, float] | None:
 
 def _slots(inspection: Inspection, spec: TableSpec) -> list[ReplicationSlot] | None:
     ctx, source = inspection.ctx, spec.source_name
-    is_running = ctx.project.source(source).database or not is_switched_off(ctx.project, spec)
-    database = database_for(ctx, source) if is_running else None
+    is_running = ctx.project.source(source).database or inspection.has_kafka(source)
+    database = ctx.sources.database(source) if is_running else None
     return replication_slots(database) if database and database.url.startswith("postgres") else None

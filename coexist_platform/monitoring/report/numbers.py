@@ -90,6 +90,11 @@ class TableReport:
         return {name: float(value) for name, value in figures.items() if value is not None}
 
 
+def worst_first(reports: Sequence[TableReport]) -> list[TableReport]:
+    """Tables with an erasure that is pending, and then those whose copy is oldest."""
+    return sorted(reports, key=lambda r: (not r.deletion.pending, -(r.age.p99_seconds or 0)))
+
+
 def table_report(store: StoredTable, days: float = USUAL_DAYS) -> TableReport:
     roll_up(store)
     now = time.time()

@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
+from coexist_platform.core.errors import Outage
 from coexist_platform.sources.databases.catalogue import TableName
 from coexist_platform.sources.databases.connection import SourceDatabase
 from coexist_platform.sources.databases.log_settings import server_faults
@@ -111,6 +113,19 @@ def setup_steps(database: SourceDatabase, tables: Sequence[TableName], name: str
     return list(_for_mysql(database)) if database.kind == "mysql" else []
 
 
+def published_tables(database: SourceDatabase, name: str) -> set[TableName]:
+    with database.reading() as connection:
+        return {TableName(*row) for row in connection.execute(sa.text(_PUBLISHED), {"name": name})}
+
+
+def wake_connector(database: SourceDatabase) -> None:
+    """Debezium goes on with a snapshot only when it sees a transaction. This one changes no row."""
+    with suppress(Outage), database.reading() as connection:
+        if database.kind == "postgresql":
+            connection.exec_driver_sql("SELECT pg_logical_emit_message(true, 'coexist', '')")
+            connection.commit()
+
+
 def quoted(*names: str) -> str:
     return ".".join('"' + name.replace('"', '""') + '"' for name in names)
 
@@ -121,7 +136,7 @@ def _for_postgresql(
     traits = read_traits(database)
     with database.reading() as connection:
         server = connection.execute(sa.text(_SERVER), {"name": name}).one()
-        published = {tuple(row) for row in connection.execute(sa.text(_PUBLISHED), {"name": name})}
+    published = published_tables(database, name)
     is_logical, can_replicate, is_capped, user, has_publication = server
     if not is_logical:
         why = "The log has to hold each change. Restart the server afterwards."

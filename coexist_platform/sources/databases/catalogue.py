@@ -41,6 +41,9 @@ class Relation:
     floats: Sequence[str]
     """The columns of single precision."""
     has_nullable_default: bool
+    flags: frozenset[str] = frozenset()
+    unscaled: Sequence[str] = ()
+    """The decimal columns that have no fixed scale."""
 
 
 def read_catalogue(database: SourceDatabase) -> tuple[list[Relation], list[TableName]]:
@@ -55,6 +58,14 @@ def read_catalogue(database: SourceDatabase) -> tuple[list[Relation], list[Table
                 names += inspector.get_materialized_view_names(schema)
             views += [TableName(schema, name) for name in names]
     return sorted(relations, key=lambda relation: relation.table), sorted(views)
+
+
+def table_names(database: SourceDatabase) -> set[TableName]:
+    """Those of `read_catalogue`, for far less work."""
+    with database.reflecting() as connection:
+        inspector = sa.inspect(connection)
+        schemas = _schemas(database, inspector)
+        return {TableName(s, name) for s in schemas for name in inspector.get_table_names(s)}
 
 
 def _schemas(database: SourceDatabase, inspector: sa.Inspector) -> list[str]:
@@ -93,12 +104,19 @@ def _relations(inspector: sa.Inspector, schema: str) -> Iterator[Relation]:
             [column["name"] for column in columns if column.get("computed")],
             [column["name"] for column in columns if isinstance(column["type"], sa.FLOAT)],
             any(c["nullable"] and c["default"] not in (None, "NULL") for c in columns),
+            frozenset(c["name"] for c in columns if isinstance(c["type"], sa.Boolean)),
+            [column["name"] for column in columns if _is_unscaled(column["type"])],
         )
 
 
 def _covers_every_row(index: Mapping[str, Any]) -> bool:
     is_partial = any(name.endswith("_where") for name in index.get("dialect_options", ()))
     return all(index["column_names"]) and not is_partial
+
+
+def _is_unscaled(type_: sa.types.TypeEngine[Any]) -> bool:
+    is_exact = isinstance(type_, sa.Numeric) and not isinstance(type_, sa.Float)
+    return is_exact and getattr(type_, "precision", None) is None
 
 
 def _kind(type_: sa.types.TypeEngine[Any]) -> Kind:

@@ -47,6 +47,11 @@ class SourceDatabase:
         """Known once it has been read, whatever its address says."""
         return bool(getattr(self.engine.dialect, "is_mariadb", False))
 
+    @property
+    def version(self) -> tuple[object, ...]:
+        """Known once it has been read."""
+        return self.engine.dialect.server_version_info or ()
+
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
         try:

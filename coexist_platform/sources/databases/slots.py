@@ -9,7 +9,9 @@ from coexist_platform.project.settings import DatabaseSettings
 _QUERY = """
     SELECT slot_name, active, wal_status IN ('unreserved', 'lost'), coalesce(pg_wal_lsn_diff(
         CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_lsn() END,
-        restart_lsn), 0)::bigint
+        restart_lsn), 0)::bigint,
+        safe_wal_size,
+        pg_database_size(database) + pg_size_bytes(current_setting('max_wal_size'))
     FROM pg_replication_slots WHERE database = current_database() ORDER BY 4 DESC
 """
 
@@ -19,6 +21,10 @@ class ReplicationSlot(NamedTuple):
     is_active: bool
     is_overrun: bool | None
     retained: int
+    room: int | None
+    """How much more it may keep, if the server caps that."""
+    usual_size: int
+    """The database's size, and that of the log between two checkpoints."""
 
 
 def replication_slots(database: DatabaseSettings) -> list[ReplicationSlot]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -63,7 +64,10 @@ def numeric_reader(type_: ColumnType, on_infinity: InfinityPolicy) -> Reader:
             return None
 
     untyped = Reader(STRING, lambda value: _NOT_FINITE.get(text(value), value))
-    return Reader(type_, read, None, None if type_ == DECIMAL_TEXT else read_all, untyped)
+    if type_ == DECIMAL_TEXT:
+        scaled = partial(numeric_reader, on_infinity=on_infinity)
+        return Reader(type_, read, untyped=untyped, as_decimal=scaled)
+    return Reader(type_, read, None, read_all, untyped)
 
 
 def refusing_inner_arrays(reader: Reader, *, is_flat: bool) -> Reader:

@@ -23,6 +23,8 @@ class Reader:
     """Does what `read` does to a whole column. Gives None if a value is unusual."""
     untyped: "Reader | None" = None
     """For a column that holds the text which these numbers are sent as."""
+    as_decimal: "Callable[[ColumnType], Reader] | None" = None
+    """For a column that gives these numbers the scale that they lack."""
 
 
 def chain(first: Convert | None, second: Convert | None) -> Convert | None:

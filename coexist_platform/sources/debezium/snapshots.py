@@ -11,12 +11,14 @@ from coexist_platform.core.errors import UsageError
 
 @dataclass
 class SnapshotRequest:
-    """A blocking snapshot: unlike an incremental one, it needs no table of ours in the source."""
+    """A blocking snapshot holds the other tables up, but asks nothing of the connector's setup."""
 
     prefix: str
     collections: Sequence[str]
     signal_topic: str
     notification_topic: str
+    allows_incremental: bool = False
+    is_incremental: bool = False
     failure: str | None = None
     _rows: dict[str, int | None] = field(default_factory=dict)
     """For each of the collections that the source still has, how many it has sent."""
@@ -48,17 +50,17 @@ class SnapshotRequest:
             # Its topics leave the database out, but its signals do not.
             database = settings.get("database.pdb.name") or settings.get("database.dbname", "")
             collections = [f"{database}.{c}" if c.count(".") < 2 else c for c in collections]
-        return cls(prefix, collections, signals, notifications)
+        can_chunk = settings.get("read.only") == "true" or "signal.data.collection" in settings
+        return cls(prefix, collections, signals, notifications, can_chunk)
 
     def signal(self) -> tuple[bytes, bytes]:
-        data = {"type": "blocking", "data-collections": list(map(re.escape, self.collections))}
+        kind = "incremental" if self.is_incremental else "blocking"
+        data = {"type": kind, "data-collections": list(map(re.escape, self.collections))}
         return self.prefix.encode(), json.dumps({"type": "execute-snapshot", "data": data}).encode()
 
     def hear(self, notification: Any) -> None:
-        if (
-            not isinstance(notification, dict)
-            or notification.get("aggregate_type") != "Initial Snapshot"
-        ):
+        aggregate = "Incremental Snapshot" if self.is_incremental else "Initial Snapshot"
+        if not isinstance(notification, dict) or notification.get("aggregate_type") != aggregate:
             return
         kind, facts = notification.get("type"), notification.get("additional_data") or {}
         wanted = {name.lower() for name in self.collections}

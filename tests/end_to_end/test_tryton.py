@@ -1,0 +1,147 @@
+"""A live open-source ERP, taken on as docs/how-to/whole-erp.md says, with no file edited."""
+
+import json
+import re
+import shutil
+import subprocess
+import time
+from contextlib import ExitStack
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+
+from coexist_platform import Register
+from coexist_platform.core.reporter import Reporter
+from coexist_platform.demo.dump.loading import load_dump
+from coexist_platform.embedded.postgresql import PostgreSQL
+from tests.support.captures import SHARED
+from tests.support.engines import paths_holding
+from tests.support.site import COEXIST, Site, eventually
+
+DUMP = SHARED / "tryton" / "tryton.sql.gz"
+UV = shutil.which("uv") or Path(__file__).parents[2] / ".uv" / "bin" / "uv"
+SIGNED = ("--by", "Kari Nordmann", "--yes")
+
+pytestmark = [
+    pytest.mark.long,
+    pytest.mark.timeout(1200),
+    pytest.mark.skipif(not DUMP.exists(), reason="It needs Tryton's dump."),
+]
+
+
+class Company(ExitStack):
+    def __init__(self, folder):
+        super().__init__()
+        self.site, server = Site(folder / "register"), PostgreSQL(Site(folder / "erp").ctx.project)
+        self.site._on_disk = True
+        self.callback(server.stop)
+        server.start(Reporter())
+        with server.connect() as connection:
+            connection.execute("CREATE DATABASE erp")
+        with server.connect("erp") as connection:
+            load_dump(DUMP, connection, lambda _: None)
+        self.database, self.password = self.enter_context(server.connect("erp")), server.password
+        self.url = f"postgresql://postgres@127.0.0.1:{server.port}/erp"
+        address = self.url.replace("@", f":{server.password}@")
+        self._clerk = self.start(
+            UV, "run", "-q", Path(__file__).with_name("tryton_clerk.py"), address
+        )
+
+    def start(self, *command):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        process = self.enter_context(subprocess.Popen(command, cwd=self.site.root, **pipes))
+        self.callback(process.terminate)
+        return process
+
+    def sell_to(self, name):
+        self._clerk.stdin.write(f"{name}\n")
+        self._clerk.stdin.flush()
+        return int(self._clerk.stdout.readline())
+
+    def rows(self, table):
+        time.sleep(1)  # Whoever polls leaves the cores to the servers.
+        return self.site.rows(table) if self.site.store(table).checkpoint().rows else []
+
+    def has_invoiced(self, party):
+        return any(
+            (r["party"], r["state"]) == (party, "posted") for r in self.rows("account_invoice")
+        )
+
+    def ask(self, query):
+        return [value for (value,) in self.database.execute(query)]
+
+
+@pytest.fixture(scope="module")
+def company(tmp_path_factory):
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        Company(tmp_path_factory.mktemp("tryton")) as company,
+    ):
+        patch.setenv("ERP_PASSWORD", company.password)
+        site = company.site
+        site.run("init")
+        company.proposed = site.run("propose", "--database", company.url, "--watch", 1).stdout
+        company.database.execute((site.root / "resources" / "erp.sql").read_text())
+        company.approved = site.run("approve", "--all", *SIGNED).stdout
+        up = company.start(*COEXIST, "up")
+        assert any("Dagster UI" in line for line in up.stdout)
+        company.customer = company.sell_to("Eksempelkari")
+        eventually(lambda: company.has_invoiced(company.customer), 300)
+        yield company
+
+
+def test_the_review_fits_on_a_screen(company):
+    for told in (company.proposed, company.approved):
+        assert len(told.splitlines()) < 30
+        assert re.search(r"Subjects: +party in party_party,.*; user in res_user,", told)
+        assert re.search(r"Held: +account_invoice,", told)
+
+
+def test_every_table_is_equal_and_amounts_add_up(company):
+    eventually(lambda: "behind" not in company.site.run("status").stdout, 300)
+    company.site.run("reconcile")
+    lines = Register(company.site.root).table("account_move_line").snapshot()
+    assert [lines["debit"].sum()] == company.ask("SELECT sum(debit) FROM account_move_line")
+    assert lines["debit"].sum() > Decimal(37)
+
+
+def test_no_secret_is_in_kafka_or_the_register(company):
+    secrets = company.ask("SELECT password_hash FROM res_user WHERE name = 'A clerk'")
+    [login] = company.ask("SELECT max(login) FROM res_user WHERE name = 'A clerk'")
+    kafka = company.site.root / ".coexist" / "kafka"
+    assert all(secrets)
+    assert eventually(lambda: paths_holding(kafka, login))
+    assert paths_holding(company.site.root, *secrets) == []
+
+
+def test_a_table_and_a_column_are_added_and_the_table_dropped_while_the_rest_flow(company):
+    site, database = company.site, company.database
+    database.execute("CREATE TABLE bonus (id int PRIMARY KEY, rate numeric)")
+    database.execute("INSERT INTO bonus SELECT n, n / 8.0 FROM generate_series(1, 3000) n")
+    assert "1 new table: public.bonus" in site.run("status").stderr
+    site.run("propose", "--watch", 0)
+    site.run("approve", "bonus", *SIGNED)
+    [status] = json.loads(site.run("status", "bon*", "--json").stdout)
+    database.execute(re.search(r"administrator run: (.*;)", status["problem"])[1])
+    database.execute("ALTER TABLE party_party ADD COLUMN tier text NOT NULL DEFAULT 'plain'")
+    second = company.sell_to("Eksempelola")
+    eventually(lambda: company.has_invoiced(second) and len(company.rows("bonus")) == 3000, 400)
+    eventually(lambda: {row["tier"] for row in company.rows("party_party")} == {"plain"}, 400)
+    site.run("reconcile", "bonus", "party_party")
+
+    assert "`through`" in site.run("drop", "sale_sale", *SIGNED, expect=1).stderr
+    database.execute("DROP TABLE bonus")
+    assert "has no table public.bonus" in site.check("captured", "bonus").message
+    site.run("drop", "bonus", *SIGNED)
+    third = company.sell_to("Eksempelper")
+    eventually(lambda: company.has_invoiced(third), 300)
+    assert not list((site.root / ".coexist").glob("*/bonus"))
+
+
+def test_a_customer_is_erased_but_for_the_invoice_that_is_held(company):
+    site, customer = company.site, company.customer
+    site.run("erase", "party", customer, "--now", *SIGNED)
+    assert paths_holding(site.root / ".coexist" / "register", "Eksempelkari") == []
+    assert customer not in {row["party"] for row in company.rows("sale_sale")}
+    assert company.has_invoiced(customer)
