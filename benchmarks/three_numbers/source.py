@@ -30,7 +30,7 @@ class Broker:
     def __init__(self, project):
         self.settings = settings = resolve_source(project, "erp")
         self.access = {
-            "kafka": settings.kafka.model_dump(),
+            "kafka": settings.kafka.model_dump(exclude_defaults=True),
             "registry": access_to(project)["registry"],
         }
         """As a project's resources/ would give it."""
