@@ -3,7 +3,7 @@ UV := $(or $(shell command -v uv),.uv/bin/uv)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-long test-fast test-other-engines test-deployment chaos simulate differential mysql bench bench-quick bench-pipeline bench-maintenance bench-changes bench-erasure bench-proposal bench-people bench-reconcile lint install
+.PHONY: demo test test-long test-fast test-other-engines test-deployment chaos simulate differential mysql bench bench-quick bench-pipeline bench-maintenance bench-changes bench-erasure bench-proposal bench-people bench-tables bench-reconcile lint install
 
 demo: $(INSTALLED)
 	@exec $(BIN)/coexist demo $(ARGS)
@@ -57,6 +57,9 @@ bench-proposal: $(INSTALLED)
 
 bench-people: $(INSTALLED)
 	$(BIN)/python -m benchmarks.people $(ARGS)
+
+bench-tables: $(INSTALLED)
+	$(BIN)/python -m benchmarks.many_tables $(ARGS)
 
 bench-reconcile: $(INSTALLED)
 	$(BIN)/python -m benchmarks.reconcile $(ARGS)

@@ -40,12 +40,12 @@ def age(tables, warm_up, seconds, midway=lambda: None, processes=list):
     The bytes written, and the cores that the processes used, are from the same spell.
     """
     with ThreadPoolExecutor(2) as helper:
-        started, called, costs = [], [], []
+        started, called, spent = [], [], []
 
         def meanwhile(elapsed):
             started.append(time.time() - elapsed)
-            if elapsed > warm_up and not costs:
-                costs.append(helper.submit(_costs, tables, processes, seconds))
+            if elapsed > warm_up and not spent:
+                spent.append(helper.submit(costs, tables, processes, seconds))
             if elapsed > warm_up + seconds / 4 and not called:
                 called.append(helper.submit(midway))
 
@@ -53,10 +53,10 @@ def age(tables, warm_up, seconds, midway=lambda: None, processes=list):
         called[0].result()
     ages = ages_since(tables, started[0] + warm_up)
     median, p99 = np.percentile(ages, [50, 99]).round(2).tolist()
-    return {"median": median, "p99": p99, "changes": len(ages), **costs[0].result()}
+    return {"median": median, "p99": p99, "changes": len(ages), **spent[0].result()}
 
 
-def _costs(tables, processes, seconds):
+def costs(tables, processes, seconds):
     def cpu_seconds():
         found = {}
         for member in _family(processes):

@@ -110,7 +110,7 @@ class Stream(Frozen):
     """False from when the table may differ from its source, until the next resnapshot."""
     awaits_snapshot: bool = False
     """A resnapshot has skipped records, and has not yet made up for them."""
-    backfill: Literal["due", "done"] | None = None
+    backfill: Literal["due", "asked", "done"] | None = None
     """Whether the source has to send rows that no change has told of."""
     snapshot: Moment | None = None
     is_mid_snapshot: bool = False
@@ -138,6 +138,10 @@ class Stream(Frozen):
     def lacks_exclusions(self, exclude: Iterable[str]) -> bool:
         """Whether it may have stored a column that is now excluded."""
         return bool(self.records_read and set(exclude) - set(self.excluded))
+
+    def readmitted(self, exclude: Iterable[str]) -> set[str]:
+        """The columns that are no longer excluded, and so have values that were never stored."""
+        return set(self.excluded) - set(exclude)
 
     def in_topic(self, topic: str) -> Self:
         """With that topic's own offsets."""

@@ -79,6 +79,8 @@ class Fold:
             replaced[numbers[is_altered]] = self._row_sequences(entries, earlier)[befores]
         for change in each(changes, snapshots.second_rows(changes, replaced, checkpoint.sequence)):
             self._refuse_second_row(change)
+        if self._spec.append_only and snapshots.may_repeat_rows(changes, stream):
+            stream = stream.but(backfill="due")
         checkpoint = checkpoint.with_stream(
             self._spec.source_name, stream.but(snapshot=snapshots.latest)
         )

@@ -93,7 +93,7 @@ def resolve(
 def _grown(spec: TableSpec, checkpoint: Checkpoint, plan: ColumnPlan) -> Checkpoint:
     stream = checkpoint.stream(spec.source_name)
     source_key = tuple(column.name for column in plan.identity if plan.identity != plan.key)
-    is_readmitted = checkpoint.rows and set(stream.excluded) - set(spec.source.exclude)
+    is_readmitted = checkpoint.rows and stream.readmitted(spec.source.exclude)
     stream = stream.but(
         columns=stream.columns or plan.sent_columns,
         nullable_defaults=plan.nullable_defaults,

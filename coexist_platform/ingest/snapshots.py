@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coexist_platform.core.arrow import values_differ
-from coexist_platform.core.checkpoint import Column, Moment
+from coexist_platform.core.checkpoint import Column, Moment, Stream
 from coexist_platform.core.keys import have_null_parts
 from coexist_platform.core.masks import NO_ROW, Mask, Numbers, differ, to_mask
 from coexist_platform.sources.debezium.changes import ChangeBatch, Op
@@ -55,6 +55,20 @@ class Snapshots:
         if is_snapshot.any():
             last = Moment(positions[-1].as_py(), int(times[-1]), int(since[-1]))
         return cls(last, exists, times, since)
+
+    def may_repeat_rows(self, changes: ChangeBatch, before: Stream) -> bool:
+        """In a table without a key, where a row that is sent again is stored again."""
+        if not self.latest or len(before.physical_tables) > 1:
+            return False
+        # A resnapshot removes the rows before its own snapshot.
+        is_new = self.latest.since_sequence > (before.snapshot or Moment(None, 0)).since_sequence
+        # Debezium stops streaming a moment before it reads, and then goes on from there.
+        is_earlier = to_mask(
+            pc.less(changes["position"], pa.scalar(self.latest.position, pa.string()))
+        )
+        is_earlier &= self.exists & (changes.numbers("time_ms") <= self.times_ms)
+        is_unasked = is_new and before.backfill != "asked"
+        return is_unasked or bool((is_earlier & changes.are(Op.INSERT)).any())
 
     def second_rows(self, changes: ChangeBatch, replaced: Numbers, committed: int) -> Mask:
         """With no Kafka key to compare, a wrong `key` shows as one row arriving twice.

@@ -18,6 +18,7 @@ from coexist_platform.proposals.drafts import (
     shared_settings,
     table_decisions,
     table_text,
+    without_usual,
 )
 from coexist_platform.proposals.drift import drift, oversights
 from coexist_platform.proposals.evidence import DraftedDecision, Evidence
@@ -64,6 +65,8 @@ class Drafter:
             if name in project.approvals or not files.is_untouched(spec.file)
         }
         self._removed = {*files.topics.values()} - {*project.names}
+        has_defaults = (project.root / DEFAULTS_FILE).exists()
+        self._has_own_defaults = has_defaults and not files.is_untouched(DEFAULTS_FILE)
         links = find_links(tables)
         self._machinery = machinery(tables, links)
         self._left_out = self._choose()
@@ -126,7 +129,7 @@ class Drafter:
                 raise UsageError(asked, cause, suggest(asked, {*names, *self._specs}))
         self._removed -= {name for name, its in names.items() if {*its} & {*request.tables}}
         selection = files.selections.get(self._source, Selection()).amended(
-            request.tables, request.exclude, is_first=not self._specs
+            request.tables, request.exclude, self._specs
         )
         seen = {*map(str, self._survey.relations), *self._survey.skipped}
         seen |= set(map(str, self._survey.traits.partitions))
@@ -165,7 +168,8 @@ class Drafter:
         self, name: str, load: Load, decisions: Sequence[DraftedDecision], defaults: YamlFile
     ) -> TableOutcome:
         evidence, kept = self._tables[name], self._kept.get(name)
-        text, file = table_text(name, evidence, decisions, defaults.document), f"assets/{name}.yaml"
+        stated = without_usual(decisions) if self._has_own_defaults else decisions
+        text, file = table_text(name, evidence, stated, defaults.document), f"assets/{name}.yaml"
         if not kept:
             drafted = with_defaults(YamlFile.of_text(text, file), defaults)
             self._specs[name] = read_table(name, drafted, self._ctx.project.settings)

@@ -15,6 +15,7 @@ from coexist_platform.project.yaml_file import as_text
 from coexist_platform.proposals.amounts import amount_decisions
 from coexist_platform.proposals.compaction_cost import Load
 from coexist_platform.proposals.evidence import DraftedDecision, Evidence
+from coexist_platform.proposals.secrets import secret_key_warnings
 from coexist_platform.proposals.sizing import sized, sizing_decisions
 
 _SHAREABLE, _FEWEST_SHARING = ("type", "index", "compaction", "retention"), 10
@@ -42,7 +43,11 @@ def table_decisions(
             "sources",
             sources,
             [line for extra in extras for line in extra.evidence],
-            [*evidence.warnings, *(line for extra in extras for line in extra.warnings)],
+            [
+                *secret_key_warnings(evidence.secret_key),
+                *evidence.warnings,
+                *(line for extra in extras for line in extra.warnings),
+            ],
         ),
         *sizing_decisions(table, load, price),
         DraftedDecision("retention", written_duration(table.retention), [table.promise]),
@@ -90,6 +95,17 @@ def shared_settings(tables: Sequence[Sequence[DraftedDecision]]) -> dict[str, An
     uses = Counter((decision.setting, repr(decision.value)) for decision in chosen)
     often = max(_FEWEST_SHARING, (len(tables) + 1) / 2)
     return {d.setting: d.value for d in chosen if uses[d.setting, repr(d.value)] >= often}
+
+
+def without_usual(decisions: Sequence[DraftedDecision]) -> list[DraftedDecision]:
+    """Leaves out what no evidence calls for, so that a person's own defaults apply."""
+    bare = {"key": "id", "sources": {"source": {"topic": "topic"}}}
+    chosen = {d.setting: d.value for d in decisions if d.setting in _SHAREABLE and d.value}
+    drafted, usual = TableFile.model_validate(bare | chosen), TableFile.model_validate(bare)
+    same = {name for name in chosen if getattr(drafted, name) == getattr(usual, name)}
+    if "compaction" in chosen.keys() - same:
+        same.discard("type")
+    return [d for d in decisions if d.warnings or d.setting not in same]
 
 
 def defaults_text(settings: Mapping[str, Any]) -> str:

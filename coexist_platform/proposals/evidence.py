@@ -143,8 +143,10 @@ class Evidence:
     warnings: Sequence[str] = ()
     secrets: Mapping[str, str] = field(default_factory=dict)
     """Each with what shows it to be one. They are not among `columns`."""
+    secret_key: Sequence[str] = ()
+    """The secrets that Debezium puts in Kafka's key, where no setting can leave them out."""
     unsent: Mapping[str, str] = field(default_factory=dict)
-    """The columns whose values Debezium cannot send, and why. Nor are these."""
+    """The columns whose values Debezium cannot send, and why. They are not among `columns`."""
     amounts: Mapping[str, ColumnType | None] = field(default_factory=dict)
     """A type for each decimal column without a fixed scale."""
 

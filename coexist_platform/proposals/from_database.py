@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 
 from coexist_platform.core.errors import Outage
 from coexist_platform.core.reporter import Reporter
@@ -14,7 +15,7 @@ from coexist_platform.proposals.amounts import amount_types
 from coexist_platform.proposals.evidence import DraftedDecision, Evidence, Sample, Traffic
 from coexist_platform.proposals.keys import Declared, find_key
 from coexist_platform.proposals.personal_columns import personal_columns
-from coexist_platform.proposals.secrets import secret_columns, secret_key_warnings
+from coexist_platform.proposals.secrets import secret_columns
 from coexist_platform.sources.databases.capture import Traits, read_traits
 from coexist_platform.sources.databases.catalogue import Relation, TableName, read_catalogue
 from coexist_platform.sources.databases.connection import SourceDatabase
@@ -112,12 +113,9 @@ def _evidence(
 ) -> Evidence:
     table, unsent = relation.table, _unsent(database, relation, sample, traits)
     settings = [DraftedDecision("table", str(table))] * (not topic.endswith(f".{table}"))
-    secrets = secret_columns(table.name, sample)
-    warnings = secret_key_warnings(secrets, relation.primary_key)
-    warnings += ["It has row security, so a snapshot may miss rows."] * (
-        table in traits.hiding_rows
-    )
-    secrets = {name: why for name, why in secrets.items() if name not in relation.primary_key}
+    found = secret_columns(table.name, sample)
+    secrets = {name: why for name, why in found.items() if name not in relation.primary_key}
+    warnings = ["It has row security, so a snapshot may miss rows."] * (table in traits.hiding_rows)
     stored = (sample := sample.without({*unsent, *secrets})).columns
     declared = [Declared(relation.primary_key, "The primary key")] * bool(relation.primary_key)
     declared += [
@@ -130,13 +128,16 @@ def _evidence(
     rows = len(sample.rows)
     if not sample.is_whole:
         rows = known.rows if known.rows > rows else count_rows(database, relation)
+    key = find_key(
+        table.name, sample, declared, nullable, referring, partial(try_key, database, relation)
+    )
+    # Unless it is told a key, Debezium takes a unique index.
+    in_kafka = relation.primary_key or key.columns or {*chain(*relation.unique)}
     return Evidence(
         topic,
         table,
         stored,
-        find_key(
-            table.name, sample, declared, nullable, referring, partial(try_key, database, relation)
-        ),
+        key,
         personal_columns(sample),
         _row_size(sample, known.large_value_bytes / max(1, rows)),
         rows,
@@ -146,6 +147,7 @@ def _evidence(
         has_infinity=sample.has_infinity,
         warnings=warnings,
         secrets=secrets,
+        secret_key=[name for name in found if name in in_kafka],
         unsent=unsent,
         amounts=amount_types(sample, relation.unscaled),
     )

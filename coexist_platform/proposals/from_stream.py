@@ -15,7 +15,7 @@ from coexist_platform.proposals.amounts import amount_types
 from coexist_platform.proposals.evidence import DraftedDecision, Evidence, Sample, Traffic
 from coexist_platform.proposals.keys import Declared, find_key
 from coexist_platform.proposals.personal_columns import personal_columns
-from coexist_platform.proposals.secrets import secret_columns, secret_key_warnings
+from coexist_platform.proposals.secrets import secret_columns
 from coexist_platform.sources.databases.catalogue import Kind, TableName
 from coexist_platform.sources.databases.sampling import LONGEST_VALUE, SAMPLE_ROWS
 from coexist_platform.sources.debezium.changes import Op
@@ -86,7 +86,7 @@ def read_stream(
         source_settings=[DraftedDecision("schema", guessed, (), [_GUESSED])] if guessed else [],
         has_infinity=versions.has_infinity,
         truncates=sum(event.op is Op.TRUNCATE for event in events),
-        warnings=secret_key_warnings(found, kafka_key),
+        secret_key=[column for column in kafka_key if column in found],
         secrets=secrets,
         amounts=amount_types(versions, unscaled),
     )

@@ -43,7 +43,8 @@ def machinery(
     for name, table in tables.items():
         if name not in found and (why := _serves(table, links[name], found)):
             found[name] = why
-    return found
+    unsafe = "Its key looks like a secret, and a key cannot be excluded."
+    return {name: unsafe for name, table in tables.items() if table.secret_key} | found
 
 
 def _by_name(table: Evidence) -> str | None:

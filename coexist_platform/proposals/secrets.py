@@ -1,7 +1,7 @@
 """Finds the columns that hold credentials, by their names and by the values in a sample."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Iterable
 
 from coexist_platform.proposals.evidence import Sample
 from coexist_platform.proposals.words import words
@@ -39,6 +39,6 @@ def secret_columns(table: str, sample: Sample) -> dict[str, str]:
     return found
 
 
-def secret_key_warnings(secrets: Collection[str], key: Sequence[str]) -> list[str]:
+def secret_key_warnings(names: Iterable[str]) -> list[str]:
     why = "looks like a secret, but a key cannot be excluded. If it is one, leave the table out."
-    return [f"`{name}` {why}" for name in key if name in secrets]
+    return [f"`{name}` {why}" for name in names]

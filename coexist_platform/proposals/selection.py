@@ -16,9 +16,11 @@ class Selection(Frozen):
     seen: tuple[str, ...] = ()
     """The source's tables at the last run."""
 
-    def amended(self, include: Sequence[str], exclude: Sequence[str], *, is_first: bool) -> Self:
-        """Tables named on the first run are all that is wanted. Later ones are added."""
-        rules = self.rules or (() if include and is_first else ("+*",))
+    def amended(
+        self, include: Sequence[str], exclude: Sequence[str], present: Iterable[str]
+    ) -> Self:
+        """Named tables are added to those that are `present`. A first run without any takes all."""
+        rules = self.rules or [f"+{name}" for name in (present if include else ["*"])]
         new = [*(f"+{pattern}" for pattern in include), *(f"-{pattern}" for pattern in exclude)]
         replaced = {*include, *exclude}
         return self.but(rules=(*(rule for rule in rules if rule[1:] not in replaced), *new))

@@ -12,9 +12,15 @@ from coexist_platform.core.checkpoint import Stream
 from coexist_platform.core.errors import CoexistError
 from coexist_platform.core.reporter import Reporter
 from coexist_platform.ingest.catch_up import catch_up
-from coexist_platform.ingest.schema.evolution import require_layout
 from coexist_platform.project.table_spec import TableSpec
-from coexist_platform.repair.resnapshot import ask, listen, resnapshot, snapshot_request
+from coexist_platform.repair.resnapshot import (
+    ask,
+    listen,
+    mark_asked,
+    only_request,
+    resend_and_sweep,
+    snapshot_request,
+)
 from coexist_platform.sources.capture import SourceCapture
 from coexist_platform.sources.databases.capture import wake_connector
 from coexist_platform.sources.databases.connection import SourceDatabase
@@ -33,11 +39,13 @@ def due_backfills(ctx: Context, specs: Iterable[TableSpec]) -> Iterator[TableSpe
         stream = _stream(ctx, spec, spec.source_name)
         if stream is None:
             continue
-        if stream.backfill is None and stream.snapshot is None:
+        if stream.backfill in ("due", "asked") or stream.readmitted(spec.source.exclude):
+            yield spec
+        elif stream.backfill is None and stream.snapshot is None:
             approved_ms = _in_ms(ctx.project.approvals[spec.name].at) + _SLACK_MS
             if approved_ms > first_snapshot_ms(spec.source_name):
                 yield spec
-        elif stream.backfill == "due" or _has_gap(ctx, spec, stream):
+        elif _has_gap(ctx, spec, stream):
             yield spec
 
 
@@ -45,34 +53,37 @@ def can_backfill(ctx: Context, spec: TableSpec, capture: SourceCapture) -> bool:
     """A change that the source does not yet publish would be missed."""
     stream = ctx.store(spec).checkpoint().stream(spec.source_name)
     condition = ctx.ledger.conditions.of(spec.stream_name)
-    # Without a key, a row that is sent again would be stored twice.
-    is_safe = not (spec.append_only and stream.backfill == "due")
     can_signal = "kafka" in capture.settings.get("signal.enabled.channels", "")
     is_held_up = condition.paused or condition.problem or any(capture.gaps(spec, stream))
-    return is_safe and can_signal and not is_held_up
+    would_fail_again = stream.backfill == "asked" and ctx.ledger.dead_letters.open_from(spec)
+    return can_signal and not (is_held_up or would_fail_again)
 
 
 def backfill(ctx: Context, spec: TableSpec, timeout: float, reporter: Reporter) -> None:
     """In chunks between the other tables' changes, where the connector can do that."""
-    _catch_up(ctx, spec)
-    if not any(due_backfills(ctx, [spec])):  # Its topic had a snapshot after all.
-        return
+    with only_request(ctx, spec, timeout):
+        _catch_up(ctx, spec)
+        if any(due_backfills(ctx, [spec])):  # Its topic may have had a snapshot after all.
+            _backfill(ctx, spec, timeout, reporter)
+
+
+def _backfill(ctx: Context, spec: TableSpec, timeout: float, reporter: Reporter) -> None:
     store, source = ctx.store(spec), spec.source_name
     before = store.checkpoint().stream(source)
     request = snapshot_request(ctx.sources, spec, before)
     request.is_incremental = request.allows_incremental and not spec.append_only
     if request.is_incremental and not _has_gap(ctx, spec, before):
+        mark_asked(store)
         _await(ctx, spec, request, timeout, reporter)
         # An update can take its row out of a chunk, and lack a large value that only that had.
         if not (request.failure or ctx.ledger.dead_letters.open_from(spec)):
             with store.locked() as writer:
-                checkpoint = require_layout(spec, writer, store.checkpoint())
-                stream = checkpoint.stream(source)
-                if before.columns in ((), stream.columns):
+                checkpoint = store.checkpoint()
+                if (stream := checkpoint.stream(source)).backfill == "asked":
                     done = checkpoint.with_stream(source, stream.but(backfill="done"))
                     store.commit(writer, Write.progress_only(done))
             return
-    resnapshot(ctx, spec, timeout, reporter)
+    resend_and_sweep(ctx, spec, timeout, reporter)
 
 
 def _await(

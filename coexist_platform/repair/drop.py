@@ -13,12 +13,13 @@ from coexist_platform.core.units import count
 from coexist_platform.ingest.multisource.owners import with_handovers
 from coexist_platform.io.locations import is_there, remove_tree, walk
 from coexist_platform.privacy.rules import Hold
-from coexist_platform.project.approval import Drop
-from coexist_platform.project.approvals_file import append_approvals
+from coexist_platform.project.approval import Approval, Drop
+from coexist_platform.project.approvals_file import append_approvals, read_approvals
 from coexist_platform.project.loader import yaml_files
 from coexist_platform.project.project import Project
 from coexist_platform.project.table_files import forget_settings
 from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.table.hudi.table import HudiTable
 from coexist_platform.table.stored import StoredTable
 
 
@@ -74,7 +75,12 @@ def drop(ctx: Context, name: str, signature: Signature) -> None:
 
 def _spec(project: Project, name: str) -> TableSpec:
     """As it was last approved, even if its file is gone."""
-    if approval := project.approvals.get(name):
+    approval = project.approvals.get(name)
+    is_cut_short = name in project.drops and is_there(HudiTable.of(project, name).work_folder)
+    if is_cut_short and not approval:
+        record = (a for a in reversed(read_approvals(project.root).all) if isinstance(a, Approval))
+        approval = next((one for one in record if one.table == name), None)
+    if approval:
         return project.tables.get(name) or TableSpec.model_validate(
             approval.decisions | {"name": name}
         )

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -68,6 +68,20 @@ def from_source(store: StoredTable, source: str | None) -> TableSpec:
 
 def resnapshot(ctx: Context, spec: TableSpec, timeout: float, reporter: Reporter) -> Resnapshot:
     """Nothing is removed until every row sent has arrived. After a kill, run it again."""
+    with only_request(ctx, spec, timeout):
+        return resend_and_sweep(ctx, spec, timeout, reporter)
+
+
+def only_request(ctx: Context, spec: TableSpec, timeout: float) -> AbstractContextManager[object]:
+    path = ctx.project.state_folder / "run" / "snapshots" / f"{spec.name}.lock"
+    cause = "Another resnapshot or backfill of it is under way."
+    refusal = CoexistError(f"Table {spec.name}", cause, "Wait for that to end.")
+    return ctx.ledger.database.lock(path).holding(timeout, refusal)
+
+
+def resend_and_sweep(
+    ctx: Context, spec: TableSpec, timeout: float, reporter: Reporter
+) -> Resnapshot:
     if not ctx.active_streams([spec]).count(spec):
         raise UsageError(
             f"Source {spec.source_name}", "It is retired.", "Name another with --source."
@@ -78,6 +92,7 @@ def resnapshot(ctx: Context, spec: TableSpec, timeout: float, reporter: Reporter
     if ctx.ledger.conditions.of(spec.name).paused:
         raise UsageError(f"Table {spec.name}", "It is paused.", "Resume it first.")
     _reach_the_present(ctx, spec)
+    mark_asked(ctx.store(spec))
     since = ctx.store(spec).checkpoint().sequence
     older_letters = [letter.id for letter in ctx.ledger.dead_letters.open_from(spec)]
 
@@ -96,6 +111,17 @@ def resnapshot(ctx: Context, spec: TableSpec, timeout: float, reporter: Reporter
     ctx.ledger.dead_letters.close(older_letters, "superseded")
     ctx.ledger.audits.acknowledge(spec.name, outside)
     return Resnapshot(spec.name, request.rows_sent or 0, removed)
+
+
+def mark_asked(store: StoredTable) -> None:
+    """Or a snapshot that was cut short would pass for a whole one."""
+    spec = store.spec
+    with store.locked() as writer:
+        checkpoint = require_layout(spec, writer, store.checkpoint())
+        stream = checkpoint.stream(spec.source_name)
+        excluded = tuple(name for name in stream.excluded if name in spec.source.exclude)
+        asked = stream.but(backfill="asked", excluded=excluded)
+        store.commit(writer, Write.progress_only(checkpoint.with_stream(spec.source_name, asked)))
 
 
 def snapshot_request(sources: Sources, spec: TableSpec, stream: Stream) -> SnapshotRequest:
@@ -215,15 +241,19 @@ def _sweep(store: StoredTable, since: int) -> int:
     source = store.spec.source_name
     with store.locked() as writer:
         before = store.checkpoint()
-        after = remove_rows(
-            store,
-            writer,
-            before,
-            _not_resent(store, before, since),
-            {"source": source},
-        )
-        stream = after.stream(source).but(
-            is_whole=True, awaits_snapshot=False, unlogged=(), backfill="done"
+        stream, is_exact = before.stream(source), True
+        if store.spec.append_only:
+            # Rows that came between the request and the snapshot are in the snapshot too.
+            start = max(since, stream.snapshot.since_sequence if stream.snapshot else 0)
+            since = start if len(stream.offsets) == 1 else since
+            is_exact = since == start and stream.backfill != "due"
+        doomed = _not_resent(store, before, since)
+        after = remove_rows(store, writer, before, doomed, {"source": source})
+        stream = stream.but(
+            is_whole=True,
+            awaits_snapshot=False,
+            unlogged=(),
+            backfill="done" if is_exact else "due",
         )
         known = {name: one for name, one in stream.physical_tables.items() if name != UNRECORDED}
         whole = after.with_stream(source, stream.but(physical_tables=known))

@@ -1,21 +1,19 @@
 """Starts and restarts connectors, since the embedded Kafka Connect does neither by itself."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from coexist_platform.core.errors import Outage
 from coexist_platform.core.reporter import Reporter
 from coexist_platform.embedded.streaming import connector_access, resolve_source
-from coexist_platform.io.locations import is_there
 from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.project.project import Project
-from coexist_platform.project.table_spec import TableSource
+from coexist_platform.running.captured_tables import CapturedTables
 from coexist_platform.sources.debezium.connect import Connector
 from coexist_platform.sources.debezium.connector_settings import with_safe_defaults
-from coexist_platform.sources.debezium.filters import wanted_by, with_wanted
-from coexist_platform.table.hudi.table import HudiTable
+from coexist_platform.sources.debezium.filters import with_wanted
 
 _SHORTEST_WAIT, _LONGEST_WAIT = 5, 600
 
@@ -46,15 +44,17 @@ def start_connectors(
 ) -> list[KeptConnector]:
     """Start each configured connector, or restart it with other settings, from its offsets."""
     started, retired = [], Ledger(project).decisions.retired()
+    captured = CapturedTables(project)
     for name, given in project.settings.sources.items():
         if not given.connector.settings or given.kafka or name in retired:
             continue
-        source, wanted = resolve_source(project, name), wanted_by(_approved(project, name))
+        source, wanted = resolve_source(project, name), captured.wanted(name)
         only, connector = given.connector.only_approved, Connector.of(name, source)
         # An empty list would stand for every table.
         if connector and (wanted or not only):
             settings = connector_access(given) | with_safe_defaults(name, source)
-            settings = with_wanted(settings, wanted, only=only)
+            dropped = captured.wanted(name, dropped=True)
+            settings = with_wanted(settings, wanted, only=only, dropped=dropped)
             same = (
                 k for k in running if (k.connector.name, k.settings) == (connector.name, settings)
             )
@@ -62,13 +62,3 @@ def start_connectors(
                 connector.configure(settings)
             started.append(kept or KeptConnector(connector, settings))
     return started
-
-
-def _approved(project: Project, source: str) -> Iterator[TableSource]:
-    """A table whose file or approval is missing for a while must not miss changes meanwhile."""
-    for approval in project.approvals.values():
-        if written := approval.decisions["sources"].get(source):
-            yield TableSource.model_validate(written)
-    for name, spec in project.unapproved.items():
-        if source in spec.sources and is_there(HudiTable.of(project, name).path):
-            yield spec.sources[source]

@@ -25,6 +25,12 @@ class SourceCapture:
 
     def gaps(self, spec: TableSpec, stream: Stream) -> Iterator[str]:
         """Each with its remedy."""
+        is_owed = stream.backfill == "due" or stream.readmitted(spec.source.exclude)
+        if is_owed and spec.append_only:
+            yield (
+                "It may lack older values, or have a row twice, and has no key to mend that by. "
+                f"Run `coexist resnapshot {spec.name}` while the source inserts no rows."
+            )
         for name in self._collections(spec, stream):
             table = self.tables.get(name)
             if self.database and not table and name.lower() not in map(str.lower, self.tables):
@@ -36,6 +42,7 @@ class SourceCapture:
             yield from self._unpublished(table) if table else ()
             if self.connector:
                 yield from self._filtered(spec, name, self.connector.name)
+                yield from self._withheld(spec, name, self.connector.name) if is_owed else ()
 
     def _collections(self, spec: TableSpec, stream: Stream) -> list[str]:
         """A router hides the tables' names, until their changes show them."""
@@ -84,6 +91,13 @@ class SourceCapture:
             change = self._change("column", [f"{table}.{name}" for name in sent], is_wanted=False)
             cause = f"The connector {connector} sends {', '.join(sent)} to Kafka, though excluded."
             yield f"{cause} {change}{applying}"
+
+    def _withheld(self, spec: TableSpec, table: str, connector: str) -> Iterator[str]:
+        """A backfill would bring no values for these columns."""
+        excluded = map(str.lower, spec.source.exclude)
+        if names := sorted(filters.skipped_columns(self.settings, table).difference(excluded)):
+            change = self._change("column", [f"{table}.{name}" for name in names], is_wanted=True)
+            yield f"The connector {connector} does not send {', '.join(names)}. {change}"
 
     def _change(self, kind: str, names: list[str], *, is_wanted: bool) -> str:
         listed = ",".join(map(filters.pattern, names))

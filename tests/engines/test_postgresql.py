@@ -1,14 +1,18 @@
 """A live PostgreSQL, through Debezium, Kafka and the registry."""
 
 import json
+import time
 from pathlib import Path
 
 import pytest
 
 from coexist_platform import Register
 from coexist_platform.core.errors import TableStopped, UsageError
+from coexist_platform.core.reporter import Reporter
 from coexist_platform.demo.compare import compare
 from coexist_platform.demo.dump.loading import load_dump
+from coexist_platform.repair.backfill import backfill, can_backfill, due_backfills
+from coexist_platform.sources.capture import SourceCapture
 from tests.support.captures import SHARED, needs_public_data
 from tests.support.site import eventually
 
@@ -187,6 +191,52 @@ def test_a_resnapshot_recovers_from_a_lost_topic(site, servers, erp, name):
         ]
         == 4
     )
+
+
+def test_a_connector_of_ones_own_is_compared_with_the_files_and_backfills(site, servers, name):
+    def backfilled(table):
+        with (ctx := site.ctx).sources:
+            [spec] = due_backfills(ctx, [site.spec(table)])
+            assert can_backfill(ctx, spec, SourceCapture(ctx.sources, "erp"))
+            backfill(ctx, spec, 120, Reporter())
+            assert not any(due_backfills(ctx, [spec]))
+        return sorted(site.values(table))
+
+    lists = {"table.include.list": "public.items", "column.exclude.list": r"public\.items\.name"}
+    with servers.create_database(name) as erp:
+        erp.execute("""
+            CREATE TABLE items (id int PRIMARY KEY, name text); INSERT INTO items VALUES (1, 'a');
+            CREATE TABLE visits (id int); INSERT INTO visits VALUES (7), (7);
+        """)
+        settings = servers.postgresql_settings(name) | lists | {"read.only": "true"}
+        site.table(topic=f"{name}.public.items", source={"exclude": ["name"]})
+        with servers.capturing(site, name, settings):
+            servers.attach(
+                site, connector={"name": name}, database=servers.postgresql_address(name)
+            )
+            eventually(lambda: site.catch_up() or site.values() == [(1,)])
+            assert site.check("captured").passed
+
+            time.sleep(5)  # A table that is approved any sooner counts as part of the snapshot.
+            site.table(topic=f"{name}.public.items")
+            site.table("visits", [], f"{name}.public.visits", append_only=True)
+            assert "does not send name" in site.check("captured").message
+            assert r"Add `public\.visits` to" in site.check("captured", "visits").message
+
+            running = servers.ask_connect("GET", f"/{name}/config").json()
+            del running["column.exclude.list"]
+            running["table.include.list"] += ",public.visits"
+            servers.ask_connect("PUT", f"/{name}/config", running).raise_for_status()
+            assert backfilled("items") == [(1, "a")]
+            assert backfilled("visits") == [(7,), (7,)]
+            erp.execute("INSERT INTO visits VALUES (8)")
+            eventually(lambda: site.catch_up() or len(site.values("visits")) == 3)
+            site.run("resnapshot", "visits", "--timeout", 120)
+            assert sorted(site.values("visits")) == [(7,), (7,), (8,)]
+            assert site.check("captured", "visits").passed
+
+            erp.execute("DROP TABLE visits")
+            assert "coexist drop visits" in site.check("captured", "visits").message
 
 
 def test_the_doctor_sees_a_live_connector_stop(site, servers, erp, name):

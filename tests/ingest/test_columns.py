@@ -52,10 +52,11 @@ def test_columns_can_be_renamed_and_excluded(site):
     assert site.rows() == [{"number": 1, "phone": "1"}]
 
 
-def test_a_misspelt_exclusion_stops_before_the_column_is_stored(site, topic):
+@pytest.mark.parametrize("typed", ["Name", "nme", "names"])
+def test_a_misspelt_exclusion_stops_before_the_column_is_stored(site, topic, typed):
     topic.insert(id=1, name="private")
     with pytest.raises(TableStopped, match="Did you mean `name`"):
-        site.table(source={"exclude": ["Name"]}).ingest(topic.records)
+        site.table(source={"exclude": [typed]}).ingest(topic.records)
     assert site.values() == []
 
 
@@ -75,9 +76,10 @@ def test_added_and_dropped_columns_flow(site, topic, size):
     assert "`columns: {name: city}`" in site.notices()
 
 
-def test_a_secret_that_the_connector_leaves_out_is_not_taken_for_its_longer_neighbour(site):
-    topic = Topic({"id": "int32", "password_reset_expire": "string"})
-    site.table(source={"exclude": ["password_reset"]}).ingest([topic.insert(id=1)])
+@pytest.mark.parametrize("neighbour", ["reset_password_token_expiry", "reset_password_sent_at"])
+def test_a_secret_that_the_connector_leaves_out_is_not_taken_for_its_neighbour(site, neighbour):
+    topic = Topic({"id": "int32", neighbour: "string"})
+    site.table(source={"exclude": ["reset_password_token"]}).ingest([topic.insert(id=1)])
     assert site.values() == [(1, None)]
 
 

@@ -87,6 +87,14 @@ def test_a_secret_in_a_table_that_runs_is_pointed_out(source):
     assert ["password"] in [change.new for change in source.propose()["users"].differences]
 
 
+@pytest.mark.parametrize("constraint", ["PRIMARY KEY", "UNIQUE"])
+def test_a_table_whose_secret_would_be_kafkas_key_is_left_out(source, constraint):
+    source.execute(many(1) + f"CREATE TABLE invites (token text {constraint}, a, b, c)")
+    assert list(source.propose()) == ["t0"]
+    assert "key looks like a secret" in source.outcome.left_out["invites"]
+    assert "cannot be excluded" in str(source.propose(tables=["invites"])["invites"].warnings)
+
+
 def test_an_amount_gets_room_beyond_its_values(source):
     source.execute("""
         CREATE TABLE rates (id numeric PRIMARY KEY, plain numeric, fine numeric,
@@ -122,6 +130,17 @@ def test_a_choice_of_tables_is_remembered(source):
     assert list(source.rules()) == ["t1", "t2"]
     with pytest.raises(UsageError, match="no such table"):
         source.propose(exclude=["x*"])
+
+
+def test_naming_a_table_in_a_project_that_was_written_by_hand_drafts_no_other(source):
+    source.site.table("t0", topic="erp.main.t0")
+    assert list(source.execute(many(3)).propose(tables=["t1"])) == ["t0", "t1"]
+
+
+def test_a_new_draft_does_not_override_a_persons_defaults(source):
+    (source.site.root / "assets" / "_defaults.yaml").write_text("retention: 3d\n")
+    source.execute(many(1)).propose()
+    assert source.site.approve().spec("t0").retention.days == 3
 
 
 def test_a_shared_setting_is_stated_once_and_signed_for_each_table(source):

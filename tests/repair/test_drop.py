@@ -46,7 +46,12 @@ def test_one_that_is_added_again_needs_approval_and_a_new_snapshot(site, topic):
     assert [spec.name for spec in due_backfills(site.ctx, [site.spec()])] == ["items"]
 
 
-def test_a_drop_that_was_cut_short_has_stopped_the_table_and_can_be_finished(site, monkeypatch):
+@pytest.mark.parametrize("has_file", [True, False])
+def test_a_drop_that_was_cut_short_has_stopped_the_table_and_can_be_finished(
+    site, monkeypatch, has_file
+):
+    if not has_file:
+        (site.root / "assets" / "items.yaml").unlink()
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(Ledger, "forget", lambda *_: 1 / 0), drop(site.ctx, "items", signed("Kari"))
     assert site.ctx.project.tables == {}

@@ -1,7 +1,7 @@
 """Which register column each of a source's columns fills."""
 
 from collections.abc import Collection, Container, Mapping, Sequence
-from difflib import get_close_matches
+from difflib import SequenceMatcher
 
 from coexist_platform.core.checkpoint import Column
 from coexist_platform.core.errors import StopReason, TableStopped
@@ -56,10 +56,14 @@ def require_real_exclusions(
     # A connector that comes to leave a column out must not make its neighbour look misspelt.
     new = [field.name.lower() for name, field in binding.items() if name not in known]
     for name in set(source.exclude) - sent:
-        # `reset_token_expires` is no spelling of `reset_token`.
-        others = [one for one in new if name.lower() not in one or len(one) < len(name) + 2]
-        alike = [name.lower(), *get_close_matches(name.lower(), others, n=1, cutoff=0.8)]
+        alike = [name.lower(), *(one for one in new if _is_a_slip(name.lower(), one))]
         if near := next((kept[one] for one in alike if one in kept), None):
             cause = f"{spec.file} excludes `{name}`, but the row has no such column."
             remedy = f"Did you mean `{near}`? If not, take `{name}` out of `exclude`."
             raise TableStopped(StopReason.SCHEMA, place, cause, remedy)
+
+
+def _is_a_slip(typed: str, name: str) -> bool:
+    """A wrong letter, or two that are missing or swapped. `token_sent_at` is no `token`."""
+    same = sum(block.size for block in SequenceMatcher(None, typed, name).get_matching_blocks())
+    return len(typed) + len(name) - 2 * same <= min(2, same // 2)

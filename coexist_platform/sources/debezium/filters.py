@@ -22,13 +22,18 @@ def wanted_by(sources: Iterable[TableSource]) -> dict[str, list[str]]:
     return dict(sorted(wanted.items()))
 
 
-def with_wanted(settings: Mapping[str, str], wanted: Wanted, *, only: bool) -> dict[str, str]:
-    """Adds what the lists lack. Without `only`, a connector that has no list keeps every table."""
+def with_wanted(
+    settings: Mapping[str, str], wanted: Wanted, *, only: bool, dropped: Wanted | None = None
+) -> dict[str, str]:
+    """Adds what the lists lack. Without `only`, a connector that has no list keeps every table.
+
+    It may thus go on sending a dropped table, whose columns stay excluded.
+    """
     added = {
         TABLES: [t for t in wanted if not is_listed(settings.get(TABLES, ""), t)],
         SKIPPED_COLUMNS: [
             f"{table}.{column}"
-            for table, columns in wanted.items()
+            for table, columns in {**(dropped or {}), **wanted}.items()
             for column in columns
             if sends_column(settings, table, column)
         ],
@@ -51,6 +56,12 @@ def sends_table(settings: Mapping[str, str], table: str) -> bool:
 
 def sends_column(settings: Mapping[str, str], table: str, column: str) -> bool:
     return _passes(settings, "column", f"{table}.{column}")
+
+
+def skipped_columns(settings: Mapping[str, str], table: str) -> set[str]:
+    """Those that the exclude list names one by one, in lower case."""
+    names, prefix = _compiled(settings.get(SKIPPED_COLUMNS, ""))[0], f"{table.lower()}."
+    return {name.removeprefix(prefix) for name in names if name.startswith(prefix)}
 
 
 def _passes(settings: Mapping[str, str], kind: str, name: str) -> bool:
