@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 from coexist_platform.core.reporter import Reporter
@@ -10,11 +11,13 @@ from coexist_platform.embedded.drain_lock import DrainLock
 from coexist_platform.embedded.spark import SparkAccess
 from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.project.loader import load_project
+from coexist_platform.project.ownership import Retirement
 from coexist_platform.project.project import Project
 from coexist_platform.project.settings import DEFAULT_GROUP
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.sources.connections import Sources
 from coexist_platform.table.hudi.spark_calls import GetSpark
+from coexist_platform.table.hudi.table import HudiTable
 from coexist_platform.table.stored import StoredTable
 
 
@@ -43,10 +46,38 @@ class Context:
         groups = [ingest.group_of(table)] if table else ingest.group_names
         return any(self.drain_lock(group).is_taken for group in groups)
 
+    @property
+    def retired(self) -> dict[str, Retirement]:
+        return self.ledger.decisions.retired()
+
     def active_streams(self, specs: Iterable[TableSpec]) -> list[TableSpec]:
         """Each table through each of its sources that is not retired."""
-        retired = self.ledger.decisions.retired()
+        retired = self.retired
         return [one for spec in specs for one in spec.streams if one.source_name not in retired]
+
+    def cached(self) -> "Context":
+        """For one pass that only reads. It reads each table's last commit once."""
+        return _CachedContext(self.project, self.sources, self.ledger, self.spark)
+
+
+@dataclass(frozen=True)
+class _CachedContext(Context):
+    _stores: dict[str, StoredTable] = field(default_factory=dict, init=False)
+    _tables: dict[str, HudiTable] = field(default_factory=dict, init=False)
+
+    def store(self, spec: TableSpec) -> StoredTable:
+        store = self._stores.get(spec.stream_name)
+        if not store or store.spec != spec:
+            store = self._stores[spec.stream_name] = super().store(spec)
+            store.table = self._tables.setdefault(spec.name, store.table.cached())
+        return store
+
+    @cached_property
+    def retired(self) -> dict[str, Retirement]:
+        return super().retired
+
+    def cached(self) -> Context:
+        return self
 
 
 @contextmanager

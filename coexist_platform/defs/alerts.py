@@ -38,12 +38,11 @@ def _users_checks(
 ) -> Iterator[tuple[str, str, bool, str]]:
     """The results of user-defined checks, without their messages, which might quote a row."""
     assert context.repository_def is not None
-    tables = set(project.names)
+    tables = {(name,) for name in project.names}
     for key in context.repository_def.asset_graph.asset_check_keys:
-        subject = key.asset_key.to_user_string()
-        is_ours = subject in tables and key.name in CHECKS
+        is_ours = key.name in CHECKS and key.asset_key.parts in tables
         if not is_ours and (passed := latest_check_result(context.instance, key)) is not None:
-            yield subject, key.name, passed, "See it in Dagster."
+            yield key.asset_key.to_user_string(), key.name, passed, "See it in Dagster."
 
 
 @dg.run_failure_sensor(minimum_interval_seconds=15, default_status=_RUNNING)

@@ -43,16 +43,16 @@ def table_health(
     with context_of(storage, kafka) as ctx:
         every, states = table_names(ctx.project), ctx.ledger.alerts.check_states()
         chosen = next_tables(every, last, states)
-        inspection, shown = Inspection(ctx, thorough=False, tables=chosen), ShownChecks(instance)
-        shown.load(chosen)
+        inspection = Inspection(ctx.cached(), thorough=False, tables=chosen)
+        (shown := ShownChecks(instance)).load(chosen)
         for table in takewhile(lambda _: time.monotonic() < deadline, chosen):
             its = evaluate(inspection, table, _ROUTINE)
             # Tested after the checks, so an outside commit is reported together with its key scan.
-            if _needs_a_full_read(shown, ctx, table):
+            if _needs_a_full_read(shown, inspection.ctx, table):
                 doubtful += [table] if can_launch else []
                 its = [] if can_launch else [r for r in its if r.check != "outside_commits"]
             results, last = results + its, table
-        others = Inspection(ctx, thorough=False, tables=every)
+        others = Inspection(ctx.cached(), thorough=False, tables=every)
         results += in_the_others(others, results, every, states, deadline + _TIME_FOR_A_TICK)
         recorded(inspection, results)
         _offer_new_tables(inspection)
@@ -87,11 +87,11 @@ def _offer_new_tables(inspection: Inspection) -> None:
 
 def _needs_a_full_read(shown: ShownChecks, ctx: Context, table: str) -> bool:
     try:
-        spec = ctx.project.table(table)
+        store = ctx.store(ctx.project.table(table))
         has_duplicates = bool(ctx.ledger.audits.of(table).duplicates)
         is_shown_wrongly = shown.passed(table, "key_uniqueness") == has_duplicates
-        has_rows = ctx.store(spec).table.last_commit() is not None
-        return is_shown_wrongly or (has_rows and keys_are_in_doubt(ctx.store(spec)))
+        has_rows = store.table.last_commit() is not None
+        return is_shown_wrongly or (has_rows and keys_are_in_doubt(store))
     except Exception:  # The other checks report the error.
         return False
 

@@ -7,11 +7,10 @@ import dagster as dg
 from pydantic import BaseModel
 
 from coexist_platform.context import Context
-from coexist_platform.core.errors import CoexistError
 from coexist_platform.defs.drain import GROUP_TAG, LONGEST_RUN, drain_kafka
 from coexist_platform.defs.resources import KafkaResource, StorageResource, context_of
+from coexist_platform.defs.survey import Survey, survey
 from coexist_platform.embedded.drain_lock import DrainLock
-from coexist_platform.ingest.follow import has_work, next_commit_at
 from coexist_platform.project.clock import is_waiting
 
 _Status = dg.DagsterRunStatus
@@ -26,6 +25,7 @@ class _Cursor(BaseModel):
     """The sensor's state. Offsets are kept in the tables, where a failed run cannot move them."""
 
     silent_since: dict[str, float] = {}
+    surveys: dict[str, Survey] = {}
 
 
 @dg.sensor(
@@ -55,8 +55,10 @@ def _reason_to_skip(
 ) -> str | None:
     if _is_draining(instance, group, ctx.drain_lock(group), before, cursor):
         return None if _needs_successor(instance, group) else "A run is draining the tables."
-    behind, problems = _survey(ctx, group)
-    if not behind:
+    cursor.surveys[group], is_behind, problems = survey(
+        ctx, group, before.surveys.get(group, Survey())
+    )
+    if not is_behind:
         return next(iter(problems), "No table has changes ready to ingest.")
     wait = _back_off(instance, group)
     return f"The last run failed. The next starts in {wait:.0f} s." if wait > 0 else None
@@ -64,29 +66,6 @@ def _reason_to_skip(
 
 def _runs_of(group: str, statuses: list[_Status] | None = None) -> dg.RunsFilter:
     return dg.RunsFilter(job_name=drain_kafka.name, tags={GROUP_TAG: group}, statuses=statuses)
-
-
-def _survey(ctx: Context, group: str) -> tuple[list[str], list[str]]:
-    """The tables with work to do, and the errors of those that could not be inspected."""
-    specs = ctx.active_streams(ctx.project.group(group))
-    conditions = ctx.ledger.conditions.all()
-    seen, behind = ctx.sources.look(specs), []
-    problems = [str(error) for error in ctx.project.broken.values()]
-    for spec in specs:
-        topic, condition = seen[spec.stream_name], conditions[spec.stream_name]
-        try:
-            checkpoint = (store := ctx.store(spec)).checkpoint()
-            needs_repair, is_paced = store.needs_repair(checkpoint), next_commit_at(store)
-        except CoexistError as error:
-            problems.append(str(error))
-            continue
-        is_ready = condition.is_ready(spec) and not is_paced
-        stream = checkpoint.stream(spec.source_name)
-        if isinstance(topic, CoexistError):
-            problems.append(str(topic))
-        elif is_ready and (needs_repair or has_work(spec, stream, topic, condition)):
-            behind.append(spec.name)
-    return behind, problems
 
 
 def _is_draining(

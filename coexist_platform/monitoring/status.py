@@ -78,7 +78,7 @@ class TableStatus:
 
 
 def table_statuses(ctx: Context, names: Sequence[str] | None = None) -> list[TableStatus]:
-    project = ctx.project
+    ctx, project = ctx.cached(), ctx.project
     broken = [name for name in names or project.broken if name in project.broken]
     new = [name for name in names or project.unapproved if name in project.unapproved]
     specs = [project.table(name) for name in names or project.tables if name not in broken + new]

@@ -1,12 +1,14 @@
 """The sensor and its run, on a real Dagster instance."""
 
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import dagster as dg
 import pytest
 
-from coexist_platform.defs import drain
+from coexist_platform.context import Context
+from coexist_platform.defs import drain, survey
 from tests.support.dagster import deployed
 from tests.support.events import Topic
 from tests.support.outside import plant_duplicate
@@ -173,3 +175,24 @@ def test_a_run_that_had_been_working_is_followed_after_the_shortest_wait(deploym
     instance.report_dagster_event(dg.DagsterEvent("PIPELINE_START", "drain_kafka"), run.run_id)
     pass_time(100), instance.report_run_failed(run), pass_time(6)
     assert len(deployment.tick().run_requests) == 1
+
+
+def test_among_idle_tables_the_sensor_reads_a_few_and_misses_no_work(
+    site, servers, topic, deployment, monkeypatch
+):
+    monkeypatch.setattr(survey, "_READ_IN_ROTATION", 1)
+    for table in ("a", "b", "items"):
+        site.table(table, topic=topic.name, commit_interval="0s")
+    site.catch_up()
+    read, store = [], Context.store
+    monkeypatch.setattr(Context, "store", lambda ctx, s: read.append(s.name) or store(ctx, s))
+    assert not any(deployment.tick().run_requests for _ in range(3))
+    assert read == ["a", "b", "items", "a", "b"]
+
+    servers.produce([topic.insert(id=2, name="new")])
+    assert deployment.tick().run_requests
+    site.catch_up()
+    assert not deployment.tick().run_requests
+    for folder in site.ctx.store(site.spec("b")).folders:
+        shutil.rmtree(folder)
+    assert [bool(deployment.tick().run_requests) for _ in range(2)] == [False, True]

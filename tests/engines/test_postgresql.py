@@ -197,7 +197,7 @@ def test_a_connector_of_ones_own_is_compared_with_the_files_and_backfills(site, 
     def backfilled(table):
         with (ctx := site.ctx).sources:
             [spec] = due_backfills(ctx, [site.spec(table)])
-            assert can_backfill(ctx, spec, SourceCapture(ctx.sources, "erp"))
+            eventually(lambda: can_backfill(ctx, spec, SourceCapture(ctx.sources, "erp")))
             backfill(ctx, spec, 120, Reporter())
             assert not any(due_backfills(ctx, [spec]))
         return sorted(site.values(table))

@@ -7,10 +7,10 @@ from coexist_platform.monitoring.checks.inspection import Inspection
 from coexist_platform.monitoring.checks.rounds import in_the_others, next_tables
 
 
-def test_seven_rounds_reach_every_table_and_a_new_one_does_not_wait():
+def test_eight_rounds_reach_every_table_and_a_new_one_does_not_wait():
     tables, last, reached = [f"t{n:04}" for n in range(1000)], "", set()
     states = {(table, "approved"): True for table in tables}
-    for _ in range(7):
+    for _ in range(8):
         last = (chosen := next_tables(tables, last, states))[-1]
         reached |= set(chosen)
     assert len(reached) == 1000

@@ -35,7 +35,8 @@ def status(
         if warning := leftovers_warning(ctx.project):
             say(f"Warning: {warning}")
         tables = ctx.project.matching(tables or ())
-        statuses, offers = with_sources(ctx, table_statuses(ctx, tables))
+        cached = ctx.cached()
+        statuses, offers = with_sources(cached, table_statuses(cached, tables))
     if as_json:
         write_json(statuses)
     else:

@@ -24,7 +24,7 @@ def ownership(inspection: Inspection, spec: TableSpec) -> Verdict:
     waited, late = [c for c in conflicts if has_waited(spec, c)], _late_writes(inspection, spec)
     figures: Figures = {"conflicts": len(waited), "possible_echoes": len(conflicts) - len(waited)}
     figures["late_writes"] = sum(late.values())
-    owners, retired = owners_of(ctx.store(spec)), ctx.ledger.decisions.retired()
+    owners, retired = owners_of(ctx.store(spec)), ctx.retired
     names = {process: owners.of_process(process) for process in spec.processes}
     owned = "; ".join(f"{s}{' (retired)' * (s in retired)} owns {p}" for p, s in names.items())
     for source, records in late.items():
@@ -45,7 +45,7 @@ def ownership(inspection: Inspection, spec: TableSpec) -> Verdict:
 def _late_writes(inspection: Inspection, spec: TableSpec) -> dict[str, int]:
     """Count each retired source's records since retirement. Its topics or Kafka may be gone."""
     ctx, late = inspection.ctx, {}
-    for source, retirement in ctx.ledger.decisions.retired().items():
+    for source, retirement in ctx.retired.items():
         if source in spec.sources and (last := retirement.last.get(spec.name)):
             its = [t.through(source) for t in ctx.project.tables.values() if source in t.sources]
             seen = inspection.once(("retired", source), partial(ctx.sources.look, its))

@@ -3,21 +3,26 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from coexist_platform.monitoring.checks.catalog import CheckResult, evaluate
 from coexist_platform.monitoring.checks.inspection import Inspection
 
-_FEWEST_TABLES, _ROUNDS_FOR_ALL = 20, 7
+_FEWEST_TABLES, _ROUNDS_FOR_ALL = 20, 8
 _COMMON_FROM = 3
 
 States = Mapping[tuple[str, str], bool]
 """Whether each table's checks passed when they were last evaluated."""
 
 
+def after(last: str, names: Iterable[str]) -> list[str]:
+    """In rotation."""
+    return sorted(names, key=lambda name: (name <= last, name))
+
+
 def next_tables(tables: Sequence[str], last: str, states: States) -> list[str]:
     """Those after `last`, and before them a few that are new or have just been approved."""
-    in_turn = sorted(tables, key=lambda name: (name <= last, name))
+    in_turn = after(last, tables)
     share = in_turn[: max(_FEWEST_TABLES, math.ceil(len(tables) / _ROUNDS_FOR_ALL))]
     urgent = [t for t in in_turn[len(share) :] if not states.get((t, "approved"))]
     urgent += [t for t in in_turn[len(share) :] if states.get((t, "captured")) is False]

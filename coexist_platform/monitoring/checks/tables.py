@@ -43,7 +43,7 @@ def files_intact(inspection: Inspection, spec: TableSpec) -> Verdict:
     try:
         store.journal.require_explained(committed)
     except TableDamaged:
-        if store.checkpoint().sequence == committed:
+        if StoredTable(store.project, spec).checkpoint().sequence == committed:  # Read afresh.
             raise
     return Verdict(True, f"{count(len(files), 'file')} as committed.", {"files": len(files)})
 

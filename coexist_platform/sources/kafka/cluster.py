@@ -11,6 +11,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
 
 from confluent_kafka import (
+    OFFSET_END,
     Consumer,
     IsolationLevel,
     KafkaError,
@@ -112,6 +113,20 @@ class Cluster:
         if isinstance(extent, Outage):
             raise extent
         return extent
+
+    def end_offsets(self, topics: Iterable[str]) -> list[tuple[str, int, int]]:
+        """Topic, partition and offset. For many topics, it costs a fraction of `extents`."""
+        with self._consumer() as consumer:
+            known = self._admin.list_topics(timeout=_TIMEOUT).topics
+            asked = [
+                TopicPartition(topic, partition, OFFSET_END)
+                for topic in sorted(known.keys() & topics)
+                for partition in known[topic].partitions
+            ]
+            found = consumer.offsets_for_times(asked, _TIMEOUT) if asked else []
+        for error in filter(None, (end.error for end in found)):
+            raise self._outage(error)
+        return [(end.topic, end.partition, end.offset) for end in found]
 
     def topics(self) -> list[str]:
         with self._as_outage():

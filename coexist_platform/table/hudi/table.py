@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -53,16 +54,16 @@ class HudiTable:
     def of(cls, project: Project, name: str) -> Self:
         return cls(storage_of(project), name, spills_folder(project))
 
-    @property
+    @cached_property
     def path(self) -> Location:
         return self.storage / "register" / self.name
 
-    @property
+    @cached_property
     def work_folder(self) -> Location:
         """For staged rows, markers, leases and rebuilds in progress."""
         return self.storage / "work" / self.name
 
-    @property
+    @cached_property
     def swap(self) -> Swap:
         return swap_for(self.path, self.work_folder)
 
@@ -101,6 +102,10 @@ class HudiTable:
             "It has no commit, though the table or its journal has files. A copy may have left "
             "out the folder .hoodie.",
         )
+
+    def cached(self) -> "HudiTable":
+        """The table with a `last_commit` that stays as it was first read."""
+        return _CachedTable(self.storage, self.name, self.spills)
 
     def require_intact(self) -> Inventory:
         """Returns the table's current files. Raises if damage persists over repeated checks."""
@@ -235,6 +240,15 @@ class HudiTable:
                 f"hudi-rs cannot read the table ({type(error).__name__}).",
                 "Try again; if it goes on, check that no file has been changed or removed.",
             ) from None
+
+
+class _CachedTable(HudiTable):
+    def last_commit(self) -> Commit | None:
+        return self._last_commit
+
+    @cached_property
+    def _last_commit(self) -> Commit | None:
+        return super().last_commit()
 
 
 def _scanned(columns: Sequence[Column]) -> pa.Schema:
