@@ -113,6 +113,7 @@ class Stream(Frozen):
     backfill: Literal["due", "asked", "done"] | None = None
     """Whether the source has to send rows that no change has told of."""
     snapshot: Moment | None = None
+    first_snapshot_ms: int | None = None
     is_mid_snapshot: bool = False
     truncate: Moment | None = None
     """The last one that emptied the whole table."""

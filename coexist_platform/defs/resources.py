@@ -102,6 +102,7 @@ def context_of(
         assert spark is not None, "Sensors and schedules only look, which takes no Spark."
         return spark.spark_session
 
-    project = load_project_again(storage.project)
     with kafka._sources() as sources:
+        is_loaded = storage.project == kafka.project
+        project = sources.project if is_loaded else load_project_again(storage.project)
         yield Context(project, sources, Ledger(project), session)

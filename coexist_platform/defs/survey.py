@@ -17,7 +17,7 @@ _READ_IN_ROTATION = 20
 
 class Survey(BaseModel):
     digest: str | None = None
-    """Of the topics' end offsets, the table files and the conditions, if no table was behind."""
+    """Of the sources' settings, conditions and end offsets, if no table was behind."""
     waiting: list[str] = []
     """The streams that could not be read, or have changes that are not yet due."""
     last: str = ""
@@ -54,7 +54,8 @@ def survey(ctx: Context, group: str, before: Survey) -> tuple[Survey, bool, list
 def _digest(
     ctx: Context, specs: Sequence[TableSpec], conditions: Mapping[str, Condition]
 ) -> str | None:
-    state: list[object] = [sorted(conditions.items()), [spec.digest for spec in specs]]
+    settings = [(spec.stream_name, spec.source.topic, spec.source.exclude) for spec in specs]
+    state: list[object] = [settings, sorted(conditions.items())]
     for source in sorted({spec.source_name for spec in specs}):
         topics = (spec.source.topic for spec in specs if spec.source_name == source)
         try:

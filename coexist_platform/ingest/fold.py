@@ -81,6 +81,8 @@ class Fold:
             self._refuse_second_row(change)
         if self._spec.append_only and snapshots.may_repeat_rows(changes, stream):
             stream = stream.but(backfill="due")
+        if not stream.first_snapshot_ms and (first := stream.snapshot or snapshots.latest):
+            stream = stream.but(first_snapshot_ms=first.time_ms)
         checkpoint = checkpoint.with_stream(
             self._spec.source_name, stream.but(snapshot=snapshots.latest)
         )

@@ -116,13 +116,13 @@ def _has_gap(ctx: Context, spec: TableSpec, stream: Stream) -> bool:
 
 
 def _first_snapshot_ms(ctx: Context, source: str) -> float:
-    """When the connector took its own, going by the tables that have not been sent again."""
+    """When the connector took its own, going by the first table that needed no other."""
     project, latest = ctx.project, math.inf
     for spec in sorted(project.tables.values(), key=lambda spec: project.approvals[spec.name].at):
         stream = _stream(ctx, spec, source) if source in spec.sources else None
         if stream and stream.snapshot:
-            latest = min(latest, stream.snapshot.time_ms)
-            if not stream.snapshot.since_sequence:
+            latest = min(latest, stream.first_snapshot_ms or stream.snapshot.time_ms)
+            if stream.backfill is None:
                 break
     return latest
 

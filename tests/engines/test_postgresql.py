@@ -1,7 +1,6 @@
 """A live PostgreSQL, through Debezium, Kafka and the registry."""
 
 import json
-import time
 from pathlib import Path
 
 import pytest
@@ -217,7 +216,6 @@ def test_a_connector_of_ones_own_is_compared_with_the_files_and_backfills(site, 
             eventually(lambda: site.catch_up() or site.values() == [(1,)])
             assert site.check("captured").passed
 
-            time.sleep(5)  # A table that is approved any sooner counts as part of the snapshot.
             site.table(topic=f"{name}.public.items")
             site.table("visits", [], f"{name}.public.visits", append_only=True)
             assert "does not send name" in site.check("captured").message

@@ -21,6 +21,15 @@ def test_only_a_table_that_was_approved_after_the_connectors_snapshot_is_owed_ro
     assert due(site) == ["empty", "late"]
 
 
+def test_a_later_snapshot_of_an_older_table_does_not_pass_for_a_new_tables(site, topic):
+    site.ingest(topic.snapshot({"id": 1}))
+    site.table("late", topic="erp.public.late")
+    source = topic.source() | {"ts_ms": int(time.time() * 1000) + 60_000, "snapshot": "incremental"}
+    topic.send("r", after={"id": 1}, source=source)
+    site.ingest(topic.records)
+    assert due(site) == ["late"]
+
+
 def test_a_column_with_a_default_is_owed_its_older_values_and_a_plain_one_is_not(site, topic):
     topic.snapshot({"id": 1, "name": "a"})
     topic.columns["note"] = "string"
