@@ -3,7 +3,7 @@ UV := $(or $(shell command -v uv),.uv/bin/uv)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-long test-fast test-other-engines test-deployment chaos simulate differential mysql bench bench-quick bench-pipeline bench-maintenance bench-changes bench-erasure bench-proposal bench-people bench-tables bench-reconcile lint install
+.PHONY: demo test test-long test-fast test-other-engines test-deployment chaos simulate differential mysql bench bench-quick bench-pipeline bench-maintenance bench-changes bench-erasure bench-proposal bench-people bench-tables bench-dump bench-reconcile lint install
 
 demo: $(INSTALLED)
 	@exec $(BIN)/coexist demo $(ARGS)
@@ -60,6 +60,9 @@ bench-people: $(INSTALLED)
 
 bench-tables: $(INSTALLED)
 	$(BIN)/python -m benchmarks.many_tables $(ARGS)
+
+bench-dump: $(INSTALLED)
+	$(BIN)/python -m benchmarks.dump_demo $(ARGS)
 
 bench-reconcile: $(INSTALLED)
 	$(BIN)/python -m benchmarks.reconcile $(ARGS)

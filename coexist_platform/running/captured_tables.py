@@ -5,6 +5,7 @@ meanwhile, nor have its secrets sent.
 """
 
 import json
+from typing import Any
 
 from coexist_platform.core.errors import later_release
 from coexist_platform.io.atomic import replacing
@@ -19,7 +20,7 @@ class CapturedTables:
     def __init__(self, project: Project) -> None:
         """Adds what the project has approved to the record."""
         path = project.state_folder / "captured.json"
-        stored = (
+        stored: dict[str, Any] = (
             json.loads(path.read_text()) if path.exists() else {"format": _FORMAT, "tables": {}}
         )
         if stored["format"] > _FORMAT:
