@@ -95,7 +95,7 @@ class Drafter:
         sound = [name for name in self._chosen if name not in faulty]
         decided = {name: self._decided(name, referred) for name in sound if name in self._tables}
         defaults = self._defaults([decisions for _, decisions in decided.values()], outcome)
-        for name in sound:
+        for name in (name for name in sound if name not in self._kept or self._is_asked(name)):
             if name in decided:
                 yield self._drafted(name, *decided[name], defaults)
             elif load := stored_load(self._ctx.store(self._specs[name]), None):
@@ -116,6 +116,11 @@ class Drafter:
             for name, source in sorted(theirs.items())
             if source.topic in seen
         }
+
+    def _is_asked(self, name: str) -> bool:
+        evidence, asked = self._tables.get(name), self._request.tables
+        names = (name, evidence.table.name, str(evidence.table)) if evidence else (name,)
+        return not asked or any(names_any(pattern, names) for pattern in asked)
 
     def _choose(self) -> dict[str, str]:
         """Why each of the other tables is left out. One that a person has made their own is not."""

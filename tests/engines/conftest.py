@@ -3,6 +3,7 @@
 import uuid
 
 import pytest
+from pyspark.errors.utils import is_debugging_enabled
 
 from coexist_platform.core.reporter import Reporter
 from coexist_platform.embedded import server
@@ -23,6 +24,8 @@ def host(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def spark(host):
+    # PySpark asks this once, of whichever session is active. Later that may be a stale one.
+    is_debugging_enabled()
     with SparkAccess(host, Reporter()) as access:
         yield access
 

@@ -190,7 +190,7 @@ def test_infinity_is_dead_lettered_until_the_table_has_a_policy(site, type_, sen
 
 def test_a_declared_type_is_checked_for_each_value(site):
     site.table(types={"v": "decimal(4,2)"})
-    sent = [{"scale": scale, "value": unscaled(15)} for scale in (1, 3)]
+    sent = [{"scale": scale, "value": unscaled(15)} for scale in (1, 39)]
     assert land(site, variable_decimal(), *sent) == ["1.50"]
     assert "does not fit decimal(4,2)" in site.letters()[0].cause
 

@@ -134,7 +134,7 @@ def test_a_choice_of_tables_is_remembered(source):
 
 def test_naming_a_table_in_a_project_that_was_written_by_hand_drafts_no_other(source):
     source.site.table("t0", topic="erp.main.t0")
-    assert list(source.execute(many(3)).propose(tables=["t1"])) == ["t0", "t1"]
+    assert list(source.execute(many(3)).propose(tables=["t1"])) == ["t1"]
 
 
 def test_a_new_draft_does_not_override_a_persons_defaults(source):

@@ -119,3 +119,6 @@ class MemoryContext(Context):
         store.table.name, store.table.work_folder = spec.name, on_disk.work_folder
         store.table.erasure_marker = on_disk.erasure_marker
         return store
+
+    def cached(self):
+        return self
