@@ -26,7 +26,7 @@ def measure(code, dump, project):
     lines = output.read_text().splitlines()
     if demo.returncode:
         raise SystemExit("\n".join(["The demo has failed:", *lines[-20:]]))
-    return f"{seconds:.0f} s, {peak[0] / 1e9:.1f} GB, {len(lines):,} lines. {lines[-1]}"
+    return f"{seconds:.0f} s, {peak[0] / 1e9:.1f} GB, {len(lines):,} lines"
 
 
 def main():
