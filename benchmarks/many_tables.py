@@ -2,6 +2,7 @@
 
 import argparse
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -32,8 +33,9 @@ def measure(platform, tables):
     site.catch_up()
     platform.check_keys(tables)
     dagster = Server.of(project, "dagster")
+    found = {"definitions, s": timed(load_definitions, project.root)}
     with platform.under_dagster(), dg.DagsterInstance.from_config(str(dagster.folder)) as instance:
-        found = {"definitions, s": timed(reload_definitions, project)}
+        found["reload, s"] = timed(reload_definitions, project)
         found["first checks, s"] = timed(wait_until, partial(_are_shown, instance, names))
         say(f"{len(tables)} tables: {found}")
 
@@ -53,6 +55,11 @@ def measure(platform, tables):
     for table in tables:
         table.source.require_same_rows(table)
     return found
+
+
+def load_definitions(root):
+    command = ["-m", "dagster", "definitions", "validate", "-m", "coexist_platform.definitions"]
+    subprocess.run([sys.executable, *command], cwd=root, check=True, capture_output=True)
 
 
 def _are_shown(instance, names):

@@ -28,6 +28,8 @@ from coexist_platform.monitoring.report.numbers import three_numbers
 from coexist_platform.project.project import Project
 from coexist_platform.table.hudi.table import HudiTable
 
+_TABLES_IN_STEP = 50
+
 
 def table_names(project: Project) -> list[str]:
     """The tables that get an asset, including broken and unapproved ones, so the UI shows them."""
@@ -80,14 +82,23 @@ def table_assets(project: Project) -> dg.AssetsDefinition:
     return register_tables
 
 
-def table_checks(project: Project) -> dg.AssetChecksDefinition:
+def table_checks(project: Project) -> list[dg.AssetChecksDefinition]:
+    """In several steps, since Dagster's time to load one grows with the square of its tables."""
+    names = table_names(project)
+    return [
+        _checks_step(f"register_checks{f'_{at}' if at else ''}", names[at : at + _TABLES_IN_STEP])
+        for at in range(0, len(names), _TABLES_IN_STEP)
+    ]
+
+
+def _checks_step(step: str, tables: list[str]) -> dg.AssetChecksDefinition:
     specs = [
         dg.AssetCheckSpec(name, asset=table, description=check.__doc__)
-        for table in table_names(project)
+        for table in tables
         for name, check in CHECKS.items()
     ]
 
-    @dg.multi_asset_check(specs=specs, can_subset=True)
+    @dg.multi_asset_check(name=step, specs=specs, can_subset=True)
     def register_checks(
         context: dg.AssetCheckExecutionContext,
         storage: StorageResource,

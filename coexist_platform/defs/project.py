@@ -36,7 +36,7 @@ def project_definitions(folder: Path | None = None) -> dg.Definitions:
         assets=[*topic_assets(project), table_assets(project), *migration_asset(project)]
         if has_tables
         else [],
-        asset_checks=[table_checks(project)] if has_tables else [],
+        asset_checks=table_checks(project),
         jobs=[
             drain_kafka,
             compact_tables,

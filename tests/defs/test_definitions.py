@@ -6,7 +6,9 @@ import sys
 import dagster as dg
 import pytest
 
+from coexist_platform.defs import assets
 from coexist_platform.defs.project import project_definitions
+from coexist_platform.monitoring.checks.catalog import CHECKS
 
 OWN_ASSET = """
 import dagster as dg
@@ -42,6 +44,14 @@ def test_each_table_is_an_asset_below_its_topic_with_its_checks(site):
     }
     assert "assets/bad.yaml:1" in tables["bad"].description
     assert "key_uniqueness" in {check.name for check in tables["items"].check_keys}
+
+
+def test_each_table_has_every_check_however_many_steps_they_take(empty_site, monkeypatch):
+    monkeypatch.setattr(assets, "_TABLES_IN_STEP", 2)
+    for table in "abc":
+        empty_site.table(table)
+    keys = project_definitions(empty_site.root).resolve_asset_graph().asset_check_keys
+    assert keys == {dg.AssetCheckKey(dg.AssetKey(t), check) for t in "abc" for check in CHECKS}
 
 
 def test_a_project_without_tables_loads(empty_site):
