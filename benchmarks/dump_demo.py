@@ -11,10 +11,11 @@ import psutil
 
 from benchmarks.revisions import RELEASE, ROOT, check_out
 from benchmarks.three_numbers.measuring import peak_memory, timed
+from tests.support.site import COEXIST
 
 
 def measure(code, dump, project):
-    command = [sys.executable, "-m", "coexist_platform", "demo", "--duration", "0"]
+    command = [*COEXIST, "demo", "--duration", "0"]
     command += ["--sql", dump.resolve(), "--project", project]
     environment = os.environ | {"PYTHONPATH": str(code)}
     with (output := project.with_suffix(".log")).open("w") as log:

@@ -69,7 +69,7 @@ def _movable(ctx: Context, process: str, to: str) -> list[TableSpec]:
         if to not in spec.sources:
             cause = f"Its table {spec.name} takes no changes from `{to}`."
             raise UsageError(place, cause, f"{suggest(to, spec.sources)} Or add it to {spec.file}.")
-    if to in ctx.ledger.decisions.retired():
+    if to in ctx.retired:
         raise UsageError(place, f"{to} is retired.", "Choose another source.")
     if any(known.process == process and known.owner == to for known in processes(ctx)):
         raise UsageError(place, f"{to} owns it already.", "`coexist processes` lists the owners.")

@@ -61,7 +61,7 @@ def processes(ctx: Context) -> list[Process]:
 
 def progress_summary(ctx: Context) -> str:
     """For example, "Of 5 processes, erp owns 2, crm owns 3"."""
-    owners, retired = [p.owner for p in processes(ctx)], ctx.ledger.decisions.retired()
+    owners, retired = [p.owner for p in processes(ctx)], ctx.retired
     sources = dict.fromkeys(name for spec in ctx.project.tables.values() for name in spec.sources)
     shares = (f"{s}{' (retired)' * (s in retired)} owns {owners.count(s)}" for s in sources)
     return f"Of {len(owners)} processes, {', '.join(shares)}."

@@ -67,7 +67,7 @@ def diagnose(ctx: Context) -> Iterator[Finding]:
     if warning := leftovers_warning(project):
         yield Finding.of("servers", warning, "warning")
     used = [source for spec in project.written.values() for source in spec.sources]
-    retired = ctx.ledger.decisions.retired()
+    retired = ctx.retired
     for source in dict.fromkeys([*project.settings.sources, *used]):
         yield from (
             [Finding(f"source {source}", "ok", "It is retired.")]

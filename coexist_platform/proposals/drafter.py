@@ -118,14 +118,18 @@ class Drafter:
         }
 
     def _is_asked(self, name: str) -> bool:
-        evidence, asked = self._tables.get(name), self._request.tables
-        names = (name, evidence.table.name, str(evidence.table)) if evidence else (name,)
-        return not asked or any(names_any(pattern, names) for pattern in asked)
+        asked = self._request.tables
+        return not asked or any(names_any(pattern, self._names(name)) for pattern in asked)
+
+    def _names(self, name: str) -> tuple[str, ...]:
+        """What a person may call the table."""
+        evidence = self._tables.get(name)
+        return (name, evidence.table.name, str(evidence.table)) if evidence else (name,)
 
     def _choose(self) -> dict[str, str]:
         """Why each of the other tables is left out. One that a person has made their own is not."""
         request, files = self._request, self._files
-        names = {name: (name, t.table.name, str(t.table)) for name, t in self._tables.items()}
+        names = {name: self._names(name) for name in self._tables}
         for asked in (*request.tables, *request.exclude):
             if asked not in self._specs and not any(
                 names_any(asked, its) for its in names.values()

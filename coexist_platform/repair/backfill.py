@@ -56,8 +56,7 @@ def can_backfill(ctx: Context, spec: TableSpec, capture: SourceCapture) -> bool:
     can_signal = "kafka" in capture.settings.get("signal.enabled.channels", "")
     is_held_up = condition.paused or condition.problem or any(capture.gaps(spec, stream))
     would_fail_again = stream.backfill == "asked" and ctx.ledger.dead_letters.open_from(spec)
-    is_down = capture.connector and capture.connector.failure()
-    return can_signal and not (is_held_up or would_fail_again or is_down)
+    return can_signal and not (is_held_up or would_fail_again or capture.is_down)
 
 
 def backfill(ctx: Context, spec: TableSpec, timeout: float, reporter: Reporter) -> None:

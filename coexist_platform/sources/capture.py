@@ -23,6 +23,10 @@ class SourceCapture:
         self.database = SourceDatabase(database) if database else None
         self.tables = {str(t): t for t in table_names(self.database)} if self.database else {}
 
+    @cached_property
+    def is_down(self) -> bool:
+        return bool(self.connector and self.connector.failure())
+
     def gaps(self, spec: TableSpec, stream: Stream) -> Iterator[str]:
         """Each with its remedy."""
         is_owed = stream.backfill == "due" or stream.readmitted(spec.source.exclude)
