@@ -1,6 +1,6 @@
 """The register, from Python."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -50,7 +50,9 @@ class Register:
             version_read.stored.name: Version(version_read.kept()) for version_read in version_reads
         }
 
-    def plan_erasure(self, subject: str, ids: object) -> dict[str, Any]:
+    def plan_erasure(
+        self, subject: str, ids: object, *, redact: str | Sequence[str] = ()
+    ) -> dict[str, Any]:
         """What `erase` would do, as `coexist erase --dry-run --json` gives it."""
         from coexist_platform.context import open_context
         from coexist_platform.erasure.ids import given_ids
@@ -58,7 +60,7 @@ class Register:
 
         with open_context(load_project(self._project.root), Reporter()) as ctx:
             people = given_ids(ctx.project, subject, _many(ids))
-            return plan_facts(ctx, plan_erasure(ctx, subject, people))
+            return plan_facts(ctx, plan_erasure(ctx, subject, people, _listed(redact)))
 
     def erase(
         self,
@@ -69,6 +71,7 @@ class Register:
         reason: str = "",
         now: bool = False,
         anyway: bool = False,
+        redact: str | Sequence[str] = (),
     ) -> list[dict[str, Any]]:
         """Erase one person, or a list of them. An id of several columns is a tuple.
 
@@ -82,9 +85,26 @@ class Register:
         # Read again, since a table that was added meanwhile may hold the person.
         with open_context(load_project(self._project.root), Reporter()) as ctx:
             people = given_ids(ctx.project, subject, _many(ids))
-            erased = operations.erase(ctx, subject, people, signature, now=now, anyway=anyway)
+            erased = operations.erase(
+                ctx, subject, people, signature, now=now, anyway=anyway, redact=_listed(redact)
+            )
         erased.require_success()
         return [receipt.model_dump(mode="json") for receipt in erased.receipts]
+
+    def export(self, subject: str, person: object, *, by: str, reason: str = "") -> dict[str, Any]:
+        """All that is held on one person. `files` has the paths of its page and of its JSON."""
+        from coexist_platform.context import open_context
+        from coexist_platform.erasure.access.exports import export_person
+        from coexist_platform.erasure.ids import given_ids
+
+        signature = signed(by, reason)
+        with open_context(load_project(self._project.root), Reporter()) as ctx:
+            [one] = given_ids(ctx.project, subject, [person])
+            return export_person(ctx, subject, one, signature).facts()
+
+
+def _listed(names: str | Sequence[str]) -> Sequence[str]:
+    return [names] if isinstance(names, str) else names
 
 
 def _many(ids: object) -> Iterable[object]:

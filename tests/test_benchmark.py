@@ -6,13 +6,13 @@ import pyarrow as pa
 import pytest
 
 from benchmarks.loading import require_rows
+from benchmarks.three_numbers.buyers import has_any
 from benchmarks.three_numbers.orders import KEY_SCHEMA, VALUE_SCHEMA, Orders
-from benchmarks.three_numbers.ours import _has_row
 from benchmarks.three_numbers.source import Source
 from benchmarks.three_numbers.targets import about, targets
 from coexist_platform.core.records import Record
 from coexist_platform.ingest.table_ingest import TableIngest
-from tests.support.events import TOPIC
+from tests.support.events import TOPIC, Topic
 from tests.support.feeds import feed_of
 
 SCHEMAS = SimpleNamespace(path="", fetch=lambda id_: [[KEY_SCHEMA, VALUE_SCHEMA][int(id_.value)]])
@@ -81,7 +81,9 @@ def test_the_smaller_benchmarks_see_one_wrong_value():
             require_rows(rows, ids, changed)
 
 
-def test_an_erased_row_is_seen_in_a_journal_file(site, topic):
-    site.ingest([topic.insert(id=1, name="a"), topic.delete(id=1), topic.insert(id=2)])
-    [file] = site.store().journal.all_files()
-    assert (_has_row(file.path, 1), _has_row(file.path, 2)) == (True, False)
+def test_an_erased_row_and_a_mention_are_seen_in_a_journal_file(site):
+    topic = Topic({"id": "int64", "note": "string", "reference": "string"})
+    site.ingest([topic.insert(id=1, reference="a"), topic.insert(id=2, note="Ring")])
+    [path] = (file.path for file in site.store().journal.all_files())
+    asked = ([1], []), ([2], []), ([2], ["Ring"])
+    assert [has_any(path, *one) for one in asked] == [True, False, True]

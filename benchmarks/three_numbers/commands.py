@@ -1,4 +1,4 @@
-"""Whole `coexist ingest` commands, of this revision or another, from a cold start."""
+"""Whole `coexist` commands, of this revision or another, from a cold start."""
 
 import json
 import os
@@ -11,27 +11,32 @@ from tests.support.site import COEXIST
 
 
 class Commands:
-    def __init__(self, name, code, folder, source):
-        self.name, self.source, self._root = name, source, folder
-        self._environment = os.environ | {"PYTHONPATH": str(code)}
+    def __init__(self, name, code, folder, source, **settings):
+        self.name, self.source, self.root = name, source, folder
+        self.environment = os.environ | {"PYTHONPATH": str(code)}
+        table = {"key": "id", "sources": {"erp": {"topic": source.topic}}, **settings}
         files = {
             "resources/erp.yaml": {"sources": {"erp": source.broker.access}},
-            "assets/orders.yaml": {"key": "id", "sources": {"erp": {"topic": source.topic}}},
+            "assets/orders.yaml": table,
         }
-        for path, settings in files.items():
+        for path, content in files.items():
             (folder / path).parent.mkdir(parents=True)
-            (folder / path).write_text(json.dumps(settings))
-        self._run("approve", "--all", "--yes", "--by", "benchmark")
+            (folder / path).write_text(json.dumps(content))
+        self.approve()
+
+    def approve(self):
+        self.run("approve", "--all", "--yes", "--by", "benchmark")
 
     def catch_up(self):
-        self._run("ingest")
+        self.run("ingest", "orders")
 
     def rows(self):
-        table = hudi.HudiTable(str(self._root / ".coexist" / "register" / "orders"))
+        table = hudi.HudiTable(str(self.root / ".coexist" / "register" / "orders"))
         return map(pa.table, table.read_stream())
 
-    def _run(self, *arguments):
-        command = [*COEXIST, *arguments]
-        done = subprocess.run(command, cwd=self._root, env=self._environment, capture_output=True)
+    def run(self, *arguments):
+        command = [*COEXIST, *map(str, arguments)]
+        done = subprocess.run(command, cwd=self.root, env=self.environment, capture_output=True)
         if done.returncode:
             raise SystemExit(done.stderr.decode())
+        return done.stdout

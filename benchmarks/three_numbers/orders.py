@@ -129,11 +129,6 @@ class Orders:
         values = values.take(pa.array(twice, mask=is_tombstone)).to_pylist()
         return Messages(ids[twice], self._keys(ids[twice]), values)
 
-    def forget_one(self):
-        key = int(self._dice.choice(np.flatnonzero(self.versions > 0)))
-        self.versions[key] = -1
-        return key
-
     def rows(self):
         """What the source now holds, in pieces."""
         ids = np.flatnonzero(self.versions >= 0)

@@ -9,8 +9,6 @@ from itertools import count
 
 import hudi
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from benchmarks.three_numbers.measuring import COMMITS_IN_A_DAY
 from coexist_platform import Register
@@ -152,29 +150,3 @@ class Ours:
             if list(found["id"]) != [key] * int(self.source.orders.versions[key] >= 0):
                 raise SystemExit("A read by key has given the wrong row.")
         return {"median": round(statistics.median(seconds), 3), "worst": round(max(seconds), 3)}
-
-    def erase(self, key):
-        """Seconds from the command's start until the receipt says that the person is gone."""
-        started = time.time()
-        self._site.run("erase", "buyer", key, "--by", "benchmark", "--now")
-        if not (gone := self._site.receipt().gone_from_register_at):
-            raise SystemExit("The erasure was not proved.")
-        for path in (p for folder in self.folders for p in folder.rglob("*.parquet")):
-            if ".hoodie" not in path.parts and _has_row(path, key):
-                raise SystemExit(f"The erased row is still in {path}.")
-        return round(gone.timestamp() - started, 2)
-
-
-def _has_row(path, key):
-    """In a base file, or in a journal file's images, where only an erased key may stay."""
-    parquet = pq.ParquetFile(path)
-    if "id" in parquet.schema_arrow.names:
-        return pc.any(pc.equal(parquet.read(["id"])["id"], key)).as_py()
-    for image in ("before", "after"):
-        if pc.any(is_theirs := pc.equal(parquet.read([f"{image}.id"]).flatten()[0], key)).as_py():
-            rows = parquet.read([image]).filter(is_theirs)[image].to_pylist()
-            if any(
-                value is not None for row in rows for name, value in row.items() if name != "id"
-            ):
-                return True
-    return False

@@ -53,6 +53,9 @@ class _Found:
     def large(self, measure):
         return self.trials["large"][measure]
 
+    def erasure(self, size, people="one", of=OURS):
+        return self.trials["erasure"][size][people][of]
+
     def peak(self, which):
         return self.trials["memory"][which]["peak_bytes"]
 
@@ -118,6 +121,27 @@ _TARGETS = {
         0.25,
         lambda f: f.large("day")[OURS]["bytes"] / f.large("table_bytes")[OURS],
     ),
+    **{
+        f"Request to proof, {size} table, times as fast as 0.1.0": (
+            at_least,
+            3,
+            lambda f, size=size: f.erasure(size, of=RELEASED) / f.erasure(size),
+        )
+        for size in ("small", "large")
+    },
+    "Request to proof, large table over small": (
+        at_most,
+        2,
+        lambda f: f.erasure("large") / f.erasure("small"),
+    ),
+    **{
+        f"Request to proof, {size} table, 1,000 people over one": (
+            at_most,
+            3,
+            lambda f, size=size: f.erasure(size, "crowd") / f.erasure(size),
+        )
+        for size in ("small", "large")
+    },
     "A read by key, in about so many seconds": (
         about,
         0.05,

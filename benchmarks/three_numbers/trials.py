@@ -7,10 +7,12 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
+from operator import methodcaller
 
 import psutil
 
 from benchmarks.revisions import RELEASE, ROOT, check_out
+from benchmarks.three_numbers.buyers import Erasures, choose_buyers
 from benchmarks.three_numbers.commands import Commands
 from benchmarks.three_numbers.delta import Delta
 from benchmarks.three_numbers.measuring import (
@@ -42,6 +44,7 @@ class Scale:
     day_commits: int = 288
     baseline_commits: int = 5
     """Stock Hudi compacts after every five."""
+    people: int = 1000
     busy_tables: int = 50
     idle_tables: int = 450
     rows_in_busy_table: int = 20_000
@@ -144,7 +147,8 @@ def small(trial):
     # The backlog's logs make a compaction due, which the first spell then holds.
     found["age"] = trial.our_ages(source)
     found["age"] |= each("Age", baselines, trial.age_of)
-    return found | _ending(tables)
+    _require_same_rows(tables)
+    return found
 
 
 def large(trial):
@@ -175,7 +179,8 @@ def large(trial):
     found["key_seconds"] = each("A read by key", [ours], lambda t: t.read_by_key())
     found["age"] = trial.our_ages(source)
     found["age"] |= each("Age", baselines[1:], trial.age_of)
-    return found | _ending(tables)
+    _require_same_rows(tables)
+    return found
 
 
 def release(trial):
@@ -229,15 +234,34 @@ def memory(trial):
     return found
 
 
-def _ending(tables):
-    ours = tables[0]
+def erasure(trial):
+    """Request to proof, beside the last release, which neither finds nor redacts mentions."""
+    code, found = check_out(RELEASE, trial.folder / "code"), {}
+    for size in ("small", "large"):
+        source, folder = trial.source(size, rows := getattr(trial.scale, size)), trial.folder / size
+        ours = Erasures(OURS, ROOT, folder / OURS, source, mentions="redact")
+        tables = [ours, theirs := Erasures(RELEASED, code, folder / RELEASED, source)]
+        for changes in (0, rows // 100):
+            source.change(changes)
+            for table in tables:
+                table.catch_up()
+        source.require_same_rows(*tables)
+        first, one, *crowd = buyers = choose_buyers(source.orders, 2 + trial.scale.people)
+        for table in tables:
+            table.add_buyers(buyers)
+        with theirs.with_spark_of_release():
+            each("Warming up", tables, methodcaller("erase", [first]))
+            found[size] = {"one": each("One person", tables, methodcaller("erase", [one]))}
+        found[size]["crowd"] = each("Many people", [ours], methodcaller("erase", crowd))
+        theirs.require_gone([first, one], mentions_too=False)
+        ours.require_gone(buyers, mentions_too=True)
+    return found
+
+
+def _require_same_rows(tables):
     for table in tables:
         table.catch_up()
-    ours.source.require_same_rows(*tables)
-    key = ours.source.orders.forget_one()
-    seconds = each("Erasure", [ours], lambda t: t.erase(key))
-    ours.source.require_same_rows(ours)
-    return {"erasure_seconds": seconds}
+    tables[0].source.require_same_rows(*tables)
 
 
-TRIALS = {trial.__name__: trial for trial in (small, large, release, tables, memory)}
+TRIALS = {trial.__name__: trial for trial in (small, large, release, erasure, tables, memory)}

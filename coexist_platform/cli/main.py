@@ -20,6 +20,7 @@ from coexist_platform.cli.commands import (
     drop,
     erase,
     erasures,
+    export,
     ingest,
     maintenance,
     migration,
@@ -58,7 +59,7 @@ _COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
         maintenance.timeline,
     ),
     "Migrate": (migration.processes, reconcile.reconcile, migration.handover, migration.retire),
-    "Erase": (erase.erase,),
+    "Erase": (erase.erase, export.export),
     "Repair": (
         repair.pause,
         repair.resume,

@@ -1,6 +1,6 @@
 """Choosing, grouping and comparing rows, a whole column at a time."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +23,20 @@ def among(count: int, numbers: Iterable[int]) -> Mask:
     mask = np.zeros(count, np.bool_)
     mask[numbers if isinstance(numbers, np.ndarray) else list(numbers)] = True
     return mask
+
+
+def between(numbers: Numbers, first: int, count: int) -> Numbers:
+    """Those of the ascending numbers that lie in a range, counted from its start."""
+    return numbers[numbers.searchsorted(first) : numbers.searchsorted(first + count)] - first
+
+
+def chosen_rows(pieces: Iterable[pa.Table], choose: Callable[[pa.Table], Numbers]) -> Numbers:
+    """What `choose` gives for each piece, counted from the start of the first."""
+    chosen, first = [np.empty(0, np.int64)], 0
+    for piece in pieces:
+        chosen.append(choose(piece) + first)
+        first += len(piece)
+    return np.concatenate(chosen)
 
 
 def nullable(numbers: Numbers) -> pa.Array:

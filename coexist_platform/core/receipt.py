@@ -1,7 +1,7 @@
 """What is known of one erasure. It is stored as it is, and holds no personal value."""
 
 from datetime import date, datetime
-from typing import Literal
+from typing import Any, Final, Literal
 
 from pydantic import Field
 
@@ -11,6 +11,9 @@ from coexist_platform.core.signature import Signature
 State = Literal["requested", "hidden", "found_again", "gone", "complete", "lifted"]
 OLD_VERSIONS = "object_versions"
 """A bucket's, among a receipt's copies."""
+MENTIONS = "mentions"
+"""Those that are left in other people's rows, among a receipt's copies."""
+RECEIPT_FORMAT: Final = 2
 
 PlaceKind = Literal[
     "base_files",
@@ -25,8 +28,14 @@ PlaceKind = Literal[
     "timeline",
     "ledger",
     "spark_scratch",
+    "exports",
     "other",
 ]
+
+
+def _since_format_2(**default: Any) -> Any:
+    """Left out while empty, so that a receipt of format 1 is written again as it was sealed."""
+    return Field(**default, exclude_if=lambda value: not value)
 
 
 class Held(Frozen):
@@ -34,6 +43,22 @@ class Held(Frozen):
     basis: str
     first_until: date
     last_until: date
+
+
+class Mentions(Frozen):
+    """The rows of other people that mention the person in one column, in any version."""
+
+    redacted: int = 0
+    outstanding: int = 0
+
+
+class MentionSearch(Frozen):
+    had_values: bool
+    """Whether the person's rows had a name, an address or a number to search for."""
+    of_others: dict[str, int]
+    """For each `table.column`, the rows that have such a value as somebody else's own."""
+    unread: tuple[str, ...]
+    """The tables that could not be searched."""
 
 
 class TableAccount(Frozen):
@@ -48,6 +73,9 @@ class TableAccount(Frozen):
     numbers_kept_for_consumers: int = 0
     """Keys that are not personal. Their deletes stay in the journal like any other."""
     files_left: int = 0
+    mentions: dict[str, Mentions] = _since_format_2(default_factory=dict)
+    last_change: int | None = _since_format_2(default=None)
+    """A consumer that has read this far has been told of the erasure."""
 
 
 class Search(Frozen):
@@ -59,7 +87,7 @@ class Search(Frozen):
     doubts: tuple[str, ...] = ()
     """What could not be decoded or accounted for."""
     tables_passed_over: tuple[str, ...] = ()
-    """Their files declare no data of this subject."""
+    """Their files declare no data of this subject, so they are searched only for mentions."""
 
 
 class Copy(Frozen):
@@ -69,10 +97,12 @@ class Copy(Frozen):
     detail: str
     at: datetime | None = None
     attested: Signature | None = None
+    until: datetime | None = _since_format_2(default=None)
+    """When the last lock on it ends."""
 
 
 class Receipt(Frozen):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = RECEIPT_FORMAT
     erasure: int
     subject: str
     state: State = "requested"
@@ -85,6 +115,7 @@ class Receipt(Frozen):
     tables: dict[str, TableAccount] = Field(default_factory=dict)
     first_search: Search
     last_search: Search | None = None
+    mention_search: MentionSearch | None = _since_format_2(default=None)
     copies: dict[str, Copy] = Field(default_factory=dict)
     writes_suppressed: int = 0
     lifted: Signature | None = None
@@ -99,9 +130,12 @@ class Receipt(Frozen):
     """A keyed hash of all the rest, which the next receipt repeats as `previous`."""
 
     @property
+    def outstanding(self) -> list[str]:
+        return [name for name, copy in self.copies.items() if copy.status == "outstanding"]
+
+    @property
     def awaits_old_versions(self) -> bool:
-        versions = self.copies.get(OLD_VERSIONS)
-        return versions is not None and versions.status == "outstanding"
+        return OLD_VERSIONS in self.outstanding
 
     @property
     def is_pending(self) -> bool:
@@ -110,6 +144,10 @@ class Receipt(Frozen):
     @property
     def holds(self) -> dict[str, Held]:
         return {name: table.held for name, table in self.tables.items() if table.held}
+
+    @property
+    def mentions_left(self) -> int:
+        return sum(one.outstanding for t in self.tables.values() for one in t.mentions.values())
 
     @property
     def upstream_cleared(self) -> list[str]:

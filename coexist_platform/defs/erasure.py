@@ -39,6 +39,7 @@ class EraseRequest(dg.Config):
     reason: str = ""
     now: bool = Field(default=False, description="Compact and clean at once.")
     anyway: bool = Field(default=False, description="Suppress an id that no row has yet.")
+    redact: list[str] = Field(default=[], description="Where to redact mentions: TABLE.COLUMN.")
     dry_run: bool = False
 
 
@@ -63,11 +64,13 @@ def _erase(context: dg.OpExecutionContext, ctx: Context, asked: EraseRequest) ->
     people = given_ids(project, subject, asked.ids)
     people += ids_in_file(project, subject, project.root / asked.file) if asked.file else []
     if asked.dry_run:
-        facts = plan_facts(ctx, plan_erasure(ctx, subject, people))
+        facts = plan_facts(ctx, plan_erasure(ctx, subject, people, asked.redact), with_keys=False)
         context.add_output_metadata({"plan": facts})
         return
     signature = signed(asked.by, asked.reason)
-    erased = operations.erase(ctx, subject, people, signature, now=asked.now, anyway=asked.anyway)
+    erased = operations.erase(
+        ctx, subject, people, signature, now=asked.now, anyway=asked.anyway, redact=asked.redact
+    )
     _report(context, ctx.project, erased.outcomes)
     erased.require_success()
 

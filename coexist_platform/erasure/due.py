@@ -6,6 +6,8 @@ from collections.abc import Sequence
 
 from coexist_platform.context import Context
 from coexist_platform.core.receipt import Receipt
+from coexist_platform.erasure.downstream import Downstream
+from coexist_platform.erasure.subjects import concerns
 from coexist_platform.ledger.erasures import Erasure
 from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.read.consumer import read_by_all
@@ -22,12 +24,14 @@ def due_erasures(ctx: Context) -> list[Erasure]:
     now, specs = time.time(), ctx.project.tables.values()
     undone = {e.id for spec in specs for e in unapplied(ctx.store(spec), erasures)}
     undone |= _with_files_gone(ctx)
+    downstream = Downstream(ctx)
     return [
         erasure
         for erasure in erasures
         if erasure.id in undone
         or (erasure.due_at is not None and erasure.due_at <= now)
         or _has_been_read(ctx, erasure.receipt)
+        or downstream.confirming(erasure.receipt)
         or (
             erasure.writes_suppressed > erasure.receipt.writes_suppressed
             and erasure.receipt.upstream_cleared
@@ -37,9 +41,7 @@ def due_erasures(ctx: Context) -> list[Erasure]:
 
 def unapplied(store: StoredTable, erasures: Sequence[Erasure]) -> list[Erasure]:
     """Erasures that the table lacks, as it was restored or declared their subject later."""
-    hidden = [
-        e for e in erasures if e.receipt.hidden_at and store.spec.rules_for(e.receipt.subject)
-    ]
+    hidden = [e for e in erasures if e.receipt.hidden_at and concerns(e.receipt, store.spec)]
     checkpoint = store.checkpoint() if hidden else None
     if checkpoint is None or not (checkpoint.sequence and checkpoint.columns):
         return []

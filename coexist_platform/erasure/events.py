@@ -79,4 +79,7 @@ def _read(stream: SourceStream, matcher: SubjectMatcher, changes: ChangeBatch) -
         elif matcher.spec.legal_hold:  # The legal hold's date may be the unreadable value.
             yield Reading(record, set(), False, listed)
         else:  # An unreadable record cannot be assumed to be blanked.
-            yield Reading(record, {c.erasure for c in theirs}, bool(theirs or is_named[n]), listed)
+            going = {
+                c.erasure for c in theirs if c.is_exposed or not (c.held_until or c.is_mention)
+            }
+            yield Reading(record, going, bool(theirs or is_named[n]), listed)

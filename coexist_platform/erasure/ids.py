@@ -11,22 +11,22 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from coexist_platform.core.checkpoint import Column
-from coexist_platform.core.column_types import STRING, ColumnType
 from coexist_platform.core.errors import BadRecord, UsageError, unreadable
-from coexist_platform.core.keys import record_keys
+from coexist_platform.core.keys import key_text
 from coexist_platform.core.text import decode_text, without_code_fences
 from coexist_platform.core.values import exact_number
 from coexist_platform.erasure.subjects import subject_tables
 from coexist_platform.ledger.suppressions import SuppressedKey
 from coexist_platform.privacy.rules import id_scope
+from coexist_platform.privacy.spelling import canonical, id_kinds
 from coexist_platform.project.project import Project
 
 if TYPE_CHECKING:
     from _csv import Reader
 
 _MOST_TITLES = 5
-_NUMBER = ColumnType("decimal_text")
+_Given = tuple[str, tuple[str, ...]]
+"""An id's place and parts."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,32 +34,46 @@ class PersonId:
     place: str
     """Where the id was given, such as a file and line, for error messages."""
     parts: tuple[str, ...]
+    canonical: tuple[str, ...]
+    """The spelling that stands for all of this id's."""
 
     def listings(self, subject: str, erasure: int) -> Iterator[SuppressedKey]:
         """A suppression key for each way a table could store the id. The first is as text."""
-        for readings in product(*map(_readings, self.parts)):
-            columns = [
-                Column(name=str(n), type=type_, source_name="")
-                for n, (type_, _) in enumerate(readings)
-            ]
-            row = pa.table({c.name: [text] for c, (_, text) in zip(columns, readings, strict=True)})
-            scope = id_scope(subject, (column.type == _NUMBER for column in columns))
-            yield SuppressedKey(scope, record_keys(row, columns)[0].as_py(), erasure)
+        for parts in dict.fromkeys([self.parts, self.canonical]):
+            yield from _listings(parts, subject, erasure)
 
 
-def _readings(part: str) -> list[tuple[ColumnType, str]]:
-    readings = [(STRING, part)]
+def _listings(parts: Sequence[str], subject: str, erasure: int) -> Iterator[SuppressedKey]:
+    for readings in product(*map(_readings, parts)):
+        scope = id_scope(subject, (is_number for is_number, _ in readings))
+        yield SuppressedKey(scope, "|".join(key_text(text) for _, text in readings), erasure)
+
+
+def _readings(part: str) -> list[tuple[bool, str]]:
+    """Each says whether it is a number."""
+    readings = [(False, part)]
     with suppress(BadRecord):
         if part.isascii() and "_" not in part:
-            readings.append((_NUMBER, format(exact_number(part), "f")))
+            digits = format(exact_number(part), "f")
+            readings.append((True, digits.rstrip("0").rstrip(".") if "." in digits else digits))
     return readings
+
+
+def _people(project: Project, subject: str, given: Sequence[_Given]) -> list[PersonId]:
+    kinds, columns = id_kinds(project, subject), zip(*(parts for _, parts in given), strict=True)
+    respelled = (
+        canonical(pa.chunked_array([texts], pa.string()), kinds.get(n)).to_pylist()
+        for n, texts in enumerate(columns)
+    )
+    spellings = zip(*respelled, strict=True)
+    return [PersonId(*one, spelling) for one, spelling in zip(given, spellings, strict=True)]
 
 
 def given_ids(project: Project, subject: str, ids: Iterable[object]) -> list[PersonId]:
     """Parses ids. A composite id is a sequence, or comma-separated text."""
     width = len(_id_columns(project, subject)[0])
 
-    def read(place: str, one: object) -> PersonId:
+    def read(place: str, one: object) -> _Given:
         if isinstance(one, tuple | list):
             return _checked(place, one, width)
         return _checked(
@@ -68,7 +82,7 @@ def given_ids(project: Project, subject: str, ids: Iterable[object]) -> list[Per
             width,
         )
 
-    return [read(f"Id {n}", one) for n, one in enumerate(ids, start=1)]
+    return _people(project, subject, [read(f"Id {n}", one) for n, one in enumerate(ids, start=1)])
 
 
 def ids_in_file(project: Project, subject: str, path: Path) -> list[PersonId]:
@@ -87,9 +101,8 @@ def ids_in_file(project: Project, subject: str, path: Path) -> list[PersonId]:
     if 0 < first <= _MOST_TITLES and _chosen_by_header(*cells[first], headers):
         cells = cells[first:]
     chosen = _chosen_by_header(*cells[0], headers) if cells else None
-    return [
-        _checked(place, _cells(row, chosen), len(names[0])) for place, row in cells[bool(chosen) :]
-    ]
+    rows, width = cells[bool(chosen) :], len(names[0])
+    return _people(project, subject, [_checked(at, _cells(row, chosen), width) for at, row in rows])
 
 
 def _records(name: str, text: str) -> Iterator[tuple[str, list[str]]]:
@@ -159,13 +172,13 @@ def _cells(cells: list[str], chosen: Sequence[int] | None) -> list[str]:
     return cells
 
 
-def _checked(place: str, parts: Sequence[object], width: int) -> PersonId:
+def _checked(place: str, parts: Sequence[object], width: int) -> _Given:
     texts = tuple("" if part is None else str(part).rstrip(" ") for part in parts)
     if len(texts) != width or not all(text.strip() and text.isprintable() for text in texts):
         shape = "one value" if width == 1 else f"{width} values, parted by commas"
         remedy = "In a file with other columns too, name the id's in a header."
         raise UsageError(place, f"An id is {shape}.", f"Nobody was erased. {remedy}")
-    return PersonId(place, texts)
+    return place, texts
 
 
 def _id_columns(project: Project, subject: str) -> list[tuple[str, ...]]:

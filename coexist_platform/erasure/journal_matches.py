@@ -1,15 +1,18 @@
 """Finds erased people in a table's journal."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from coexist_platform.core.arrow import conform
 from coexist_platform.core.checkpoint import Column
+from coexist_platform.core.masks import Mask, Numbers, chosen_rows, to_mask
 from coexist_platform.core.names import KEY
+from coexist_platform.io.parquet_rows import read_rows
 from coexist_platform.ledger.suppressions import SuppressedKey
 from coexist_platform.privacy.matching import Match, SubjectMatcher
 from coexist_platform.table.journal.files import IMAGES, JournalFile
@@ -31,15 +34,56 @@ class JournalMatches:
         return any(match.is_exposed for matcher in self.on.values() for match in matcher)
 
 
-def judge_file(matcher: SubjectMatcher, file: JournalFile) -> Iterator[JournalMatches]:
-    """Matches a journal file in batches, reading only the columns needed."""
+def judge_file(
+    matcher: SubjectMatcher, file: JournalFile, *, thorough: bool = False
+) -> Iterator[JournalMatches]:
+    """Unless `thorough`, it decodes the other needed columns only where the telling ones match."""
     parquet, columns = file.open()
-    needed = {column.name for column in matcher.needed_columns}
-    wanted = [column for column in columns if column.name in needed] or columns[:1]
-    names = ["sequence", "op", "key", "source", "source_key", "erased"]
-    names += [f"{image}.{column.name}" for image in IMAGES for column in wanted]
-    for batch in parquet.iter_batches(2**17, columns=names):
-        yield judge_entries(matcher, pa.table(batch), wanted)
+    telling = present_columns(columns, matcher.telling_columns)
+
+    def suspects(entries: pa.Table) -> Numbers:
+        is_bare = to_mask(pc.and_(*(entries[image].is_null() for image in IMAGES)))
+        is_theirs = in_images(entries, telling, matcher.telling_columns, matcher.suspects)
+        return np.flatnonzero(is_theirs | is_bare | to_mask(entries["erased"]))
+
+    first_look = read_rows(parquet, ["erased", *image_names(telling)])
+    numbers = None if thorough else chosen_rows(first_look, suspects)
+    needed = present_columns(columns, matcher.needed_columns)
+    names = ["sequence", "op", "key", "source", "source_key", "erased", *image_names(needed)]
+    for entries in read_rows(parquet, names, numbers):
+        yield judge_entries(matcher, entries, needed)
+
+
+def present_columns(stored: Sequence[Column], wanted: Sequence[Column]) -> list[Column]:
+    """At least one of a file's columns, or an absent image could not be told from an empty one."""
+    names = {column.name for column in wanted}
+    return [column for column in stored if column.name in names] or list(stored[:1])
+
+
+def image_names(columns: Sequence[Column]) -> list[str]:
+    return [f"{image}.{column.name}" for image in IMAGES for column in columns]
+
+
+def image_rows(
+    entries: pa.Table, image: str, read: Sequence[Column], wanted: Sequence[Column]
+) -> pa.Table:
+    rows = pa.Table.from_struct_array(entries[image]) if read else entries.select([])
+    return conform(rows, read, wanted) if wanted else rows.select([])
+
+
+def in_images(
+    entries: pa.Table,
+    read: Sequence[Column],
+    wanted: Sequence[Column],
+    choose: Callable[[pa.Table], Numbers],
+) -> Mask:
+    """The entries in which either image is chosen."""
+    is_chosen = np.zeros(len(entries), np.bool_)
+    for image in (image for image in IMAGES if read and entries[image].null_count < len(entries)):
+        its, is_there = entries.select([image]), to_mask(entries[image].is_valid())
+        its = its if is_there.all() else its.filter(is_there)
+        is_chosen[np.flatnonzero(is_there)[choose(image_rows(its, image, read, wanted))]] = True
+    return is_chosen
 
 
 def judge_entries(
@@ -70,12 +114,8 @@ def _bare_keys(matcher: SubjectMatcher, entries: pa.Table) -> dict[int, list[Sup
 def _rows(
     matcher: SubjectMatcher, entries: pa.Table, image: str, columns: Sequence[Column]
 ) -> pa.Table:
-    wanted = matcher.needed_columns
-    rows = pa.Table.from_struct_array(entries[image]) if columns else entries.select([])
     keys = pc.if_else(entries[image].is_valid(), entries["key"], pa.scalar(None, pa.string()))
-    old = [column for column in columns if column.name in {c.name for c in wanted}]
-    rows = pa.table({KEY: keys, **{column.name: rows[column.name] for column in old}})
-    return conform(rows, old, wanted)
+    return image_rows(entries, image, columns, matcher.needed_columns).append_column(KEY, keys)
 
 
 def _numbers(mask: pa.ChunkedArray) -> list[int]:

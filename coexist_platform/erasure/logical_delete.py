@@ -13,6 +13,7 @@ from coexist_platform.core.masks import among
 from coexist_platform.core.names import KEY, SEQUENCE
 from coexist_platform.erasure.receipt_updates import RowCounts
 from coexist_platform.erasure.redaction import only_key, redact
+from coexist_platform.erasure.stored_rows import current_rows
 from coexist_platform.erasure.subjects import matcher_for
 from coexist_platform.io.failpoints import failpoint
 from coexist_platform.ledger.ledger import Ledger
@@ -47,6 +48,7 @@ def delete_logically(ctx: Context, spec: TableSpec, listed: SuppressionList) -> 
             checkpoint = store.commit(
                 writer, replace(Write.progress_only(stamped), conflicts=conflicts)
             )
+        row_counts.last_change = checkpoint.sequence
         store.conflicts.drop_others(checkpoint, writer.lease)
         writer.lease.write(store.table.erasure_marker, str(checkpoint.erased_through).encode())
     failpoint("erasure.rows_hidden")
@@ -60,18 +62,25 @@ def _exposed_rows(
 ) -> Iterator[pa.Table]:
     """Yields the rows to erase, and suppresses their keys so that child rows can be found."""
     columns = read = matcher.checkpoint.columns
-    if not any(rule.blank for rule in matcher.spec.personal_data):
+    holds = set[SuppressedKey]()
+    if not (matcher.mentions.columns or any(r.blank or r.blank_if_held for r in matcher.rules)):
         # Deleting a whole row needs only its key and partition.
         partition = matcher.checkpoint.layout.partition_by
         placing = partition and matcher.checkpoint.column(partition.column)
         read = tuple(c for c in columns if c in matcher.needed_columns or c == placing)
-    for rows in store.scan(matcher.checkpoint.but(columns=read)):
+    for rows in current_rows(store, matcher, read):
         if found := matcher.on(rows):
             ledger.suppressions.add(keys := matcher.keys_of(rows, found))
             matcher.listed.add(keys)
             staying |= matcher.keys_of(rows, [match for match in found if not match.dooms])
             exposed = rows.filter(among(len(rows), (c.row for c in found if c.is_exposed)))
+            holds |= matcher.holds_of(rows, found)
             yield conform(exposed, read, columns)
+    # A row's date, or the table's hold, may have changed since they were listed.
+    if holds or matcher.listed.size(matcher.hold_prefix):
+        ledger.suppressions.replace(matcher.hold_prefix, matcher.listed.subjects, holds)
+        matcher.listed.drop(matcher.hold_prefix)
+        matcher.listed.add(holds)
 
 
 def _conflicts_without(matcher: SubjectMatcher, stored: pa.Table) -> pa.Table | None:
@@ -79,7 +88,7 @@ def _conflicts_without(matcher: SubjectMatcher, stored: pa.Table) -> pa.Table | 
     if not (found := [match for match in matcher.on(stored) if match.is_exposed]):
         return None
     conflicts = list(conflicts_in(stored))
-    for match in found:
+    for match in (match for match in found if not match.is_mention):
         conflict = conflicts[match.row // 2]
         conflict.columns = [n for n in conflict.columns if match.blank and n not in match.blank]
     rows = blanked(stored, found).select([column.name for column in matcher.checkpoint.columns])

@@ -1,16 +1,18 @@
 """Finds and removes the old object versions that a versioned bucket keeps after an erasure."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 
 from coexist_platform.context import Context
 from coexist_platform.core.errors import Outage
 from coexist_platform.core.receipt import OLD_VERSIONS, Copy, Receipt
 from coexist_platform.core.units import count
+from coexist_platform.erasure.pages import moment
 from coexist_platform.io.locations import within
 from coexist_platform.io.objects import ObjectPath
 from coexist_platform.io.versions import (
     OldVersion,
+    Refusal,
     old_versions,
     remove_versions,
     unfinished_uploads,
@@ -42,7 +44,9 @@ def with_versions(
     def judged(receipt: Receipt) -> Receipt:
         was = receipt.copies.get(OLD_VERSIONS)
         copy = found if receipt.gone_from_register_at else waiting
-        stands = _is_verified(receipt) or (was and was.attested and copy.status != "verified")
+        # Only an attempt to remove them tells what locks them.
+        is_told = was and (was.attested or (was.until and not may_remove))
+        stands = _is_verified(receipt) or (is_told and copy.status != "verified")
         return receipt if stands else receipt.but(copies=receipt.copies | {OLD_VERSIONS: copy})
 
     return list(map(judged, receipts))
@@ -62,16 +66,19 @@ def _look(storage: ObjectPath, others: Container[str], by: datetime, *, removes:
     def listed() -> set[OldVersion]:
         return {v for folder in folders for v in old_versions(folder, by) if is_concerned(v.path)}
 
+    refusals: list[Refusal] = []
     try:
         old = left = listed()
         if removes and old:
-            remove_versions(old)
+            refusals = remove_versions(old)
             left = old & listed()
         uploads = sum(is_concerned(p) for folder in folders for p in unfinished_uploads(folder, by))
     except Outage as error:
         return Copy(status="outstanding", detail=f"They cannot be listed or removed. {error.cause}")
+    until = max(filter(None, (refusal.locked_until for refusal in refusals)), default=None)
     if left:
         remedy = "Let them expire, or set `storage.old_versions: remove` and finish the erasure."
+        remedy = " ".join(_reasons(refusals, until)) or remedy
         kept = count(len(left), "old version")
     elif uploads:
         remedy, kept = "Abort those that are dead.", count(uploads, "unfinished upload")
@@ -79,7 +86,17 @@ def _look(storage: ObjectPath, others: Container[str], by: datetime, *, removes:
         removed = f" {count(len(old), 'old version')} removed." if old else ""
         return _verified(f"The bucket keeps none from the person's time.{removed}")
     detail = f"The bucket keeps {kept} from the person's time. {remedy}"
-    return Copy(status="outstanding", detail=detail, at=datetime.now(UTC))
+    return Copy(status="outstanding", detail=detail, at=datetime.now(UTC), until=until)
+
+
+def _reasons(refusals: Sequence[Refusal], until: datetime | None) -> Iterator[str]:
+    if until:
+        locked = sum(bool(refusal.locked_until) for refusal in refusals)
+        yield f"Object Lock keeps {locked:,} until {moment(until)} at the latest."
+    if held := sum(refusal.is_under_legal_hold for refusal in refusals):
+        yield f"The bucket's legal hold keeps {held:,} until somebody lifts it."
+    if codes := [r.code for r in refusals if not (r.locked_until or r.is_under_legal_hold)]:
+        yield f"The store refuses to remove {len(codes):,} ({codes[0]}). Check the key's rights."
 
 
 def _verified(detail: str) -> Copy:

@@ -1,6 +1,6 @@
 """The erasure operations that users can run: erase, finish, verify, attest and lift."""
 
-import math
+import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,6 +16,7 @@ from coexist_platform.erasure.plan import Plan, plan_erasure
 from coexist_platform.erasure.receipts import issue, require_sound_chain
 from coexist_platform.erasure.run import ErasureRun, RunResult, erasing
 from coexist_platform.erasure.subjects import subject_tables
+from coexist_platform.erasure.topics import clearable_topics
 from coexist_platform.io.failpoints import failpoint
 from coexist_platform.ledger.erasures import Erasure
 from coexist_platform.ledger.ledger import Ledger
@@ -26,7 +27,8 @@ from coexist_platform.table.stored import Write
 _NOTES = (
     "Other engines see the person until the files are gone: in Hudi's time travel, and in "
     "Iceberg and Delta views that have not been published since.",
-    "The suppression list keeps keyed hashes of the person's id and of their rows' keys.",
+    "The suppression list keeps keyed hashes of the person's id, of their rows' keys, and of "
+    "whatever mentions them.",
 )
 
 
@@ -72,11 +74,12 @@ def erase(
     *,
     now: bool = False,
     anyway: bool = False,
+    redact: Sequence[str] = (),
 ) -> Erased:
     """Erases these ids. For someone erased before, the existing erasure is continued."""
     with erasing(ctx):
         _note_restores(ctx)
-        plan = plan_erasure(ctx, subject, ids)
+        plan = plan_erasure(ctx, subject, ids, redact)
         unmatched = [] if anyway else plan.unmatched
         numbers, entries = _open(ctx.ledger, plan, signature, unmatched, now)
         failpoint("erasure.requested")
@@ -101,6 +104,7 @@ def finish(
         erasures, due = chosen(ctx.ledger, numbers), {e.id for e in due_erasures(ctx)}
         if not (numbers or all_too):
             due |= {e.id for e in erasures if e.receipt.is_pending or e.receipt.awaits_old_versions}
+            due |= _in_clearable_topics(ctx, [erasure.receipt for erasure in erasures])
             erasures = [erasure for erasure in erasures if erasure.id in due]
         if now:
             ctx.ledger.erasures.update((erasure.id for erasure in erasures), is_urgent=True)
@@ -114,9 +118,10 @@ def verify(ctx: Context, numbers: Collection[int] = ()) -> list[RunResult]:
         _require_whole_ledger(ctx)
         require_sound_chain(ctx)
         for run in _runs(ctx, chosen(ctx.ledger, numbers)):
-            run.record(findings := run.search(as_found_again=True))
-            run.look_at_copies([receipt.erasure for receipt in run.receipts], math.inf)
+            run.record(findings := run.search(as_found_again=True, thorough=True))
+            run.look_at_copies([receipt.erasure for receipt in run.receipts], may_delete=False)
             outcomes.append(RunResult(run.receipts, findings))
+            ctx.ledger.erasures.update(_in_clearable_topics(ctx, run.receipts), due_at=time.time())
     return outcomes
 
 
@@ -178,6 +183,7 @@ def _open(
             deadline=plan.deadline(signature.at),
             tables=plan.tables[n],
             first_search=plan.findings.summary(n),
+            mention_search=plan.mention_searches[n],
             notes=_NOTES,
         )
         for n in new
@@ -186,6 +192,11 @@ def _open(
     if numbers:
         ledger.erasures.open(requests, entries, urgent=numbers.values() if now else ())
     return set(numbers.values()), entries
+
+
+def _in_clearable_topics(ctx: Context, receipts: Sequence[Receipt]) -> set[int]:
+    topics = clearable_topics(ctx, ctx.project.tables.values())
+    return {r.erasure for r in receipts if not r.is_pending and topics.intersection(r.outstanding)}
 
 
 def _advance(ctx: Context, erasures: Sequence[Erasure]) -> list[RunResult]:

@@ -10,6 +10,7 @@ from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.maintenance.compaction import compact_at_once
 from coexist_platform.maintenance.deadlines import renew_metadata_table
 from coexist_platform.maintenance.publication import publish
+from coexist_platform.maintenance.rewriting import rewrite_groups
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.table.hudi.file_groups import DataFile, FileView, GroupId
 from coexist_platform.table.hudi.query_indexes import has_metadata_table
@@ -72,6 +73,13 @@ def delete_from_ledger(ledger: Ledger, findings: Findings) -> bool:
     return bool(findings.letters) or has_residue
 
 
+def delete_exports(findings: Findings) -> bool:
+    folders = {p.path for found in findings.traces.values() for p in found if p.kind == "exports"}
+    for folder in folders:
+        remove_tree(folder)
+    return bool(folders)
+
+
 def _groups(view: FileView, places: Collection[Place]) -> set[GroupId]:
     paths = {place.path for place in places}
     slices = (*view.current.values(), *view.superseded)
@@ -81,7 +89,8 @@ def _groups(view: FileView, places: Collection[Place]) -> set[GroupId]:
 def _compact_and_clean(ctx: Context, spec: TableSpec, places: Collection[Place]) -> None:
     store = ctx.store(spec)
     paths = (str(within(store.table.path, place.path)) for place in places)
-    compact_at_once(ctx, spec, store.files().groups_with_rows_of(paths))
+    groups = store.files().groups_with_rows_of(paths)
+    compact_at_once(ctx, spec, groups - rewrite_groups(store, groups))
     with store.locked() as writer:
         if store.table.pending("clean"):
             writer.clean([], "")
@@ -89,7 +98,7 @@ def _compact_and_clean(ctx: Context, spec: TableSpec, places: Collection[Place])
         files = [f for f in doomed_files(store, places, current_too=False) if f.path not in spared]
         ends = (s.superseded_by or "" for s in view.superseded if set(s.files) & set(files))
         if files:
-            writer.clean(files, max([*ends, *(file.instant for file in files)]))
+            writer.clean_at_once(files, max([*ends, *(file.instant for file in files)]))
 
 
 def _remove_leftovers(store: StoredTable) -> None:

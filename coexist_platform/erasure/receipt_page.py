@@ -1,13 +1,10 @@
 """Renders a receipt as an HTML page, and as lines for a terminal."""
 
 from collections.abc import Iterator
-from datetime import datetime
-from functools import cache
-from importlib.resources import files
-from typing import Any
 
-from coexist_platform.core.receipt import PlaceKind, Receipt, TableAccount
+from coexist_platform.core.receipt import MENTIONS, PlaceKind, Receipt, TableAccount
 from coexist_platform.core.units import count
+from coexist_platform.erasure.pages import render
 
 PLACES: dict[PlaceKind, str] = {
     "base_files": "base files",
@@ -22,6 +19,7 @@ PLACES: dict[PlaceKind, str] = {
     "timeline": "timeline",
     "ledger": "ledger",
     "spark_scratch": "Spark's shuffle files",
+    "exports": "exports",
     "other": "other files",
 }
 _HEADLINES = {
@@ -38,8 +36,12 @@ def headline(receipt: Receipt) -> str:
     last = receipt.last_search
     if receipt.state == "hidden" and last and not last.found:
         return "Hidden, and not yet proved gone" if last.doubts else "Gone but for keys"
-    is_partial = receipt.holds and receipt.state == "gone"
-    return _HEADLINES[receipt.state] + (", apart from held rows" if is_partial else "")
+    left = ["held rows"] * bool(receipt.holds)
+    left += [count(receipt.mentions_left, "mention")] * (
+        MENTIONS in receipt.outstanding and bool(receipt.mentions_left)
+    )
+    is_partial = left and receipt.state == "gone"
+    return _HEADLINES[receipt.state] + (f", apart from {' and '.join(left)}" if is_partial else "")
 
 
 def table_lines(account: TableAccount, mood: str = "") -> Iterator[str]:
@@ -53,6 +55,11 @@ def table_lines(account: TableAccount, mood: str = "") -> Iterator[str]:
             held.first_until != held.last_until
         )
         yield f"{count(held.rows, 'row')} held, {first}through {held.last_until}: {held.basis}"
+    for column, mentions in account.mentions.items():
+        if mentions.redacted:
+            yield f"{count(mentions.redacted, 'mention')} in {column} {mood}redacted"
+        if mentions.outstanding:
+            yield f"{count(mentions.outstanding, 'mention')} in {column} outstanding"
     if keys := account.keys_awaiting_consumers:
         yield f"{count(keys, 'key')} kept until every consumer has read the delete"
     if numbers := account.numbers_kept_for_consumers:
@@ -61,21 +68,6 @@ def table_lines(account: TableAccount, mood: str = "") -> Iterator[str]:
         yield f"still in {count(account.files_left, 'file')}"
 
 
-def moment(at: datetime | None) -> str:
-    return f"{at:%Y-%m-%d %H:%M:%S} UTC" if at else "not yet"
-
-
 def receipt_page(receipt: Receipt) -> str:
-    page: str = _template().render(receipt=receipt, headline=headline(receipt), places=PLACES)
-    return page
-
-
-@cache
-def _template() -> Any:
-    from jinja2 import Environment, StrictUndefined
-
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters |= {"moment": moment, "lines": table_lines}
-    return environment.from_string((files(__package__) / "receipt.html").read_text("utf-8"))
+    words = {"headline": headline(receipt), "places": PLACES, "lines": table_lines}
+    return render("receipt.html", receipt=receipt, **words)

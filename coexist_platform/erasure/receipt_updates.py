@@ -1,13 +1,16 @@
 """Updates a receipt with the results of deletes and searches."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, time, timedelta
 
-from coexist_platform.core.receipt import Copy, Held, Receipt, TableAccount
-from coexist_platform.erasure.proof.findings import Findings
+from coexist_platform.core.receipt import Copy, Held, Mentions, Receipt, TableAccount
+from coexist_platform.erasure.proof.findings import Cell, Findings
+from coexist_platform.erasure.subjects import deadline_of
+from coexist_platform.privacy.holds import holders
 from coexist_platform.privacy.matching import Match
+from coexist_platform.project.project import Project
 from coexist_platform.project.table_spec import TableSpec
 
 _LOOK_AGAIN = timedelta(days=1)
@@ -15,39 +18,66 @@ _LOOK_AGAIN = timedelta(days=1)
 
 @dataclass
 class RowCounts:
-    """Rows deleted and blanked in one table, by erasure number."""
+    """Rows deleted, blanked and redacted in one table, by erasure number."""
 
     deleted: Counter[int] = field(default_factory=Counter)
     blanked: Counter[int] = field(default_factory=Counter)
+    redacted: dict[int, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    last_change: int | None = None
 
     def add(self, matches: Sequence[Match]) -> None:
         doomed = {(match.row, match.erasure) for match in matches if match.dooms}
-        exposed = {(match.row, match.erasure) for match in matches if match.is_exposed}
+        exposed = {(c.row, c.erasure) for c in matches if c.is_exposed and not c.is_mention}
         self.deleted.update(erasure for _, erasure in doomed)
         self.blanked.update(erasure for _, erasure in exposed - doomed)
+        for match in (match for match in matches if match.is_mention and match.is_exposed):
+            self.redacted[match.erasure].update(match.blank)
 
 
-def held_rows(findings: Findings, erasures: Iterable[int], spec: TableSpec) -> Held | None:
+def held_rows(
+    project: Project, subject: str, findings: Findings, erasures: Iterable[int], spec: TableSpec
+) -> Held | None:
     held = {row for erasure in erasures for row in findings.holds.get((erasure, spec.name), ())}
-    if not held or not spec.legal_hold:
+    if not held:
         return None
     keys, days = zip(*held, strict=True)
-    basis = spec.legal_hold.basis
+    bases = (
+        table.legal_hold.basis for table in holders(project, spec, subject) if table.legal_hold
+    )
+    basis = "; ".join(dict.fromkeys(bases))
     return Held(rows=len(set(keys)), basis=basis, first_until=min(days), last_until=max(days))
+
+
+def mention_counts(cells: Iterable[Cell], table: str) -> dict[str, Mentions]:
+    counts = Counter((c.column, c.is_to_be_redacted) for c in cells if c.table == table)
+    return {
+        column: Mentions(redacted=counts[column, True], outstanding=counts[column, False])
+        for column, _ in sorted(counts)
+    }
 
 
 def hidden(receipt: Receipt, row_counts: Mapping[str, RowCounts]) -> Receipt:
     """Records a logical delete. The first one's rows were already counted with the request."""
-    if receipt.state == "requested":
-        return receipt.but(state="hidden", event="hidden", hidden_at=datetime.now(UTC))
-    tables, number = dict(receipt.tables), receipt.erasure
+    tables, number, is_first = dict(receipt.tables), receipt.erasure, receipt.state == "requested"
     for name, counts in row_counts.items():
-        if counts.deleted[number] or counts.blanked[number]:
-            account = tables.get(name, TableAccount())
+        account, redacted = tables.get(name, TableAccount()), counts.redacted[number]
+        if is_first and name in tables:
+            tables[name] = account.but(last_change=counts.last_change)
+        elif counts.deleted[number] or counts.blanked[number] or redacted:
+            mentions = dict(account.mentions)
+            for column, rows in redacted.items():
+                was = mentions.get(column, Mentions())
+                mentions[column] = was.but(redacted=was.redacted + rows)
             tables[name] = account.but(
                 rows_deleted=account.rows_deleted + counts.deleted[number],
                 rows_blanked=account.rows_blanked + counts.blanked[number],
+                mentions=mentions,
+                last_change=counts.last_change,
             )
+    if is_first:
+        return receipt.but(
+            tables=tables, state="hidden", event="hidden", hidden_at=datetime.now(UTC)
+        )
     return receipt.but(tables=tables, event="more rows hidden")
 
 
@@ -57,17 +87,19 @@ def reopened(receipt: Receipt, specs: Sequence[TableSpec], *, is_found_again: bo
     return receipt.but(
         state="found_again" if is_found_again else "hidden",
         event="found again" if is_found_again else "more rows to erase",
-        deadline=datetime.now(UTC) + min(spec.deadline for spec in specs),
+        deadline=datetime.now(UTC) + deadline_of(specs),
         gone_from_register_at=None,
         gone_everywhere_at=None,
         copies=dict.fromkeys(receipt.copies, stale),
     )
 
 
-def searched(receipt: Receipt, findings: Findings, specs: Sequence[TableSpec]) -> Receipt:
+def searched(
+    project: Project, receipt: Receipt, findings: Findings, specs: Sequence[TableSpec]
+) -> Receipt:
     """Records a search. The person is gone only if all files were decoded and none matched."""
     number = receipt.erasure
-    accounts = {spec.name: _account(receipt, findings, spec) for spec in specs}
+    accounts = {spec.name: _account(project, receipt, findings, spec) for spec in specs}
     tables = {n: a for n, a in accounts.items() if n in receipt.tables or a != TableAccount()}
     is_clear = not findings.holds_anything_of(number) and not findings.doubts
     if not receipt.is_pending:
@@ -100,8 +132,11 @@ def counted(receipt: Receipt, previous: Receipt, writes_suppressed: int) -> Rece
     )
 
 
-def next_look(receipt: Receipt) -> datetime | None:
-    """When to check the erasure next. Removed files or consumer progress make it due sooner."""
+def next_look(receipt: Receipt, awaited: Container[str] = ()) -> datetime | None:
+    """When to check the erasure next. Removed files or consumer progress make it due sooner.
+
+    `awaited` names the copies that a later run can clear.
+    """
     ends = (held.first_until for held in receipt.holds.values() if held.first_until.year < 9999)
     times = [datetime.combine(end, time.min, UTC) + timedelta(days=1) for end in ends]
     if receipt.is_pending:
@@ -109,18 +144,28 @@ def next_look(receipt: Receipt) -> datetime | None:
         is_passing = last and set(last.found) == {"spark_scratch"}
         times.append(now + (timedelta(minutes=2) if is_passing else _LOOK_AGAIN))
         times += [receipt.deadline] if receipt.deadline > now else []
-    elif receipt.awaits_old_versions:
+    elif receipt.awaits_old_versions or any(name in awaited for name in receipt.outstanding):
         times.append(datetime.now(UTC) + _LOOK_AGAIN)
     return min(times, default=None)
 
 
-def _account(receipt: Receipt, findings: Findings, spec: TableSpec) -> TableAccount:
+def _account(
+    project: Project, receipt: Receipt, findings: Findings, spec: TableSpec
+) -> TableAccount:
     number = receipt.erasure
     notices = [notice for notice in findings.notices[number] if notice.table == spec.name]
     awaited = [notice.sequence for notice in notices if notice.is_personal]
-    return receipt.tables.get(spec.name, TableAccount()).but(
+    account = receipt.tables.get(spec.name, TableAccount())
+    left = mention_counts(findings.mentions[number], spec.name)
+    return account.but(
+        mentions={
+            column: account.mentions.get(column, Mentions()).but(
+                outstanding=left.get(column, Mentions()).outstanding
+            )
+            for column in account.mentions | left
+        },
         files_left=len({p.path for p in findings.traces[number] if p.table == spec.name}),
-        held=held_rows(findings, [number], spec),
+        held=held_rows(project, receipt.subject, findings, [number], spec),
         keys_awaiting_consumers=len(awaited),
         awaited_change=max(awaited, default=None),
         numbers_kept_for_consumers=len(notices) - len(awaited),

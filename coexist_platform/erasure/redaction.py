@@ -9,11 +9,12 @@ import pyarrow.compute as pc
 from coexist_platform.core.checkpoint import Column
 from coexist_platform.core.masks import among
 from coexist_platform.erasure.journal_matches import JournalMatches, judge_entries, judge_file
-from coexist_platform.erasure.search_cache import note_for
+from coexist_platform.erasure.search_cache import for_file, is_absent
 from coexist_platform.io.failpoints import failpoint
+from coexist_platform.io.threads import side_by_side
 from coexist_platform.ledger.suppressions import SuppressedKey
 from coexist_platform.privacy.matching import SubjectMatcher, blanked
-from coexist_platform.table.journal.files import IMAGES, image
+from coexist_platform.table.journal.files import IMAGES, JournalFile, image
 from coexist_platform.table.stored import StoredTable
 
 
@@ -30,17 +31,20 @@ def redact(
         sequences = judged.entries["sequence"]
         return bare + [n for n in judged.notices if sequences[n].as_py() <= read_through]
 
+    def redact_file(file: JournalFile) -> None:
+        if file.last > committed or is_absent(matcher, file.path):
+            return
+        its = for_file(matcher, file.path)
+        if any(judged.is_exposed or spent(judged) for judged in judge_file(its, file)):
+            parquet, columns = file.open()
+            judged = judge_entries(its, parquet.read(), columns)
+            entries = _redacted(judged, spent(judged), matcher.checkpoint.key_columns)
+            store.journal.save(entries, columns, lease)
+            failpoint("erasure.journal_redacted")
+
     with store.tidying() as lease:
-        journal, committed = store.journal, store.checkpoint().sequence
-        for file in journal.all_files():
-            if file.last > committed or note_for(matcher, file.path) in matcher.listed.absent_from:
-                continue
-            if any(judged.is_exposed or spent(judged) for judged in judge_file(matcher, file)):
-                parquet, columns = file.open()
-                judged = judge_entries(matcher, parquet.read(), columns)
-                entries = _redacted(judged, spent(judged), matcher.checkpoint.key_columns)
-                journal.save(entries, columns, lease)
-                failpoint("erasure.journal_redacted")
+        committed = store.checkpoint().sequence
+        side_by_side(redact_file, store.journal.all_files())
 
 
 def only_key(rows: pa.Table, key: Sequence[Column], where: Collection[int]) -> pa.Table:

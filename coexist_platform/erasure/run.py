@@ -11,11 +11,13 @@ from coexist_platform.core.errors import Outage
 from coexist_platform.core.receipt import Receipt
 from coexist_platform.embedded.scratch import release_scratch
 from coexist_platform.erasure import receipt_updates
-from coexist_platform.erasure.copies import listed_copies, search_topic
+from coexist_platform.erasure.copies import with_listed_copies, with_mentions
+from coexist_platform.erasure.downstream import Downstream
 from coexist_platform.erasure.logical_delete import delete_logically
 from coexist_platform.erasure.old_versions import with_versions
 from coexist_platform.erasure.physical_delete import (
     HUDIS_FILES,
+    delete_exports,
     delete_from_ledger,
     delete_physically,
 )
@@ -23,7 +25,8 @@ from coexist_platform.erasure.proof.findings import Doubt, Findings, Place
 from coexist_platform.erasure.proof.search import search_register, search_scratch
 from coexist_platform.erasure.receipts import issue, save_files
 from coexist_platform.erasure.row_keys import gather_keys
-from coexist_platform.erasure.subjects import stored_matches, subject_tables
+from coexist_platform.erasure.subjects import erasure_tables, matcher_for
+from coexist_platform.erasure.topics import clearable_topics, with_topics
 from coexist_platform.io.locations import (
     within,
 )
@@ -33,8 +36,6 @@ from coexist_platform.ledger.suppressions import SuppressedKey, SuppressionList
 
 _LOCK_TIMEOUT = 3600
 _MOST_PASSES = 3
-GLANCE_AT_KAFKA = 5
-"""Timeout in seconds. A topic is read to its end only on request, since that can take hours."""
 
 
 def erasing(ctx: Context, timeout: float = _LOCK_TIMEOUT) -> AbstractContextManager[Lock]:
@@ -74,8 +75,8 @@ class ErasureRun:
         self._ctx = ctx
         self._subject = subject
         self._numbers = set(numbers)
-        self.specs = subject_tables(ctx.project, subject)
         self._listed = ctx.ledger.suppressions.of(numbers)
+        self.specs = erasure_tables(ctx.project, subject, self._listed)
         self._listed.add(known)
         if searched_for:
             self._listed.take_notes_from(searched_for)
@@ -95,7 +96,7 @@ class ErasureRun:
         row_counts = {}
         for spec in self.specs:
             is_new = (spec.name not in r.tables or r.state == "found_again" for r in self.receipts)
-            if not self._has_keys and any(is_new):
+            if not self._has_keys and spec.rules_for(self._subject) and any(is_new):
                 ctx.ledger.suppressions.add(gather_keys(ctx, spec, self._listed, Findings())[0])
             row_counts[spec.name] = delete_logically(ctx, spec, self._listed)
         issue(ctx, [receipt_updates.hidden(receipt, row_counts) for receipt in self.receipts])
@@ -104,22 +105,28 @@ class ErasureRun:
         urgent = [e.id for e in self._erasures() if e.is_urgent or e.receipt.deadline <= now]
         for _ in range(_MOST_PASSES):
             done = [delete_physically(ctx, spec, findings, urgent) for spec in self.specs]
-            if not any([*done, delete_from_ledger(ctx.ledger, findings)]):
+            if not any([*done, delete_from_ledger(ctx.ledger, findings), delete_exports(findings)]):
                 break
             findings = self.search(as_found_again=False)
         was_pending = {receipt.erasure for receipt in self.receipts if receipt.is_pending}
         self.record(findings, may_remove=True)
-        gone = [r.erasure for r in self.receipts if r.erasure in was_pending and not r.is_pending]
-        self.look_at_copies(gone, time.monotonic() + GLANCE_AT_KAFKA)
+        clearable = clearable_topics(self._ctx, self.specs)
+        gone = [
+            receipt.erasure
+            for receipt in self.receipts
+            if not receipt.is_pending
+            if receipt.erasure in was_pending or clearable.intersection(receipt.outstanding)
+        ]
+        self.look_at_copies(gone, may_delete=True)
         for receipt in self.receipts:
             save_files(ctx.project, receipt)  # A kill may have left an earlier one there.
         ledger.schedule(self._next_looks(), unless_since=started)
         return RunResult(self.receipts, findings, urgent)
 
-    def search(self, *, as_found_again: bool) -> Findings:
+    def search(self, *, as_found_again: bool, thorough: bool = False) -> Findings:
         """Searches the register, and reopens any finished erasure whose person is found."""
         ctx = self._ctx
-        findings = search_register(ctx, self._subject, self._listed)
+        findings = search_register(ctx, self._subject, self._listed, thorough=thorough)
         findings.doubts += self._missing_tables()
         gone = {r.erasure: r.gone_from_register_at for r in self.receipts}
         search_scratch(ctx.project, findings, {n: at.timestamp() for n, at in gone.items() if at})
@@ -152,32 +159,22 @@ class ErasureRun:
         ]:
             release_scratch(ctx.project, ctx.spark, before := time.time())
             search_scratch(ctx.project, findings, dict.fromkeys(clear, before))
-        drafts = (r.but(copies=listed_copies(ctx, self.specs, r)) for r in self.receipts)
-        searched = [receipt_updates.searched(draft, findings, self.specs) for draft in drafts]
+        downstream, searched = Downstream(ctx), []
+        for receipt in self.receipts:
+            draft = with_listed_copies(ctx.project.settings, self.specs, downstream, receipt)
+            draft = receipt_updates.searched(ctx.project, draft, findings, self.specs)
+            searched.append(with_mentions(draft, receipt.mentions_left))
         judged = with_versions(ctx, self.specs, searched, may_remove=may_remove)
         issue(ctx, [receipt_updates.with_copies(draft, draft.copies) for draft in judged])
         finished = (receipt.erasure for receipt in self.receipts if not receipt.is_pending)
         ctx.ledger.erasures.update(finished, is_urgent=False)
 
-    def look_at_copies(self, numbers: Collection[int], until: float) -> None:
-        if not numbers:
-            return
-        receipts = [receipt for receipt in self.receipts if receipt.erasure in numbers]
-        copies = {receipt.erasure: dict(receipt.copies) for receipt in receipts}
-        outstanding = set()
-        tables = stored_matches(self._ctx, self._subject, self._listed)
-        for spec, matcher in ((spec, its) for its in tables for spec in its.spec.streams):
-            name = f"kafka:{spec.source.topic}"
-            for number, copy in search_topic(self._ctx, spec, matcher, numbers, until).items():
-                # Two tables may read one topic. An attestation stands unless the person is found.
-                was = copies[number].get(name)
-                is_vouched = was and was.attested and copy.status == "outstanding" and not copy.at
-                if not is_vouched and (number, name) not in outstanding:
-                    copies[number][name] = copy
-                if copy.status == "outstanding":
-                    outstanding.add((number, name))
-        drafts = (r.but(event="copies searched") for r in receipts)
-        issue(self._ctx, [receipt_updates.with_copies(r, copies[r.erasure]) for r in drafts])
+    def look_at_copies(self, numbers: Collection[int], *, may_delete: bool) -> None:
+        ctx, chosen = self._ctx, set(numbers)
+        if receipts := [receipt for receipt in self.receipts if receipt.erasure in chosen]:
+            matchers = [matcher_for(ctx.store(spec), self._listed) for spec in self.specs]
+            drafts = with_topics(ctx, list(filter(None, matchers)), receipts, may_delete=may_delete)
+            issue(ctx, [receipt_updates.with_copies(draft, draft.copies) for draft in drafts])
 
     def _erasures(self) -> list[Erasure]:
         return [e for e in self._ctx.ledger.erasures.all() if e.id in self._numbers]
@@ -185,14 +182,15 @@ class ErasureRun:
     def _missing_tables(self) -> Iterator[Doubt]:
         """Flags tables that have vanished, since searching the wrong path proves nothing."""
         why = "The person was found in it, and now it has no commit. Check `storage.path`."
+        were_in = {name for r in self.receipts if r.is_pending for name in r.tables}
         for spec in self.specs:
             table = self._ctx.store(spec).table
-            was_there = any(r.is_pending and spec.name in r.tables for r in self.receipts)
-            if was_there and table.last_commit() is None:
+            if spec.name in were_in and table.last_commit() is None:
                 yield Doubt(Place(spec.name, "other", table.path), why)
 
     def _next_looks(self) -> dict[int, float | None]:
-        looks = {receipt.erasure: receipt_updates.next_look(receipt) for receipt in self.receipts}
+        topics = clearable_topics(self._ctx, self.specs)
+        looks = {r.erasure: receipt_updates.next_look(r, topics) for r in self.receipts}
         return {number: at.timestamp() if at else None for number, at in looks.items()}
 
     def _holding_files(self, findings: Findings) -> Iterator[HoldingFile]:

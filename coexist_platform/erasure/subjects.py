@@ -1,12 +1,14 @@
 """Finds the tables with data on one kind of data subject, such as a customer."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
+from datetime import timedelta
 from graphlib import TopologicalSorter
 
-from coexist_platform.context import Context
 from coexist_platform.core.errors import UsageError, suggest
+from coexist_platform.core.receipt import Receipt
 from coexist_platform.ledger.suppressions import SuppressionList
 from coexist_platform.privacy.matching import SubjectMatcher
+from coexist_platform.privacy.mentions import mentioning_tables
 from coexist_platform.project.project import Project
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.table.stored import StoredTable, layout_stop
@@ -37,6 +39,19 @@ def matcher_for(store: StoredTable, listed: SuppressionList) -> SubjectMatcher |
     return SubjectMatcher(store.project, store.spec, checkpoint, listed)
 
 
-def stored_matches(ctx: Context, subject: str, listed: SuppressionList) -> Iterator[SubjectMatcher]:
-    specs = subject_tables(ctx.project, subject)
-    return filter(None, (matcher_for(ctx.store(spec), listed) for spec in specs))
+def erasure_tables(project: Project, subject: str, listed: SuppressionList) -> list[TableSpec]:
+    """The subject's tables, and then the others that mention one of these people."""
+    mentioning = mentioning_tables(listed)
+    project.require_running(lambda spec: spec.name in mentioning, f"the erasure of a {subject}")
+    others = (s for n, s in project.tables.items() if n in mentioning and not s.rules_for(subject))
+    return [*subject_tables(project, subject), *others]
+
+
+def concerns(receipt: Receipt, spec: TableSpec) -> bool:
+    account = receipt.tables.get(spec.name)
+    return bool(spec.rules_for(receipt.subject) or (account and account.mentions))
+
+
+def deadline_of(specs: Iterable[TableSpec]) -> timedelta:
+    """A table that only mentions the person has no say."""
+    return min(spec.deadline for spec in specs if spec.personal_data)

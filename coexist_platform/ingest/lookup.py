@@ -192,7 +192,7 @@ def living_rows(
     found = {}
     for piece in _find(store, pa.array(list(keys), pa.string()), checkpoint):
         rows = conform(piece, checkpoint.columns, matcher.checkpoint.columns)
-        theirs = {match.row for match in matcher.on(rows)}
+        theirs = {match.row for match in matcher.on(rows) if not match.is_mention}
         links = rows.select([KEY, *(name for name in own if name in rows.column_names)])
         for number, (key, *linked) in enumerate(row.values() for row in links.to_pylist()):
             if number not in theirs:

@@ -17,7 +17,8 @@ from coexist_platform.ingest.batch import Change, Override, each, with_edits
 from coexist_platform.ingest.pool import RowPool
 from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.ledger.suppressions import SuppressedKey
-from coexist_platform.privacy.matching import Match, SubjectMatcher, blanked
+from coexist_platform.privacy.matching import Match, SubjectMatcher, blanked, is_concerned
+from coexist_platform.privacy.mentions import mentioning_tables, table_prefix
 from coexist_platform.privacy.rules import lost_erasures
 from coexist_platform.project.project import Project
 from coexist_platform.project.table_spec import TableSpec
@@ -39,6 +40,8 @@ class Suppressed:
     writes: Counter[int] = field(default_factory=Counter)
     to_look_at: set[int] = field(default_factory=set)
     """Erasures with a held row that has changed, or a dead letter."""
+    has_late_holds: bool = False
+    """Whether a row that was kept out is held now, as when a draft invoice gets its date."""
 
     def blank(self, rows: pa.Table) -> pa.Table:
         return blanked(rows, self.matcher.on(rows)) if self.matcher else rows
@@ -101,6 +104,7 @@ class Suppression:
         outcome.passed_on = (
             matcher.listed_keys(rows.take(last)) if len(known) else set()
         ) - outcome.keys
+        _note_holds(outcome, matcher, rows, theirs, [c for its in by_row.values() for c in its])
         return changes, outcome
 
     @contextmanager
@@ -111,31 +115,38 @@ class Suppression:
         if woken := woken | suppressed.to_look_at:
             self.ledger.erasures.update(woken, due_at=time.time())
         if suppressed.passed_on:
-            self._release(suppressed.passed_on)
+            self._tell_children("has passed from an erased person to someone else")
+            self.ledger.suppressions.remove(suppressed.passed_on)
+        if suppressed.has_late_holds:
+            self._tell_children("that is an erased person's has come under its legal hold")
         yield
         if suppressed.writes:
             self.ledger.erasures.count_suppressed(suppressed.writes)
 
     def _matcher(self, checkpoint: Checkpoint) -> SubjectMatcher | None:
-        """None while nobody of the table's subjects is erased."""
-        if not (self.spec.personal_data and checkpoint.columns):
+        """None while nobody of the table's subjects is erased, and it mentions nobody who is."""
+        if not (checkpoint.columns and is_concerned(self.spec, checkpoint)):
             return None
         listed = self.ledger.suppressions.whole()
         is_any = any(map(self.spec.rules_for, set(listed.subjects.values())))
+        is_any = is_any or self.spec.name in mentioning_tables(listed)
         return SubjectMatcher(self.project, self.spec, checkpoint, listed) if is_any else None
 
-    def _release(self, keys: set[SuppressedKey]) -> None:
+    def _tell_children(self, news: str) -> None:
         for spec in self.project.tables.values():
             if any(rule.through == self.spec.name for rule in spec.personal_data):
                 notice = (
-                    f"A row of {self.spec.name} has passed from an erased person to someone else. "
+                    f"A row of {self.spec.name} {news}. "
                     f"`coexist resnapshot {spec.name}` brings the rows that were kept out with it."
                 )
                 self.ledger.notices.add(spec.name, [notice])
-        self.ledger.suppressions.remove(keys)
 
     def _is_concerned(self, checkpoint: Checkpoint) -> bool:
-        return bool(self.spec.personal_data or checkpoint.erased_through)
+        """A table that is loaded anew may be sent the mentions that were redacted before."""
+        return is_concerned(self.spec, checkpoint) or (
+            not checkpoint.sequence
+            and bool(self.ledger.suppressions.dump(table_prefix(self.spec.name)))
+        )
 
     def _refers_to_erased(self, change: Change) -> bool:
         """Whether it refers to an erased row by a module's key, which only the list still has."""
@@ -151,6 +162,21 @@ class Suppression:
         if exposed := {match.erasure for match in theirs if match.is_exposed}:
             change.fingerprint = None  # It would confirm a guess at their values.
             outcome.writes.update(() if change.op is Op.DELETE or change.fault else exposed)
+
+
+def _note_holds(
+    outcome: Suppressed,
+    matcher: SubjectMatcher,
+    rows: pa.Table,
+    latest: Sequence[Match],
+    every: Sequence[Match],
+) -> None:
+    """Lists the held rows. The erasure's next run drops the entries that no longer apply."""
+    holds, earlier = matcher.holds_of(rows, latest), matcher.listed_holds(rows, every)
+    outcome.keys |= holds
+    outcome.to_look_at |= {entry.erasure for entry in earlier}
+    newly = {entry.text for entry in holds} - {entry.text for entry in earlier}
+    outcome.has_late_holds = bool(newly and matcher.on_keys(list(newly)))
 
 
 def _moves(

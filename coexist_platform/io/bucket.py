@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from threading import Lock
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from coexist_platform.core.errors import Outage, UsageError
 from coexist_platform.io.settings import StorageSettings
@@ -89,7 +89,17 @@ def _connect(settings: StorageSettings, _process: int) -> tuple[Session, S3Clien
         response_checksum_validation="when_required",
     )
     try:
-        return session, session.client("s3", endpoint_url=settings.endpoint, config=config)
+        client = session.client("s3", endpoint_url=settings.endpoint, config=config)
     except ValueError:
         cause, remedy = "S3's client refuses one of them.", "Write names without underscores."
         raise UsageError("`storage.endpoint` and `region`", cause, remedy) from None
+    for upload in ("PutObject", "UploadPart"):
+        client.meta.events.register(f"before-call.s3.{upload}", _add_checksum)
+    return session, client
+
+
+def _add_checksum(params: dict[str, Any], **_: object) -> None:
+    """A bucket with Object Lock refuses an upload without one, and every store knows MD5."""
+    from botocore.utils import calculate_md5
+
+    params["headers"]["Content-MD5"] = calculate_md5(params["body"] or b"")

@@ -25,6 +25,7 @@ Failpoint = Literal[
     "compaction.scheduled",
     "compaction.paid_for",
     "compaction.finished",
+    "compaction.rewritten",
     "cleaning.requested",
     "cleaning.deleted",
     "cleaning.horizon_moved",

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from datetime import datetime
+from contextlib import suppress
+from datetime import UTC, datetime
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from coexist_platform.io.objects import ObjectPath
 
@@ -12,6 +13,12 @@ from coexist_platform.io.objects import ObjectPath
 class OldVersion(NamedTuple):
     path: ObjectPath
     id: str
+
+
+class Refusal(NamedTuple):
+    code: str
+    locked_until: datetime | None
+    is_under_legal_hold: bool
 
 
 class _Listed(NamedTuple):
@@ -40,10 +47,24 @@ def old_versions(folder: ObjectPath, by: datetime) -> Iterator[OldVersion]:
                 yield OldVersion(ObjectPath(bucket, key), version.id)
 
 
-def remove_versions(versions: Iterable[OldVersion]) -> None:
+def remove_versions(versions: Iterable[OldVersion]) -> list[Refusal]:
+    """Removes all that the store lets go. It never bypasses a lock."""
+    from botocore.exceptions import ClientError
+
+    refusals = []
     for path, version in versions:
-        with path.bucket.client(path.key) as s3:
-            s3.delete_object(Bucket=path.bucket.name, Key=path.key, VersionId=version)
+        named: Any = {"Bucket": path.bucket.name, "Key": path.key, "VersionId": version}
+        with suppress(FileNotFoundError), path.bucket.client(path.key) as s3:
+            try:
+                s3.delete_object(**named)
+            except ClientError as error:
+                facts = s3.head_object(**named)
+                until = facts.get("ObjectLockRetainUntilDate")
+                is_held = facts.get("ObjectLockLegalHoldStatus") == "ON"
+                is_running = until and until > datetime.now(UTC)
+                code = error.response.get("Error", {}).get("Code", "")
+                refusals.append(Refusal(code, until if is_running else None, is_held))
+    return refusals
 
 
 def unfinished_uploads(folder: ObjectPath, by: datetime) -> Iterator[ObjectPath]:

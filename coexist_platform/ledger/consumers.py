@@ -25,6 +25,8 @@ class Cursor:
     table: str
     point: Point
     confirmed_at: float
+    is_dagster_step: bool = False
+    """Whether it advanced only after a step had succeeded and stored its output."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,13 @@ class Consumers:
         with self._database.transaction() as connection:
             rows = connection.execute(query).all()
         return [
-            Cursor(r.consumer, r.table_name, Point.model_validate_json(r.point), r.confirmed_at)
+            Cursor(
+                r.consumer,
+                r.table_name,
+                Point.model_validate_json(r.point),
+                r.confirmed_at,
+                bool(r.is_dagster_step),
+            )
             for r in rows
         ]
 
@@ -121,9 +129,8 @@ class Consumers:
             connection.execute(reads.update().filter_by(id=read).values(is_confirmed=True))
             _stop_awaiting(connection, row.consumer, row.table_name)
             connection.execute(cursors.delete().filter_by(**whose))
-            connection.execute(
-                cursors.insert().values(**whose, point=row.point, confirmed_at=time.time())
-            )
+            facts = {"confirmed_at": time.time(), "is_dagster_step": row.awaits is not None}
+            connection.execute(cursors.insert().values(**whose, **facts, point=row.point))
 
     def reset(self, consumer: str, table: str) -> None:
         """Drops the cursor, so the next read is a snapshot. The read history stays."""

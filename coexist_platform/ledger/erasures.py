@@ -5,12 +5,13 @@ import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from coexist_platform.core.errors import CoexistError, Outage, later_release
-from coexist_platform.core.receipt import Receipt
+from coexist_platform.core.receipt import RECEIPT_FORMAT, Receipt
 from coexist_platform.ledger.database import Database
 from coexist_platform.ledger.erasure_key import ErasureKey
 from coexist_platform.ledger.schema import erasure_files, erasures, receipts, suppressions
@@ -156,6 +157,7 @@ class Erasures:
     def _append(self, connection: sa.Connection, draft: Receipt) -> Receipt:
         last = connection.execute(receipts.select().order_by(sa.desc("number")).limit(1)).first()
         receipt = draft.but(
+            format=RECEIPT_FORMAT,
             number=last.number + 1 if last else 1,
             previous=read_receipt(last.document).seal if last else "",
             issued_at=datetime.now(UTC),
@@ -190,9 +192,10 @@ def seal_of(document: Mapping[str, Any], key: ErasureKey) -> str:
     return key.seal(json.dumps(sealed, sort_keys=True, separators=(",", ":")))
 
 
+@lru_cache(maxsize=4096)
 def read_receipt(text: str) -> Receipt:
     try:
-        if (format_ := json.loads(text)["format"]) == 1:
+        if (format_ := json.loads(text)["format"]) <= RECEIPT_FORMAT:
             return Receipt.model_validate_json(text)
     except (LookupError, TypeError, ValueError):
         remedy = "Restore the ledger from a backup."

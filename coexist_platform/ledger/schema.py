@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-REVISION = "2"
+REVISION = "3"
 
 metadata = sa.MetaData()
 
@@ -112,6 +112,7 @@ cursors = sa.Table(
     sa.Column("table_name", sa.Text, primary_key=True),
     sa.Column("point", sa.Text, nullable=False),
     sa.Column("confirmed_at", sa.Double, nullable=False),
+    sa.Column("is_dagster_step", sa.Boolean),
 )
 
 reads = sa.Table(

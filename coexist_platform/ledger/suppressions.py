@@ -1,5 +1,6 @@
 """The suppression list: keyed hashes of erased people's ids, and of their rows' keys."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from copy import deepcopy
@@ -15,6 +16,9 @@ from coexist_platform.ledger.erasure_key import ErasureKey
 from coexist_platform.ledger.schema import erasures, suppressions
 
 Digested = tuple[int, str, bytes]
+MENTION = "mention:"
+"""How the scopes of mentions start."""
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _DIGESTED = ("erasure", "scope", "digest")
 
 
@@ -37,10 +41,16 @@ class SuppressionList:
         self.matches = 0
         """The number of `find` calls that have matched anything."""
         self.absent_from: dict[Hashable, Any] = {}
-        """A cache of the files searched without a match. Cleared when the list grows."""
+        """A cache of the files searched without a match. Cleared by a new id or key."""
+        self.unmentioned: set[Hashable] = set()
+        """The files in which the search for the people's values found no mention."""
+        self._value_sets: dict[tuple[str, pa.DataType], tuple[int, pa.Array]] = {}
         self._unseen: dict[str, dict[bytes, set[int]]] = defaultdict(dict)
         self._seen: dict[str, dict[str, set[int]]] = defaultdict(dict)
         self._lock = Lock()
+
+    def erasures_of(self, subject: str) -> set[int]:
+        return {erasure for erasure, its in self.subjects.items() if its == subject}
 
     def add_digest(self, scope: str, digest: bytes, erasure: int) -> None:
         self.absent_from = {}
@@ -50,13 +60,34 @@ class SuppressionList:
     def add(self, entries: Iterable[SuppressedKey]) -> None:
         with self._lock:
             for scope, text, erasure in entries:
-                if text not in self._seen[scope]:
+                if text not in self._seen[scope] and scope.startswith(("id:", "key:")):
                     self.absent_from = {}
                 erasures = self._seen[scope].setdefault(text, set())
                 if unseen := self._unseen[scope]:
                     erasures |= unseen.pop(self.key.digests(scope, [text])[0], set())
                 erasures.add(erasure)
                 self.scopes.setdefault(scope, set()).add(erasure)
+
+    def drop(self, prefix: str) -> None:
+        """Forgets the scopes that start so."""
+        with self._lock:
+            for scope in [scope for scope in self.scopes if scope.startswith(prefix)]:
+                del self.scopes[scope]
+                self._seen.pop(scope, None), self._unseen.pop(scope, None)
+            self._value_sets = {}
+
+    def size(self, prefix: str) -> int:
+        """The number of texts in the scopes that start so."""
+        with self._lock:
+            scopes = (scope for scope in self.scopes if scope.startswith(prefix))
+            return sum(len(self._seen[scope]) + len(self._unseen[scope]) for scope in scopes)
+
+    def erasures_by_digest(self) -> dict[bytes, set[int]]:
+        with self._lock:
+            found = {d: its for digests in self._unseen.values() for d, its in digests.items()}
+            for scope, texts in self._seen.items():
+                found |= zip(self.key.digests(scope, texts), texts.values(), strict=True)
+        return found
 
     def extended(self, entries: Iterable[SuppressedKey]) -> "SuppressionList":
         """A copy with these entries added, since this list may be shared."""
@@ -70,35 +101,43 @@ class SuppressionList:
 
     def fingerprint(self) -> str:
         """A keyed hash that is equal for lists with the same entries."""
-        with self._lock:
-            hashed = {(s, digest) for s, digests in self._unseen.items() for digest in digests}
-            hashed |= {
-                (s, d) for s, texts in self._seen.items() for d in self.key.digests(s, texts)
-            }
-        return self.key.seal(repr([sorted(hashed), sorted(self.subjects.items())]))
+        hashed = sorted(self.erasures_by_digest())
+        return self.key.seal(repr([hashed, sorted(self.subjects.items())]))
 
     def take_notes_from(self, other: "SuppressionList") -> None:
         """Reuses the other list's `absent_from` cache, if that list is a superset of this."""
         is_within = all(texts.keys() <= other._seen[s].keys() for s, texts in self._seen.items())
         if is_within and not any(self._unseen.values()):
-            self.absent_from = dict(other.absent_from)
+            self.absent_from, self.unmentioned = dict(other.absent_from), set(other.unmentioned)
 
     def find(self, scope: str, texts: pa.Array | pa.ChunkedArray) -> dict[int, set[int]]:
-        """The position of each listed text, with the erasures that list it."""
+        """The position of each listed text, with the erasures that list it. Takes numbers too."""
         with self._lock:
             seen, unseen = self._seen[scope], self._unseen[scope]
             # Hashing is slow, and stops once every digest has been matched to its text.
             if unseen:
-                distinct = pc.unique(texts).drop_null().to_pylist()
+                distinct = pc.unique(texts).drop_null().cast(pa.string()).to_pylist()
                 for text, digest in zip(distinct, self.key.digests(scope, distinct), strict=True):
                     if digest in unseen:
                         seen.setdefault(text, set()).update(unseen.pop(digest))
             if not seen or not len(texts):
                 return {}
-            positions = pc.indices_nonzero(pc.is_in(texts, pa.array(list(seen), pa.string())))
+            positions = pc.indices_nonzero(pc.is_in(texts, self._value_set(scope, texts.type)))
             self.matches += bool(len(positions))
             found = zip(positions.to_pylist(), texts.take(positions).to_pylist(), strict=True)
-            return {position: set(seen[text]) for position, text in found}
+            return {position: set(seen[str(text)]) for position, text in found}
+
+    def _value_set(self, scope: str, type_: pa.DataType) -> pa.Array:
+        seen = self._seen[scope]
+        size, values = self._value_sets.get((scope, type_), (0, None))
+        if size != len(seen):
+            values = pa.array(list(seen), pa.string())
+            if pa.types.is_integer(type_):
+                limit = 2 ** (type_.bit_width - 1)
+                numbers = (int(text) for text in seen if _WHOLE_NUMBER.fullmatch(text))
+                values = pa.array([n for n in numbers if -limit <= n < limit], type_)
+            self._value_sets[scope, type_] = len(seen), values
+        return values
 
 
 class Suppressions:
@@ -120,8 +159,9 @@ class Suppressions:
         with self._database.transaction() as connection:
             return self._load(connection, erasures.c.id.in_(_literals(numbers)))
 
-    def dump(self) -> list[Digested]:
-        query = sa.select(*(suppressions.c[name] for name in _DIGESTED))
+    def dump(self, prefix: str = "") -> list[Digested]:
+        """The entries in the scopes that start so. It needs no key."""
+        query = sa.select(*(suppressions.c[name] for name in _DIGESTED)).where(_starts_with(prefix))
         with self._database.transaction() as connection:
             return [(n, s, d) for n, s, d in connection.execute(query.order_by(suppressions.c.id))]
 
@@ -132,6 +172,18 @@ class Suppressions:
             return add_digests(
                 connection, digested(self._key, (e for e in entries if e.erasure in standing))
             )
+
+    def replace(
+        self, prefix: str, numbers: Collection[int], entries: Iterable[SuppressedKey]
+    ) -> None:
+        """Makes these the erasures' only entries in the scopes that start so."""
+        columns, wanted = suppressions.c, digested(self._key, entries)
+        theirs = columns.erasure.in_(_literals(numbers)) & _starts_with(prefix)
+        with self._database.transaction() as connection:
+            rows = connection.execute(suppressions.select().where(theirs))
+            stale = [row.id for row in rows if (row.erasure, row.scope, row.digest) not in wanted]
+            connection.execute(suppressions.delete().where(columns.id.in_(_literals(stale))))
+            add_digests(connection, wanted)
 
     def remove(self, entries: Iterable[SuppressedKey]) -> None:
         with self._database.transaction() as connection:
@@ -162,6 +214,11 @@ def add_digests(connection: sa.Connection, entries: set[Digested]) -> set[int]:
         rows = [dict(zip(_DIGESTED, entry, strict=True)) for entry in new]
         connection.execute(suppressions.insert(), rows)
     return {erasure for erasure, _, _ in new}
+
+
+def _starts_with(prefix: str) -> sa.ColumnElement[bool]:
+    """SQLite's LIKE would ignore the case."""
+    return sa.func.substr(suppressions.c.scope, 1, len(prefix)) == prefix
 
 
 def _literals(numbers: Collection[int]) -> sa.BindParameter[Any]:

@@ -23,9 +23,7 @@ def plan_merges(store: StoredTable, slices: Mapping[GroupId, Slice]) -> Merges:
         return {}
     merges = {}
     for group, slice_ in crowded.items():
-        # Only Hudi's own merge can be trusted with what another writer has put in a log.
-        is_ours = not slice_.twins and all(log.is_direct for log in slice_.logs)
-        if slice_.base and is_ours and (kept := _kept(slice_.logs, most // 2)) is not None:
+        if slice_.base and slice_.is_ours and (kept := _kept(slice_.logs, most // 2)) is not None:
             merges[group] = LogMerge(slice_.base, slice_.logs[:kept], slice_.logs[kept:])
     return merges
 

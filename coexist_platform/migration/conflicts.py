@@ -17,7 +17,7 @@ from coexist_platform.core.point import from_ms
 from coexist_platform.core.signature import Signature
 from coexist_platform.core.values import to_json
 from coexist_platform.ingest.multisource.cells import Cells
-from coexist_platform.privacy.matching import SubjectMatcher, blanked
+from coexist_platform.privacy.matching import SubjectMatcher, blanked, is_concerned
 from coexist_platform.project.ownership import Resolution
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.table.journal.conflicts import (
@@ -118,9 +118,9 @@ def resolve(
 
 def _unerased(store: StoredTable, taken: pa.Table) -> pa.Table:
     """Apply the suppression list, since a recorded erasure may not have reached this table yet."""
-    if not store.spec.personal_data:
+    if not is_concerned(store.spec, checkpoint := store.checkpoint()):
         return taken
-    listed, checkpoint = store.ledger.suppressions.whole(), store.checkpoint()
+    listed = store.ledger.suppressions.whole()
     found = SubjectMatcher(store.project, store.spec, checkpoint, listed).on(taken)
     doomed = [taken[NUMBER][match.row].as_py() for match in found if match.dooms]
     return blanked(taken, found).filter(pc.invert(having(taken, NUMBER, doomed)))

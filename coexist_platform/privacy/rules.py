@@ -1,15 +1,14 @@
-"""A table file's `personal_data` and `legal_hold`, bound to the columns that the table has."""
+"""A table file's `personal_data`, bound to the columns that the table has."""
 
-from collections.abc import Callable, Iterable, Sequence
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date, timedelta
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coexist_platform.core.arrow import plain_values
 from coexist_platform.core.checkpoint import Checkpoint, Column
 from coexist_platform.core.column_types import STRING
 from coexist_platform.core.errors import (
@@ -20,16 +19,13 @@ from coexist_platform.core.errors import (
     suggest,
 )
 from coexist_platform.core.keys import record_keys, whole_keys
-from coexist_platform.core.values import MICROS_PER_DAY
-from coexist_platform.project.clock import trusted_now
-from coexist_platform.project.personal_data import LegalHold, PersonalData
+from coexist_platform.core.masks import Numbers, to_mask
+from coexist_platform.privacy.embedded_ids import embedded_ids
+from coexist_platform.privacy.spelling import canonical, id_kinds
+from coexist_platform.project.personal_data import IdKind, PersonalData
 from coexist_platform.project.project import Project
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.sources.translations import is_new_key
-
-_TICKS_IN_DAY = {"date": 1, "timestamp_ns": 1000 * MICROS_PER_DAY}
-_TICKS_IN_DAY |= dict.fromkeys(("timestamp", "timestamp_ntz"), MICROS_PER_DAY)
-_EPOCH = date(1970, 1, 1)
 
 
 def id_scope(subject: str, are_numbers: Iterable[bool]) -> str:
@@ -45,12 +41,22 @@ def is_number(column: Column) -> bool:
     return column.type.kind in ("int", "long", "decimal", "decimal_text")
 
 
+class Named(NamedTuple):
+    """Ids, as the suppression list has them. Whole numbers may be left as numbers."""
+
+    rows: Numbers
+    ids: pa.ChunkedArray
+
+
 @dataclass(frozen=True)
 class Rule:
     subject: str
     scope: str
     by: Sequence[Column]
+    where: Mapping[Column, Sequence[str]]
+    kinds: Mapping[int, IdKind]
     blank: tuple[str, ...]
+    blank_if_held: tuple[str, ...]
     declared: PersonalData
     link: str
     """A suffix for key scopes that identifies this rule, if the subject has several."""
@@ -63,38 +69,74 @@ class Rule:
     def of(
         cls, project: Project, spec: TableSpec, checkpoint: Checkpoint, declared: PersonalData
     ) -> Self:
-        by = [declared_column(spec, checkpoint, name) for name in declared.by]
-        blank = [declared_column(spec, checkpoint, name) for name in declared.blank]
-        _require_usable(spec, checkpoint, by, blank)
+        by, where, blank, if_held, _ = (
+            [declared_column(spec, checkpoint, name) for name in names or ()]
+            for names in (
+                *(declared.by, declared.where, declared.blank),
+                *(declared.blank_if_held, declared.identifiers),
+            )
+        )
+        _require_usable(spec, checkpoint, [*by, *where], [*blank, *if_held])
+        if declared.is_embedded and by[0].type != STRING:
+            cause = f"`{by[0].name}` is {by[0].type}, so it has no text to find an id in."
+            raise UsageError(spec.file, cause, "Remove `prefix` and `json_path`.")
         if declared.through:
             scope = key_scope(declared.through, project.table(declared.through).key)
         else:
             scope = id_scope(declared.subject, map(is_number, by))
-        link = f":{','.join(declared.by)}" if len(spec.rules_for(declared.subject)) > 1 else ""
-        is_key = by == checkpoint.key_columns and not declared.through
-        modules = tuple(name for name, source in spec.sources.items() if is_key and source.own_key)
+        is_spelled = not declared.through and any(column.type == STRING for column in by)
+        is_key = by == checkpoint.key_columns and declared.is_plain
         return cls(
             declared.subject,
             scope,
             by,
-            tuple(c.name for c in blank),
+            dict(zip(where, declared.where.values(), strict=True)),
+            id_kinds(project, declared.subject) if is_spelled else {},
+            tuple(column.name for column in blank),
+            tuple(column.name for column in if_held),
             declared,
-            link,
+            _link(declared) if len(spec.rules_for(declared.subject)) > 1 else "",
             is_key,
-            modules,
+            tuple(name for name, source in spec.sources.items() if is_key and source.own_key),
         )
 
-    def named_in(self, rows: pa.Table) -> pa.ChunkedArray:
-        if not self.declared.through:
-            # A CHAR column is padded with spaces, which are no part of an id.
-            texts = (c.name for c in self.by if c.type == STRING and c.name in rows.column_names)
-            trimmed = {name: pc.utf8_rtrim(rows[name], " ") for name in texts}
-            rows = pa.table({name: trimmed.get(name, rows[name]) for name in rows.column_names})
-        return key_texts(rows, self.by, whole_keys)
+    @property
+    def telling(self) -> list[Column]:
+        return [*self.by, *self.where]
+
+    @property
+    def is_own_record(self) -> bool:
+        return self.is_key or self.declared.own_record
+
+    @property
+    def text_scope(self) -> str:
+        """Where the id is listed for the columns that have it as text."""
+        return id_scope(self.subject, [False] * len(self.by))
+
+    def named_in(self, rows: pa.Table) -> list[Named]:
+        """The ids as they are written, and then in their canonical spelling if that differs."""
+        if not all(column.name in rows.column_names for column in self.telling):
+            return []
+        numbers, ids = np.arange(len(rows)), rows.select([column.name for column in self.by])
+        for column, values in self.where.items():
+            text = pc.utf8_rtrim(rows[column.name].take(numbers).cast(pa.string()), " ")
+            fits = to_mask(pc.is_in(text, pa.array(values)))
+            numbers, ids = numbers[fits], ids.filter(fits)
+        if self.declared.is_embedded:
+            within, texts = embedded_ids(ids[0], self.declared)
+            numbers, ids = numbers[within], pa.table([texts], ids.column_names)
+        written = respelled = dict(zip(ids.column_names, ids.columns, strict=True))
+        for n, name in ((n, c.name) for n, c in enumerate(self.by) if c.type == STRING):
+            if not self.declared.through:  # A CHAR column is padded with spaces.
+                written = written | {name: pc.utf8_rtrim(written[name], " ")}
+            respelled = respelled | {name: canonical(written[name], self.kinds.get(n))}
+        forms = [pa.table(written), pa.table(respelled)]
+        forms = forms[:1] if respelled is written or forms[0].equals(forms[1]) else forms
+        return [Named(numbers, listable(form, self.by, whole_keys)) for form in forms]
 
     def names_nobody(self, rows: pa.Table) -> np.ndarray[tuple[int], np.dtype[np.bool_]]:
         lacking = self.is_made_up(rows)
-        for name in (column.name for column in self.by):
+        for name in (column.name for column in self.telling):
             lacking |= rows[name].is_null().to_numpy() if name in rows.column_names else True
         return lacking
 
@@ -105,38 +147,10 @@ class Rule:
             made_up |= is_new_key(rows[column.name], column, self.modules).to_numpy()
         return made_up
 
-    def has_work(self, rows: pa.Table, row: int) -> bool:
-        """False for a row that is blank already."""
-        present = [name for name in self.blank if name in rows.column_names]
-        return not self.blank or any(rows[name][row].is_valid for name in present)
 
-
-@dataclass(frozen=True)
-class Hold:
-    declared: LegalHold
-    column: Column
-    today: date
-
-    @classmethod
-    def of(cls, project: Project, spec: TableSpec, checkpoint: Checkpoint) -> Self | None:
-        if spec.legal_hold is None:
-            return None
-        column = declared_column(spec, checkpoint, spec.legal_hold.column)
-        if column.type.kind not in _TICKS_IN_DAY:
-            cause = f"`legal_hold` runs from `{column.name}`, which is {column.type}."
-            raise UsageError(spec.file, cause, "Name a date or a timestamp.")
-        return cls(spec.legal_hold, column, trusted_now(project).date())
-
-    def last_days(self, rows: pa.Table, numbers: Sequence[int]) -> dict[int, date | None]:
-        """Each row's last day under legal hold. None if that has passed or there is no date."""
-        name, type_, held = self.column.name, self.column.type, dict.fromkeys(numbers)
-        if numbers and name in rows.column_names:
-            ticks = plain_values(rows[name].take(numbers), type_)
-            for number, tick in zip(numbers, ticks, strict=True):
-                if tick is not None:
-                    last = self.declared.last_day(_day(tick // _TICKS_IN_DAY[type_.kind]))
-                    held[number] = last if last >= self.today else None
-        return held
+def _link(declared: PersonalData) -> str:
+    narrowing = [declared.prefix, declared.json_path, declared.where]
+    return f":{','.join(declared.by)}" + (f":{json.dumps(narrowing)}" if any(narrowing) else "")
 
 
 def declared_column(spec: TableSpec, checkpoint: Checkpoint, name: str) -> Column:
@@ -157,25 +171,36 @@ def key_texts(
     return pa.chunked_array([pa.nulls(len(rows), pa.string())])
 
 
-def _require_usable(
-    spec: TableSpec, checkpoint: Checkpoint, by: Sequence[Column], blank: Sequence[Column]
-) -> None:
+def listable(
+    rows: pa.Table,
+    columns: Sequence[Column],
+    keys: Callable[[pa.Table, Sequence[Column]], pa.ChunkedArray] = record_keys,
+) -> pa.ChunkedArray:
+    """Like `key_texts`, but a whole number stays one, which is far quicker to look up."""
+    first = columns[0]
+    is_whole = len(columns) == 1 and first.type.kind in ("int", "long")
+    is_there = first.name in rows.column_names
+    return rows[first.name] if is_whole and is_there else key_texts(rows, columns, keys)
+
+
+def placing_columns(checkpoint: Checkpoint) -> list[Column]:
+    """The columns that rows are found by, which erasure can therefore not change."""
     layout = checkpoint.layout
     partition = [layout.partition_by.column] if layout.partition_by else []
     source_keys = (name for stream in checkpoint.streams.values() for name in stream.source_key)
-    for name in (*layout.key, *source_keys, *partition):
-        if checkpoint.column(name) in blank:
-            cause = f"Rows are found by `{name}`, so it cannot be blanked."
-            raise UsageError(spec.file, cause, "Remove `blank` to delete the row.")
+    return list(filter(None, map(checkpoint.column, (*layout.key, *source_keys, *partition))))
+
+
+def _require_usable(
+    spec: TableSpec, checkpoint: Checkpoint, by: Sequence[Column], blank: Sequence[Column]
+) -> None:
+    for column in (column for column in placing_columns(checkpoint) if column in blank):
+        cause = f"Rows are found by `{column.name}`, so it cannot be blanked."
+        raise UsageError(spec.file, cause, "Remove `blank` to delete the row.")
     for column in by:
         if column.type.children or column.type.kind in ("float", "double"):
             cause = f"`{column.name}` is {column.type}, which cannot be matched with an id."
             raise UsageError(spec.file, cause, "Store it as `long` or `string`, with `types`.")
-
-
-def _day(since_1970: int) -> date:
-    first, last = ((end - _EPOCH).days for end in (date.min, date.max))
-    return _EPOCH + timedelta(min(max(since_1970, first), last))
 
 
 def lost_erasures(spec: TableSpec) -> TableStopped:

@@ -25,7 +25,7 @@ _WHERE_GIVEN = (
     *("append_only", "partition_by", "concurrency", "hudi_cdc"),
     *("secondary_indexes", "expression_indexes", "hudi_options"),
     *("sources", "process", "parts"),
-    *("personal_data", "personal_key", "legal_hold", "erasure_deadline"),
+    *("personal_data", "personal_key", "legal_hold", "erasure_deadline", "redact_mentions"),
 )
 # These need approval only if they change `gone_within`.
 _PACE = ("compaction.schedule", "compaction.max_wait", "cleaning.schedule")

@@ -21,7 +21,7 @@ def require_erasable(spec: TableSpec, file: YamlFile) -> None:
     if spec.legal_hold and not spec.personal_data:
         cause = "A hold keeps rows from erasure, and nothing says whose rows these are."
         raise UsageError(file.place(["legal_hold"]), cause, "Add `personal_data`.")
-    telling = [name for rule in spec.personal_data for name in rule.by]
+    telling = [name for rule in spec.personal_data for name in rule.telling]
     for name in [*telling, *([spec.legal_hold.column] if spec.legal_hold else [])]:
         if all(name in s.exclude and name not in s.columns for s in spec.sources.values()):
             cause = f"`{name}` is excluded, and an erasure needs it to tell which rows are to go."
@@ -33,10 +33,20 @@ def require_erasable(spec: TableSpec, file: YamlFile) -> None:
 
 def _fault(spec: TableSpec, rule: PersonalData) -> tuple[str, str] | None:
     partition = spec.partition_by.column if spec.partition_by else None
-    if keyed := [name for name in rule.blank if name in spec.key]:
+    blanked = (*rule.blank, *rule.blank_if_held)
+    if keyed := [name for name in blanked if name in spec.key]:
         cause = f"`{keyed[0]}` is part of the key, so it cannot be blanked."
         return cause, "Take it out of `blank`, or remove `blank` to delete the row."
-    if partition in (*rule.by, *rule.blank):
+    holding = [*(rule.telling if rule.through else ()), spec.legal_hold and spec.legal_hold.column]
+    if needed := [name for name in rule.blank_if_held if name in holding]:
+        cause = f"`{needed[0]}` says whether the row is held, so it cannot be blanked."
+        return cause, "Take it out of `blank_if_held`."
+    if rule.is_embedded and len(rule.by) > 1:
+        return "`prefix` and `json_path` find an id in one column.", "Give `by` only that one."
+    if rule.id_kind and rule.through:
+        cause = "With `through`, `by` is a row's key, and not a person's id."
+        return cause, "Give `id_kind` to the table that has the id."
+    if partition in (*rule.by, *blanked):
         cause = f"`{partition}` names the table's folders, which Hudi's timeline keeps for good."
         return cause, "Partition by a column that is not personal."
     return None

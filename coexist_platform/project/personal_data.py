@@ -4,13 +4,15 @@ import re
 from calendar import monthrange
 from contextlib import suppress
 from datetime import date, timedelta
-from typing import Annotated, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer
 
 from coexist_platform.core.frozen import Frozen
 from coexist_platform.core.names import Names
 from coexist_platform.core.units import count
+
+IdKind = Literal["code", "phone", "identity_number"]
 
 _TERM = re.compile(r"\s*(\d{1,4}(?:\.\d+)?)\s*(y|years?|months?|d|days?)\s*")
 
@@ -49,6 +51,18 @@ def _subject(name: str) -> str:
     return name
 
 
+def _values(written: object) -> object:
+    listed = written if isinstance(written, list | tuple) else [written]
+    return [str(one).lower() if isinstance(one, bool) else one for one in listed]
+
+
+_Values = Annotated[
+    tuple[str, ...],
+    Field(min_length=1),
+    BeforeValidator(_values, json_schema_input_type=list[str | int | bool] | str | int | bool),
+]
+
+
 class PersonalData(Frozen):
     subject: Annotated[str, AfterValidator(_subject)]
     by: Annotated[Names, Field(min_length=1)]
@@ -58,6 +72,33 @@ class PersonalData(Frozen):
     """The columns that erasure empties. With none, it deletes the row."""
     own_record: bool = False
     """The row is the subject's own record, and still is if `by` (say, an e-mail) changes."""
+    id_kind: IdKind | None = None
+    """Which spellings are one id. By default the names of the columns and each value decide."""
+    where: dict[str, _Values] = Field(default_factory=dict)
+    """`by` refers to the subject only in rows with these values, such as a model's name."""
+    prefix: str = ""
+    """The text before the id, as in `party.party,42`."""
+    json_path: str = ""
+    """The keys, parted by dots, that lead to the id. Every element of an array counts."""
+    held_with_parent: bool = True
+    blank_if_held: Names = ()
+    identifiers: Names | None = None
+    """The columns whose values are searched for as mentions. By default they are recognised."""
+
+    @property
+    def is_embedded(self) -> bool:
+        """Whether the id is only a part of its column's text."""
+        return bool(self.prefix or self.json_path)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether `by` is the subject's id and nothing else, in every row."""
+        return not (self.through or self.is_embedded or self.where)
+
+    @property
+    def telling(self) -> tuple[str, ...]:
+        """The columns that say whose a row is."""
+        return (*self.by, *self.where)
 
 
 def one_or_more(written: object) -> object:

@@ -85,6 +85,8 @@ class KafkaSettings(Frozen):
     aws_iam: AwsIamSettings | None = None
     options: dict[str, Property] = Field(default_factory=dict, repr=False)
     """librdkafka's properties, such as those for TLS and SASL."""
+    delete_records: bool = False
+    """Whether an erasure may delete the records that every consumer has read."""
 
 
 class RegistrySettings(HttpSettings):

@@ -120,6 +120,8 @@ class TableFile(MaintenanceSpec, Layout):
     personal_key: bool | None = None
     """By default a key is personal unless it is made of whole numbers."""
     legal_hold: LegalHold | None = None
+    redact_mentions: StrictBool | Names = False
+    """Whether, or in which columns, an erased person's name or number is redacted from text."""
     process: ProcessName | None = None
     parts: tuple[Part, ...] = ()
     reconcile: Reconciling = Reconciling()

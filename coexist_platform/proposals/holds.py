@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from coexist_platform.core.words import folded, words
 from coexist_platform.proposals.evidence import DraftedDecision, Evidence
-from coexist_platform.proposals.words import folded, words
 
 _HOLD = {"for": "10 years", "year_ends": "12-31", "basis": "Bookkeeping law"}
 _DATES = (

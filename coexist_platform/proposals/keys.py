@@ -6,8 +6,8 @@ from itertools import combinations, islice
 from typing import NamedTuple
 
 from coexist_platform.core.units import count
+from coexist_platform.core.words import ID_WORDS, folded, names_for_id, words
 from coexist_platform.proposals.evidence import DraftedDecision, Evidence, KeyFinding, Sample
-from coexist_platform.proposals.words import ID_WORDS, folded, names_for_id, words
 from coexist_platform.sources.databases.sampling import KeyTest
 
 Key = tuple[str, ...]

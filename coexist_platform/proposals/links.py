@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from coexist_platform.core.words import ID_WORDS, folded, names_for_id, noun, words
 from coexist_platform.proposals.evidence import Evidence
 from coexist_platform.proposals.nouns import role_of
-from coexist_platform.proposals.words import ID_WORDS, folded, names_for_id, noun, words
 
 _STAMP = re.compile(r"^(last)?(creat|writ|updat|modif|chang|opprett|endret|erstell|geandert)")
 _FEWEST_STAMPED, _SHARE_STAMPED = 5, 1 / 4

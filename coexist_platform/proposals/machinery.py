@@ -4,10 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
+from coexist_platform.core.words import singular, words
 from coexist_platform.proposals.evidence import Evidence
 from coexist_platform.proposals.links import Link
 from coexist_platform.proposals.nouns import is_of_people
-from coexist_platform.proposals.words import singular, words
 
 # Each is searched for in a table's words, in the singular and joined by spaces.
 _KINDS = {

@@ -3,8 +3,8 @@
 import re
 from typing import Literal
 
+from coexist_platform.core.words import noun
 from coexist_platform.proposals.evidence import Evidence
-from coexist_platform.proposals.words import noun
 
 Role = Literal["customer", "staff", "supplier", "organisation"]
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from coexist_platform.core.words import words
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.proposals.evidence import DraftedDecision, Evidence, PersonalColumn
 from coexist_platform.proposals.holds import hold_decisions
@@ -12,7 +13,6 @@ from coexist_platform.proposals.keys import listed
 from coexist_platform.proposals.links import Link
 from coexist_platform.proposals.nouns import is_of_books, role_of
 from coexist_platform.proposals.subjects import Subjects
-from coexist_platform.proposals.words import words
 
 _FEWEST_REFERRERS, _SHARE_OF_REFERRERS = 10, 1 / 4
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from coexist_platform.core.words import words
 from coexist_platform.proposals.evidence import Sample
-from coexist_platform.proposals.words import words
 
 # Each is searched for in a column's words, joined by spaces.
 _NAMES = re.compile(

@@ -3,6 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
+from coexist_platform.core.words import noun, words
+from coexist_platform.privacy.kinds import ANY_NAME
 from coexist_platform.proposals.evidence import Evidence, PersonalColumn
 from coexist_platform.proposals.links import Link
 from coexist_platform.proposals.nouns import (
@@ -12,8 +14,7 @@ from coexist_platform.proposals.nouns import (
     may_be_of_people,
     role_of,
 )
-from coexist_platform.proposals.personal_columns import ANY_NAME, CONTACT, IDENTIFYING
-from coexist_platform.proposals.words import noun, words
+from coexist_platform.proposals.personal_columns import CONTACT, IDENTIFYING
 
 
 class Subjects:

@@ -12,7 +12,7 @@ from coexist_platform.core.signature import Signature
 from coexist_platform.core.units import count
 from coexist_platform.ingest.multisource.owners import with_handovers
 from coexist_platform.io.locations import is_there, remove_tree, walk
-from coexist_platform.privacy.rules import Hold
+from coexist_platform.privacy.holds import Hold
 from coexist_platform.project.approval import Approval, Drop
 from coexist_platform.project.approvals_file import append_approvals, read_approvals
 from coexist_platform.project.loader import yaml_files

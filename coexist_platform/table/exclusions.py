@@ -56,7 +56,7 @@ def excluded_columns(project: Project, spec: TableSpec, checkpoint: Checkpoint) 
     partition = checkpoint.layout.partition_by
     placing = [*checkpoint.layout.key, *([partition.column] if partition else [])]
     placing += [name for stream in checkpoint.streams.values() for name in stream.source_key]
-    placing += [name for rule in spec.personal_data for name in rule.by]
+    placing += [name for rule in spec.personal_data for name in rule.telling]
     placing += [spec.legal_hold.column] if spec.legal_hold else []
     needed = list(map(checkpoint.column, placing))
     return [c.name for c in checkpoint.columns if c not in needed and is_new(c) and not is_fed(c)]

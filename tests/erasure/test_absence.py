@@ -18,9 +18,9 @@ def decoded(site, topic, monkeypatch):
         topic.insert(id=number, name=f"person {number}"), site.ingest(topic.records)
     counts, judge = Counter(), table_files.judge_file
 
-    def counting(matcher, file):
+    def counting(matcher, file, **choices):
         counts[int(file.path.name[:19])] += 1
-        return judge(matcher, file)
+        return judge(matcher, file, **choices)
 
     monkeypatch.setattr(table_files, "judge_file", counting)
     return counts

@@ -23,6 +23,8 @@ from coexist_platform.table.stored import StoredTable
 
 
 class MemoryTable:
+    finds_keys = False
+
     def __init__(self):
         self.name, self.path = "in_memory", Path("/nowhere")
         self.instant = ""

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from coexist_platform.erasure.run import RunResult
     from coexist_platform.project.project import Project
 
-_SHOWN_IN_FULL, _PLACES_SHOWN = 3, 20
+_SHOWN_IN_FULL, _PLACES_SHOWN, _MENTIONS_SHOWN = 3, 20, 200
 
 
 def erase(
@@ -34,6 +34,12 @@ def erase(
     anyway: Annotated[
         bool, typer.Option("--anyway", help="Keep out an id even if it matches nothing yet.")
     ] = False,
+    redact: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--redact", metavar="TABLE[.COLUMN]", help="Redact the mentions there. Patterns work."
+        ),
+    ] = None,
     dry_run: DryRun = False,
     yes: Yes = False,
     project: ProjectFolder = HERE,
@@ -52,7 +58,7 @@ def erase(
         people = given_ids(ctx.project, subject, ids or ())
         people += ids_in_file(ctx.project, subject, file) if file else []
         if dry_run or (sys.stdin.isatty() and not yes):
-            facts = plan_facts(ctx, plan_erasure(ctx, subject, people))
+            facts = plan_facts(ctx, plan_erasure(ctx, subject, people, redact or ()))
             if dry_run:
                 write_json(facts) if as_json else write("\n".join(map(visible, _plan(facts))))
                 raise typer.Exit(1 if facts["unmatched"] and not anyway else 0)
@@ -60,7 +66,9 @@ def erase(
                 say(line)
             confirm("Erase? It cannot be undone.", yes=not (facts["people"] or anyway))
         signature = signed(by, reason)
-        erased = operations.erase(ctx, subject, people, signature, now=now, anyway=anyway)
+        erased = operations.erase(
+            ctx, subject, people, signature, now=now, anyway=anyway, redact=redact or ()
+        )
         report(ctx.project, erased.outcomes, as_json, places=now)
     erased.require_success()
 
@@ -90,7 +98,8 @@ def report(project: Project, outcomes: Sequence[RunResult], as_json: bool, *, pl
 
 
 def receipt_lines(project: Project, receipt: Receipt) -> Iterator[str]:
-    from coexist_platform.erasure.receipt_page import headline, moment, table_lines
+    from coexist_platform.erasure.pages import moment
+    from coexist_platform.erasure.receipt_page import headline, table_lines
     from coexist_platform.erasure.receipts import receipt_path
 
     yield f"Erasure {receipt.erasure} ({receipt.subject}): {headline(receipt)}"
@@ -115,9 +124,12 @@ def _plan(facts: dict[str, Any]) -> Iterator[str]:
 
     if facts["people"]:
         yield f"To erase {count(facts['people'], facts['subject'])}, by {facts['deadline'][:10]}:"
+    if facts["spellings"] > facts["people"]:
+        yield f"{facts['spellings']:,} spellings of the id match."
     for table in facts["tables"]:
         account = TableAccount(**{n: table[n] for n in TableAccount.model_fields if n in table})
         lines = list(table_lines(account, "to be "))
+        lines += ["mentions"] * any(one["table"] == table["table"] for one in facts["mentions"])
         yield f"{table['table']}: {'; '.join(lines) or 'only earlier versions of rows'}"
         if found := [f"{PLACES[kind]} ({number:,})" for kind, number in table["found_in"].items()]:
             yield f"  Found in: {', '.join(found)}"
@@ -126,8 +138,26 @@ def _plan(facts: dict[str, Any]) -> Iterator[str]:
             yield from (f"    {name}" for name in versions[:_PLACES_SHOWN])
         if more := versions[_PLACES_SHOWN:]:
             yield f"    ... and {len(more):,} more, which --json lists"
+    yield from _mentions(facts)
     yield from (f"{place}: nothing in the register matches." for place in facts["unmatched"])
     yield from (
         f"Erasure {n} has one of them, and is taken further." for n in facts["erased_before"]
     )
     yield from facts["doubts"]
+
+
+def _mentions(facts: dict[str, Any]) -> Iterator[str]:
+    from coexist_platform.core.units import count
+
+    if mentions := facts["mentions"]:
+        yield f"{count(len(mentions), 'mention')} in other rows:"
+    for one in mentions[:_MENTIONS_SHOWN]:
+        fate = "to be redacted" if one["redacted"] else "to be left"
+        yield f"  {one['table']}, key {one['key']}, {one['column']}: {fate}"
+    if more := mentions[_MENTIONS_SHOWN:]:
+        yield f"  ... and {len(more):,} more, which --json lists"
+    if not all(one["redacted"] for one in mentions):
+        yield "  The receipt counts what is left as outstanding. --redact TABLE.COLUMN redacts it."
+    for column, rows in facts["values_of_others"].items():
+        yield f"{column}: {count(rows, 'row')} with the same value as somebody else's own."
+    yield from (f"{table} could not be searched for mentions." for table in facts["unread"])

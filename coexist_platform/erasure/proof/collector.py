@@ -1,11 +1,14 @@
 """Matches the rows and keys decoded from one table's files, and records the findings."""
 
 from collections.abc import Collection, Iterable
+from copy import copy
 
 import pyarrow as pa
 
 from coexist_platform.core.names import KEY
-from coexist_platform.erasure.proof.findings import Findings, Place
+from coexist_platform.erasure.proof.findings import Cell, Findings, Place
+from coexist_platform.erasure.search_cache import for_file
+from coexist_platform.io.locations import Location
 from coexist_platform.ledger.erasures import HoldingFile
 from coexist_platform.ledger.suppressions import SuppressedKey
 from coexist_platform.privacy.matching import Match, SubjectMatcher
@@ -17,6 +20,7 @@ class Collector:
     ) -> None:
         self.matcher = matcher
         self.findings = findings
+        self.is_thorough = findings.is_thorough
         self.passed_on: set[SuppressedKey] = set()
         """Keys of rows that were reassigned from the person to someone else."""
         self._earlier = earlier
@@ -27,15 +31,24 @@ class Collector:
         self._indexed_values: set[tuple[SuppressedKey, Place, bool]] = set()
         self._statistics: set[tuple[str, Place]] = set()
 
+    def for_file(self, path: Location) -> "Collector":
+        """It collects into the same sets."""
+        (other := copy(self)).matcher = for_file(self.matcher, path)
+        return other
+
     def rows(self, place: Place, rows: pa.Table, found: list[Match] | None = None) -> list[Match]:
         found = self.matcher.on(rows) if found is None else found
         for match in found:
+            key = rows[KEY][match.row].as_py() if KEY in rows.column_names else ""
             if match.is_exposed:
                 self.findings.traces[match.erasure].add(place)
             if match.held_until:
-                key = rows[KEY][match.row].as_py() if KEY in rows.column_names else ""
                 self.findings.holds[match.erasure, place.table].add((key, match.held_until))
+            if match.is_mention:
+                cell = Cell(place.table, key, match.blank[0], match.is_exposed)
+                self.findings.mentions[match.erasure].add(cell)
         if found:
+            self.findings.spellings |= self.matcher.spellings(rows, found)
             self._keys |= self.matcher.keys_of(rows, found)
             self._held |= self.matcher.keys_of(rows, [c for c in found if c.held_until])
             self._staying |= self.matcher.keys_of(rows, [c for c in found if not c.dooms])
@@ -61,7 +74,7 @@ class Collector:
         for key, place, may_stay in self._indexed_values:
             if key not in (self._staying if may_stay else self._held):
                 traces[key.erasure].add(place)
-        for erasure in self.matcher.listed.subjects:
+        for erasure in self.matcher.listed.subjects if self._statistics else ():
             names = {p.path.name for p in traces[erasure] if p.table == table}
             names |= {f.path.rpartition("/")[2] for f in self._earlier if f.erasure == erasure}
             traces[erasure] |= {place for name, place in self._statistics if name in names}

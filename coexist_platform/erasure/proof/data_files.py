@@ -9,27 +9,29 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from coexist_platform.core.arrow import stored_type
+from coexist_platform.core.masks import chosen_rows
 from coexist_platform.core.names import KEY
 from coexist_platform.core.receipt import PlaceKind
 from coexist_platform.erasure.proof.collector import Collector
 from coexist_platform.erasure.proof.findings import Place
+from coexist_platform.io.parquet_rows import read_rows
 from coexist_platform.privacy.matching import SubjectMatcher
 from coexist_platform.table.hudi.columns import FOOTER_KEYS, RECORD_KEY
 from coexist_platform.table.hudi.log_blocks import Block, BlockType, blocks
-
-_ROWS_AT_ONCE = 2**17
 
 
 def search_parquet(collector: Collector, place: Place, parquet: pq.ParquetFile) -> None:
     matcher, present = collector.matcher, set(parquet.schema_arrow.names)
     if not (KEY in present or {column.name for column in matcher.telling_columns} <= present):
         raise ValueError("These are not the table's rows")
+    telling = [column.name for column in matcher.telling_columns if column.name in present]
+    first_look = (_typed(matcher, rows) for rows in read_rows(parquet, telling))
+    is_whole = collector.is_thorough or not telling
+    numbers = None if is_whole else chosen_rows(first_look, matcher.suspects)
     names = [name for name in (KEY, *(c.name for c in matcher.needed_columns)) if name in present]
     in_rows = set()
-    for batch in parquet.iter_batches(_ROWS_AT_ONCE, columns=names):
-        in_rows |= {
-            match.erasure for match in collector.rows(place, _typed(matcher, pa.table(batch)))
-        }
+    for rows in read_rows(parquet, names, numbers):
+        in_rows |= {match.erasure for match in collector.rows(place, _typed(matcher, rows))}
     collector.findings.searched.add(place)
     _search_footer(collector, _as(place, "footers"), parquet.metadata, in_rows)
 
@@ -70,8 +72,10 @@ def _search_records(collector: Collector, place: Place, records: Iterator[dict[s
             column.name: pa.array([row.get(column.name) is not None or None for row in chunk])
             for column in matcher.needed_columns
         }
-        for name in (KEY, *(column.name for column in matcher.telling_columns)):
-            arrays[name] = pa.array([row.get(name) for row in chunk])
+        arrays[KEY] = pa.array([row.get(KEY) for row in chunk])
+        for column in matcher.telling_columns:
+            type_ = stored_type(column.type) if column.type.children else None
+            arrays[column.name] = pa.array([row.get(column.name) for row in chunk], type_)
         collector.rows(place, _typed(matcher, pa.table(arrays)))
 
 
@@ -85,9 +89,8 @@ def _search_footer(
         if column.type.kind in ("int", "long", "string", "decimal"):
             extremes = pa.table({column.name: pa.array(_extremes(footer, [column.name]))})
             # If rows match too, they decide whether the value may stay, as under a legal hold.
-            for erasure in {
-                match.erasure for match in matcher.on(_typed(matcher, extremes))
-            } - in_rows:
+            found = matcher.on(_typed(matcher, extremes))
+            for erasure in {c.erasure for c in found if c.is_exposed or not c.is_mention} - in_rows:
                 collector.findings.traces[erasure].add(place)
     collector.findings.searched.add(place)
 

@@ -71,7 +71,7 @@ def _places(store: StoredTable) -> Iterator[Place]:
 
 
 def _terms(matcher: SubjectMatcher) -> str:
-    return repr((matcher.listed.fingerprint(), matcher.spec.personal_data, matcher.telling_columns))
+    return repr((matcher.listed.fingerprint(), matcher.terms, matcher.telling_columns))
 
 
 @dataclass(frozen=True)

@@ -34,11 +34,22 @@ class Notice(NamedTuple):
     is_personal: bool
 
 
+class Cell(NamedTuple):
+    """Where a person is mentioned, in some version of a row that is not theirs."""
+
+    table: str
+    key: str
+    column: str
+    is_to_be_redacted: bool
+
+
 @dataclass
 class Findings:
     """The results of one search, keyed by erasure number."""
 
     at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    is_thorough: bool = False
+    """Whether keys and blanked columns are decoded for every row, not just where one matches."""
     searched: set[Place] = field(default_factory=set)
     traces: dict[int, set[Place]] = field(default_factory=lambda: defaultdict(set))
     doubts: list[Doubt] = field(default_factory=list)
@@ -47,6 +58,8 @@ class Findings:
     )
     """By erasure and table: the key and last day of each row under legal hold."""
     notices: dict[int, set[Notice]] = field(default_factory=lambda: defaultdict(set))
+    mentions: dict[int, set[Cell]] = field(default_factory=lambda: defaultdict(set))
+    spellings: set[tuple[int, str]] = field(default_factory=set, repr=False)
     letters: dict[int, str] = field(default_factory=dict)
     """The ids of dead letters with an erased person's data, and their tables."""
     keys: set[SuppressedKey] = field(default_factory=set)

@@ -62,12 +62,15 @@ def _search_values(
     for key in matcher.on_keys([key for value, key in entries if value is not None]):
         if column.name in matcher.blanked_for(key.erasure):
             collector.indexed_value(place, key, may_stay=False)
+        if column.name in matcher.blanked_if_held(key.erasure):
+            collector.findings.traces[key.erasure].add(place)
     if column in matcher.telling_columns:
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):  # A date is no id.
             values = pa.array([value for value, _ in entries], pa.string())
             for match in matcher.on(pa.table({column.name: values.cast(stored_type(column.type))})):
                 key = matcher.own_key(entries[match.row][1], match.erasure)
-                collector.indexed_value(place, key, may_stay=column.name not in match.blank)
+                if match.is_exposed or not match.is_mention:
+                    collector.indexed_value(place, key, may_stay=column.name not in match.blank)
 
 
 def _search_ranges(collector: Collector, place: Place, record: dict[str, Any]) -> None:

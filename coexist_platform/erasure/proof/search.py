@@ -6,12 +6,13 @@ from pathlib import Path
 
 from coexist_platform.context import Context
 from coexist_platform.embedded.scratch import scratch_files
+from coexist_platform.erasure.access.files import exports_of
 from coexist_platform.erasure.events import read_events
 from coexist_platform.erasure.proof.collector import Collector
 from coexist_platform.erasure.proof.executors import note_absences
 from coexist_platform.erasure.proof.findings import Doubt, Findings, Place
 from coexist_platform.erasure.proof.table_files import TableSearch
-from coexist_platform.erasure.subjects import matcher_for, subject_tables
+from coexist_platform.erasure.subjects import erasure_tables, matcher_for
 from coexist_platform.ingest.decode import decoded_letters
 from coexist_platform.ingest.source_stream import SourceStream
 from coexist_platform.io.locations import matching, walk, within
@@ -25,10 +26,14 @@ from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.table.stored import StoredTable
 
 
-def search_register(ctx: Context, subject: str, listed: SuppressionList) -> Findings:
-    findings = new_findings(ctx.project, subject)
-    for spec in subject_tables(ctx.project, subject):
+def search_register(
+    ctx: Context, subject: str, listed: SuppressionList, *, thorough: bool = False
+) -> Findings:
+    (findings := new_findings(ctx.project, subject)).is_thorough = thorough
+    for spec in erasure_tables(ctx.project, subject, listed):
         search_table(ctx, spec, listed, findings)
+    for erasure, path in exports_of(ctx.project, listed):
+        findings.traces[erasure].add(Place("", "exports", path))
     for where in ctx.ledger.database.residue():
         why = f"There are bytes in {where} that belong to no row."
         findings.doubts.append(Doubt(_in_ledger(ctx.ledger, ""), why))

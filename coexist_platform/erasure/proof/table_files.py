@@ -108,7 +108,7 @@ class TableSearch:
             matcher.listed.absent_from[note] = [part.kind for part in within & searched]
 
     def _search(self, place: Place, parts: tuple[str, ...]) -> None:
-        collector, path = self._collector, place.path
+        collector, path = self._collector.for_file(place.path), place.path
         with path.open("rb") as file:
             start = file.read(6)
         if ".hoodie" not in parts and path.parent.name in VIEW_FOLDERS.values():
@@ -121,7 +121,8 @@ class TableSearch:
         elif not start.startswith(b"PAR1"):
             search_log(collector, place)
         elif is_journal(parquet := open_parquet(path)):
-            for judged in judge_file(collector.matcher, JournalFile(0, 0, path)):
+            journal = JournalFile(0, 0, path)
+            for judged in judge_file(collector.matcher, journal, thorough=collector.is_thorough):
                 _search_journal(collector, place, judged)
         else:
             search_parquet(collector, place, parquet)
@@ -137,8 +138,9 @@ def _search_journal(collector: Collector, place: Place, judged: JournalMatches) 
         notice = Notice(place.table, entries["sequence"][row].as_py(), matcher.has_personal_key)
         for key in matcher.on_keys([entries["key"][row].as_py()]):
             collector.findings.notices[key.erasure].add(notice)
-    theirs_after = {match[:2] for match in judged.on["after"]}
-    for match in sorted([*judged.on["before"], *judged.on["after"]], key=lambda match: match.row):
+    theirs_after = {match[:2] for match in judged.on["after"] if not match.is_mention}
+    owned = (match for name in IMAGES for match in judged.on[name] if not match.is_mention)
+    for match in sorted(owned, key=lambda match: match.row):
         if match[:2] in theirs_after:
             if collector.passed_on:
                 collector.passed_on -= matcher.keys_of(judged.rows["after"], [match])

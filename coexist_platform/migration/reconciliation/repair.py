@@ -12,7 +12,7 @@ from coexist_platform.core.names import KEY
 from coexist_platform.ingest.multisource.cells import Cells
 from coexist_platform.ingest.multisource.owners import Owners, with_handovers
 from coexist_platform.migration.reconciliation.recheck import Suspect
-from coexist_platform.privacy.matching import SubjectMatcher
+from coexist_platform.privacy.matching import SubjectMatcher, is_concerned
 from coexist_platform.project.approvals_file import require_latest
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.table.journal.conflicts import EXISTENCE
@@ -82,7 +82,7 @@ def _changed_since(
 
 
 def _erased(ctx: Context, spec: TableSpec, checkpoint: Checkpoint, rows: pa.Table) -> set[str]:
-    if not spec.personal_data:
+    if not is_concerned(spec, checkpoint):
         return set()
     found = SubjectMatcher(ctx.project, spec, checkpoint, ctx.ledger.suppressions.whole()).on(rows)
     return {rows[KEY][match.row].as_py() for match in found if match.is_exposed}

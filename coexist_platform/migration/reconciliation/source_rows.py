@@ -20,7 +20,7 @@ from coexist_platform.ingest.batch import EndBatch
 from coexist_platform.ingest.decode import numbered
 from coexist_platform.ingest.pool import RowPool
 from coexist_platform.ingest.source_stream import SourceStream
-from coexist_platform.privacy.matching import SubjectMatcher, blanked
+from coexist_platform.privacy.matching import SubjectMatcher, blanked, is_concerned
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.sources.databases.tables import SourceTable
 from coexist_platform.sources.databases.values import driver_reader
@@ -115,7 +115,7 @@ class SourceRows:
         keyless = np.flatnonzero(to_mask(pool.keys.is_null())).tolist()
         faults = dict(sorted((dict.fromkeys(keyless, "Its key is null.") | pool.faults).items()))
         erased = {number for number, fault in faults.items() if ERASED in fault}
-        if spec.personal_data:
+        if is_concerned(spec, checkpoint):
             listed = self._ctx.ledger.suppressions.whole()
             found = SubjectMatcher(self._ctx.project, spec, checkpoint, listed).on(table)
             table, erased = blanked(table, found), erased | {c.row for c in found if c.dooms}

@@ -7,7 +7,7 @@ from coexist_platform.core.receipt import Receipt
 from coexist_platform.core.units import count, format_seconds
 from coexist_platform.erasure.due import standing, undone_by_restore
 from coexist_platform.erasure.recheck import recheck_table
-from coexist_platform.erasure.subjects import matcher_for
+from coexist_platform.erasure.subjects import concerns, matcher_for
 from coexist_platform.ledger.erasures import Erasure
 from coexist_platform.maintenance.deadlines import pending_deletes
 from coexist_platform.monitoring.checks.inspection import Inspection
@@ -23,7 +23,7 @@ def deletion_complete(inspection: Inspection, spec: TableSpec) -> Verdict:
     if spec.personal_data:
         matcher_for(ctx.store(spec), ctx.ledger.suppressions.whole())  # Validates its columns.
     found = recheck_table(ctx, spec) if inspection.thorough else set()
-    erasures = [e for e in standing(ctx.ledger) if spec.rules_for(e.receipt.subject)]
+    erasures = [e for e in standing(ctx.ledger) if concerns(e.receipt, spec)]
     pending = [e.receipt for e in erasures if _is_pending_in(e.receipt, spec)]
     deletes = pending_deletes(ctx.store(spec), spec)
     ends = [*(_expected(receipt, spec) for receipt in pending), deletes.gone_by or now]

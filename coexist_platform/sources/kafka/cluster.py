@@ -34,6 +34,7 @@ from coexist_platform.core.records import Records, TopicExtent, cut_evenly
 from coexist_platform.io.retries import retrying
 from coexist_platform.project.settings import KafkaSettings
 from coexist_platform.sources.kafka.aws_iam import iam_properties
+from coexist_platform.sources.kafka.groups import group_offsets, sees_all_groups
 from coexist_platform.sources.kafka.partition_read import PartitionRead, require_no_failure
 
 _TIMEOUT = 6
@@ -205,6 +206,28 @@ class Cluster:
             producer.flush()
         if failures[0]:
             raise self._outage(failures[0])
+
+    def groups_reading(self, topic: str) -> dict[str, dict[int, int]]:
+        """The other consumer groups, with the next offset of each partition that they have read."""
+        with self._as_outage():
+            if not sees_all_groups(self._admin, _TIMEOUT):
+                cause = "It does not show all its consumer groups."
+                raise Outage(self._place, cause, "Grant Describe on the cluster.")
+            groups = group_offsets(self._admin, topic, _TIMEOUT)
+        return {name: offsets for name, offsets in groups.items() if name != self._group}
+
+    def delete_records(self, extent: TopicExtent, before: Mapping[int, int]) -> None:
+        ends = {p: min(offset, extent.ends[p]) for p, offset in before.items()}
+        cuts = [TopicPartition(extent.topic, p, n) for p, n in ends.items() if n > extent.starts[p]]
+        try:
+            answers = (
+                self._admin.delete_records(cuts, request_timeout=_STALL_TIMEOUT) if cuts else {}
+            )
+            for answer in answers.values():
+                answer.result()
+        except KafkaException as error:
+            remedy = "Grant Delete on the topic. A compacted topic does not allow it."
+            raise Outage(self._place, f"It refuses ({error.args[0].name()}).", remedy) from None
 
     def delete_topics(self, topics: list[str]) -> None:
         with self._as_outage():

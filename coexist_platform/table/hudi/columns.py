@@ -8,6 +8,7 @@ from coexist_platform.core.names import KEY, PARTITION, SEQUENCE
 
 DELETED = "_hoodie_is_deleted"
 RECORD_KEY = "_hoodie_record_key"
+FILE_NAME = "_hoodie_file_name"
 FOOTER_KEYS = (b"hoodie_min_record_key", b"hoodie_max_record_key")
 META_FIELDS = pa.schema(
     (f"_hoodie_{name}", pa.string())

@@ -71,6 +71,11 @@ class Slice:
         return [*filter(None, [self.base]), *self.twins, *self.logs]
 
     @property
+    def is_ours(self) -> bool:
+        """Only Hudi's own merge can be trusted with what another writer has put in a log."""
+        return bool(self.base) and not self.twins and all(log.is_direct for log in self.logs)
+
+    @property
     def base_size(self) -> int:
         return self.base.size if self.base else 0
 

@@ -18,7 +18,7 @@ from coexist_platform.table.hudi.file_groups import DataFile, GroupId
 from coexist_platform.table.hudi.timeline import active_instants, next_time, timeline_folder
 
 
-def _record(name: str, **fields: Any) -> dict[str, Any]:
+def hudi_record(name: str, **fields: Any) -> dict[str, Any]:
     return {
         "type": "record",
         "name": f"org.apache.hudi.avro.model.{name}",
@@ -26,10 +26,10 @@ def _record(name: str, **fields: Any) -> dict[str, Any]:
     }
 
 
-_FILE = _record("HoodieCleanFileInfo", filePath="string", isBootstrapBaseFile="boolean")
-_CLEANER_PLAN = _record(
+_FILE = hudi_record("HoodieCleanFileInfo", filePath="string", isBootstrapBaseFile="boolean")
+_CLEANER_PLAN = hudi_record(
     "HoodieCleanerPlan",
-    earliestInstantToRetain=_record(
+    earliestInstantToRetain=hudi_record(
         "HoodieActionInstant", timestamp="string", action="string", state="string"
     ),
     lastCompletedCommitTimestamp="string",
@@ -49,7 +49,7 @@ def narrow_compaction(
         plan: Any = next(reader)
     kept = [op for op in plan["operations"] if (op["partitionPath"], op["fileId"]) in groups]
     if kept:
-        _write(path, reader.writer_schema, plan | {"operations": kept}, lease)
+        write_avro(path, reader.writer_schema, plan | {"operations": kept}, lease)
     else:
         lease.remove([path])
     return bool(kept)
@@ -57,8 +57,8 @@ def narrow_compaction(
 
 def request_clean(
     table: Location, files: Iterable[DataFile], readable_from: str, lease: Lease
-) -> None:
-    """Writes a clean plan. Hudi then refuses time travel to before `readable_from`."""
+) -> tuple[str, dict[str, Any]]:
+    """Returns the instant and its plan. Hudi then refuses time travel to before `readable_from`."""
     by_partition = defaultdict(list)
     scheme = "file:" if isinstance(table, Path) else ""
     for file in files:
@@ -74,9 +74,10 @@ def request_clean(
         "version": 2,
         "filePathsToBeDeletedPerPartition": by_partition,
     }
-    _write(timeline_folder(table) / f"{time}.clean.requested", _CLEANER_PLAN, plan, lease)
+    write_avro(timeline_folder(table) / f"{time}.clean.requested", _CLEANER_PLAN, plan, lease)
+    return time, plan
 
 
-def _write(path: Location, schema: Any, plan: dict[str, Any], lease: Lease) -> None:
+def write_avro(path: Location, schema: Any, plan: dict[str, Any], lease: Lease) -> None:
     fastavro.writer(content := io.BytesIO(), schema, [plan])
     lease.write(path, content.getvalue())

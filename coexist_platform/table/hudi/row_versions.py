@@ -6,13 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from coexist_platform.core.masks import Numbers, is_last
+from coexist_platform.core.masks import Numbers, between, is_last
 from coexist_platform.core.names import KEY, SEQUENCE
 from coexist_platform.io.locations import Location, open_parquet
+from coexist_platform.io.parquet_rows import read_rows
 from coexist_platform.table.hudi.columns import DELETED, in_schema
 from coexist_platform.table.hudi.log_blocks import Block, BlockType, blocks
-
-_ROWS_AT_ONCE = 2**16
 
 
 def winners(rows: pa.Table, key_codes: Numbers) -> Numbers:
@@ -29,12 +28,13 @@ def versions(
     parts = (_opened(block, schema) for block in blocks(path)) if is_log else [open_parquet(path)]
     for part in parts:
         count = len(part) if isinstance(part, pa.Table) else part.metadata.num_rows
-        its = None if numbers is None else _between(numbers, first, count)
+        its = None if numbers is None else between(numbers, first, count)
         first += count
         if isinstance(part, pa.Table):
             yield in_schema(part if its is None else part.take(its), schema)
         else:
-            yield from (in_schema(rows, schema) for rows in _parquet_rows(part, schema, its))
+            names = [name for name in part.schema_arrow.names if name in schema.names]
+            yield from (in_schema(rows, schema) for rows in read_rows(part, names, its))
 
 
 def _opened(block: Block, schema: pa.Schema) -> pa.Table | pq.ParquetFile:
@@ -47,30 +47,3 @@ def _opened(block: Block, schema: pa.Schema) -> pa.Table | pq.ParquetFile:
             keys, sequences = zip(*block.deletes(), strict=True)
             return pa.table({KEY: keys, SEQUENCE: sequences, DELETED: [True] * len(keys)})
     raise ValueError("Not a block that ingest wrote")
-
-
-def _parquet_rows(
-    parquet: pq.ParquetFile, schema: pa.Schema, numbers: Numbers | None
-) -> Iterator[pa.Table]:
-    sizes = np.array(
-        [parquet.metadata.row_group(n).num_rows for n in range(parquet.num_row_groups)]
-    )
-    groups = np.arange(len(sizes))
-    if numbers is not None:
-        homes = sizes.cumsum().searchsorted(numbers, "right")
-        groups = np.unique(homes)
-        # From here on, rows are counted as if the other row groups were not there.
-        numbers = numbers - (sizes * ~np.isin(np.arange(len(sizes)), groups)).cumsum()[homes]
-    first, names = 0, [name for name in parquet.schema_arrow.names if name in schema.names]
-    is_worth_threads = bool(sizes[groups].sum() > _ROWS_AT_ONCE)
-    choices = _ROWS_AT_ONCE, groups.tolist(), names, is_worth_threads
-    for batch in parquet.iter_batches(*choices) if len(groups) else ():
-        yield pa.table(
-            batch if numbers is None else batch.take(_between(numbers, first, len(batch)))
-        )
-        first += len(batch)
-
-
-def _between(numbers: Numbers, first: int, count: int) -> Numbers:
-    """Those of the ascending numbers that lie in a range, counted from its start."""
-    return numbers[numbers.searchsorted(first) : numbers.searchsorted(first + count)] - first

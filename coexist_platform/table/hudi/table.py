@@ -189,6 +189,11 @@ class HudiTable:
                     return list(find_rows(path, files, buckets, keys, _scanned(columns)))
         return [piece.filter(pc.is_in(piece[KEY], keys)) for piece in self.scan(columns)]
 
+    @property
+    def finds_keys(self) -> bool:
+        """Whether `find` is quicker than a scan."""
+        return bool(self._own_buckets())
+
     def _own_buckets(self) -> int | None:
         """Their number, if the table has a bucket index and no other writer."""
         layout = commit.checkpoint.layout if (commit := self.last_commit()) else None

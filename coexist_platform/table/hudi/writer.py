@@ -24,8 +24,9 @@ from coexist_platform.io.locations import (
 from coexist_platform.io.objects import ObjectPath
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.table.hudi.buckets import Bucket, by_bucket
+from coexist_platform.table.hudi.direct.cleaner import clean_directly
 from coexist_platform.table.hudi.direct.writer import DirectWriter, LogMerge
-from coexist_platform.table.hudi.file_groups import DataFile, GroupId, parse_name
+from coexist_platform.table.hudi.file_groups import DataFile, GroupId, Slice, parse_name
 from coexist_platform.table.hudi.inventory import save_summary
 from coexist_platform.table.hudi.locks import TableLocks
 from coexist_platform.table.hudi.options import (
@@ -144,13 +145,18 @@ class HudiWriter:
 
     def merge_logs(self, merges: Sequence[LogMerge], checkpoint: Checkpoint) -> int:
         """Returns the bytes written."""
-        named = self._table.require_intact()
-        # A listing that archiving overtakes can miss a commit, whose log would be lost for good.
-        for merge in merges:
-            its = {name for name in named if parse_name(name)[0] == merge.base.group}
-            if its != {file.name for file in (merge.base, *merge.kept, *merge.merged)}:
-                raise Outage(f"Table {self._table.name}", "It keeps changing.", "Try again.")
+        self._require_whole([(merge.base, *merge.kept, *merge.merged) for merge in merges])
         return self._direct(self._table.path).merge_logs(merges, checkpoint)
+
+    def writes_directly(self) -> bool:
+        commit = self._table.last_commit()
+        is_plain = commit and not self._tuning.needs_spark(commit.checkpoint.layout)
+        return bool(is_plain) and self._groups_for_direct_writer() is not None
+
+    def rewrite(self, slices: Sequence[Slice], checkpoint: Checkpoint) -> tuple[str, int]:
+        """Gives each group a new base file. Returns the instant, and the bytes written."""
+        self._require_whole([slice_.files for slice_ in slices])
+        return self._direct(self._table.path).rewrite(slices, checkpoint)
 
     def rebuild(self, rows: Iterable[pa.Table], checkpoint: Checkpoint) -> None:
         """Builds a new table beside the old one, in the checkpoint's layout, and swaps."""
@@ -211,6 +217,13 @@ class HudiWriter:
         self._commit_nothing(commit.checkpoint, PLANNED_CLEANING)
         failpoint("cleaning.deleted")
 
+    def clean_at_once(self, files: Sequence[DataFile], readable_from: str) -> None:
+        """Like `clean`, but without Spark where the table allows it."""
+        if self._table.pending("clean") or not self.writes_directly():
+            self.clean(files, readable_from)
+        else:
+            clean_directly(self._table.path, files, readable_from, self.lease)
+
     def withdraw_compactions(self, but: Collection[str]) -> list[str]:
         """Cancels unstarted plans that are not in `but`. Returns the remaining plans."""
         standing = []
@@ -220,6 +233,14 @@ class HudiWriter:
             else:
                 narrow_compaction(self._table.path, plan.time, (), self.lease)
         return standing
+
+    def _require_whole(self, slices: Iterable[Sequence[DataFile]]) -> None:
+        """A listing that archiving overtakes can miss a commit, whose log would then be lost."""
+        named = self._table.require_intact()
+        for files in slices:
+            its = {name for name in named if parse_name(name)[0] == files[0].group}
+            if its != {file.name for file in files}:
+                raise Outage(f"Table {self._table.name}", "It keeps changing.", "Try again.")
 
     def _remove_table(self) -> None:
         self.announce_creation()

@@ -1,6 +1,6 @@
 """Encodes one commit's base files and log files."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import BinaryIO
@@ -14,7 +14,7 @@ from coexist_platform.core.errors import TableDamaged
 from coexist_platform.core.masks import codes, to_mask
 from coexist_platform.core.names import KEY, PARTITION, SEQUENCE
 from coexist_platform.io.locations import Location
-from coexist_platform.table.hudi.columns import DELETED, META_FIELDS
+from coexist_platform.table.hudi.columns import DELETED, FILE_NAME, META_FIELDS
 from coexist_platform.table.hudi.direct.metadata import avro_schema
 from coexist_platform.table.hudi.file_groups import DIRECT_TOKEN, GroupId
 from coexist_platform.table.hudi.log_blocks import delete_block, parquet_block
@@ -23,7 +23,7 @@ from coexist_platform.table.hudi.row_versions import versions, winners
 ROW_GROUP = 8192
 """A lookup by key decodes this many rows for each row that it finds."""
 
-_CONSTANT = ["_hoodie_commit_time", "_hoodie_partition_path", "_hoodie_file_name", PARTITION]
+_CONSTANT = ["_hoodie_commit_time", "_hoodie_partition_path", FILE_NAME, PARTITION]
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,30 @@ class FileEncoder:
                 count += len(rows)
         return count
 
+    def write_merged(
+        self, out: BinaryIO, group: GroupId, base: Location, logs: Iterable[Location]
+    ) -> int:
+        """A base file with the logs applied, in which each row keeps its commit time."""
+        name, count = self.base_path(group).rpartition("/")[2], 0
+        with self._parquet(pa.PythonFile(out, "w"), has_statistics=True) as parquet:
+            for rows in filter(len, self._merged(base, logs)):
+                at = rows.schema.get_field_index(FILE_NAME)
+                parquet.write_table(
+                    rows.set_column(at, FILE_NAME, pa.repeat(name, len(rows))), ROW_GROUP
+                )
+                count += len(rows)
+        return count
+
+    def _merged(self, base: Location, logs: Iterable[Location]) -> Iterator[pa.Table]:
+        logged = _latest(pa.concat_tables(piece for log in logs for piece in self._read(log)))
+        keys, rivals = logged[KEY].combine_chunks(), []
+        for rows in self._read(base):
+            is_logged = pc.is_in(rows[KEY], keys)
+            rivals.append(rows.filter(is_logged))
+            yield rows.filter(pc.invert(is_logged))
+        latest = _latest(pa.concat_tables([*rivals, logged]))
+        yield latest.filter(~to_mask(latest[DELETED]))
+
     def log(self, group: GroupId, rows: pa.Table, deleted: pa.Table) -> bytes:
         return self._blocks(group, self._with_meta_fields(rows, group, group.file_id), deleted)
 
@@ -59,13 +83,13 @@ class FileEncoder:
         deletes = _latest(rows.filter(rows[DELETED]))
         return self._blocks(group, latest.filter(~to_mask(latest[DELETED])), deletes)
 
-    def _read(self, log: Location) -> list[pa.Table]:
+    def _read(self, path: Location) -> Iterator[pa.Table]:
         try:
-            return list(versions(log, self._stored))
+            yield from versions(path, self._stored)
         except (ValueError, OSError) as error:
             if getattr(error, "errno", None):  # Arrow's own errors have none.
                 raise
-            raise TableDamaged(str(log), "This log file is damaged.") from None
+            raise TableDamaged(str(path), "This file is damaged.") from None
 
     def _blocks(self, group: GroupId, rows: pa.Table, deleted: pa.Table) -> bytes:
         blocks = []

@@ -16,6 +16,7 @@ from coexist_platform.core.checkpoint import Checkpoint
 from coexist_platform.io.failpoints import failpoint
 from coexist_platform.io.leases import FolderLease, Lease
 from coexist_platform.io.locations import Location, is_there
+from coexist_platform.io.threads import side_by_side
 from coexist_platform.table.hudi.buckets import Bucket
 from coexist_platform.table.hudi.columns import as_written, written_schema
 from coexist_platform.table.hudi.commits import LOG_MERGE
@@ -32,6 +33,7 @@ from coexist_platform.table.hudi.file_groups import (
     PARTITION_METADATA,
     DataFile,
     GroupId,
+    Slice,
     data_files,
     dated_token,
 )
@@ -124,6 +126,20 @@ class DirectWriter:
             files.append(WrittenFile(path, len(content), 0, version=version))
         self._complete(encoder, files, LOG_MERGE, {})
         return sum(file.size for file in files if not file.link_to)
+
+    def rewrite(self, slices: Sequence[Slice], checkpoint: Checkpoint) -> tuple[str, int]:
+        """Starts a new slice of each file group, with its logs merged into its base file."""
+
+        def rewritten(slice_: Slice) -> WrittenFile:
+            base, *logs = slice_.files
+            with self.lease.writing(self.path / (path := encoder.base_path(base.group))) as out:
+                count = encoder.write_merged(out, base.group, base.path, [log.path for log in logs])
+                return WrittenFile(path, out.tell(), count)
+
+        self._roll_back_unfinished()
+        encoder = self._begin(checkpoint)
+        self._complete(encoder, files := side_by_side(rewritten, slices), LOG_MERGE, {})
+        return encoder.instant, sum(file.size for file in files)
 
     def _link(self, file: DataFile, path: str) -> WrittenFile:
         assert isinstance(self.lease, FolderLease)

@@ -1,0 +1,168 @@
+"""Decodes the text of every table, and lists the cells that mention the people."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from coexist_platform.context import Context
+from coexist_platform.core.errors import CoexistError
+from coexist_platform.core.masks import Numbers
+from coexist_platform.core.names import KEY
+from coexist_platform.core.receipt import MentionSearch
+from coexist_platform.erasure.mentions.prefilter import Prefilter, has_text
+from coexist_platform.erasure.mentions.values import Values
+from coexist_platform.erasure.search_cache import version_of
+from coexist_platform.erasure.stored_rows import Choice, RowFile, path_of, row_files, rows_in
+from coexist_platform.erasure.subjects import matcher_for
+from coexist_platform.io.threads import side_by_side
+from coexist_platform.ledger.suppressions import SuppressedKey, SuppressionList
+from coexist_platform.privacy.identifiers import Identifiers
+from coexist_platform.privacy.matching import Match, SubjectMatcher
+from coexist_platform.privacy.mentions import SHARED_VALUES, VALUES, cell_scope, cell_texts
+from coexist_platform.table.stored import StoredTable
+
+
+@dataclass
+class Mentioned:
+    """What the search has found. People are numbered as in the suppression list."""
+
+    values: Values
+    cells: set[SuppressedKey] = field(default_factory=set, repr=False)
+    phrases: set[tuple[int, str]] = field(default_factory=set, repr=False)
+    shared: set[str] = field(default_factory=set, repr=False)
+    of_others: set[tuple[int, str, str]] = field(default_factory=set, repr=False)
+    """Person, `table.column` and key, where the value is another person's own."""
+    unmentioned: set[Hashable] = field(default_factory=set)
+    unread: list[str] = field(default_factory=list)
+
+    @property
+    def entries(self) -> set[SuppressedKey]:
+        return self.cells | {
+            SuppressedKey(SHARED_VALUES if phrase in self.shared else VALUES, phrase, person)
+            for person, phrase in self.phrases
+        }
+
+    def summaries(self, people: range) -> dict[int, MentionSearch]:
+        known = {person for its in self.values.people.values() for person in its}
+        others: dict[int, dict[str, int]] = defaultdict(lambda: defaultdict(int))
+        for person, column, _ in sorted(self.of_others):
+            others[person][column] += 1
+        return {
+            n: MentionSearch(
+                had_values=n in known, of_others=dict(others[n]), unread=tuple(self.unread)
+            )
+            for n in people
+        }
+
+
+def search_mentions(ctx: Context, values: Values, listed: SuppressionList) -> Mentioned:
+    mentioned = Mentioned(values)
+    if not values.people:
+        return mentioned
+    prefilter = Prefilter(values.people)
+    mentioned.unread += ctx.project.broken
+    for spec in ctx.project.tables.values():
+        try:
+            if matcher := matcher_for(store := ctx.store(spec), listed):
+                _TableSearch(matcher, prefilter, mentioned).run(store)
+        except (CoexistError, OSError, ValueError, pa.ArrowException):  # Its own checks say why.
+            mentioned.unread.append(spec.name)
+    return mentioned
+
+
+class _TableSearch:
+    def __init__(self, matcher: SubjectMatcher, prefilter: Prefilter, mentioned: Mentioned) -> None:
+        self._matcher, self._prefilter, self._mentioned = matcher, prefilter, mentioned
+        self._table = matcher.spec.name
+        self._texts = [column for column in matcher.checkpoint.columns if has_text(column.type)]
+        self._sources = [Identifiers(matcher, rule) for rule in matcher.rules]
+
+    def run(self, store: StoredTable) -> None:
+        if not self._texts:
+            return
+        numbers = (column for source in self._sources for column in source.columns)
+        wanted = list(dict.fromkeys([*self._matcher.needed_columns, *self._texts, *numbers]))
+        read = partial(_read, Choice(self._texts, self._choose, wanted))
+        done = set[RowFile]()
+        # Maintenance may move rows to new files meanwhile.
+        while files := [file for file in row_files(store) if file not in done]:
+            done.update(files)
+            for version, pieces in filter(None, side_by_side(read, files)):
+                if not sum(map(self._note, pieces)):
+                    self._mentioned.unmentioned.add(version)
+        with (
+            store.locks.holding("writing")
+            if self._matcher.checkpoint.conflicts.open
+            else nullcontext()
+        ):
+            conflicts = store.conflicts.read(store.checkpoint(), self._matcher.checkpoint.columns)
+        self._note(conflicts.take(self._choose(conflicts)))
+
+    def _choose(self, rows: pa.Table) -> Numbers:
+        cells = [rows[column.name] for column in self._texts]
+        # A namesake may have their name in two columns.
+        for names in {source.split_name for source in self._sources if source.split_name}:
+            cells.append(pc.binary_join_element_wise(*(rows[name] for name in names), " "))
+        return np.unique(np.concatenate(list(map(self._prefilter.rows, cells))))
+
+    def _note(self, rows: pa.Table) -> int:
+        """Returns the number of mentions."""
+        matches, count = defaultdict(list), 0
+        for match in self._matcher.on(rows):
+            matches[match.row].append(match)
+        for n in range(len(rows)):
+            if not any(match.dooms for match in matches[n]):
+                count += sum(self._note_row(rows.slice(n, 1), matches[n]))
+        return count
+
+    def _note_row(self, row: pa.Table, matches: list[Match]) -> Iterator[bool]:
+        mentioned, people = self._mentioned, self._mentioned.values.people
+        names = {
+            column.name
+            for one in (self._texts, *(s.columns for s in self._sources))
+            for column in one
+        }
+        [cells] = row.select([KEY, *names]).to_pylist()
+
+        def strangers(phrase: str, column: str) -> set[int]:
+            return people[phrase] - {c.erasure for c in matches if self._matcher.takes(c, column)}
+
+        owned = set()
+        for column, phrase in self._own_values(cells):
+            for person in strangers(phrase, column):
+                owned.add(column)
+                mentioned.shared.add(phrase)
+                mentioned.of_others.add((person, f"{self._table}.{column}", cells[KEY]))
+        for its in (column for column in self._texts if column.name not in owned):
+            for phrase in self._prefilter.phrases_in(cells[its.name]):
+                for person in strangers(phrase, its.name):
+                    text = cell_texts(row[its.name], its)[0].as_py()
+                    by_text = SuppressedKey(cell_scope(self._table, its.name, "text"), text, person)
+                    by_key = self._matcher.mentions.key_of(row, its.name, person)
+                    mentioned.cells |= {by_text, *by_key}
+                    mentioned.phrases.add((person, phrase))
+                    yield True
+
+    def _own_values(self, cells: dict[str, Any]) -> Iterator[tuple[str, str]]:
+        """The people's phrases among the values that identify whoever has this row."""
+        sources = self._mentioned.values.sources
+        for source in self._sources:
+            for identifier in source.of(cells):
+                column = identifier.columns[-1]
+                if source.rule.is_own_record or (self._table, column) in sources:
+                    phrases = self._prefilter.phrases_in(identifier.written)
+                    yield from ((column, phrase) for phrase in phrases)
+
+
+def _read(choice: Choice, file: RowFile) -> tuple[Hashable, list[pa.Table]] | None:
+    try:
+        return version_of(path_of(file)), [found.rows for found in rows_in(file, choice)]
+    except FileNotFoundError:
+        return None

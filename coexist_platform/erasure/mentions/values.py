@@ -1,0 +1,72 @@
+"""The values that identify the people of one request. They are only ever in memory."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from itertools import chain
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from coexist_platform.core.masks import among, to_mask
+from coexist_platform.erasure.stored_rows import current_rows, past_rows
+from coexist_platform.privacy.identifiers import Identifier, Identifiers
+from coexist_platform.privacy.matching import SubjectMatcher
+from coexist_platform.table.stored import StoredTable
+
+_COMMON = 1000
+"""A value that more rows of other people have, as a shop's own address, identifies nobody."""
+
+
+class Values:
+    def __init__(self) -> None:
+        self.people: dict[str, set[int]] = defaultdict(set)
+        """For each phrase, the people that it identifies."""
+        self.sources: set[tuple[str, str]] = set()
+        """The tables and columns that they were found in."""
+
+    def add(self, person: int, phrases: Iterable[str]) -> None:
+        for phrase in phrases:
+            self.people[phrase].add(person)
+
+    def take_from(self, store: StoredTable, matcher: SubjectMatcher) -> None:
+        """From every version of the people's rows, since an old address may be mentioned too."""
+        sources = {
+            rule.link: Identifiers(matcher, rule)
+            for rule in matcher.rules
+            if matcher.listed.erasures_of(rule.subject)
+        }
+        if not (columns := [column for one in sources.values() for column in one.columns]):
+            return
+        columns = list(dict.fromkeys([*matcher.needed_columns, *columns]))
+        found, doubtful = set[tuple[int, Identifier]](), set[Identifier]()
+        past = (one.rows for one in past_rows(store, matcher, columns))
+        for rows in chain(current_rows(store, matcher, columns), past):
+            for match in matcher.on(rows):
+                source = sources[match.link]
+                [row] = rows.select([c.name for c in source.columns]).slice(
+                    match.row, 1
+                ).to_pylist() or [{}]
+                found |= {(match.erasure, one) for one in source.of(row)}
+                doubtful.update(() if source.rule.is_own_record else source.of(row))
+        common = _common(store, matcher, doubtful)
+        for person, identifier in found:
+            if identifier not in common:
+                self.add(person, identifier.phrases)
+                self.sources |= {(store.name, name) for name in identifier.columns}
+
+
+def _common(store: StoredTable, matcher: SubjectMatcher, found: set[Identifier]) -> set[Identifier]:
+    if not found or matcher.checkpoint.rows <= _COMMON:
+        return set()
+    names, counts = {one.columns[0] for one in found}, Counter[tuple[str, str]]()
+    written = pa.array([one.written for one in found])
+    columns = [
+        c for c in matcher.checkpoint.columns if c in matcher.needed_columns or c.name in names
+    ]
+    for rows in store.scan(matcher.checkpoint.but(columns=tuple(columns))):
+        is_theirs = among(len(rows), (match.row for match in matcher.on(rows)))
+        for name in names:
+            texts = rows[name].cast(pa.string())
+            same = texts.filter(to_mask(pc.is_in(texts, written)) & ~is_theirs).value_counts()
+            counts.update({(name, one["values"]): one["counts"] for one in same.to_pylist()})
+    return {one for one in found if counts[one.columns[0], one.written] > _COMMON}

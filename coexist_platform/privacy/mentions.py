@@ -1,0 +1,104 @@
+"""Recognises the mentions of erased people that a search has listed, by keyed hashes alone.
+
+The suppression list has each mentioned value, and each mentioning cell by its text and its key.
+So a cell is known when it comes again, whether it has been edited or has moved.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from coexist_platform.core.checkpoint import Checkpoint, Column
+from coexist_platform.core.column_types import STRING
+from coexist_platform.ledger.suppressions import MENTION, SuppressedKey, SuppressionList
+from coexist_platform.privacy.phrases import phrases_in
+from coexist_platform.privacy.rules import declared_column, key_texts, listable, placing_columns
+from coexist_platform.project.table_spec import TableSpec
+
+_CELLS = f"{MENTION}cell:"
+VALUES, SHARED_VALUES = f"{MENTION}value", f"{MENTION}shared-value"
+"""A shared value is somebody else's too, as a namesake's name is."""
+
+
+class Mention(NamedTuple):
+    row: int
+    erasure: int
+    column: str
+    to_redact: frozenset[str]
+    """The phrases. None of them if the mention is left as it is."""
+
+
+def cell_scope(table: str, column: str, by: str) -> str:
+    return f"{table_prefix(table)}{column}:{by}"
+
+
+def choice_scope(table: str, column: str, values: str) -> str:
+    """A requester's choice to redact the values of that scope."""
+    return f"{values}:{table}:{column}"
+
+
+def table_prefix(table: str) -> str:
+    return f"{_CELLS}{table}:"
+
+
+def mentioning_tables(listed: SuppressionList) -> set[str]:
+    return {scope.split(":")[2] for scope in list(listed.scopes) if scope.startswith(_CELLS)}
+
+
+def can_redact(spec: TableSpec, checkpoint: Checkpoint, column: Column) -> bool:
+    """Not where the row would then be lost, or be taken for somebody else's."""
+    whole = (name for rule in spec.personal_data if not rule.json_path for name in rule.telling)
+    return column not in [*placing_columns(checkpoint), *map(checkpoint.column, whole)]
+
+
+def cell_texts(cells: pa.ChunkedArray, column: Column) -> pa.ChunkedArray:
+    if column.type == STRING:
+        return cells
+    return pa.chunked_array(
+        [[repr(cell) if cell else None for cell in cells.to_pylist()]], pa.string()
+    )
+
+
+class ListedMentions:
+    """In one table."""
+
+    def __init__(self, spec: TableSpec, checkpoint: Checkpoint, listed: SuppressionList) -> None:
+        self._spec, self._checkpoint, self._listed = spec, checkpoint, listed
+        self.columns = [c for c in checkpoint.columns if self._scope(c, "text") in listed.scopes]
+        chosen = () if isinstance(spec.redact_mentions, bool) else spec.redact_mentions
+        self._by_policy = [declared_column(spec, checkpoint, name) for name in chosen]
+
+    def on(self, rows: pa.Table) -> Iterator[Mention]:
+        for column in (column for column in self.columns if column.name in rows.column_names):
+            cells = rows[column.name]
+            known = self._listed.find(self._scope(column, "text"), cell_texts(cells, column))
+            if key := self._checkpoint.key_columns:
+                known |= self._listed.find(self._scope(column, "key"), listable(rows, key))
+            for row in known:
+                yield from self._in_cell(row, column, cells[row].as_py())
+
+    def key_of(self, row: pa.Table, column: str, erasure: int) -> Iterator[SuppressedKey]:
+        key = self._checkpoint.key_columns
+        if key and (text := key_texts(row, key)[0].as_py()):
+            yield SuppressedKey(cell_scope(self._spec.name, column, "key"), text, erasure)
+
+    def _in_cell(self, row: int, column: Column, cell: object) -> Iterator[Mention]:
+        phrases, listed = list(phrases_in(cell)), self._listed
+        here, found = listed.scopes[self._scope(column, "text")], defaultdict(set)
+        for values in (VALUES, SHARED_VALUES):
+            for n, erasures in listed.find(values, pa.array(phrases, pa.string())).items():
+                for erasure in erasures & here:
+                    found[erasure, self._is_chosen(column, values, erasure)].add(phrases[n])
+        for (erasure, is_chosen), its in found.items():
+            yield Mention(row, erasure, column.name, frozenset(its if is_chosen else ()))
+
+    def _is_chosen(self, column: Column, values: str, erasure: int) -> bool:
+        is_policy = self._spec.redact_mentions is True or column in self._by_policy
+        by_policy = is_policy and values == VALUES
+        asking = self._listed.scopes.get(choice_scope(self._spec.name, column.name, values), ())
+        return (by_policy or erasure in asking) and can_redact(self._spec, self._checkpoint, column)
+
+    def _scope(self, column: Column, by: str) -> str:
+        return cell_scope(self._spec.name, column.name, by)
