@@ -25,7 +25,7 @@ def receipt_path(project: Project, erasure: int, suffix: str = ".json") -> Path:
     return project.state_folder / "receipts" / f"erasure-{erasure}{suffix}"
 
 
-def issue(ctx: Context, drafts: Iterable[Receipt]) -> None:
+def issue(ctx: Context, drafts: Iterable[Receipt], *, with_files: bool = True) -> None:
     """Adds the drafts to the chain, skipping any that say nothing new."""
     erasures = {erasure.id: erasure for erasure in ctx.ledger.erasures.all()}
     fresh = []
@@ -35,7 +35,8 @@ def issue(ctx: Context, drafts: Iterable[Receipt]) -> None:
         fresh += [draft] if _gist(draft) != _gist(erasure.receipt) else []
     for receipt in ctx.ledger.erasures.issue(fresh):
         failpoint("erasure.receipt_chained")
-        save_files(ctx.project, receipt)
+        if with_files:
+            save_files(ctx.project, receipt)
 
 
 def save_files(project: Project, receipt: Receipt) -> None:

@@ -81,6 +81,7 @@ class ErasureRun:
         if searched_for:
             self._listed.take_notes_from(searched_for)
         self._has_keys = bool(known)
+        self._is_advancing = False
 
     @property
     def receipts(self) -> list[Receipt]:
@@ -90,7 +91,7 @@ class ErasureRun:
         ctx, ledger = self._ctx, self._ctx.ledger.erasures
         # Marked due until the run ends, so that the next run takes over after a crash.
         ledger.update(self._numbers, due_at=0)
-        started = time.time()
+        started, self._is_advancing = time.time(), True
         if ctx.project.settings.storage.is_bucket and not all(r.is_pending for r in self.receipts):
             self.search(as_found_again=False)  # Reopen first, or new old versions would be missed.
         row_counts = {}
@@ -99,7 +100,7 @@ class ErasureRun:
             if not self._has_keys and spec.rules_for(self._subject) and any(is_new):
                 ctx.ledger.suppressions.add(gather_keys(ctx, spec, self._listed, Findings())[0])
             row_counts[spec.name] = delete_logically(ctx, spec, self._listed)
-        issue(ctx, [receipt_updates.hidden(receipt, row_counts) for receipt in self.receipts])
+        self._issue([receipt_updates.hidden(receipt, row_counts) for receipt in self.receipts])
         findings = self.search(as_found_again=False)
         now = datetime.now(UTC)
         urgent = [e.id for e in self._erasures() if e.is_urgent or e.receipt.deadline <= now]
@@ -119,7 +120,7 @@ class ErasureRun:
         ]
         self.look_at_copies(gone, may_delete=True)
         for receipt in self.receipts:
-            save_files(ctx.project, receipt)  # A kill may have left an earlier one there.
+            save_files(ctx.project, receipt)
         ledger.schedule(self._next_looks(), unless_since=started)
         return RunResult(self.receipts, findings, urgent)
 
@@ -146,7 +147,7 @@ class ErasureRun:
                         erasure.receipt, self.specs, is_found_again=is_surprise
                     )
                 )
-        issue(self._ctx, drafts)
+        self._issue(drafts)
         if as_found_again:
             self._ctx.ledger.erasures.update((draft.erasure for draft in drafts), due_at=now)
 
@@ -165,7 +166,7 @@ class ErasureRun:
             draft = receipt_updates.searched(ctx.project, draft, findings, self.specs)
             searched.append(with_mentions(draft, receipt.mentions_left))
         judged = with_versions(ctx, self.specs, searched, may_remove=may_remove)
-        issue(ctx, [receipt_updates.with_copies(draft, draft.copies) for draft in judged])
+        self._issue([receipt_updates.with_copies(draft, draft.copies) for draft in judged])
         finished = (receipt.erasure for receipt in self.receipts if not receipt.is_pending)
         ctx.ledger.erasures.update(finished, is_urgent=False)
 
@@ -174,7 +175,11 @@ class ErasureRun:
         if receipts := [receipt for receipt in self.receipts if receipt.erasure in chosen]:
             matchers = [matcher_for(ctx.store(spec), self._listed) for spec in self.specs]
             drafts = with_topics(ctx, list(filter(None, matchers)), receipts, may_delete=may_delete)
-            issue(ctx, [receipt_updates.with_copies(draft, draft.copies) for draft in drafts])
+            self._issue([receipt_updates.with_copies(draft, draft.copies) for draft in drafts])
+
+    def _issue(self, drafts: Sequence[Receipt]) -> None:
+        """A run that advances writes the receipts' files once, at its end."""
+        issue(self._ctx, drafts, with_files=not self._is_advancing)
 
     def _erasures(self) -> list[Erasure]:
         return [e for e in self._ctx.ledger.erasures.all() if e.id in self._numbers]

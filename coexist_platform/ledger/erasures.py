@@ -15,7 +15,13 @@ from coexist_platform.core.receipt import RECEIPT_FORMAT, Receipt
 from coexist_platform.ledger.database import Database
 from coexist_platform.ledger.erasure_key import ErasureKey
 from coexist_platform.ledger.schema import erasure_files, erasures, receipts, suppressions
-from coexist_platform.ledger.suppressions import Digested, SuppressedKey, add_digests, digested
+from coexist_platform.ledger.suppressions import (
+    Digested,
+    SuppressedKey,
+    add_digests,
+    digested,
+    literals,
+)
 
 
 @dataclass(frozen=True)
@@ -75,10 +81,8 @@ class Erasures:
             if not (checks := set(connection.scalars(sa.select(erasures.c.key_check)))):
                 self.key.make()
             self.key.require(checks)
-            for receipt in requests:
-                self._append(connection, receipt)
-            for number in urgent:
-                connection.execute(erasures.update().filter_by(id=number).values(is_urgent=True))
+            self._append(connection, requests)
+            connection.execute(erasures.update().where(_among(urgent)).values(is_urgent=True))
             add_digests(connection, digested(self.key, entries))
 
     def adopt(self, chain: Sequence[Mapping[str, Any]], entries: Iterable[Digested]) -> None:
@@ -87,13 +91,12 @@ class Erasures:
         with self._database.transaction() as connection:
             ours = list(connection.scalars(sa.select(receipts.c.document).order_by("number")))
             if list(map(json.loads, ours)) == chain[: len(ours)]:
-                for text in theirs[len(ours) :]:
-                    self._store(connection, read_receipt(text), text)
+                self._store(connection, [(read_receipt(t), t) for t in theirs[len(ours) :]])
             else:
                 known = set(connection.scalars(sa.select(erasures.c.id)))
                 latest = {receipt.erasure: receipt for receipt in map(read_receipt, theirs)}
-                for number in sorted(latest.keys() - known):
-                    self._append(connection, latest[number].but(event="imported"))
+                new = sorted(latest.keys() - known)
+                self._append(connection, [latest[number].but(event="imported") for number in new])
             stored = map(read_receipt, connection.scalars(sa.select(receipts.c.document)))
             lifted = {receipt.erasure for receipt in stored if receipt.lifted}
             add_digests(connection, {entry for entry in entries if entry[0] not in lifted})
@@ -108,7 +111,7 @@ class Erasures:
             for draft in (draft for draft in drafts if draft.number != latest[draft.erasure]):
                 cause = "Another run has issued a receipt for it meanwhile."
                 raise Outage(f"Erasure {draft.erasure}", cause, "Try again.")
-            return [self._append(connection, draft) for draft in drafts]
+            return self._append(connection, drafts)
 
     def chain(self) -> list[str]:
         """Every receipt, as it is stored."""
@@ -118,8 +121,7 @@ class Erasures:
 
     def update(self, numbers: Iterable[int], **changes: float | bool | None) -> None:
         with self._database.transaction() as connection:
-            for number in numbers:
-                connection.execute(erasures.update().filter_by(id=number).values(changes))
+            connection.execute(erasures.update().where(_among(numbers)).values(changes))
 
     def schedule(self, due_at: Mapping[int, float | None], unless_since: float) -> None:
         """An erasure that fell due again while it was being worked on stays due."""
@@ -141,49 +143,65 @@ class Erasures:
     def note_files(self, numbers: Collection[int], found: Collection[HoldingFile]) -> None:
         """Replaces the files that these erasures wait for. Earlier ones stay on record."""
         with self._database.transaction() as connection:
-            for number in numbers:
-                its = erasure_files.update().filter_by(erasure=number)
-                connection.execute(its.values(is_awaited=False))
-            for file in found:
-                row = {"erasure": file.erasure, "table_name": file.table, "path": file.path}
-                connection.execute(erasure_files.delete().filter_by(**row))
-                connection.execute(erasure_files.insert().values(is_awaited=True, **row))
+            theirs = erasure_files.c.erasure.in_(literals(numbers))
+            earlier = connection.execute(erasure_files.select().where(theirs))
+            files = {HoldingFile(r.erasure, r.table_name, r.path): False for r in earlier}
+            rows = [
+                {"erasure": n, "table_name": table, "path": path, "is_awaited": is_awaited}
+                for (n, table, path), is_awaited in (files | dict.fromkeys(found, True)).items()
+            ]
+            connection.execute(erasure_files.delete().where(theirs))
+            if rows:
+                connection.execute(erasure_files.insert(), rows)
 
     def files(self, **wanted: Any) -> list[HoldingFile]:
         with self._database.transaction() as connection:
             rows = connection.execute(erasure_files.select().filter_by(**wanted))
             return [HoldingFile(row.erasure, row.table_name, row.path) for row in rows]
 
-    def _append(self, connection: sa.Connection, draft: Receipt) -> Receipt:
+    def _append(self, connection: sa.Connection, drafts: Sequence[Receipt]) -> list[Receipt]:
         last = connection.execute(receipts.select().order_by(sa.desc("number")).limit(1)).first()
-        receipt = draft.but(
-            format=RECEIPT_FORMAT,
-            number=last.number + 1 if last else 1,
-            previous=read_receipt(last.document).seal if last else "",
-            issued_at=datetime.now(UTC),
-        )
-        receipt = receipt.but(seal=seal_of(receipt.model_dump(mode="json"), self.key))
-        self._store(connection, receipt, receipt.model_dump_json())
-        return receipt
+        number, seal = (last.number, read_receipt(last.document).seal) if last else (0, "")
+        chained: list[Receipt] = []
+        for draft in drafts:
+            link = {"number": number + len(chained) + 1, "previous": seal}
+            receipt = draft.but(format=RECEIPT_FORMAT, issued_at=datetime.now(UTC), **link)
+            seal = seal_of(receipt.model_dump(mode="json"), self.key)
+            chained.append(receipt.but(seal=seal))
+        self._store(connection, [(receipt, receipt.model_dump_json()) for receipt in chained])
+        return chained
 
-    def _store(self, connection: sa.Connection, receipt: Receipt, text: str) -> None:
-        """Stores a receipt. The first creates its erasure; a lifting one deletes the hashes."""
-        link = {"number": receipt.number, "erasure": receipt.erasure, "document": text}
-        connection.execute(receipts.insert().values(link))
-        its = erasures.update().filter_by(id=receipt.erasure)
-        if not connection.execute(its.values(receipt=receipt.number)).rowcount:
-            first = erasures.insert().values(
-                id=receipt.erasure,
-                subject=receipt.subject,
-                key_check=self.key.check,
-                receipt=receipt.number,
-                due_at=time.time(),
-                is_urgent=False,
-                writes_suppressed=receipt.writes_suppressed,
-            )
-            connection.execute(first)
-        for table in (suppressions, erasure_files) if receipt.lifted else ():
-            connection.execute(table.delete().filter_by(erasure=receipt.erasure))
+    def _store(self, connection: sa.Connection, chained: Sequence[tuple[Receipt, str]]) -> None:
+        """An erasure's first receipt creates it, and one that lifts it deletes its hashes."""
+        if not chained:
+            return
+        links = [{"number": r.number, "erasure": r.erasure, "document": t} for r, t in chained]
+        connection.execute(receipts.insert(), links)
+        latest, known = (
+            {r.erasure: r for r, _ in chained},
+            set(connection.scalars(sa.select(erasures.c.id))),
+        )
+        start = {
+            "key_check": self.key.check,
+            "due_at": time.time(),
+            "is_urgent": False,
+            "receipt": 0,
+        }
+        if new := [
+            start | {"id": n, "subject": r.subject, "writes_suppressed": r.writes_suppressed}
+            for n, r in latest.items()
+            if n not in known
+        ]:
+            connection.execute(erasures.insert(), new)
+        its = erasures.update().where(erasures.c.id == sa.bindparam("erasure"))
+        connection.execute(its, [{"erasure": n, "receipt": r.number} for n, r in latest.items()])
+        lifted = literals([receipt.erasure for receipt in latest.values() if receipt.lifted])
+        for table in (suppressions, erasure_files):
+            connection.execute(table.delete().where(table.c.erasure.in_(lifted)))
+
+
+def _among(numbers: Iterable[int]) -> sa.ColumnElement[bool]:
+    return erasures.c.id.in_(literals(list(numbers)))
 
 
 def seal_of(document: Mapping[str, Any], key: ErasureKey) -> str:

@@ -157,7 +157,7 @@ class Suppressions:
 
     def of(self, numbers: Collection[int]) -> SuppressionList:
         with self._database.transaction() as connection:
-            return self._load(connection, erasures.c.id.in_(_literals(numbers)))
+            return self._load(connection, erasures.c.id.in_(literals(numbers)))
 
     def dump(self, prefix: str = "") -> list[Digested]:
         """The entries in the scopes that start so. It needs no key."""
@@ -178,11 +178,11 @@ class Suppressions:
     ) -> None:
         """Makes these the erasures' only entries in the scopes that start so."""
         columns, wanted = suppressions.c, digested(self._key, entries)
-        theirs = columns.erasure.in_(_literals(numbers)) & _starts_with(prefix)
+        theirs = columns.erasure.in_(literals(numbers)) & _starts_with(prefix)
         with self._database.transaction() as connection:
             rows = connection.execute(suppressions.select().where(theirs))
             stale = [row.id for row in rows if (row.erasure, row.scope, row.digest) not in wanted]
-            connection.execute(suppressions.delete().where(columns.id.in_(_literals(stale))))
+            connection.execute(suppressions.delete().where(columns.id.in_(literals(stale))))
             add_digests(connection, wanted)
 
     def remove(self, entries: Iterable[SuppressedKey]) -> None:
@@ -208,7 +208,7 @@ def digested(key: ErasureKey, entries: Iterable[SuppressedKey]) -> set[Digested]
 
 
 def add_digests(connection: sa.Connection, entries: set[Digested]) -> set[int]:
-    theirs = suppressions.c.erasure.in_(_literals({erasure for erasure, _, _ in entries}))
+    theirs = suppressions.c.erasure.in_(literals({erasure for erasure, _, _ in entries}))
     known = connection.execute(sa.select(*(suppressions.c[n] for n in _DIGESTED)).where(theirs))
     if new := entries - set(map(tuple, known)):
         rows = [dict(zip(_DIGESTED, entry, strict=True)) for entry in new]
@@ -221,6 +221,6 @@ def _starts_with(prefix: str) -> sa.ColumnElement[bool]:
     return sa.func.substr(suppressions.c.scope, 1, len(prefix)) == prefix
 
 
-def _literals(numbers: Collection[int]) -> sa.BindParameter[Any]:
+def literals(numbers: Collection[int]) -> sa.BindParameter[Any]:
     """Inlines the numbers, since a statement's parameter count is limited."""
     return sa.bindparam(None, list(numbers), sa.Integer, expanding=True, literal_execute=True)

@@ -182,6 +182,7 @@ class SubjectMatcher:
 
     def keys_of(self, rows: pa.Table, matches: Sequence[Match]) -> set[SuppressedKey]:
         owned = [match for match in matches if not match.is_mention]
+        cells = [(c.row, c.erasure, c.blank[0]) for c in matches if c.is_mention]
         chosen = rows.take(pa.array([match.row for match in owned], pa.int64()))
         return {
             SuppressedKey(scope + link, text, match.erasure)
@@ -189,12 +190,7 @@ class SubjectMatcher:
             for match, text in zip(owned, key_texts(chosen, columns).to_pylist(), strict=True)
             if text is not None
             for link in {"", match.link}
-        } | {
-            key
-            for c in matches
-            if c.is_mention
-            for key in self.mentions.key_of(rows.slice(c.row, 1), c.blank[0], c.erasure)
-        }
+        } | self.mentions.keys_of(rows, cells)
 
     @property
     def hold_prefix(self) -> str:

@@ -5,7 +5,7 @@ So a cell is known when it comes again, whether it has been edited or has moved.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -67,6 +67,7 @@ class ListedMentions:
     def __init__(self, spec: TableSpec, checkpoint: Checkpoint, listed: SuppressionList) -> None:
         self._spec, self._checkpoint, self._listed = spec, checkpoint, listed
         self.columns = [c for c in checkpoint.columns if self._scope(c, "text") in listed.scopes]
+        self._changeable = {c.name for c in self.columns if can_redact(spec, checkpoint, c)}
         chosen = () if isinstance(spec.redact_mentions, bool) else spec.redact_mentions
         self._by_policy = [declared_column(spec, checkpoint, name) for name in chosen]
 
@@ -76,29 +77,38 @@ class ListedMentions:
             known = self._listed.find(self._scope(column, "text"), cell_texts(cells, column))
             if key := self._checkpoint.key_columns:
                 known |= self._listed.find(self._scope(column, "key"), listable(rows, key))
-            for row in known:
-                yield from self._in_cell(row, column, cells[row].as_py())
+            if known:
+                chosen = cells.take(list(known)).to_pylist()
+                yield from self._in_cells(column, dict(zip(known, chosen, strict=True)))
 
-    def key_of(self, row: pa.Table, column: str, erasure: int) -> Iterator[SuppressedKey]:
-        key = self._checkpoint.key_columns
-        if key and (text := key_texts(row, key)[0].as_py()):
-            yield SuppressedKey(cell_scope(self._spec.name, column, "key"), text, erasure)
+    def keys_of(self, rows: pa.Table, cells: Sequence[tuple[int, int, str]]) -> set[SuppressedKey]:
+        """`cells` has the row, the erasure and the column of each."""
+        if not (cells and (key := self._checkpoint.key_columns)):
+            return set()
+        texts = key_texts(rows.take([row for row, _, _ in cells]), key).to_pylist()
+        return {
+            SuppressedKey(cell_scope(self._spec.name, column, "key"), text, erasure)
+            for (_, erasure, column), text in zip(cells, texts, strict=True)
+            if text is not None
+        }
 
-    def _in_cell(self, row: int, column: Column, cell: object) -> Iterator[Mention]:
-        phrases, listed = list(phrases_in(cell)), self._listed
-        here, found = listed.scopes[self._scope(column, "text")], defaultdict(set)
+    def _in_cells(self, column: Column, cells: Mapping[int, object]) -> Iterator[Mention]:
+        pairs = [(row, phrase) for row, cell in cells.items() for phrase in phrases_in(cell)]
+        phrases = pa.array([phrase for _, phrase in pairs], pa.string())
+        here, found = self._listed.scopes[self._scope(column, "text")], defaultdict(set)
         for values in (VALUES, SHARED_VALUES):
-            for n, erasures in listed.find(values, pa.array(phrases, pa.string())).items():
+            for n, erasures in self._listed.find(values, phrases).items():
+                row, phrase = pairs[n]
                 for erasure in erasures & here:
-                    found[erasure, self._is_chosen(column, values, erasure)].add(phrases[n])
-        for (erasure, is_chosen), its in found.items():
+                    found[row, erasure, self._is_chosen(column, values, erasure)].add(phrase)
+        for (row, erasure, is_chosen), its in found.items():
             yield Mention(row, erasure, column.name, frozenset(its if is_chosen else ()))
 
     def _is_chosen(self, column: Column, values: str, erasure: int) -> bool:
         is_policy = self._spec.redact_mentions is True or column in self._by_policy
         by_policy = is_policy and values == VALUES
         asking = self._listed.scopes.get(choice_scope(self._spec.name, column.name, values), ())
-        return (by_policy or erasure in asking) and can_redact(self._spec, self._checkpoint, column)
+        return (by_policy or erasure in asking) and column.name in self._changeable
 
     def _scope(self, column: Column, by: str) -> str:
         return cell_scope(self._spec.name, column.name, by)

@@ -17,6 +17,8 @@ from coexist_platform.core.column_types import ColumnType
 from coexist_platform.core.masks import Numbers, to_mask
 from coexist_platform.privacy.phrases import folded, phrases_in
 
+_FEW = 12
+"""Up to this many needles, a search for each is quicker than the automaton."""
 _END_OF_CELL = b"\xff"
 """No UTF-8 has this byte."""
 _LOWER_CASE = bytes(range(256)).lower()
@@ -34,6 +36,9 @@ class Prefilter:
         self._phrases = set(phrases)
         needles = {_bare(_folded(phrase)) for phrase in phrases}
         self._automaton = BytesAhoCorasick(list(needles), implementation=Implementation.DFA)
+        self._shortest = min(map(len, needles))
+        self._few = needles if len(needles) <= _FEW else set()
+        self._few = {one for one in self._few if not any(o in one for o in self._few - {one})}
 
     def phrases_in(self, cell: object) -> set[str]:
         return phrases_in(cell) & self._phrases
@@ -59,12 +64,17 @@ class Prefilter:
     def _among_texts(self, texts: pa.StringArray) -> Numbers:
         content = _content(texts)
         if content.isascii() and b"\\" not in content:
-            is_any = self._automaton.find_matches_as_indexes(_bare(content))
+            is_long = (pc.max(pc.binary_length(texts)).as_py() or 0) >= self._shortest
+            is_any = is_long and self._may_be_in(content)
             return self._among_plain(texts) if is_any else np.empty(0, np.int64)
         is_plain = pc.and_not(pc.string_is_ascii(texts), pc.match_substring(texts, "\\"))
         plain, others = (np.flatnonzero(to_mask(mask)) for mask in (is_plain, pc.invert(is_plain)))
         joined = _END_OF_CELL.join(map(_folded, _unescaped(texts.take(others).to_pylist())))
         return np.append(plain[self._among_plain(texts.take(plain))], others[self._cells(joined)])
+
+    def _may_be_in(self, content: bytes) -> bool:
+        bare = _bare(content) if self._few else b""
+        return not self._few or any(needle in bare for needle in self._few)
 
     def _among_plain(self, texts: pa.StringArray) -> Numbers:
         cells = texts.cast(pa.binary()).fill_null(b"")

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coexist_platform.context import Context
+from coexist_platform.core.checkpoint import Column
 from coexist_platform.core.errors import CoexistError
 from coexist_platform.core.masks import Numbers
 from coexist_platform.core.names import KEY
@@ -114,41 +115,40 @@ class _TableSearch:
 
     def _note(self, rows: pa.Table) -> int:
         """Returns the number of mentions."""
-        matches, count = defaultdict(list), 0
+        matches, mentioned, cells = defaultdict(list), self._mentioned, []
         for match in self._matcher.on(rows):
             matches[match.row].append(match)
-        for n in range(len(rows)):
-            if not any(match.dooms for match in matches[n]):
-                count += sum(self._note_row(rows.slice(n, 1), matches[n]))
-        return count
+        names = {c.name for its in (self._texts, *(s.columns for s in self._sources)) for c in its}
+        for n, row in enumerate(rows.select([KEY, *names]).to_pylist()):
+            if any(match.dooms for match in matches[n]):
+                continue
+            for person, column, phrase in self._in_row(row, matches[n]):
+                text = cell_texts(rows[column.name].slice(n, 1), column)[0].as_py()
+                scope = cell_scope(self._table, column.name, "text")
+                mentioned.cells.add(SuppressedKey(scope, text, person))
+                mentioned.phrases.add((person, phrase))
+                cells.append((n, person, column.name))
+        mentioned.cells |= self._matcher.mentions.keys_of(rows, cells)
+        return len(cells)
 
-    def _note_row(self, row: pa.Table, matches: list[Match]) -> Iterator[bool]:
+    def _in_row(
+        self, row: dict[str, Any], matches: list[Match]
+    ) -> Iterator[tuple[int, Column, str]]:
+        """Another person's own name or number is no mention, and makes the value a shared one."""
         mentioned, people = self._mentioned, self._mentioned.values.people
-        names = {
-            column.name
-            for one in (self._texts, *(s.columns for s in self._sources))
-            for column in one
-        }
-        [cells] = row.select([KEY, *names]).to_pylist()
 
         def strangers(phrase: str, column: str) -> set[int]:
             return people[phrase] - {c.erasure for c in matches if self._matcher.takes(c, column)}
 
         owned = set()
-        for column, phrase in self._own_values(cells):
-            for person in strangers(phrase, column):
-                owned.add(column)
+        for name, phrase in self._own_values(row):
+            for person in strangers(phrase, name):
+                owned.add(name)
                 mentioned.shared.add(phrase)
-                mentioned.of_others.add((person, f"{self._table}.{column}", cells[KEY]))
-        for its in (column for column in self._texts if column.name not in owned):
-            for phrase in self._prefilter.phrases_in(cells[its.name]):
-                for person in strangers(phrase, its.name):
-                    text = cell_texts(row[its.name], its)[0].as_py()
-                    by_text = SuppressedKey(cell_scope(self._table, its.name, "text"), text, person)
-                    by_key = self._matcher.mentions.key_of(row, its.name, person)
-                    mentioned.cells |= {by_text, *by_key}
-                    mentioned.phrases.add((person, phrase))
-                    yield True
+                mentioned.of_others.add((person, f"{self._table}.{name}", row[KEY]))
+        for column in (column for column in self._texts if column.name not in owned):
+            for phrase in self._prefilter.phrases_in(row[column.name]):
+                yield from ((person, column, phrase) for person in strangers(phrase, column.name))
 
     def _own_values(self, cells: dict[str, Any]) -> Iterator[tuple[str, str]]:
         """The people's phrases among the values that identify whoever has this row."""

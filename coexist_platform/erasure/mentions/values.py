@@ -37,17 +37,20 @@ class Values:
         }
         if not (columns := [column for one in sources.values() for column in one.columns]):
             return
+        names, seen = list({column.name for column in columns}), set()
         columns = list(dict.fromkeys([*matcher.needed_columns, *columns]))
         found, doubtful = set[tuple[int, Identifier]](), set[Identifier]()
         past = (one.rows for one in past_rows(store, matcher, columns))
         for rows in chain(current_rows(store, matcher, columns), past):
-            for match in matcher.on(rows):
-                source = sources[match.link]
-                [row] = rows.select([c.name for c in source.columns]).slice(
-                    match.row, 1
-                ).to_pylist() or [{}]
-                found |= {(match.erasure, one) for one in source.of(row)}
-                doubtful.update(() if source.rule.is_own_record else source.of(row))
+            matches = matcher.on(rows)
+            theirs = rows.select(names).take(pa.array([c.row for c in matches], pa.int64()))
+            for match, row in zip(matches, theirs.to_pylist(), strict=True):
+                if (version := (match.erasure, match.link, *row.values())) not in seen:
+                    seen.add(version)
+                    source = sources[match.link]
+                    its = set(source.of(row))
+                    found |= {(match.erasure, one) for one in its}
+                    doubtful.update(() if source.rule.is_own_record else its)
         common = _common(store, matcher, doubtful)
         for person, identifier in found:
             if identifier not in common:
