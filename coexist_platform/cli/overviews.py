@@ -61,7 +61,9 @@ def approval_overview(
         yield from remark_lines((spec.name, spec.promise) for spec in new)
         looks = [(t.name, "No key, so an update or a delete stops it.") for t in new if not t.key]
         looks += [(t.name, "Its raw Hudi options are not checked.") for t in new if t.hudi_options]
-        looks += [(t.name, "Erasure does not search it.") for t in new if not t.personal_data]
+        looks += [
+            (t.name, "Erasure only searches it for mentions.") for t in new if not t.personal_data
+        ]
         yield from ["To check:", *remark_lines(looks)] if looks else ()
     # Nothing is signed unseen that could remove data.
     yield from ["Edits:", *remark_lines(edits, len(edits))] if edits else ()
@@ -78,10 +80,7 @@ def remark_lines(remarks: Iterable[tuple[str, str]], most: int = _MOST_REMARKS) 
 def _homes(specs: Sequence[TableSpec]) -> dict[str, str]:
     """Each table whose key is a subject's id. The one that is named for them comes last."""
     keyed = (
-        (s.name, r.subject)
-        for s in specs
-        for r in s.personal_data
-        if r.by == s.key and not r.through
+        (s.name, r.subject) for s in specs for r in s.personal_data if r.by == s.key and r.is_plain
     )
     return dict(sorted(keyed, key=lambda home: (home[1] in home[0].lower(), -len(home[0]))))
 

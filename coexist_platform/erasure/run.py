@@ -22,7 +22,7 @@ from coexist_platform.erasure.physical_delete import (
     delete_physically,
 )
 from coexist_platform.erasure.proof.findings import Doubt, Findings, Place
-from coexist_platform.erasure.proof.search import search_register, search_scratch
+from coexist_platform.erasure.proof.search import search_exports, search_register, search_scratch
 from coexist_platform.erasure.receipts import issue, save_files
 from coexist_platform.erasure.row_keys import gather_keys
 from coexist_platform.erasure.subjects import erasure_tables, matcher_for
@@ -134,6 +134,8 @@ class ErasureRun:
         ctx.ledger.erasures.note_files(self._numbers, list(self._holding_files(findings)))
         found = [n for n, at in gone.items() if at and findings.holds_anything_of(n)]
         self.reopen(found, as_found_again=as_found_again)
+        pending = {receipt.erasure for receipt in self.receipts if receipt.is_pending}
+        search_exports(ctx.project, self._listed, findings, pending)
         return findings
 
     def reopen(self, numbers: Collection[int], *, as_found_again: bool) -> None:

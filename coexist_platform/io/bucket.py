@@ -46,6 +46,7 @@ class Bucket:
     def object_store_options(self) -> dict[str, str]:
         """For hudi-rs and deltalake."""
         options = {f"aws_{name}": value for name, value in self._access().items()}
+        options["aws_checksum_algorithm"] = "sha256"  # For Object Lock. It has no MD5.
         is_plain = (self.settings.endpoint or "").startswith("http:")
         return options | ({"aws_allow_http": "true"} if is_plain else {})
 

@@ -23,8 +23,9 @@ _FIRST_NAME = re.compile(r".*(firstname|givenname|fornavn|vorname|namefirst)")
 _LAST_NAME = re.compile(r".*(lastname|familyname|surname|etternavn|nachname|namelast)")
 _ANY_VALUE = re.compile(r"(value|verdi|code|number|nummer|no|nr)(compact)?")
 _TABLE_OF_NUMBERS = re.compile(r"[ck]onta[ck]t|identif|phone|telefon|bank|passport")
-_FEWEST_CHARACTERS, _FEWEST_DIGITS, _FEWEST_DIFFERENT = 7, 6, 3
+_FEWEST_CHARACTERS, _FEWEST_DIFFERENT = 7, 3
 _LONGEST = 320
+_DECLARED = "whatever a table file names"
 
 
 class Identifier(NamedTuple):
@@ -72,12 +73,10 @@ class Identifiers:
         name, rule = folded(column.source_name), self.rule
         if (by_name := kinds.kind_by_name(column.source_name)) in _NUMBERS:
             return by_name
+        if rule.declared.identifiers:
+            return _DECLARED
         is_name = re.fullmatch(_FULL_NAME.format(subject=folded(rule.subject)), name)
-        if (
-            is_name
-            or rule.declared.identifiers
-            or (rule.is_own_record and _ANY_NAME.fullmatch(name))
-        ):
+        if is_name or (rule.is_own_record and _ANY_NAME.fullmatch(name)):
             return kinds.NAME
         is_listed = _ANY_VALUE.fullmatch(name) and _TABLE_OF_NUMBERS.search(self._table)
         return kinds.PHONE if is_listed and column.type == STRING else None
@@ -90,11 +89,16 @@ def phrases_for(written: str, kind: str | None) -> frozenset[str]:
     kind, whole, words = kinds.kind_by_value(written) or kind, phrase(written), words_of(written)
     if kind in (None, kinds.EMAIL):
         return frozenset([whole] if kind else ())
-    if kind == kinds.NAME and len(words) > 1 and not whole.isdigit():
+    is_spelled_out = sum(len(word) > 1 or not word.isascii() for word in words) > 1
+    if kind in (kinds.NAME, _DECLARED) and is_spelled_out and not whole.isdigit():
         turned = ([words[-1], *words[:-1]], [*words[1:], words[0]])  # As in "Nordmann, Kari".
-        is_spelled_out = sum(len(word) > 1 or not word.isascii() for word in words) > 1
-        return frozenset([whole, *(phrase(" ".join(one)) for one in turned)] * is_spelled_out)
-    forms = {whole, *(_national_forms(written, whole) if kind == kinds.PHONE else ())}
+        return frozenset([whole, *(phrase(" ".join(one)) for one in turned)])
+    if kind == _DECLARED and len(whole) >= _FEWEST_CHARACTERS and not whole.isdigit():
+        return frozenset([whole])
+    forms = {
+        whole,
+        *(_national_forms(written, whole) if kind == kinds.PHONE and whole.isdigit() else ()),
+    }
     return frozenset(filter(_is_long_number, forms))
 
 
@@ -103,13 +107,13 @@ def _national_forms(written: str, digits: str) -> set[str]:
     if written.lstrip("( ").startswith(("+", "00")):
         with suppress(phonenumbers.NumberParseException):
             national = phonenumbers.national_significant_number(phonenumbers.parse(f"+{national}"))
-    return {national, f"0{national}"}
+    return {national, f"0{national}"} if len(national) >= _FEWEST_CHARACTERS else set()
 
 
 def _is_long_number(text: str) -> bool:
-    digits = re.sub(r"\D", "", text)
-    is_long = len(text) >= _FEWEST_CHARACTERS and len(digits) >= _FEWEST_DIGITS
-    return is_long and len(set(digits)) >= _FEWEST_DIFFERENT
+    """An identity number may have letters. Zeros or nines only stand in for a missing one."""
+    is_long = len(text) >= _FEWEST_CHARACTERS and len(set(text)) >= _FEWEST_DIFFERENT
+    return is_long and any(map(str.isdigit, text))
 
 
 def _is_theirs(matcher: SubjectMatcher, rule: Rule, column: Column) -> bool:

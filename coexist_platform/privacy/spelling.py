@@ -9,14 +9,14 @@ from coexist_platform.project.project import Project
 
 _EMAIL_OR_UUID = r"^\s*([^@\s]+@[^@\s]+\.[^@\s]+|([[:xdigit:]]{4}-?){8})\s*$"
 _INTERNATIONAL_PHONE = r"^[\s(]*\+([\pZ\pP]*\d){7,15}\s*$"
-_BY_NAME: dict[str | None, IdKind] = {PHONE: "phone", NATIONAL_ID: "identity_number"}
+ID_KINDS: dict[str | None, IdKind] = {PHONE: "phone", NATIONAL_ID: "identity_number"}
 
 
 def id_kinds(project: Project, subject: str) -> dict[int, IdKind]:
     """By the position of a part in the subject's id. What a table file declares comes first."""
     rules = [r for spec in project.tables.values() for r in spec.rules_for(subject)]
     parts = [(n, name, r) for r in rules if not r.through for n, name in enumerate(r.by)]
-    named = {n: kind for n, name, _ in parts if (kind := _BY_NAME.get(kind_by_name(name)))}
+    named = {n: kind for n, name, _ in parts if (kind := ID_KINDS.get(kind_by_name(name)))}
     declared = {n: r.id_kind for n, _, r in parts if r.id_kind}
     # The other parts of a composite id, such as a company's code, stay as they are.
     last = max((n for n, _, _ in parts), default=0)

@@ -124,9 +124,18 @@ def _of_people(old: TableSpec | None, new: TableSpec) -> Iterator[str]:
     for subject in sorted(
         {rule.subject for rule in before} - {r.subject for r in new.personal_data}
     ):
-        yield f"Erasing a person ({subject}) no longer reaches this table, nor searches it."
+        yield f"Erasing a person ({subject}) no longer removes rows of this table."
     if old is None and not new.personal_data:
-        yield "It declares no personal data, so erasure neither changes nor searches it."
+        yield "It declares no personal data, so erasure only searches it for mentions."
+    if new.redact_mentions != (old.redact_mentions if old else False):
+        columns = (
+            "its text" if isinstance(new.redact_mentions, bool) else ", ".join(new.redact_mentions)
+        )
+        yield (
+            f"Mentions of erased people are redacted from {columns}, for good."
+            if new.redact_mentions
+            else "Mentions of erased people are no longer redacted when the source sends them."
+        )
     if new.legal_hold != (old.legal_hold if old else None):
         hold = new.legal_hold
         yield (
@@ -139,7 +148,14 @@ def _of_people(old: TableSpec | None, new: TableSpec) -> Iterator[str]:
 def _effect(rule: PersonalData) -> str:
     rows = f"the rows that are theirs by ({', '.join(rule.by)})"
     rows += f", through {rule.through}" if rule.through else ""
-    return f"blanks {', '.join(rule.blank)} in {rows}" if rule.blank else f"deletes {rows}"
+    rows += f", after `{rule.prefix}`" if rule.prefix else ""
+    rows += f", at `{rule.json_path}`" if rule.json_path else ""
+    rows += "".join(f", where {n} is {' or '.join(its)}" for n, its in rule.where.items())
+    effect = f"blanks {', '.join(rule.blank)} in {rows}" if rule.blank else f"deletes {rows}"
+    effect += f", and blanks {', '.join(rule.blank_if_held)} in held rows" * bool(
+        rule.blank_if_held
+    )
+    return effect + ", even if that row is held" * bool(rule.through and not rule.held_with_parent)
 
 
 def _of_readers(old: TableSpec | None, new: TableSpec) -> Iterator[str]:

@@ -31,6 +31,7 @@ from coexist_platform.proposals.outcome import SourceOutcome, TableOutcome
 from coexist_platform.proposals.people import People
 from coexist_platform.proposals.selection import Selection, names_any
 from coexist_platform.proposals.sizing import GB
+from coexist_platform.proposals.typed_references import find_references
 from coexist_platform.sources.databases.catalogue import TableName
 
 
@@ -68,7 +69,8 @@ class Drafter:
         has_defaults = (project.root / DEFAULTS_FILE).exists()
         self._has_own_defaults = has_defaults and not files.is_untouched(DEFAULTS_FILE)
         links = find_links(tables)
-        self._machinery = machinery(tables, links)
+        references = find_references(tables)
+        self._machinery = machinery(tables, links, references)
         self._left_out = self._choose()
         for name in self._left_out.keys() & self._specs.keys():
             files.topics.pop(self._specs[name].sources[source].topic, None)
@@ -82,7 +84,7 @@ class Drafter:
         idle = self._machinery.keys() - {*self._chosen}
         used = {name: table for name, table in tables.items() if name not in idle}
         links = {name: [link for link in links[name] if link.table in used] for name in used}
-        self._people = People(used, links, self._kept, set(self._chosen), taken)
+        self._people = People(used, links, references, self._kept, set(self._chosen), taken)
 
     def outcomes(self, outcome: SourceOutcome) -> Iterator[TableOutcome]:
         for name in sorted(self._removed & self._tables.keys()):

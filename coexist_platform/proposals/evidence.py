@@ -114,6 +114,28 @@ class PersonalColumn:
 
 
 @dataclass(frozen=True)
+class TypedReference:
+    """A column that may refer to another table's rows, which no foreign key could say."""
+
+    column: str
+    model: str
+    """What the sample calls the table, such as `party.party`."""
+    separator: str = ""
+    """If the model is in the same text as the id."""
+    type_column: str = ""
+    json_path: str = ""
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """As `personal_data` says it."""
+        if self.json_path:
+            return {"json_path": self.json_path}
+        if self.separator:
+            return {"prefix": self.model + self.separator}
+        return {"where": {self.type_column: self.model}}
+
+
+@dataclass(frozen=True)
 class DraftedDecision:
     """One setting of a drafted table file, with its evidence and warnings."""
 
@@ -149,6 +171,8 @@ class Evidence:
     """The columns whose values Debezium cannot send, and why. They are not among `columns`."""
     amounts: Mapping[str, ColumnType | None] = field(default_factory=dict)
     """A type for each decimal column without a fixed scale."""
+    references: Sequence[TypedReference] = field(default=(), repr=False)
+    """Any that names no table may be a row's value."""
 
     @property
     def has_figures(self) -> bool:

@@ -16,6 +16,7 @@ from coexist_platform.proposals.evidence import DraftedDecision, Evidence, Sampl
 from coexist_platform.proposals.keys import Declared, find_key
 from coexist_platform.proposals.personal_columns import personal_columns
 from coexist_platform.proposals.secrets import secret_columns
+from coexist_platform.proposals.typed_references import sampled_references
 from coexist_platform.sources.databases.capture import Traits, read_traits
 from coexist_platform.sources.databases.catalogue import Relation, TableName, read_catalogue
 from coexist_platform.sources.databases.connection import SourceDatabase
@@ -150,6 +151,7 @@ def _evidence(
         secret_key=[name for name in found if name in in_kafka],
         unsent=unsent,
         amounts=amount_types(sample, relation.unscaled),
+        references=sampled_references(sample),
     )
 
 

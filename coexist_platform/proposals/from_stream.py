@@ -16,6 +16,7 @@ from coexist_platform.proposals.evidence import DraftedDecision, Evidence, Sampl
 from coexist_platform.proposals.keys import Declared, find_key
 from coexist_platform.proposals.personal_columns import personal_columns
 from coexist_platform.proposals.secrets import secret_columns
+from coexist_platform.proposals.typed_references import sampled_references
 from coexist_platform.sources.databases.catalogue import Kind, TableName
 from coexist_platform.sources.databases.sampling import LONGEST_VALUE, SAMPLE_ROWS
 from coexist_platform.sources.debezium.changes import Op
@@ -89,6 +90,7 @@ def read_stream(
         secret_key=[column for column in kafka_key if column in found],
         secrets=secrets,
         amounts=amount_types(versions, unscaled),
+        references=sampled_references(versions),
     )
 
 

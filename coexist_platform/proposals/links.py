@@ -10,6 +10,7 @@ from coexist_platform.proposals.evidence import Evidence
 from coexist_platform.proposals.nouns import role_of
 
 _STAMP = re.compile(r"^(last)?(creat|writ|updat|modif|chang|opprett|endret|erstell|geandert)")
+_HISTORIES = ("history", "hist", "historikk", "aud", "audit", "log", "archive", "version")
 _FEWEST_STAMPED, _SHARE_STAMPED = 5, 1 / 4
 
 
@@ -35,6 +36,20 @@ def find_links(tables: Mapping[str, Evidence]) -> dict[str, list[Link]]:
     often = max(_FEWEST_STAMPED, _SHARE_STAMPED * len(tables))
     stamps = {use for use, n in uses.items() if n >= often and _STAMP.match(folded(use[0][0]))}
     return {n: [k for k in its if (k.by, k.table) not in stamps] for n, its in links.items()}
+
+
+def find_histories(tables: Mapping[str, Evidence]) -> dict[str, str]:
+    """Each table that keeps the past versions of another's rows, with that other."""
+    names = {(t.table.schema, noun(t.table.name)): name for name, t in tables.items()}
+    found = {}
+    for name, table in tables.items():
+        *stem, last = noun(table.table.name).split("_")
+        if last in _HISTORIES and (base := names.get((table.table.schema, noun("_".join(stem))))):
+            key, columns = tables[base].key.columns, tables[base].columns.keys()
+            is_alike = 2 * len(columns & table.columns.keys()) > len(columns)
+            if key and is_alike and key != table.key.columns and table.columns.keys() >= set(key):
+                found[name] = base
+    return found
 
 
 class _Finder:

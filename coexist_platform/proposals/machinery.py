@@ -8,6 +8,7 @@ from coexist_platform.core.words import singular, words
 from coexist_platform.proposals.evidence import Evidence
 from coexist_platform.proposals.links import Link
 from coexist_platform.proposals.nouns import is_of_people
+from coexist_platform.proposals.typed_references import References, is_annotation
 
 # Each is searched for in a table's words, in the singular and joined by spaces.
 _KINDS = {
@@ -27,7 +28,7 @@ _STAMPS = re.compile(r"creat|writ|updat|modif|chang|guid|uuid")
 
 
 def machinery(
-    tables: Mapping[str, Evidence], links: Mapping[str, Sequence[Link]]
+    tables: Mapping[str, Evidence], links: Mapping[str, Sequence[Link]], references: References
 ) -> dict[str, str]:
     """Each such table, with the reason."""
     named = {name: why for name, table in tables.items() if (why := _by_name(table))}
@@ -35,7 +36,12 @@ def machinery(
     found = {
         name: why for name, why in named.items() if "number" not in tables[name].columns.values()
     }
-    found = dict(_metadata(tables)) | found
+    own = dict(_metadata(tables))
+    # An ERP may keep its users' notes and attachments among its own tables.
+    on_business = {n for n in own if any(target not in own for _, target in references[n])}
+    found = {
+        n: why for n, why in own.items() if not (n in on_business and is_annotation(tables[n]))
+    } | found
     needed = {link.table for n in tables.keys() - found for link in links[n] if link.is_required}
     for name in needed & named.keys() & found.keys():
         if not words(tables[name].table.name)[-1].startswith(("cache", "cron")):

@@ -6,13 +6,20 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from coexist_platform.core.words import words
+from coexist_platform.privacy.spelling import ID_KINDS
 from coexist_platform.project.table_spec import TableSpec
-from coexist_platform.proposals.evidence import DraftedDecision, Evidence, PersonalColumn
+from coexist_platform.proposals.evidence import (
+    DraftedDecision,
+    Evidence,
+    PersonalColumn,
+    TypedReference,
+)
 from coexist_platform.proposals.holds import hold_decisions
 from coexist_platform.proposals.keys import listed
-from coexist_platform.proposals.links import Link
+from coexist_platform.proposals.links import Link, find_histories
 from coexist_platform.proposals.nouns import is_of_books, role_of
 from coexist_platform.proposals.subjects import Subjects
+from coexist_platform.proposals.typed_references import References, by_convention, is_annotation
 
 _FEWEST_REFERRERS, _SHARE_OF_REFERRERS = 10, 1 / 4
 
@@ -27,6 +34,7 @@ class _Tie:
     """The tables that lead to the subject. Empty for the subject's own table."""
     blank: tuple[str, ...] = ()
     is_guess: bool = False
+    reference: TypedReference | None = None
 
 
 class People:
@@ -36,6 +44,7 @@ class People:
         self,
         tables: Mapping[str, Evidence],
         links: Mapping[str, Sequence[Link]],
+        references: References,
         kept: Mapping[str, TableSpec],
         filed: Collection[str],
         renamed: Mapping[str, str],
@@ -45,7 +54,8 @@ class People:
         `renamed` gives a new name to each subject that another source uses with different ids.
         """
         self._tables, self._links, self._kept, self._filed = tables, links, kept, filed
-        self._found = found = Subjects(tables, links)
+        histories = find_histories(tables)
+        self._found = found = Subjects(tables, links, histories)
         self._subjects = {name: renamed.get(word, word) for name, word in found.names().items()}
         self._subjects |= {
             name: rule.subject
@@ -58,6 +68,13 @@ class People:
         self._ties = {name: list(self._direct_ties(name)) for name in tables}
         while self._follow_links():
             pass
+        for name in tables:
+            seen = [(one, target) for one, target in references[name] if target in tables]
+            self._ties[name] += self._typed_ties(name, seen)
+        while self._follow_links():
+            pass
+        for name, base in histories.items():
+            self._ties[name] = list(self._copied_ties(name, base)) or self._ties[name]
 
     def subject(self, name: str) -> str | None:
         return self._subjects.get(name)
@@ -75,7 +92,12 @@ class People:
         evidence += [_told(name, tie) for tie in ties]
         warnings = [reason] if reason and is_doubtful else []
         for tie in (tie for tie in ties if len(tie.path) == 1 and self._is_customers(tie)):
-            if tie.blank and all(t.blank for t in ties) and name not in self._subjects:
+            if (
+                not tie.reference
+                and tie.blank
+                and all(t.blank for t in ties)
+                and name not in self._subjects
+            ):
                 warnings.append(
                     f"If a row is that {tie.subject}'s own by {listed(tie.by)}, remove `blank`."
                 )
@@ -86,12 +108,14 @@ class People:
                 "whose under `personal_data`, or `exclude` it."
             )
         if evidence:
-            yield DraftedDecision("personal_data", list(map(_rule, ties)), evidence, warnings)
+            yield DraftedDecision(
+                "personal_data", [self._rule(name, tie) for tie in ties], evidence, warnings
+            )
         if named := [n for n in table.key.columns if n in columns and table.columns[n] != "text"]:
             yield DraftedDecision(
                 "personal_key", True, [f"`{named[0]}` says something of the person."]
             )
-        if any(self._erases_books(name, tie) for tie in ties):
+        if any(self._erases_books(name, tie) and not self._is_held_above(tie) for tie in ties):
             yield from hold_decisions(table)
 
     def _erases_books(self, name: str, tie: _Tie) -> bool:
@@ -100,6 +124,56 @@ class People:
             return False
         tables = [self._tables[one] for one in (name, *tie.path[:-1])]
         return any(is_of_books(table) and table.has_figures for table in tables)
+
+    def _is_held_above(self, tie: _Tie) -> bool:
+        """Whether the row is held with one on its path, as a line is with its invoice."""
+
+        def is_held(name: str) -> bool:
+            if spec := self._kept.get(name):
+                return bool(spec.legal_hold)
+            table = self._tables[name]
+            is_dated = any(decision.value for decision in hold_decisions(table))
+            return is_of_books(table) and table.has_figures and is_dated
+
+        return any(map(is_held, tie.path[:-1]))
+
+    def _typed_ties(self, name: str, seen: list[tuple[TypedReference, str]]) -> list[_Tie]:
+        """A note goes with what it is about. Any other row only loses its reference."""
+        table, ties = self._tables[name], []
+        is_note = is_annotation(table)
+        for target in (
+            t for t in self._subjects if is_note and len(self._tables[t].key.columns) == 1
+        ):
+            seen += [(one, target) for one in by_convention(seen, self._tables, target)]
+        for reference, target in dict.fromkeys(seen):
+            by = (reference.column,)
+            if subject := self._subjects.get(target):
+                blank = () if is_note or reference.column in table.key.columns else by
+                ties.append(_Tie(subject, by, (target,), blank, reference=reference))
+            elif is_note and target != name and not self._leads_to(target, name):
+                owners = {t.subject: t for t in self._ties[target] if not t.blank}.values()
+                ties += [
+                    _Tie(tie.subject, by, (target, *tie.path), reference=reference)
+                    for tie in owners
+                    if self._can_lead(target, tie.subject)
+                ]
+        return ties
+
+    def _copied_ties(self, name: str, base: str) -> Iterator[_Tie]:
+        """A past version is whoever's the row was then."""
+        table = self._tables[name]
+        for tie in (tie for tie in self._ties[base] if table.columns.keys() >= set(tie.by)):
+            blank = tuple(column for column in tie.blank if column in table.columns)
+            yield replace(tie, path=tie.path or (base,), blank=blank)
+
+    def _rule(self, name: str, tie: _Tie) -> dict[str, Any]:
+        rule: dict[str, Any] = {"subject": tie.subject, "by": list(tie.by)}
+        rule |= {"through": tie.path[0]} if len(tie.path) > 1 else {}
+        rule |= tie.reference.settings if tie.reference else {}
+        found = self._found.personal[name].get(tie.by[-1])
+        if found and not tie.path and self._tables[name].columns[tie.by[-1]] == "text":
+            rule |= {"id_kind": ID_KINDS[found.holds]} if found.holds in ID_KINDS else {}
+        return rule | ({"blank": list(tie.blank)} if tie.blank else {})
 
     def _is_customers(self, tie: _Tie) -> bool:
         return self._found.role(tie.path[-1]) == "customer"
@@ -174,9 +248,9 @@ class People:
         return replace(further, blank=link.by) if is_the_person and is_free else None
 
     def _can_go(self, name: str, tie: _Tie) -> bool:
-        """A held invoice keeps its lines, unless they have a date or say something of a person."""
-        has_date = "time" in self._tables[name].columns.values()
-        return has_date or bool(self.columns(name)) or not self._erases_books(name, tie)
+        """A part of the books that nothing can hold stays, unless it tells of a person."""
+        can_be_held = "time" in self._tables[name].columns.values() or self._is_held_above(tie)
+        return can_be_held or bool(self.columns(name)) or not self._erases_books(name, tie)
 
     def _leads_to(self, name: str, other: str) -> bool:
         parents = {tie.path[0] for tie in self._ties[name] if len(tie.path) > 1}
@@ -188,16 +262,11 @@ class People:
         return name in self._filed
 
 
-def _rule(tie: _Tie) -> dict[str, Any]:
-    rule: dict[str, Any] = {"subject": tie.subject, "by": list(tie.by)}
-    rule |= {"through": tie.path[0]} if len(tie.path) > 1 else {}
-    return rule | ({"blank": list(tie.blank)} if tie.blank else {})
-
-
 def _told(name: str, tie: _Tie) -> str:
     if not tie.path:
         return f"Each row is one {tie.subject}, and erasing them deletes it."
     path: Sequence[str] = (f"{name} {listed(tie.by)}", *tie.path)
     guess = ", going by the column's name" if tie.is_guess else ""
+    guess += f", as `{tie.reference.model}`" if tie.reference else ""
     effect = f"blanks {listed(tie.blank)}" if tie.blank else "deletes the row"
     return f"{' -> '.join(path)}{guess}. Erasing that {tie.subject} {effect}."

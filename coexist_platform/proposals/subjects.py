@@ -1,7 +1,7 @@
 """Finds the tables of people, by their names, their columns and the tables around them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from coexist_platform.core.words import noun, words
 from coexist_platform.privacy.kinds import ANY_NAME
@@ -18,7 +18,12 @@ from coexist_platform.proposals.personal_columns import CONTACT, IDENTIFYING
 
 
 class Subjects:
-    def __init__(self, tables: Mapping[str, Evidence], links: Mapping[str, Sequence[Link]]) -> None:
+    def __init__(
+        self,
+        tables: Mapping[str, Evidence],
+        links: Mapping[str, Sequence[Link]],
+        histories: Container[str],
+    ) -> None:
         self._tables, self._links = tables, links
         self.personal = {name: self._personal(name) for name in tables}
         self._details: dict[str, set[str]] = defaultdict(set)
@@ -26,7 +31,9 @@ class Subjects:
         for name in tables:
             for link in filter(_is_owner, links[name]) if self._has_details(name) else ():
                 self._details[link.table].add(name)
-        keyed = [name for name, table in tables.items() if table.key.columns]
+        keyed = [
+            name for name, table in tables.items() if table.key.columns and name not in histories
+        ]
         self.reasons = {name: why for name in keyed if (why := self._plainly(name))}
         self.reasons |= {
             name: "Only its columns suggest that its rows are people. If not, remove that rule."

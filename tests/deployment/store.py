@@ -29,8 +29,10 @@ class Store:
         keys = {"access_key": ACCESS_KEY, "secret_key": "${STORE_SECRET}"}
         return {"path": f"s3://{bucket}/books", "endpoint": self.endpoint} | keys | more
 
-    def create(self, bucket, *, versioned=False):
-        self.client.create_bucket(Bucket=bucket)
+    def create(self, bucket, *, versioned=False, locked=False):
+        self.client.create_bucket(
+            Bucket=bucket, **{"ObjectLockEnabledForBucket": True} if locked else {}
+        )
         if versioned:
             enabled = {"Status": "Enabled"}
             self.client.put_bucket_versioning(Bucket=bucket, VersioningConfiguration=enabled)

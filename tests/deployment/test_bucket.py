@@ -3,6 +3,7 @@
 import io
 import json
 import random
+from datetime import UTC, datetime, timedelta
 
 import hudi
 import pyarrow as pa
@@ -137,6 +138,26 @@ def test_old_versions_of_an_erased_person_are_reported_and_then_removed(store, s
 
     (site.store("customers").table.path / "copy.csv").upload(io.BytesIO(SECRET.encode()))
     assert "copy.csv" in str(site.erasing(verify)[0].findings.doubts[0])
+
+
+def test_a_locked_version_is_dated_and_the_rest_are_removed(store, spark, name, tmp_path):
+    store.create(name, locked=True)
+    site, sent = Site(tmp_path / "project", spark), []
+    site.resources("storage", storage=store.settings(name, old_versions="remove"))
+    with storage_of(site.ctx.project).bucket.client() as s3:
+        for upload in ("PutObject", "UploadPart"):
+            note = lambda request, **_: sent.append("Content-MD5" in request.headers)  # noqa: E731
+            s3.meta.events.register(f"before-send.s3.{upload}", note)
+    People(site, ("customers",), engines=["delta", "iceberg"])
+    [journal] = site.store("customers").journal.all_files()
+    until = datetime.now(UTC).replace(microsecond=0) + timedelta(days=3)
+    lock = {"Mode": "COMPLIANCE", "RetainUntilDate": until}
+    store.client.put_object_retention(Bucket=name, Key=journal.path.key, Retention=lock)
+    copy = site.erase(7, now=True).receipts[0].copies["object_versions"]
+    assert (copy.status, copy.until, set(sent)) == ("outstanding", until, {True})
+    assert f"Object Lock keeps 1 until {until:%Y-%m-%d}" in copy.detail
+    assert store.versions_holding(name, SECRET) == [False]
+    assert site.erasing(verify)[0].receipts[0].copies["object_versions"].until == until
 
 
 def test_an_unfinished_upload_is_reported(store, site, name):

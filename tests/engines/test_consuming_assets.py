@@ -7,6 +7,7 @@ import pytest
 
 from coexist_platform import StorageResource, UsageError
 from coexist_platform.defs import consuming
+from coexist_platform.erasure.operations import finish_due
 
 
 def test_the_cursor_moves_only_when_the_asset_succeeds(site, topic, monkeypatch):
@@ -78,3 +79,27 @@ def test_each_partition_has_its_own_cursor_and_a_failed_block_leaves_it(site, to
     assert site.ctx.ledger.consumers.names() == ["sales/report[DK]", "sales/report[SE]"]
     with pytest.raises(UsageError, match="Pass `consumer`"):
         dg.materialize([several], selection="a", resources=resources)
+
+
+def test_an_asset_is_a_verified_copy_once_it_has_stored_an_erasures_delete(site, topic):
+    troubles = []
+
+    @dg.asset
+    def report(context, storage: StorageResource):
+        storage.changes(context, "items").to_pandas()
+        assert not troubles
+
+    def copies():
+        resources = {"storage": StorageResource(project=str(site.root))}
+        dg.materialize([report], resources=resources, raise_on_error=False)
+        with site.reader().changes(consumer="script") as changes:
+            changes.to_pandas()
+        site.erasing(finish_due)
+        receipts = (erasure.receipt for erasure in site.ctx.ledger.erasures.all())
+        return [r.copies[f"consumer:{n}"].status for r in receipts for n in ("report", "script")]
+
+    site.table(personal_data={"subject": "customer", "by": "id"}).ingest([topic.insert(id=7)])
+    copies(), site.erase(7, now=True), troubles.append("It fails.")
+    assert copies() == ["outstanding", "outstanding"]
+    troubles.clear()
+    assert (copies(), site.erasing(finish_due)) == (["verified", "outstanding"], [])

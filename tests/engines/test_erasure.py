@@ -2,18 +2,28 @@
 
 import json
 import subprocess
+from contextlib import closing
 
 import pytest
-from confluent_kafka import TopicPartition
+from confluent_kafka import Consumer, TopicPartition
 
 from coexist_platform import CoexistError, Register
 from coexist_platform.core.signature import signed
-from coexist_platform.erasure.operations import attest, finish_due, verify
-from coexist_platform.maintenance import deadlines
+from coexist_platform.erasure.operations import attest, finish, finish_due, verify
+from coexist_platform.io import failpoints
+from coexist_platform.maintenance import cleaning, deadlines
 from coexist_platform.maintenance.compaction import plan_compaction
 from coexist_platform.table.hudi.query_indexes import built_indexes
+from coexist_platform.table.hudi.timeline import archived_instants
 from tests.support.dagster import deployed
-from tests.support.engines import assert_plain_hudi, files_holding, paths_holding, wait_for
+from tests.support.engines import (
+    BY_SPARK,
+    assert_plain_hudi,
+    files_holding,
+    paths_holding,
+    unfinished,
+    wait_for,
+)
 from tests.support.events import Topic
 from tests.support.marks import long_except
 from tests.support.people import SECRET, WITHOUT_SEVEN, People
@@ -185,7 +195,7 @@ def test_dagster_erases_finishes_and_keeps_no_id(site, topic, tmp_path, pass_tim
 
 
 def test_after_sigkill_at_each_step_the_next_run_goes_on(site, topic):
-    site.table(**BY_EMAIL).ingest(topic.snapshot(person(7), person(8)))
+    site.table(**BY_EMAIL, **BY_SPARK).ingest(topic.snapshot(person(7), person(8)))
     table, command = site.store().table, ["erase", "customer", ADDRESS, "--by", "Kari", "--now"]
     for step in ("deltacommit", "compaction", "clean"):
         with subprocess.Popen([*COEXIST, *command], cwd=site.root) as process:
@@ -196,6 +206,63 @@ def test_after_sigkill_at_each_step_the_next_run_goes_on(site, topic):
     assert (site.receipt().state, files_holding(site, SECRET)) == ("gone", [])
     assert [change[0] for change in site.changes()] == ["insert"]
     assert len(site.values()) == site.store().checkpoint().rows == 1
+
+
+@pytest.mark.parametrize(
+    "point", [None, "write.returned", "cleaning.requested", "cleaning.deleted"]
+)
+def test_hudi_carries_on_from_an_erasure_that_needed_no_spark(
+    site, spark, topic, monkeypatch, point
+):
+    site.table(**BY_EMAIL, index={"buckets": 1}).ingest(topic.snapshot(*map(person, (7, 8, 9))))
+    (
+        topic.update(**person(8, name="second")),
+        site.ingest(topic.records),
+        site.compact(everything=True),
+    )
+    first, path = site.store().table.last_commit().instant, str(site.store().table.path)
+    topic.update(**person(9, name="second")), site.ingest(topic.records)
+    second = site.store().table.last_commit().instant
+    site.erase(ADDRESS)
+    if point:
+        (site.root / point).write_text("SIGKILL 0")
+        site.run("erasures", "finish", "--now", env={failpoints.VARIABLE: site.root}, expect=-9)
+    else:
+        monkeypatch.setattr(site, "spark", lambda: pytest.fail("It needs no Spark."))
+    assert site.erasing(finish, now=True)[0].receipts[0].state == "gone"
+    monkeypatch.undo()
+    assert (files_holding(site, SECRET), unfinished(site)) == ([], [])
+
+    read = spark().read.format("hudi")
+    times = {row.id: row._hoodie_commit_time for row in read.load(path).collect()}
+    assert times == {8: first, 9: second}
+    with pytest.raises(Exception, match="Cleaner cleaned up"):
+        read.option("as.of.instant", first).load(path).collect()
+    monkeypatch.setattr(cleaning, "LONGEST_TIMELINE", 2)
+    monkeypatch.setattr(cleaning, "_COMMITS_LEFT_ACTIVE", 2)
+    for name in "ab" if point is None else ():
+        topic.update(**person(8, name=name)), site.ingest(topic.records)
+        (
+            site.compact(everything=True),
+            site.table(**BY_EMAIL, index={"buckets": 1}, retention="0s").clean(),
+        )
+    assert point or "clean" in {i.action for i in archived_instants(site.store().table.path)}
+    assert_plain_hudi(site, spark)
+
+
+@pytest.mark.parametrize("layout", long_except([LAYOUTS[4], LAYOUTS[5], LAYOUTS[10]], 0))
+def test_a_mention_is_redacted_from_what_spark_wrote(site, spark, topic, layout):
+    indexed = {"secondary_indexes": "name"} if layout.get("index") == GLOBAL_RECORD else {}
+    site.table("people", topic="people", **BY_EMAIL)
+    (people := Topic(topic.columns, ["email"], "people")).snapshot(person(7))
+    site.ingest(people.records, "people")
+    site.table(key=["email"], redact_mentions=True, hudi_cdc=True, **layout, **indexed)
+    site.ingest(topic.snapshot(person(8, name=f"For {ADDRESS}"), person(9)))
+    topic.update(**person(9, name=f"To {ADDRESS.upper()}")), site.ingest(topic.records)
+    [receipt] = site.erase(ADDRESS, now=True).receipts
+    assert (receipt.state, files_holding(site, SECRET)) == ("gone", [])
+    assert [row[3] for row in site.values()] == ["For [erased]", "To [erased]"]
+    assert_plain_hudi(site, spark)
 
 
 def test_a_rebuild_brings_nobody_back_and_takes_the_files_with_it(site, topic):
@@ -231,3 +298,31 @@ def test_kafkas_copy_is_verified_from_the_topic(site, servers, name):
     assert copy().status == "verified"
     servers.produce([topic.append(None, b"unreadable")])
     assert (copy().status, "cannot be decoded" in copy().detail) == ("outstanding", True)
+
+
+def test_records_are_deleted_once_every_table_and_group_has_read_them(site, servers, name):
+    topic, group = Topic(name=name), Consumer(servers.kafka | {"group.id": name})
+    servers.create_topic(name)
+    site.table(topic=name, personal_data={"subject": "customer", "by": "id"})
+    servers.attach(site, kafka=servers.source.kafka.model_dump() | {"delete_records": True})
+    servers.produce([topic.insert(id=8), topic.insert(id=7), topic.insert(id=9)]), site.catch_up()
+    servers.produce([topic.insert(id=10)])
+
+    def finished():
+        copy = site.erasing(finish)[0].receipts[0].copies[f"kafka:{name}"]
+        return copy.status, group.get_watermark_offsets(TopicPartition(name, 0))[0]
+
+    with closing(group):
+        group.commit(offsets=[TopicPartition(name, 0, 1)], asynchronous=False)
+        site.erase(7, now=True)
+        assert finished() == ("outstanding", 1)
+        assert f"group {name}" in site.receipt().copies[f"kafka:{name}"].detail
+        group.commit(offsets=[TopicPartition(name, 0, 4)], asynchronous=False)
+        site.table("proposed", topic=name, approved=False)
+        assert finished() == ("outstanding", 1)
+        (site.root / "assets" / "proposed.yaml").unlink()
+        site.erasing(verify)
+        assert site.receipt().copies[f"kafka:{name}"].status == "outstanding"
+        assert finished() == ("verified", 3)
+    site.catch_up()
+    assert sorted(row[0] for row in site.values()) == [8, 9, 10]

@@ -24,6 +24,7 @@ PERSON = {"subject": "customer", "by": "id"}
 ERP, CRM = {"erp": {"topic": TOPIC}}, {"crm": {"topic": "crm.public.items"}}
 HOLD = {"from": "at", "for": "42 months", "year_ends": "12-31", "basis": "The law"}
 DECISIONS = [
+    {"redact_mentions": True},
     {"key": ["name"]},
     {"key": [], "append_only": True},
     {"type": "copy_on_write"},
@@ -179,7 +180,7 @@ def test_what_was_reviewed_is_what_is_signed(site):
         ({"key": ["name"]}, "until `coexist rebuild items` has copied its 1 row"),
         ({"retention": "1d"}, "removes history older than 1d for good"),
         ({"retention": "1d"}, "Readable 1d back; a deleted row is gone within 8d"),
-        ({"personal_data": []}, "no longer reaches this table"),
+        ({"personal_data": []}, "no longer removes rows of this table"),
         ({"engines": ["delta"]}, "Its delta view is published"),
         ({"sources": ERP | CRM}, "erp owns each of items until a handover"),
     ],

@@ -68,7 +68,7 @@ def test_the_books_are_neither_their_keepers_nor_left_unbalanced(source):
     assert (rules["company"], rules["entry"], rules["entry_line"]) == (blanked, [], blanked)
     holds = {name: spec.legal_hold.column for name, spec in tables.items() if spec.legal_hold}
     assert holds == {"invoice": "invoice_date", "entry_line": "create_date"}
-    assert rules["invoice_line"] == []  # It has no date by which to outlast an erasure.
+    assert rules["invoice_line"] == [("party", ("invoice",), "invoice", ())]  # Held with it.
 
 
 def test_secrets_are_excluded_and_what_only_tells_of_them_is_not(source):
@@ -165,7 +165,7 @@ def test_many_tables_are_told_on_one_screen_with_what_is_wrong_first(source):
     site = source.execute(PARTIES + many(30)).site
     for command in (("propose", "--watch", 0), ("approve", "--all", "--dry-run")):
         told, detail = site.run(*command).stdout, site.run(*command, "--detail").stdout
-        assert "Subjects:  party in party, reaching 4 tables" in told
+        assert "Subjects:  party in party, reaching 5 tables" in told
         assert len(told.splitlines()) < 20 < len(detail.splitlines())
     site.run("approve", "t*", "--by", "Kari", "--yes")
     [first, second, *_] = site.run("status").stdout.splitlines()

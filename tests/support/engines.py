@@ -94,13 +94,21 @@ def _unpacked(data):
     for start in re.finditer(b"\x1f\x8b\x08", data):
         with suppress(zlib.error):
             yield zlib.decompressobj(31).decompress(data[start.start() :])
-    # A log's blocks can be whole Parquet files.
-    for start, end in pairwise(re.finditer(b"PAR1", data)):
-        with suppress(pa.ArrowException, OSError):
-            parquet = pq.ParquetFile(pa.BufferReader(data[start.start() : end.end()]))
-            yield str(parquet.read().to_pylist()).encode()
+    yield str(stored_rows(data, as_stored=True)).encode()
     if data.startswith(b"Obj\1"):
         yield str(list(fastavro.reader(io.BytesIO(data)))).encode()
+
+
+def stored_rows(data, *, as_stored=False):
+    """Of a Parquet file, or a log whose blocks are whole ones. A journal's images count as rows."""
+    rows = []
+    for start, end in pairwise(re.finditer(b"PAR1", data)):
+        with suppress(pa.ArrowException, OSError):
+            rows += (
+                pq.ParquetFile(pa.BufferReader(data[start.start() : end.end()])).read().to_pylist()
+            )
+    images = ([row["before"], row["after"]] if "after" in row else [row] for row in rows)
+    return rows if as_stored else [row for both in images for row in both if row]
 
 
 def unfinished(site):

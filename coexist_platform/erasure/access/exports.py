@@ -1,13 +1,14 @@
 """Exports what is held on a person, and puts that on the record."""
 
 from collections import Counter
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from coexist_platform.context import Context
 from coexist_platform.core.access import Export, HoldTerms, TableExport
 from coexist_platform.core.signature import Signature
-from coexist_platform.core.units import format_duration
+from coexist_platform.core.units import count, format_duration
 from coexist_platform.erasure.access.files import save_export
 from coexist_platform.erasure.access.rows import exported_rows
 from coexist_platform.erasure.ids import PersonId
@@ -66,11 +67,12 @@ def _table(ctx: Context, plan: Plan, spec: TableSpec) -> TableExport:
     matcher = matcher_for(store, plan.listed) if spec.rules_for(plan.subject) else None
     holds = (table.legal_hold for table in holders(ctx.project, spec, plan.subject) if matcher)
     cells = {(c.key, c.column) for c in plan.findings.mentions[0] if c.table == spec.name}
+    days, rest = divmod(spec.retention, timedelta(days=1))
     return TableExport(
         table=spec.name,
         description=spec.description,
         sources=list(spec.sources),
-        retention=format_duration(spec.retention),
+        retention=format_duration(spec.retention) if rest else count(days, "day"),
         legal_holds=[HoldTerms(basis=h.basis, term=h.term.written()) for h in holds if h],
         rows=exported_rows(store, matcher.without_mentions()) if matcher else [],
         mentions=dict(sorted(Counter(column for _, column in cells).items())),

@@ -1,6 +1,6 @@
 """Searches everything that the register stores for the erased people of one subject."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
 
@@ -32,8 +32,6 @@ def search_register(
     (findings := new_findings(ctx.project, subject)).is_thorough = thorough
     for spec in erasure_tables(ctx.project, subject, listed):
         search_table(ctx, spec, listed, findings)
-    for erasure, path in exports_of(ctx.project, listed):
-        findings.traces[erasure].add(Place("", "exports", path))
     for where in ctx.ledger.database.residue():
         why = f"There are bytes in {where} that belong to no row."
         findings.doubts.append(Doubt(_in_ledger(ctx.ledger, ""), why))
@@ -64,6 +62,16 @@ def search_scratch(project: Project, findings: Findings, cleared_at: Mapping[int
     for path, written_at in scratch_files(project).items():
         findings.searched.add(place := Place("", "spark_scratch", path))
         for erasure in (erasure for erasure, at in cleared_at.items() if written_at < at):
+            findings.traces[erasure].add(place)
+
+
+def search_exports(
+    project: Project, listed: SuppressionList, findings: Findings, pending: Container[int]
+) -> None:
+    """An export for a person who is gone has only what is held, and may stay."""
+    for erasure, folder in exports_of(project, listed):
+        findings.searched.add(place := Place("", "exports", folder))
+        if erasure in pending:
             findings.traces[erasure].add(place)
 
 
