@@ -97,7 +97,7 @@ def plan_facts(ctx: Context, plan: Plan, *, with_keys: bool = True) -> dict[str,
                 "table": spec.name,
                 "rows_deleted": sum(account.rows_deleted for account in accounts),
                 "rows_blanked": sum(account.rows_blanked for account in accounts),
-                "blanked_columns": list(accounts[0].blanked_columns),
+                "blanked_columns": list({n: None for a in accounts for n in a.blanked_columns}),
                 "held": held.model_dump(mode="json") if held else None,
                 "found_in": dict(sorted(kinds.items())),
                 "file_versions": [str(within(store.table.path, f.path)) for f in files],
@@ -150,11 +150,10 @@ def _find_in(ctx: Context, spec: TableSpec, plan: Plan, values: Values) -> None:
         held = held_rows(ctx.project, plan.subject, findings, [n], spec)
         if is_here or held or n in with_keys:
             is_anybody_here = True
-            blanked = (*matcher.blanked_for(n), *matcher.blanked_if_held(n)) if matcher else ()
             plan.tables[n][spec.name] = TableAccount(
                 rows_deleted=row_counts.deleted[n],
                 rows_blanked=row_counts.blanked[n],
-                blanked_columns=tuple(dict.fromkeys(blanked)),
+                blanked_columns=tuple(row_counts.columns[n]),
                 held=held,
             )
     # A file that cannot be decoded is among the search's doubts already.

@@ -22,6 +22,8 @@ class RowCounts:
 
     deleted: Counter[int] = field(default_factory=Counter)
     blanked: Counter[int] = field(default_factory=Counter)
+    columns: dict[int, list[str]] = field(default_factory=lambda: defaultdict(list))
+    """Those that are blanked."""
     redacted: dict[int, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     last_change: int | None = None
 
@@ -30,8 +32,12 @@ class RowCounts:
         exposed = {(c.row, c.erasure) for c in matches if c.is_exposed and not c.is_mention}
         self.deleted.update(erasure for _, erasure in doomed)
         self.blanked.update(erasure for _, erasure in exposed - doomed)
-        for match in (match for match in matches if match.is_mention and match.is_exposed):
-            self.redacted[match.erasure].update(match.blank)
+        for match in (c for c in matches if c.is_exposed and (c.row, c.erasure) not in doomed):
+            if match.is_mention:
+                self.redacted[match.erasure].update(match.blank)
+            else:
+                known = self.columns[match.erasure]
+                known += [name for name in match.blank if name not in known]
 
 
 def held_rows(
@@ -71,6 +77,9 @@ def hidden(receipt: Receipt, row_counts: Mapping[str, RowCounts]) -> Receipt:
             tables[name] = account.but(
                 rows_deleted=account.rows_deleted + counts.deleted[number],
                 rows_blanked=account.rows_blanked + counts.blanked[number],
+                blanked_columns=tuple(
+                    dict.fromkeys([*account.blanked_columns, *counts.columns[number]])
+                ),
                 mentions=mentions,
                 last_change=counts.last_change,
             )

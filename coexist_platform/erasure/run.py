@@ -25,7 +25,7 @@ from coexist_platform.erasure.proof.findings import Doubt, Findings, Place
 from coexist_platform.erasure.proof.search import search_exports, search_register, search_scratch
 from coexist_platform.erasure.receipts import issue, save_files
 from coexist_platform.erasure.row_keys import gather_keys
-from coexist_platform.erasure.subjects import erasure_tables, matcher_for
+from coexist_platform.erasure.subjects import erasure_tables
 from coexist_platform.erasure.topics import clearable_topics, with_topics
 from coexist_platform.io.locations import (
     within,
@@ -175,8 +175,7 @@ class ErasureRun:
     def look_at_copies(self, numbers: Collection[int], *, may_delete: bool) -> None:
         ctx, chosen = self._ctx, set(numbers)
         if receipts := [receipt for receipt in self.receipts if receipt.erasure in chosen]:
-            matchers = [matcher_for(ctx.store(spec), self._listed) for spec in self.specs]
-            drafts = with_topics(ctx, list(filter(None, matchers)), receipts, may_delete=may_delete)
+            drafts = with_topics(ctx, self.specs, self._listed, receipts, may_delete=may_delete)
             self._issue([receipt_updates.with_copies(draft, draft.copies) for draft in drafts])
 
     def _issue(self, drafts: Sequence[Receipt]) -> None:

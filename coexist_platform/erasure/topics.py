@@ -11,8 +11,9 @@ from coexist_platform.core.receipt import Copy, Receipt
 from coexist_platform.core.records import TopicExtent
 from coexist_platform.erasure.copies import topic_copy
 from coexist_platform.erasure.events import read_events
-from coexist_platform.erasure.subjects import concerns
+from coexist_platform.erasure.subjects import concerns, matcher_for
 from coexist_platform.ingest.source_stream import SourceStream
+from coexist_platform.ledger.suppressions import SuppressionList
 from coexist_platform.privacy.matching import SubjectMatcher
 from coexist_platform.project.table_spec import TableSpec
 
@@ -37,7 +38,8 @@ def _is_clearable(ctx: Context, stream: TableSpec) -> bool:
 
 def with_topics(
     ctx: Context,
-    matchers: Sequence[SubjectMatcher],
+    specs: Sequence[TableSpec],
+    listed: SuppressionList,
     receipts: Sequence[Receipt],
     *,
     may_delete: bool,
@@ -45,7 +47,8 @@ def with_topics(
     """Either a glance, after which records may be deleted, or else a search to the end."""
     found: dict[tuple[int, str], Copy] = {}
     until = time.monotonic() + _GLANCE if may_delete else math.inf
-    for matcher, stream in ((one, stream) for one in matchers for stream in one.spec.streams):
+    for stream in (stream for spec in specs for stream in spec.streams):
+        matcher = matcher_for(ctx.store(stream.through(stream.first_source)), listed)
         numbers = [receipt.erasure for receipt in receipts if concerns(receipt, stream)]
         copies = _searched(ctx, stream, matcher, numbers, until) if numbers else {}
         is_open = any(copy.status == "outstanding" for copy in copies.values())
@@ -67,7 +70,7 @@ def with_topics(
 
 
 def _cleared(
-    ctx: Context, stream: TableSpec, matcher: SubjectMatcher, copies: dict[int, Copy]
+    ctx: Context, stream: TableSpec, matcher: SubjectMatcher | None, copies: dict[int, Copy]
 ) -> dict[int, Copy]:
     try:
         behind = _delete_read_records(ctx, stream)
@@ -114,7 +117,11 @@ def _table_offsets(ctx: Context, extent: TopicExtent) -> Iterator[tuple[str, dic
 
 
 def _searched(
-    ctx: Context, spec: TableSpec, matcher: SubjectMatcher, erasures: Collection[int], until: float
+    ctx: Context,
+    spec: TableSpec,
+    matcher: SubjectMatcher | None,
+    erasures: Collection[int],
+    until: float,
 ) -> dict[int, Copy]:
     """Reads the topic from its start, until everyone is found or the timeout passes."""
     found: dict[int, Copy] = {}
@@ -133,7 +140,7 @@ def _searched(
 def _search(
     ctx: Context,
     spec: TableSpec,
-    matcher: SubjectMatcher,
+    matcher: SubjectMatcher | None,
     erasures: Collection[int],
     until: float,
     found: dict[int, Copy],
@@ -143,6 +150,8 @@ def _search(
     extent = cluster.extent(spec.source.topic)
     offsets = dict(extent.starts) if extent else {}
     while extent and extent.lag(offsets) and not found.keys() >= set(erasures):
+        if matcher is None:
+            return f"It has records, and {spec.name} has no columns yet to read them by."
         if time.monotonic() > until:
             return "It has not been searched to its end. Run `coexist erasures verify`."
         records, ends = cluster.read(extent, offsets, _BYTES_AT_ONCE)

@@ -31,6 +31,7 @@ from coexist_platform.privacy.rules import (
     key_scope,
     key_texts,
     listable,
+    parent_links,
 )
 from coexist_platform.project.clock import trusted_now
 from coexist_platform.project.project import Project
@@ -311,9 +312,26 @@ class SubjectMatcher:
 
     def _named(self, rule: Rule, rows: pa.Table) -> Iterator[tuple[int, int]]:
         for named in rule.named_in(rows):
-            for n, erasures in self.listed.find(rule.scope, named.ids).items():
+            found = self.listed.find(rule.scope, named.ids)
+            if found and rule.declared.through:
+                found = self._owning_parents(rule, named.ids, found)
+            for n, erasures in found.items():
                 theirs = (e for e in erasures if self.listed.subjects[e] == rule.subject)
                 yield from ((int(named.rows[n]), erasure) for erasure in theirs)
+
+    def _owning_parents(
+        self, rule: Rule, keys: pa.ChunkedArray, found: dict[int, set[int]]
+    ) -> dict[int, set[int]]:
+        """Without the erasures for which the parent is somebody else's row that names them."""
+        places, parent = list(found), self._project.table(rule.declared.through or "")
+
+        def listed(links: Sequence[str]) -> set[tuple[int, int]]:
+            hits = (self.listed.find(rule.scope + link, keys.take(places)) for link in links)
+            return {(places[n], e) for its in hits for n, erasures in its.items() for e in erasures}
+
+        owning, naming = parent_links(parent, rule.subject)
+        only_named = listed(naming) - listed(owning) if naming else set()
+        return {n: {e for e in its if (n, e) not in only_named} for n, its in found.items()}
 
     def _as_born(self, rows: pa.Table, modules: Sequence[str]) -> Iterator[pa.Table]:
         """The rows with the generated keys that each module's rows would be given."""

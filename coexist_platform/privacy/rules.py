@@ -148,6 +148,17 @@ class Rule:
         return made_up
 
 
+def parent_links(parent: TableSpec, subject: str) -> tuple[list[str], list[str]]:
+    """The links of the rules that make a row the person's, and of those that only name them in it.
+
+    The lines of an order are not the person's for having paid or approved it. If all of a table's
+    rules blank, they are how its rows belong to people.
+    """
+    rules = parent.rules_for(subject)
+    owning = [r for r in rules if not r.blank or r.own_record or r.by == parent.key] or rules
+    return list(map(_link, owning)), [_link(rule) for rule in rules if rule not in owning]
+
+
 def _link(declared: PersonalData) -> str:
     narrowing = [declared.prefix, declared.json_path, declared.where]
     return f":{','.join(declared.by)}" + (f":{json.dumps(narrowing)}" if any(narrowing) else "")

@@ -115,7 +115,8 @@ class People:
             yield DraftedDecision(
                 "personal_key", True, [f"`{named[0]}` says something of the person."]
             )
-        if any(self._erases_books(name, tie) and not self._is_held_above(tie) for tie in ties):
+        own = [tie for tie in ties if not (tie.reference and len(tie.path) > 1)]
+        if any(self._erases_books(name, t) for t in own) and not any(map(self._is_held_above, own)):
             yield from hold_decisions(table)
 
     def _erases_books(self, name: str, tie: _Tie) -> bool:

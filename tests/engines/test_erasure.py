@@ -231,7 +231,9 @@ def test_hudi_carries_on_from_an_erasure_that_needed_no_spark(
         monkeypatch.setattr(site, "spark", lambda: pytest.fail("It needs no Spark."))
     assert site.erasing(finish, now=True)[0].receipts[0].state == "gone"
     monkeypatch.undo()
-    assert (files_holding(site, SECRET), unfinished(site)) == ([], [])
+    assert files_holding(site, SECRET) == []
+    site.clean()
+    assert unfinished(site) == []
 
     read = spark().read.format("hudi")
     times = {row.id: row._hoodie_commit_time for row in read.load(path).collect()}

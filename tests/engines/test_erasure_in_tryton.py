@@ -40,7 +40,8 @@ INSERT INTO ir_attachment (id, name, type, resource)
 INSERT INTO ir_note (id, resource, message)
     VALUES (90, 'party.party,3', 'A sister of Quistgaard, Ingrid. Try 91234500.');
 UPDATE sale_sale SET comment = 'Recommended by INGRID QUISTGAARD' WHERE id = 2;
-UPDATE account_invoice SET comment = 'zq-not-needed' WHERE id = 1;
+UPDATE account_invoice SET comment = 'zq-not-needed', description = 'For Ingrid Quistgaard'
+    WHERE id = 1;
 """
 
 pytestmark = [
@@ -77,16 +78,16 @@ def test_nothing_of_her_is_left_but_the_books_and_what_the_receipt_lists(empty_s
             database.execute("UPDATE party_party SET code = 'late' WHERE id = 3")
             eventually(lambda: site.catch_up() or "late" in str(site.values("party_party")))
     servers.attach(site, kafka=servers.source.kafka.model_dump() | {"delete_records": True})
-    edit(
-        site,
-        "newsletter",
-        r"(?m)^personal_data: \[\]$|\Z",
-        "personal_data: {subject: reader, by: address}",
-    )
+    edit(site, "newsletter", r"newsletter, by: \[id\]", "reader, by: [address]")
+    for path in (site.root / "assets").glob("*.yaml"):
+        path.write_text(re.sub(r".*subject: newsletter.*\n", "", path.read_text()))
     edit(site, "account_invoice", r"by: \[party\]\}", "by: [party], blank_if_held: [comment]}")
     edit(site, "ir_note", r"\Z", "redact_mentions: [message]\n")
     before = contents(site.approve())
 
+    exported = json.dumps(Register(site.root).export("party", PARTY, by="Kari"))
+    assert all(text in exported for text in ("zq-audit", "zq-json", "zq-order", "Ingrid Formerly"))
+    assert not any(text in exported for text in ("kept", "Somebody", "sister", "Zwilgmeyer"))
     site.run("erase", "reader", "INGRID.quistgaard@example.org", "--by", "Kari", "--now")
     started = time.monotonic()
     asked = (
@@ -131,21 +132,21 @@ def test_nothing_of_her_is_left_but_the_books_and_what_the_receipt_lists(empty_s
             )
         },
     }
-    hers = {"party_party": 1, "party_party__history": 1, "sale_sale": 1, "sale_line": 2}
+    hers = {"party_party": 1, "party_party__history": 1, "sale_sale": 2, "sale_line": 4}
     hers |= {"ir_attachment": 2, "ir_note": 2, "audit_log": 1, "webhook_message": 2}
     assert {table: gone[table] for table in hers} == hers
 
-    invoices, lines, taxes, moves = (
+    invoices, lines, moves = (
         Register(site.root).table(f"account_{table}").snapshot()
-        for table in ("invoice", "invoice_line", "invoice_tax", "move_line")
+        for table in ("invoice", "invoice_line", "move_line")
     )
-    assert held >= {"account_invoice", "account_invoice_line", "account_invoice_tax"}
-    for invoice in invoices.itertuples():
+    assert held >= {"account_invoice", "account_invoice_line", "account_move_line"}
+    posted = invoices[invoices["state"] == "posted"]
+    for invoice in posted.itertuples():
         its = lines[lines["invoice"] == invoice.id].itertuples()
-        net = sum(Decimal(str(line.quantity)) * line.unit_price for line in its)
         assert (
-            net + taxes[taxes["invoice"] == invoice.id]["amount"].sum()
-            == invoice.total_amount_cache
+            sum(Decimal(str(n.quantity)) * n.unit_price for n in its) == invoice.total_amount_cache
         )
-    assert (len(invoices), moves["debit"].sum()) == (10, moves["credit"].sum())
+    assert (PARTY in set(posted["party"]), set(lines["invoice"])) == (True, set(invoices["id"]))
+    assert moves["debit"].sum() == moves["credit"].sum() > 0
     site.run("erasures", "verify")

@@ -42,6 +42,17 @@ def test_a_model_and_an_id_in_two_columns(tables, type_, model, other):
     assert tables.column("log") == [2, 3]
 
 
+def test_a_sale_that_only_names_the_person_keeps_its_lines(tables):
+    rules = [customer("party"), customer("payer", blank="payer")]
+    rows = (1, 42, 420), (2, 420, 42), (3, 42, 42)
+    tables.add("orders", {"party": "int32", "payer": "int32"}, *rows, personal_data=rules)
+    rule = customer("order", through="orders")
+    tables.add("lines", {"order": "int32"}, (1, 1), (2, 2), (3, 3), personal_data=rule)
+    assert tables.site.erase(42, now=True).receipts[0].state == "gone"
+    tables.send("lines", 4, 2, op="c"), tables.send("lines", 5, 3, op="c")
+    assert (tables.column("orders"), tables.column("lines")) == ([2], [2, 4])
+
+
 def test_ids_inside_json(tables):
     theirs = [{"to": {"id": 42}}, {"to": [{"id": 1}, {"id": "42"}]}, [{"to": {"id": [42]}}]]
     others = [{"to": {"id": 420}}, {"from": {"id": 42}}, {"to": 42}, {"to": {"id": 4.2}}]

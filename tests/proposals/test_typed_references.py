@@ -67,6 +67,19 @@ def test_what_one_table_of_notes_shows_holds_for_the_empty_ones(source):
     assert "Eksempelkari" not in source.text()
 
 
+def test_a_note_on_an_invoice_is_held_only_with_it(source):
+    script = """
+    CREATE TABLE invoice (id int PRIMARY KEY, party int NOT NULL REFERENCES party_party, day date);
+    CREATE TABLE notes (id int PRIMARY KEY, resource text, create_date date);
+    INSERT INTO notes VALUES (1, 'invoice,1', NULL);
+    """
+    assert drafted(source, script, "notes")[0]["through"] == "invoice"
+    assert [bool(source.site.spec(name).legal_hold) for name in ("invoice", "notes")] == [
+        True,
+        False,
+    ]
+
+
 def test_a_history_is_erased_as_its_table_is_and_is_no_subject_of_its_own(source):
     script = """
     CREATE TABLE party_party__history (__id int PRIMARY KEY, id int, name text, email text);
