@@ -3,7 +3,7 @@ UV := $(or $(shell command -v uv),.uv/bin/uv)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-long test-fast test-other-engines test-deployment chaos simulate differential mysql bench bench-quick bench-pipeline bench-maintenance bench-changes bench-erasure bench-proposal bench-people bench-tables bench-dump bench-reconcile lint install
+.PHONY: demo test test-long test-fast test-other-engines test-deployment chaos simulate differential mysql bench bench-quick bench-pipeline bench-maintenance bench-changes bench-proposal bench-people bench-tables bench-dump bench-reconcile lint install
 
 demo: $(INSTALLED)
 	@exec $(BIN)/coexist demo $(ARGS)
@@ -48,9 +48,6 @@ bench-pipeline: $(INSTALLED)
 
 bench-changes: $(INSTALLED)
 	$(BIN)/python -m benchmarks.changes $(ARGS)
-
-bench-erasure: $(INSTALLED)
-	$(BIN)/python -m benchmarks.erasure $(ARGS)
 
 bench-proposal: $(INSTALLED)
 	$(BIN)/python -m benchmarks.proposal $(ARGS)

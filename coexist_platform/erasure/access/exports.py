@@ -40,7 +40,8 @@ def export_person(ctx: Context, subject: str, person: PersonId, signature: Signa
     """Under the erasure lock, so that no export appears after its person's proof."""
     with erasing(ctx):
         plan = plan_erasure(ctx, subject, [person])
-        tables = [_table(ctx, plan, spec) for spec in plan.specs if spec.name in plan.tables[0]]
+        specs = sorted(plan.specs, key=lambda spec: not _is_home(spec, subject))
+        tables = [_table(ctx, plan, spec) for spec in specs if spec.name in plan.tables[0]]
         rows = {table.table: len(table.rows) for table in tables}
         record = ctx.ledger.decisions.record(
             ExportRecord(signed=signature, subject=subject, rows=rows)
@@ -60,6 +61,10 @@ def export_person(ctx: Context, subject: str, person: PersonId, signature: Signa
         ids = (entry for entry in plan.entries if entry.scope.startswith("id:"))
         files = save_export(ctx.project, f"export-{record.number}", texts, plan.listed, ids)
     return Exported(export, files)
+
+
+def _is_home(spec: TableSpec, subject: str) -> bool:
+    return any(rule.own_record or rule.by == spec.key for rule in spec.rules_for(subject))
 
 
 def _table(ctx: Context, plan: Plan, spec: TableSpec) -> TableExport:
