@@ -239,7 +239,7 @@ def erasure(trial):
     code, found = check_out(RELEASE, trial.folder / "code"), {}
     for size in ("small", "large"):
         source, folder = trial.source(size, rows := getattr(trial.scale, size)), trial.folder / size
-        ours = Erasures(OURS, ROOT, folder / OURS, source, mentions="redact")
+        ours = Erasures(OURS, ROOT, folder / OURS, source, redact_mentions=True)
         tables = [ours, theirs := Erasures(RELEASED, code, folder / RELEASED, source)]
         for changes in (0, rows // 100):
             source.change(changes)

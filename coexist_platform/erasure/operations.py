@@ -15,7 +15,7 @@ from coexist_platform.erasure.ids import PersonId
 from coexist_platform.erasure.plan import Plan, plan_erasure
 from coexist_platform.erasure.receipts import issue, require_sound_chain
 from coexist_platform.erasure.run import ErasureRun, RunResult, erasing
-from coexist_platform.erasure.subjects import subject_tables
+from coexist_platform.erasure.subjects import erasure_tables
 from coexist_platform.erasure.topics import clearable_topics
 from coexist_platform.io.failpoints import failpoint
 from coexist_platform.ledger.erasures import Erasure
@@ -148,7 +148,9 @@ def lift(ctx: Context, number: int, signature: Signature) -> list[str]:
     """Stops suppressing the person's rows. Returns the tables that may be missing some."""
     with erasing(ctx):
         [erasure] = chosen(ctx.ledger, [number])
-        specs = subject_tables(ctx.project, erasure.receipt.subject)
+        specs = erasure_tables(
+            ctx.project, erasure.receipt.subject, ctx.ledger.suppressions.of([number])
+        )
         stored = [spec for spec in specs if ctx.store(spec).checkpoint().sequence]
         for spec in stored:
             with (store := ctx.store(spec)).locked() as writer:

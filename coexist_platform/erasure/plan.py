@@ -11,13 +11,14 @@ import pyarrow as pa
 
 from coexist_platform.context import Context
 from coexist_platform.core.errors import TableDamaged, UsageError
+from coexist_platform.core.names import KEY
 from coexist_platform.core.receipt import MentionSearch, TableAccount
 from coexist_platform.erasure.ids import PersonId
 from coexist_platform.erasure.mentions.choices import Chosen, chosen_columns
 from coexist_platform.erasure.mentions.search import search_mentions
 from coexist_platform.erasure.mentions.values import Values
 from coexist_platform.erasure.physical_delete import doomed_files
-from coexist_platform.erasure.proof.findings import Findings
+from coexist_platform.erasure.proof.findings import Cell, Findings
 from coexist_platform.erasure.proof.search import new_findings, search_table
 from coexist_platform.erasure.receipt_updates import held_rows, mention_counts
 from coexist_platform.erasure.row_keys import gather_keys
@@ -186,6 +187,11 @@ def _find_mentions(ctx: Context, plan: Plan, values: Values, chosen: set[Chosen]
     )
     for spec in (spec for spec in plan.specs if spec.name in mentioning):
         search_table(ctx, spec, listed, plan.findings)
+        matcher = matcher_for(ctx.store(spec), listed)
+        for rows in mentioned.waiting[spec.name]:
+            for c in (c for c in matcher.on(rows) if c.is_mention) if matcher else ():
+                cell = Cell(spec.name, rows[KEY][c.row].as_py(), c.blank[0], c.is_exposed)
+                plan.findings.mentions[c.erasure].add(cell)
         for n in everybody:
             if counts := mention_counts(plan.findings.mentions[n], spec.name):
                 account = plan.tables[n].get(spec.name, TableAccount())

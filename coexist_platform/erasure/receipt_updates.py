@@ -90,8 +90,13 @@ def hidden(receipt: Receipt, row_counts: Mapping[str, RowCounts]) -> Receipt:
     return receipt.but(tables=tables, event="more rows hidden")
 
 
-def reopened(receipt: Receipt, specs: Sequence[TableSpec], *, is_found_again: bool) -> Receipt:
-    """Reopens a receipt. Copies verified or attested earlier become outstanding again."""
+def reopened(
+    receipt: Receipt, specs: Sequence[TableSpec], ends: Mapping[str, int], *, is_found_again: bool
+) -> Receipt:
+    """Reopens a receipt. Copies verified or attested earlier become outstanding again.
+
+    `ends` has each table's last change, which a killed run may have made without recording it.
+    """
     stale = Copy(status="outstanding", detail="The erasure was opened again.")
     return receipt.but(
         state="found_again" if is_found_again else "hidden",
@@ -99,6 +104,7 @@ def reopened(receipt: Receipt, specs: Sequence[TableSpec], *, is_found_again: bo
         deadline=datetime.now(UTC) + deadline_of(specs),
         gone_from_register_at=None,
         gone_everywhere_at=None,
+        tables={name: its.but(last_change=ends.get(name)) for name, its in receipt.tables.items()},
         copies=dict.fromkeys(receipt.copies, stale),
     )
 

@@ -141,12 +141,13 @@ class ErasureRun:
     def reopen(self, numbers: Collection[int], *, as_found_again: bool) -> None:
         """Rows are not "found again" if the erasure was due, as when a legal hold has ended."""
         now, drafts = time.time(), []
+        ends = {s.name: self._ctx.store(s).checkpoint().sequence for s in self.specs if numbers}
         for erasure in self._erasures():
             if erasure.id in numbers and not erasure.receipt.is_pending:
                 is_surprise = as_found_again and (erasure.due_at is None or erasure.due_at > now)
                 drafts.append(
                     receipt_updates.reopened(
-                        erasure.receipt, self.specs, is_found_again=is_surprise
+                        erasure.receipt, self.specs, ends, is_found_again=is_surprise
                     )
                 )
         self._issue(drafts)

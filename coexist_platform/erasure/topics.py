@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 
 from coexist_platform.context import Context
@@ -16,9 +16,10 @@ from coexist_platform.ingest.source_stream import SourceStream
 from coexist_platform.ledger.suppressions import SuppressionList
 from coexist_platform.privacy.matching import SubjectMatcher
 from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.sources.debezium.changes import ChangeBatch
 
 _BYTES_AT_ONCE = 4 * 10**6
-_GLANCE = 5
+GLANCE = 5
 """In seconds. A topic is read to its end only on request, since that can take hours."""
 _DELETED = (
     "The records that every consumer had read were deleted, and none of the rest has anything that "
@@ -46,7 +47,7 @@ def with_topics(
 ) -> Iterator[Receipt]:
     """Either a glance, after which records may be deleted, or else a search to the end."""
     found: dict[tuple[int, str], Copy] = {}
-    until = time.monotonic() + _GLANCE if may_delete else math.inf
+    until = time.monotonic() + GLANCE if may_delete else math.inf
     for stream in (stream for spec in specs for stream in spec.streams):
         matcher = matcher_for(ctx.store(stream.through(stream.first_source)), listed)
         numbers = [receipt.erasure for receipt in receipts if concerns(receipt, stream)]
@@ -69,6 +70,22 @@ def with_topics(
         yield receipt.but(copies=copies_now, event="copies searched")
 
 
+def read_topic(
+    ctx: Context, stream: TableSpec, extent: TopicExtent, starts: Mapping[int, int], until: float
+) -> Iterator[ChangeBatch | None]:
+    """Ends with None if the time runs out."""
+    offsets, decoder = dict(starts), None
+    while extent.lag(offsets):
+        if time.monotonic() > until:
+            yield None
+            return
+        records, ends = ctx.sources.cluster(stream.source_name).read(
+            extent, offsets, _BYTES_AT_ONCE
+        )
+        offsets |= {record.partition: record.offset + 1 for record in records} | ends
+        yield (decoder := decoder or ctx.sources.decoder(stream)).decode(records)
+
+
 def _cleared(
     ctx: Context, stream: TableSpec, matcher: SubjectMatcher | None, copies: dict[int, Copy]
 ) -> dict[int, Copy]:
@@ -78,7 +95,7 @@ def _cleared(
         why = f"Its records could not be deleted. {error.cause}"
     else:
         why = f"These have yet to read it: {', '.join(behind)}." if behind else ""
-        copies = _searched(ctx, stream, matcher, copies, time.monotonic() + _GLANCE)
+        copies = _searched(ctx, stream, matcher, copies, time.monotonic() + GLANCE)
     return {
         n: copy.but(
             detail=_DELETED if copy.status == "verified" else f"{copy.detail} {why}".strip()
@@ -145,18 +162,13 @@ def _search(
     until: float,
     found: dict[int, Copy],
 ) -> str | None:
-    problem = None
-    cluster, decoder = ctx.sources.cluster(spec.source_name), ctx.sources.decoder(spec)
-    extent = cluster.extent(spec.source.topic)
-    offsets = dict(extent.starts) if extent else {}
-    while extent and extent.lag(offsets) and not found.keys() >= set(erasures):
+    problem, extent = None, ctx.sources.cluster(spec.source_name).extent(spec.source.topic)
+    for changes in read_topic(ctx, spec, extent, extent.starts, until) if extent else ():
         if matcher is None:
             return f"It has records, and {spec.name} has no columns yet to read them by."
-        if time.monotonic() > until:
+        if changes is None:
             return "It has not been searched to its end. Run `coexist erasures verify`."
-        records, ends = cluster.read(extent, offsets, _BYTES_AT_ONCE)
-        offsets |= {record.partition: record.offset + 1 for record in records} | ends
-        for reading in read_events(SourceStream.of(ctx, spec), matcher, decoder.decode(records)):
+        for reading in read_events(SourceStream.of(ctx, spec), matcher, changes):
             address = reading.record.address
             for erasure in reading.exposes:
                 detail = f"The person is in {address}. Let it expire, or delete the records."
@@ -164,4 +176,6 @@ def _search(
                 found.setdefault(erasure, copy)
             if not reading.is_certain:
                 problem = problem or f"The record in {address} cannot be decoded."
+        if found.keys() >= set(erasures):
+            break
     return problem

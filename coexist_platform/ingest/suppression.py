@@ -39,7 +39,7 @@ class Suppressed:
     """Listed keys whose rows now name someone else."""
     writes: Counter[int] = field(default_factory=Counter)
     to_look_at: set[int] = field(default_factory=set)
-    """Erasures with a held row that has changed, or a dead letter."""
+    """Erasures with a held row or an outstanding mention that has changed, or a dead letter."""
     has_late_holds: bool = False
     """Whether a row that was kept out is held now, as when a draft invoice gets its date."""
 
@@ -159,6 +159,7 @@ class Suppression:
         if is_doomed and not (change.fault and self.spec.legal_hold):
             change.is_suppressed, change.fault = True, None
         outcome.to_look_at |= {c.erasure for c in theirs if change.fault or c.held_until}
+        outcome.to_look_at |= {c.erasure for c in theirs if c.is_mention and not c.is_exposed}
         if exposed := {match.erasure for match in theirs if match.is_exposed}:
             change.fingerprint = None  # It would confirm a guess at their values.
             outcome.writes.update(() if change.op is Op.DELETE or change.fault else exposed)

@@ -4,7 +4,8 @@ Ingest sees one table at a time. So the suppression list has the key of each hel
 person, in a scope that ends with the hold's last day.
 """
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Self
@@ -60,14 +61,20 @@ def hold_prefix(key_scope: str) -> str:
 
 
 def listed_holds(
-    listed: SuppressionList, key_scope: str, keys: pa.ChunkedArray
+    listed: SuppressionList, key_scope: str, keys: pa.ChunkedArray, whose: Sequence[Iterable[int]]
 ) -> Iterator[tuple[int, date, SuppressedKey]]:
-    """For each of the keys that is held: its position, the hold's last day, and the entry."""
-    prefix = hold_prefix(key_scope)
+    """For each of the keys that is held: its position, the hold's last day, and the entry.
+
+    `whose` has each key's erasures, so that it is hashed only for the days of their holds.
+    """
+    prefix, places = hold_prefix(key_scope), defaultdict(set)
+    for n, erasure in ((n, erasure) for n, its in enumerate(whose) for erasure in its):
+        places[erasure].add(n)
     for scope in [scope for scope in listed.scopes if scope.startswith(prefix)]:
-        for n, erasures in listed.find(scope, keys).items():
-            last, text = date.fromisoformat(scope.removeprefix(prefix)), str(keys[n].as_py())
-            yield from ((n, last, SuppressedKey(scope, text, erasure)) for erasure in erasures)
+        asked = [n for erasure in listed.scopes[scope] for n in places.get(erasure, ())]
+        for n, erasures in listed.find(scope, keys.take(asked)).items() if asked else ():
+            last, text = date.fromisoformat(scope.removeprefix(prefix)), str(keys[asked[n]].as_py())
+            yield from ((asked[n], last, SuppressedKey(scope, text, e)) for e in erasures)
 
 
 def holders(project: Project, spec: TableSpec, subject: str | None = None) -> list[TableSpec]:

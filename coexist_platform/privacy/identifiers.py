@@ -9,7 +9,7 @@ import phonenumbers
 
 from coexist_platform.core.checkpoint import Column
 from coexist_platform.core.column_types import STRING
-from coexist_platform.core.words import folded
+from coexist_platform.core.words import folded, words
 from coexist_platform.privacy import kinds
 from coexist_platform.privacy.matching import SubjectMatcher
 from coexist_platform.privacy.phrases import phrase, words_of
@@ -24,6 +24,19 @@ _LAST_NAME = re.compile(r".*(lastname|familyname|surname|etternavn|nachname|name
 _ANY_VALUE = re.compile(r"(value|verdi|code|number|nummer|no|nr)(compact)?")
 _TABLE_OF_NUMBERS = re.compile(r"[ck]onta[ck]t|identif|phone|telefon|bank|passport")
 _FEWEST_CHARACTERS, _FEWEST_DIFFERENT = 7, 3
+_PLAIN_WORDS: tuple[str, ...] = (
+    "e",
+    "address",
+    "full",
+    "name",
+    "navn",
+    "value",
+    "code",
+    "compact",
+    "number",
+    "no",
+)
+_PLAIN_WORDS += ("nr", "id", "national", "home", "work", "private", "bank", "account")
 _LONGEST = 320
 _DECLARED = "whatever a table file names"
 
@@ -33,6 +46,8 @@ class Identifier(NamedTuple):
     written: str
     phrases: frozenset[str]
     """The ways in which a text may have it."""
+    is_certain: bool
+    """False in a column such as an order's `ship_email`, which may have a friend's address."""
 
 
 class Identifiers:
@@ -61,17 +76,30 @@ class Identifiers:
     def of(self, row: Mapping[str, Any]) -> Iterator[Identifier]:
         for name in (c.name for c in self.columns if c.name not in self.split_name):
             written = "" if row[name] is None else str(row[name])
-            if phrases := phrases_for(written, self._kinds[name]):
-                yield Identifier((name,), written, phrases)
+            if isinstance(row[name], int) and self._kinds[name] == kinds.NATIONAL_ID:
+                kind: str | None = kinds.PHONE  # It may have lost a leading zero, as those do.
+            else:
+                kind = self._kinds[name]
+            if phrases := phrases_for(written, kind):
+                yield Identifier((name,), written, phrases, self._is_certain(name))
         if self.split_name and all(row[name] for name in self.split_name):
             written = " ".join(row[name] for name in self.split_name)
             if phrases := phrases_for(written, kinds.NAME):
-                yield Identifier(self.split_name, written, phrases)
+                yield Identifier(self.split_name, written, phrases, is_certain=True)
+
+    def _is_certain(self, column: str) -> bool:
+        rule = self.rule
+        is_named = rule.declared.identifiers or column in (*rule.blank, *rule.declared.by)
+        is_plain = all(
+            word in (*_PLAIN_WORDS, *words(rule.subject)) or kinds.kind_by_name(word)
+            for word in words(column)
+        )
+        return bool(rule.is_own_record or is_named or is_plain)
 
     def _kind(self, column: Column) -> str | None:
         """None leaves it to each value's own shape."""
         name, rule = folded(column.source_name), self.rule
-        if (by_name := kinds.kind_by_name(column.source_name)) in _NUMBERS:
+        if (by_name := kinds.kind_by_name(column.source_name)) in (*_NUMBERS, kinds.EMAIL):
             return by_name
         if rule.declared.identifiers:
             return _DECLARED
@@ -86,12 +114,16 @@ def phrases_for(written: str, kind: str | None) -> frozenset[str]:
     """None if the value is not distinctive, as a first name or a short number is not."""
     if len(written := written.strip()) > _LONGEST:
         return frozenset()
-    kind, whole, words = kinds.kind_by_value(written) or kind, phrase(written), words_of(written)
+    if (kind and "@" in written) or kinds.EMAIL_PATTERN.fullmatch(written):
+        return frozenset(map(phrase, kinds.EMAIL_PATTERN.findall(written)))
+    if kind != kinds.PHONE:
+        kind = kinds.kind_by_value(written) or kind
     if kind in (None, kinds.EMAIL):
-        return frozenset([whole] if kind else ())
-    is_spelled_out = sum(len(word) > 1 or not word.isascii() for word in words) > 1
+        return frozenset()
+    whole, parts = phrase(written), words_of(written)
+    is_spelled_out = sum(len(word) > 1 or not word.isascii() for word in parts) > 1
     if kind in (kinds.NAME, _DECLARED) and is_spelled_out and not whole.isdigit():
-        turned = ([words[-1], *words[:-1]], [*words[1:], words[0]])  # As in "Nordmann, Kari".
+        turned = ([parts[-1], *parts[:-1]], [*parts[1:], parts[0]])  # As in "Nordmann, Kari".
         return frozenset([whole, *(phrase(" ".join(one)) for one in turned)])
     if kind == _DECLARED and len(whole) >= _FEWEST_CHARACTERS and not whole.isdigit():
         return frozenset([whole])

@@ -207,8 +207,8 @@ class SubjectMatcher:
         }
 
     def listed_holds(self, rows: pa.Table, matches: Sequence[Match]) -> set[SuppressedKey]:
-        keys = self._own_keys(rows, matches)
-        return {entry for _, _, entry in listed_holds(self.listed, self._key_scope, keys)}
+        keys, whose = self._own_keys(rows, matches), [[match.erasure] for match in matches]
+        return {entry for _, _, entry in listed_holds(self.listed, self._key_scope, keys, whose)}
 
     @property
     def holds_people(self) -> bool:
@@ -287,17 +287,18 @@ class SubjectMatcher:
         self, rows: pa.Table, found: set[tuple[int, int, int]]
     ) -> dict[tuple[int, int], date]:
         """By row and erasure: the later of the row's own hold and that of any parent's."""
-        numbers = sorted({row for row, _, _ in found})
+        erasures = defaultdict(set)
+        for row, erasure, _ in found:
+            erasures[row].add(erasure)
+        numbers = sorted(erasures)
         own = self._hold.last_days(rows, numbers) if self._hold else {}
         holds = [(day, row, erasure) for row, erasure, _ in found if (day := own.get(row))]
         for rule in self.rules:
-            if rule.declared.through and rule.declared.held_with_parent:
-                holds += (
-                    (day, numbers[named.rows[n]], entry.erasure)
-                    for named in rule.named_in(rows.take(numbers))
-                    for n, day, entry in listed_holds(self.listed, rule.scope, named.ids)
-                    if day >= self._today
-                )
+            is_part = rule.declared.through and rule.declared.held_with_parent
+            for named in rule.named_in(rows.take(numbers)) if is_part else ():
+                whose = [erasures[numbers[n]] for n in named.rows]
+                for n, day, entry in listed_holds(self.listed, rule.scope, named.ids, whose):
+                    holds += [(day, numbers[named.rows[n]], entry.erasure)] * (day >= self._today)
         return {(row, erasure): day for day, row, erasure in sorted(holds)}
 
     @cached_property

@@ -5,7 +5,7 @@ So a cell is known when it comes again, whether it has been edited or has moved.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -13,7 +13,7 @@ import pyarrow as pa
 from coexist_platform.core.checkpoint import Checkpoint, Column
 from coexist_platform.core.column_types import STRING
 from coexist_platform.ledger.suppressions import MENTION, SuppressedKey, SuppressionList
-from coexist_platform.privacy.phrases import phrases_in
+from coexist_platform.privacy.phrases import phrase, phrases_in
 from coexist_platform.privacy.rules import declared_column, key_texts, listable, placing_columns
 from coexist_platform.project.table_spec import TableSpec
 
@@ -66,49 +66,77 @@ class ListedMentions:
 
     def __init__(self, spec: TableSpec, checkpoint: Checkpoint, listed: SuppressionList) -> None:
         self._spec, self._checkpoint, self._listed = spec, checkpoint, listed
-        self.columns = [c for c in checkpoint.columns if self._scope(c, "text") in listed.scopes]
+        self._listed_as = dict(self._columns())
+        self.columns = list(self._listed_as)
         self._changeable = {c.name for c in self.columns if can_redact(spec, checkpoint, c)}
         chosen = () if isinstance(spec.redact_mentions, bool) else spec.redact_mentions
-        self._by_policy = [declared_column(spec, checkpoint, name) for name in chosen]
+        self._by_policy = [
+            declared_column(spec, checkpoint, n, "`redact_mentions`") for n in chosen
+        ]
 
     def on(self, rows: pa.Table) -> Iterator[Mention]:
+        key = self._checkpoint.key_columns
+        has_key = bool(key) and all(column.name in rows.column_names for column in key)
         for column in (column for column in self.columns if column.name in rows.column_names):
-            cells = rows[column.name]
-            known = self._listed.find(self._scope(column, "text"), cell_texts(cells, column))
-            if key := self._checkpoint.key_columns:
-                known |= self._listed.find(self._scope(column, "key"), listable(rows, key))
-            if known:
-                chosen = cells.take(list(known)).to_pylist()
-                yield from self._in_cells(column, dict(zip(known, chosen, strict=True)))
+            cells, find = rows[column.name], self._listed.find
+            by_key = find(self._scope(column, "key"), listable(rows, key)) if has_key else {}
+            known = [*by_key | find(self._scope(column, "text"), cell_texts(cells, column))]
+            if not known:
+                continue
+            chosen = cells.take(known).to_pylist()
+            for mention in self._in_cells(column, found := dict(zip(known, chosen, strict=True))):
+                # A new row with nothing but the name is as likely a namesake's.
+                cell, is_new = found[mention.row], has_key and mention.row not in by_key
+                if not (is_new and isinstance(cell, str) and _is_name(cell, mention.to_redact)):
+                    yield mention
 
     def keys_of(self, rows: pa.Table, cells: Sequence[tuple[int, int, str]]) -> set[SuppressedKey]:
         """`cells` has the row, the erasure and the column of each."""
         if not (cells and (key := self._checkpoint.key_columns)):
             return set()
+        names = {column.name: listed.name for column, listed in self._listed_as.items()}
         texts = key_texts(rows.take([row for row, _, _ in cells]), key).to_pylist()
         return {
-            SuppressedKey(cell_scope(self._spec.name, column, "key"), text, erasure)
+            SuppressedKey(
+                cell_scope(self._spec.name, names.get(column, column), "key"), text, erasure
+            )
             for (_, erasure, column), text in zip(cells, texts, strict=True)
             if text is not None
         }
 
     def _in_cells(self, column: Column, cells: Mapping[int, object]) -> Iterator[Mention]:
-        pairs = [(row, phrase) for row, cell in cells.items() for phrase in phrases_in(cell)]
-        phrases = pa.array([phrase for _, phrase in pairs], pa.string())
+        pairs = [(row, one) for row, cell in cells.items() for one in phrases_in(cell)]
+        phrases = pa.array([one for _, one in pairs], pa.string())
         here, found = self._listed.scopes[self._scope(column, "text")], defaultdict(set)
         for values in (VALUES, SHARED_VALUES):
             for n, erasures in self._listed.find(values, phrases).items():
-                row, phrase = pairs[n]
+                row, one = pairs[n]
                 for erasure in erasures & here:
-                    found[row, erasure, self._is_chosen(column, values, erasure)].add(phrase)
+                    found[row, erasure, self._is_chosen(column, values, erasure)].add(one)
         for (row, erasure, is_chosen), its in found.items():
             yield Mention(row, erasure, column.name, frozenset(its if is_chosen else ()))
 
     def _is_chosen(self, column: Column, values: str, erasure: int) -> bool:
-        is_policy = self._spec.redact_mentions is True or column in self._by_policy
-        by_policy = is_policy and values == VALUES
-        asking = self._listed.scopes.get(choice_scope(self._spec.name, column.name, values), ())
+        listed_as = self._listed_as[column]
+        is_policy = self._spec.redact_mentions is True or {column, listed_as} & {*self._by_policy}
+        by_policy = bool(is_policy) and values == VALUES
+        asking = self._listed.scopes.get(choice_scope(self._spec.name, listed_as.name, values), ())
         return (by_policy or erasure in asking) and column.name in self._changeable
 
+    def _columns(self) -> Iterator[tuple[Column, Column]]:
+        """Each with the column that it is listed as. An undeclared rename makes a new column."""
+        sent = {name for stream in self._checkpoint.streams.values() for name in stream.columns}
+        dropped = None
+        for column in self._checkpoint.columns:
+            if cell_scope(self._spec.name, column.name, "text") in self._listed.scopes:
+                dropped = dropped if column.name in sent else column
+                yield column, column
+            elif dropped and dropped.type == column.type:
+                yield column, dropped
+
     def _scope(self, column: Column, by: str) -> str:
-        return cell_scope(self._spec.name, column.name, by)
+        return cell_scope(self._spec.name, self._listed_as[column].name, by)
+
+
+def _is_name(cell: str, phrases: Container[str]) -> bool:
+    return (whole := phrase(cell)) in phrases and whole.replace(" ", "").isalpha()

@@ -22,6 +22,13 @@ IDEOGRAPHS = r"\u3041-\u3096\u30a1-\u30fa\u3400-\u9fff"
 
 _MOST_WORDS = 12
 _JOINS = re.compile(rf"[{_GAP}]{{0,4}}|[ \t\r\n]+")
+_DAY, _MONTH, _YEAR = r"[0-3]?\d", r"(?:0?[1-9]|1[0-2])", r"(?:19|20)\d\d"
+_FIGURE = re.compile(
+    rf"(?<![\d.,/+-])(?:{_YEAR}[-/.]{_MONTH}[-/.]{_DAY}(?:T\d\d)?"
+    rf"|(?:{_DAY}[-/.]{_MONTH}|{_MONTH}/{_DAY})[-/.]{_YEAR}|[0-2]?\d:\d\d(?::\d\d)?"
+    r"|\d{1,20}(?:[ ,.]\d{3}){0,6}[.,]\d\d?|0[.,]\d{1,20})(?![.,-]?\d)"
+)
+"""A date, a time or an amount, whose digits may be those of a telephone number by chance."""
 _JSON_SCALAR = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*')
 
 Span = tuple[int, int, str]
@@ -70,6 +77,7 @@ def _redacted(phrases: Container[str], text: str) -> str:
 def _spans(text: str) -> Iterator[Span]:
     for address in EMAIL_PATTERN.finditer(text) if "@" in text else ():
         yield *address.span(), folded(address[0])
+    text = _FIGURE.sub(lambda figure: "§" * len(figure[0]), text)  # Neither a word nor a gap.
     found = list(_word().finditer(text))
     words = [folded(word[0]) for word in found]
     for first, start in enumerate(word.start() for word in found):

@@ -155,7 +155,7 @@ def parent_links(parent: TableSpec, subject: str) -> tuple[list[str], list[str]]
     rules blank, they are how its rows belong to people.
     """
     rules = parent.rules_for(subject)
-    owning = [r for r in rules if not r.blank or r.own_record or r.by == parent.key] or rules
+    owning = [r for r in rules if not r.blank or r.is_home_in(parent.key)] or rules
     return list(map(_link, owning)), [_link(rule) for rule in rules if rule not in owning]
 
 
@@ -164,9 +164,14 @@ def _link(declared: PersonalData) -> str:
     return f":{','.join(declared.by)}" + (f":{json.dumps(narrowing)}" if any(narrowing) else "")
 
 
-def declared_column(spec: TableSpec, checkpoint: Checkpoint, name: str) -> Column:
+def declared_column(
+    spec: TableSpec,
+    checkpoint: Checkpoint,
+    name: str,
+    setting: str = "`personal_data` or `legal_hold`",
+) -> Column:
     if (column := checkpoint.column(name)) is None:
-        cause = f"`personal_data` or `legal_hold` names `{name}`, which is no column."
+        cause = f"{setting} names `{name}`, which is no column."
         raise UsageError(spec.file, cause, suggest(name, (c.name for c in checkpoint.columns)))
     return column
 

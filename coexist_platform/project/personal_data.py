@@ -2,6 +2,7 @@
 
 import re
 from calendar import monthrange
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, timedelta
 from typing import Annotated, Literal, NamedTuple
@@ -94,6 +95,10 @@ class PersonalData(Frozen):
     def is_plain(self) -> bool:
         """Whether `by` is the subject's id and nothing else, in every row."""
         return not (self.through or self.is_embedded or self.where)
+
+    def is_home_in(self, key: Sequence[str]) -> bool:
+        """Whether, in a table with that key, the row is the person's own record."""
+        return self.own_record or (self.is_plain and self.by == tuple(key))
 
     @property
     def telling(self) -> tuple[str, ...]:

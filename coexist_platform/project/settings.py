@@ -88,6 +88,15 @@ class KafkaSettings(Frozen):
     delete_records: bool = False
     """Whether an erasure may delete the records that every consumer has read."""
 
+    @model_validator(mode="after")
+    def _has_own_group(self) -> Self:
+        if self.delete_records and "group.id" not in self.options:
+            raise ValueError(
+                "With `delete_records`, give `options` a `group.id` of this project's own. "
+                "Another project with the default one could lose records that it has not read."
+            )
+        return self
+
 
 class RegistrySettings(HttpSettings):
     ids: SchemaIds = "confluent"

@@ -306,7 +306,7 @@ def test_records_are_deleted_once_every_table_and_group_has_read_them(site, serv
     topic, group = Topic(name=name), Consumer(servers.kafka | {"group.id": name})
     servers.create_topic(name)
     site.table(topic=name, personal_data={"subject": "customer", "by": "id"})
-    servers.attach(site, kafka=servers.source.kafka.model_dump() | {"delete_records": True})
+    servers.let_delete(site, "coexist")
     servers.produce([topic.insert(id=8), topic.insert(id=7), topic.insert(id=9)]), site.catch_up()
     servers.produce([topic.insert(id=10)])
 
@@ -328,3 +328,25 @@ def test_records_are_deleted_once_every_table_and_group_has_read_them(site, serv
         assert finished() == ("verified", 3)
     site.catch_up()
     assert sorted(row[0] for row in site.values()) == [8, 9, 10]
+
+
+def test_a_mention_that_is_still_in_kafka_is_redacted_when_it_comes(site, topic, servers, name):
+    notes = Topic(name=name)
+    site.table(**BY_EMAIL).ingest(topic.snapshot(person(7)))
+    (
+        servers.create_topic(name),
+        servers.attach(site.table("notes", topic=name, redact_mentions=True)),
+    )
+    servers.produce([notes.insert(id=1)]), site.catch_up("notes")
+    servers.produce([notes.insert(id=2, name=f"{ADDRESS} asks to be erased")])
+    [receipt] = site.erase(ADDRESS, now=True).receipts
+    assert (receipt.tables["notes"].mentions["name"].redacted, receipt.mention_search.unread) == (
+        1,
+        (),
+    )
+    assert receipt.copies[f"kafka:{name}"].status == "outstanding"
+    site.catch_up("notes")
+    assert (site.values("notes")[1], files_holding(site, SECRET)) == (
+        (2, "[erased] asks to be erased"),
+        [],
+    )

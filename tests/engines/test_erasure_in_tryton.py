@@ -77,7 +77,7 @@ def test_nothing_of_her_is_left_but_the_books_and_what_the_receipt_lists(empty_s
             )
             database.execute("UPDATE party_party SET code = 'late' WHERE id = 3")
             eventually(lambda: site.catch_up() or "late" in str(site.values("party_party")))
-    servers.attach(site, kafka=servers.source.kafka.model_dump() | {"delete_records": True})
+    servers.let_delete(site, "coexist")
     edit(site, "newsletter", r"newsletter, by: \[id\]", "reader, by: [address]")
     for path in (site.root / "assets").glob("*.yaml"):
         path.write_text(re.sub(r".*subject: newsletter.*\n", "", path.read_text()))

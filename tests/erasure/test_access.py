@@ -89,6 +89,15 @@ def test_it_is_on_the_record_without_the_id_and_goes_with_the_person(tables):
     assert site.erasing(verify)[0].receipts[0].state == "gone"
 
 
+def test_the_other_partys_columns_are_left_out_of_a_shared_row(tables):
+    row, rules = (1, "zq@example.com", "x", "Other", "Hi"), [customer("sender"), customer("to_id")]
+    tables.add("messages", "sender to_id to_name body", row, personal_data=rules)
+    told = Register(tables.site.root).export("customer", "zq@example.com", by="Kari")["tables"]
+    assert [t["rows"][0]["left_out"] for t in told if t["table"] == "messages"] == [
+        ["to_id", "to_name"]
+    ]
+
+
 def test_an_unknown_person_is_told_so(tables):
     done = tables.site.run("export", "customer", "nobody", "--by", "Kari", expect=1)
     assert "We found no record of you" in Path(done.stdout.splitlines()[1].strip()).read_text()

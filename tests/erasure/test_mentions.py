@@ -9,7 +9,7 @@ from coexist_platform import CoexistError, Register, UsageError
 from coexist_platform.core.receipt import Mentions
 from coexist_platform.core.signature import signed
 from coexist_platform.erasure.mentions import values
-from coexist_platform.erasure.operations import attest, finish, verify
+from coexist_platform.erasure.operations import attest, finish, lift, verify
 from coexist_platform.repair.drop import drop
 from tests.support.engines import assert_plain_hudi, files_holding
 from tests.support.events import array
@@ -130,6 +130,51 @@ def test_another_persons_value_in_their_row_is_not_taken_for_theirs(tables, monk
     tables.send("notes", 2, "Ask clerk0@example.com or shop@example.com")
     mentions = Register(tables.site.root).plan_erasure("customer", 7)["mentions"]
     assert [(one["table"], one["key"]) for one in mentions] == [("notes", "1"), ("notes", "3")]
+
+
+def test_an_address_that_may_be_a_friends_is_shown_and_a_guests_order_is_a_mention(tables):
+    columns = {"customer": "int32", "ship_email": "string", "email": "string"}
+    rows = (1, 7, "friend@example.com", EMAIL), (2, None, None, EMAIL)
+    tables.add("orders", columns, *rows, personal_data=customer("customer"))
+    tables.send("notes", 2, f"friend@example.com, {EMAIL}")
+    assert tables.site.erase(7, redact=["*"]).receipts[0].mentions_left == 1
+    assert tables.column("notes", "text")[1] == "friend@example.com, [erased]"
+    assert tables.column("orders", "email") == ["[erased]"]
+
+
+def test_a_later_namesake_keeps_their_name_and_a_renamed_column_stays_redacted(tables):
+    site = tables.site
+    tables.send("notes", 2, NAME), site.erase(7, now=True, redact=["notes"])
+    tables.topics["notes"].columns = {"id": "int32", "body": "string"}
+    tables.send("notes", *NOTES[0]), tables.send("notes", 2, NAME)
+    tables.send("notes", 4, NAME, op="c")
+    assert tables.column("notes", "body") == [REDACTED[0], "[erased]", None, NAME]
+    assert site.erasing(lift, 1, signed("Ola"))[-1] == "notes"
+
+
+def test_a_dead_letter_and_another_persons_export_are_searched(tables):
+    site, columns = tables.site, {"customer": "int32", "text": "string"}
+    tables.add("gifts", columns, (1, 8, f"For {NAME}"), personal_data=customer("customer"))
+    tables.add("calls", columns, (1, 8, "Fine"))
+    tables.send("calls", 2, "not a number", f"From {NAME}", op="c")
+    Register(site.root).export("customer", 8, by="Kari")
+    [receipt] = site.erase(7, now=True, redact=["*"]).receipts
+    assert (receipt.state, receipt.tables["calls"].mentions["text"].redacted) == ("gone", 1)
+    assert (traces(site), site.letters()) == ([], [])
+
+
+def test_a_birth_number_that_has_lost_its_zero_is_found(tables):
+    tables.add("ids", {"fnr": "int64"}, (7, 1418512349), personal_data=customer())
+    tables.send("notes", 2, "Born 014185 12349")
+    tables.site.erase(7, redact=["notes"])
+    assert tables.column("notes", "text")[1] == "Born [erased]"
+
+
+def test_a_misspelled_policy_is_refused_while_the_values_are_still_there(tables):
+    tables.declare("notes", redact_mentions="txet")
+    with pytest.raises(UsageError, match="`redact_mentions` names `txet`"):
+        tables.site.erase(7)
+    assert tables.column("customers") == [7, 8]
 
 
 def test_a_pattern_leaves_the_books_alone_and_a_held_row_is_no_mention(tables):

@@ -19,6 +19,8 @@ VALUES = {
     *phrases_for("山田太郎", kinds.NAME),
     *phrases_for("Aase@example.com", None),
     *phrases_for("+47 912 34 500", None),
+    *phrases_for("20 24 01 15", kinds.PHONE),
+    *phrases_for("One <one@example.com>; two@example.com", kinds.EMAIL),
     *phrases_for("NO93 8601 1117 947", None),
 }
 MENTIONS = [
@@ -31,6 +33,7 @@ MENTIONS = [
     ("<mailto:AASE@example.com>, 'aase@example.com'.", "<mailto:[erased]>, '[erased]'."),
     ("91234500 or 912\u201334\u2013500 12:00", "[erased] or [erased] 12:00"),
     ("+4791234500, 004791234500", "[erased], [erased]"),
+    ("20.24.01.15 on 2024-01-15, two@example.com", "[erased] on 2024-01-15, [erased]"),
     ("to no9386011117947", "to [erased]"),
     (json.dumps({"a": f"x\n{NAME}", "b": 1.50}), '{"a": "x\\n[erased]", "b": 1.5}'),
     ('{ "phone":91234500,"n":1.50 }', '{ "phone":"[erased]","n":1.50 }'),
@@ -41,6 +44,14 @@ NO_MENTIONS = [
     *("Åse", "Åse Bjørkli", "Kåse Bjørk", "Ase Bjork", "Åse og Bjørk", "", None),
     *("kaase@example.com", "li.aase@example.com", "aase@example.com.au"),
     *("191234500", "912345001", "4791234501"),
+    *(
+        "2024-01-15T10:00",
+        "20 24 01:15",
+        '{"total": 912345.00}',
+        "912 345,00",
+        "91234500.50",
+        "0.91234500",
+    ),
 ]
 
 

@@ -30,6 +30,7 @@ ASE = [unicodedata.normalize(form, "Åse") for form in ("NFC", "NFD")]
         ("ref", "identity_number", ["QQ 12 34 56 C", "qq123456c"], ["QQ 12 34 56 D"]),
         ("ref", None, ASE, ["åse", "Ase"]),
         ("ref", None, ["aB-12"], ["Ab-12", "aB12", "aB-1 2"]),
+        ("phone_owner", None, ["1-23a"], ["12-3a", "1-23A"]),
         ("phone", "code", ["12-345"], ["123-45"]),
         ("ref", "code", ["a@b.cd"], ["A@b.cd"]),
     ],
@@ -62,3 +63,10 @@ def test_an_id_that_was_listed_only_as_it_was_written_stays_out(tables):
     site.erasing(operations.erase, "customer", as_before, signed("Kari"), anyway=True)
     tables.send("visits", 2, *written, op="c")
     assert tables.column("visits") == [1]
+
+
+def test_a_foreign_keys_name_does_not_loosen_the_persons_own_code(tables):
+    tables.add("people", {"id": "string"}, ["1-23"], ["12-3"], personal_data=customer())
+    tables.add("calls", "phone", (1, "1-23"), (2, "12-3"), personal_data=customer("phone"))
+    tables.site.erase("1-23")
+    assert [tables.column(name) for name in tables.topics] == [["12-3"], [2]]

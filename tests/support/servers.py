@@ -39,6 +39,12 @@ class Servers:
         source["kafka"] = self.source.kafka.model_dump()
         site.resources("erp", sources={"erp": source | more})
 
+    def let_delete(self, site, group):
+        options = self.source.kafka.options | {"group.id": group}
+        self.attach(
+            site, kafka=self.source.kafka.but(options=options, delete_records=True).model_dump()
+        )
+
     def ask_connect(self, method, path, body=None):
         return request(self.source.connect, "Connect", f"/connectors{path}", method, body)
 

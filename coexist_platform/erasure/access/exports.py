@@ -64,7 +64,7 @@ def export_person(ctx: Context, subject: str, person: PersonId, signature: Signa
 
 
 def _is_home(spec: TableSpec, subject: str) -> bool:
-    return any(rule.own_record or rule.by == spec.key for rule in spec.rules_for(subject))
+    return any(rule.is_home_in(spec.key) for rule in spec.rules_for(subject))
 
 
 def _table(ctx: Context, plan: Plan, spec: TableSpec) -> TableExport:

@@ -5,10 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from coexist_platform.io.atomic import replacing
-from coexist_platform.ledger.suppressions import SuppressedKey, SuppressionList, digested
+from coexist_platform.ledger.suppressions import MENTION, SuppressedKey, SuppressionList, digested
 from coexist_platform.project.permissions import private_folder
 from coexist_platform.project.project import Project
 
+EXPORTS = f"{MENTION}export"
+"""The scope that lists the exports which mention a person, by name."""
 _WHOSE = ".whose.json"
 """Keyed hashes, as in the suppression list."""
 
@@ -22,6 +24,7 @@ def save_export(
 ) -> list[Path]:
     """`texts` has the content for each suffix."""
     folder = private_folder(private_folder(_exports(project)) / name)
+    ids = [*ids, SuppressedKey(EXPORTS, name, 0)]
     digests = sorted(digest.hex() for _, _, digest in digested(listed.key, ids))
     files = {_WHOSE: json.dumps({"format": 1, "digests": digests})}
     files |= {name + suffix: text for suffix, text in texts.items()}
@@ -31,8 +34,14 @@ def save_export(
     return [folder / (name + suffix) for suffix in texts]
 
 
+def saved_exports(project: Project) -> Iterator[tuple[str, str]]:
+    """Each one's name and JSON."""
+    for file in _exports(project).glob("*/export-*.json"):
+        yield file.parent.name, file.read_text("utf-8", "replace")
+
+
 def exports_of(project: Project, listed: SuppressionList) -> Iterator[tuple[int, Path]]:
-    """Each erasure, with each folder that has an export for its person."""
+    """Each erasure, with each folder that has an export for its person or of a mention."""
     files = list(_exports(project).glob(f"*/{_WHOSE}"))
     erasures = listed.erasures_by_digest() if files else {}
     for file in files:

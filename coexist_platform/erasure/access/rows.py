@@ -12,6 +12,7 @@ from coexist_platform.core.arrow import plain_values
 from coexist_platform.core.names import KEY
 from coexist_platform.core.point import from_ms
 from coexist_platform.core.values import to_json
+from coexist_platform.core.words import words
 from coexist_platform.erasure.stored_rows import current_rows, past_rows
 from coexist_platform.privacy.matching import Match, SubjectMatcher
 from coexist_platform.table.journal.files import WRITTEN
@@ -77,6 +78,10 @@ def _shown(matcher: SubjectMatcher, matches: Sequence[Match]) -> set[str]:
     others = [rule for rule in matcher.rules if rule not in ours]
     hidden = {name for rule in others for name in rule.blank}
     hidden |= {c.name for rule in others if not rule.declared.through for c in rule.by}
+    # As `recipient_email` is, beside a `recipient_id` that is not theirs.
+    parties = {words(c.name)[0] for rule in others if not rule.declared.through for c in rule.by}
+    parties -= {words(name)[0] for name in own}
+    hidden |= {c.name for c in matcher.checkpoint.columns if words(c.name)[0] in parties}
     is_theirs = any(rule.is_own_record or not rule.blank for rule in ours)
     rest = matcher.checkpoint.columns if is_theirs else matcher.checkpoint.key_columns
     return own | ({column.name for column in rest} - hidden)

@@ -13,11 +13,13 @@ import pyarrow.compute as pc
 
 from coexist_platform.context import Context
 from coexist_platform.core.checkpoint import Column
-from coexist_platform.core.errors import CoexistError
-from coexist_platform.core.masks import Numbers
+from coexist_platform.core.errors import CoexistError, Outage, UsageError
+from coexist_platform.core.masks import Numbers, to_mask
 from coexist_platform.core.names import KEY
 from coexist_platform.core.receipt import MentionSearch
+from coexist_platform.erasure.access.files import EXPORTS, saved_exports
 from coexist_platform.erasure.mentions.prefilter import Prefilter, has_text
+from coexist_platform.erasure.mentions.unstored import Unstored
 from coexist_platform.erasure.mentions.values import Values
 from coexist_platform.erasure.search_cache import version_of
 from coexist_platform.erasure.stored_rows import Choice, RowFile, path_of, row_files, rows_in
@@ -27,6 +29,7 @@ from coexist_platform.ledger.suppressions import SuppressedKey, SuppressionList
 from coexist_platform.privacy.identifiers import Identifiers
 from coexist_platform.privacy.matching import Match, SubjectMatcher
 from coexist_platform.privacy.mentions import SHARED_VALUES, VALUES, cell_scope, cell_texts
+from coexist_platform.privacy.rules import Rule
 from coexist_platform.table.stored import StoredTable
 
 
@@ -41,12 +44,17 @@ class Mentioned:
     of_others: set[tuple[int, str, str]] = field(default_factory=set, repr=False)
     """Person, `table.column` and key, where the value is another person's own."""
     unmentioned: set[Hashable] = field(default_factory=set)
+    waiting: dict[str, list[pa.Table]] = field(
+        default_factory=lambda: defaultdict(list), repr=False
+    )
+    """For each table, the rows with mentions that it has yet to take from Kafka."""
     unread: list[str] = field(default_factory=list)
 
     @property
     def entries(self) -> set[SuppressedKey]:
+        theirs_alone = self.values.certain - self.shared
         return self.cells | {
-            SuppressedKey(SHARED_VALUES if phrase in self.shared else VALUES, phrase, person)
+            SuppressedKey(VALUES if phrase in theirs_alone else SHARED_VALUES, phrase, person)
             for person, phrase in self.phrases
         }
 
@@ -69,12 +77,23 @@ def search_mentions(ctx: Context, values: Values, listed: SuppressionList) -> Me
         return mentioned
     prefilter = Prefilter(values.people)
     mentioned.unread += ctx.project.broken
+    unstored = Unstored(ctx)
     for spec in ctx.project.tables.values():
         try:
-            if matcher := matcher_for(store := ctx.store(spec), listed):
-                _TableSearch(matcher, prefilter, mentioned).run(store)
+            matcher = matcher_for(store := ctx.store(spec), listed)
+            if matcher:
+                is_whole = _TableSearch(matcher, prefilter, mentioned).run(store, unstored)
+            else:
+                is_whole = not unstored.has_records(spec)
+        except (UsageError, Outage):
+            raise  # These are soon put right, and once the values are gone it is too late.
         except (CoexistError, OSError, ValueError, pa.ArrowException):  # Its own checks say why.
-            mentioned.unread.append(spec.name)
+            is_whole = False
+        mentioned.unread += [] if is_whole else [spec.name]
+    for name, text in saved_exports(ctx.project):
+        if len(prefilter.rows(pa.chunked_array([[text]]))):
+            people = {n for phrase in prefilter.phrases_in(text) for n in values.people[phrase]}
+            mentioned.cells |= {SuppressedKey(EXPORTS, name, person) for person in people}
     return mentioned
 
 
@@ -85,9 +104,23 @@ class _TableSearch:
         self._texts = [column for column in matcher.checkpoint.columns if has_text(column.type)]
         self._sources = [Identifiers(matcher, rule) for rule in matcher.rules]
 
-    def run(self, store: StoredTable) -> None:
+    def run(self, store: StoredTable, unstored: Unstored) -> bool:
+        """Returns whether all could be read. Kafka comes first, since ingest moves rows on."""
         if not self._texts:
-            return
+            return True
+        spec, checkpoint = self._matcher.spec, self._matcher.checkpoint
+        waiting = [self._chosen(rows) for rows in unstored.waiting(spec, checkpoint)]
+        letters = [self._chosen(rows) for rows in unstored.dead_letters(spec, checkpoint)]
+        self._mentioned.waiting[spec.name] += (r for r in waiting if r and self._note(r))
+        for rows in filter(None, letters):
+            self._note(rows)
+        self._search_files(store)
+        return all(rows is not None for rows in (*waiting, *letters))
+
+    def _chosen(self, rows: pa.Table | None) -> pa.Table | None:
+        return None if rows is None else rows.take(self._choose(rows))
+
+    def _search_files(self, store: StoredTable) -> None:
         numbers = (column for source in self._sources for column in source.columns)
         wanted = list(dict.fromkeys([*self._matcher.needed_columns, *self._texts, *numbers]))
         read = partial(_read, Choice(self._texts, self._choose, wanted))
@@ -119,10 +152,12 @@ class _TableSearch:
         for match in self._matcher.on(rows):
             matches[match.row].append(match)
         names = {c.name for its in (self._texts, *(s.columns for s in self._sources)) for c in its}
+        owners = [(one, _naming_somebody(one.rule, rows)) for one in self._sources]
         for n, row in enumerate(rows.select([KEY, *names]).to_pylist()):
             if any(match.dooms for match in matches[n]):
                 continue
-            for person, column, phrase in self._in_row(row, matches[n]):
+            sources = [source for source, named in owners if n in named]
+            for person, column, phrase in self._in_row(row, matches[n], sources):
                 text = cell_texts(rows[column.name].slice(n, 1), column)[0].as_py()
                 scope = cell_scope(self._table, column.name, "text")
                 mentioned.cells.add(SuppressedKey(scope, text, person))
@@ -132,7 +167,7 @@ class _TableSearch:
         return len(cells)
 
     def _in_row(
-        self, row: dict[str, Any], matches: list[Match]
+        self, row: dict[str, Any], matches: list[Match], sources: list[Identifiers]
     ) -> Iterator[tuple[int, Column, str]]:
         """Another person's own name or number is no mention, and makes the value a shared one."""
         mentioned, people = self._mentioned, self._mentioned.values.people
@@ -141,7 +176,7 @@ class _TableSearch:
             return people[phrase] - {c.erasure for c in matches if self._matcher.takes(c, column)}
 
         owned = set()
-        for name, phrase in self._own_values(row):
+        for name, phrase in self._own_values(row, sources):
             for person in strangers(phrase, name):
                 owned.add(name)
                 mentioned.shared.add(phrase)
@@ -150,15 +185,22 @@ class _TableSearch:
             for phrase in self._prefilter.phrases_in(row[column.name]):
                 yield from ((person, column, phrase) for person in strangers(phrase, column.name))
 
-    def _own_values(self, cells: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    def _own_values(
+        self, cells: dict[str, Any], sources: list[Identifiers]
+    ) -> Iterator[tuple[str, str]]:
         """The people's phrases among the values that identify whoever has this row."""
-        sources = self._mentioned.values.sources
-        for source in self._sources:
+        found_in = self._mentioned.values.sources
+        for source in sources:
             for identifier in source.of(cells):
                 column = identifier.columns[-1]
-                if source.rule.is_own_record or (self._table, column) in sources:
+                if source.rule.is_own_record or (self._table, column) in found_in:
                     phrases = self._prefilter.phrases_in(identifier.written)
                     yield from ((column, phrase) for phrase in phrases)
+
+
+def _naming_somebody(rule: Rule, rows: pa.Table) -> set[int]:
+    """A guest's order is nobody's, so the address in it is not somebody else's own."""
+    return {int(n) for its in rule.named_in(rows) for n in its.rows[to_mask(its.ids.is_valid())]}
 
 
 def _read(choice: Choice, file: RowFile) -> tuple[Hashable, list[pa.Table]] | None:

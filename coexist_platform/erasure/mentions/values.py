@@ -21,12 +21,15 @@ class Values:
     def __init__(self) -> None:
         self.people: dict[str, set[int]] = defaultdict(set)
         """For each phrase, the people that it identifies."""
+        self.certain: set[str] = set()
+        """The others may be somebody else's."""
         self.sources: set[tuple[str, str]] = set()
         """The tables and columns that they were found in."""
 
-    def add(self, person: int, phrases: Iterable[str]) -> None:
+    def add(self, person: int, phrases: Iterable[str], *, is_certain: bool = True) -> None:
         for phrase in phrases:
             self.people[phrase].add(person)
+            self.certain.update([phrase] if is_certain else ())
 
     def take_from(self, store: StoredTable, matcher: SubjectMatcher) -> None:
         """From every version of the people's rows, since an old address may be mentioned too."""
@@ -54,7 +57,7 @@ class Values:
         common = _common(store, matcher, doubtful)
         for person, identifier in found:
             if identifier not in common:
-                self.add(person, identifier.phrases)
+                self.add(person, identifier.phrases, is_certain=identifier.is_certain)
                 self.sources |= {(store.name, name) for name in identifier.columns}
 
 

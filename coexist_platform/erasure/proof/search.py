@@ -10,7 +10,7 @@ from coexist_platform.erasure.access.files import exports_of
 from coexist_platform.erasure.events import read_events
 from coexist_platform.erasure.proof.collector import Collector
 from coexist_platform.erasure.proof.executors import note_absences
-from coexist_platform.erasure.proof.findings import Doubt, Findings, Place
+from coexist_platform.erasure.proof.findings import Cell, Doubt, Findings, Place
 from coexist_platform.erasure.proof.table_files import TableSearch
 from coexist_platform.erasure.subjects import erasure_tables, matcher_for
 from coexist_platform.ingest.decode import decoded_letters
@@ -86,6 +86,9 @@ def _search_letters(
     readings = (one for _, changes in runs for one in read_events(stream, matcher, changes))
     for letter, reading in zip(letters, readings, strict=True):
         findings.keys |= reading.keys
+        for match in reading.mentions:
+            cell = Cell(table, f"in dead letter {letter.id}", match.blank[0], match.is_exposed)
+            findings.mentions[match.erasure].add(cell)
         for erasure in reading.exposes:
             findings.traces[erasure].add(place)
             findings.letters[letter.id] = table

@@ -20,7 +20,7 @@ from coexist_platform.table.stored import StoredTable
 def deletion_complete(inspection: Inspection, spec: TableSpec) -> Verdict:
     """No erased or deleted row remains past its deadline, and no erased person has reappeared."""
     ctx, now = inspection.ctx, datetime.now(UTC)
-    if spec.personal_data:
+    if spec.personal_data or spec.redact_mentions:
         matcher_for(ctx.store(spec), ctx.ledger.suppressions.whole())  # Validates its columns.
     found = recheck_table(ctx, spec) if inspection.thorough else set()
     erasures = [e for e in standing(ctx.ledger) if concerns(e.receipt, spec)]
