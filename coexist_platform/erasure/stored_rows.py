@@ -25,6 +25,7 @@ from coexist_platform.erasure.journal_matches import (
 from coexist_platform.erasure.search_cache import for_file, is_absent
 from coexist_platform.io.locations import Location
 from coexist_platform.io.parquet_rows import read_rows
+from coexist_platform.io.threads import side_by_side
 from coexist_platform.privacy.matching import SubjectMatcher
 from coexist_platform.table.hudi.columns import BOOKKEEPING, DELETED
 from coexist_platform.table.hudi.row_versions import versions
@@ -75,9 +76,10 @@ def current_rows(
     if store.table.finds_keys:
         # A file has just gone, or is not one that ingest wrote. The scan copes, or says why not.
         with suppress(OSError, ValueError, pa.ArrowException):
-            paths = (store.table.swap.live_path / name for name in store.table.require_intact())
-            found = (one for path in paths for one in _suspects_in(matcher, path, ()))
-            keys = pa.chunked_array([c for one in found for c in one.rows[KEY].chunks], pa.string())
+            paths = [store.table.swap.live_path / name for name in store.table.require_intact()]
+            found = side_by_side(lambda path: list(_suspects_in(matcher, path, ())), paths)
+            chunks = [chunk for its in found for one in its for chunk in one.rows[KEY].chunks]
+            keys = pa.chunked_array(chunks, pa.string())
             return iter(store.find(keys.combine_chunks(), checkpoint))
     return iter(store.scan(checkpoint))
 

@@ -122,9 +122,12 @@ class SuppressionList:
                         seen.setdefault(text, set()).update(unseen.pop(digest))
             if not seen or not len(texts):
                 return {}
-            positions = pc.indices_nonzero(pc.is_in(texts, self._value_set(scope, texts.type)))
+            listed = self._value_set(scope, texts.type)
+        is_listed = pc.equal(texts, listed[0]) if len(listed) == 1 else pc.is_in(texts, listed)
+        positions = pc.indices_nonzero(is_listed)
+        found = zip(positions.to_pylist(), texts.take(positions).to_pylist(), strict=True)
+        with self._lock:
             self.matches += bool(len(positions))
-            found = zip(positions.to_pylist(), texts.take(positions).to_pylist(), strict=True)
             return {position: set(seen[str(text)]) for position, text in found}
 
     def _value_set(self, scope: str, type_: pa.DataType) -> pa.Array:
