@@ -23,7 +23,7 @@ _FIRST_NAME = re.compile(r".*(firstname|givenname|fornavn|vorname|namefirst)")
 _LAST_NAME = re.compile(r".*(lastname|familyname|surname|etternavn|nachname|namelast)")
 _ANY_VALUE = re.compile(r"(value|verdi|code|number|nummer|no|nr)(compact)?")
 _TABLE_OF_NUMBERS = re.compile(r"[ck]onta[ck]t|identif|phone|telefon|bank|passport")
-_FEWEST_CHARACTERS, _FEWEST_DIFFERENT = 7, 3
+_FEWEST_CHARACTERS = 7
 _PLAIN_WORDS: tuple[str, ...] = (
     "e",
     "address",
@@ -143,8 +143,8 @@ def _national_forms(written: str, digits: str) -> set[str]:
 
 
 def _is_long_number(text: str) -> bool:
-    """An identity number may have letters. Zeros or nines only stand in for a missing one."""
-    is_long = len(text) >= _FEWEST_CHARACTERS and len(set(text)) >= _FEWEST_DIFFERENT
+    """An identity number may have letters. One digit repeated stands in for a missing one."""
+    is_long = len(text) >= _FEWEST_CHARACTERS and len(set(text)) > 1
     return is_long and any(map(str.isdigit, text))
 
 

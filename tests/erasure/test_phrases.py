@@ -20,6 +20,7 @@ VALUES = {
     *phrases_for("Aase@example.com", None),
     *phrases_for("+47 912 34 500", None),
     *phrases_for("20 24 01 15", kinds.PHONE),
+    *phrases_for("22 20 00 00", kinds.PHONE),
     *phrases_for("One <one@example.com>; two@example.com", kinds.EMAIL),
     *phrases_for("NO93 8601 1117 947", None),
 }
@@ -35,6 +36,7 @@ MENTIONS = [
     ("+4791234500, 004791234500", "[erased], [erased]"),
     ("20.24.01.15 on 2024-01-15, two@example.com", "[erased] on 2024-01-15, [erased]"),
     ("to no9386011117947", "to [erased]"),
+    ("Ring 22200000", "Ring [erased]"),
     (json.dumps({"a": f"x\n{NAME}", "b": 1.50}), '{"a": "x\\n[erased]", "b": 1.5}'),
     ('{ "phone":91234500,"n":1.50 }', '{ "phone":"[erased]","n":1.50 }'),
     (json.dumps([json.dumps([NAME])]), json.dumps([json.dumps(["[erased]"])])),
