@@ -3,7 +3,7 @@ UV := $(or $(shell command -v uv),.uv/bin/uv)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-long test-fast test-other-engines test-deployment chaos simulate differential mysql bench bench-quick bench-pipeline bench-maintenance bench-changes bench-proposal bench-people bench-tables bench-dump bench-reconcile lint install
+.PHONY: demo test test-long test-fast test-other-engines test-dbt test-deployment chaos simulate differential mysql bench bench-quick bench-pipeline bench-maintenance bench-changes bench-sql bench-proposal bench-people bench-tables bench-dump bench-reconcile lint install
 
 demo: $(INSTALLED)
 	@exec $(BIN)/coexist demo $(ARGS)
@@ -19,6 +19,9 @@ test-fast: $(INSTALLED)
 
 test-other-engines: $(INSTALLED)
 	$(UV) run --frozen --group other-engines pytest tests/other_engines/*.py $(ARGS)
+
+test-dbt: | $(UV)
+	$(UV) run --frozen --isolated --no-group lint --group dbt pytest tests/dbt/*.py $(ARGS)
 
 test-deployment: $(INSTALLED)
 	$(BIN)/pytest tests/deployment/*.py $(ARGS)
@@ -48,6 +51,9 @@ bench-pipeline: $(INSTALLED)
 
 bench-changes: $(INSTALLED)
 	$(BIN)/python -m benchmarks.changes $(ARGS)
+
+bench-sql: $(INSTALLED)
+	$(BIN)/python -m benchmarks.sql $(ARGS)
 
 bench-proposal: $(INSTALLED)
 	$(BIN)/python -m benchmarks.proposal $(ARGS)

@@ -1,19 +1,24 @@
 """The register, from Python."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
 
 from coexist_platform.core.errors import Outage
 from coexist_platform.core.point import When
 from coexist_platform.core.reporter import Reporter
 from coexist_platform.core.signature import signed
 from coexist_platform.project.loader import load_project
-from coexist_platform.read.results import Version
+from coexist_platform.read.results import Version, as_frame
 from coexist_platform.read.table import Table
 from coexist_platform.read.versions import read_together
 from coexist_platform.table.stored import StoredTable
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Register:
@@ -49,6 +54,32 @@ class Register:
         return {
             version_read.stored.name: Version(version_read.kept()) for version_read in version_reads
         }
+
+    def sql(
+        self,
+        query: str,
+        parameters: Sequence[Any] | Mapping[str, Any] | None = None,
+        *,
+        as_of: When | None = None,
+        consumer: str | None = None,
+    ) -> "pd.DataFrame":
+        """One SELECT, in DuckDB's dialect, over the tables and `history.TABLE`."""
+        frame = as_frame(self.sql_batches(query, parameters, as_of=as_of, consumer=consumer))
+        frame.attrs = {}
+        return frame
+
+    def sql_batches(
+        self,
+        query: str,
+        parameters: Sequence[Any] | Mapping[str, Any] | None = None,
+        *,
+        as_of: When | None = None,
+        consumer: str | None = None,
+    ) -> pa.RecordBatchReader:
+        """Like `sql`, but streamed."""
+        from coexist_platform.read.sql.query import Query
+
+        return Query(self._project, query, as_of, consumer).batches(parameters)
 
     def plan_erasure(
         self, subject: str, ids: object, *, redact: str | Sequence[str] = ()

@@ -31,6 +31,7 @@ from coexist_platform.cli.commands import (
     repair,
     report,
     servers,
+    sql,
     status,
 )
 from coexist_platform.cli.terminal import reporter, say, write
@@ -50,7 +51,7 @@ _COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
     ),
     "Decide": (propose.propose, approve.approve, approve.approvals, drop.drop, propose.schema),
     "Look": (status.status, status.check, status.doctor, report.report),
-    "Read": (read.show, read.changes),
+    "Read": (read.show, sql.sql, sql.history, read.changes),
     "Watch": (monitoring.alerts, monitoring.metrics),
     "Maintenance": (
         maintenance.compact,

@@ -1,6 +1,6 @@
 """Column types in Arrow: as stored, as handed to readers, and as plain Python values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -41,6 +41,11 @@ def stored_type(type_: ColumnType) -> pa.DataType:
     return _arrow_type(type_, _STORED_NESTED if type_.children else _STORED)
 
 
+def plain_type(type_: ColumnType) -> pa.DataType:
+    """With dates and times as integers."""
+    return _arrow_type(type_, _PLAIN)
+
+
 def public_type(type_: ColumnType) -> pa.DataType:
     return _arrow_type(type_, _PUBLIC)
 
@@ -64,8 +69,15 @@ def stored_schema(columns: Sequence[Column]) -> pa.Schema:
 
 def plain_values(array: pa.ChunkedArray, type_: ColumnType) -> list[Any]:
     """Python values, with dates and times as integers."""
-    values: list[Any] = array.cast(_arrow_type(type_, _PLAIN)).to_pylist()
+    values: list[Any] = array.cast(plain_type(type_)).to_pylist()
     return values
+
+
+def only_key(rows: pa.Table, key: Collection[str], where: Mask) -> pa.Table:
+    """In those rows, every other column becomes null."""
+    kept = pa.array(np.arange(len(rows)), mask=where)
+    columns = [rows[n] if n in key else rows[n].take(kept) for n in rows.column_names]
+    return pa.Table.from_arrays(columns, schema=rows.schema)
 
 
 def conform(rows: pa.Table, old: Sequence[Column], new: Sequence[Column]) -> pa.Table:

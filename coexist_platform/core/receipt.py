@@ -22,6 +22,7 @@ PlaceKind = Literal[
     "delete_blocks",
     "change_files",
     "journal",
+    "history",
     "metadata_table",
     "leftovers",
     "views",

@@ -7,12 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coexist_platform.context import Context
-from coexist_platform.core.arrow import conform
+from coexist_platform.core.arrow import conform, only_key
 from coexist_platform.core.checkpoint import Checkpoint
 from coexist_platform.core.masks import among
 from coexist_platform.core.names import KEY, SEQUENCE
 from coexist_platform.erasure.receipt_updates import RowCounts
-from coexist_platform.erasure.redaction import only_key, redact
+from coexist_platform.erasure.redaction import redact
 from coexist_platform.erasure.stored_rows import current_rows
 from coexist_platform.erasure.subjects import matcher_for
 from coexist_platform.io.failpoints import failpoint
@@ -100,9 +100,9 @@ def _erasing(rows: pa.Table, found: Sequence[Match], checkpoint: Checkpoint) -> 
     doomed = {match.row for match in found if match.dooms}
     is_doomed, rows = pa.array(among(count, doomed)), blanked(rows, found)
     lines = journal_lines(rows[KEY], checkpoint.sequence + 1, {"erased": True})
-    data = rows.drop_columns([KEY, SEQUENCE])
+    data, key = rows.drop_columns([KEY, SEQUENCE]), [c.name for c in checkpoint.key_columns]
     lines["op"] = pc.if_else(is_doomed, "delete", "update")
-    lines["before"] = image(only_key(data, checkpoint.key_columns, doomed), pa.repeat(False, count))
+    lines["before"] = image(only_key(data, key, among(count, doomed)), pa.repeat(False, count))
     lines["after"] = image(data, is_doomed)
     rows = rows.drop_columns(SEQUENCE).append_column(SEQUENCE, lines["sequence"])
     advanced = checkpoint.but(

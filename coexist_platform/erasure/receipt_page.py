@@ -13,6 +13,7 @@ PLACES: dict[PlaceKind, str] = {
     "delete_blocks": "delete blocks",
     "change_files": "Hudi's change files",
     "journal": "journal",
+    "history": "history",
     "metadata_table": "metadata table and indexes",
     "leftovers": "leftovers of failed writes and rebuilds",
     "views": "Iceberg and Delta metadata",

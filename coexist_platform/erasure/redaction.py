@@ -2,12 +2,13 @@
 
 from collections.abc import Collection, Sequence
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from coexist_platform.core.arrow import only_key
 from coexist_platform.core.checkpoint import Column
 from coexist_platform.core.masks import among
+from coexist_platform.erasure.history import redact_history
 from coexist_platform.erasure.journal_matches import JournalMatches, judge_entries, judge_file
 from coexist_platform.erasure.search_cache import for_file, is_absent
 from coexist_platform.io.failpoints import failpoint
@@ -45,14 +46,7 @@ def redact(
     with store.tidying() as lease:
         committed = store.checkpoint().sequence
         side_by_side(redact_file, store.journal.all_files())
-
-
-def only_key(rows: pa.Table, key: Sequence[Column], where: Collection[int]) -> pa.Table:
-    """In those rows, every other column becomes null."""
-    kept = pa.array(np.arange(len(rows)), mask=among(len(rows), where))
-    names = {column.name for column in key}
-    columns = [rows[n] if n in names else rows[n].take(kept) for n in rows.column_names]
-    return pa.Table.from_arrays(columns, schema=rows.schema)
+        redact_history(store, matcher, lease)
 
 
 def _redacted(judged: JournalMatches, spent: Sequence[int], key: Sequence[Column]) -> pa.Table:
@@ -68,7 +62,7 @@ def _redacted(judged: JournalMatches, spent: Sequence[int], key: Sequence[Column
     is_touched = among(count, (c.row for on in judged.on.values() for c in on if c.is_exposed))
 
     rows = {n: blanked(pa.Table.from_struct_array(entries[n]), judged.on[n]) for n in IMAGES}
-    notices = only_key(rows["before"], key, np.flatnonzero(is_notice).tolist())
+    notices = only_key(rows["before"], [column.name for column in key], is_notice)
     op = pc.if_else(after_goes, "delete", entries["op"])
     changed = {
         "before": image(notices, pa.array(is_empty | ~(has_before | is_notice))),

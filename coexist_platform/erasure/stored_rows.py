@@ -27,6 +27,7 @@ from coexist_platform.io.locations import Location
 from coexist_platform.io.parquet_rows import read_rows
 from coexist_platform.io.threads import side_by_side
 from coexist_platform.privacy.matching import SubjectMatcher
+from coexist_platform.table.history import FACTS, OP, RECORDED_FROM
 from coexist_platform.table.hudi.columns import BOOKKEEPING, DELETED
 from coexist_platform.table.hudi.row_versions import versions
 from coexist_platform.table.journal.files import IMAGES, WRITTEN, JournalFile
@@ -44,7 +45,7 @@ class Choice(NamedTuple):
 
 class Found(NamedTuple):
     rows: pa.Table
-    """With their stored key."""
+    """With their stored key. Those of the history have their op and time too."""
     entries: pa.Table | None = None
     """For the journal: the entry that each row is an image of."""
     image: str = ""
@@ -54,10 +55,11 @@ RowFile = Location | JournalFile
 
 
 def row_files(store: StoredTable) -> list[RowFile]:
-    """Every version of every file group, and the journal."""
+    """Every version of every file group, the journal and the history."""
     view = store.files()
     slices = (*view.current.values(), *view.superseded)
-    return [*store.journal.all_files(), *(file.path for one in slices for file in one.files)]
+    data = (file.path for one in slices for file in one.files)
+    return [*store.journal.all_files(), *(file.path for file in store.history.all_files()), *data]
 
 
 def path_of(file: RowFile) -> Location:
@@ -77,7 +79,7 @@ def current_rows(
         # A file has just gone, or is not one that ingest wrote. The scan copes, or says why not.
         with suppress(OSError, ValueError, pa.ArrowException):
             paths = [store.table.swap.live_path / name for name in store.table.require_intact()]
-            found = side_by_side(lambda path: list(_suspects_in(matcher, path, ())), paths)
+            found = side_by_side(lambda path: list(matching_rows(matcher, path, ())), paths)
             chunks = [chunk for its in found for one in its for chunk in one.rows[KEY].chunks]
             keys = pa.chunked_array(chunks, pa.string())
             return iter(store.find(keys.combine_chunks(), checkpoint))
@@ -93,10 +95,10 @@ def past_rows(
         for file in files:
             done.add(file)
             with suppress(FileNotFoundError):  # Maintenance has put its rows in a new file.
-                yield from _suspects_in(matcher, file, columns)
+                yield from matching_rows(matcher, file, columns)
 
 
-def _suspects_in(
+def matching_rows(
     matcher: SubjectMatcher, file: RowFile, wanted: Sequence[Column]
 ) -> Iterator[Found]:
     if not is_absent(matcher, path_of(file)):
@@ -111,7 +113,8 @@ def _in_data(path: Location, choice: Choice) -> Iterator[Found]:
 
     deciding = stored_schema(choice.deciding).append(BOOKKEEPING.field(DELETED))
     if len(numbers := chosen_rows(versions(path, deciding), choose)):
-        wanted = stored_schema(choice.wanted).append(BOOKKEEPING.field(KEY))
+        facts = [BOOKKEEPING.field(KEY), *map(FACTS.field, (OP, RECORDED_FROM))]
+        wanted = pa.schema([*stored_schema(choice.wanted), *facts])
         yield from map(Found, filter(len, versions(path, wanted, numbers)))
 
 

@@ -11,6 +11,7 @@ from coexist_platform.io.failpoints import failpoint
 from coexist_platform.io.locations import Location
 from coexist_platform.maintenance.compaction import compact_at_once
 from coexist_platform.maintenance.deadlines import is_renewal_due, renew_metadata_table
+from coexist_platform.maintenance.history import is_history_due, update_history
 from coexist_platform.maintenance.publication import publish
 from coexist_platform.maintenance.rollups import roll_up_before_removal
 from coexist_platform.project.clock import trusted_now
@@ -48,10 +49,13 @@ class CleanPlan:
     has_orphan_journal: bool
     has_views_to_publish: bool
     has_indexes_to_renew: bool
+    has_history_to_update: bool
 
     def __bool__(self) -> bool:
         leftovers = self.unfinished or self.has_orphan_journal or self.has_views_to_publish
-        expired = self.files or self.journal or self.has_indexes_to_renew
+        expired = (
+            self.files or self.journal or self.has_indexes_to_renew or self.has_history_to_update
+        )
         return bool(expired or self.commits_to_archive or leftovers)
 
 
@@ -72,6 +76,7 @@ def plan_clean(ctx: Context, spec: TableSpec) -> CleanPlan:
         is_in_place and any(file.last > checkpoint.sequence for file in store.journal.all_files()),
         is_publishing_due(store.table, spec),
         is_renewal_due(store, spec, now),
+        is_history_due(store, checkpoint, now),
     )
 
 
@@ -130,7 +135,8 @@ def _clean(ctx: Context, spec: TableSpec) -> CleanPlan:
                 ctx.ledger.notices.add(spec.name, [_CUT_SHORT])
     with store.tidying() as lease:
         # Plan again under the lock, since another cleaning may have run meanwhile.
-        checkpoint, rest = store.checkpoint(), plan_clean(ctx, spec)
+        rest, checkpoint = plan_clean(ctx, spec), store.checkpoint()
+        update_history(store, checkpoint, trusted_now(ctx.project), lease)
         clean_journal(store.journal, rest.journal, checkpoint, lease)
     if rest.commits_to_archive:
         _archive(ctx, spec)

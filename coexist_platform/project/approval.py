@@ -24,7 +24,7 @@ _ALWAYS: dict[str, Any] = {
 _WHERE_GIVEN = (
     *("append_only", "partition_by", "concurrency", "hudi_cdc"),
     *("secondary_indexes", "expression_indexes", "hudi_options"),
-    *("sources", "process", "parts"),
+    *("sources", "process", "parts", "history"),
     *("personal_data", "personal_key", "legal_hold", "erasure_deadline", "redact_mentions"),
 )
 # These need approval only if they change `gone_within`.

@@ -43,6 +43,7 @@ _MEANINGS = {
     "personal_key": "Whether the key says something of a person. By default numbers do not.",
     "legal_hold": "How long the law keeps rows from erasure.",
     "redact_mentions": "Whether, or in which columns, mentions of an erased person are redacted.",
+    "history": "How long every version of a row is kept, such as `10y`.",
     "process": "What a handover moves. By default the table's name.",
     "parts": "Columns or rows that belong to another process.",
     "reconcile": "When the table is compared with its source's database, and by which totals.",

@@ -24,6 +24,12 @@ class Term(NamedTuple):
     months: int
     days: int
 
+    @property
+    def longest(self) -> timedelta:
+        """No stretch of the calendar with this many months and days is longer."""
+        years, months = divmod(self.months, 12)
+        return timedelta(days=365 * years + (years + 3) // 4 + 31 * months + self.days)
+
     def written(self) -> str:
         if self.months % 12:
             return count(self.months, "month").replace(",", "")
@@ -38,6 +44,11 @@ def _term(written: object) -> Term:
         if months.is_integer() and days.is_integer():
             return Term(int(months), int(days))
     raise ValueError("Write years, months or days, such as `5 years` or `42 months`.")
+
+
+WrittenTerm = Annotated[
+    Term, BeforeValidator(_term, json_schema_input_type=str), PlainSerializer(Term.written)
+]
 
 
 def _day_of_year(written: str) -> str:
@@ -112,9 +123,7 @@ def one_or_more(written: object) -> object:
 
 class LegalHold(Frozen):
     column: str = Field(alias="from")
-    term: Annotated[
-        Term, BeforeValidator(_term, json_schema_input_type=str), PlainSerializer(Term.written)
-    ] = Field(alias="for")
+    term: WrittenTerm = Field(alias="for")
     year_ends: Annotated[str, AfterValidator(_day_of_year)] | None = None
     """If given, the term runs from the end of that financial year."""
     basis: Annotated[str, Field(min_length=1)]

@@ -183,6 +183,11 @@ class ErasureSettings(Frozen):
     """The key for the suppression list and receipts. By default, generated in .coexist/."""
 
 
+class SqlSettings(Frozen):
+    memory: Annotated[Size, Field(ge=32 * 10**6)] = 2 * 10**9
+    """For each query. Beyond it, DuckDB spills to disk."""
+
+
 class BaselineSettings(Frozen):
     """Today's three numbers, for `coexist report` to show beside the tables' own."""
 
@@ -208,5 +213,6 @@ class Settings(Frozen):
     ledger: LedgerSettings = LedgerSettings()
     dagster: DagsterSettings = DagsterSettings()
     erasure: ErasureSettings = ErasureSettings()
+    sql: SqlSettings = SqlSettings()
     baseline: BaselineSettings | None = None
     alerts: dict[str, Channel] = Field(default_factory=dict)

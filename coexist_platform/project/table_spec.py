@@ -26,7 +26,7 @@ from coexist_platform.core.reconciliation import Reconciling
 from coexist_platform.core.units import Duration, Share, Whole, format_duration
 from coexist_platform.project.maintenance_spec import USUAL_DEADLINE, MaintenanceSpec
 from coexist_platform.project.ownership import Part, ProcessName
-from coexist_platform.project.personal_data import LegalHold, PersonalData, one_or_more
+from coexist_platform.project.personal_data import LegalHold, PersonalData, WrittenTerm, one_or_more
 from coexist_platform.project.settings import Property
 
 Code = StrictBool | StrictInt | str | None
@@ -122,6 +122,7 @@ class TableFile(MaintenanceSpec, Layout):
     legal_hold: LegalHold | None = None
     redact_mentions: StrictBool | Names = False
     """Whether, or in which columns, an erased person's name or number is redacted from text."""
+    history: WrittenTerm | None = None
     process: ProcessName | None = None
     parts: tuple[Part, ...] = ()
     reconcile: Reconciling = Reconciling()
@@ -143,9 +144,31 @@ class TableFile(MaintenanceSpec, Layout):
         return super().gone_within if self.type == "merge_on_read" else self.soonest_gone
 
     @property
+    def readable_for(self) -> timedelta:
+        return max(self.retention, self.history.longest) if self.history else self.retention
+
+    @property
+    def expiry_interval(self) -> timedelta:
+        """How often old versions leave the history. Seldom, since it reads every key."""
+        return min(timedelta(days=30), timedelta(days=self.readable_for.days // 10))
+
+    @property
+    def deleted_row_stays(self) -> timedelta:
+        """At most. An erased row leaves the history at once, and so is `gone_within` sooner."""
+        if not self.history:
+            return self.gone_within
+        expiry = self.history.longest + self.expiry_interval + longest_gap(self.cleaning.schedule)
+        return max(self.gone_within, expiry)
+
+    @property
     def promise(self) -> str:
         back, gone = map(format_duration, (self.retention, self.gone_within))
         who = "person" if self.personal_data else "row"
+        if self.history:
+            kept = self.history.written()
+            return (
+                f"Readable {kept} back, deleted rows too; an erased person is gone within {gone}."
+            )
         return f"Readable {back} back; a deleted {who} is gone within {gone}."
 
     def rules_for(self, subject: str) -> list[PersonalData]:

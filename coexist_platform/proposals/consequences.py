@@ -26,6 +26,7 @@ def consequences(ctx: Context, proposal: Proposal) -> list[str]:
     return [
         *_of_layout(old, new, stored),
         *_of_retention(old, new, stored),
+        *_of_history(old, new),
         *_of_compaction(ctx.ledger, old, new),
         *_of_pace(ctx.store(new), old, stored),
         *_of_sources(old, new, stored),
@@ -57,6 +58,19 @@ def _of_retention(old: TableSpec | None, new: TableSpec, stored: Checkpoint) -> 
             f"The next cleaning removes history older than {format_duration(new.retention)} for "
             "good. A consumer that is further behind has to start again."
         )
+
+
+def _of_history(old: TableSpec | None, new: TableSpec) -> Iterator[str]:
+    before = old.history if old else None
+    if new.history and new.history != before:
+        yield (
+            f"Every version of a row is kept for {new.history.written()} after it ends, from what "
+            "the journal still has. A row that the source deletes stays that long too, and only "
+            "an erasure removes it sooner."
+        )
+    if before and (not new.history or new.history.longest < before.longest):
+        older = f"older than {new.history.written()}" if new.history else "beyond `retention`"
+        yield f"The next cleaning removes the versions {older} for good."
 
 
 def _of_compaction(ledger: Ledger, old: TableSpec | None, new: TableSpec) -> Iterator[str]:

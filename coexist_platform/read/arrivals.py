@@ -18,7 +18,8 @@ _IS_STREAMED = ~pc.field("snapshot") & pc.field("position").is_valid()
 
 
 class Arrivals:
-    def __init__(self, stored: StoredTable, as_of: When | None) -> None:
+    def __init__(self, stored: StoredTable, as_of: When | None, most: int | None = None) -> None:
+        """With `most`, it looks no further back than that many changes."""
         earlier = None if as_of is None else point_at(stored, as_of)
         if (commit := stored.table.last_commit()) is None:
             raise unfinished(stored.name)
@@ -30,6 +31,8 @@ class Arrivals:
         # Positions from before the last snapshot may be of a database that has been restored since.
         is_later = not snapshot or snapshot.since_sequence >= self.point.sequence
         self._start = 0 if is_later or not snapshot else snapshot.since_sequence
+        if most is not None:
+            self._start = max(self._start, self.point.sequence - most)
         entries = stored.journal.entries(commit.checkpoint, after=self._start)
         self._entries = entries.filter(pc.field("sequence") <= self.point.sequence)
         self._later = entries.filter(pc.field("sequence") > self.point.sequence)

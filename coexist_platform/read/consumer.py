@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from coexist_platform.core.errors import HistoryUnavailable, UsageError, suggest
 from coexist_platform.core.point import Point, When, parse_when
+from coexist_platform.read.distant_past import is_in_reach
 from coexist_platform.read.points import (
     is_in_history,
     key_types,
@@ -66,9 +67,9 @@ class Consumer:
             remedy = "`coexist consumers reads` lists its reads."
             remedy = remedy if self.name in known else suggest(self.name, known)
             raise UsageError(f"Consumer {self.name}", cause, remedy)
-        if read.point.unchanged_through < stored.journal.horizon().sequence:
+        if not is_in_reach(stored, read.point):
             cause = f"{self.name} saw it at instant {read.point.instant}, which is past retention."
-            raise out_of_reach(stored, cause)
+            raise out_of_reach(stored, cause, of_rows=True)
         require_in_history(stored, read.point)
         return read.point
 

@@ -1,6 +1,6 @@
 """Finds the first source commit that some table may lack, in whole or in part."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
 import numpy as np
@@ -106,16 +106,36 @@ def _first_lacking(table: Arrivals, places: Numbers, ended: Sequence[Transaction
 
 def cut_by_positions(tables: Sequence[Arrivals]) -> list[Point]:
     """A partition has every commit before the one that it is at, and may lack the rest of that."""
+    return _cut_before(tables, (c for t in tables for c in _commits_reached(t, _partitions(t))))
+
+
+def cut_by_waiting(tables: Sequence[Arrivals]) -> list[Point]:
+    """The same, but a partition with no change waiting is taken to be complete."""
+    waiting = (
+        {p for p, event in t.unread.items() if event}.union(
+            t.later["partition"].unique().to_pylist()
+        )
+        for t in tables
+    )
+    commits = [c for t, its in zip(tables, waiting, strict=True) for c in _commits_reached(t, its)]
+    return _cut_before(tables, commits) if commits else [table.point for table in tables]
+
+
+def _cut_before(tables: Sequence[Arrivals], commits: Iterable[SourceCommit]) -> list[Point]:
     for table in (table for table in tables if not table.has_ordered_positions):
         cause = "Its positions do not follow the order of the source's commits."
         raise HistoryUnavailable(table.stored.place, cause, _METADATA)
-    first = min((c for table in tables for c in _commits_reached(table)), key=lambda c: c.position)
+    first = min(commits, key=lambda commit: commit.position)
     return [table.without(first) for table in tables]
 
 
-def _commits_reached(table: Arrivals) -> Iterator[SourceCommit]:
+def _partitions(table: Arrivals) -> set[int]:
     known = (part["partition"].unique().to_pylist() for part in (table.streamed, table.later))
-    for partition in {*table.stream.offsets, *table.unread}.union(*known) or [0]:
+    return {*table.stream.offsets, *table.unread}.union(*known) or {0}
+
+
+def _commits_reached(table: Arrivals, partitions: Iterable[int]) -> Iterator[SourceCommit]:
+    for partition in partitions:
         is_its = pc.field("partition") == partition
         if later := table.later.filter(is_its)[:1].to_pylist():
             facts = [later[0][name] for name in ("position", "transaction", "source_time_ms")]

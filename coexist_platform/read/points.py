@@ -7,6 +7,8 @@ from coexist_platform.core.checkpoint import Checkpoint, Column
 from coexist_platform.core.errors import HistoryUnavailable, UsageError, suggest
 from coexist_platform.core.names import ROUTER_FIELD
 from coexist_platform.core.point import AskedTime, Point, When, from_ms, instant_time, parse_when
+from coexist_platform.read.distant_past import is_in_reach, point_in_history
+from coexist_platform.read.history import kept_extent
 from coexist_platform.table.hudi.commits import Commit
 from coexist_platform.table.stored import StoredTable
 
@@ -20,18 +22,27 @@ def point_of(commit: Commit) -> Point:
     )
 
 
-def point_at(stored: StoredTable, when: When | None) -> Point | None:
-    """The point at that time. Without a time, the last commit, or None if there is none."""
+def point_at(stored: StoredTable, when: When | None, *, of_rows: bool = False) -> Point | None:
+    """The point at that time. Without a time, the last commit, or None if there is none.
+
+    Only a read `of_rows` reaches through the history. The feed needs the journal.
+    """
     stored.require_erasures_applied()
     if when is None:
         if commit := stored.table.last_commit():
             return point_of(commit)
         stored.table.require_intact()  # Its only commit may be torn.
         return None
-    point = _find(stored, parse_when(when, stored.place))
-    if point is None or point.sequence < stored.journal.horizon().sequence:
-        raise out_of_reach(stored, f"It cannot be read as of {when}.")
-    return point
+    point = _find(stored, asked := parse_when(when, stored.place))
+    if point and point.sequence >= stored.journal.horizon().sequence:
+        return point
+    if (
+        of_rows
+        and (point := point or point_in_history(stored, asked.ms))
+        and is_in_reach(stored, point)
+    ):
+        return point
+    raise out_of_reach(stored, f"It cannot be read as of {when}.", of_rows=of_rows)
 
 
 def start_at(stored: StoredTable, when: When | None) -> Point:
@@ -71,8 +82,11 @@ def is_in_history(stored: StoredTable, point: Point) -> bool:
     return stored.journal.written_ms(point.sequence) in (None, point.written_ms)
 
 
-def out_of_reach(stored: StoredTable, cause: str) -> HistoryUnavailable:
-    if (earliest := _earliest_time(stored)) is None:
+def out_of_reach(stored: StoredTable, cause: str, *, of_rows: bool = False) -> HistoryUnavailable:
+    earliest, extent = _earliest_time(stored), kept_extent(stored) if of_rows else None
+    if extent and extent.start < stored.journal.horizon().sequence:
+        earliest = from_ms(extent.start_ms)
+    if earliest is None:
         remedy = "It has no rows yet; `coexist status` says what it is waiting for."
     else:
         remedy = f"The earliest time available is {earliest.isoformat(timespec='milliseconds')}."

@@ -49,7 +49,7 @@ class Version:
         key: Any = ...,
     ) -> pd.DataFrame:
         """Columns are backed by Arrow, so decimals and nulls stay exact."""
-        return _frame(self.to_batches(columns=columns, filters=filters, key=key))
+        return as_frame(self.to_batches(columns=columns, filters=filters, key=key))
 
     def to_batches(
         self,
@@ -98,7 +98,7 @@ class Changes:
         return _stream(self._delivery.pieces(), schema, self._delivery.until)
 
     def to_pandas(self) -> pd.DataFrame:
-        return _frame(self.to_batches())
+        return as_frame(self.to_batches())
 
     def to_spark(self, spark: SparkSession) -> DataFrame:
         """A Spark DataFrame in the table's stored types. The data passes through this process."""
@@ -131,7 +131,7 @@ def _stream(
     return pa.RecordBatchReader.from_batches(schema, batches)
 
 
-def _frame(batches: pa.RecordBatchReader) -> pd.DataFrame:
+def as_frame(batches: pa.RecordBatchReader) -> pd.DataFrame:
     import pandas as pd
 
     frame: pd.DataFrame = batches.read_all().to_pandas(types_mapper=pd.ArrowDtype)

@@ -12,9 +12,9 @@ from coexist_platform.core.errors import UsageError
 from coexist_platform.core.keys import record_keys
 from coexist_platform.core.names import SEQUENCE
 from coexist_platform.core.point import Point
+from coexist_platform.read.distant_past import rows_as_of
 from coexist_platform.read.filters import Filter, Predicate, condition, key_filters
 from coexist_platform.read.points import columns_at
-from coexist_platform.read.undo import rows_at
 from coexist_platform.table.stored import StoredTable
 
 _MOST_ROWS_SORTED = 200_000
@@ -48,8 +48,8 @@ def select_rows(
     conditions = [_condition(stored, checkpoint, point, f) for f in [*(filters or ()), *by_key]]
     order = [column for column in checkpoint.key_columns if not column.type.children]
     needed = dict.fromkeys([*columns, *order, *(condition.column for condition in conditions)])
-    keys = _record_key(conditions, checkpoint.key_columns)
-    pieces = _meeting(conditions, rows_at(stored, point, list(needed), keys))
+    keys = record_key(conditions, checkpoint.key_columns)
+    pieces = _meeting(conditions, rows_as_of(stored, point, list(needed), keys))
     most_rows = checkpoint.rows + checkpoint.sequence - point.unchanged_through
     if most_rows <= _MOST_ROWS_SORTED and (everything := list(pieces)):
         by = [(name, "ascending") for name in [column.name for column in order] or [SEQUENCE]]
@@ -66,7 +66,7 @@ def _condition(stored: StoredTable, now: Checkpoint, point: Point, given: Filter
     raise UsageError(stored.place, cause, 'Write filters as [("status", "=", "open")].')
 
 
-def _record_key(conditions: Sequence[Predicate], key: Sequence[Column]) -> pa.Array | None:
+def record_key(conditions: Sequence[Predicate], key: Sequence[Column]) -> pa.Array | None:
     """The stored key of the only row that can meet the conditions, if they fix one."""
     fixed = {
         c.column.name: pa.repeat(c.values[0], 1)

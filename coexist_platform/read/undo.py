@@ -107,11 +107,11 @@ def _undone(
     else:
         left = [record_keys(rows, stretch.key) for rows in images("after", touched["sequence_max"])]
         gone = pa.chunked_array([chunk for keys in left for chunk in keys.chunks], pa.string())
-    yield from _without(pieces, gone, stretch.key)
+    yield from without_keys(pieces, gone, stretch.key)
     yield from images("before", touched["sequence_min"])
 
 
-def _without(
+def without_keys(
     pieces: Iterable[pa.Table], gone: pa.ChunkedArray, key: Sequence[Column] | None
 ) -> Iterator[pa.Table]:
     """Drops the keys in `gone`. Batches pieces first, since each `is_in` rehashes those keys."""

@@ -54,7 +54,7 @@ def read_version(
     seen_by: str | None = None,
 ) -> VersionRead:
     witness = consumer_of(project, stored, seen_by)
-    point = witness.last_seen(as_of) if witness else point_at(stored, as_of)
+    point = witness.last_seen(as_of) if witness else point_at(stored, as_of, of_rows=True)
     return VersionRead(stored, point, consumer_of(project, stored, consumer))
 
 

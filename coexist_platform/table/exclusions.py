@@ -118,6 +118,10 @@ def clear_journal(store: StoredTable, names: Collection[str]) -> None:
                     place = entries.schema.get_field_index(side)
                     entries = entries.set_column(place, side, image(rows, entries[side].is_null()))
                 store.journal.save(entries, columns, lease)
+        for past in store.history.all_files():
+            parquet, columns = past.open()
+            if any(column.name in names for column in columns):
+                store.history.save(past.path, nulled(parquet.read(), names), columns, lease)
 
 
 def _conflicts_without(

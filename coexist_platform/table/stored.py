@@ -26,6 +26,7 @@ from coexist_platform.project.clock import trusted_now
 from coexist_platform.project.project import Project
 from coexist_platform.project.storage_owner import require_ownership
 from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.table.history import History
 from coexist_platform.table.hudi.commits import Commit
 from coexist_platform.table.hudi.file_groups import FileView, file_view
 from coexist_platform.table.hudi.locks import SPARK_ROLES, TableLocks
@@ -91,6 +92,7 @@ class StoredTable:
         self.table = HudiTable.of(project, spec.name)
         self.journal = Journal(self.table.storage, spec.name)
         self.conflicts = ConflictFile(self.journal.folder)
+        self.history = History(self.journal.folder)
         self._spark = spark
         self._ledger = ledger
         self._tuning = Tuning.of(spec, has_cluster=bool(project.settings.spark.remote))
@@ -261,6 +263,7 @@ class StoredTable:
         earlier = write.checkpoint.sequence - len(write.entries)
         if not earlier:
             writer.announce_creation()
+            writer.lease.remove_tree(self.history.folder)  # A table that starts over has none.
         self.journal.append(write.entries, earlier, write.checkpoint.columns, writer.lease)
         failpoint("ingest.journaled")
 

@@ -10,7 +10,7 @@ from tests.support.site import Site
 
 @pytest.fixture
 def shop(tmp_path, servers, name):
-    servers.attach(site := Site(tmp_path / "project"))
+    servers.attach(site := Site(tmp_path / "project", on_disk=True))
     shop = Shop(site, name)
     for number in (1, 2, 3):
         shop.order(number)
@@ -57,3 +57,31 @@ def test_without_metadata_only_a_later_change_in_each_table_proves_a_commit_whol
     assert shop.together() == whole(1)
     servers.produce(shop.lines.records[4:])
     assert shop.together() == whole(2)
+
+
+def test_a_query_sees_no_half_of_a_transaction(shop, servers):
+    orders, lines, markers = shop.orders.records, shop.lines.records, shop.transactions.records
+    servers.produce(orders[:2] + lines[:3] + markers[:3])
+    shop.site.catch_up()
+    assert shop.queried() == whole(1)
+    then = moment()
+    servers.produce(lines[3:4] + markers[3:4])
+    assert shop.queried() == whole(1)
+    shop.site.catch_up()
+    assert (shop.queried(), shop.queried(as_of=then)) == (whole(2), whole(1))
+    # The transaction has ended, but its lines are held up on their way to Kafka.
+    servers.produce(orders[2:] + markers[4:])
+    shop.site.catch_up()
+    assert shop.queried() == whole(2)
+    servers.produce(lines[4:])
+    shop.site.catch_up()
+    assert shop.queried() == whole(3)
+
+
+def test_without_metadata_a_query_leaves_out_what_still_waits_in_kafka(shop, servers):
+    servers.produce(shop.orders.records + shop.lines.records[:5])
+    shop.site.catch_up()
+    servers.produce(shop.lines.records[5:])
+    assert shop.queried() == whole(2)
+    shop.site.catch_up()
+    assert shop.queried() == whole(3)

@@ -25,6 +25,7 @@ ERP, CRM = {"erp": {"topic": TOPIC}}, {"crm": {"topic": "crm.public.items"}}
 HOLD = {"from": "at", "for": "42 months", "year_ends": "12-31", "basis": "The law"}
 DECISIONS = [
     {"redact_mentions": True},
+    {"history": "10y"},
     {"key": ["name"]},
     {"key": [], "append_only": True},
     {"type": "copy_on_write"},

@@ -2,6 +2,7 @@
 
 import json
 
+from coexist_platform import Register
 from coexist_platform.read.results import Version
 from coexist_platform.read.together import common_points
 from coexist_platform.read.versions import VersionRead
@@ -44,6 +45,12 @@ class Shop:
             points = common_points(ctx, ctx.project.select(NAMES), as_of)
         versions = map(Version, map(VersionRead, map(self.site.store, NAMES), points))
         return [[row["id"] for row in rows_of(version)] for version in versions]
+
+    def queried(self, as_of=None):
+        """The same, by SQL."""
+        query = "SELECT (SELECT list(id ORDER BY id) FROM orders), list(id ORDER BY id) FROM lines"
+        answer = Register(self.site.root).sql_batches(query, as_of=as_of).read_all()
+        return [column[0].as_py() for column in answer.columns]
 
 
 def whole(last):

@@ -33,6 +33,15 @@ Columns = Annotated[
 Verbatim = Annotated[
     bool, typer.Option("--verbatim", help="In CSV, leave text that looks like a formula as it is.")
 ]
+AsOf = Annotated[
+    str | None, typer.Option(metavar="WHEN", help="An instant, a time, or the end of a date.")
+]
+Recorded = Annotated[
+    str | None, typer.Option("--consumer", metavar="NAME", help="Record the read under this name.")
+]
+Limit = Annotated[
+    int | None, typer.Option(min=0, help="At most this many rows. As a table, 100 by default.")
+]
 AsLines = Annotated[bool, typer.Option("--json", help="Same as --format jsonl.")]
 
 
@@ -43,9 +52,7 @@ def show(
     ],
     project: ProjectFolder = HERE,
     form: Form = Format.TABLE,
-    as_of: Annotated[
-        str | None, typer.Option(metavar="WHEN", help="An instant, a time, or the end of a date.")
-    ] = None,
+    as_of: AsOf = None,
     columns: Columns = None,
     where: Annotated[
         list[str] | None,
@@ -55,16 +62,12 @@ def show(
         list[str] | None,
         typer.Option(metavar="VALUE", help="Only the row with this key; once for each part of it."),
     ] = None,
-    consumer: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Record the read under this name.")
-    ] = None,
+    consumer: Recorded = None,
     seen_by: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="As this consumer last saw it, by --as-of or by now."),
     ] = None,
-    limit: Annotated[
-        int | None, typer.Option(min=0, help="At most this many rows. As a table, 100 by default.")
-    ] = None,
+    limit: Limit = None,
     verbatim: Verbatim = False,
     as_json: AsLines = False,
 ) -> None:
@@ -92,8 +95,8 @@ def show(
         if version_read.point is None or not rows.columns:
             say(f"{name} has no rows yet. `coexist status` says what it is waiting for.")
             continue
-        say(_seen(name, version_read.point))
-        _write_rows(rows, form, limit, verbatim, name if is_several else None)
+        say(seen_as_of(name, version_read.point))
+        write_rows(rows, form, limit, verbatim, name if is_several else None)
 
 
 def changes(
@@ -152,14 +155,14 @@ def changes(
         finish_output()
 
 
-def _seen(name: str, point: Point) -> str:
+def seen_as_of(name: str, point: Point) -> str:
     seen = f"{name} as of instant {point.instant}"
     if point.cut_at is None:
         return f"{seen}."
     return f"{seen}, without the source's commits from {point.cut_at.isoformat()} on."
 
 
-def _write_rows(
+def write_rows(
     rows: Rows, form: Format, limit: int | None, verbatim: bool, title: str | None
 ) -> None:
     from coexist_platform.cli import row_formats

@@ -73,11 +73,12 @@ def _table(ctx: Context, plan: Plan, spec: TableSpec) -> TableExport:
     holds = (table.legal_hold for table in holders(ctx.project, spec, plan.subject) if matcher)
     cells = {(c.key, c.column) for c in plan.findings.mentions[0] if c.table == spec.name}
     days, rest = divmod(spec.retention, timedelta(days=1))
+    retention = format_duration(spec.retention) if rest else count(days, "day")
     return TableExport(
         table=spec.name,
         description=spec.description,
         sources=list(spec.sources),
-        retention=format_duration(spec.retention) if rest else count(days, "day"),
+        retention=spec.history.written() if spec.history else retention,
         legal_holds=[HoldTerms(basis=h.basis, term=h.term.written()) for h in holds if h],
         rows=exported_rows(store, matcher.without_mentions()) if matcher else [],
         mentions=dict(sorted(Counter(column for _, column in cells).items())),

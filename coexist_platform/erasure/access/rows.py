@@ -15,6 +15,7 @@ from coexist_platform.core.values import to_json
 from coexist_platform.core.words import words
 from coexist_platform.erasure.stored_rows import current_rows, past_rows
 from coexist_platform.privacy.matching import Match, SubjectMatcher
+from coexist_platform.table.history import OP, RECORDED_FROM
 from coexist_platform.table.journal.files import WRITTEN
 from coexist_platform.table.stored import StoredTable
 
@@ -60,11 +61,13 @@ def exported_rows(store: StoredTable, matcher: SubjectMatcher) -> list[ExportedR
             row.current, row.held_until = values, held_until
     for rows, entries, image in past_rows(store, matcher, columns):
         for n, row, values, _ in theirs(rows):
-            # An erasure's delete has only the key.
-            if entries is None or image == "after" or not entries["erased"][n].as_py():
-                row.add(
-                    values, entries[WRITTEN][n].as_py() if entries and image == "after" else None
-                )
+            # A delete in the history, and an erasure's in the journal, has only the key.
+            if entries is None and rows[OP][n].as_py() != "delete":
+                row.add(values, rows[RECORDED_FROM].cast(pa.int64())[n].as_py())
+            elif entries and image == "after":
+                row.add(values, entries[WRITTEN][n].as_py())
+            elif entries and not entries["erased"][n].as_py():
+                row.add(values)
     for _, row, values, _ in theirs(store.conflicts.read(matcher.checkpoint)):
         row.add(values)
     ordered = (found[key] for key in sorted(found, key=lambda key: (len(key), key)))

@@ -11,7 +11,7 @@ from coexist_platform.io.locations import Location, open_parquet
 
 _ARCHIVE_COLUMNS = {"instantTime", "completionTime", "action", "metadata", "plan", "version"}
 _JSON = re.compile(
-    r"(horizon|writing|servicing|index|inventory|erased)\.(json|tmp|draft)|\.horizon\.draft|manifest_\d+|_version_"
+    r"(horizon|extent|writing|servicing|index|inventory|erased)\.(json|tmp|draft)|\.horizon\.draft|manifest_\d+|_version_"
 )
 _PROPERTIES = re.compile(r"hoodie\.properties(\.backup)?|\.hoodie_partition_metadata")
 _PROPERTY = re.compile(r"#.*|(hoodie\.[\w.]+|commitTime|partitionDepth)=.*")
@@ -32,7 +32,7 @@ def is_bookkeeping(path: Location) -> bool:
             reader: Any = fastavro.reader(file)
             list(reader)
             return bool(reader.writer_schema["name"].startswith("org.apache.hudi.avro.model."))
-    elif path.parent.name == "history" and path.suffix == ".parquet":
+    elif path.parent.parent.name == "timeline" and path.suffix == ".parquet":
         archive = open_parquet(path)
         archive.scan_contents()
         return set(archive.schema_arrow.names) <= _ARCHIVE_COLUMNS

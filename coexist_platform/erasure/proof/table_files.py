@@ -4,12 +4,16 @@ from collections.abc import Hashable
 from contextlib import suppress
 from pathlib import Path
 
+import pyarrow.parquet as pq
+
 from coexist_platform.core.errors import Outage
+from coexist_platform.core.names import KEY
 from coexist_platform.core.receipt import PlaceKind
+from coexist_platform.erasure.history import staying_keys
 from coexist_platform.erasure.journal_matches import JournalMatches, judge_file
 from coexist_platform.erasure.proof.bookkeeping import is_bookkeeping, view_holds_values
 from coexist_platform.erasure.proof.collector import Collector
-from coexist_platform.erasure.proof.data_files import search_log, search_parquet
+from coexist_platform.erasure.proof.data_files import deciding_rows, search_log, search_parquet
 from coexist_platform.erasure.proof.findings import Doubt, Notice, Place
 from coexist_platform.erasure.proof.metadata_table import search_index_file
 from coexist_platform.erasure.search_cache import note_for
@@ -22,6 +26,7 @@ from coexist_platform.io.locations import (
     walk,
     within,
 )
+from coexist_platform.table.history import FOLDER, IS_DELETE, OP, is_history
 from coexist_platform.table.hudi.file_groups import VIEW_FOLDERS
 from coexist_platform.table.journal.files import IMAGES, JournalFile, is_journal
 from coexist_platform.table.stored import StoredTable
@@ -30,7 +35,7 @@ _UNDECODED = "This file cannot be decoded. Move it away, or mend it."
 _STATISTICS = "This view has statistics, which may be the person's values."
 _KINDS: dict[str, PlaceKind] = {".parquet": "base_files", ".cdc": "change_files"}
 _TRIES = 3
-_WITH_ROWS = ("base_files", "log_blocks", "journal")
+_WITH_ROWS = ("base_files", "log_blocks", "journal", "history")
 
 
 class TableSearch:
@@ -85,7 +90,7 @@ class TableSearch:
     def _kind(self, path: Location, folder: Location, known: set[Location]) -> PlaceKind:
         parts = within(folder, path).parts
         if folder == self._store.journal.folder:
-            return "journal"
+            return "history" if parts[0] == FOLDER else "journal"
         if folder == self._store.table.work_folder:
             return "other" if path.suffix in (".lock", ".json") and not parts[1:] else "leftovers"
         if path in known:
@@ -124,9 +129,24 @@ class TableSearch:
             journal = JournalFile(0, 0, path)
             for judged in judge_file(collector.matcher, journal, thorough=collector.is_thorough):
                 _search_journal(collector, place, judged)
+        elif is_history(parquet):
+            self._search_history(collector, place, parquet)
         else:
             search_parquet(collector, place, parquet)
         collector.findings.searched.add(place)
+
+    def _search_history(self, collector: Collector, place: Place, parquet: pq.ParquetFile) -> None:
+        """A delete's key may stay for as long as a version with that key does."""
+        matcher = collector.matcher
+        for rows in deciding_rows(collector, parquet, [OP]):
+            collector.rows(place, rows.filter(~IS_DELETE))
+            deletes = rows.filter(IS_DELETE)
+            doomed = {
+                (deletes[KEY][c.row].as_py(), c.erasure) for c in matcher.on(deletes) if c.dooms
+            }
+            staying = staying_keys(self._store, matcher, {key for key, _ in doomed})
+            for erasure in (erasure for key, erasure in doomed if key not in staying):
+                collector.findings.traces[erasure].add(place)
 
 
 def _search_journal(collector: Collector, place: Place, judged: JournalMatches) -> None:

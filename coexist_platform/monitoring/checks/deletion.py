@@ -44,14 +44,16 @@ def deletion_complete(inspection: Inspection, spec: TableSpec) -> Verdict:
             f"{spec.name}` and `coexist clean {spec.name}`."
         )
         return Verdict(False, message, figures)
+    kept = f" Its history keeps deleted rows for {spec.history.written()}." if spec.history else ""
     if not (pending or deletes.oldest):
-        return Verdict(True, "No erased or deleted row is waiting to leave the files.", figures)
+        message = f"No erased or deleted row is waiting to leave the files.{kept}"
+        return Verdict(True, message, figures)
     deleted = count(deletes.rows, "deleted row") if deletes.rows else "deleted rows"
     waiting = [count(len(pending), "erasure")] * bool(pending) + [deleted] * bool(deletes.oldest)
     left = format_seconds(figures["seconds_to_completion"])
     doubts = [doubt for r in pending if r.last_search for doubt in r.last_search.doubts]
     outlook = f"Verification is blocked. {doubts[0]}" if doubts else f"Complete within {left}."
-    return Verdict(True, f"Pending: {' and '.join(waiting)}. {outlook}", figures)
+    return Verdict(True, f"Pending: {' and '.join(waiting)}. {outlook}{kept}", figures)
 
 
 def _erasure_problem(

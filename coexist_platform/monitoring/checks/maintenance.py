@@ -8,6 +8,7 @@ from coexist_platform.core.cron import longest_gap
 from coexist_platform.core.units import count, format_duration, format_seconds, format_size
 from coexist_platform.maintenance.cleaning import expired_files
 from coexist_platform.maintenance.compaction_plan import Candidate, candidates, within_budget
+from coexist_platform.maintenance.history import is_expiry_due
 from coexist_platform.maintenance.log_merging import plan_merges
 from coexist_platform.monitoring.checks.inspection import Inspection
 from coexist_platform.monitoring.checks.verdict import Figures, Verdict
@@ -79,8 +80,9 @@ def retention(inspection: Inspection, spec: TableSpec) -> Verdict:
     limit = spec.gone_within + TIME_TO_RUN
     journal = plan_journal_cleaning(store.journal, store.checkpoint(), now, limit, timedelta(0))
     overdue = len(files) + len(journal.expired) + bool(journal.to_trim)
+    overdue += is_expiry_due(store, last_due)
     if not overdue:
-        message = f"A deleted row is gone within {format_duration(spec.gone_within)}."
+        message = f"A deleted row is gone within {format_duration(spec.deleted_row_stays)}."
         return Verdict(True, message, {"overdue_files": 0})
     message = (
         f"{count(overdue, 'file')} should have been cleaned by now. Check that the cleaning "

@@ -143,7 +143,7 @@ def _deletion(ledger: Ledger, spec: TableSpec, since: datetime) -> Deletion:
         statistics.median(times) if times else None,
         max(times, default=None),
         sum(receipt.is_pending for receipt in receipts),
-        spec.gone_within.total_seconds(),
+        spec.deleted_row_stays.total_seconds(),
         proved,
     )
 

@@ -176,6 +176,18 @@ class Journal:
         """These fields of the entries in the range. Raises if retention has removed any."""
         return _conformed(self._read(after, through, names, where, whole=True), columns)
 
+    def with_widths(
+        self,
+        after: int,
+        through: int,
+        names: Sequence[str],
+        where: pc.Expression,
+        columns: Sequence[Column],
+    ) -> Iterator[tuple[pa.Table, int]]:
+        """Like `between`, with how many columns the table had."""
+        for piece in self._read(after, through, names, where, whole=True):
+            yield next(_conformed([piece], columns)), len(piece[1])
+
     def written_ms(self, sequence: int) -> int | None:
         """When the entry was written. None if it is older than the horizon."""
         for entry, _ in self._read(sequence - 1, sequence, ["sequence", WRITTEN], None):

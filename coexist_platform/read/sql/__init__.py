@@ -1,0 +1,1 @@
+"""SQL over the register, with DuckDB in this process."""
