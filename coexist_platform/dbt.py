@@ -22,11 +22,15 @@ class Plugin(BasePlugin):  # type: ignore[misc]
             raise UsageError("profiles.yml", "The plugin has no `project`.", remedy)
         self._project = load_project(Path(plugin_config["project"]))
         self._consumer = plugin_config.get("consumer")
+        self._loaded: dict[str, LazyDataset] = {}
 
     def load(self, source_config: SourceConfig) -> LazyDataset:
-        """Every model of the run sees the table as of the same commit."""
+        """dbt calls it for each model, and all are to see the table as of the same commit."""
         schema = "history" if source_config.schema == "history" else "main"
         table = f"{schema}.{quoted(source_config.identifier)}"
+        return self._loaded.setdefault(table, self._loaded.get(table) or self._as_of_now(table))
+
+    def _as_of_now(self, table: str) -> LazyDataset:
         empty = Query(self._project, f"FROM {table} LIMIT 0", consumer=self._consumer)
         [point] = empty.points.values()
 

@@ -27,7 +27,7 @@ from coexist_platform.io.locations import Location
 from coexist_platform.io.parquet_rows import read_rows
 from coexist_platform.io.threads import side_by_side
 from coexist_platform.privacy.matching import SubjectMatcher
-from coexist_platform.table.history import FACTS, OP, RECORDED_FROM
+from coexist_platform.table.history import HistoryFile, versions_in
 from coexist_platform.table.hudi.columns import BOOKKEEPING, DELETED
 from coexist_platform.table.hudi.row_versions import versions
 from coexist_platform.table.journal.files import IMAGES, WRITTEN, JournalFile
@@ -51,7 +51,7 @@ class Found(NamedTuple):
     image: str = ""
 
 
-RowFile = Location | JournalFile
+RowFile = Location | JournalFile | HistoryFile
 
 
 def row_files(store: StoredTable) -> list[RowFile]:
@@ -59,14 +59,16 @@ def row_files(store: StoredTable) -> list[RowFile]:
     view = store.files()
     slices = (*view.current.values(), *view.superseded)
     data = (file.path for one in slices for file in one.files)
-    return [*store.journal.all_files(), *(file.path for file in store.history.all_files()), *data]
+    return [*store.journal.all_files(), *store.history.all_files(), *data]
 
 
 def path_of(file: RowFile) -> Location:
-    return file.path if isinstance(file, JournalFile) else file
+    return file.path if isinstance(file, JournalFile | HistoryFile) else file
 
 
 def rows_in(file: RowFile, choice: Choice) -> Iterator[Found]:
+    if isinstance(file, HistoryFile):
+        return _in_history(file, choice)
     return _in_journal(file, choice) if isinstance(file, JournalFile) else _in_data(file, choice)
 
 
@@ -113,9 +115,14 @@ def _in_data(path: Location, choice: Choice) -> Iterator[Found]:
 
     deciding = stored_schema(choice.deciding).append(BOOKKEEPING.field(DELETED))
     if len(numbers := chosen_rows(versions(path, deciding), choose)):
-        facts = [BOOKKEEPING.field(KEY), *map(FACTS.field, (OP, RECORDED_FROM))]
-        wanted = pa.schema([*stored_schema(choice.wanted), *facts])
+        wanted = stored_schema(choice.wanted).append(BOOKKEEPING.field(KEY))
         yield from map(Found, filter(len, versions(path, wanted, numbers)))
+
+
+def _in_history(file: HistoryFile, choice: Choice) -> Iterator[Found]:
+    parquet, _ = file.open()
+    numbers = chosen_rows(versions_in(parquet, choice.deciding), choice.choose)
+    return map(Found, filter(len, versions_in(parquet, choice.wanted, numbers)))
 
 
 def _in_journal(file: JournalFile, choice: Choice) -> Iterator[Found]:

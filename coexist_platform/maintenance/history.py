@@ -11,11 +11,14 @@ import pyarrow.compute as pc
 
 from coexist_platform.core.arrow import stored_schema
 from coexist_platform.core.checkpoint import Checkpoint
+from coexist_platform.core.errors import CoexistError
 from coexist_platform.core.names import KEY, SEQUENCE
 from coexist_platform.core.point import from_ms
 from coexist_platform.core.tiers import worth_merging
 from coexist_platform.io.leases import Lease
 from coexist_platform.io.locations import matching
+from coexist_platform.project.approval import APPROVALS_FILE
+from coexist_platform.project.approvals_file import read_approvals, require_latest
 from coexist_platform.read.distant_past import point_in_history
 from coexist_platform.read.history import Stretch, empty_extent, era_at, kept_extent, unarchived
 from coexist_platform.table.history import (
@@ -49,6 +52,7 @@ def is_expiry_due(store: StoredTable, now: datetime) -> bool:
 
 def update_history(store: StoredTable, checkpoint: Checkpoint, now: datetime, lease: Lease) -> None:
     history, extent = store.history, kept_extent(store)
+    approved_ms = _approved_ms(store)
     if not store.spec.history:
         # The extent goes last, so that what a kill leaves is not taken for a whole history.
         lease.remove(file.path for file in history.all_files())
@@ -61,6 +65,8 @@ def update_history(store: StoredTable, checkpoint: Checkpoint, now: datetime, le
     if extent is None:
         # Before any file, so that files without it are known to have lost it.
         history.set_extent(extent := empty_extent(store, checkpoint), lease)
+    if extent.approved_ms != approved_ms:
+        history.set_extent(extent := extent.but(approved_ms=approved_ms), lease)
     lease.remove(file.path for file in {*history.all_files()} - {*history.files(extent)})
     for stretch in list(unarchived(store, checkpoint, extent, checkpoint.columns)):
         _write(store, checkpoint, stretch, lease)
@@ -70,6 +76,19 @@ def update_history(store: StoredTable, checkpoint: Checkpoint, now: datetime, le
     _merge(store, checkpoint, extent, lease)
     if cutoff_ms := _expiry_ms(store, extent, now):
         _expire(store, checkpoint, extent, cutoff_ms, lease)
+
+
+def _approved_ms(store: StoredTable) -> int:
+    """Raises if the term in force is an old one, as in an old checkout. It may be shorter."""
+    project, extent = store.project, store.history.extent()
+    approved_ms = int(project.approvals[store.name].at.timestamp() * 1000)
+    if extent and approved_ms != extent.approved_ms:
+        require_latest(project, store.name)
+        known = {int(one.at.timestamp() * 1000) for one in read_approvals(project.root).all}
+        if approved_ms < extent.approved_ms and extent.approved_ms not in known:
+            cause = f"Its history is kept under a later approval than {APPROVALS_FILE} has."
+            raise CoexistError(store.place, cause, "Bring that file up to date.")
+    return approved_ms
 
 
 def _write(store: StoredTable, checkpoint: Checkpoint, stretch: Stretch, lease: Lease) -> None:
@@ -126,6 +145,8 @@ def _nothing(checkpoint: Checkpoint) -> pa.Table:
 def _expiry_ms(store: StoredTable, extent: Extent, now: datetime) -> int | None:
     """If expiry is due, the time before which a version must have ended to be removed."""
     assert store.spec.history
+    if extent.is_expiring:  # A run was killed.
+        return extent.start_ms
     cutoff = now - store.spec.history.longest
     is_due = from_ms(extent.start_ms) < cutoff - store.spec.expiry_interval
     return int(cutoff.timestamp() * 1000) if is_due else None
@@ -137,8 +158,7 @@ def _expire(
     """Keeps what is needed to read the table as of the cutoff: each key's last version by then."""
     history, point = store.history, point_in_history(store, cutoff_ms)
     start = {"start": point.sequence, "width": point.width} if point else {}
-    # The time moves last, so that a run which is killed is repeated.
-    history.set_extent(extent := extent.but(**start), lease)
+    history.set_extent(extent := extent.but(**start, start_ms=cutoff_ms, is_expiring=True), lease)
     era, by_then = era_at(checkpoint, extent.start), pc.field(SEQUENCE) <= extent.start
     old = (rows.filter(by_then & (pc.field(ERA) == era)) for rows in history.read(extent, ()))
     last = (
@@ -157,4 +177,4 @@ def _expire(
         )
         if len(kept) < len(rows):
             history.save(file.path, kept, checkpoint.columns, lease)
-    history.set_extent(extent.but(start_ms=cutoff_ms), lease)
+    history.set_extent(extent.but(is_expiring=False), lease)

@@ -10,7 +10,7 @@ from coexist_platform.core.checkpoint import Column
 from coexist_platform.core.errors import HistoryUnavailable
 from coexist_platform.core.names import KEY, SEQUENCE
 from coexist_platform.core.point import Point, from_ms, instant_time
-from coexist_platform.read.history import era_at, kept_extent
+from coexist_platform.read.history import era_at, kept_extent, readable_extent
 from coexist_platform.read.undo import rows_at, without_keys
 from coexist_platform.table.history import ERA, INITIAL, IS_DELETE, OP, RECORDED_FROM, WIDTH
 from coexist_platform.table.stored import StoredTable
@@ -55,7 +55,7 @@ def rows_as_of(
 def _from_history(
     stored: StoredTable, point: Point, columns: Sequence[Column], keys: pa.Array | None
 ) -> Iterator[pa.Table]:
-    checkpoint, extent = stored.checkpoint(), kept_extent(stored)
+    checkpoint, extent = stored.checkpoint(), readable_extent(stored)
     if not (extent and is_in_reach(stored, point)):
         cause = f"Its history no longer reaches instant {point.instant}."
         raise HistoryUnavailable(stored.place, cause, "Look in a backup of that time.")

@@ -57,12 +57,26 @@ def kept_extent(stored: StoredTable) -> Extent | None:
     return extent
 
 
+def readable_extent(stored: StoredTable) -> Extent | None:
+    if extent := kept_extent(stored):
+        stored.require_erasures_applied(extent.erased_through)
+    return extent
+
+
 def empty_extent(stored: StoredTable, checkpoint: Checkpoint) -> Extent:
     """That of a history which starts where the journal does."""
     horizon = stored.journal.horizon()
     start_ms = horizon.written_ms or stored.journal.written_ms(1) or 0
     at, era = horizon.sequence, era_at(checkpoint, horizon.sequence) - 1
-    return Extent(origin=at, start=at, start_ms=start_ms, width=horizon.width, through=at, era=era)
+    return Extent(
+        origin=at,
+        start=at,
+        start_ms=start_ms,
+        width=horizon.width,
+        through=at,
+        era=era,
+        erased_through=checkpoint.erased_through,
+    )
 
 
 def era_at(checkpoint: Checkpoint, sequence: int) -> int:
@@ -73,7 +87,7 @@ def all_versions(
     stored: StoredTable, through: int, columns: Sequence[Column], keys: pa.Array | None = None
 ) -> Iterator[pa.Table]:
     """With the columns of `FACTS`, in no order. Given `keys`, it may leave out the other rows."""
-    extent, checkpoint = kept_extent(stored), stored.checkpoint()
+    extent, checkpoint = readable_extent(stored), stored.checkpoint()
     keys, names = None if checkpoint.eras else keys, [*FACTS.names, *(c.name for c in columns)]
     sources = [stored.history.read(extent, columns, keys)] if extent else []
     rest = unarchived(stored, checkpoint, extent or empty_extent(stored, checkpoint), columns, keys)
@@ -98,7 +112,8 @@ def unarchived(
         key = list(filter(None, map(checkpoint.column, names[era])))
         needed = list(dict.fromkeys([*columns, *key]))
         if era > extent.era:
-            began_ms = stored.journal.written_ms(after) if after > extent.start else None
+            is_first = after == extent.origin and not extent.initial_files
+            began_ms = None if is_first else stored.journal.written_ms(after) or extent.start_ms
             rows = _initial(stored, after, era, began_ms, needed, key, keys) if after else iter(())
             yield Stretch(era, True, after, after, rows)
         if ends[era] > after:

@@ -8,7 +8,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,9 +18,11 @@ from coexist_platform.core.arrow import conform
 from coexist_platform.core.checkpoint import Column
 from coexist_platform.core.errors import Outage, TableDamaged, later_release
 from coexist_platform.core.frozen import Frozen
+from coexist_platform.core.masks import Numbers
 from coexist_platform.core.names import KEY, SEQUENCE
 from coexist_platform.io.leases import Lease
 from coexist_platform.io.locations import Location, matching, open_parquet
+from coexist_platform.io.parquet_rows import read_rows
 
 FOLDER = "history"
 ERA, OP, SOURCE, WIDTH = "_coexist_era", "_coexist_op", "_coexist_source", "_coexist_width"
@@ -63,6 +65,11 @@ class Extent(Frozen):
     through: int
     era: int
     """The last whose initial rows are written."""
+    is_expiring: bool = False
+    erased_through: int
+    """The last erasure that has reached the files."""
+    approved_ms: int = 0
+    """When the term was approved that it was last kept under."""
 
 
 @dataclass(frozen=True)
@@ -78,10 +85,9 @@ class HistoryFile:
             parquet = open_parquet(self.path)
         except pa.ArrowInvalid:
             raise damaged(self.path, "This history file is damaged.") from None
-        about = json.loads(parquet.schema_arrow.metadata[_METADATA_KEY])
-        if about["format"] != 1:
-            raise later_release(self.path, "this file", about["format"])
-        return parquet, list(map(Column.model_validate, about["columns"]))
+        if (version := _about(parquet)["format"]) != 1:
+            raise later_release(self.path, "this file", version)
+        return parquet, _columns(parquet)
 
     def read(self, columns: Sequence[Column], keys: pa.Array | None = None) -> Iterator[pa.Table]:
         parquet, stored = self.open()
@@ -184,8 +190,25 @@ def damaged(place: Location, cause: str) -> TableDamaged:
     return TableDamaged(str(place), cause, remedy)
 
 
+def versions_in(
+    parquet: pq.ParquetFile, columns: Sequence[Column], numbers: Numbers | None = None
+) -> Iterator[pa.Table]:
+    """A file's rows in these columns' types, which it may predate: all, or those numbered."""
+    present = [column for column in _columns(parquet) if column.name in {c.name for c in columns}]
+    names = [KEY, ERA, OP, RECORDED_FROM, *(column.name for column in present)]
+    return (conform(rows, present, columns) for rows in read_rows(parquet, names, numbers))
+
+
 def is_history(parquet: pq.ParquetFile) -> bool:
     return _METADATA_KEY in (parquet.schema_arrow.metadata or {})
+
+
+def _about(parquet: pq.ParquetFile) -> Any:
+    return json.loads(parquet.schema_arrow.metadata[_METADATA_KEY])
+
+
+def _columns(parquet: pq.ParquetFile) -> list[Column]:
+    return list(map(Column.model_validate, _about(parquet)["columns"]))
 
 
 def _groups(parquet: pq.ParquetFile, keys: pa.Array) -> list[int]:

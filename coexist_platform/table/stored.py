@@ -177,9 +177,13 @@ class StoredTable:
     def require_ownership(self, *, claim: bool = True) -> None:
         require_ownership(self.project, self.ledger.database.id, claim=claim)
 
-    def require_erasures_applied(self) -> None:
-        """Raises if the table was restored from before an erasure, and would show the person."""
-        marker, through = self.table.erasure_marker, self.checkpoint().erased_through
+    def require_erasures_applied(self, through: int | None = None) -> None:
+        """Raises if the table was restored from before an erasure, and would show the person.
+
+        `through` is the last erasure that some part of it has had, if not its checkpoint's.
+        """
+        marker = self.table.erasure_marker
+        through = self.checkpoint().erased_through if through is None else through
         if not is_there(marker) or int(marker.read_text()) <= through:
             return
         for receipt in (erasure.receipt for erasure in self.ledger.erasures.all()):

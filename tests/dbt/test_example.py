@@ -4,10 +4,12 @@ import runpy
 import shutil
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import dagster as dg
 import duckdb
 
+from coexist_platform.dbt import Plugin
 from tests.support.site import Site
 from tests.support.tables import Tables
 
@@ -38,3 +40,11 @@ def test_its_models_read_the_tables_and_lie_downstream_of_them(tmp_path, monkeyp
         assert versions == [("cancelled", 1, 0), ("open", 4, 1)]
         assert reports.sql("SELECT count(*) FROM duckdb_tables").fetchall() == [(2,)]
     assert site.ctx.ledger.consumers.names("orders") == ["dbt"]
+
+
+def test_a_source_stays_the_same_while_ingest_goes_on(tmp_path):
+    (tables := Tables(Site(tmp_path / "register", on_disk=True))).add("items", "name", (1, "a"))
+    plugin = Plugin("coexist", {"project": str(tables.site.root)})
+    source = SimpleNamespace(schema="register", identifier="items")
+    plugin.load(source), tables.send("items", 1, "b")
+    assert duckdb.from_arrow(plugin.load(source)).fetchall() == [(1, "a")]

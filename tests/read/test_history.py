@@ -2,12 +2,14 @@
 
 import json
 import random
+import sys
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
+import time_machine
 
-from coexist_platform import HistoryUnavailable, Register
+from coexist_platform import CoexistError, HistoryUnavailable, Register
 from coexist_platform.core.errors import TableDamaged
 from coexist_platform.erasure.operations import verify
 from coexist_platform.maintenance import history
@@ -192,3 +194,68 @@ def test_an_excluded_column_leaves_it(tables):
     tables.add("items", "name", (1, "zq-secret"), **KEPT), clean(site)
     tables.declare("items", source={"exclude": "name"}, **KEPT), tables.send("items", 1, "zq-again")
     assert files_holding(site, "zq-") == []
+
+
+def test_a_delete_under_an_earlier_key_leaves_with_the_person(tables):
+    site, settings = tables.site, {"personal_data": customer(), **KEPT}
+    tables.add("items", "email", (7, "zq-@example.com"), (8, "b"), key=["email"], **settings)
+    clean(site), tables.topics["items"].delete(id=7, email="zq-@example.com")
+    tables.send("items", 8, "b"), clean(site)
+    site.table("items", ["id"], tables.topics["items"].name, **settings).rebuild(), clean(site)
+    site.erase(7)
+    kept = [file.open()[0].read().to_pylist() for file in site.store().history.all_files()]
+    assert ("zq-" in str(kept), "'b'" in str(kept)) == (False, True)
+
+
+def test_a_history_that_is_restored_from_before_an_erasure_is_not_read(tables):
+    tables.add("items", "name", (7, "zq-"), (8, "b"), personal_data=customer(), **KEPT)
+    clean(site := tables.site)
+    backup = {path: path.read_bytes() for path in site.store().history.folder.iterdir()}
+    site.erase(7)
+    for path, content in backup.items():
+        path.write_bytes(content)
+    with pytest.raises(CoexistError, match="restored from before erasure 1"):
+        versions(site)
+    site.run("erasures", "reapply")
+    assert [name for _, name, *_ in versions(site)] == ["b"]
+
+
+def test_a_type_that_an_old_version_does_not_fit_is_refused(tables):
+    tables.add("items", "name", (1, "n/a"), **KEPT), tables.send("items", 1, "5")
+    clean(tables.site), tables.declare("items", types={"name": "long"}, **KEPT)
+    with pytest.raises(CoexistError, match="cannot take its new types"):
+        tables.send("items", 1, "6")
+
+
+def test_an_old_checkout_does_not_remove_it(tables):
+    tables.add("items", "name", (1, "a"), retention="0s")
+    old = {path: path.read_bytes() for path in (tables.site.root / "assets").iterdir()}
+    with time_machine.travel(timedelta(seconds=2)):
+        tables.declare("items", **KEPT)
+    clean(tables.site)
+    for path, content in old.items():
+        path.write_bytes(content)
+    with pytest.raises(CoexistError, match="under a later approval"):
+        clean(tables.site)
+    assert tables.site.store().history.all_files()
+
+
+def test_a_new_key_in_a_quiet_table_leaves_each_row_current_once(tables):
+    tables.add("items", "name", (1, "a"), retention="0s"), clean(site := tables.site)
+    tables.declare("items", **KEPT), clean(site)
+    site.table("items", ["name"], tables.topics["items"].name, **KEPT).rebuild()
+    assert sum(end is None for *_, end in versions(site)) == 1
+
+
+def test_an_expiry_that_is_killed_shows_no_wrong_past_and_is_finished(tables, monkeypatch):
+    tables.add("items", "name", (1, "old"), **KEPT)
+    then, site = moment(), tables.site
+    tables.send("items", 1, "new"), clean(site)
+    with monkeypatch.context() as patch:
+        patch.setattr(history, "_whole", lambda *_: sys.exit())
+        with pytest.raises(SystemExit):
+            clean(site, years=11)
+    with pytest.raises(HistoryUnavailable):
+        rows_of(site.reader(), as_of=then)
+    clean(site)
+    assert [name for _, name, *_ in versions(site)] == ["new"]

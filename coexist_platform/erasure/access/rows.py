@@ -62,7 +62,9 @@ def exported_rows(store: StoredTable, matcher: SubjectMatcher) -> list[ExportedR
     for rows, entries, image in past_rows(store, matcher, columns):
         for n, row, values, _ in theirs(rows):
             # A delete in the history, and an erasure's in the journal, has only the key.
-            if entries is None and rows[OP][n].as_py() != "delete":
+            if entries is None and OP not in rows.column_names:
+                row.add(values)
+            elif entries is None and rows[OP][n].as_py() != "delete":
                 row.add(values, rows[RECORDED_FROM].cast(pa.int64())[n].as_py())
             elif entries and image == "after":
                 row.add(values, entries[WRITTEN][n].as_py())

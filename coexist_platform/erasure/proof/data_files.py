@@ -20,10 +20,7 @@ from coexist_platform.table.hudi.columns import FOOTER_KEYS, RECORD_KEY
 from coexist_platform.table.hudi.log_blocks import Block, BlockType, blocks
 
 
-def deciding_rows(
-    collector: Collector, parquet: pq.ParquetFile, more: Sequence[str] = ()
-) -> Iterator[pa.Table]:
-    """The columns that matching needs, of at least the rows that can match."""
+def search_parquet(collector: Collector, place: Place, parquet: pq.ParquetFile) -> None:
     matcher, present = collector.matcher, set(parquet.schema_arrow.names)
     if not (KEY in present or {column.name for column in matcher.telling_columns} <= present):
         raise ValueError("These are not the table's rows")
@@ -31,14 +28,10 @@ def deciding_rows(
     first_look = (_typed(matcher, rows) for rows in read_rows(parquet, telling))
     is_whole = collector.is_thorough or not telling
     numbers = None if is_whole else chosen_rows(first_look, matcher.suspects)
-    names = [n for n in (KEY, *more, *(c.name for c in matcher.needed_columns)) if n in present]
-    return (_typed(matcher, rows) for rows in read_rows(parquet, names, numbers))
-
-
-def search_parquet(collector: Collector, place: Place, parquet: pq.ParquetFile) -> None:
+    names = [name for name in (KEY, *(c.name for c in matcher.needed_columns)) if name in present]
     in_rows = set()
-    for rows in deciding_rows(collector, parquet):
-        in_rows |= {match.erasure for match in collector.rows(place, rows)}
+    for rows in read_rows(parquet, names, numbers):
+        in_rows |= {match.erasure for match in collector.rows(place, _typed(matcher, rows))}
     collector.findings.searched.add(place)
     _search_footer(collector, _as(place, "footers"), parquet.metadata, in_rows)
 

@@ -7,13 +7,13 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from coexist_platform.core.errors import Outage
-from coexist_platform.core.names import KEY
+from coexist_platform.core.masks import chosen_rows
 from coexist_platform.core.receipt import PlaceKind
-from coexist_platform.erasure.history import staying_keys
+from coexist_platform.erasure.history import rows_of, staying
 from coexist_platform.erasure.journal_matches import JournalMatches, judge_file
 from coexist_platform.erasure.proof.bookkeeping import is_bookkeeping, view_holds_values
 from coexist_platform.erasure.proof.collector import Collector
-from coexist_platform.erasure.proof.data_files import deciding_rows, search_log, search_parquet
+from coexist_platform.erasure.proof.data_files import search_log, search_parquet
 from coexist_platform.erasure.proof.findings import Doubt, Notice, Place
 from coexist_platform.erasure.proof.metadata_table import search_index_file
 from coexist_platform.erasure.search_cache import note_for
@@ -26,7 +26,7 @@ from coexist_platform.io.locations import (
     walk,
     within,
 )
-from coexist_platform.table.history import FOLDER, IS_DELETE, OP, is_history
+from coexist_platform.table.history import FOLDER, IS_DELETE, is_history, versions_in
 from coexist_platform.table.hudi.file_groups import VIEW_FOLDERS
 from coexist_platform.table.journal.files import IMAGES, JournalFile, is_journal
 from coexist_platform.table.stored import StoredTable
@@ -137,15 +137,15 @@ class TableSearch:
 
     def _search_history(self, collector: Collector, place: Place, parquet: pq.ParquetFile) -> None:
         """A delete's key may stay for as long as a version with that key does."""
-        matcher = collector.matcher
-        for rows in deciding_rows(collector, parquet, [OP]):
+        matcher, numbers = collector.matcher, None
+        if matcher.telling_columns and not collector.is_thorough:
+            numbers = chosen_rows(versions_in(parquet, matcher.telling_columns), matcher.suspects)
+        for rows in versions_in(parquet, matcher.needed_columns, numbers):
             collector.rows(place, rows.filter(~IS_DELETE))
-            deletes = rows.filter(IS_DELETE)
-            doomed = {
-                (deletes[KEY][c.row].as_py(), c.erasure) for c in matcher.on(deletes) if c.dooms
-            }
-            staying = staying_keys(self._store, matcher, {key for key, _ in doomed})
-            for erasure in (erasure for key, erasure in doomed if key not in staying):
+            its = rows_of(deletes := rows.filter(IS_DELETE))
+            doomed = {(its[one.row], one.erasure) for one in matcher.on(deletes) if one.dooms}
+            kept = staying(self._store, matcher, {row for row, _ in doomed})
+            for erasure in (erasure for row, erasure in doomed if row not in kept):
                 collector.findings.traces[erasure].add(place)
 
 

@@ -1,6 +1,7 @@
 """Brings the stored table into line with its file and its source, before a batch is applied."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -89,8 +90,9 @@ def require_types(
         return old
     try:
         if not all(map(_widens, old.columns, retyped.columns)):
-            # The journal is converted as it is read, so its values have to fit too.
-            for _ in store.journal.changes(retyped):
+            # The journal and the history are converted as they are read, so they have to fit too.
+            past = (r for file in store.history.all_files() for r in file.read(retyped.columns))
+            for _ in chain(store.journal.changes(retyped), past):
                 pass
         # hudi-rs cannot merge files whose column types differ.
         store.rewrite(writer, reshaped_rows(store, old, retyped), retyped)
