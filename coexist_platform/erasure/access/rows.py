@@ -13,7 +13,7 @@ from coexist_platform.core.names import KEY
 from coexist_platform.core.point import from_ms
 from coexist_platform.core.values import to_json
 from coexist_platform.core.words import words
-from coexist_platform.erasure.stored_rows import current_rows, past_rows
+from coexist_platform.erasure.stored_rows import Found, current_rows, past_rows
 from coexist_platform.privacy.matching import Match, SubjectMatcher
 from coexist_platform.table.history import OP, RECORDED_FROM
 from coexist_platform.table.journal.files import WRITTEN
@@ -59,17 +59,10 @@ def exported_rows(store: StoredTable, matcher: SubjectMatcher) -> list[ExportedR
     for rows in current_rows(store, matcher, columns):
         for _, row, values, held_until in theirs(rows):
             row.current, row.held_until = values, held_until
-    for rows, entries, image in past_rows(store, matcher, columns):
-        for n, row, values, _ in theirs(rows):
-            # A delete in the history, and an erasure's in the journal, has only the key.
-            if entries is None and OP not in rows.column_names:
-                row.add(values)
-            elif entries is None and rows[OP][n].as_py() != "delete":
-                row.add(values, rows[RECORDED_FROM].cast(pa.int64())[n].as_py())
-            elif entries and image == "after":
-                row.add(values, entries[WRITTEN][n].as_py())
-            elif entries and not entries["erased"][n].as_py():
-                row.add(values)
+    for piece in past_rows(store, matcher, columns):
+        for n, row, values, _ in theirs(piece.rows):
+            if not _has_only_key(piece, n):
+                row.add(values, _recorded_ms(piece, n))
     for _, row, values, _ in theirs(store.conflicts.read(matcher.checkpoint)):
         row.add(values)
     ordered = (found[key] for key in sorted(found, key=lambda key: (len(key), key)))
@@ -90,3 +83,19 @@ def _shown(matcher: SubjectMatcher, matches: Sequence[Match]) -> set[str]:
     is_theirs = any(rule.is_own_record or not rule.blank for rule in ours)
     rest = matcher.checkpoint.columns if is_theirs else matcher.checkpoint.key_columns
     return own | ({column.name for column in rest} - hidden)
+
+
+def _has_only_key(piece: Found, n: int) -> bool:
+    """As a delete in the history has, and an erasure's in the journal."""
+    if piece.entries is not None:
+        return piece.image != "after" and bool(piece.entries["erased"][n].as_py())
+    return OP in piece.rows.column_names and piece.rows[OP][n].as_py() == "delete"
+
+
+def _recorded_ms(piece: Found, n: int) -> int | None:
+    ms: int | None = None
+    if piece.entries is not None and piece.image == "after":
+        ms = piece.entries[WRITTEN][n].as_py()
+    elif RECORDED_FROM in piece.rows.column_names:
+        ms = piece.rows[RECORDED_FROM][n].value
+    return ms
