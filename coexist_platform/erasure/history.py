@@ -15,7 +15,7 @@ from coexist_platform.core.names import KEY
 from coexist_platform.erasure.stored_rows import matching_rows
 from coexist_platform.io.leases import Lease
 from coexist_platform.privacy.matching import Match, SubjectMatcher, blanked
-from coexist_platform.table.history import ERA, FACTS, IS_DELETE, OP, HistoryFile
+from coexist_platform.table.history import ERA, FACTS, OP, HistoryFile, is_delete
 from coexist_platform.table.stored import StoredTable
 
 Row = tuple[int, str]
@@ -48,7 +48,7 @@ def staying(store: StoredTable, matcher: SubjectMatcher, among_these: Collection
     found = set[Row]()
     for file in store.history.all_files() if among_these else ():
         for piece in file.read(matcher.needed_columns, _keys(among_these)):
-            rows = piece.filter(~IS_DELETE)
+            rows = piece.filter(~is_delete())
             found.update(rows_of(rows.filter(~_is_doomed(rows, matcher.on(rows)))))
     return found
 

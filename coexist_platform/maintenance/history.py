@@ -25,10 +25,10 @@ from coexist_platform.table.history import (
     ERA,
     FACTS,
     INITIAL,
-    IS_DELETE,
     Extent,
     HistoryFile,
     damaged,
+    is_delete,
 )
 from coexist_platform.table.stored import StoredTable
 
@@ -168,7 +168,7 @@ def _expire(
     for file in history.files(extent):
         rows = _whole([file], checkpoint)
         latest = last[f"{SEQUENCE}_max"].take(pc.index_in(rows[KEY], last[KEY].combine_chunks()))
-        stands = (pc.field(SEQUENCE) == pc.field("_coexist_latest")) & ~IS_DELETE
+        stands = (pc.field(SEQUENCE) == pc.field("_coexist_latest")) & ~is_delete()
         is_needed = (pc.field(ERA) >= era) & (~by_then | stands)
         kept = (
             rows.append_column("_coexist_latest", latest)

@@ -12,7 +12,7 @@ from coexist_platform.core.names import KEY, SEQUENCE
 from coexist_platform.core.point import Point, from_ms, instant_time
 from coexist_platform.read.history import era_at, kept_extent, readable_extent
 from coexist_platform.read.undo import rows_at, without_keys
-from coexist_platform.table.history import ERA, INITIAL, IS_DELETE, OP, RECORDED_FROM, WIDTH
+from coexist_platform.table.history import ERA, INITIAL, OP, RECORDED_FROM, WIDTH, is_delete
 from coexist_platform.table.stored import StoredTable
 
 
@@ -78,7 +78,7 @@ def _from_history(
         pieces = stored.history.read(extent, columns, keys)
         return filter(len, (r.filter(by_then & which).select(names) for r in pieces))
 
-    for rows in read(~is_initial & ~IS_DELETE):
+    for rows in read(~is_initial & ~is_delete()):
         sequences = rows[SEQUENCE].to_numpy()
         yield rows.filter(lasts[lasts[:-1].searchsorted(sequences)] == sequences)
     if any(file.is_initial for file in stored.history.files(extent)):

@@ -42,7 +42,7 @@ FACTS = pa.schema(
 )
 INITIAL = "initial"
 """The op of a row as it was when the history, or an era, began."""
-IS_DELETE = pc.field(OP) == "delete"
+
 
 _METADATA_KEY = b"coexist.history"
 _NAME = re.compile(r"(changes|initial)-(\d{19})-(\d{19})\.parquet")
@@ -180,6 +180,10 @@ class History:
             write_page_checksum=True,
         )
         lease.write(path, encoded.getvalue().to_pybytes())
+
+
+def is_delete() -> pc.Expression:
+    return pc.field(OP) == "delete"
 
 
 def damaged(place: Location, cause: str) -> TableDamaged:

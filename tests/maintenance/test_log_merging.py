@@ -127,7 +127,7 @@ def test_a_search_for_a_person_knows_a_linked_file_again(site, topic):
     old = crowd(site, topic)
     merge(site)
     [new] = site.store().files().current.values()
-    matcher = SimpleNamespace(spec=site.spec(), telling_columns=())
+    matcher = SimpleNamespace(terms="", mentions=SimpleNamespace(columns=()))
     notes = [note_for(matcher, file.path) for file in (old.base, new.base, new.logs[0])]
     assert notes[0] == notes[1] != notes[2]
 

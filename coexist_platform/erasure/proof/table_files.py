@@ -26,7 +26,7 @@ from coexist_platform.io.locations import (
     walk,
     within,
 )
-from coexist_platform.table.history import FOLDER, IS_DELETE, is_history, versions_in
+from coexist_platform.table.history import FOLDER, is_delete, is_history, versions_in
 from coexist_platform.table.hudi.file_groups import VIEW_FOLDERS
 from coexist_platform.table.journal.files import IMAGES, JournalFile, is_journal
 from coexist_platform.table.stored import StoredTable
@@ -141,8 +141,8 @@ class TableSearch:
         if matcher.telling_columns and not collector.is_thorough:
             numbers = chosen_rows(versions_in(parquet, matcher.telling_columns), matcher.suspects)
         for rows in versions_in(parquet, matcher.needed_columns, numbers):
-            collector.rows(place, rows.filter(~IS_DELETE))
-            its = rows_of(deletes := rows.filter(IS_DELETE))
+            collector.rows(place, rows.filter(~is_delete()))
+            its = rows_of(deletes := rows.filter(is_delete()))
             doomed = {(its[one.row], one.erasure) for one in matcher.on(deletes) if one.dooms}
             kept = staying(self._store, matcher, {row for row, _ in doomed})
             for erasure in (erasure for row, erasure in doomed if row not in kept):

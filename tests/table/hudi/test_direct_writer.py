@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 
 from coexist_platform import Register
+from coexist_platform.io import parquet_rows
 from coexist_platform.table.hudi import row_versions
 from coexist_platform.table.hudi.direct import files, shuffle
 from coexist_platform.table.hudi.table import HudiTable
@@ -38,10 +39,8 @@ def test_a_default_table_is_loaded_changed_and_read_without_java(site, topic, tm
 
 @pytest.mark.parametrize("layout", [{}, {"partition_by": "place", "index": {"buckets": 3}}])
 def test_before_images_and_reads_by_key_need_no_scan(site, monkeypatch, no_scans, layout):
-    (
-        monkeypatch.setattr(files, "ROW_GROUP", 2),
-        monkeypatch.setattr(row_versions, "_ROWS_AT_ONCE", 3),
-    )
+    monkeypatch.setattr(files, "ROW_GROUP", 2)
+    monkeypatch.setattr(parquet_rows, "_ROWS_AT_ONCE", 3)
     history, table, instants = (
         History(seed=1),
         Register(site.table(**layout).root).table("items"),
