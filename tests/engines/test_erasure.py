@@ -258,7 +258,8 @@ def test_a_mention_is_redacted_from_what_spark_wrote(site, spark, topic, layout)
     site.table("people", topic="people", **BY_EMAIL)
     (people := Topic(topic.columns, ["email"], "people")).snapshot(person(7))
     site.ingest(people.records, "people")
-    site.table(key=["email"], redact_mentions=True, hudi_cdc=True, **layout, **indexed)
+    layout = {"hudi_cdc": "concurrency" not in layout} | layout
+    site.table(key=["email"], redact_mentions=True, **layout, **indexed)
     site.ingest(topic.snapshot(person(8, name=f"For {ADDRESS}"), person(9)))
     topic.update(**person(9, name=f"To {ADDRESS.upper()}")), site.ingest(topic.records)
     [receipt] = site.erase(ADDRESS, now=True).receipts
