@@ -41,11 +41,6 @@ def stored_type(type_: ColumnType) -> pa.DataType:
     return _arrow_type(type_, _STORED_NESTED if type_.children else _STORED)
 
 
-def plain_type(type_: ColumnType) -> pa.DataType:
-    """With dates and times as integers."""
-    return _arrow_type(type_, _PLAIN)
-
-
 def public_type(type_: ColumnType) -> pa.DataType:
     return _arrow_type(type_, _PUBLIC)
 
@@ -69,7 +64,7 @@ def stored_schema(columns: Sequence[Column]) -> pa.Schema:
 
 def plain_values(array: pa.ChunkedArray, type_: ColumnType) -> list[Any]:
     """Python values, with dates and times as integers."""
-    values: list[Any] = array.cast(plain_type(type_)).to_pylist()
+    values: list[Any] = array.cast(_arrow_type(type_, _PLAIN)).to_pylist()
     return values
 
 

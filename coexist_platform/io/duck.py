@@ -17,10 +17,8 @@ _SETTINGS: dict[str, Any] = dict.fromkeys(
 )
 
 
-def connect(
-    memory: int = 10**9, spill: Path | None = None, files: Sequence[Path] = ()
-) -> Connection:
-    settings = {"memory_limit": f"{memory}B", "temp_directory": str(spill or "")}
+def connect(memory: int, spill: Path, files: Sequence[Path]) -> Connection:
+    settings = {"memory_limit": f"{memory}B", "temp_directory": str(spill)}
     connection = duckdb.connect(config=_SETTINGS | settings)
     connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
     connection.execute("SET allowed_paths = $1::VARCHAR[]", [list(map(str, files))])

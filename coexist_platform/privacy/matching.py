@@ -184,7 +184,7 @@ class SubjectMatcher:
     def keys_of(self, rows: pa.Table, matches: Sequence[Match]) -> set[SuppressedKey]:
         owned = [match for match in matches if not match.is_mention]
         cells = [(c.row, c.erasure, c.blank[0]) for c in matches if c.is_mention]
-        chosen = rows.take(pa.array([match.row for match in owned], pa.int64()))
+        chosen = matched_rows(rows, owned)
         return {
             SuppressedKey(scope + link, text, match.erasure)
             for scope, columns in self._keys.items()
@@ -217,7 +217,7 @@ class SubjectMatcher:
 
     def ids_of(self, rows: pa.Table, matches: Sequence[Match]) -> set[SuppressedKey]:
         """All ids of the person's own records, since other tables may refer to any of them."""
-        chosen = rows.take(pa.array([match.row for match in matches], pa.int64()))
+        chosen = matched_rows(rows, matches)
         return {
             SuppressedKey(scope, str(text), match.erasure)
             for rule in self.rules
@@ -233,7 +233,7 @@ class SubjectMatcher:
 
     def spellings(self, rows: pa.Table, matches: Sequence[Match]) -> set[tuple[int, str]]:
         """Each way in which an erased id is written in these rows, with its erasure."""
-        chosen, found = rows.take(pa.array([c.row for c in matches], pa.int64())), set()
+        chosen, found = matched_rows(rows, matches), set()
         for rule in (rule for rule in self.rules if not rule.declared.through):
             forms = rule.named_in(chosen)
             for form in forms:
@@ -306,7 +306,7 @@ class SubjectMatcher:
         return trusted_now(self._project).date()
 
     def _own_keys(self, rows: pa.Table, matches: Sequence[Match]) -> pa.ChunkedArray:
-        chosen = rows.take(pa.array([match.row for match in matches], pa.int64()))
+        chosen = matched_rows(rows, matches)
         if key := self.checkpoint.key_columns:
             return key_texts(chosen, key)
         return pa.chunked_array([pa.nulls(len(chosen), pa.string())])
@@ -404,6 +404,11 @@ class SubjectMatcher:
 def is_concerned(spec: TableSpec, checkpoint: Checkpoint) -> bool:
     """An erasure also marks the checkpoint of each table that mentions its person."""
     return bool(spec.personal_data or checkpoint.erased_through)
+
+
+def matched_rows(rows: pa.Table, matches: Iterable[Match]) -> pa.Table:
+    """A row for each match, in their order."""
+    return rows.take(pa.array([match.row for match in matches], pa.int64()))
 
 
 def blanked(rows: pa.Table, matches: Iterable[Match]) -> pa.Table:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from coexist_platform.core.masks import among, to_mask
 from coexist_platform.erasure.stored_rows import current_rows, past_rows
 from coexist_platform.privacy.identifiers import Identifier, Identifiers
-from coexist_platform.privacy.matching import SubjectMatcher
+from coexist_platform.privacy.matching import SubjectMatcher, matched_rows
 from coexist_platform.table.stored import StoredTable
 
 _COMMON = 1000
@@ -46,7 +46,7 @@ class Values:
         past = (one.rows for one in past_rows(store, matcher, columns))
         for rows in chain(current_rows(store, matcher, columns), past):
             matches = matcher.on(rows)
-            theirs = rows.select(names).take(pa.array([c.row for c in matches], pa.int64()))
+            theirs = matched_rows(rows.select(names), matches)
             for match, row in zip(matches, theirs.to_pylist(), strict=True):
                 if (version := (match.erasure, match.link, *row.values())) not in seen:
                     seen.add(version)
