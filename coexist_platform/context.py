@@ -1,23 +1,26 @@
 """Everything that work on a project's tables needs, opened once."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
+from coexist_platform.core.errors import CoexistError
 from coexist_platform.core.reporter import Reporter
 from coexist_platform.embedded.drain_lock import DrainLock
 from coexist_platform.embedded.spark import SparkAccess
 from coexist_platform.ledger.ledger import Ledger
+from coexist_platform.project.join_links import all_inputs, inputs_first
 from coexist_platform.project.loader import load_project
 from coexist_platform.project.ownership import Retirement
 from coexist_platform.project.project import Project
 from coexist_platform.project.settings import DEFAULT_GROUP
 from coexist_platform.project.table_spec import TableSpec
-from coexist_platform.sources.connections import Sources
+from coexist_platform.sources.connections import Sources, TopicState
 from coexist_platform.table.hudi.spark_calls import GetSpark
 from coexist_platform.table.hudi.table import HudiTable
+from coexist_platform.table.join_extent import join_extent
 from coexist_platform.table.stored import StoredTable
 
 
@@ -54,6 +57,29 @@ class Context:
         """Each table through each of its sources that is not retired."""
         retired = self.retired
         return [one for spec in specs for one in spec.streams if one.source_name not in retired]
+
+    def with_inputs(self, streams: Sequence[TableSpec]) -> list[list[TableSpec]]:
+        """These streams and all that they are joined from, in the order in which changes flow."""
+        tables = self.project.tables
+        inputs = {name for one in streams if one.source.root for name in all_inputs(tables, one)}
+        more = self.active_streams(tables[name] for name in sorted(inputs))
+        every = {one.stream_name: one for one in (*more, *streams)}.values()
+        levels = inputs_first(tables, (one.name for one in every))
+        return [[one for one in every if one.name in level] for level in map(set, levels)]
+
+    def inputs(self, spec: TableSpec) -> list[StoredTable]:
+        return [self.store(self.project.table(name)) for name in spec.source.inputs]
+
+    def look(self, streams: Sequence[TableSpec]) -> dict[str, TopicState]:
+        """How far each stream's topic goes, or the journals of its inputs."""
+        seen = self.sources.look(streams)
+        for spec in (spec for spec in streams if spec.source.root):
+            try:
+                checkpoints = [store.checkpoint() for store in self.inputs(spec)]
+                seen[spec.stream_name] = join_extent(spec, checkpoints)
+            except CoexistError as error:
+                seen[spec.stream_name] = error
+        return seen
 
     def cached(self) -> "Context":
         """For one pass that only reads. It reads each table's last commit once."""

@@ -45,6 +45,16 @@ def public_type(type_: ColumnType) -> pa.DataType:
     return _arrow_type(type_, _PUBLIC)
 
 
+def plain_type(type_: ColumnType) -> pa.DataType:
+    """With dates and times as integers."""
+    return _arrow_type(type_, _PLAIN)
+
+
+def sql_type(type_: ColumnType) -> pa.DataType:
+    """DuckDB's intervals have no nanoseconds, so those stay whole numbers."""
+    return pa.int64() if type_.kind in ("time_ns", "duration_ns") else public_type(type_)
+
+
 def _arrow_type(type_: ColumnType, scalars: Mapping[str, pa.DataType]) -> pa.DataType:
     match type_.kind:
         case "decimal":
@@ -64,7 +74,7 @@ def stored_schema(columns: Sequence[Column]) -> pa.Schema:
 
 def plain_values(array: pa.ChunkedArray, type_: ColumnType) -> list[Any]:
     """Python values, with dates and times as integers."""
-    values: list[Any] = array.cast(_arrow_type(type_, _PLAIN)).to_pylist()
+    values: list[Any] = array.cast(plain_type(type_)).to_pylist()
     return values
 
 

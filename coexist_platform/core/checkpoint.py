@@ -99,6 +99,8 @@ class Stream(Frozen):
     """The offsets in each topic that it was reading before this one."""
     files: dict[str, int] = Field(default_factory=dict)
     """An event file's digest: the next line to read."""
+    inputs_written_ms: dict[int, int] = Field(default_factory=dict)
+    """A join's offsets are its inputs' sequences. These tell whether one was restored since."""
     marks: dict[MarkName, HighWaterMark] = Field(default_factory=dict)
     server: str = ""
     """The first that was seen. Any other's positions start with its name."""

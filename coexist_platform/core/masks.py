@@ -87,3 +87,11 @@ def is_last(labels: Numbers) -> Mask:
     last = np.zeros(labels.max(initial=0) + 1, np.int64)
     np.maximum.at(last, labels, np.arange(len(labels)))
     return np.asarray(last[labels] == np.arange(len(labels)))
+
+
+def equal_pairs(few: NDArray[np.uint32], many: NDArray[np.uint32]) -> tuple[Numbers, Numbers]:
+    """The places in each of every pair of equal values. `many` is sorted."""
+    starts = many.searchsorted(few)
+    counts = many.searchsorted(few, "right") - starts
+    firsts = np.repeat(np.arange(len(few)), counts)
+    return firsts, np.arange(len(firsts)) + (starts + counts - counts.cumsum())[firsts]

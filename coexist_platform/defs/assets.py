@@ -10,9 +10,11 @@ from coexist_platform.core.errors import CoexistError, describe
 from coexist_platform.core.names import is_safe
 from coexist_platform.defs.metadata import (
     approval_metadata,
+    lineage_metadata,
     progress_metadata,
     table_schema,
     topic_key,
+    upstream_keys,
 )
 from coexist_platform.defs.resources import (
     KafkaResource,
@@ -20,11 +22,12 @@ from coexist_platform.defs.resources import (
     StorageResource,
     context_of,
 )
-from coexist_platform.ingest.catch_up import catch_up
+from coexist_platform.ingest.catch_up import Outcomes, catch_up
 from coexist_platform.ingest.progress import Progress
 from coexist_platform.monitoring.checks.catalog import CHECKS, run_checks
 from coexist_platform.monitoring.checks.inspection import Inspection
 from coexist_platform.monitoring.report.numbers import three_numbers
+from coexist_platform.project.join_links import inputs_first
 from coexist_platform.project.project import Project
 from coexist_platform.table.hudi.table import HudiTable
 
@@ -38,7 +41,7 @@ def table_names(project: Project) -> list[str]:
 
 def topic_assets(project: Project) -> list[dg.AssetSpec]:
     tables = [*project.tables.values(), *project.unapproved.values()]
-    topics = {topic_key(spec): spec for table in tables for spec in table.streams}
+    topics = {topic_key(spec): spec for table in tables for spec in table.topic_streams}
     return [
         dg.AssetSpec(
             key,
@@ -67,19 +70,31 @@ def table_assets(project: Project) -> dg.AssetsDefinition:
                     specs.append(ctx.project.table(name))
                 except CoexistError as error:
                     problems.append(str(error))
-            for spec, outcome in catch_up(ctx, specs):
+            for spec, outcome in _inputs_first(ctx.project, catch_up(ctx, specs)):
                 if outcome.error:
                     problems.append(f"{spec.name}: {describe(outcome.error)}")
                     continue
                 progress = outcome.progress or Progress(spec.name, ctx.store(spec).checkpoint())
                 yield dg.MaterializeResult(
                     asset_key=spec.name,
-                    metadata=progress_metadata(progress) | three_numbers(ctx, spec.name),
+                    metadata=progress_metadata(ctx.project, progress)
+                    | three_numbers(ctx, spec.name),
                 )
         if problems:
             raise dg.Failure("\n".join(problems))
 
     return register_tables
+
+
+def _inputs_first(project: Project, outcomes: Outcomes) -> Outcomes:
+    """Dagster refuses a result that comes after that of an asset downstream of it."""
+    joined = {}
+    for spec, outcome in outcomes:
+        if spec.inputs:
+            joined[spec.name] = spec, outcome
+        else:
+            yield spec, outcome
+    yield from (joined[name] for level in inputs_first(project.tables, joined) for name in level)
 
 
 def table_checks(project: Project) -> list[dg.AssetChecksDefinition]:
@@ -124,12 +139,13 @@ def _spec(project: Project, name: str) -> dg.AssetSpec:
     spec = project.tables.get(name) or project.unapproved.get(name)
     table = HudiTable.of(project, name)
     metadata = {"dagster/uri": str(table.path), **approval_metadata(project, name)}
+    metadata |= lineage_metadata(project, name)
     with suppress(CoexistError):
         if commit := table.last_commit():
             metadata["dagster/column_schema"] = table_schema(commit.checkpoint)
     return dg.AssetSpec(
         name,
-        deps=list(map(topic_key, spec.streams)) if spec else [],
+        deps=upstream_keys(spec) if spec else [],
         description=(spec.description or None) if spec else str(project.broken[name]),
         group_name="register",
         kinds={"hudi", "spark"},

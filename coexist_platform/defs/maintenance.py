@@ -125,9 +125,10 @@ def _is_compaction_due(ctx: Context, spec: TableSpec) -> bool:
 
 
 def _can_be_reconciled(ctx: Context, spec: TableSpec) -> bool:
-    owners = [one.source_name for one, _ in comparisons(ctx, spec)]
+    owners = [one for one, _ in comparisons(ctx, spec)]
     has_rows = bool(ctx.store(spec).checkpoint().columns)
-    return has_rows and bool(owners) and all(ctx.sources.database(source) for source in owners)
+    are_readable = all(one.source.root or ctx.sources.database(one.source_name) for one in owners)
+    return has_rows and bool(owners) and are_readable
 
 
 _CHORES = (

@@ -1,6 +1,8 @@
 """Table metadata for Dagster. It has no row values, as erasure cannot reach Dagster's history."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import dagster as dg
@@ -9,7 +11,9 @@ from dagster._core.definitions.asset_checks.asset_check_evaluation import (
 )
 
 from coexist_platform.core.checkpoint import Checkpoint, Column
+from coexist_platform.core.errors import CoexistError
 from coexist_platform.ingest.progress import Progress
+from coexist_platform.joins.plan import plan_now
 from coexist_platform.monitoring.checks.catalog import CheckResult
 from coexist_platform.project.approval import shown
 from coexist_platform.project.project import Project
@@ -20,6 +24,26 @@ _COUNTS = ("inserted", "updated", "deleted", "set_aside", "commits", "bytes_writ
 
 def topic_key(spec: TableSpec) -> dg.AssetKey:
     return dg.AssetKey(["kafka", spec.source_name, spec.source.topic])
+
+
+def upstream_keys(spec: TableSpec) -> list[dg.AssetKey]:
+    return [*map(topic_key, spec.topic_streams), *map(dg.AssetKey, spec.inputs)]
+
+
+def lineage_metadata(project: Project, name: str) -> dict[str, Any]:
+    """For a joined table, the inputs' columns that each of its own is made of."""
+    spec, made_of = project.tables.get(name), defaultdict[str, set[tuple[str, str]]](set)
+    for one in (one for one in spec.streams if one.source.root) if spec else ():
+        with suppress(CoexistError):  # Ingest reports it.
+            plan = plan_now(project, one)
+            for column, parts in plan.lineage().items() if plan else ():
+                if stored_as := one.source.stored_as(column):
+                    made_of[stored_as] |= parts
+    deps = {
+        column: [dg.TableColumnDep(dg.AssetKey(table), its) for table, its in sorted(parts)]
+        for column, parts in made_of.items()
+    }
+    return {"dagster/column_lineage": dg.TableColumnLineage(deps)} if deps else {}
 
 
 def table_schema(checkpoint: Checkpoint) -> dg.TableSchema:
@@ -48,11 +72,12 @@ def approval_metadata(project: Project, name: str) -> dict[str, Any]:
     return metadata
 
 
-def progress_metadata(progress: Progress) -> dict[str, Any]:
+def progress_metadata(project: Project, progress: Progress) -> dict[str, Any]:
     lag = {} if progress.lag_seconds is None else {"lag_seconds": round(progress.lag_seconds, 3)}
     return {
         "dagster/row_count": progress.checkpoint.rows,
         "dagster/column_schema": table_schema(progress.checkpoint),
+        **lineage_metadata(project, progress.table),
         "lag_records": progress.backlog,
         **lag,
         **{

@@ -59,7 +59,8 @@ class Reports:
             earlier = self._unreported.get(spec.name)
             if progress := outcome.progress:
                 self._unreported[spec.name] = earlier + progress if earlier else progress
-                self._records[spec.name][topic_key(spec)] += progress.counts["records"]
+                if spec.source.topic:
+                    self._records[spec.name][topic_key(spec)] += progress.counts["records"]
                 self._last_problem.pop(spec.stream_name, None)
                 for notice in progress.notices:
                     self._context.log.warning(f"{spec.name}: {notice}")
@@ -112,9 +113,11 @@ class Reports:
     def _report(self, table: str, results: list[CheckResult], figures: Figures) -> Events:
         if progress := self._unreported.pop(table):
             # Dagster never writes to a topic, so the records read count as its materialization.
-            for topic, records in self._records.pop(table).items():
+            for topic, records in self._records.pop(table, {}).items():
                 yield dg.AssetMaterialization(topic, metadata={"records": records})
-            yield dg.AssetMaterialization(table, metadata=progress_metadata(progress) | figures)
+            yield dg.AssetMaterialization(
+                table, metadata=progress_metadata(self._follower.ctx.project, progress) | figures
+            )
         for evaluation in check_evaluations(self._context.instance, results):
             # Reported without a run: Dagster keeps one result per run, which could hide this one.
             self._context.instance.report_runless_asset_event(evaluation)

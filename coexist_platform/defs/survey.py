@@ -33,7 +33,7 @@ def survey(ctx: Context, group: str, before: Survey) -> tuple[Survey, bool, list
         turn = after(before.last, (spec.stream_name for spec in specs))[:_READ_IN_ROTATION]
         chosen, now.last = {*turn, *before.waiting}, turn[-1]
         specs = [spec for spec in specs if spec.stream_name in chosen]
-    seen = ctx.sources.look(specs)
+    seen = ctx.look(specs)
     for spec in specs:
         topic, condition = seen[spec.stream_name], conditions[spec.stream_name]
         try:
@@ -56,6 +56,8 @@ def _digest(
 ) -> str | None:
     settings = [(spec.stream_name, spec.source.topic, spec.source.exclude) for spec in specs]
     state: list[object] = [settings, sorted(conditions.items())]
+    state.append(ctx.look([spec for spec in specs if spec.source.root]))
+    specs = [spec for spec in specs if spec.source.topic]
     for source in sorted({spec.source_name for spec in specs}):
         topics = (spec.source.topic for spec in specs if spec.source_name == source)
         try:

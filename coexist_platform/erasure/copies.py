@@ -20,7 +20,11 @@ def with_listed_copies(
 ) -> Receipt:
     """Those already on the receipt keep their status, unless a consumer has now confirmed."""
     streams = [stream for spec in specs if concerns(receipt, spec) for stream in spec.streams]
-    details = {topic_copy(stream): "It has not been searched yet." for stream in streams}
+    details = {
+        topic_copy(stream): "It has not been searched yet."
+        for stream in streams
+        if stream.source.topic
+    }
     details |= {f"source:{stream.source_name}": "Erase the person there." for stream in streams}
     details["backups"] = "Let those of the register, its ledger and its event files expire."
     if settings.spark.remote:

@@ -9,6 +9,7 @@ from coexist_platform.core.receipt import Receipt
 from coexist_platform.ledger.suppressions import SuppressionList
 from coexist_platform.privacy.matching import SubjectMatcher
 from coexist_platform.privacy.mentions import mentioning_tables
+from coexist_platform.project.join_links import all_inputs
 from coexist_platform.project.project import Project
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.table.stored import StoredTable, layout_stop
@@ -16,7 +17,12 @@ from coexist_platform.table.stored import StoredTable, layout_stop
 
 def subject_tables(project: Project, subject: str) -> list[TableSpec]:
     """The subject's tables, parents before the tables that refer to them."""
-    project.require_running(lambda spec: spec.rules_for(subject), f"the erasure of each {subject}")
+
+    def holds_them(spec: TableSpec) -> bool:
+        inputs = all_inputs(project.tables, spec) & project.tables.keys()
+        return any(one.rules_for(subject) for one in (spec, *map(project.table, inputs)))
+
+    project.require_running(holds_them, f"the erasure of each {subject}")
     parents = {
         name: [rule.through for rule in rules if rule.through]
         for name, spec in project.tables.items()

@@ -29,7 +29,9 @@ _DELETED = (
 
 def clearable_topics(ctx: Context, specs: Iterable[TableSpec]) -> set[str]:
     """The copies that an erasure may delete records from, if their broker is switched on."""
-    return {topic_copy(one) for spec in specs for one in spec.streams if _is_clearable(ctx, one)}
+    return {
+        topic_copy(one) for spec in specs for one in spec.topic_streams if _is_clearable(ctx, one)
+    }
 
 
 def _is_clearable(ctx: Context, stream: TableSpec) -> bool:
@@ -48,7 +50,7 @@ def with_topics(
     """Either a glance, after which records may be deleted, or else a search to the end."""
     found: dict[tuple[int, str], Copy] = {}
     until = time.monotonic() + GLANCE if may_delete else math.inf
-    for stream in (stream for spec in specs for stream in spec.streams):
+    for stream in (stream for spec in specs for stream in spec.topic_streams):
         matcher = matcher_for(ctx.store(stream.through(stream.first_source)), listed)
         numbers = [receipt.erasure for receipt in receipts if concerns(receipt, stream)]
         copies = _searched(ctx, stream, matcher, numbers, until) if numbers else {}

@@ -8,16 +8,20 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from threading import Event
+from typing import Any
 
 from tenacity import retry_if_exception_type
 
 from coexist_platform.context import Context
 from coexist_platform.core.errors import CoexistError, Outage, Reapproved, UsageError
 from coexist_platform.ingest.feeds import FileFeed
+from coexist_platform.ingest.join_ingest import JoinIngest
 from coexist_platform.ingest.progress import Progress
 from coexist_platform.ingest.spool import spooled
+from coexist_platform.ingest.stream_ingest import StreamIngest
 from coexist_platform.ingest.table_ingest import TableIngest
 from coexist_platform.io.retries import retrying
+from coexist_platform.project.join_links import all_inputs, inputs_first
 from coexist_platform.project.locations import spills_folder
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.sources.connections import TopicState
@@ -34,26 +38,44 @@ class IngestResult:
     is_waiting: bool = False
 
 
-Opener = Callable[[Context, TableSpec], TableIngest]
+Ingest = StreamIngest[Any]
+Opener = Callable[[Context, TableSpec], Ingest]
 Job = tuple[TableSpec, Opener, TopicState]
 Outcomes = Iterator[tuple[TableSpec, IngestResult]]
+
+
+def open_ingest(ctx: Context, spec: TableSpec) -> Ingest:
+    return JoinIngest(ctx, spec) if spec.source.root else TableIngest(ctx, spec)
 
 
 def catch_up(ctx: Context, specs: Sequence[TableSpec]) -> Outcomes:
     """Each table as it finishes. Changes that arrive meanwhile do not keep it going."""
     seen = ctx.sources.look(streams := ctx.active_streams(specs))
-    yield from _run_all(ctx, [(one, TableIngest, seen[one.stream_name]) for one in streams], True)
+    yield from _run_all(
+        ctx, [(one, open_ingest, seen.get(one.stream_name)) for one in streams], True
+    )
     for spec in specs:
         if all(one.name != spec.name for one in streams):
             yield spec, IngestResult(None, remark="its sources are retired")
 
 
 def ingest_file(ctx: Context, specs: Sequence[TableSpec], path: Path, *, named: bool) -> Outcomes:
+    """The tables that are joined from those in the file follow."""
     schemas = SchemaFile.beside(path)
+    streams = [one for one in ctx.active_streams(specs) if one.source.topic]
+    if specs and not streams and all(spec.inputs for spec in specs):
+        cause = f"{specs[0].name} is joined from other tables, and takes no events of its own."
+        raise UsageError(str(path), cause, "Name those tables, or none.")
     with spooled(path, spills_folder(ctx.project)) as spool:
         work: list[Job] = [
             (spec, partial(TableIngest, feed=FileFeed(spool, topics), schemas=schemas), None)
-            for spec, topics in _route(spool.topics, ctx.active_streams(specs), path, named)
+            for spec, topics in _route(spool.topics, streams, path, named)
+        ]
+        tables, fed = ctx.project.tables, {spec.name for spec, *_ in work}
+        work += [
+            (spec, JoinIngest, None)
+            for spec in ctx.active_streams(tables.values())
+            if spec.source.root and fed & {spec.name, *all_inputs(tables, spec)}
         ]
         for spec, outcome in _run_all(ctx, work, False):
             error = outcome.error or _nothing_read(ctx, spec, outcome.progress, path)
@@ -100,9 +122,7 @@ def _run_all(ctx: Context, work: Sequence[Job], from_kafka: bool) -> Outcomes:
         for job, outcome in _run_each(ctx, work, ingests):
             (spec, _, seen), has_moved = job, has_moved or bool(outcome.progress)
             if from_kafka and seen is None and outcome == IngestResult(None):
-                outcome = IngestResult(
-                    None, remark=f"its topic, {spec.source.topic}, does not exist yet"
-                )
+                outcome = IngestResult(None, remark=_why_nothing(ctx, spec))
             outcomes[spec.name].append(outcome)
             waiting += [job] * outcome.is_waiting
             left[spec.name] -= not outcome.is_waiting
@@ -111,6 +131,12 @@ def _run_all(ctx: Context, work: Sequence[Job], from_kafka: bool) -> Outcomes:
         work = waiting if has_moved else []
     for table, unfinished in outcomes.items():
         yield ctx.project.table(table), _in_all(unfinished, True)
+
+
+def _why_nothing(ctx: Context, spec: TableSpec) -> str | None:
+    if spec.source.topic:
+        return f"its topic, {spec.source.topic}, does not exist yet"
+    return None if ctx.look([spec])[spec.stream_name] else f"{spec.source.root} has no rows yet"
 
 
 def _in_all(outcomes: Sequence[IngestResult], is_waiting: bool) -> IngestResult:
@@ -127,25 +153,29 @@ def _in_all(outcomes: Sequence[IngestResult], is_waiting: bool) -> IngestResult:
 
 
 def _run_each(
-    ctx: Context, work: Sequence[Job], ingests: Mapping[str, TableIngest]
+    ctx: Context, work: Sequence[Job], ingests: Mapping[str, Ingest]
 ) -> Iterator[tuple[Job, IngestResult]]:
     ending = Event()
     with ThreadPoolExecutor(ctx.project.settings.ingest.concurrent_tables) as pool:
         try:
-            running = {
-                pool.submit(_run, ctx, ingests[job[0].stream_name], job, ending.is_set): job
-                for job in work
-            }
-            for finished in as_completed(running):
-                yield running[finished], finished.result()
+            for level in map(
+                set, inputs_first(ctx.project.tables, (spec.name for spec, *_ in work))
+            ):
+                running = {
+                    pool.submit(_run, ctx, ingests[job[0].stream_name], job, ending.is_set): job
+                    for job in work
+                    if job[0].name in level
+                }
+                for finished in as_completed(running):
+                    yield running[finished], finished.result()
         finally:
             ending.set()
 
 
-def _run(
-    ctx: Context, ingest: TableIngest, job: Job, is_ending: Callable[[], bool]
-) -> IngestResult:
+def _run(ctx: Context, ingest: Ingest, job: Job, is_ending: Callable[[], bool]) -> IngestResult:
     (spec, reopen, target), total = job, None
+    if spec.source.root:
+        target = ctx.look([spec])[spec.stream_name]
     if isinstance(target, CoexistError):
         return IngestResult(None, target)
     retried = retrying(_WAITS_AFTER_OUTAGE, retry_if_exception_type(Outage))

@@ -10,9 +10,8 @@ from datetime import timedelta
 from coexist_platform.context import Context
 from coexist_platform.core.checkpoint import Stream
 from coexist_platform.core.errors import CoexistError, Outage, Reapproved, UsageError
-from coexist_platform.ingest.catch_up import IngestResult
+from coexist_platform.ingest.catch_up import Ingest, IngestResult, open_ingest
 from coexist_platform.ingest.progress import Progress
-from coexist_platform.ingest.table_ingest import TableIngest
 from coexist_platform.ledger.conditions import Condition
 from coexist_platform.project.clock import is_waiting
 from coexist_platform.project.loader import files_stamp
@@ -56,7 +55,7 @@ class Follower:
         self._names = names
         self._group = group
         self._stamp: object = None
-        self._ingests: dict[str, TableIngest] = {}
+        self._ingests: dict[str, Ingest] = {}
         self._streams: dict[str, Stream] = {}
         self._turns: dict[str, int] = {}
         """Orders the tables as the previous follower would have gone on."""
@@ -122,10 +121,16 @@ class Follower:
                 # A busy table asks Kafka itself next time, since the last look may be long ago.
                 self._seen.setdefault(spec.stream_name, None)
                 self._last_busy = time.monotonic()
+                self._wake_joins_of(spec.name)
                 finished.append((spec, IngestResult(progress)))
             else:
                 self._streams[spec.stream_name] = progress.checkpoint.stream(spec.source_name)
         return finished
+
+    def _wake_joins_of(self, table: str) -> None:
+        for ingest in list(self._ingests.values()):
+            if table in ingest.spec.source.inputs:
+                self._rests_until.pop(ingest.spec.stream_name, None)
 
     def _reread_table_files(self) -> None:
         if time.monotonic() - self._reread_at < _REREAD_INTERVAL:
@@ -151,9 +156,9 @@ class Follower:
             _LOOK_WHILE_BUSY if is_queued else _LOOK_INTERVAL
         ):
             self._looked_at = time.monotonic()
-            for source in {spec.source_name for spec in specs} - self._looks.keys():
-                its_tables = [spec for spec in specs if spec.source_name == source]
-                self._looks[source] = watchers.submit(self.ctx.sources.look, its_tables)
+            for watched in set(map(_watched, specs)) - self._looks.keys():
+                its_tables = [spec for spec in specs if _watched(spec) == watched]
+                self._looks[watched] = watchers.submit(self.ctx.look, its_tables)
         outages = []
         for spec in specs:
             if isinstance(error := self._seen.get(spec.stream_name), CoexistError):
@@ -181,7 +186,7 @@ class Follower:
     def _step(self, spec: TableSpec) -> Progress:
         ctx, ingest = self.ctx, self._ingests.get(spec.stream_name)
         if not (ingest and ingest.project is ctx.project and ingest.spec == spec):
-            ingest = self._ingests[spec.stream_name] = TableIngest(ctx, spec)
+            ingest = self._ingests[spec.stream_name] = open_ingest(ctx, spec)
         try:
             progress = None if next_commit_at(ingest.store) else ingest.step()
         except Reapproved:
@@ -194,6 +199,11 @@ class Follower:
             # A run that ended during so short a pause would only have to be launched again.
             self._paced_until = max(self._paced_until, time.monotonic() + pause)
         return progress
+
+
+def _watched(spec: TableSpec) -> str:
+    """Its source, or nothing for a join, which is watched in the register."""
+    return spec.source_name if spec.source.topic else ""
 
 
 def commits_in(finished: Round) -> list[tuple[TableSpec, int]]:

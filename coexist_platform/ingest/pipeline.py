@@ -1,12 +1,15 @@
 """Takes one decoded batch through deduplicate and resolve, to a write that is ready to commit."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from coexist_platform.core.checkpoint import Checkpoint
-from coexist_platform.ingest.batch import Change, Override
+from coexist_platform.core.errors import StopReason, TableStopped
+from coexist_platform.core.units import count
+from coexist_platform.ingest.batch import Change, EndBatch, Override
 from coexist_platform.ingest.commit import Ready
 from coexist_platform.ingest.decode import with_rows
 from coexist_platform.ingest.deduplicate import Deduplicator
@@ -19,6 +22,7 @@ from coexist_platform.ingest.schema.columns import ColumnPlan
 from coexist_platform.ingest.schema.dropped import with_dropped_columns
 from coexist_platform.ingest.source_stream import SourceStream
 from coexist_platform.ledger.dead_letters import DeadLetter
+from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.sources.debezium.changes import ChangeBatch, Op
 from coexist_platform.sources.debezium.decoder import Decoder
 
@@ -53,6 +57,8 @@ class Pipeline:
         resolved = resolve(self.stream, moved, changes, pool, letters, override)
 
         faulty, stream = resolved.faulty, resolved.write.checkpoint.stream(source)
+        if faulty and spec.source.root:
+            raise EndBatch(0, _unfit_row(spec, faulty))
         has_missed = faulty or override.used or batch.changes.are(Op.TRUNCATE).any()
         is_mid_snapshot = changes["is_mid_snapshot"][-1].as_py() if len(changes) else None
         stream = stream.but(
@@ -89,3 +95,10 @@ class Pipeline:
         spec, record = self.stream.spec, self.decoder.without_excluded(change.record)
         facts = (change.identity, checkpoint.sequence, self.schemas, spec.source_name)
         return DeadLetter(spec.name, record, change.fault or "", *facts)
+
+
+def _unfit_row(spec: TableSpec, faulty: Sequence[Change]) -> TableStopped:
+    """A joined row has no record to dead-letter."""
+    cause = f"{count(len(faulty), 'joined row')} cannot be stored. {faulty[0].fault}"
+    remedy = f"Mend the source's rows or {spec.file}, and run `coexist resume {spec.name}`."
+    return TableStopped(StopReason.SCHEMA, f"Table {spec.name}", cause, remedy)

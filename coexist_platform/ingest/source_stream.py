@@ -30,7 +30,7 @@ class SourceStream:
     @classmethod
     def of(cls, ctx: Context, spec: TableSpec) -> Self:
         project, ledger = ctx.project, ctx.ledger
-        references = References(project, spec, ledger, ctx.sources, ctx.store)
+        references = References(project, spec, ledger, ctx.look, ctx.with_inputs, ctx.store)
         suppression = Suppression(project, spec, ledger)
         return cls(project, spec, ctx.store(spec), ledger, suppression, references)
 

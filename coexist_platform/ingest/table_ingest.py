@@ -1,4 +1,4 @@
-"""Reads, locks and commits for one source of one table, a batch at a time."""
+"""Ingests Debezium's records, from a topic or a file."""
 
 import time
 from collections.abc import Generator
@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from coexist_platform.context import Context
 from coexist_platform.core.checkpoint import Checkpoint, Stream
-from coexist_platform.core.errors import CoexistError, Reapproved, StopReason, TableStopped
+from coexist_platform.core.errors import StopReason, TableStopped
 from coexist_platform.core.records import FILE_PARTITION
 from coexist_platform.ingest.batch import (
     EndBatch,
@@ -23,30 +23,23 @@ from coexist_platform.ingest.commit import Ready, commit, commit_first_load
 from coexist_platform.ingest.feeds import Feed, KafkaFeed
 from coexist_platform.ingest.history import is_of
 from coexist_platform.ingest.multisource.owners import before_barrier, with_handovers
-from coexist_platform.ingest.pipeline import Pipeline
 from coexist_platform.ingest.progress import Progress
 from coexist_platform.ingest.reader import Batch, BatchReader
 from coexist_platform.ingest.schema.dropped import clear_returned_columns
 from coexist_platform.ingest.schema.evolution import (
-    require_layout,
     require_types,
-    require_usable_buckets,
 )
-from coexist_platform.ingest.source_stream import SourceStream
+from coexist_platform.ingest.stream_ingest import StreamIngest
 from coexist_platform.ingest.truncate import apply_truncate
-from coexist_platform.project.table_files import remember_settings
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.sources.debezium.schema_file import SchemaFile
-from coexist_platform.table.exclusions import apply_exclusions
 from coexist_platform.table.hudi.writer import HudiWriter
-from coexist_platform.table.stored import layout_stop
-from coexist_platform.table.views.publishing import lacks_a_view, publish_views
 
 _LONGEST_LOAD = 180
 """Seconds of reading. The table is locked, and shows nothing, until its first load is committed."""
 
 
-class TableIngest:
+class TableIngest(StreamIngest[Batch]):
     def __init__(
         self,
         ctx: Context,
@@ -55,80 +48,18 @@ class TableIngest:
         schemas: SchemaFile | None = None,
     ) -> None:
         """From the table's topic, unless another feed is given."""
-        remember_settings(ctx.project, spec)
-        self.project, self.spec = ctx.project, spec
-        self._stream = SourceStream.of(ctx, spec)
-        self.store = self._stream.store
-        self._ledger, self._sources = ctx.ledger, ctx.sources
-        self._feed = feed or KafkaFeed(spec, ctx.sources)
-        decoder = ctx.sources.decoder(spec, schemas)
-        self._reader = BatchReader(self._feed, decoder, ctx.project.settings.ingest.batch_size)
-        self._pipeline = Pipeline(self._stream, decoder, str(schemas.path) if schemas else None)
-
-    def step(self) -> Progress | None:
-        """Commit one batch; None when there is nothing to read. A failure is also recorded.
-
-        Progress with no commit in it means the batch must be read again shortly.
-        """
-        try:
-            override = Override(self._ledger.conditions.of(self.spec.stream_name).accepted)
-            progress = self._step(override)
-        except Reapproved:
-            raise
-        except Exception as error:
-            self._ledger.conditions.record_failure(self.spec, error)
-            raise
-        if progress is None or progress.counts["commits"]:
-            # An acceptance that turned out not to be needed must not wait for the next stop.
-            is_spent = override.used or progress is None
-            self._ledger.conditions.record_success(self.spec.stream_name, acceptance_used=is_spent)
-        return progress
-
-    def _step(self, override: Override) -> Progress | None:
-        source = self.spec.source_name
-        seen = (stored := self._run_due_repairs()).stream(source)
-        if (batch := self._reader.read(self._with_topic(stored), override)) is None:
-            self.store.table.require_intact()
-            return None
-        with self.store.locked() as writer:
-            checkpoint = require_layout(self.spec, writer, self.store.checkpoint())
-            require_usable_buckets(self.spec, self.store)
-            self._stream.require_current()
-            # Reading took no lock, so another writer or a person may have got there first.
-            if (
-                checkpoint.stream(source) != seen
-                or self._ledger.conditions.of(self.spec.stream_name).paused
-            ):
-                return Progress(self.spec.name, checkpoint)
-            progress = self._apply(writer, batch, override)
-            if last := self.store.table.last_commit():
-                writer.match_indexes(self.spec, last.checkpoint)
-            if lacks_a_view(self.store.table, self.spec):
-                with suppress(CoexistError):  # The `views` check tells of it. Ingest goes on.
-                    publish_views(self.store.table, self.spec)
-        if last and progress.counts["commits"]:
-            progress.counts["bytes_written"] = last.bytes_written
-            self._feed.committed(last.checkpoint.stream(source))
-        return progress
-
-    def _run_due_repairs(self) -> Checkpoint:
-        """Runs before every read, so that a quiet table is repaired too."""
-        self._stream.require_current()
-        if (fallback := self.project.fallbacks.get(self.spec.name)) and not fallback.has_settings:
-            raise fallback.error
-        self.store.require_ownership()
-        if self.store.needs_repair(stored := self.store.checkpoint()):
-            with self.store.locked():
-                stored = self.store.checkpoint()
-        if stored.stream(self.spec.source_name).lacks_exclusions(self.spec.source.exclude):
-            apply_exclusions(self.store, self._sources)
-            stored = self.store.checkpoint()
-        if stored.sequence and stored.layout != self.spec.layout:
-            raise layout_stop(self.spec, stored.layout)
-        self._ledger.dead_letters.reopen_undone(
-            self.spec.name, lambda: self.store.checkpoint().sequence
+        super().__init__(ctx, spec, schemas)
+        self._feed, size = (
+            feed or KafkaFeed(spec, ctx.sources),
+            ctx.project.settings.ingest.batch_size,
         )
-        return stored
+        self._reader = BatchReader(self._feed, self._pipeline.decoder, size)
+
+    def _read(self, stored: Checkpoint, override: Override) -> Batch | None:
+        return self._reader.read(self._with_topic(stored), override)
+
+    def _committed(self, stream: Stream) -> None:
+        self._feed.committed(stream)
 
     def _with_topic(self, checkpoint: Checkpoint) -> Stream:
         """Format 1 did not note whose offsets a file of records had. The journal tells."""

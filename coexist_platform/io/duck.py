@@ -17,10 +17,12 @@ _SETTINGS: dict[str, Any] = dict.fromkeys(
 )
 
 
-def connect(memory: int, spill: Path, files: Sequence[Path]) -> Connection:
-    settings = {"memory_limit": f"{memory}B", "temp_directory": str(spill)}
-    connection = duckdb.connect(config=_SETTINGS | settings)
-    connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+def connect(
+    memory: int | None = None, spill: Path | None = None, files: Sequence[Path] = ()
+) -> Connection:
+    limit = {"memory_limit": f"{memory}B"} if memory else {}
+    connection = duckdb.connect(config=_SETTINGS | limit | {"temp_directory": str(spill or "")})
+    connection.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
     connection.execute("SET allowed_paths = $1::VARCHAR[]", [list(map(str, files))])
     connection.execute("SET enable_external_access = false; SET lock_configuration = true")
     return connection

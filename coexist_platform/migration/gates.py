@@ -53,10 +53,16 @@ def forced_past(gates: Sequence[Gate], signature: Signature, force: bool) -> tup
 
 def caught_up(ctx: Context, streams: Sequence[TableSpec]) -> str:
     """Require ingest to reach Kafka's current end offsets, waiting briefly if it is running."""
-    seen = ctx.sources.look(streams)
+    for level in ctx.with_inputs(streams):
+        _require_read(ctx, level)
+    return "Every record in Kafka has been read."
+
+
+def _require_read(ctx: Context, streams: Sequence[TableSpec]) -> None:
+    seen = ctx.look(streams)
     for error in (error for error in seen.values() if isinstance(error, CoexistError)):
         raise error
-    for source in dict.fromkeys(one.source_name for one in streams):
+    for source in dict.fromkeys(one.source_name for one in streams if one.source.topic):
         given = ctx.project.source(source)
         connector = Connector.of(source, ctx.sources.settings(source))
         if connector and (given.connect or connector.exists()) and (failure := connector.failure()):
@@ -73,7 +79,6 @@ def caught_up(ctx: Context, streams: Sequence[TableSpec]) -> str:
 
     if late := _awaited(ctx, behind):
         raise GateClosed(f"{'; '.join(late)}. Run `coexist ingest`, or see `coexist status`.")
-    return "Every record in Kafka has been read."
 
 
 def no_conflicts(ctx: Context, specs: Sequence[TableSpec]) -> str:
@@ -144,7 +149,10 @@ def ends_read(ctx: Context, streams: Sequence[TableSpec]) -> dict[str, Offsets]:
 
 
 def ends_now(ctx: Context, streams: Sequence[TableSpec]) -> dict[str, Offsets]:
-    """Kafka's end offsets, or the table's own if Kafka is unreachable (only when forced)."""
+    """Kafka's end offsets, or the table's own if Kafka is unreachable (only when forced).
+
+    A join's are its own too, since its inputs may stand in the middle of a transaction.
+    """
     seen = ((n, e) for n, e in ctx.sources.look(streams).items() if isinstance(e, TopicExtent))
     return ends_read(ctx, streams) | {n: Offsets(topic_id=e.topic_id, ends=e.ends) for n, e in seen}
 

@@ -20,6 +20,7 @@ from coexist_platform.core.text import decode_text
 from coexist_platform.core.units import count
 from coexist_platform.embedded.leftovers import leftovers_warning
 from coexist_platform.ingest.multisource.merge import NO_BEFORE_IMAGE
+from coexist_platform.joins.plan import plan_now
 from coexist_platform.monitoring.probes import PROBES
 from coexist_platform.monitoring.row_logging import logs_whole_rows
 from coexist_platform.project.approvals_file import read_approvals
@@ -123,6 +124,8 @@ def _table(ctx: Context, spec: TableSpec) -> str:
     checkpoint = ctx.store(spec).checkpoint()
     if checkpoint.sequence and checkpoint.layout != spec.layout:
         raise layout_stop(spec, checkpoint.layout)
+    for one in (one for one in spec.streams if one.source.root):
+        plan_now(ctx.project, one)
     return _types(ctx, spec)
 
 
@@ -159,7 +162,11 @@ def _database(project: Project, source: str, settings: DatabaseSettings) -> str:
     for why, statement in server_faults(database):
         raise CoexistError(settings.url, why, f"Run `{statement}`.")
     if project.source(source).connector.settings.get("publication.name") == publication:
-        read = (t.sources[source].relation for t in project.written.values() if source in t.sources)
+        read = (
+            t.sources[source].relation
+            for t in project.written.values()
+            if source in t.topic_sources
+        )
         tables = [TableName(schema or "public", name) for schema, name in read]
         if any(step.is_needed for step in setup_steps(database, tables, publication)):
             remedy = f"Run `coexist propose` again, and then the SQL in resources/{source}.sql."
@@ -182,7 +189,7 @@ def _source(ctx: Context, name: str) -> Iterator[Finding]:
     else:
         yield Finding(f"source {name}", "ok", f"Kafka answers, with {count(len(topics), 'topic')}.")
         for spec in ctx.active_streams(ctx.project.written.values()):
-            if spec.source_name == name and spec.source.topic not in topics:
+            if spec.source_name == name and spec.source.topic not in ("", *topics):
                 hint = suggest(spec.source.topic, topics)
                 hint = hint if hint.endswith("?") else "Debezium makes it at the table's first row."
                 message = f"Its topic, {spec.source.topic}, does not exist. {hint}"

@@ -11,6 +11,8 @@ _RECORDS_LOOKED_AT = 1000
 
 def logs_whole_rows(ctx: Context, spec: TableSpec) -> bool | None:
     """Ask the database, or else inspect the topic's last update. None if neither can tell."""
+    if spec.source.root:
+        return True  # The old row comes from the inputs' journals.
     if (
         ctx.sources.database(spec.source_name)
         and (told := source_table(ctx, spec).logs_whole_rows()) is not None

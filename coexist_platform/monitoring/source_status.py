@@ -21,7 +21,7 @@ def with_sources(
     running = {s.table: s for s in statuses if s.state in ("caught_up", "behind", "waiting")}
     specs = [project.tables[name] for name in running]
     owed = {spec.stream_name for spec in due_backfills(ctx, specs)}
-    for spec in ctx.active_streams(specs):
+    for spec in (spec for spec in ctx.active_streams(specs) if spec.source.topic):
         with suppress(CoexistError):  # The checks tell of a server that does not answer.
             status = running[spec.name]
             running[spec.name] = _amended(

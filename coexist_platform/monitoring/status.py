@@ -92,7 +92,7 @@ def table_statuses(ctx: Context, names: Sequence[str] | None = None) -> list[Tab
         except (CoexistError, OSError) as error:
             statuses.append(TableStatus(spec.name, "invalid", problem=describe(error)))
     # Query Kafka after reading the commits, so that no table can seem ahead of its topic.
-    seen = ctx.sources.look(streams := ctx.active_streams(specs))
+    seen = ctx.look(streams := ctx.active_streams(specs))
     by_table, notices = defaultdict(list), ctx.ledger.notices.all()
     for one in streams:
         by_table[one.name].append(one)
@@ -172,6 +172,8 @@ def _state(
         return "stopped" if condition.stop_reason else "retrying", condition.problem
     if isinstance(topic, CoexistError):
         return "offline", str(topic)
+    if topic is None and spec.source.root:
+        return "waiting", f"{spec.source.root} has no rows yet."
     if topic is None:
         return "waiting", f"Its topic, {spec.source.topic}, does not exist yet."
     return "caught_up" if stream.has_reached(topic) else "behind", None

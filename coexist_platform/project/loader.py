@@ -13,6 +13,7 @@ from coexist_platform.core.names import safe_name
 from coexist_platform.project.approval import APPROVALS_FILE, Proposal
 from coexist_platform.project.approvals_file import read_approvals
 from coexist_platform.project.defaults import DEFAULTS_FILE, read_defaults, with_defaults
+from coexist_platform.project.join_links import linked_joins
 from coexist_platform.project.project import Fallback, Project
 from coexist_platform.project.settings import Settings, SourceSettings
 from coexist_platform.project.table_files import as_approved, fall_back, link_errors, read_table
@@ -54,6 +55,8 @@ def load_project(folder: Path | str) -> Project:
     written = tables | {name: spec for name, (spec, _) in files.items()}
     broken |= {name: error for name, error in link_errors(written, broken).items() if name in new}
     broken |= link_errors(tables, {*broken, *new})
+    tables, unlinked = linked_joins({n: t for n, t in tables.items() if n not in broken}, broken)
+    broken |= unlinked
     return Project(
         root,
         settings,

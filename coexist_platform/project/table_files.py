@@ -22,6 +22,7 @@ from coexist_platform.project.approval import (
     unsigned_settings,
 )
 from coexist_platform.project.erasability import broken_links, require_erasable
+from coexist_platform.project.join_links import linked_joins
 from coexist_platform.project.project import Fallback, Project
 from coexist_platform.project.references import broken_references
 from coexist_platform.project.reserved_options import why_reserved
@@ -106,8 +107,9 @@ def _as_signed(approval: Approval, given: Mapping[str, Any]) -> YamlFile:
 
 
 def link_errors(tables: Mapping[str, TableSpec], unknown: Collection[str]) -> dict[str, UsageError]:
-    """Errors for broken `through` and `references` links. Links to `unknown` tables are skipped."""
-    return broken_links(tables, unknown) | broken_references(tables, unknown)
+    """Errors for broken joins, `through` and `references`. Only a join needs `unknown` to run."""
+    tables, errors = linked_joins(tables, unknown)
+    return broken_links(tables, unknown) | broken_references(tables, unknown) | errors
 
 
 def _decisions(spec: TableSpec, file: YamlFile) -> Decisions:

@@ -1,7 +1,6 @@
 """The model of a table file in assets/."""
 
 import hashlib
-import re
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
@@ -10,88 +9,26 @@ from pydantic import (
     BeforeValidator,
     Field,
     StrictBool,
-    StrictInt,
     ValidationInfo,
     field_validator,
     model_validator,
 )
 
-from coexist_platform.core.column_types import WrittenType, parse_type
+from coexist_platform.core.column_types import WrittenType
 from coexist_platform.core.cron import Cron, longest_gap
 from coexist_platform.core.errors import UsageError, suggest
-from coexist_platform.core.frozen import Frozen
 from coexist_platform.core.layout import ExpressionIndex, Index, Layout
-from coexist_platform.core.names import Names, as_list, is_safe, safe_name
+from coexist_platform.core.names import Names, as_list
 from coexist_platform.core.reconciliation import Reconciling
 from coexist_platform.core.units import Duration, Share, Whole, format_duration
 from coexist_platform.project.maintenance_spec import USUAL_DEADLINE, MaintenanceSpec
 from coexist_platform.project.ownership import Part, ProcessName
 from coexist_platform.project.personal_data import LegalHold, PersonalData, WrittenTerm, one_or_more
 from coexist_platform.project.settings import Property
+from coexist_platform.project.table_source import TableSource
 
-Code = StrictBool | StrictInt | str | None
 Engine = Literal["iceberg", "delta"]
 InfinityPolicy = Literal["set_aside", "clamp", "set_null"]
-
-WIRE_TYPES = ("time_ms", "timestamp_ms", "decimal_bytes", "variable_decimal")
-"""Forms a value takes in JSON without a schema, beside the column types themselves."""
-
-
-def _column_name(name: str) -> str:
-    if not is_safe(name):
-        raise ValueError(f"Not every engine can read this name. Use `{safe_name(name)}`.")
-    return name
-
-
-def _topic_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", name):
-        raise ValueError("Use letters, digits, dots, hyphens and underscores, as Kafka does.")
-    return name
-
-
-def _wire_type(written: str) -> str:
-    written = written.replace(" ", "")
-    if written == "decimal_bytes" or written not in WIRE_TYPES:
-        parse_type(written.replace("decimal_bytes(", "decimal("))
-    return written
-
-
-class TableSource(Frozen):
-    topic: Annotated[str, AfterValidator(_topic_name)]
-    columns: dict[Annotated[str, AfterValidator(_column_name)], Names] = Field(default_factory=dict)
-    """Maps a register column to its name in the source, or to every name it has had there."""
-    table: str | None = None
-    """As `schema.name` in the source's database, if that is not how the topic's name ends."""
-    exclude: Names = ()
-    declared: dict[str, Annotated[str, AfterValidator(_wire_type)]] = Field(
-        default_factory=dict, alias="schema"
-    )
-    """Maps a source column to its type, for JSON that carries no schema."""
-    codes: dict[str, dict[Property, Code]] = Field(default_factory=dict)
-    """For each register column, maps the source's values to the register's."""
-    own_key: Names = ()
-    """The register columns that hold the source's key, where that is not the register's."""
-    references: dict[str, str] = Field(default_factory=dict)
-    """Maps a register column to the table whose `own_key` the source stores in it."""
-
-    @property
-    def relation(self) -> tuple[str | None, str]:
-        """The table's schema and name in the source's database."""
-        if self.table:
-            schema, dot, name = self.table.partition(".")
-            return (schema, name) if dot else (None, self.table)
-        *before, name = self.topic.split(".")
-        return before[-1] if before else None, name
-
-    @model_validator(mode="after")
-    def _one_use_for_each_column(self) -> Self:
-        used = [*self.exclude, *(name for names in self.columns.values() for name in names)]
-        for name in used:
-            if used.count(name) > 1:
-                raise ValueError(f"The source column `{name}` is used twice. Keep one use.")
-        if len({name.lower() for name in self.columns}) < len(self.columns):
-            raise ValueError("Two columns differ only in case, which Spark ignores. Rename one.")
-        return self
 
 
 class TableFile(MaintenanceSpec, Layout):
@@ -171,6 +108,15 @@ class TableFile(MaintenanceSpec, Layout):
             )
         return f"Readable {back} back; a deleted {who} is gone within {gone}."
 
+    @property
+    def inputs(self) -> list[str]:
+        """The register tables that it is joined from."""
+        return list(dict.fromkeys(n for source in self.sources.values() for n in source.inputs))
+
+    @property
+    def topic_sources(self) -> dict[str, TableSource]:
+        return {name: source for name, source in self.sources.items() if source.topic}
+
     def rules_for(self, subject: str) -> list[PersonalData]:
         return [rule for rule in self.personal_data if rule.subject == subject]
 
@@ -213,6 +159,8 @@ class TableFile(MaintenanceSpec, Layout):
             )
         if not self.sources:
             raise ValueError("A table needs a source: `sources: {erp: {topic: ...}}`.")
+        if self.append_only and self.inputs:
+            raise ValueError("A joined table's rows change. Give it its root's `key`.")
         if len(self.sources) > 1 and self.append_only:
             raise ValueError("Without a key, two sources' rows cannot be matched. Add `key`.")
         return self
@@ -247,6 +195,10 @@ class TableSpec(TableFile):
     @property
     def streams(self) -> list[Self]:
         return list(map(self.through, self.sources))
+
+    @property
+    def topic_streams(self) -> list[Self]:
+        return list(map(self.through, self.topic_sources))
 
     @property
     def stream_name(self) -> str:

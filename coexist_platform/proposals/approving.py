@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from coexist_platform.core.errors import UsageError
 from coexist_platform.core.signature import Signature
+from coexist_platform.joins.plan import plan_now
 from coexist_platform.project.approval import Approval, Proposal
 from coexist_platform.project.approvals_file import append_approvals
 from coexist_platform.project.project import Project
@@ -19,6 +20,8 @@ def chosen_proposals(project: Project, names: Sequence[str] | None) -> list[Prop
         project.table(name)
     chosen = [p for name, p in project.proposals.items() if name in (names or [name])]
     _require_links(project, chosen)
+    for spec in (one for proposal in chosen for one in proposal.spec.streams if one.source.root):
+        plan_now(project, spec)
     return chosen
 
 
@@ -50,7 +53,10 @@ def _require_links(project: Project, chosen: Sequence[Proposal]) -> None:
         if name in faults_of_files:
             raise faults_of_files[name]
         spec = written[name]
-        linked = {rule.through for rule in spec.personal_data if rule.through} | {name}
+        linked = {rule.through for rule in spec.personal_data if rule.through} | {
+            name,
+            *spec.inputs,
+        }
         linked |= {table for s in spec.sources.values() for table in s.references.values()}
         left_out = sorted((linked & project.proposals.keys()) - {p.spec.name for p in chosen})
         cause = "It is linked to a table whose own proposal would be left waiting."

@@ -10,8 +10,10 @@ from coexist_platform.core.errors import CoexistError
 from coexist_platform.core.units import count, format_duration, format_size
 from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.project.approval import Proposal
+from coexist_platform.project.join_links import Tables, linked_joins
 from coexist_platform.project.personal_data import PersonalData
 from coexist_platform.project.project import Project
+from coexist_platform.project.table_source import TableSource
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.table.exclusions import excluded_columns, has_new_exclusions
 from coexist_platform.table.stored import StoredTable
@@ -19,6 +21,8 @@ from coexist_platform.table.stored import StoredTable
 
 def consequences(ctx: Context, proposal: Proposal) -> list[str]:
     new, old = proposal.spec, ctx.project.tables.get(proposal.spec.name)
+    if new.inputs:
+        new = linked_joins(ctx.project.written)[0][new.name]
     try:
         stored = ctx.store(new).checkpoint()
     except CoexistError as error:
@@ -29,7 +33,7 @@ def consequences(ctx: Context, proposal: Proposal) -> list[str]:
         *_of_history(old, new),
         *_of_compaction(ctx.ledger, old, new),
         *_of_pace(ctx.store(new), old, stored),
-        *_of_sources(old, new, stored),
+        *_of_sources(ctx.project.written, old, new, stored),
         *_of_exclusions(ctx.project, new, stored),
         *_of_people(old, new),
         *_of_readers(old, new),
@@ -100,10 +104,14 @@ def _of_pace(store: StoredTable, old: TableSpec | None, stored: Checkpoint) -> I
             yield f"That pays for a commit every 10s up to a size of {size}, and more often below."
 
 
-def _of_sources(old: TableSpec | None, new: TableSpec, stored: Checkpoint) -> Iterator[str]:
+def _of_sources(
+    tables: Tables, old: TableSpec | None, new: TableSpec, stored: Checkpoint
+) -> Iterator[str]:
     before = old.sources if old else {}
     for name, source in new.sources.items():
-        if name not in before:
+        if source.root:
+            yield from _of_join(tables, before.get(name), source, stored)
+        elif name not in before:
             yield f"It takes the changes in {source.topic}, from {name}."
         elif stored.sequence and source.topic != before[name].topic:
             yield f"The new topic stops the table until `coexist resnapshot {new.name}`."
@@ -114,6 +122,19 @@ def _of_sources(old: TableSpec | None, new: TableSpec, stored: Checkpoint) -> It
     is_as_owned = old and (old.processes, old.parts) == (new.processes, new.parts)
     if new.has_several_sources and not (is_as_owned and list(before) == list(new.sources)):
         yield f"{new.first_source} owns each of {', '.join(new.processes)} until a handover."
+
+
+def _of_join(
+    tables: Tables, old: TableSource | None, new: TableSource, stored: Checkpoint
+) -> Iterator[str]:
+    if new == old:
+        return
+    yield f"It is made of {', '.join(new.inputs)}, and follows their changes."
+    for join in new.join:
+        if not (join.first_by or set(tables[join.table].key) <= join.match.keys()):
+            yield f"Where several rows of {join.table} match, the one with the lowest key is taken."
+    if stored.sequence:
+        yield "Every row is joined anew, and those that are no longer in the result are deleted."
 
 
 def _of_exclusions(project: Project, new: TableSpec, stored: Checkpoint) -> Iterator[str]:

@@ -59,7 +59,7 @@ class Drafter:
     ) -> None:
         self._ctx, self._source, self._request, self._files = ctx, source, request, files
         self._tables, self._survey, project = tables, survey, ctx.project
-        self._specs = {n: s for n, s in project.written.items() if source in s.sources}
+        self._specs = {n: s for n, s in project.written.items() if source in s.topic_sources}
         self._kept = {
             name: spec
             for name, spec in self._specs.items()
@@ -107,7 +107,9 @@ class Drafter:
         """The tables to capture, as approved. None if a file is broken or its table was skipped."""
         project, skipped = self._ctx.project, self._survey.skipped
         specs = {name: project.tables.get(name, spec) for name, spec in self._specs.items()}
-        theirs = {n: s.sources[self._source] for n, s in specs.items() if self._source in s.sources}
+        theirs = {
+            n: s.sources[self._source] for n, s in specs.items() if self._source in s.topic_sources
+        }
         if project.broken or any(
             ".".join(map(str, s.relation)) in skipped for s in theirs.values()
         ):

@@ -10,7 +10,8 @@ from typing import Any
 
 from coexist_platform.core.errors import BadRecord
 from coexist_platform.core.records import Record
-from coexist_platform.project.table_spec import TableSource, TableSpec
+from coexist_platform.project.table_source import TableSource
+from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.proposals.amounts import amount_types
 from coexist_platform.proposals.evidence import DraftedDecision, Evidence, Sample, Traffic
 from coexist_platform.proposals.keys import Declared, find_key

@@ -16,7 +16,9 @@ def name_tables(
 ) -> dict[str, Evidence]:
     written = project.written
     known = {t: name for t, name in drafted_as.items() if name not in written} | {
-        spec.sources[source].topic: name for name, spec in written.items() if source in spec.sources
+        spec.sources[source].topic: name
+        for name, spec in written.items()
+        if source in spec.topic_sources
     }
     uses = Counter(evidence.table.name.lower() for evidence in tables)
     named = {known[evidence.topic]: evidence for evidence in tables if evidence.topic in known}

@@ -11,7 +11,6 @@ from coexist_platform.read.in_transit import unfinished
 from coexist_platform.read.points import point_at, point_of
 from coexist_platform.read.undo import is_from
 from coexist_platform.sources.debezium.events import Event
-from coexist_platform.sources.debezium.topics import topic_name
 from coexist_platform.table.stored import StoredTable
 
 _IS_STREAMED = ~pc.field("snapshot") & pc.field("position").is_valid()
@@ -76,11 +75,6 @@ class Arrivals:
         """The position and time of the last one that it had."""
         taken = self._entries.filter(pc.field("snapshot"))[-1:].to_pylist()
         return (taken[0]["position"], taken[0]["source_time_ms"] or 0) if taken else None
-
-    def is_fed_by(self, collection: str) -> bool:
-        name = topic_name("", *collection.split(".")[-2:])
-        known = (one.partition("/")[2] for one in self.stream.physical_tables)
-        return collection in known or f".{self.stored.spec.source.topic}".endswith(name)
 
     def without(self, commit: SourceCommit) -> Point:
         """The point, leaving out that commit and all at later positions."""

@@ -1,7 +1,7 @@
 """Finds the first source commit that some table may lack, in whole or in part."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ from coexist_platform.core.errors import HistoryUnavailable
 from coexist_platform.core.masks import Numbers
 from coexist_platform.core.point import Point, SourceCommit
 from coexist_platform.read.arrivals import Arrivals
-from coexist_platform.read.in_transit import unfinished
+from coexist_platform.read.in_transit import is_fed_by, unfinished
 from coexist_platform.sources.debezium.transactions import Transaction
 
 _METADATA = "Set `provide.transaction.metadata=true` in the connector."
@@ -94,7 +94,7 @@ def _first_lacking(table: Arrivals, places: Numbers, ended: Sequence[Transaction
     is_everywhere = len(reached) >= max(1, len(table.unread))
     passed = min(reached) if is_everywhere else 0
     emptied_ms = table.stream.truncate.time_ms if table.stream.truncate else -1
-    is_fed = cache(table.is_fed_by)
+    is_fed = cache(partial(is_fed_by, table.stored.spec, table.stream))
     for place, transaction in enumerate(ended[passed:], passed):
         sent = sum(count for name, count in transaction.counts.items() if is_fed(name))
         # A truncate has an entry for each row, which may be none, and overtakes what came before.

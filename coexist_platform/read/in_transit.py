@@ -2,15 +2,19 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
-from coexist_platform.core.checkpoint import Stream
+from coexist_platform.core.checkpoint import Checkpoint, Stream
 from coexist_platform.core.errors import BadRecord, HistoryUnavailable, Outage
 from coexist_platform.core.records import TopicExtent
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.sources.connections import Sources
 from coexist_platform.sources.debezium.changes import Op
 from coexist_platform.sources.debezium.events import Event, events_of
-from coexist_platform.sources.debezium.topics import transaction_topics
-from coexist_platform.sources.debezium.transactions import Transaction, ended_transactions
+from coexist_platform.sources.debezium.topics import topic_name, transaction_topics
+from coexist_platform.sources.debezium.transactions import (
+    Transaction,
+    begun_transaction,
+    ended_transactions,
+)
 
 _WINDOWS = (500, 5_000, 50_000)
 """How many of the transaction topic's last records are read, until the wanted ones are there."""
@@ -20,21 +24,45 @@ def recent_transactions(
     sources: Sources, spec: TableSpec, stream: Stream, wanted: Collection[str]
 ) -> list[Transaction]:
     """Those that have ended, from before the wanted ones on. Empty without metadata in order."""
+    ended = list[Transaction]()
+    for ended, _ in _markers(sources, spec, stream):
+        if {one.id for one in ended} >= set(wanted):
+            break
+    return ended
+
+
+def last_transactions(
+    sources: Sources, spec: TableSpec, checkpoint: Checkpoint
+) -> tuple[list[Transaction], str | None]:
+    """The last few that have ended, and the one that has begun since, if any."""
+    return next(_markers(sources, spec, checkpoint.stream(spec.source_name)), ([], None))
+
+
+def is_fed_by(spec: TableSpec, stream: Stream, collection: str) -> bool:
+    """Whether the table has the changes that the metadata counts under that name."""
+    name = topic_name("", *collection.split(".")[-2:])
+    known = (one.partition("/")[2] for one in stream.physical_tables)
+    return collection in known or f".{spec.source.topic}".endswith(name)
+
+
+def _markers(
+    sources: Sources, spec: TableSpec, stream: Stream
+) -> Iterator[tuple[list[Transaction], str | None]]:
+    """From further and further back."""
     cluster = sources.cluster(spec.source_name)
     extents = cluster.extents(transaction_topics(spec.source.topic, stream.server)).values()
     extent = next((one for one in extents if isinstance(one, TopicExtent)), None)
     if extent is None or len(extent.ends) > 1:
-        return []
-    payloads, ended = sources.payloads(spec.source_name, topic=extent.topic), list[Transaction]()
-    for window in _WINDOWS:
-        start = max(extent.starts[0], extent.ends[0] - window)
+        return
+    payloads = sources.payloads(spec.source_name, topic=extent.topic)
+    for start in dict.fromkeys(max(extent.starts[0], extent.ends[0] - n) for n in _WINDOWS):
+        records = cluster.read(extent, {0: start}, 10**9)[0]
         try:
-            ended = ended_transactions(cluster.read(extent, {0: start}, 10**9)[0], payloads)
+            ended = ended_transactions(records, payloads)
         except BadRecord:
-            return []
-        if start == extent.starts[0] or {one.id for one in ended} >= set(wanted):
-            break
-    return ended
+            yield [], None
+            return
+        yield ended, begun_transaction(records[-1], payloads) if records else None
 
 
 def first_unread(sources: Sources, spec: TableSpec, stream: Stream) -> dict[int, Event | None]:

@@ -66,6 +66,9 @@ def _require_comparable(ledger: Ledger, specs: Sequence[TableSpec]) -> None:
     if len({spec.source_name for spec in specs}) != 1 or any(s.has_several_sources for s in specs):
         cause = "Only the tables of one source have commits in common."
         raise UsageError("A read of several tables", cause, "Name tables that have just that one.")
+    for spec in (spec for spec in specs if spec.inputs):
+        cause = f"{spec.name} is joined, and does not record its source's commits."
+        raise UsageError("A read of several tables", cause, "Name the tables that it is made of.")
     letters = ledger.dead_letters.open_counts()
     for spec in specs:
         if letters.get(spec.name):

@@ -35,7 +35,7 @@ _SLACK_MS = 5000
 def due_backfills(ctx: Context, specs: Iterable[TableSpec]) -> Iterator[TableSpec]:
     """Each table through each source that owes it rows."""
     first_snapshot_ms = cache(partial(_first_snapshot_ms, ctx))
-    for spec in ctx.active_streams(specs):
+    for spec in (spec for spec in ctx.active_streams(specs) if spec.source.topic):
         stream = _stream(ctx, spec, spec.source_name)
         if stream is None:
             continue
@@ -118,7 +118,7 @@ def _first_snapshot_ms(ctx: Context, source: str) -> float:
     """When the connector took its own, going by the first table that needed no other."""
     project, latest = ctx.project, math.inf
     for spec in sorted(project.tables.values(), key=lambda spec: project.approvals[spec.name].at):
-        stream = _stream(ctx, spec, source) if source in spec.sources else None
+        stream = _stream(ctx, spec, source) if source in spec.topic_sources else None
         if stream and stream.snapshot:
             latest = min(latest, stream.first_snapshot_ms or stream.snapshot.time_ms)
             if stream.backfill is None:

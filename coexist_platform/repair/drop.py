@@ -1,7 +1,7 @@
 """Removes a table for good, with everything that is stored for it."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -93,8 +93,12 @@ def _spec(project: Project, name: str) -> TableSpec:
 def _dependents(project: Project, name: str) -> Iterator[tuple[str, str]]:
     for spec in (*project.tables.values(), *project.written.values()):
         referred = {table for s in spec.sources.values() for table in s.references.values()}
-        if spec.name != name and name in referred | {rule.through for rule in spec.personal_data}:
-            how = "`references`" if name in referred else "`through`"
+        links: dict[str, Collection[str]] = {
+            "`from` or `join`": spec.inputs,
+            "`references`": referred,
+        }
+        links["`through`"] = {rule.through or "" for rule in spec.personal_data}
+        if spec.name != name and (how := next((k for k in links if name in links[k]), None)):
             yield (
                 f"{spec.file} depends on it, by {how}.",
                 f"Drop {spec.name} first, or change its file and approve that.",

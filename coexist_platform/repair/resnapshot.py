@@ -2,15 +2,14 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections import Counter
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from coexist_platform.context import Context
-from coexist_platform.core.checkpoint import Checkpoint, Stream
+from coexist_platform.core.checkpoint import Stream
 from coexist_platform.core.errors import (
     BadRecord,
     CoexistError,
@@ -18,23 +17,20 @@ from coexist_platform.core.errors import (
     TableStopped,
     UsageError,
 )
-from coexist_platform.core.names import KEY, SEQUENCE
 from coexist_platform.core.reporter import Reporter
 from coexist_platform.ingest.catch_up import catch_up
 from coexist_platform.ingest.history import is_of
-from coexist_platform.ingest.multisource.cells import Cells
 from coexist_platform.ingest.multisource.owners import Owners, with_handovers
 from coexist_platform.ingest.routing import UNRECORDED, is_routed
 from coexist_platform.ingest.schema.evolution import require_layout
+from coexist_platform.ingest.sweep import sweep
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.sources.connections import Sources
 from coexist_platform.sources.debezium.connect import Connector
 from coexist_platform.sources.debezium.snapshots import SnapshotRequest
 from coexist_platform.sources.debezium.topics import topic_name
-from coexist_platform.table.journal.conflicts import EXISTENCE
 from coexist_platform.table.outside_commits import audit_commits
 from coexist_platform.table.stored import StoredTable, Write
-from coexist_platform.table.writes import remove_rows
 
 DEFAULT_TIMEOUT = 3600
 
@@ -86,11 +82,13 @@ def resend_and_sweep(
         raise UsageError(
             f"Source {spec.source_name}", "It is retired.", "Name another with --source."
         )
+    if ctx.ledger.conditions.of(spec.name).paused:
+        raise UsageError(f"Table {spec.name}", "It is paused.", "Resume it first.")
+    if spec.source.root:
+        return _join_anew(ctx, spec)
     request = snapshot_request(
         ctx.sources, spec, ctx.store(spec).checkpoint().stream(spec.source_name)
     )
-    if ctx.ledger.conditions.of(spec.name).paused:
-        raise UsageError(f"Table {spec.name}", "It is paused.", "Resume it first.")
     _reach_the_present(ctx, spec)
     mark_asked(ctx.store(spec))
     since = ctx.store(spec).checkpoint().sequence
@@ -107,10 +105,30 @@ def resend_and_sweep(
         if time.monotonic() > deadline:
             raise _unfinished(spec, f"it had not arrived after {timeout:.0f} s", "Raise --timeout.")
         time.sleep(0.5)
-    removed = _sweep(ctx.store(spec), since)
+    with (store := ctx.store(spec)).locked() as writer:
+        rows, swept = store.checkpoint().rows, sweep(store, writer, since)
+        store.commit(writer, Write.progress_only(store.recounted(swept)))
     ctx.ledger.dead_letters.close(older_letters, "superseded")
     ctx.ledger.audits.acknowledge(spec.name, outside)
-    return Resnapshot(spec.name, request.rows_sent or 0, removed)
+    return Resnapshot(spec.name, request.rows_sent or 0, rows - swept.rows)
+
+
+def _join_anew(ctx: Context, spec: TableSpec) -> Resnapshot:
+    store = ctx.store(spec)
+    outside = audit_commits(store.table, ctx.ledger).outside_commits
+    with store.locked() as writer:
+        checkpoint = require_layout(spec, writer, store.checkpoint())
+        if (stream := checkpoint.stream(spec.source_name)).topic_id:
+            forgotten = checkpoint.with_stream(spec.source_name, stream.at_end_of(None))
+            store.commit(writer, Write.progress_only(store.recounted(forgotten)))
+    [(_, outcome)] = catch_up(ctx, [spec])
+    if outcome.error:
+        raise outcome.error
+    if not store.checkpoint().stream(spec.source_name).topic_id:
+        raise _unfinished(spec, outcome.remark or "it was paused", "See `coexist status`.")
+    ctx.ledger.audits.acknowledge(spec.name, outside)
+    counts = outcome.progress.counts if outcome.progress else Counter[str]()
+    return Resnapshot(spec.name, counts["records"], counts["deleted"])
 
 
 def mark_asked(store: StoredTable) -> None:
@@ -235,58 +253,6 @@ def listen(
     for record in records:
         with suppress(BadRecord):
             request.hear(payloads.read(record.value or b"", "value", dict(record.headers))[0])
-
-
-def _sweep(store: StoredTable, since: int) -> int:
-    source = store.spec.source_name
-    with store.locked() as writer:
-        before = store.checkpoint()
-        stream, is_exact = before.stream(source), True
-        if store.spec.append_only:
-            # Rows that came between the request and the snapshot are in the snapshot too.
-            start = max(since, stream.snapshot.since_sequence if stream.snapshot else 0)
-            since = start if len(stream.offsets) == 1 else since
-            is_exact = since == start and stream.backfill != "due"
-        doomed = _not_resent(store, before, since)
-        after = remove_rows(store, writer, before, doomed, {"source": source})
-        stream = stream.but(
-            is_whole=True,
-            awaits_snapshot=False,
-            unlogged=(),
-            backfill="done" if is_exact else "due",
-        )
-        known = {name: one for name, one in stream.physical_tables.items() if name != UNRECORDED}
-        whole = after.with_stream(source, stream.but(physical_tables=known))
-        store.commit(writer, Write.progress_only(store.recounted(whole)))
-    return before.rows - after.rows
-
-
-def _not_resent(
-    store: StoredTable, checkpoint: Checkpoint, since: int
-) -> Callable[[pa.Table], pa.ChunkedArray]:
-    if not store.spec.has_several_sources:
-        return lambda rows: pc.less_equal(rows[SEQUENCE], since)
-    # Only rows whose existence this source owns. Unchanged rows keep their sequence, so go by key.
-    owners = Owners(store.spec, with_handovers(store.spec, checkpoint, store.ledger)[0])
-    entries = store.journal.between(
-        since,
-        checkpoint.sequence,
-        ["sequence", "op", "key", "source"],
-        is_of(store.spec) | (pc.field("op") == "insert"),
-    )
-    named = pa.chunked_array(
-        [chunk for piece in entries for chunk in piece["key"].chunks], pa.string()
-    )
-
-    def is_doomed(rows: pa.Table) -> pa.ChunkedArray:
-        cells, is_named = Cells(rows, checkpoint.columns), pc.is_in(rows[KEY], named).to_pylist()
-        doomed = [
-            not was and owners.of(EXISTENCE, cells.texts(n)) == store.spec.source_name
-            for n, was in enumerate(is_named)
-        ]
-        return pa.chunked_array([doomed], pa.bool_())
-
-    return is_doomed
 
 
 def _unfinished(spec: TableSpec, why: str, remedy: str) -> CoexistError:

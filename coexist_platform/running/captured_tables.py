@@ -10,7 +10,7 @@ from typing import Any
 from coexist_platform.core.errors import later_release
 from coexist_platform.io.atomic import replacing
 from coexist_platform.project.project import Project
-from coexist_platform.project.table_spec import TableSource
+from coexist_platform.project.table_source import TableSource
 from coexist_platform.sources.debezium.filters import Wanted, wanted_by
 
 _FORMAT = 1

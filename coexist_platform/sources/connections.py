@@ -62,8 +62,9 @@ class Sources:
             return self._clusters[known_as]
 
     def look(self, specs: Sequence[TableSpec]) -> dict[str, TopicState]:
-        """Each source stream's topic, with one round of questions to each source."""
+        """The topic of each stream that has one, with one round of questions to each source."""
         seen: dict[str, TopicState] = {}
+        specs = [spec for spec in specs if spec.source.topic]
         for source in dict.fromkeys(spec.source_name for spec in specs):
             topics = {
                 spec.stream_name: spec.source.topic for spec in specs if spec.source_name == source

@@ -15,7 +15,7 @@ from coexist_platform.core.column_types import STRING, ColumnType
 from coexist_platform.core.errors import BadRecord
 from coexist_platform.core.keys import record_keys
 from coexist_platform.core.values import to_text
-from coexist_platform.project.table_spec import Code
+from coexist_platform.project.table_source import Code
 from coexist_platform.sources.debezium.fields import Field
 from coexist_platform.sources.debezium.reader import Reader
 

@@ -135,7 +135,7 @@ class StoredTable:
         commit = self.table.last_commit()
         if commit is None:
             return Checkpoint(layout=self.spec.layout)
-        topics = {name: source.topic for name, source in self.spec.sources.items()}
+        topics = {name: source.feed_name for name, source in self.spec.sources.items()}
         return commit.checkpoint.with_sources_renamed(topics)
 
     def scan(self, checkpoint: Checkpoint) -> Iterable[pa.Table]:

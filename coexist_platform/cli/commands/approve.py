@@ -116,7 +116,7 @@ def _overview(
     filed = {
         (n, ".".join(map(str, s.relation)))
         for t in project.written.values()
-        for n, s in t.sources.items()
+        for n, s in t.topic_sources.items()
     }
     left_out = {(name, table) for name, one in selections.items() for table in one.seen} - filed
     return approval_overview([p.spec for p in proposals if p.is_new], edits, len(left_out))

@@ -23,7 +23,7 @@ class Unstored:
         self._ctx, self._seconds_left = ctx, float(GLANCE)
         streams = ctx.active_streams(ctx.project.tables.values())
         self._topics = ctx.sources.look(
-            [s for s in streams if ctx.sources.has_kafka(s.source_name)]
+            [s for s in streams if s.source.topic and ctx.sources.has_kafka(s.source_name)]
         )
 
     def dead_letters(self, spec: TableSpec, checkpoint: Checkpoint) -> Iterator[pa.Table | None]:

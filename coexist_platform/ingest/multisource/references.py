@@ -18,7 +18,7 @@ from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.privacy.rules import key_scope
 from coexist_platform.project.project import Project
 from coexist_platform.project.table_spec import TableSpec
-from coexist_platform.sources.connections import Sources, TopicState
+from coexist_platform.sources.connections import TopicState
 from coexist_platform.sources.debezium.changes import ChangeBatch
 from coexist_platform.sources.translations import UNMATCHED
 from coexist_platform.table.journal.files import RECENT, is_erased_delete
@@ -35,7 +35,8 @@ class References:
     project: Project
     spec: TableSpec
     ledger: Ledger
-    sources: Sources
+    look: Callable[[Sequence[TableSpec]], dict[str, TopicState]]
+    with_inputs: Callable[[Sequence[TableSpec]], list[list[TableSpec]]]
     store_of: Callable[[TableSpec], StoredTable]
     _awaited: dict[object, _Look] = field(default_factory=dict)
     _resolved_by: dict[str, Checkpoint] = field(default_factory=dict)
@@ -84,8 +85,13 @@ class References:
         first = self.spec.through(self.spec.first_source)
         is_unheard = self.spec.chosen_source and not checkpoint.stream(first.source_name).columns
         if len(changes) and is_unheard:
-            look = self._look([first], changes.record(0))
-            if _are_behind([first], {first.name: checkpoint}, look):
+            streams = [one for level in self.with_inputs([first]) for one in level]
+            reached = {one.name: self.store_of(one).checkpoint() for one in streams}
+            look = self._look(streams, changes.record(0))
+            # A join has nothing to look at until its root has rows.
+            is_due = reached.get(first.source.root, checkpoint.but(sequence=0)).sequence
+            is_due = is_due and not checkpoint.stream(first.source_name).topic_id
+            if is_due or _are_behind(streams, reached, look):
                 raise Waiting(0, f"the first rows from {first.source_name}")
 
     def _flowing_into(self, tables: Iterable[str]) -> list[TableSpec]:
@@ -97,7 +103,7 @@ class References:
         """Where their topics ended when this record first had to wait."""
         if (record := waiting.identity) not in self._awaited:
             self._awaited.clear()
-            self._awaited[record] = _Look(time.time() * 1000, self.sources.look(streams))
+            self._awaited[record] = _Look(time.time() * 1000, self.look(streams))
         return self._awaited[record]
 
 

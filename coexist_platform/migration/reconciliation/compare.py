@@ -20,7 +20,7 @@ from coexist_platform.migration.reconciliation.digests import Digests
 from coexist_platform.migration.reconciliation.recheck import Recheck, Suspect
 from coexist_platform.migration.reconciliation.repair import repair
 from coexist_platform.migration.reconciliation.scope import Scope
-from coexist_platform.migration.reconciliation.source_rows import SourceRows, source_table
+from coexist_platform.migration.reconciliation.source_rows import is_empty, source_rows
 from coexist_platform.migration.reconciliation.totals import TotalLine, Totals
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.read.points import point_of
@@ -111,12 +111,12 @@ def _compare(
         cause = "It has no key to match rows by."
         raise CoexistError(f"Table {spec.name}", cause, "Reconcile the tables that have one.")
     if commit is None or not commit.checkpoint.columns:
-        if not source_table(ctx, spec).is_empty():
+        if not is_empty(ctx, spec):
             cause = "It has no rows yet, and its source has."
             raise CoexistError(f"Table {spec.name}", cause, "See `coexist status`.")
         return Report(begun, (), {}, ())
     checkpoint, point = commit.checkpoint, point_of(commit)
-    source = SourceRows(ctx, spec, checkpoint)
+    source = source_rows(ctx, spec, checkpoint)
     scope = Scope(spec, checkpoint, owners_of(ctx.store(spec)), begun.processes, source.columns)
     totals = Totals(spec, checkpoint, [*checkpoint.key_columns, *scope.columns])
 

@@ -116,23 +116,27 @@ class Recheck:
 
     def _await_ingest(self) -> None:
         """Wait until the table reaches Kafka's current end, ingesting here if no run does so."""
+        for level in self.ctx.with_inputs(self.ctx.active_streams([self.spec])):
+            self._await(level)
+
+    def _await(self, streams: Sequence[TableSpec]) -> None:
         ctx, deadline = self.ctx, time.monotonic() + _WAIT_FOR_INGEST
-        seen = ctx.sources.look(streams := ctx.active_streams([self.spec]))
+        seen = ctx.look(streams)
 
-        def is_behind() -> bool:
-            checkpoint = ctx.store(self.spec).checkpoint()
-            extents = ((one.source_name, seen[one.stream_name]) for one in streams)
-            return any(
-                isinstance(e, TopicExtent) and not checkpoint.stream(s).has_passed(e)
-                for s, e in extents
-            )
+        def behind() -> list[str]:
+            return [
+                one.name
+                for one in streams
+                if isinstance(extent := seen[one.stream_name], TopicExtent)
+                and not ctx.store(one).checkpoint().stream(one.source_name).has_passed(extent)
+            ]
 
-        while is_behind() and ctx.is_draining(self.spec.name) and time.monotonic() < deadline:
+        while any(map(ctx.is_draining, behind())) and time.monotonic() < deadline:
             time.sleep(0.2)
-        if is_behind():
-            list(catch_up(ctx, [self.spec]))
-        if is_behind():
+        if late := behind():
+            list(catch_up(ctx, ctx.project.select(late)))
+        if late := behind():
             cause = (
                 "It is not catching up with Kafka, so a change in flight would look like a fault."
             )
-            raise CoexistError(f"Table {self.spec.name}", cause, "See `coexist status`.")
+            raise CoexistError(f"Table {late[0]}", cause, "See `coexist status`.")

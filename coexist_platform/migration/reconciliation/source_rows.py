@@ -1,8 +1,8 @@
-"""Reads a source database's rows with the register's names, types, keys and erasures applied."""
+"""Reads a source's rows with the register's names, types, keys and erasures applied."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +20,9 @@ from coexist_platform.ingest.batch import EndBatch
 from coexist_platform.ingest.decode import numbered
 from coexist_platform.ingest.pool import RowPool
 from coexist_platform.ingest.source_stream import SourceStream
+from coexist_platform.joins.changes import every_row
+from coexist_platform.joins.plan import JoinPlan
+from coexist_platform.joins.sent import Sender
 from coexist_platform.privacy.matching import SubjectMatcher, blanked, is_concerned
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.sources.databases.tables import SourceTable
@@ -46,33 +49,64 @@ class Piece:
     """Each unreadable row's key, if it has one, and the reason."""
 
 
-class SourceRows:
-    def __init__(self, ctx: Context, spec: TableSpec, checkpoint: Checkpoint) -> None:
-        self._table = source_table(ctx, spec)
+class SourceRows(ABC):
+    def __init__(
+        self, ctx: Context, spec: TableSpec, checkpoint: Checkpoint, row: RowSchema
+    ) -> None:
         self._ctx, self._spec, self._checkpoint = ctx, spec, checkpoint
-        self._source_stream, types = SourceStream.of(ctx, spec), self._table.columns
-        fields = [Field(n, n, Reader(STRING), "", ()) for n in types]
-        bound = self._source_stream.plan(checkpoint, self._as_changes(None)).names_of(
-            RowSchema(tuple(fields))
-        )
+        self._source_stream = SourceStream.of(ctx, spec)
+        bound = self._source_stream.plan(checkpoint, self._as_changes(None)).names_of(row)
         sent = checkpoint.stream(spec.source_name).columns or [c.name for c in checkpoint.columns]
-        self._fields = {
-            name: self._field(name, field)
-            for name, field in bound.items()
-            if name in sent and types[field.name]
-        }
-        self._schema = RowSchema(tuple(self._fields.values()))
+        self._fields = {n: f for n, f in bound.items() if n in sent and f.is_known}
         self.columns = [column for column in checkpoint.columns if column.name in self._fields]
         self.missing_columns = tuple(f.name for name, f in bound.items() if name not in sent)
         self.not_compared = tuple(
             name for name in sent if name in bound and name not in self._fields
         )
 
+    @abstractmethod
     def pieces(self, like: pa.Table | None = None) -> Iterator[Piece]:
         """Read all rows or, given `like`, at least those that have its keys."""
-        names = [field.name for field in self._schema.fields]
+
+    def _as_changes(self, rows: SentRows | None) -> ChangeBatch:
+        """Wrap the rows as a single snapshot change, so that ingest's planning can be reused."""
+        groups = [RecordGroup(Op.SNAPSHOT, {"after": rows})] if rows else []
+        table = pa.Table.from_pylist([{"record": 0, "group": 0}] * len(groups), SCHEMA)
+        return numbered(
+            ChangeBatch(table, Records.of([Record(self._spec.name, 0, 0, None, None)]), groups)
+        )
+
+    def _piece(self, rows: SentRows) -> Piece:
+        spec, checkpoint = self._spec, self._checkpoint
+        try:
+            pool = RowPool(self._source_stream.plan(checkpoint, self._as_changes(rows)))
+        except EndBatch as end:
+            raise end.stop or end from None
+        pool.add_sent(rows)
+        table = pool.table().cast(stored_schema(checkpoint.columns)).append_column(KEY, pool.keys)
+        keyless = np.flatnonzero(to_mask(pool.keys.is_null())).tolist()
+        faults = dict(sorted((dict.fromkeys(keyless, "Its key is null.") | pool.faults).items()))
+        erased = {number for number, fault in faults.items() if ERASED in fault}
+        if is_concerned(spec, checkpoint):
+            listed = self._ctx.ledger.suppressions.whole()
+            found = SubjectMatcher(self._ctx.project, spec, checkpoint, listed).on(table)
+            table, erased = blanked(table, found), erased | {c.row for c in found if c.dooms}
+        unreadable = [(pool.keys[n].as_py(), why) for n, why in faults.items() if n not in erased]
+        return Piece(table.filter(~among(len(table), {*erased, *faults})), len(erased), unreadable)
+
+
+class DatabaseRows(SourceRows):
+    def __init__(self, ctx: Context, spec: TableSpec, checkpoint: Checkpoint) -> None:
+        self._table = source_table(ctx, spec)
+        types = self._table.columns.items()
+        fields = (Field(n, n, Reader(STRING), "", (), is_known=bool(type_)) for n, type_ in types)
+        super().__init__(ctx, spec, checkpoint, RowSchema(tuple(fields)))
+
+    def pieces(self, like: pa.Table | None = None) -> Iterator[Piece]:
+        schema = RowSchema(tuple(self._field(*one) for one in self._fields.items()))
+        names = [field.name for field in schema.fields]
         for values in self._table.rows(names, None if like is None else self._locating(like)):
-            yield self._piece(values)
+            yield self._piece(SentRows(schema, objects(values)))
 
     def _field(self, name: str, field: Field) -> Field:
         column, source = self._checkpoint.column(name), self._spec.source
@@ -95,29 +129,29 @@ class SourceRows:
             found[name] = plain
         return found or None
 
-    def _as_changes(self, rows: SentRows | None) -> ChangeBatch:
-        """Wrap the rows as a single snapshot change, so that ingest's planning can be reused."""
-        groups = [RecordGroup(Op.SNAPSHOT, {"after": rows})] if rows else []
-        table = pa.Table.from_pylist([{"record": 0, "group": 0}] * len(groups), SCHEMA)
-        return numbered(
-            ChangeBatch(table, Records.of([Record(self._spec.name, 0, 0, None, None)]), groups)
-        )
 
-    def _piece(self, values: Sequence[Mapping[str, Any]]) -> Piece:
-        spec, checkpoint = self._spec, self._checkpoint
-        rows = SentRows(self._schema, objects(values))
-        try:
-            pool = RowPool(self._source_stream.plan(checkpoint, self._as_changes(rows)))
-        except EndBatch as end:
-            raise end.stop or end from None
-        pool.add_sent(rows)
-        table = pool.table().cast(stored_schema(checkpoint.columns)).append_column(KEY, pool.keys)
-        keyless = np.flatnonzero(to_mask(pool.keys.is_null())).tolist()
-        faults = dict(sorted((dict.fromkeys(keyless, "Its key is null.") | pool.faults).items()))
-        erased = {number for number, fault in faults.items() if ERASED in fault}
-        if is_concerned(spec, checkpoint):
-            listed = self._ctx.ledger.suppressions.whole()
-            found = SubjectMatcher(self._ctx.project, spec, checkpoint, listed).on(table)
-            table, erased = blanked(table, found), erased | {c.row for c in found if c.dooms}
-        unreadable = [(pool.keys[n].as_py(), why) for n, why in faults.items() if n not in erased]
-        return Piece(table.filter(~among(len(table), {*erased, *faults})), len(erased), unreadable)
+class JoinedRows(SourceRows):
+    """The join, run afresh. Each input is compared with its database by itself."""
+
+    def __init__(self, ctx: Context, spec: TableSpec, checkpoint: Checkpoint) -> None:
+        self._inputs = {store.name: store for store in ctx.inputs(spec)}
+        self._plan = JoinPlan(spec, {n: store.checkpoint() for n, store in self._inputs.items()})
+        self._sender = Sender(self._plan, spec.name)
+        super().__init__(ctx, spec, checkpoint, self._sender.schema)
+
+    def pieces(self, like: pa.Table | None = None) -> Iterator[Piece]:
+        now = {name: store.checkpoint().sequence for name, store in self._inputs.items()}
+        schema = RowSchema(tuple(self._fields.values()))
+        for rows in every_row(self._plan, self._inputs, now):
+            yield self._piece(self._sender.rows(rows)._replace(schema=schema))
+
+
+def source_rows(ctx: Context, spec: TableSpec, checkpoint: Checkpoint) -> SourceRows:
+    return (JoinedRows if spec.source.root else DatabaseRows)(ctx, spec, checkpoint)
+
+
+def is_empty(ctx: Context, spec: TableSpec) -> bool:
+    if not spec.source.root:
+        return source_table(ctx, spec).is_empty()
+    stream = ctx.store(spec).checkpoint().stream(spec.source_name)
+    return bool(stream.topic_id) or not ctx.inputs(spec)[0].checkpoint().rows

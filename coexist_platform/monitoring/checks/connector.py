@@ -9,7 +9,7 @@ from coexist_platform.monitoring.checks.inspection import Inspection
 from coexist_platform.monitoring.checks.sources import (
     NOT_RUNNING,
     connector_of,
-    of_each_source,
+    of_each_topic,
 )
 from coexist_platform.monitoring.checks.verdict import Verdict
 from coexist_platform.project.table_spec import TableSpec
@@ -28,7 +28,7 @@ from coexist_platform.sources.debezium.filters import entries, is_listed
 _UNWATCHED = "Its connector is not watched. Add `connect` to the source."
 
 
-@of_each_source
+@of_each_topic
 def captured(inspection: Inspection, spec: TableSpec) -> Verdict:
     """The source has the table and sends its changes, without the columns that are excluded."""
     if not inspection.has_kafka(source := spec.source_name):
@@ -39,7 +39,7 @@ def captured(inspection: Inspection, spec: TableSpec) -> Verdict:
     return Verdict(True, "As its file says." if capture.connector else _UNWATCHED)
 
 
-@of_each_source
+@of_each_topic
 def connector_settings(inspection: Inspection, spec: TableSpec) -> Verdict:
     """No setting of the connector, or of its database's log, loses this table's data."""
     if not inspection.has_kafka(spec.source_name):

@@ -18,6 +18,7 @@ from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.sources.databases.slots import ReplicationSlot, replication_slots
 from coexist_platform.sources.debezium.connect import Connector
 from coexist_platform.sources.debezium.topics import heartbeat_topics
+from coexist_platform.table.join_extent import join_extent
 
 NOT_RUNNING = Verdict(True, "Not measured: the embedded Kafka is not running.")
 _SHARE_OF_RETENTION = 0.5
@@ -54,23 +55,31 @@ def of_each_source(check: Check) -> Check:
     return checked
 
 
+def of_each_topic(check: Check) -> Check:
+    """The same, for a check that a joined source leaves to its inputs."""
+
+    @wraps(check)
+    def checked(inspection: Inspection, spec: TableSpec) -> Verdict:
+        if inputs := spec.source.inputs:
+            return Verdict(True, f"It is checked for its inputs: {', '.join(inputs)}.")
+        return check(inspection, spec)
+
+    return of_each_source(checked)
+
+
 @of_each_source
 def lag(inspection: Inspection, spec: TableSpec) -> Verdict:
     """No change has waited longer than `max_lag`, and the source's connector is alive."""
+    allowed = spec.max_lag + (spec.commit_interval or timedelta(0))
+    if spec.source.root:
+        return _lateness(*_behind_inputs(inspection.ctx, spec), allowed)
     if not inspection.has_kafka(spec.source_name):
         return NOT_RUNNING
-    backlog, allowed = (
-        _backlog(inspection, spec),
-        spec.max_lag + (spec.commit_interval or timedelta(0)),
-    )
+    backlog = _backlog(inspection, spec)
     records, age = (backlog.extent.lag(backlog.offsets), backlog.age) if backlog else (0, 0)
-    figures: Figures = {"records": records, "seconds": round(age, 1)}
-    if age > allowed.total_seconds():
-        message = (
-            f"{count(records, 'record')} unread, the oldest for {format_seconds(age)}, where "
-            f"{format_duration(allowed)} is allowed. `coexist status` says what holds it up."
-        )
-        return Verdict(False, message, figures)
+    if not (verdict := _lateness(records, age, allowed)).passed:
+        return verdict
+    figures = verdict.figures
     connector = connector_of(inspection, spec)
     if connector and (failure := inspection.once(("state", spec.source_name), connector.failure)):
         message = f"The connector {connector.name} is {failure}. See Kafka Connect's log."
@@ -83,13 +92,46 @@ def lag(inspection: Inspection, spec: TableSpec) -> Verdict:
             "Check that it runs, and that `heartbeat.interval.ms` is well below `max_lag`."
         )
         return Verdict(False, message, figures)
-    summary = f"{count(records, 'record')} unread." if records else "Caught up."
+    summary = verdict.message
     if not connector and not beat:
         summary += " A dead connector would go unseen: add `connect` to the source, or heartbeats."
     return Verdict(True, summary, figures)
 
 
-@of_each_source
+def _lateness(records: int, age: float, allowed: timedelta) -> Verdict:
+    figures: Figures = {"records": records, "seconds": round(age, 1)}
+    if age <= allowed.total_seconds():
+        summary = f"{count(records, 'record')} unread." if records else "Caught up."
+        return Verdict(True, summary, figures)
+    message = (
+        f"{count(records, 'record')} unread, the oldest for {format_seconds(age)}, where "
+        f"{format_duration(allowed)} is allowed. `coexist status` says what holds it up."
+    )
+    return Verdict(False, message, figures)
+
+
+def _behind_inputs(ctx: Context, spec: TableSpec) -> tuple[int, float]:
+    """How many of their changes a join has yet to take, and the seconds since the first."""
+    stream, inputs = ctx.store(spec).checkpoint().stream(spec.source_name), ctx.inputs(spec)
+    if (extent := join_extent(spec, [store.checkpoint() for store in inputs])) is None:
+        return 0, 0
+    if stream.topic_id == extent.topic_id:
+        firsts = (
+            (store.journal, max(at + 1, store.journal.horizon().sequence))
+            for number, store in enumerate(inputs)
+            if (at := stream.offsets[number]) < extent.ends[number]
+        )
+        since = min(
+            ((journal.written_ms(n) or 0) / 1000 for journal, n in firsts), default=math.inf
+        )
+        return extent.lag(stream.offsets), max(0, time.time() - since)
+    # All its rows are due, since it was approved or since its root got its first.
+    first_ms = inputs[0].journal.written_ms(1) or 0
+    since = max(first_ms / 1000, ctx.project.approvals[spec.name].at.timestamp())
+    return extent.lag({}), max(0, time.time() - since)
+
+
+@of_each_topic
 def kafka_retention(inspection: Inspection, spec: TableSpec) -> Verdict:
     """Kafka is not about to drop records that the table has yet to read."""
     if not inspection.has_kafka(spec.source_name):
@@ -118,7 +160,7 @@ def kafka_retention(inspection: Inspection, spec: TableSpec) -> Verdict:
     return Verdict(False, f"{message} {remedy}", figures)
 
 
-@of_each_source
+@of_each_topic
 def replication_slot(inspection: Inspection, spec: TableSpec) -> Verdict:
     """No replication slot retains enough WAL to threaten the source database's disk."""
     source = spec.source_name

@@ -17,7 +17,7 @@ def query_points(
     points = {store.name: point_at(store, as_of, of_rows=True) for store in stores}
     by_source = defaultdict(list)
     for store in stores:
-        if points[store.name] and not store.spec.has_several_sources:
+        if points[store.name] and not (store.spec.has_several_sources or store.spec.inputs):
             by_source[store.spec.source_name].append(store)
     for together in (its for its in by_source.values() if len(its) > 1):
         # Loaded only now, so that a query of one table needs no Kafka client.

@@ -6,9 +6,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from coexist_platform.core.arrow import public_type, stored_type
+from coexist_platform.core.arrow import sql_type, stored_type
 from coexist_platform.core.checkpoint import Column
-from coexist_platform.core.column_types import ColumnType
 from coexist_platform.core.names import KEY, SEQUENCE
 from coexist_platform.core.point import Point
 from coexist_platform.io.duck import Connection, literal, quoted
@@ -30,11 +29,6 @@ from coexist_platform.table.stored import StoredTable
 
 _INPUTS = "_coexist_inputs"
 """A schema for what the views are made of, so that SHOW TABLES does not list it."""
-
-
-def sql_type(type_: ColumnType) -> pa.DataType:
-    """DuckDB's intervals have no nanoseconds, so those stay whole numbers."""
-    return pa.int64() if type_.kind in ("time_ns", "duration_ns") else public_type(type_)
 
 
 @dataclass

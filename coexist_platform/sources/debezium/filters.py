@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache
 
-from coexist_platform.project.table_spec import TableSource
+from coexist_platform.project.table_source import TableSource
 
 TABLES, SKIPPED_COLUMNS = "table.include.list", "column.exclude.list"
 
@@ -16,7 +16,7 @@ Wanted = Mapping[str, Collection[str]]
 def wanted_by(sources: Iterable[TableSource]) -> dict[str, list[str]]:
     """A column is left out only if every file that reads its table excludes it."""
     wanted: dict[str, list[str]] = {}
-    for source in sources:
+    for source in (source for source in sources if source.topic):
         table = ".".join(filter(None, source.relation))
         wanted[table] = [name for name in source.exclude if name in wanted.get(table, [name])]
     return dict(sorted(wanted.items()))

@@ -24,10 +24,9 @@ def ended_transactions(records: Iterable[Record], payloads: Payloads) -> list[Tr
     """In the order of their commits, each once. Raises BadRecord if one cannot be read."""
     ended, begun = dict[str, Transaction](), Counter[str]()
     for record in records:
-        marker = payloads.read(record.value or b"", "value", dict(record.headers))[0]
+        marker = _marker(record, payloads)
         try:
-            # PostgreSQL's ids end in a position, which differs from one record to the next.
-            name = re.sub(r"^(\d+):\d+$", r"\1", marker["id"])
+            name = _name(marker)
             begun[name] += marker["status"] == "BEGIN"
             if marker["status"] == "END" and name not in ended:
                 time_ms = int(marker.get("ts_ms") or record.timestamp_ms)
@@ -35,6 +34,21 @@ def ended_transactions(records: Iterable[Record], payloads: Payloads) -> list[Tr
         except (KeyError, TypeError, ValueError):
             raise BadRecord("it is not transaction metadata") from None
     return list(ended.values())
+
+
+def begun_transaction(record: Record, payloads: Payloads) -> str | None:
+    """The one that this record begins, if any."""
+    marker = _marker(record, payloads)
+    return _name(marker) if marker["status"] == "BEGIN" else None
+
+
+def _marker(record: Record, payloads: Payloads) -> Any:
+    return payloads.read(record.value or b"", "value", dict(record.headers))[0]
+
+
+def _name(marker: Mapping[str, Any]) -> str:
+    """PostgreSQL's ids end in a position, which differs from one record to the next."""
+    return re.sub(r"^(\d+):\d+$", r"\1", marker["id"])
 
 
 def _counts(marker: Mapping[str, Any]) -> dict[str, int]:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from cachetools import LRUCache
 from numpy.typing import NDArray
 
-from coexist_platform.core.masks import Numbers, grouped, to_mask
+from coexist_platform.core.masks import Numbers, equal_pairs, grouped, to_mask
 from coexist_platform.core.names import KEY, SEQUENCE
 from coexist_platform.io.locations import Location
 from coexist_platform.table.hudi.buckets import Hashes, buckets_of, by_bucket, key_hashes
@@ -42,9 +42,9 @@ class _FileIndex:
     def find(self, wanted: Hashes) -> tuple[Numbers, Numbers]:
         """Which of these sorted hashes are here, and the rows that have them."""
         if len(wanted) > len(self.hashes):
-            at, which = _equal_pairs(self.hashes, wanted)
+            at, which = equal_pairs(self.hashes, wanted)
         else:
-            which, at = _equal_pairs(wanted, self.hashes)
+            which, at = equal_pairs(wanted, self.hashes)
         return which, self.numbers[at].astype(np.int64)
 
 
@@ -131,11 +131,3 @@ def _index(path: Location) -> _FileIndex:
         highest = max(highest, pc.max(rows[SEQUENCE]).as_py())
     order = np.argsort(hashes := np.concatenate(parts))
     return _FileIndex(hashes[order], order.astype(np.uint32), highest)
-
-
-def _equal_pairs(few: Hashes, many: Hashes) -> tuple[Numbers, Numbers]:
-    """The places in each of every pair of equal values. `many` is sorted."""
-    starts = many.searchsorted(few)
-    counts = many.searchsorted(few, "right") - starts
-    firsts = np.repeat(np.arange(len(few)), counts)
-    return firsts, np.arange(len(firsts)) + (starts + counts - counts.cumsum())[firsts]

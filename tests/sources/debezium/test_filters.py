@@ -1,6 +1,6 @@
 import pytest
 
-from coexist_platform.project.table_spec import TableSource
+from coexist_platform.project.table_source import TableSource
 from coexist_platform.sources.debezium import filters
 
 WANTED = {"public.users": ["password"], "public.a,b": []}

@@ -1,0 +1,1 @@
+"""Joined tables: turns the inputs' journals into changes that ingest takes like any source's."""
