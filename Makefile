@@ -3,7 +3,7 @@ UV := $(or $(shell command -v uv),.uv/bin/uv)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-long test-fast test-other-engines test-dbt test-deployment chaos simulate differential mysql bench bench-quick bench-pipeline bench-maintenance bench-changes bench-sql bench-proposal bench-people bench-tables bench-dump bench-reconcile lint install
+.PHONY: demo test test-long test-fast test-other-engines test-dbt test-deployment chaos simulate differential mysql bench bench-quick bench-pipeline bench-maintenance bench-changes bench-sql bench-joins bench-proposal bench-people bench-tables bench-dump bench-reconcile lint install
 
 demo: $(INSTALLED)
 	@exec $(BIN)/coexist demo $(ARGS)
@@ -54,6 +54,9 @@ bench-changes: $(INSTALLED)
 
 bench-sql: $(INSTALLED)
 	$(BIN)/python -m benchmarks.sql $(ARGS)
+
+bench-joins: $(INSTALLED)
+	$(BIN)/python -m benchmarks.joins $(ARGS)
 
 bench-proposal: $(INSTALLED)
 	$(BIN)/python -m benchmarks.proposal $(ARGS)

@@ -24,19 +24,26 @@ def require_rows(found, ids, changed=()):
         sys.exit("A read gave wrong rows.")
 
 
+def inserted(data, checkpoint):
+    """The write of rows whose ids follow one another, and are one less than their sequences."""
+    count, sequences = len(data), pc.add(data["id"].cast(pa.int64()), 1)
+    keys, after = data["id"].cast(pa.string()), image(data, pa.repeat(False, count))
+    lines = {field.name: pa.nulls(count, field.type) for field in ENTRY_SCHEMA}
+    lines |= {"sequence": sequences, "op": pa.repeat("insert", count), "key": keys}
+    lines |= {"before": pa.nulls(count, after.type), "after": after}
+    written, last = (
+        data.append_column(KEY, keys).append_column(SEQUENCE, sequences),
+        sequences[-1].as_py(),
+    )
+    return Write(checkpoint.but(sequence=last, rows=last), pa.table(lines), written, written[:0])
+
+
 def load(site, topic, rows):
     site.ingest(topic.snapshot({"id": 0, "amount": 0, "name": "customer 0"}))
     store = site.store()
     for first in range(1, rows, ROWS_IN_LOAD):
         ids = np.arange(first, min(first + ROWS_IN_LOAD, rows))
-        count, keys = len(ids), pa.array(ids).cast(pa.string())
         data = pa.table({"id": ids, "amount": ids, "name": [f"customer {n}" for n in ids]})
-        after = image(data, pa.repeat(False, count))
-        lines = {field.name: pa.nulls(count, field.type) for field in ENTRY_SCHEMA}
-        lines |= {"sequence": ids + 1, "op": pa.repeat("insert", count), "key": keys}
-        lines |= {"before": pa.nulls(count, after.type), "after": after}
-        written = data.append_column(KEY, keys).append_column(SEQUENCE, pa.array(ids + 1))
-        checkpoint = store.checkpoint().but(sequence=first + count, rows=first + count)
         with store.locked() as writer:
-            store.commit(writer, Write(checkpoint, pa.table(lines), written, written[:0]))
+            store.commit(writer, inserted(data, store.checkpoint()))
     site.compact(everything=True)

@@ -40,9 +40,12 @@ class Register:
         """
         from coexist_platform.core.reporter import Reporter
         from coexist_platform.embedded.spark import SparkAccess
+        from coexist_platform.table.views.spark_names import name_tables
 
         with SparkAccess(self._project, Reporter()) as spark:
             if self._project.settings.spark.remote or spark.has_users:
+                if self._project.settings.spark.database:
+                    name_tables(self._project, spark())
                 return spark.start()
         raise Outage("The embedded spark", "It is not running.", "Start it with `coexist up`.")
 

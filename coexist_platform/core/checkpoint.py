@@ -101,6 +101,10 @@ class Stream(Frozen):
     """An event file's digest: the next line to read."""
     inputs_written_ms: dict[int, int] = Field(default_factory=dict)
     """A join's offsets are its inputs' sequences. These tell whether one was restored since."""
+    blanked_by: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """For a join's columns, the `link` of each rule by which an erasure finds their values."""
+    excluded_in_inputs: tuple[str, ...] = ()
+    """A join's columns whose past has been cleared, as that of an input's column was."""
     marks: dict[MarkName, HighWaterMark] = Field(default_factory=dict)
     server: str = ""
     """The first that was seen. Any other's positions start with its name."""

@@ -21,7 +21,7 @@ from coexist_platform.defs.resources import (
 )
 from coexist_platform.maintenance.cleaning import clean, plan_clean
 from coexist_platform.maintenance.compaction import compact, plan_compaction
-from coexist_platform.maintenance.publication import publish
+from coexist_platform.maintenance.publication import publish_everywhere
 from coexist_platform.migration.reconciliation.compare import comparisons
 from coexist_platform.monitoring.checks.catalog import run_checks
 from coexist_platform.monitoring.checks.inspection import Inspection
@@ -87,7 +87,7 @@ clean_tables = _service_job("clean", "Remove what retention no longer covers.", 
 publish_tables = _service_job(
     "publish",
     "Bring the Iceberg and Delta views up to the base files.",
-    lambda ctx, spec: {"views_published": len(publish(ctx.store(spec)))},
+    lambda ctx, spec: {"views_published": len(publish_everywhere(ctx, spec))},
 )
 
 

@@ -22,6 +22,7 @@ from coexist_platform.read.table import Table
 from coexist_platform.register import Register
 from coexist_platform.sources.connections import Sources
 from coexist_platform.table.stored import StoredTable
+from coexist_platform.table.views.spark_names import name_tables
 
 # Resources name only the project. Its secrets are read when needed, and never reach Dagster.
 _PROJECT = Field(description="The project folder.")
@@ -76,6 +77,7 @@ class SparkResource(LazyPySparkResource):
     project: str = _PROJECT
     spark_config: dict[str, Any] = Field(default={}, description="Settings for the session.")
     _access: SparkAccess = PrivateAttr()
+    _named_in: Any = PrivateAttr(None)
 
     def setup_for_execution(self, context: dg.InitResourceContext) -> None:
         self._access = SparkAccess(load_project(self.project), Reporter(), self._open_session)
@@ -85,7 +87,11 @@ class SparkResource(LazyPySparkResource):
 
     @property
     def spark_session(self) -> Any:
-        return self._access()
+        """With the tables named in `spark.database`, if that is set."""
+        if (session := self._access()) is not self._named_in:
+            name_tables(load_project_again(self.project), session)
+            self._named_in = session
+        return session
 
     def _open_session(self, url: str) -> Any:
         """The base class would take any session that the process has, be it stale or another's."""
@@ -100,7 +106,7 @@ def context_of(
 
     def session() -> Any:
         assert spark is not None, "Sensors and schedules only look, which takes no Spark."
-        return spark.spark_session
+        return spark._access()
 
     with kafka._sources() as sources:
         is_loaded = storage.project == kafka.project

@@ -8,10 +8,11 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from threading import Lock
-from typing import IO, TYPE_CHECKING, Any, Self
+from typing import IO, TYPE_CHECKING, Any, Self, cast
 
 from filelock import FileLock
 
@@ -32,13 +33,14 @@ from coexist_platform.embedded.server import Server
 from coexist_platform.io.locations import remove_tree
 from coexist_platform.project.permissions import protect
 from coexist_platform.project.project import Project
-from coexist_platform.project.spark_settings import REQUIRED_SETTINGS
+from coexist_platform.project.spark_settings import FRESH_READS, REQUIRED_SETTINGS
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 SETTINGS = {
     **REQUIRED_SETTINGS,
+    **FRESH_READS,
     # Hadoop's usual local file system forks a process, and writes a checksum, for each file.
     "spark.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
     "spark.sql.shuffle.partitions": "4",
@@ -73,6 +75,10 @@ def connect(url: str, settings: dict[str, Any] | None = None) -> SparkSession:
     from pyspark.sql import SparkSession
 
     session: SparkSession = SparkSession.builder.config(map=settings or {}).remote(url).create()
+    # The garbage collector would close a stopped session again. That shuts down a thread pool which
+    # all sessions share, and deadlocks if it interrupts a call that is using the pool.
+    client = cast(Any, session).client
+    client.close = cache(client.close)
     return session
 
 

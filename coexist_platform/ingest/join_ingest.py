@@ -1,7 +1,7 @@
 """Ingests a joined source, whose changes come from its inputs' journals."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -9,27 +9,36 @@ import pyarrow.compute as pc
 
 from coexist_platform.context import Context
 from coexist_platform.core.checkpoint import Checkpoint, Stream
+from coexist_platform.core.errors import CoexistError
 from coexist_platform.core.records import TopicExtent
-from coexist_platform.ingest.batch import EndBatch, Override, Waiting
+from coexist_platform.ingest.batch import EndBatch, EndBeforeReturn, Override, Waiting
 from coexist_platform.ingest.commit import Ready, commit, commit_first_load
 from coexist_platform.ingest.decode import numbered
 from coexist_platform.ingest.feeds import Fetched
 from coexist_platform.ingest.multisource.owners import with_handovers
 from coexist_platform.ingest.progress import Progress
 from coexist_platform.ingest.reader import Batch
+from coexist_platform.ingest.schema.dropped import clear_returned_columns
 from coexist_platform.ingest.schema.evolution import require_types
 from coexist_platform.ingest.stream_ingest import StreamIngest
 from coexist_platform.ingest.sweep import sweep
 from coexist_platform.joins.changes import difference, every_row
 from coexist_platform.joins.cut import NotYet, latest_cut, next_cut
+from coexist_platform.joins.erasability import (
+    blanked_by,
+    excluded_in_inputs,
+    may_change_picks,
+    out_of_reach,
+)
 from coexist_platform.joins.inputs import Indexes, Stretch
 from coexist_platform.joins.plan import JoinPlan
 from coexist_platform.joins.sent import Sender
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.sources.debezium.changes import ChangeBatch
+from coexist_platform.table.exclusions import clear_columns
 from coexist_platform.table.hudi.writer import HudiWriter
 from coexist_platform.table.join_extent import join_extent
-from coexist_platform.table.stored import Write
+from coexist_platform.table.stored import StoredTable, Write
 
 MOST_PENDING = 5_000_000
 """With more changes than this waiting, it is quicker to join every row anew."""
@@ -58,17 +67,17 @@ class JoinIngest(StreamIngest[_Joined]):
         if (extent := join_extent(self.spec, list(checkpoints.values()))) is None:
             return None
         starts, ends = [stream.offsets.get(n, 0) for n in extent.ends], list(extent.ends.values())
-        is_anew = not self._can_go_on(stream, extent) or self._has_lost_picks(starts, checkpoints)
+        is_anew = not self._can_go_on(stream, extent)
         if starts == ends and not is_anew:
             return None
         for store in stores:
             store.require_erasures_applied()
         plan = JoinPlan(self.spec, checkpoints)
         try:
-            if is_anew:
+            cut = ends if is_anew else next_cut(self._ctx, stores, starts, ends)
+            if is_anew or any(map(self._has_changed_picks, stores, starts, cut)):
                 self._indexes.clear()
                 return _Joined(plan, extent, latest_cut(self._ctx, stores, ends), None)
-            cut = next_cut(self._ctx, stores, starts, ends)
         except NotYet as wait:
             return Progress(self.spec.name, stored, waits_for=wait.what_for)
         stretches = {
@@ -77,7 +86,14 @@ class JoinIngest(StreamIngest[_Joined]):
             )
             for store, start, end in zip(stores, starts, cut, strict=True)
         }
-        changes = Sender(plan, extent.topic).changes(difference(plan, stretches))
+        changed = difference(plan, stretches)
+        if (
+            not self.spec.has_several_sources
+        ):  # With several, a row keeps others' values as it moves.
+            changed = changed.with_moves_split(
+                [c for c in plan.columns if self.spec.source.stored_as(c.name) in self.spec.key]
+            )
+        changes = Sender(plan, extent.topic).changes(changed)
         return _Joined(plan, extent, cut, changes)
 
     def _can_go_on(self, stream: Stream, extent: TopicExtent) -> bool:
@@ -90,16 +106,9 @@ class JoinIngest(StreamIngest[_Joined]):
             for number, store in enumerate(self._inputs.values())
         )
 
-    def _has_lost_picks(self, starts: Sequence[int], checkpoints: Mapping[str, Checkpoint]) -> bool:
-        """An erased row leaves no trace of whom it matched, and another person's may be next."""
-        for join in self.spec.source.join:
-            store = self._inputs[join.table]
-            is_one = set(store.spec.key) <= join.match.keys()
-            if not is_one and any(set(r.by) - join.match.keys() for r in store.spec.personal_data):
-                start = starts[list(self._inputs).index(join.table)]
-                if len(store.journal.entries(checkpoints[join.table], pc.field("erased"), start)):
-                    return True
-        return False
+    def _has_changed_picks(self, store: StoredTable, after: int, through: int) -> bool:
+        erased = store.journal.between(after, through, ["sequence", "erased"], pc.field("erased"))
+        return may_change_picks(self.spec, store.spec) and any(erased)
 
     def _apply(self, writer: HudiWriter, batch: _Joined, override: Override) -> Progress:
         spec = self.spec
@@ -109,29 +118,49 @@ class JoinIngest(StreamIngest[_Joined]):
             return Progress(spec.name, checkpoint, waits_for=what_for)
         try:
             if batch.changes is None:
-                return self._join_anew(writer, checkpoint, batch, override)
+                return self._join_anew(writer, self._cleared(writer, checkpoint), batch, override)
             ready = self._prepared(writer, checkpoint, batch.changes, override)
+        except Waiting as wait:
+            return Progress(spec.name, self.store.checkpoint(), waits_for=wait.what_for)
         except EndBatch as end:
-            if end.stop:
-                raise end.stop from None
-            awaited = end.what_for if isinstance(end, Waiting) else None
-            return Progress(spec.name, self.store.checkpoint(), waits_for=awaited)
+            cause, remedy = "Its batch could not be committed whole.", "Try again."
+            raise end.stop or CoexistError(self.store.place, cause, remedy) from None
         write = replace(ready.write, checkpoint=self._reached(ready.write.checkpoint, batch))
         backlog = batch.extent.lag(dict(enumerate(batch.cut)))
         return commit(self._stream, writer, replace(ready, write=write, backlog=backlog))
+
+    def _cleared(self, writer: HudiWriter, checkpoint: Checkpoint) -> Checkpoint:
+        """Without the old values that an input has excluded, or that no erasure could now find."""
+        spec, source = self.spec, self.spec.source_name
+        inputs = {name: store.checkpoint() for name, store in self._inputs.items()}
+        stream, excluded = checkpoint.stream(source), excluded_in_inputs(spec, inputs)
+        names = {*out_of_reach(spec, checkpoint), *excluded} - {
+            *stream.excluded_in_inputs,
+            *spec.key,
+        }
+        names -= {
+            n for name, one in checkpoint.streams.items() if name != source for n in one.columns
+        }
+        stream = stream.at_end_of(None).but(
+            blanked_by=blanked_by(spec), excluded_in_inputs=excluded
+        )
+        cleared = checkpoint.with_stream(source, stream.but(excluded=spec.source.exclude))
+        if any(map(checkpoint.column, names)):
+            clear_columns(self.store, writer, names, cleared)
+            return self.store.checkpoint()
+        return cleared
 
     def _join_anew(
         self, writer: HudiWriter, start: Checkpoint, batch: _Joined, override: Override
     ) -> Progress:
         """The stream has no place in its inputs until the last commit, so a kill repeats this."""
-        spec, store, source = self.spec, self.store, self.spec.source_name
+        spec, store = self.spec, self.store
         sender = Sender(batch.plan, batch.extent.topic)
         times = (one.checkpoint().source_time_ms or 0 for one in self._inputs.values())
         time_ms, total = max(times) or None, Progress(spec.name, start)
-        stream = start.stream(source).at_end_of(None).but(excluded=spec.source.exclude)
 
         def batches() -> Iterator[Ready]:
-            checkpoint = start.with_stream(source, stream)
+            checkpoint = start
             for rows in every_row(
                 batch.plan, self._inputs, dict(zip(self._inputs, batch.cut, strict=True))
             ):
@@ -161,7 +190,14 @@ class JoinIngest(StreamIngest[_Joined]):
         self, writer: HudiWriter, checkpoint: Checkpoint, changes: ChangeBatch, override: Override
     ) -> Ready:
         spec, changes = self.spec, numbered(changes)
-        plan = self._stream.plan(checkpoint, changes)
+        try:
+            plan = self._stream.plan(checkpoint, changes)
+        except EndBeforeReturn as returned:
+            self.store.commit(writer, Write.progress_only(checkpoint))
+            cleared = clear_returned_columns(
+                self.store, writer, changes, returned.columns, override
+            )
+            return self._prepared(writer, cleared.checkpoint, changes, override)
         checkpoint = require_types(spec, self.store, writer, checkpoint, plan.columns)
         batch = Batch(Fetched(checkpoint.stream(spec.source_name), changes.records), changes)
         return self._pipeline.prepare(checkpoint, plan, batch, override)
@@ -173,4 +209,6 @@ class JoinIngest(StreamIngest[_Joined]):
             n: ms for n, journal in enumerate(journals) if (ms := journal.written_ms(offsets[n]))
         }
         stream = checkpoint.stream(source).moved_to(batch.extent, offsets)
-        return checkpoint.with_stream(source, stream.but(inputs_written_ms=written))
+        return checkpoint.with_stream(
+            source, stream.but(inputs_written_ms=written, blanked_by=blanked_by(self.spec))
+        )

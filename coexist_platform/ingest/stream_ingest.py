@@ -24,6 +24,7 @@ from coexist_platform.table.exclusions import apply_exclusions
 from coexist_platform.table.hudi.writer import HudiWriter
 from coexist_platform.table.stored import layout_stop
 from coexist_platform.table.views.publishing import lacks_a_view, publish_views
+from coexist_platform.table.views.registration import register_if_possible
 
 Read = TypeVar("Read")
 
@@ -88,9 +89,11 @@ class StreamIngest(ABC, Generic[Read]):
             progress = self._apply(writer, batch, override)
             if last := self.store.table.last_commit():
                 writer.match_indexes(self.spec, last.checkpoint)
-            if lacks_a_view(self.store.table, self.spec):
+            if is_first_view := lacks_a_view(self.store.table, self.spec):
                 with suppress(CoexistError):  # The `views` check tells of it. Ingest goes on.
                     publish_views(self.store.table, self.spec)
+        if is_first_view:
+            register_if_possible(self.store)
         if last and progress.counts["commits"]:
             progress.counts["bytes_written"] = last.bytes_written
             self._committed(last.checkpoint.stream(source))

@@ -1,6 +1,7 @@
 """Works out a joined table's rows: all of them, or those that its inputs' changes touch."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coexist_platform.core.arrow import values_differ
+from coexist_platform.core.checkpoint import Column
 from coexist_platform.core.keys import whole_keys
-from coexist_platform.core.masks import Numbers, to_mask
+from coexist_platform.core.masks import Mask, Numbers, to_mask
 from coexist_platform.core.names import KEY
 from coexist_platform.joins.index import Sorted
 from coexist_platform.joins.inputs import TIME, Stretch, rows_through
@@ -25,6 +27,16 @@ class Difference(NamedTuple):
     before: pa.Table
     after: pa.Table
     inserted: pa.Table
+
+    def with_moves_split(self, key: Sequence[Column]) -> "Difference":
+        """Each as a delete and an insert, since one row may take the key that another frees."""
+        is_moved = _differ(self.before, self.after, key)
+        return Difference(
+            pa.concat_tables([self.deleted, self.before.filter(is_moved)]),
+            self.before.filter(~is_moved),
+            self.after.filter(~is_moved),
+            pa.concat_tables([self.inserted, self.after.filter(is_moved)]),
+        )
 
 
 def every_row(
@@ -107,9 +119,7 @@ def _latest(texts: pa.Array, times: pa.Array, wanted: pa.ChunkedArray) -> Number
 def _compared(plan: JoinPlan, old: pa.Table, new: pa.Table) -> Difference:
     places = pc.index_in(new[KEY], old[KEY].combine_chunks())
     before, after = old.take(places.drop_null()), new.filter(places.is_valid())
-    is_altered = np.any(
-        [values_differ(before[c.name], after[c.name], c.type) for c in plan.columns], axis=0
-    )
+    is_altered = _differ(before, after, plan.columns)
     is_gone = ~to_mask(pc.is_in(old[KEY], new[KEY].combine_chunks()))
     return Difference(
         old.filter(is_gone),
@@ -117,3 +127,8 @@ def _compared(plan: JoinPlan, old: pa.Table, new: pa.Table) -> Difference:
         after.filter(is_altered),
         new.filter(places.is_null()),
     )
+
+
+def _differ(before: pa.Table, after: pa.Table, columns: Sequence[Column]) -> Mask:
+    each = (values_differ(before[c.name], after[c.name], c.type) for c in columns)
+    return reduce(np.logical_or, each, np.zeros(len(before), np.bool_))

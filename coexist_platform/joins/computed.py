@@ -40,6 +40,7 @@ class Expression:
         select, bare = (parsed(q, self._place)["node"] for q in (self._query, "FROM joined"))
         clauses = bare.keys() - {"select_list", "from_table"}
         is_one = len(select.get("select_list", ())) == 1 and not select["select_list"][0]["alias"]
+        is_one = is_one and select["from_table"].get("table_name") == "joined"
         if not is_one or any(select[clause] != bare[clause] for clause in clauses):
             raise UsageError(self._place, "It is not one expression.", "Write one, without `AS`.")
         if part := _impure_part(select["select_list"]):
@@ -48,10 +49,13 @@ class Expression:
         references = (n for n in nodes(select["select_list"]) if n.get("class") == "COLUMN_REF")
         self._reads = {node["column_names"][0].lower() for node in references}
 
-    def columns_among(self, names: Collection[str]) -> list[str]:
+    def columns_among(self, names: Collection[str], words: Collection[str]) -> list[str]:
         """Those that it reads. A name such as `current_date` parses as a column, and is none."""
         for name in sorted(self._reads - {name.lower() for name in names}):
             raise UsageError(self._place, f"The row has no column `{name}`.", suggest(name, names))
+        if not self._reads <= set(words):  # Erasure goes by those words.
+            cause = "It is not clear which columns it reads."
+            raise UsageError(self._place, cause, "Write its texts in plain single quotes.")
         return [name for name in names if name.lower() in self._reads]
 
     def type_over(self, schema: pa.Schema) -> ColumnType | None:

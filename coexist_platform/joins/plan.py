@@ -135,7 +135,10 @@ class JoinPlan:
         return found
 
     def _add_computed(self, row: dict[str, Column], name: str, expression: Expression) -> None:
-        read = [row.get(n, n) for n in expression.columns_among({*row, *self._unknown})]
+        read = [
+            row.get(n, n)
+            for n in expression.columns_among({*row, *self._unknown}, self._source.words_in(name))
+        ]
         if (type_ := expression.type_over(_sql_schema(read))) is None:
             self._unknown.add(name)
             row.pop(name, None)

@@ -27,6 +27,7 @@ from coexist_platform.table.journal.maintenance import (
 )
 from coexist_platform.table.outside_commits import audit_commits
 from coexist_platform.table.views.publishing import files_in_views, is_publishing_due
+from coexist_platform.table.views.registration import why_unregistered
 
 LONGEST_TIMELINE = 60
 _COMMITS_LEFT_ACTIVE = 20
@@ -74,7 +75,7 @@ def plan_clean(ctx: Context, spec: TableSpec) -> CleanPlan:
         commits - _COMMITS_LEFT_ACTIVE if commits > LONGEST_TIMELINE else 0,
         store.table.pending(*WRITES, "clean"),
         is_in_place and any(file.last > checkpoint.sequence for file in store.journal.all_files()),
-        is_publishing_due(store.table, spec),
+        is_publishing_due(store.table, spec) or bool(why_unregistered(store)),
         is_renewal_due(store, spec, now),
         is_history_due(store, checkpoint, now),
     )

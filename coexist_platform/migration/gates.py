@@ -149,10 +149,7 @@ def ends_read(ctx: Context, streams: Sequence[TableSpec]) -> dict[str, Offsets]:
 
 
 def ends_now(ctx: Context, streams: Sequence[TableSpec]) -> dict[str, Offsets]:
-    """Kafka's end offsets, or the table's own if Kafka is unreachable (only when forced).
-
-    A join's are its own too, since its inputs may stand in the middle of a transaction.
-    """
+    """Kafka's end offsets, or the table's own if Kafka is unreachable (only when forced)."""
     seen = ((n, e) for n, e in ctx.sources.look(streams).items() if isinstance(e, TopicExtent))
     return ends_read(ctx, streams) | {n: Offsets(topic_id=e.topic_id, ends=e.ends) for n, e in seen}
 

@@ -45,7 +45,9 @@ def hand_over(
     # Without the locks, ingest could pass the barrier under the old owner before it is recorded.
     with locked_tables(ctx, specs) as confirm_locks:
         failpoint("handover.locked")
-        ends = gates.ends_now(ctx, streams := ctx.active_streams(specs))
+        # A join needs no barrier: it hands over where it stands, between two transactions.
+        streams = [one for one in ctx.active_streams(specs) if one.source.topic]
+        ends = gates.ends_now(ctx, streams)
         barrier = {
             spec.name: {
                 one.source_name: ends[one.stream_name] for one in streams if one.name == spec.name

@@ -26,6 +26,7 @@ from coexist_platform.privacy.mentions import ListedMentions
 from coexist_platform.privacy.phrases import redacted
 from coexist_platform.privacy.rules import (
     Rule,
+    awaited_columns,
     declared_column,
     is_number,
     key_scope,
@@ -74,7 +75,9 @@ class SubjectMatcher:
         self._project = project
         self._tables = set(project.names)
         self.mentions = ListedMentions(spec, checkpoint, listed)
-        self.rules = [Rule.of(project, spec, checkpoint, rule) for rule in spec.personal_data]
+        awaited = awaited_columns(spec, checkpoint).keys()
+        rules = (rule for rule in spec.personal_data if awaited.isdisjoint(rule.telling))
+        self.rules = [Rule.of(project, spec, checkpoint, rule) for rule in rules]
         self._hold = Hold.of(project, spec, checkpoint)
         self._key_scope = key_scope(spec.name, checkpoint.layout.key)
         self._keys = {self._key_scope: checkpoint.key_columns} if checkpoint.layout.key else {}

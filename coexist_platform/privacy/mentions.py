@@ -14,7 +14,13 @@ from coexist_platform.core.checkpoint import Checkpoint, Column
 from coexist_platform.core.column_types import STRING
 from coexist_platform.ledger.suppressions import MENTION, SuppressedKey, SuppressionList
 from coexist_platform.privacy.phrases import phrase, phrases_in
-from coexist_platform.privacy.rules import declared_column, key_texts, listable, placing_columns
+from coexist_platform.privacy.rules import (
+    awaited_columns,
+    declared_column,
+    key_texts,
+    listable,
+    placing_columns,
+)
 from coexist_platform.project.table_spec import TableSpec
 
 _CELLS = f"{MENTION}cell:"
@@ -71,7 +77,9 @@ class ListedMentions:
         self._changeable = {c.name for c in self.columns if can_redact(spec, checkpoint, c)}
         chosen = () if isinstance(spec.redact_mentions, bool) else spec.redact_mentions
         self._by_policy = [
-            declared_column(spec, checkpoint, n, "`redact_mentions`") for n in chosen
+            declared_column(spec, checkpoint, n, "`redact_mentions`")
+            for n in chosen
+            if n not in awaited_columns(spec, checkpoint)
         ]
 
     def on(self, rows: pa.Table) -> Iterator[Mention]:

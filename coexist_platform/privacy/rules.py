@@ -69,8 +69,9 @@ class Rule:
     def of(
         cls, project: Project, spec: TableSpec, checkpoint: Checkpoint, declared: PersonalData
     ) -> Self:
+        awaited = awaited_columns(spec, checkpoint)
         by, where, blank, if_held, _ = (
-            [declared_column(spec, checkpoint, name) for name in names or ()]
+            [awaited.get(name) or declared_column(spec, checkpoint, name) for name in names or ()]
             for names in (
                 *(declared.by, declared.where, declared.blank),
                 *(declared.blank_if_held, declared.identifiers),
@@ -162,6 +163,12 @@ def parent_links(parent: TableSpec, subject: str) -> tuple[list[str], list[str]]
 def _link(declared: PersonalData) -> str:
     narrowing = [declared.prefix, declared.json_path, declared.where]
     return f":{','.join(declared.by)}" + (f":{json.dumps(narrowing)}" if any(narrowing) else "")
+
+
+def awaited_columns(spec: TableSpec, checkpoint: Checkpoint) -> dict[str, Column]:
+    """Stand-ins for the joined columns that are not stored yet, and so are null."""
+    names = (name for name in spec.joined_columns if not checkpoint.column(name))
+    return {name: Column(name=name, type=STRING, source_name=name) for name in names}
 
 
 def declared_column(

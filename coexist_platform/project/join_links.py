@@ -72,17 +72,12 @@ def _require_inputs(spec: TableSpec, tables: Tables, unknown: Collection[str]) -
 
 
 def _inheriting(spec: TableSpec, tables: Tables) -> TableSpec:
-    """Whatever its own file says, it must not keep what is erased or excluded from an input."""
-    for name, source in spec.sources.items():
-        if not source.root:
-            continue
+    """Whatever its own file says, it must not keep what is erased from an input."""
+    for source in (source for source in spec.sources.values() if source.root):
         row = _JoinedRow(spec.file, source, [tables[one] for one in source.steps])
-        source = source.but(exclude=tuple(dict.fromkeys([*source.exclude, *row.excluded()])))
-        row = _JoinedRow(spec.file, source, row.tables)
         hold = row.tables[0].legal_hold
         held_by = row.stored(InputColumn(0, hold.column)) if hold else None
         spec = spec.but(
-            sources=spec.sources | {name: source},
             personal_data=_merged([*spec.personal_data, *row.rules()]),
             legal_hold=spec.legal_hold or (hold.but(column=held_by) if hold and held_by else None),
             redact_mentions=_either(spec.redact_mentions, row.redacted()),
@@ -102,17 +97,13 @@ def _union(*groups: Iterable[str]) -> tuple[str, ...]:
 
 def _merged(rules: Iterable[PersonalData]) -> tuple[PersonalData, ...]:
     """One rule for each way in which a row names a person. Deleting outranks blanking."""
-    merged: dict[object, PersonalData] = {}
+    merged: dict[str, PersonalData] = {}
     for rule in rules:
-        link = repr((rule.subject, rule.by, rule.where, rule.prefix, rule.json_path))
-        if (first := merged.setdefault(link, rule)) is rule:
-            continue
-        both = _union(first.blank, rule.blank)
-        if first.blank and rule.blank:
-            merged[link] = first.but(blank=both)
-        else:
-            if_held = _union(first.blank_if_held, rule.blank_if_held, both)
-            merged[link] = first.but(blank=(), blank_if_held=if_held)
+        first = merged.setdefault(link := rule.link, rule)
+        blank = _union(first.blank, rule.blank) if first.blank and rule.blank else ()
+        merged[link] = first.but(
+            blank=blank, blank_if_held=_union(first.blank_if_held, rule.blank_if_held)
+        )
     return tuple(merged.values())
 
 
@@ -135,51 +126,30 @@ class _JoinedRow:
         found = (equal and self.stored(equal), *map(source.stored_as, names))
         return next((n for n in found if n and n not in (*source.codes, *source.references)), None)
 
-    def derived(self, step: int, names: Collection[str] | None) -> list[str]:
-        """The joined row's columns that depend on these of one step, or on any of them."""
-        source, whole = self.source, {step} if names is None else set()
-
-        def depends(column: InputColumn) -> bool:
-            return column.step in whole or (column.step == step and column.name in (names or ()))
-
-        for later in range(step + 1, len(source.steps)):
-            whole |= {later} if any(map(depends, source.matched(later).values())) else set()
-        given = source.joined_columns()
-        found = [name for name in (() if step else names or ()) if name not in given]
-        found += [name for name, column in given.items() if depends(column)]
-        for name in source.computed:
-            is_derived = source.words_in(name) & {one.lower() for one in found}
-            found = [one for one in found if one != name] + [name] * bool(is_derived)
-        return found
-
-    def excluded(self) -> Iterator[str]:
-        for step, table in enumerate(self.tables):
-            first, *others = table.sources.values()
-            names = [n for n in first.exclude if all(n in other.exclude for other in others)]
-            yield from self.derived(step, names)
-
     def redacted(self) -> bool | tuple[str, ...]:
         found: bool | tuple[str, ...] = False
         for step, names in enumerate(table.redact_mentions for table in self.tables):
-            found = _either(found, names if isinstance(names, bool) else self._kept(step, names))
+            found = _either(
+                found, names if isinstance(names, bool) else self.source.derived(step, names)
+            )
         return found
 
     def rules(self) -> Iterator[PersonalData]:
         for step, table in enumerate(self.tables):
             for rule in table.personal_data:
                 is_deleted = not (step or rule.blank)
-                blank = () if is_deleted else self._kept(step, rule.blank or None)
+                blank = () if is_deleted else self.source.derived(step, rule.blank or None)
                 if is_deleted or blank:
                     told = self._told(step, rule)
+                    # The root's legal hold does not cover what is joined to it.
+                    others = tuple(name for name in blank if name not in told.telling)
+                    if_held = others if step else self.source.derived(0, rule.blank_if_held)
                     yield told.but(
                         blank=blank,
-                        blank_if_held=() if step else self._kept(0, rule.blank_if_held),
+                        blank_if_held=if_held,
                         own_record=told.own_record and not step,
                         identifiers=None,
                     )
-
-    def _kept(self, step: int, names: Collection[str] | None) -> tuple[str, ...]:
-        return _union(filter(None, map(self.source.stored_as, self.derived(step, names))))
 
     def _told(self, step: int, rule: PersonalData) -> PersonalData:
         """The rule, over columns of the joined table that say whose the input's row is."""

@@ -1,5 +1,6 @@
 """The `personal_data` and `legal_hold` sections of a table file."""
 
+import json
 import re
 from calendar import monthrange
 from collections.abc import Sequence
@@ -106,6 +107,11 @@ class PersonalData(Frozen):
     def is_plain(self) -> bool:
         """Whether `by` is the subject's id and nothing else, in every row."""
         return not (self.through or self.is_embedded or self.where)
+
+    @property
+    def link(self) -> str:
+        """Equal for two rules that tell in the same way whose a row is."""
+        return json.dumps([self.subject, self.by, self.where, self.prefix, self.json_path])
 
     def is_home_in(self, key: Sequence[str]) -> bool:
         """Whether, in a table with that key, the row is the person's own record."""

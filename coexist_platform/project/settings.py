@@ -5,7 +5,14 @@ from collections import Counter
 from datetime import timedelta
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
 
 from coexist_platform.core.frozen import Frozen
 from coexist_platform.core.units import Duration, Share, Size
@@ -63,6 +70,7 @@ Property = Annotated[
     str, BeforeValidator(as_property, json_schema_input_type=_Plain | list[_Plain])
 ]
 _GroupName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,49}$")]
+_Namespace = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,99}$")]
 SchemaIds = Literal["confluent", "apicurio_global_4", "apicurio_global_8"]
 
 
@@ -149,6 +157,23 @@ class SparkSettings(Frozen):
     project: str | None = None
     """This project's path on the executors. If set, they scan large tables to verify erasures."""
     memory: Annotated[Size, Field(ge=512 * 2**20)] = 2 * 2**30
+    database: _Namespace | None = None
+    """A database in Spark's catalog, in which the tables are entered by name."""
+
+
+class CatalogSettings(Frozen):
+    """An Iceberg catalog, in which the Iceberg views are kept registered."""
+
+    namespace: _Namespace = "register"
+    properties: dict[str, Property] = Field(repr=False)
+    """pyiceberg's, such as `type`, `uri` and `credential`."""
+
+    @field_validator("properties")
+    @classmethod
+    def _has_type(cls, properties: dict[str, str]) -> dict[str, str]:
+        if properties.get("type") not in ("rest", "glue", "hive", "sql"):
+            raise ValueError("Give it a `type`: rest, glue, hive or sql.")
+        return properties
 
 
 class IngestSettings(Frozen):
@@ -214,5 +239,6 @@ class Settings(Frozen):
     dagster: DagsterSettings = DagsterSettings()
     erasure: ErasureSettings = ErasureSettings()
     sql: SqlSettings = SqlSettings()
+    catalog: CatalogSettings | None = None
     baseline: BaselineSettings | None = None
     alerts: dict[str, Channel] = Field(default_factory=dict)

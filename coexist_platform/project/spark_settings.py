@@ -9,3 +9,5 @@ REQUIRED_SETTINGS = {
     "spark.hadoop.parquet.avro.write-old-list-structure": "false",
     "spark.sql.session.timeZone": "UTC",
 }
+FRESH_READS = {"spark.sql.filesourceTableRelationCacheSize": "0"}
+"""For `spark.database`. Or a session would go on showing a table as it was when first read."""

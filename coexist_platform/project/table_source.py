@@ -1,6 +1,7 @@
 """One entry under a table file's `sources`: a Kafka topic, or register tables to join."""
 
 import re
+from collections.abc import Collection
 from typing import Annotated, NamedTuple, Self
 
 from pydantic import (
@@ -23,7 +24,7 @@ WIRE_TYPES = ("time_ms", "timestamp_ms", "decimal_bytes", "variable_decimal")
 """Forms a value takes in JSON without a schema, beside the column types themselves."""
 
 _ORDER = re.compile(r"(?i)\s*(\w+)(?:\s+(asc|desc))?(?:\s+nulls\s+(first|last))?\s*")
-_SQL_TEXT = re.compile(r"'[^']*'")
+_SQL_WORD = re.compile(r"""(?s)--[^\n]*|/\*.*?\*/|'[^']*'|(\w+)""")
 
 
 def _column_name(name: str) -> str:
@@ -170,7 +171,24 @@ class TableSource(Frozen):
 
     def words_in(self, computed: str) -> set[str]:
         """In lower case. The columns that the expression reads are among them."""
-        return set(re.findall(r"\w+", _SQL_TEXT.sub("", self.computed[computed]).lower()))
+        return set(_SQL_WORD.findall(self.computed[computed].lower()))
+
+    def derived(self, step: int, names: Collection[str] | None) -> tuple[str, ...]:
+        """The stored columns that depend on these of one step's table, or on any of them."""
+        whole = {step} if names is None else set()
+
+        def depends(column: InputColumn) -> bool:
+            return column.step in whole or (column.step == step and column.name in (names or ()))
+
+        for later in range(step + 1, len(self.steps)):
+            whole |= {later} if any(map(depends, self.matched(later).values())) else set()
+        given = self.joined_columns()
+        found = [name for name in (() if step else names or ()) if name not in given]
+        found += [name for name, column in given.items() if depends(column)]
+        for name in self.computed:
+            is_derived = self.words_in(name) & {one.lower() for one in found}
+            found = [one for one in found if one != name] + [name] * bool(is_derived)
+        return tuple(dict.fromkeys(filter(None, map(self.stored_as, found))))
 
     def stored_as(self, name: str) -> str | None:
         """The register's name for a column of the source's row. None if it is excluded."""

@@ -114,6 +114,12 @@ class TableFile(MaintenanceSpec, Layout):
         return list(dict.fromkeys(n for source in self.sources.values() for n in source.inputs))
 
     @property
+    def joined_columns(self) -> set[str]:
+        """Those that joins and expressions give. None is stored until its input has had a row."""
+        given = ((s, n) for s in self.sources.values() for n in (*s.joined_columns(), *s.computed))
+        return {stored for source, name in given if (stored := source.stored_as(name))}
+
+    @property
     def topic_sources(self) -> dict[str, TableSource]:
         return {name: source for name, source in self.sources.items() if source.topic}
 

@@ -8,6 +8,7 @@ from coexist_platform.context import Context
 from coexist_platform.core.checkpoint import Checkpoint
 from coexist_platform.core.errors import CoexistError
 from coexist_platform.core.units import count, format_duration, format_size
+from coexist_platform.joins.erasability import out_of_reach
 from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.project.approval import Proposal
 from coexist_platform.project.join_links import Tables, linked_joins
@@ -110,7 +111,7 @@ def _of_sources(
     before = old.sources if old else {}
     for name, source in new.sources.items():
         if source.root:
-            yield from _of_join(tables, before.get(name), source, stored)
+            yield from _of_join(tables, before.get(name), new.through(name), stored)
         elif name not in before:
             yield f"It takes the changes in {source.topic}, from {name}."
         elif stored.sequence and source.topic != before[name].topic:
@@ -125,9 +126,9 @@ def _of_sources(
 
 
 def _of_join(
-    tables: Tables, old: TableSource | None, new: TableSource, stored: Checkpoint
+    tables: Tables, old: TableSource | None, spec: TableSpec, stored: Checkpoint
 ) -> Iterator[str]:
-    if new == old:
+    if (new := spec.source) == old:
         return
     yield f"It is made of {', '.join(new.inputs)}, and follows their changes."
     for join in new.join:
@@ -135,6 +136,8 @@ def _of_join(
             yield f"Where several rows of {join.table} match, the one with the lowest key is taken."
     if stored.sequence:
         yield "Every row is joined anew, and those that are no longer in the result are deleted."
+    if names := ", ".join(f"`{name}`" for name in out_of_reach(spec, stored)):
+        yield f"The past values of {names} are removed for good, since no erasure could find them."
 
 
 def _of_exclusions(project: Project, new: TableSpec, stored: Checkpoint) -> Iterator[str]:

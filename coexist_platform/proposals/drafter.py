@@ -45,6 +45,8 @@ class ProposalRequest:
     price: float | None = None
     """The price of writing one GB."""
     dry_run: bool = False
+    apart: bool = False
+    """Whether each table gets a file of its own, even if the register has its rows."""
 
 
 class Drafter:
@@ -106,10 +108,9 @@ class Drafter:
     def captured(self) -> dict[TableName, Captured] | None:
         """The tables to capture, as approved. None if a file is broken or its table was skipped."""
         project, skipped = self._ctx.project, self._survey.skipped
-        specs = {name: project.tables.get(name, spec) for name, spec in self._specs.items()}
-        theirs = {
-            n: s.sources[self._source] for n, s in specs.items() if self._source in s.topic_sources
-        }
+        running = {n: s for n, s in project.tables.items() if self._source in s.topic_sources}
+        specs = {name: running.get(name, spec) for name, spec in self._specs.items()}
+        theirs = {name: spec.sources[self._source] for name, spec in specs.items()}
         if project.broken or any(
             ".".join(map(str, s.relation)) in skipped for s in theirs.values()
         ):

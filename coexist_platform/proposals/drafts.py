@@ -35,7 +35,7 @@ def table_decisions(
     bare = TableFile.model_validate(
         {key.setting: key.value, "sources": sources, "personal_data": rules}
     )
-    table, extras = sized(bare, load), [*_exclusions(evidence), *evidence.source_settings]
+    table, extras = sized(bare, load), source_settings(evidence)
     sources[source] |= {extra.setting: extra.value for extra in extras}
     return [
         key,
@@ -55,6 +55,10 @@ def table_decisions(
         *amount_decisions(evidence),
         *_policies(evidence),
     ]
+
+
+def source_settings(evidence: Evidence) -> list[DraftedDecision]:
+    return [*_exclusions(evidence), *evidence.source_settings]
 
 
 def _exclusions(evidence: Evidence) -> Iterator[DraftedDecision]:

@@ -18,6 +18,7 @@ from coexist_platform.sources.databases.sampling import KeyTest, Texts
 
 # Hudi's five columns and our two, measured in zstd Parquet.
 _BOOKKEEPING_PER_ROW = 11
+_ROWS_KEPT = 500
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,6 +34,9 @@ class Sample:
         kept = [number for number, name in enumerate(self.columns) if name in columns]
         rows = [tuple(row[n] for n in kept) for row in self.rows] if names else self.rows
         return replace(self, columns=columns, rows=rows)
+
+    def head(self) -> "Sample":
+        return replace(self, rows=self.rows[:_ROWS_KEPT], is_whole=False)
 
     @cached_property
     def values(self) -> dict[str, Sequence[str | None]]:
@@ -173,6 +177,8 @@ class Evidence:
     """A type for each decimal column without a fixed scale."""
     references: Sequence[TypedReference] = field(default=(), repr=False)
     """Any that names no table may be a row's value."""
+    sample: Sample | None = field(default=None, repr=False)
+    """A few of its rows, to look for in the register."""
 
     @property
     def has_figures(self) -> bool:

@@ -152,6 +152,7 @@ def _evidence(
         unsent=unsent,
         amounts=amount_types(sample, relation.unscaled),
         references=sampled_references(sample),
+        sample=sample.head(),
     )
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from coexist_platform.core.errors import BadRecord
 from coexist_platform.core.records import Record
+from coexist_platform.core.values import to_text
 from coexist_platform.project.table_source import TableSource
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.proposals.amounts import amount_types
@@ -92,6 +93,7 @@ def read_stream(
         secrets=secrets,
         amounts=amount_types(versions, unscaled),
         references=sampled_references(versions),
+        sample=sample.head(),
     )
 
 
@@ -206,6 +208,8 @@ def _text(field: Field, value: Any) -> str | None:
         value = field.reader.read(value) if field.reader.read else value
         if field.reader.type.kind == "date":
             value = date(1970, 1, 1) + timedelta(value)
+        elif field.reader.type.kind.startswith("timestamp") and value is not None:
+            value = to_text(value, field.reader.type)
     except (BadRecord, OverflowError) as error:
         value = "infinity" if "infinit" in str(error) else value
     return value.hex()[:LONGEST_VALUE] if isinstance(value, bytes) else str(value)[:LONGEST_VALUE]

@@ -7,6 +7,7 @@ from typing import Literal
 from coexist_platform.core.errors import CoexistError
 from coexist_platform.proposals.drift import Drift
 from coexist_platform.proposals.evidence import DraftedDecision, PersonalColumn
+from coexist_platform.proposals.mapping.drafting import DraftedMapping
 from coexist_platform.sources.databases.capture import Step
 
 
@@ -43,6 +44,8 @@ class TableOutcome:
 class SourceOutcome:
     source: str
     tables: list[TableOutcome] = field(default_factory=list)
+    mappings: list[DraftedMapping] = field(default_factory=list)
+    """Its tables that were matched with the register's, and added to their files."""
     skipped: dict[str, str] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
     """The tables that could be drafted, and why they are not."""

@@ -1,6 +1,6 @@
 """Runs `coexist propose` for one source: gathers evidence, then drafts tables and a connector."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from coexist_platform.context import Context
 from coexist_platform.core.errors import CoexistError, UsageError, suggest
@@ -11,8 +11,11 @@ from coexist_platform.proposals import gathering
 from coexist_platform.proposals.connector import Captured, plan_capture
 from coexist_platform.proposals.drafted_files import DraftedFiles
 from coexist_platform.proposals.drafter import Drafter, ProposalRequest
+from coexist_platform.proposals.evidence import Evidence
 from coexist_platform.proposals.from_database import Survey
+from coexist_platform.proposals.mapping.drafting import add_mappings, find_mappings
 from coexist_platform.proposals.outcome import SourceOutcome
+from coexist_platform.proposals.selection import names_any
 from coexist_platform.proposals.table_names import name_tables
 from coexist_platform.sources.databases.catalogue import TableName
 from coexist_platform.sources.databases.connection import SourceDatabase
@@ -45,7 +48,10 @@ def propose(
             ctx, source, database, request.watch, reporter
         )
     outcome.skipped |= survey.skipped
-    tables = name_tables(project, source, survey.tables, files.topics)
+    if not request.apart:
+        outcome.mappings = find_mappings(ctx, source, _asked_for(survey, request), files)
+        ctx = add_mappings(ctx, source, outcome.mappings, files)
+    tables = name_tables(ctx.project, source, survey.tables, files.topics)
     drafter = Drafter(ctx, source, request, files, tables, survey)
     try:
         outcome.tables = list(drafter.outcomes(outcome))
@@ -58,6 +64,14 @@ def propose(
     if not request.dry_run:
         write_table_schema(project.root)
     return outcome
+
+
+def _asked_for(survey: Survey, request: ProposalRequest) -> list[Evidence]:
+    def is_named(evidence: Evidence, patterns: Sequence[str]) -> bool:
+        return any(names_any(one, (evidence.table.name, str(evidence.table))) for one in patterns)
+
+    wanted = (one for one in survey.tables if is_named(one, request.tables or ["*"]))
+    return [one for one in wanted if not is_named(one, request.exclude)]
 
 
 def _propose_capture(

@@ -21,6 +21,7 @@ from coexist_platform.project.table_files import forget_settings
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.table.hudi.table import HudiTable
 from coexist_platform.table.stored import StoredTable
+from coexist_platform.table.views.registration import register
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ def drop(ctx: Context, name: str, signature: Signature) -> None:
     locks = store.locks
     with locks.leasing("writing"), locks.leasing("servicing"), locks.leasing("tidying"):
         plan_drop(ctx, name)
+        register(store, is_dropped=True)
         append_approvals(project.root, [Drop(**dict(signature), table=name)])
         remove_tree(store.table.path)
         remove_tree(store.journal.folder)

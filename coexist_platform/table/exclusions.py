@@ -17,10 +17,12 @@ from coexist_platform.project.project import Project
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.sources.connections import Sources
 from coexist_platform.sources.debezium.schema_file import SchemaFile
+from coexist_platform.table.hudi.writer import HudiWriter
 from coexist_platform.table.journal.conflicts import conflict_rows, conflicts_in
 from coexist_platform.table.journal.files import IMAGES, image
 from coexist_platform.table.stored import StoredTable, Write, with_partition
 from coexist_platform.table.views.publishing import publish_views
+from coexist_platform.table.views.registration import register_if_possible
 
 
 def excluded_columns(project: Project, spec: TableSpec, checkpoint: Checkpoint) -> list[str]:
@@ -83,18 +85,27 @@ def apply_exclusions(store: StoredTable, sources: Sources) -> list[str]:
         if not names:
             store.commit(writer, Write.progress_only(new))
             return []
-        store.journal.drop_after(old.sequence, writer.lease)
-        clear_journal(store, names)
-        store.conflicts.drop_others(old, writer.lease)
-        if old.conflicts.open:
-            conflicts = _conflicts_without(store.conflicts.read(old), old, names)
-            cleared = store.commit(writer, replace(Write.progress_only(old), conflicts=conflicts))
-            new = new.but(conflicts=cleared.conflicts)
-        rows = (with_partition(nulled(piece, names), new) for piece in store.scan(old))
-        store.rewrite(writer, rows, new := new.but(first_delete_ms=None))
-        writer.match_indexes(spec, new)
-        publish_views(store.table, spec)
+        clear_columns(store, writer, names, new)
+    register_if_possible(store)
     return names
+
+
+def clear_columns(
+    store: StoredTable, writer: HudiWriter, names: Collection[str], new: Checkpoint
+) -> None:
+    """Removes their values from the table and from all its past. Commits `new` last."""
+    old = store.checkpoint()
+    store.journal.drop_after(old.sequence, writer.lease)
+    clear_journal(store, names)
+    store.conflicts.drop_others(old, writer.lease)
+    if old.conflicts.open:
+        conflicts = _conflicts_without(store.conflicts.read(old), old, names)
+        cleared = store.commit(writer, replace(Write.progress_only(old), conflicts=conflicts))
+        new = new.but(conflicts=cleared.conflicts)
+    rows = (with_partition(nulled(piece, names), new) for piece in store.scan(old))
+    store.rewrite(writer, rows, new := new.but(first_delete_ms=None))
+    writer.match_indexes(store.spec, new)
+    publish_views(store.table, store.spec)
 
 
 def _clear_letters(spec: TableSpec, ledger: Ledger, sources: Sources) -> None:

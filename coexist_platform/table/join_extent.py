@@ -19,7 +19,12 @@ def join_extent(spec: TableSpec, inputs: Sequence[Checkpoint]) -> TopicExtent | 
         return None
     # Neither a rebuild under another key nor an exclusion is in a journal.
     rewrites = [
-        (len(one.eras), sorted(name for s in one.streams.values() for name in s.excluded))
+        (
+            len(one.eras),
+            sorted(
+                name for s in one.streams.values() for name in (*s.excluded, *s.excluded_in_inputs)
+            ),
+        )
         for one in inputs
     ]
     definition = spec.source.model_dump_json(exclude_defaults=True)

@@ -43,6 +43,7 @@ def test_sums_are_exact_and_each_result_has_its_true_type(empty_site):
     [
         *("(SELECT 1)", "(SELECT * FROM read_text('/etc/hostname'))", "sum(net)", "unnest([1, 2])"),
         *("row_number() OVER ()", "*", "COLUMNS('n.*')", "$1", "1, 2", "1 AS a", "DISTINCT net"),
+        "a FROM (SELECT random() AS a, 1 AS joined) b JOIN (SELECT 1) c ON 0 IS DISTINCT",
         *("now()", "random()", "uuid()", "today()", "age(day)", "ago(INTERVAL 1 DAY)"),
         *("current_setting('threads')", "getvariable('a')", "current_database()", "version()"),
         *("1 FROM joined UNION SELECT 2", "1; SELECT 2", "net +", "1 FROM joined, joined --"),

@@ -112,6 +112,25 @@ def test_an_approved_change_to_the_join_makes_every_row_anew(erp, monkeypatch):
     assert erp.site.store("customers").checkpoint().rows == 1
 
 
+def test_a_column_may_go_and_come_back_with_another_type(empty_site):
+    erp = Parties(empty_site).seed()
+    for computed in ({"x": "credit * 2"}, {}, {"x": "upper(name)"}):
+        erp.declare(source={"from": "party", "computed": computed})
+        erp.ingest()
+    assert erp.joined("x") == [("ADA",), ("BO",)]
+
+
+def test_under_another_key_than_the_roots_a_row_may_take_one_that_is_freed(erp):
+    erp.declare("names", {"from": "party"}, key=["name"])
+    erp.ingest()
+    erp.put("party", 2, "Cy").put("party", 1, "Bo").commit()
+    erp.ingest()
+    assert erp.joined("name", "id", table="names") == [("Bo", 1), ("Cy", 2)]
+    erp.put("party", 2, "Bo").commit()
+    with pytest.raises(CoexistError, match="so one would be lost"):
+        erp.ingest()
+
+
 def test_it_starts_anew_when_retention_has_taken_changes_that_it_had_not_read(erp):
     erp.delete("party", 2).put("address", 10, city="Bergen").commit()
     ingest_inputs(erp)

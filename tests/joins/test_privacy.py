@@ -4,8 +4,9 @@ import pytest
 
 from coexist_platform import UsageError
 from coexist_platform.project.loader import load_project
+from coexist_platform.proposals.consequences import consequences
 from tests.support.parties import ADDRESS, EMAIL, SOURCE, Parties
-from tests.support.tables import customer
+from tests.support.tables import DATE, TODAY, Tables, customer
 
 OWNED = {"personal_data": customer("party")}
 
@@ -94,3 +95,71 @@ def test_a_column_that_an_input_comes_to_exclude_leaves_its_past_too(erp):
     erp.ingest()
     assert erp.joined("city", "label", "land")[0] == (None, None, "NO")
     assert "Oslo" not in journal(erp.site)
+
+
+def test_an_exclusion_is_followed_under_the_registers_names(empty_site):
+    erp = Parties(empty_site, address={"source": {"columns": {"town": "city"}}}).seed()
+    erp.declare(source={"from": "party", "join": [ADDRESS | {"columns": {"city": "town"}}]})
+    erp.ingest()
+    erp.site.table("address", topic="erp.public.address", source={"exclude": ["city"]})
+    erp.ingest()
+    assert "Oslo" not in journal(erp.site)
+
+
+AGENT = {"table": "party", "match": {"id": "credit"}, "columns": {"agent": "name"}}
+
+
+@pytest.mark.parametrize(
+    "joins", [[], [AGENT | {"columns": {"rep": "name"}}], [AGENT | {"match": {"id": "id"}}]]
+)
+def test_an_edit_leaves_no_value_behind_that_an_erasure_could_not_find(erp, joins):
+    erp.put("party", 2, credit=1).commit()
+    erp.declare("agents", {"from": "party", "join": [AGENT]})
+    erp.ingest()
+    erp.declare("agents", {"from": "party", "join": joins}, approved=False)
+    ctx = erp.site.ctx
+    assert "`agent` are removed for good" in str(consequences(ctx, ctx.project.proposals["agents"]))
+    erp.site.approve().catch_up("agents")
+    erp.site.erase(1)
+    assert "Ada" not in journal(erp.site, "agents")
+
+
+def test_a_comment_hides_no_column_from_erasure(empty_site):
+    erp = Parties(empty_site, party={"personal_data": customer(blank="name")}).seed()
+    erp.declare(source={"from": "party", "computed": {"a": "-- Ada's\nname || '!'", "b": "'name'"}})
+    erp.ingest()
+    erp.site.erase(1)
+    assert erp.joined("a", "b") == [(None, "name"), ("Bo!", "name")]
+    erp.declare(source={"from": "party", "computed": {"a": "$$'$$ || name || '!'"}})
+    with pytest.raises(UsageError, match="not clear which columns"):
+        erp.ingest()
+
+
+def test_a_held_row_loses_what_was_joined_from_a_row_that_is_erased(erp):
+    hold = {"from": "day", "for": "5 years", "basis": "The books"}
+    columns = {"party": "int32", "ship": "int32", "day": DATE}
+    Tables(erp.site).add(
+        "bills", columns, (1, 1, 10, TODAY), personal_data=customer("party"), legal_hold=hold
+    )
+    erp.declare("sent", {"from": "bills", "join": [ADDRESS | {"match": {"id": "ship"}}]})
+    erp.site.catch_up("sent")
+    erp.site.erase(1)
+    assert erp.joined("id", "city", table="sent") == [(1, None)]
+
+
+def test_a_row_that_blanking_takes_out_of_the_result_goes(empty_site):
+    erp = Parties(empty_site, party={"personal_data": customer(blank=["name", "active"])}).seed()
+    erp.declare()
+    erp.ingest()
+    erp.site.erase(1)
+    erp.site.catch_up("customers")
+    assert erp.joined("id") == [(2,)]
+
+
+def test_an_input_that_has_had_no_row_holds_up_no_erasure(empty_site):
+    erp = Parties(empty_site, party={"personal_data": customer(blank="name")}, contact=OWNED)
+    erp.put("party", 1, "Ada", True).declare()
+    erp.ingest()
+    erp.site.erase(1)
+    erp.seed().ingest()
+    assert erp.joined("name", "email") == [(None, None), ("Bo", None)]

@@ -2,13 +2,16 @@
 
 import sqlite3
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
+from coexist_platform.core.reporter import Reporter
 from coexist_platform.core.signature import signed
 from coexist_platform.migration.conflicts import resolve, shown_conflicts
 from coexist_platform.migration.handover import hand_over
 from coexist_platform.migration.reconciliation.compare import reconcile
+from coexist_platform.repair.resnapshot import resnapshot
 from coexist_platform.table.writes import edited
 from tests.support.parties import ADDRESS, EMAIL, Parties
 from tests.support.systems import System
@@ -39,6 +42,7 @@ class Both:
         """Its Kafka has been read to the end."""
         ctx = self.site.ctx
         ctx.sources.look = lambda specs: {s.stream_name: None for s in specs if s.source.topic}
+        ctx.sources.cluster = lambda _: SimpleNamespace(extent=lambda _: None)
         ctx.sources.settings = ctx.project.source
         return ctx
 
@@ -64,6 +68,7 @@ def both(empty_site):
 def test_a_process_is_reconciled_handed_over_and_handed_back(both):
     assert both.differences("crm") == []
     assert hand_over(both.ctx, "places", "crm", signed("Kari")).handover
+    assert resnapshot(both.ctx, both.site.spec("customers"), 10, Reporter()).rows_sent == 2
     both.crm.update(71, city="Bergen")
     both.erp.put("address", 12, 2, 1, "Lund").put("party", 2, "Bob").commit()
     both.ingest()

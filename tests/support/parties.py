@@ -90,13 +90,13 @@ class Parties:
         self.database.execute(
             f"INSERT INTO {table} VALUES ({','.join('?' * len(new))})", [*new.values()]
         )
-        self.topics[table].send("u" if old else "c", old, new, self._next(table))
+        self.topics[table].send("u" if old else "c", old, new, self.next_source(table))
         return self
 
     def delete(self, table, id_):
         if old := self.row(table, id_):
             self.database.execute(f"DELETE FROM {table} WHERE id = ?", [id_])
-            self.topics[table].delete(self._next(table), **old)
+            self.topics[table].delete(self.next_source(table), **old)
         return self
 
     def commit(self):
@@ -148,6 +148,6 @@ class Parties:
             else self.put(table, id_, *values[table])
         )
 
-    def _next(self, table):
+    def next_source(self, table):
         self._counts[table] += 1
         return next(self._sources)

@@ -124,7 +124,8 @@ def publish(
     from coexist_platform.monitoring.status import readable_views, view_ages, view_summary
 
     def one(ctx: Context, spec: TableSpec) -> Report:
-        published, views = publication.publish(ctx.store(spec)), readable_views(ctx.store(spec))
+        published = publication.publish_everywhere(ctx, spec)
+        views = readable_views(ctx.store(spec))
         ages, instants = view_ages(spec, views), {view.engine: view.commit for view in views}
         done = f"published for {' and '.join(published)}" if published else "nothing to publish"
         lines = (

@@ -54,6 +54,9 @@ def propose(
         float | None,
         typer.Option(metavar="AMOUNT", min=0, max=10**9, help="What writing a GB costs you."),
     ] = None,
+    apart: Annotated[
+        bool, typer.Option("--apart", help="Do not match its tables with the register's.")
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Write no file.")] = False,
     detail: Detail = False,
     as_json: AsJson = False,
@@ -70,7 +73,7 @@ def propose(
         raise UsageError("--events", "It is read in place of the database.", "Pass one of them.")
     included = [*(f"{name}.*" for name in schemas or ()), *(tables or ())]
     excluded = [*(f"{name}.*" for name in other_schemas or ()), *(exclude or ())]
-    request = ProposalRequest(included, excluded, events, watch, price, dry_run)
+    request = ProposalRequest(included, excluded, events, watch, price, dry_run, apart)
     try:
         loaded = load_project(project)
         if database:
@@ -103,6 +106,10 @@ def proposal_lines(outcome: SourceOutcome, *, detail: bool = False) -> Iterator[
         yield "" if detail else "`coexist propose --detail` lists every table."
     if detail or not is_many:
         yield from _table_lines(outcome)
+    for mapping in outcome.mappings:
+        yield f"\nDrafted the source {outcome.source} in {mapping.file}:"
+        notes = (*mapping.evidence, *(f"Warning: {warning}" for warning in mapping.warnings))
+        yield from (f"  {visible(note)}" for note in notes)
     for file, state in outcome.files.items():
         yield f"Drafted {file}" if state == "drafted" else f"Kept {file}, which has been edited"
 
@@ -141,7 +148,7 @@ def _row(table: TableOutcome) -> tuple[str, ...]:
 def _next_step(outcome: SourceOutcome) -> str:
     script = next((file for file in outcome.files if file.endswith(".sql")), None)
     steps = [f"have {script} run"] if any(step.is_needed for step in outcome.sql) else []
-    if any(table.state == "drafted" for table in outcome.tables):
+    if outcome.mappings or any(table.state == "drafted" for table in outcome.tables):
         steps.insert(0, "read the drafts in assets/")
     elif any(table.differences for table in outcome.tables):
         steps.insert(0, "make the edits that you agree with")

@@ -12,6 +12,7 @@ from coexist_platform.project.maintenance_spec import TIME_TO_RUN
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.read.consumer import reset_command
 from coexist_platform.table.views.publishing import views_of
+from coexist_platform.table.views.registration import why_unregistered
 
 _SHARE_OF_RETENTION = 0.5
 
@@ -37,7 +38,7 @@ def consumers(inspection: Inspection, spec: TableSpec) -> Verdict:
 
 
 def views(inspection: Inspection, spec: TableSpec) -> Verdict:
-    """The Iceberg and Delta views refer to no missing file, and are published on time."""
+    """The Iceberg and Delta views name no missing file, and are published and registered."""
     found = views_of(inspection.ctx.store(spec).table, spec)
     ages = {view.engine: view_age(view) for view in found}
     figures: Figures = {f"{engine}_seconds": age for engine, age in ages.items() if age is not None}
@@ -53,5 +54,7 @@ def views(inspection: Inspection, spec: TableSpec) -> Verdict:
         if view.is_published and not view.commit:
             cause = f"The {view.engine} view may mix commits, as release 0.1.0 published it."
             return Verdict(False, f"{cause} Run `coexist compact --all {spec.name}`.", figures)
+    if why := why_unregistered(inspection.ctx.store(spec)):
+        return Verdict(False, f"{why} {remedy}", figures)
     instants = {view.engine: view.commit for view in found}
     return Verdict(True, " ".join(view_summary(ages, instants)) or "It has no views.", figures)

@@ -50,7 +50,8 @@ def write(table: Location, listing: Listing, schema: pa.Schema) -> None:
     view = _open(table, _load(table) or _new_metadata(table, schema))
     old_files, in_use = _data_files(view), _manifests(view)
     with view.transaction() as transaction:
-        transaction.set_properties({COMMIT_PROPERTY: listing.commit})
+        # An engine that honours `gc.enabled` then refuses to delete files, which are Hudi's.
+        transaction.set_properties({COMMIT_PROPERTY: listing.commit, "gc.enabled": "false"})
         with transaction.update_schema() as update:
             update.union_by_name(schema)
         with transaction.update_snapshot().overwrite() as snapshot:
@@ -65,6 +66,17 @@ def write(table: Location, listing: Listing, schema: pa.Schema) -> None:
     _save(table, _version(table) + 1, view.metadata, in_use | _manifests(view))
 
 
+def current_version(table: Location) -> tuple[str, TableMetadata] | None:
+    """With the address of its file."""
+    version = _version(table)
+    path = location_of(_folder(table) / f"v{version}.metadata.json")
+    return (path, metadata) if (metadata := _load(table, version)) else None
+
+
+def access_to(table: Location) -> dict[str, str]:
+    return {} if isinstance(table, Path) else table.bucket.iceberg_properties()
+
+
 def _folder(table: Location) -> Location:
     return table / "metadata"
 
@@ -74,16 +86,16 @@ def _version(table: Location) -> int:
     return int(hint.read_text()) if hint.exists() else 0
 
 
-def _load(table: Location) -> TableMetadata | None:
+def _load(table: Location, version: int | None = None) -> TableMetadata | None:
     """Iceberg's paths are absolute, so a table that was moved or copied has no view of its own."""
-    if not (version := _version(table)):
+    if not (version := version or _version(table)):
         return None
     text = (_folder(table) / f"v{version}.metadata.json").read_bytes().decode()
     metadata = TableMetadataUtil.parse_raw(text)
-    return metadata if metadata.location == _location(table) else None
+    return metadata if metadata.location == location_of(table) else None
 
 
-def _location(path: Location) -> str:
+def location_of(path: Location) -> str:
     """Trino needs a scheme, but an unescaped file:// URI would be cut off at ? or #."""
     is_local = isinstance(path, Path)
     return str(path) if not is_local or {"?", "#"} & set(str(path)) else f"file://{path}"
@@ -96,7 +108,7 @@ def _new_metadata(table: Location, schema: pa.Schema) -> TableMetadata:
     """
     stored = Catalog._convert_schema_if_needed(pa.schema([*schema, *BOOKKEEPING]))
     layout = UNPARTITIONED_PARTITION_SPEC, UNSORTED_SORT_ORDER
-    view = _open(table, new_table_metadata(stored, *layout, _location(table), {}))
+    view = _open(table, new_table_metadata(stored, *layout, location_of(table), {}))
     mapping = view.schema().name_mapping.model_dump_json()
     with view.transaction() as transaction:
         transaction.set_properties({TableProperties.DEFAULT_NAME_MAPPING: mapping})
@@ -107,7 +119,7 @@ def _new_metadata(table: Location, schema: pa.Schema) -> TableMetadata:
 
 
 def _open(table: Location, metadata: TableMetadata) -> Table:
-    access = {} if isinstance(table, Path) else table.bucket.iceberg_properties()
+    access = access_to(table)
     return Table(("view",), metadata, "", PyArrowFileIO(access), _Unsaved("view", **access))
 
 
@@ -126,7 +138,7 @@ def _manifests(view: Table) -> set[str]:
 def _data_file(path: Location) -> DataFile:
     file = DataFile.from_args(
         content=DataFileContent.DATA,
-        file_path=_location(path),
+        file_path=location_of(path),
         file_format=FileFormat.PARQUET,
         partition=Record(),
         record_count=open_parquet(path).metadata.num_rows,

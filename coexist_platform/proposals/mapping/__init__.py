@@ -1,0 +1,1 @@
+"""Drafts how a second source's tables and columns map to those that the register has."""
