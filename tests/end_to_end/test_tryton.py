@@ -17,11 +17,42 @@ from coexist_platform.demo.dump.loading import load_dump
 from coexist_platform.embedded.postgresql import PostgreSQL
 from tests.support.captures import SHARED
 from tests.support.engines import paths_holding
+from tests.support.replica import moment
 from tests.support.site import COEXIST, Site, eventually
 
 DUMP = SHARED / "tryton" / "tryton.sql.gz"
 UV = shutil.which("uv") or Path(__file__).parents[2] / ".uv" / "bin" / "uv"
 SIGNED = ("--by", "Kari Nordmann", "--yes")
+CUSTOMERS = """
+key: [id]
+sources:
+  erp:
+    from: party_party
+    where: {active: true}
+    exclude: [active, code_alnum, code_digit, create_date, create_uid, write_date, write_uid]
+    join:
+      - table: party_address
+        match: {party: id}
+        first_by: [sequence nulls first, id]
+        columns: {city: city}
+      - {table: country_country, match: {id: party_address.country}, columns: {country: code}}
+      - table: party_contact_mechanism
+        match: {party: id}
+        where: {type: email}
+        first_by: [sequence nulls first, id]
+        columns: {email: value}
+parts: [{process: contact, columns: [city, email]}]
+retention: 0s
+history: 10y
+"""
+FLAT = """
+    SELECT id, name,
+        (SELECT city FROM party_address WHERE party = p.id
+         ORDER BY sequence NULLS FIRST, id LIMIT 1),
+        (SELECT value FROM party_contact_mechanism WHERE party = p.id AND type = 'email'
+         ORDER BY sequence NULLS FIRST, id LIMIT 1)
+    FROM party_party p WHERE active ORDER BY id
+"""
 
 pytestmark = [
     pytest.mark.long,
@@ -39,9 +70,11 @@ class Company(ExitStack):
         server.start(Reporter())
         with server.connect() as connection:
             connection.execute("CREATE DATABASE erp")
+            connection.execute("CREATE DATABASE crm")
         with server.connect("erp") as connection:
             load_dump(DUMP, connection, lambda _: None)
         self.database, self.password = self.enter_context(server.connect("erp")), server.password
+        self.crm = self.enter_context(server.connect("crm"))
         self.url = f"postgresql://postgres@127.0.0.1:{server.port}/erp"
         address = self.url.replace("@", f":{server.password}@")
         self._clerk = self.start(
@@ -68,6 +101,9 @@ class Company(ExitStack):
             (r["party"], r["state"]) == (party, "posted") for r in self.rows("account_invoice")
         )
 
+    def customers(self):
+        return [(r["id"], r["name"], r["city"], r.get("email")) for r in self.rows("customers")]
+
     def ask(self, query):
         return [value for (value,) in self.database.execute(query)]
 
@@ -79,6 +115,7 @@ def company(tmp_path_factory):
         Company(tmp_path_factory.mktemp("tryton")) as company,
     ):
         patch.setenv("ERP_PASSWORD", company.password)
+        patch.setenv("CRM_PASSWORD", company.password)
         site = company.site
         site.run("init")
         company.proposed = site.run("propose", "--database", company.url, "--watch", 1).stdout
@@ -137,6 +174,42 @@ def test_a_table_and_a_column_are_added_and_the_table_dropped_while_the_rest_flo
     third = company.sell_to("Eksempelper")
     eventually(lambda: company.has_invoiced(third), 300)
     assert not list((site.root / ".coexist").glob("*/bonus"))
+
+
+def test_parties_become_one_table_that_is_handed_to_a_flat_crm_and_keeps_its_past(company):
+    site, erp, crm = company.site, company.database, company.crm
+    (site.root / "assets" / "customers.yaml").write_text(CUSTOMERS)
+    assert "Erasing a person (party) deletes" in site.run("approve", "customers", *SIGNED).stdout
+    eventually(lambda: company.customers() == erp.execute(FLAT).fetchall(), 300)
+    erp.execute("UPDATE party_address SET party = 3, sequence = -1, city = 'Voss' WHERE party = 2")
+    eventually(lambda: company.customers() == erp.execute(FLAT).fetchall(), 300)
+    before, then = company.customers(), moment()
+
+    crm.execute(
+        "CREATE TABLE accounts "
+        "(id serial PRIMARY KEY, erp_no int, title text, town text, mail text)"
+    )
+    crm.cursor().executemany(
+        "INSERT INTO accounts (erp_no, title, town, mail) VALUES (%s, %s, %s, %s)", before[::-1]
+    )
+    url = company.url.removesuffix("erp") + "crm"
+    said = site.run("propose", "--source", "crm", "--database", url, "--watch", 0).stdout
+    assert "`email` is its `mail`: equal in" in said
+    crm.execute((site.root / "resources" / "crm.sql").read_text())
+    site.run("approve", "customers", *SIGNED)
+    eventually(lambda: all(row.get("crm_id") for row in company.rows("customers")), 300)
+    site.run("reconcile", "--process", "contact", "--source", "crm")
+    site.run("handover", "contact", "--to", "crm", "--by", "Kari Nordmann")
+    crm.execute("UPDATE accounts SET town = 'Tromsø' WHERE erp_no = 4")
+    erp.execute("UPDATE party_party SET name = 'Renamed' WHERE id = 4")
+    eventually(lambda: company.customers()[3][:3] == (4, "Renamed", "Tromsø"), 300)
+    site.run("reconcile", "customers", "--source", "crm", "--process", "contact")
+
+    site.run("clean", "customers")
+    assert site.store("customers").journal.horizon().sequence > len(before)
+    query = "SELECT id, name, city, email FROM customers ORDER BY id"
+    past = json.loads(site.run("sql", query, "--as-of", then, "--json").stdout)
+    assert [tuple(row.values()) for row in past] == before
 
 
 def test_a_customer_is_erased_but_for_the_invoice_that_is_held(company):

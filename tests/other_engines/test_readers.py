@@ -14,6 +14,7 @@ from pyiceberg.table import StaticTable
 
 from coexist_platform.core.reporter import Reporter
 from coexist_platform.embedded.ports import free_port
+from coexist_platform.embedded.postgresql import PostgreSQL
 from coexist_platform.embedded.spark import SparkAccess
 from tests.support.events import Topic, array, decimal, semantic, unscaled
 from tests.support.site import Site, eventually
@@ -57,7 +58,15 @@ def table(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def ask_trino(tmp_path_factory):
+def postgresql(tmp_path_factory):
+    server = PostgreSQL(Site(tmp_path_factory.mktemp("catalog") / "host").ctx.project)
+    server.start(Reporter())
+    yield server
+    server.stop()
+
+
+@pytest.fixture(scope="module")
+def ask_trino(tmp_path_factory, postgresql):
     home, port = tmp_path_factory.mktemp("trino"), free_port()
     metastore = f"hive.metastore.catalog.dir={(home / 'metastore').as_uri()}"
     files = {
@@ -69,6 +78,14 @@ def ask_trino(tmp_path_factory):
         "catalog/iceberg.properties": "connector.name=iceberg "
         "iceberg.catalog.type=TESTING_FILE_METASTORE "
         f"iceberg.register-table-procedure.enabled=true {metastore}/iceberg",
+        "catalog/kept.properties": "connector.name=iceberg iceberg.catalog.type=jdbc "
+        "iceberg.jdbc-catalog.catalog-name=coexist "
+        "iceberg.jdbc-catalog.driver-class=org.postgresql.Driver "
+        "iceberg.jdbc-catalog.connection-url="
+        f"jdbc:postgresql://127.0.0.1:{postgresql.port}/postgres "
+        "iceberg.jdbc-catalog.connection-user=postgres "
+        f"iceberg.jdbc-catalog.connection-password={postgresql.password} "
+        f"iceberg.jdbc-catalog.default-warehouse-dir={home.as_uri()}",
         "catalog/delta.properties": "connector.name=delta_lake hive.metastore=file "
         f"delta.register-table-procedure.enabled=true {metastore}/delta",
     }
@@ -102,6 +119,22 @@ def test_trino_reads_a_view(table, ask_trino, catalog):
     ask_trino(f"CALL {catalog}.system.register_table('register', 'items', '{table.path.as_uri()}')")
     rows = ask_trino(f"SELECT * FROM {catalog}.register.items ORDER BY id")
     assert list(map(tuple, rows)) == ROWS
+
+
+@pytest.mark.skipif(not TRINO, reason="trino-server, as conda-forge packages it, is not on PATH")
+def test_trino_follows_a_table_through_the_catalog(ask_trino, postgresql, tmp_path):
+    site, topic = Site(tmp_path / "project").table(engines=["iceberg"]), Topic()
+    uri = (
+        f"postgresql+psycopg://postgres:{postgresql.password}@127.0.0.1:{postgresql.port}/postgres"
+    )
+    site.resources("catalog", catalog={"properties": {"type": "sql", "uri": uri}})
+    with SparkAccess(site.ctx.project, Reporter()) as site.spark:
+        site.ingest(topic.snapshot({"id": 1, "name": "a"}))
+        assert ask_trino("SELECT * FROM kept.register.items") == [[1, "a"]]
+        topic.update(id=1, name="b")
+        site.ingest(topic.records)
+        site.compact(everything=True)
+    assert ask_trino("SELECT * FROM kept.register.items") == [[1, "b"]]
 
 
 def test_polars_reads_both_views_and_the_table(table):
