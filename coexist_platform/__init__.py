@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from coexist_platform.core.errors import CoexistError, HistoryUnavailable, Outage, UsageError
     from coexist_platform.defs.resources import StorageResource
+    from coexist_platform.migration.write_back.change import WriteBackChange
     from coexist_platform.read.results import Changes, Version
     from coexist_platform.read.table import Table
     from coexist_platform.register import Register
@@ -23,6 +24,7 @@ __all__ = [
     "Table",
     "UsageError",
     "Version",
+    "WriteBackChange",
 ]
 
 _MODULES = {
@@ -35,6 +37,7 @@ _MODULES = {
     "Table": "read.table",
     "UsageError": "core.errors",
     "Version": "read.results",
+    "WriteBackChange": "migration.write_back.change",
 }
 
 

@@ -35,9 +35,14 @@ class Context:
         return StoredTable(self.project, spec, self.spark, self.ledger)
 
     def reloaded(self) -> Self:
-        """With the table files as they are now. Connections and storage stay as they were."""
+        """With the table files as they are now. Storage and what is read stay as they were."""
         edited = load_project(self.project.root)
-        settings = self.project.settings.but(ingest=edited.settings.ingest)
+        sources = {
+            name: self.project.source(name).but(write_back=source.write_back)
+            for name, source in edited.settings.sources.items()
+        }
+        settings = self.project.settings
+        settings = settings.but(ingest=edited.settings.ingest, sources=settings.sources | sources)
         return replace(self, project=replace(edited, settings=settings))
 
     def drain_lock(self, group: str = DEFAULT_GROUP) -> DrainLock:

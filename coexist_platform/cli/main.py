@@ -16,6 +16,7 @@ from coexist_platform.cli.commands import (
     conflicts,
     consumers,
     dead_letters,
+    deliveries,
     demo,
     drop,
     erase,
@@ -33,6 +34,7 @@ from coexist_platform.cli.commands import (
     servers,
     sql,
     status,
+    write_back,
 )
 from coexist_platform.cli.terminal import reporter, say, write
 from coexist_platform.core.errors import CoexistError, UsageError, describe
@@ -59,7 +61,13 @@ _COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
         maintenance.publish,
         maintenance.timeline,
     ),
-    "Migrate": (migration.processes, reconcile.reconcile, migration.handover, migration.retire),
+    "Migrate": (
+        migration.processes,
+        reconcile.reconcile,
+        migration.handover,
+        write_back.write_back,
+        migration.retire,
+    ),
     "Erase": (erase.erase, export.export),
     "Repair": (
         repair.pause,
@@ -75,6 +83,7 @@ for panel, commands in _COMMANDS.items():
         app.command(rich_help_panel=panel)(command)
 app.add_typer(consumers.app, name="consumers", rich_help_panel="Read")
 app.add_typer(conflicts.app, name="conflicts", rich_help_panel="Migrate")
+app.add_typer(deliveries.app, name="deliveries", rich_help_panel="Migrate")
 app.add_typer(erasures.app, name="erasures", rich_help_panel="Erase")
 app.add_typer(dead_letters.app, name="dead-letters", rich_help_panel="Repair")
 

@@ -35,13 +35,18 @@ def render(statuses: Sequence[TableStatus], *, detail: bool = False) -> str:
     )
     lines = [
         needs,
-        *_lines((s.table, text) for s in unwell for text in (s.problem, s.proposal) if text),
+        *_lines((s.table, text) for s in unwell for text in _troubles(s) if text),
     ]
     lines += [_grid(shown)] * bool(shown)
     noticed = [status.table for status in statuses if status.notices]
     lines += [f"There are notices for {some_of(noticed)}."] * bool(noticed)
     rows = sum(status.rows for status in statuses)
     return "\n".join([*lines, f"{told}; {count(rows, 'row')}. `--detail` lists every table."])
+
+
+def _troubles(status: TableStatus) -> list[str | None]:
+    stuck = (one.summary for one in status.write_back if one.needs_attention)
+    return [status.problem, status.proposal, *stuck]
 
 
 def _lines(remarks: Iterable[tuple[str, str]], most: int = 6) -> list[str]:
@@ -67,7 +72,12 @@ def _grid(statuses: Sequence[TableStatus]) -> str:
 def _remarks(status: TableStatus) -> Iterable[str]:
     views = view_summary(status.view_age_seconds, status.view_instants)
     views += [f"{status.conflicts:,} open in `coexist conflicts`."] * bool(status.conflicts)
-    troubles = (status.problem, status.proposal, *status.notices)
+    troubles = (
+        status.problem,
+        status.proposal,
+        *status.notices,
+        *(one.summary for one in status.write_back),
+    )
     return filter(None, (*troubles, *views, _retention(status), _pace(status)))
 
 

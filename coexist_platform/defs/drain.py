@@ -20,6 +20,7 @@ from coexist_platform.defs.resources import (
 from coexist_platform.embedded.drain_lock import DrainLock
 from coexist_platform.ingest.follow import Follower, commits_in
 from coexist_platform.maintenance.background import BackgroundMaintenance
+from coexist_platform.migration.write_back.running import BackgroundWriteBack
 from coexist_platform.project.settings import DEFAULT_GROUP
 
 GROUP_TAG = "coexist/group"
@@ -49,22 +50,23 @@ def drain_tables(
                 follower.warm_up()
         with lock.held() as ours:
             if ours:
-                yield from _drain(context, follower, lock)
+                yield from _drain(context, follower, lock, group)
             else:
                 context.log.info("Another run is already draining the tables.")
 
 
 def _drain(
-    context: dg.OpExecutionContext, follower: Follower, lock: DrainLock
+    context: dg.OpExecutionContext, follower: Follower, lock: DrainLock, group: str
 ) -> Iterator[dg.AssetMaterialization]:
     deadline = time.monotonic() + LONGEST_RUN + _TIME_TO_HAND_OVER
     with BackgroundMaintenance() as maintenance, closing(Reports(context, follower)) as reports:
-        with closing(follower.rounds()) as rounds:
+        writing_back = BackgroundWriteBack(follower.ctx, follower.ctx.project.group(group))
+        with closing(follower.rounds()) as rounds, writing_back:
             for finished in rounds:
-                is_done = follower.idle_seconds > _LONGEST_IDLE or time.monotonic() > deadline
-                for problem in maintenance.tend(
-                    follower.ctx, [] if is_done else commits_in(finished)
-                ):
+                ctx, idle = follower.ctx, min(follower.idle_seconds, writing_back.idle_seconds)
+                is_done = idle > _LONGEST_IDLE or time.monotonic() > deadline
+                problems = maintenance.tend(ctx, [] if is_done else commits_in(finished))
+                for problem in (*problems, *writing_back.tend(ctx, ctx.project.group(group))):
                     context.log.warning(problem)
                 reports.add(finished)
                 yield from reports.due()
@@ -80,5 +82,5 @@ def _drain(
 
 @dg.job(executor_def=dg.in_process_executor, config=_QUIET_CONSOLE, tags=_TAGS)
 def drain_kafka() -> None:
-    """Ingests a group of tables from Kafka, until it is idle or the next run takes over."""
+    """Ingests a group of tables and writes back, until it is idle or the next run takes over."""
     drain_tables()

@@ -12,11 +12,12 @@ from coexist_platform.core.signature import signed
 from coexist_platform.defs.jobs import command_job
 from coexist_platform.defs.metadata import check_evaluations
 from coexist_platform.defs.resources import KafkaResource, StorageResource, context_of
-from coexist_platform.migration import conflicts, retirement
+from coexist_platform.migration import retirement
 from coexist_platform.migration.gates import Gate
 from coexist_platform.migration.handover import hand_over
 from coexist_platform.migration.processes import processes, progress_summary
 from coexist_platform.migration.reconciliation.compare import SETTLE, chosen, reconcile
+from coexist_platform.migration.write_back.operations import resolve
 from coexist_platform.monitoring.checks.catalog import run_checks
 from coexist_platform.monitoring.checks.inspection import Inspection
 from coexist_platform.project.project import Project
@@ -92,7 +93,7 @@ def _retire(context: dg.OpExecutionContext, ctx: Context, asked: RetireRequest) 
 
 def _resolve(_: dg.OpExecutionContext, ctx: Context, asked: ResolveRequest) -> None:
     spec, signature = ctx.project.table(asked.table), signed(asked.by, asked.reason)
-    conflicts.resolve(ctx.store(spec), asked.conflicts, asked.keep, signature)
+    resolve(ctx, spec, asked.conflicts, asked.keep, signature)
 
 
 def _tell(context: dg.OpExecutionContext, gates: Sequence[Gate], *, is_done: bool) -> None:

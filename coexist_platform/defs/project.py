@@ -24,6 +24,7 @@ from coexist_platform.defs.repairs import REPAIR_JOBS
 from coexist_platform.defs.resources import KafkaResource, SparkResource, StorageResource
 from coexist_platform.defs.sensor import kafka_offsets
 from coexist_platform.defs.user_code import user_definitions
+from coexist_platform.defs.write_back import WRITE_BACK_JOBS
 from coexist_platform.embedded.dagster import PROJECT_VARIABLE
 from coexist_platform.project.loader import load_project
 
@@ -45,6 +46,7 @@ def project_definitions(folder: Path | None = None) -> dg.Definitions:
             check_tables,
             prune_history,
             *REPAIR_JOBS,
+            *WRITE_BACK_JOBS,
             *ERASURE_JOBS,
             *MIGRATION_JOBS,
         ],

@@ -9,6 +9,7 @@ from coexist_platform.context import Context
 from coexist_platform.core.errors import CoexistError
 from coexist_platform.ingest.follow import has_work, next_commit_at
 from coexist_platform.ledger.conditions import Condition
+from coexist_platform.migration.write_back.running import is_due, targets
 from coexist_platform.monitoring.checks.rounds import after
 from coexist_platform.project.table_spec import TableSpec
 
@@ -48,6 +49,12 @@ def survey(ctx: Context, group: str, before: Survey) -> tuple[Survey, bool, list
         except CoexistError as error:
             problems.append(str(error))
         now.waiting.append(spec.stream_name)
+    for spec in targets(ctx, ctx.project.group(group)):
+        try:
+            if is_due(ctx, spec):
+                return Survey(), True, problems
+        except CoexistError as error:
+            problems.append(str(error))
     return now, False, problems
 
 

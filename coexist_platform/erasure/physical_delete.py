@@ -68,7 +68,10 @@ def delete_from_ledger(ledger: Ledger, findings: Findings) -> bool:
     ledger.dead_letters.close(findings.letters, "erased")
     for table in set(findings.letters.values()):
         ledger.notices.add(table, [_LETTER_ERASED.format(table)])
-    if has_residue := any(doubt.place[:2] == ("", "ledger") for doubt in findings.doubts):
+    for table, key in findings.assigned:
+        ledger.write_backs.unassign(table, [key])
+    has_residue = any(doubt.place[:2] == ("", "ledger") for doubt in findings.doubts)
+    if has_residue := has_residue or bool(findings.assigned):
         ledger.database.wipe()
     return bool(findings.letters) or has_residue
 

@@ -17,7 +17,7 @@ _AS_DECODED = ("transaction", "topic", "partition", "offset", "position", "step"
 
 
 def assemble(applied: Applied, earlier: Earlier, source: str) -> Write:
-    changes, entries, rows, checkpoint, _, conflicts = applied
+    changes, entries, rows, checkpoint, _, conflicts, _ = applied
     if not len(entries):
         return replace(Write.progress_only(checkpoint), conflicts=conflicts)
     numbers, keys = entries["change"].to_numpy(), entries["key"]

@@ -183,3 +183,5 @@ class Applied(NamedTuple):
     disputes: Counter[str]
     conflicts: pa.Table | None = None
     """All that are open afterwards, if they have changed."""
+    echoes: Sequence[int] = ()
+    """The changes that echo another source's values, and change some of their own."""

@@ -14,6 +14,7 @@ from coexist_platform.ingest.suppression import Suppressed
 from coexist_platform.io.failpoints import failpoint
 from coexist_platform.ledger.dead_letters import DeadLetter
 from coexist_platform.ledger.ledger import Ledger
+from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.table.journal.files import count_ops
 from coexist_platform.table.stored import Write, Writer
 
@@ -29,13 +30,14 @@ class Ready:
     cured: Sequence[int]
     """Dead letters that a failed try at these records left, and that can be read after all."""
     notices: Sequence[str]
+    echoes: Sequence[tuple[int, int]]
     suppressed: Suppressed
     counts: Counter[str]
     backlog: int
 
 
 def commit(stream: SourceStream, writer: Writer, ready: Ready) -> Progress:
-    notices = _note_in_ledger(stream.ledger, stream.spec.name, ready)
+    notices = _note_in_ledger(stream.ledger, stream.spec, ready)
     with stream.suppression.recording(ready.suppressed):
         failpoint("ingest.ledger_written")
         stream.store.commit(writer, ready.write)
@@ -49,7 +51,7 @@ def commit_first_load(stream: SourceStream, writer: Writer, batches: Iterable[Re
     def writes(until_committed: ExitStack) -> Iterator[Write]:
         for ready in batches:
             stream.require_current()
-            notices = _note_in_ledger(stream.ledger, stream.spec.name, ready)
+            notices = _note_in_ledger(stream.ledger, stream.spec, ready)
             until_committed.enter_context(stream.suppression.recording(ready.suppressed))
             failpoint("ingest.ledger_written")
             parts.append(_progress(stream.spec.name, ready, notices))
@@ -63,12 +65,13 @@ def commit_first_load(stream: SourceStream, writer: Writer, batches: Iterable[Re
     return total
 
 
-def _note_in_ledger(ledger: Ledger, table: str, ready: Ready) -> list[str]:
+def _note_in_ledger(ledger: Ledger, spec: TableSpec, ready: Ready) -> list[str]:
     """Returns the notices that are new."""
     ledger.dead_letters.add(ready.letters)
     if ready.cured:
         ledger.dead_letters.close(ready.cured, "replayed")
-    return ledger.notices.add(table, ready.notices)
+    ledger.write_backs.note_echoes(spec, ready.echoes)
+    return ledger.notices.add(spec.name, ready.notices)
 
 
 def _progress(table: str, ready: Ready, notices: Sequence[str]) -> Progress:

@@ -70,11 +70,16 @@ class Pipeline:
         advanced = batch.passed(resolved.write.checkpoint.with_stream(source, stream), source)
         self.stream.known_keys.expect_commit(advanced)
         still_bad = {change.record.identity for change in faulty}
+        # Only two write-backs can answer one another.
+        echoes = map(
+            resolved.changes.record, resolved.echoes if len(spec.write_back_streams) > 1 else ()
+        )
         return Ready(
             write=replace(resolved.write, checkpoint=advanced),
             letters=[self._dead_letter(change, checkpoint) for change in faulty],
             cured=[letter.id for letter in leftovers if letter.record.identity not in still_bad],
             notices=plan.notices,
+            echoes=[(record.partition, record.offset) for record in echoes],
             suppressed=resolved.suppressed,
             counts=Counter(
                 records=len(batch.changes), readable=int(is_read.sum()), set_aside=len(faulty)

@@ -40,6 +40,7 @@ class Resolved:
     """With the columns of `Entry`."""
     suppressed: Suppressed
     disputes: Counter[str]
+    echoes: Sequence[int]
 
     @cached_property
     def faulty(self) -> list[Change]:
@@ -87,7 +88,9 @@ def resolve(
 
     write = assemble(applied, earlier, spec.source_name)
     require_followable_moves(spec, write)
-    return Resolved(write, applied.changes, applied.entries, suppressed, applied.disputes)
+    return Resolved(
+        write, applied.changes, applied.entries, suppressed, applied.disputes, applied.echoes
+    )
 
 
 def _grown(spec: TableSpec, checkpoint: Checkpoint, plan: ColumnPlan) -> Checkpoint:

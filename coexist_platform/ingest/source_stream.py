@@ -30,7 +30,7 @@ class SourceStream:
     @classmethod
     def of(cls, ctx: Context, spec: TableSpec) -> Self:
         project, ledger = ctx.project, ctx.ledger
-        references = References(project, spec, ledger, ctx.look, ctx.with_inputs, ctx.store)
+        references = References.of(ctx, spec)
         suppression = Suppression(project, spec, ledger)
         return cls(project, spec, ctx.store(spec), ledger, suppression, references)
 
@@ -39,4 +39,6 @@ class SourceStream:
         require_latest(self.project, self.spec.name)
 
     def plan(self, checkpoint: Checkpoint, changes: ChangeBatch) -> ColumnPlan:
-        return ColumnPlan(self.spec, checkpoint, changes, self.references.resolve)
+        return ColumnPlan(
+            self.spec, checkpoint, changes, self.references.resolve, self.references.renumbered
+        )

@@ -42,6 +42,9 @@ Failpoint = Literal[
     "erasure.purged",
     "handover.locked",
     "handover.recorded",
+    "write_back.numbered",
+    "write_back.delivered",
+    "write_back.renumbered",
 ]
 
 

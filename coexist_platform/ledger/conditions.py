@@ -1,4 +1,4 @@
-"""The state of each source stream: paused, stopped for an operator, or waiting to retry."""
+"""The state of each stream and write-back: paused, stopped for an operator, or waiting to retry."""
 
 import time
 from collections import defaultdict
@@ -54,10 +54,11 @@ class Conditions:
     def record_success(self, table: str, *, acceptance_used: bool = False) -> None:
         self._update(table, **_CLEARED, **({"accepted": None} if acceptance_used else {}))
 
-    def record_failure(self, spec: TableSpec, error: Exception) -> None:
-        failures = self.of(spec.stream_name).failures + 1
+    def record_failure(self, spec: TableSpec, error: Exception, name: str = "") -> None:
+        """By default it is the failure of the table's stream."""
+        failures = self.of(name := name or spec.stream_name).failures + 1
         self._update(
-            spec.stream_name,
+            name,
             problem=describe(error),
             stop_reason=error.reason.value if isinstance(error, TableStopped) else None,
             spec_digest=spec.digest,

@@ -16,6 +16,7 @@ from coexist_platform.ledger.rollups import Rollups
 from coexist_platform.ledger.spending import Spending
 from coexist_platform.ledger.sqlite import SqliteDatabase
 from coexist_platform.ledger.suppressions import Suppressions
+from coexist_platform.ledger.write_backs import WriteBacks
 from coexist_platform.project.permissions import protect
 from coexist_platform.project.project import Project
 
@@ -35,13 +36,14 @@ class Ledger:
         self.decisions = Decisions(database)
         self.reconciliations = Reconciliations(database)
         self.rollups = Rollups(database)
+        self.write_backs = WriteBacks(database)
         self.database = database
         self.suppressions = Suppressions(database, key := ErasureKey(project))
         self.erasures = Erasures(database, key)
         self.consumers = Consumers(database, project.state_folder / "run" / "consumers")
 
     def forget(self, table: str) -> None:
-        """For a dropped table. What records the past stays: reads, alerts and erasures."""
+        """For a dropped table. What records the past stays: reads, deliveries and so on."""
         s = schema
         letters = sa.select(s.dead_letters.c.id).filter_by(table_name=table)
         streams = s.conditions.c.table_name.startswith(f"{table}@", autoescape=True)
@@ -51,7 +53,7 @@ class Ledger:
             connection.execute(s.check_states.delete().filter_by(subject=table))
             connection.execute(s.reads.update().filter_by(table_name=table).values(awaits=None))
             for one in s.metadata.tables.values():
-                if "table_name" in one.c and one not in (s.reads, s.erasure_files):
+                if "table_name" in one.c and one not in (s.reads, s.erasure_files, s.deliveries):
                     connection.execute(one.delete().filter_by(table_name=table))
         self.database.wipe()
 

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-REVISION = "3"
+REVISION = "4"
 
 metadata = sa.MetaData()
 
@@ -211,4 +211,65 @@ replays = sa.Table(
     metadata,
     sa.Column("letter", sa.Integer, primary_key=True, autoincrement=False),
     sa.Column("sequence", sa.BigInteger, nullable=False),
+)
+
+write_back_cursors = sa.Table(
+    "write_back_cursors",
+    metadata,
+    sa.Column("table_name", sa.Text, primary_key=True),
+    sa.Column("source", sa.Text, primary_key=True),
+    sa.Column("document", sa.Text, nullable=False),
+)
+
+undelivered = sa.Table(
+    "undelivered",
+    metadata,
+    sa.Column("table_name", sa.Text, primary_key=True),
+    sa.Column("source", sa.Text, primary_key=True),
+    sa.Column("sequence", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("cause", sa.Text, nullable=False),
+    sa.Column("may_pass", sa.Boolean, nullable=False),
+    sa.Column("at", sa.Double, nullable=False),
+    sa.Column("tried_at", sa.Double, nullable=False),
+)
+
+deliveries = sa.Table(
+    "deliveries",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("table_name", sa.Text, nullable=False),
+    sa.Column("source", sa.Text, nullable=False),
+    sa.Column("at", sa.Double, nullable=False),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("first", sa.BigInteger, nullable=False),
+    sa.Column("last", sa.BigInteger, nullable=False),
+    sa.Column("columns", sa.Text, nullable=False),
+    sa.Column("inserted", sa.Integer, nullable=False),
+    sa.Column("updated", sa.Integer, nullable=False),
+    sa.Column("deleted", sa.Integer, nullable=False),
+    sa.Column("conflicts", sa.Integer, nullable=False),
+    sa.Column("failed", sa.Integer, nullable=False),
+    sa.Index("deliveries_to_source", "table_name", "source", "at"),
+    sqlite_autoincrement=True,
+)
+
+assigned_keys = sa.Table(
+    "assigned_keys",
+    metadata,
+    sa.Column("table_name", sa.Text, primary_key=True),
+    sa.Column("source", sa.Text, primary_key=True),
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("assigned", sa.Text, nullable=False),
+    sa.Column("is_committed", sa.Boolean, nullable=False),
+    sa.Column("at", sa.Double, nullable=False),
+)
+
+echoes = sa.Table(
+    "echoes",
+    metadata,
+    sa.Column("table_name", sa.Text, primary_key=True),
+    sa.Column("source", sa.Text, primary_key=True),
+    sa.Column("kafka_partition", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("kafka_offset", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("at", sa.Double, nullable=False),
 )

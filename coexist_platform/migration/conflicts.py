@@ -88,22 +88,25 @@ def shown_conflicts(store: StoredTable) -> list[ConflictView]:
     return sorted(map(shown, conflicts_in(stored)), key=lambda conflict: conflict.number)
 
 
+def require_open(store: StoredTable, numbers: Collection[int]) -> None:
+    for number in sorted(set(numbers) - set(open_conflicts(store)[1][NUMBER].to_pylist())):
+        cause = "It is not open. It may have settled by itself."
+        raise UsageError(
+            f"Conflict {number} of {store.name}", cause, "`coexist conflicts` lists them."
+        )
+
+
 def resolve(
     store: StoredTable,
     numbers: Collection[int] | None,
     kept: Literal["register", "theirs"],
     signature: Signature,
 ) -> int:
-    """Resolve these conflicts (all if None) and return the count. No source is written to."""
+    """Resolve those of these conflicts (all if None) that are open. No source is written to."""
     with store.locked() as writer:
         checkpoint, stored = open_conflicts(store)
         known = set(stored[NUMBER].to_pylist())
-        for number in sorted(set(numbers or ()) - known):
-            cause = "It is not open. It may have settled by itself."
-            raise UsageError(
-                f"Conflict {number} of {store.name}", cause, "`coexist conflicts` lists them."
-            )
-        if not (chosen := sorted(known if numbers is None else set(numbers))):
+        if not (chosen := sorted(known if numbers is None else known & set(numbers))):
             return 0
         is_chosen = having(stored, NUMBER, chosen)
         taken = stored.filter(is_chosen) if kept == "theirs" else stored[:0]

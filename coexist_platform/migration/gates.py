@@ -12,6 +12,7 @@ from coexist_platform.core.signature import Signature
 from coexist_platform.core.units import count, format_duration, format_seconds
 from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.migration.conflicts import open_conflicts
+from coexist_platform.migration.write_back.status import write_back_statuses
 from coexist_platform.project.maintenance_spec import SLOWEST_PACE
 from coexist_platform.project.ownership import Handover, Offsets
 from coexist_platform.project.table_spec import TableSpec
@@ -20,6 +21,7 @@ from coexist_platform.table.journal.conflicts import NUMBER
 
 FRESH_FOR = timedelta(hours=24)
 _TIMEOUT = 30
+_ECHO_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,26 @@ def _require_read(ctx: Context, streams: Sequence[TableSpec]) -> None:
 
     if late := _awaited(ctx, behind):
         raise GateClosed(f"{'; '.join(late)}. Run `coexist ingest`, or see `coexist status`.")
+
+
+def written_back(ctx: Context, specs: Sequence[TableSpec]) -> str:
+    """Require each target to have what it is owed, since it may be about to own that."""
+    if not (targets := [one for spec in specs for one in spec.write_back_streams]):
+        return "No source is written to."
+    ends = {spec.name: ctx.store(spec).checkpoint().sequence for spec in specs}
+
+    def problems() -> list[str]:
+        found = ((s, one) for s in specs for one in write_back_statuses(ctx, s, ends[s.name]))
+        return [
+            f"{s.name}: {one.summary}" for s, one in found if one.waiting or one.needs_attention
+        ]
+
+    if left := _awaited(ctx, problems):
+        raise GateClosed(f"{' '.join(left)} Run `coexist write-back`, or see `coexist status`.")
+    # An echo that came after the handover would count as the new owner's write.
+    times = [one.at for target in targets for one in ctx.ledger.write_backs.deliveries(target, 1)]
+    time.sleep(min(_ECHO_SECONDS, max(0, max(times, default=0) + _ECHO_SECONDS - time.time())))
+    return "Every change has been delivered."
 
 
 def no_conflicts(ctx: Context, specs: Sequence[TableSpec]) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from coexist_platform.context import Context
 from coexist_platform.core.errors import UsageError, suggest
@@ -24,8 +25,12 @@ class HandedOver:
 
 def handover_gates(ctx: Context, process: str, to: str) -> list[Gate]:
     specs = _movable(ctx, process, to)
+    reading = partial(gate, "caught_up", lambda: gates.caught_up(ctx, ctx.active_streams(specs)))
+    read, written = reading(), gate("written_back", lambda: gates.written_back(ctx, specs))
+    has_echoes = read.passed and any(spec.write_back_streams for spec in specs)
     return [
-        gate("caught_up", lambda: gates.caught_up(ctx, ctx.active_streams(specs))),
+        reading() if has_echoes else read,
+        written,
         gate("no_conflicts", lambda: gates.no_conflicts(ctx, specs)),
         gate("no_dead_letters", lambda: gates.no_dead_letters(ctx.ledger, specs)),
         gate("has_columns", lambda: gates.has_columns(ctx, specs, process, to)),

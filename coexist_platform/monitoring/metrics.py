@@ -35,6 +35,11 @@ _GAUGES = {
     "compaction_budget_bytes": "What compaction may write in a day.",
     "compaction_spent_bytes": "What compaction wrote in the last day.",
 }
+_WRITE_BACK = {
+    "waiting": "Changes that the source has yet to be sent.",
+    "lag_seconds": "How long the oldest of them has waited.",
+    "failures": "Changes that could not be delivered.",
+}
 
 
 def metrics_text(ctx: Context) -> str:
@@ -90,6 +95,7 @@ class _RegisterCollector(Collector):
         statuses = table_statuses(ctx)
         yield from _tables(ctx, statuses)
         yield from _readers(ctx, statuses)
+        yield from _write_backs(statuses)
         checks = GaugeMetricFamily(
             "coexist_check_passed", "As last evaluated.", labels=["table", "check"]
         )
@@ -140,6 +146,15 @@ def _readers(ctx: Context, statuses: list[TableStatus]) -> Iterator[Metric]:
             for reader in consumer_statuses(ctx, status.table):
                 unread.add_metric([status.table, reader.consumer], reader.unread_seconds)
     yield from (views, unread)
+
+
+def _write_backs(statuses: list[TableStatus]) -> Iterator[Metric]:
+    for name, about in _WRITE_BACK.items():
+        gauge = GaugeMetricFamily(f"coexist_write_back_{name}", about, labels=["table", "source"])
+        for status in statuses:
+            for one in status.write_back:
+                gauge.add_metric([status.table, one.source], getattr(one, name))
+        yield gauge
 
 
 def _figures(ctx: Context, status: TableStatus) -> dict[str, float | None]:

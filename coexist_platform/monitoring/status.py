@@ -15,6 +15,7 @@ from coexist_platform.core.records import TopicExtent
 from coexist_platform.core.units import format_seconds
 from coexist_platform.ledger.conditions import Condition
 from coexist_platform.migration.processes import owners_of
+from coexist_platform.migration.write_back.status import WriteBackStatus, write_back_statuses
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.sources.connections import TopicState
 from coexist_platform.table.hudi.commits import Commit
@@ -69,12 +70,13 @@ class TableStatus:
     """How long continuous ingest waits after a commit that touches every file group."""
     needs_attention: bool = False
     """Whether it waits for a person, whatever its state."""
+    write_back: list[WriteBackStatus] = field(default_factory=list)
 
     @property
     def is_well(self) -> bool:
         is_flowing = self.state in ("caught_up", "behind", "waiting", "retired")
         waits = self.needs_attention or self.dead_letters or self.conflicts or self.proposal
-        return is_flowing and not waits
+        return is_flowing and not (waits or any(one.needs_attention for one in self.write_back))
 
 
 def table_statuses(ctx: Context, names: Sequence[str] | None = None) -> list[TableStatus]:
@@ -131,6 +133,7 @@ def table_statuses(ctx: Context, names: Sequence[str] | None = None) -> list[Tab
                 project.proposals[name].summary if name in project.proposals else None,
                 {view.engine: view.commit for view in views},
                 round(ctx.store(spec).pace().total_seconds(), 1),
+                write_back=write_back_statuses(ctx, spec),
             )
         )
     return sorted(statuses, key=lambda status: status.table)

@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from coexist_platform.core.frozen import Frozen
-from coexist_platform.core.units import Duration, Share, Size
+from coexist_platform.core.units import Duration, Share, Size, Whole
 from coexist_platform.io.settings import HOLDS_PASSWORD, HttpSettings, Secret, StorageSettings
 from coexist_platform.project.alert_settings import Channel
 
@@ -134,6 +134,15 @@ class PostgresqlSettings(DatabaseSettings):
     url: Annotated[str, AfterValidator(_database_url), AfterValidator(_postgresql_url)]
 
 
+class WriteBackSettings(Frozen):
+    database: DatabaseSettings | None = None
+    """For `write_back: sql`: an account apart from the one that reads."""
+    max_changes_per_second: Annotated[Whole, Field(ge=1)] = 20_000
+    """For each table."""
+    max_deletes_per_hour: Annotated[Whole, Field(ge=0)] | None = None
+    """For each table. By default 1% of its rows, and at least 100."""
+
+
 class SourceSettings(Frozen):
     """How to reach one source system. Without `kafka`, it uses the embedded servers."""
 
@@ -142,6 +151,7 @@ class SourceSettings(Frozen):
     connect: HttpSettings | None = None
     connector: ConnectorSettings = ConnectorSettings()
     database: DatabaseSettings | None = None
+    write_back: WriteBackSettings = WriteBackSettings()
     max_slot_size: Size | None = None
     unavailable_placeholder: str = USUAL_PLACEHOLDER
 

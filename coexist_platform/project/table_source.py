@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import (
     AfterValidator,
@@ -10,6 +10,7 @@ from pydantic import (
     Field,
     StrictBool,
     StrictInt,
+    field_validator,
     model_validator,
 )
 
@@ -98,6 +99,31 @@ class Join(Frozen):
         ]
 
 
+class ToTopic(Frozen):
+    topic: Annotated[str, AfterValidator(_topic_name)]
+
+
+class ToFunction(Frozen):
+    python: str
+    """As `module.function`, from the project's folder."""
+
+    @field_validator("python")
+    @classmethod
+    def _dotted(cls, name: str) -> str:
+        if "." not in name or not all(map(str.isidentifier, name.split("."))):
+            raise ValueError("Write it as `module.function`, such as `resources.erp.deliver`.")
+        return name
+
+
+def _write_back_form(written: object) -> object:
+    if written in ("sql", None) or isinstance(written, ToTopic | ToFunction):
+        return written
+    for name, form in (("topic", ToTopic), ("python", ToFunction)):
+        if isinstance(written, dict) and list(written) == [name]:
+            return form.model_validate(written)
+    raise ValueError("Write `sql`, `{topic: NAME}` or `{python: module.function}`.")
+
+
 class TableSource(Frozen):
     topic: Annotated[str, AfterValidator(_topic_name)] = ""
     root: str = Field("", alias="from")
@@ -121,6 +147,10 @@ class TableSource(Frozen):
     """The register columns that hold the source's key, where that is not the register's."""
     references: dict[str, str] = Field(default_factory=dict)
     """Maps a register column to the table whose `own_key` the source stores in it."""
+    write_back: Annotated[
+        Literal["sql"] | ToTopic | ToFunction | None, BeforeValidator(_write_back_form)
+    ] = None
+    """How the source is sent the values that another source owns."""
 
     @property
     def relation(self) -> tuple[str | None, str]:
@@ -135,6 +165,11 @@ class TableSource(Frozen):
     def feed_name(self) -> str:
         """What the checkpoint and the journal have for a topic."""
         return self.topic or f"from:{self.root}"
+
+    @property
+    def as_read(self) -> Self:
+        """Without what has no bearing on the rows that it gives."""
+        return self.but(write_back=None)
 
     @property
     def steps(self) -> list[str]:
@@ -214,6 +249,8 @@ class TableSource(Frozen):
                 "`where`, `join` and `computed` work on register tables. Give the topic a table "
                 "of its own, and name that under `from`."
             )
+        if isinstance(self.write_back, ToTopic) and self.write_back.topic == self.topic:
+            raise ValueError("`write_back` names the topic that is read. Give it one of its own.")
         if self.root and (self.table or self.declared):
             raise ValueError("`table` and `schema` describe a topic. Remove them.")
         given = [

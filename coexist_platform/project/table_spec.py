@@ -169,6 +169,10 @@ class TableFile(MaintenanceSpec, Layout):
             raise ValueError("A joined table's rows change. Give it its root's `key`.")
         if len(self.sources) > 1 and self.append_only:
             raise ValueError("Without a key, two sources' rows cannot be matched. Add `key`.")
+        if len(self.sources) == 1 and any(one.write_back for one in self.sources.values()):
+            raise ValueError(
+                "Its only source owns every value. Add another, or remove `write_back`."
+            )
         return self
 
 
@@ -205,6 +209,15 @@ class TableSpec(TableFile):
     @property
     def topic_streams(self) -> list[Self]:
         return list(map(self.through, self.topic_sources))
+
+    @property
+    def write_back_streams(self) -> list[Self]:
+        return [self.through(name) for name, source in self.sources.items() if source.write_back]
+
+    @property
+    def write_back_name(self) -> str:
+        """Write-back to a source is paused, stopped and retried apart from the stream from it."""
+        return f"{self.name}@{self.source_name}:write-back"
 
     @property
     def stream_name(self) -> str:

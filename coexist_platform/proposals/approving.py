@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+from coexist_platform.context import Context
 from coexist_platform.core.errors import UsageError
 from coexist_platform.core.signature import Signature
 from coexist_platform.joins.plan import plan_now
+from coexist_platform.migration.write_back.review import require_reversible
 from coexist_platform.project.approval import Approval, Proposal
 from coexist_platform.project.approvals_file import append_approvals
 from coexist_platform.project.project import Project
@@ -23,6 +25,11 @@ def chosen_proposals(project: Project, names: Sequence[str] | None) -> list[Prop
     for spec in (one for proposal in chosen for one in proposal.spec.streams if one.source.root):
         plan_now(project, spec)
     return chosen
+
+
+def require_deliverable(ctx: Context, proposals: Sequence[Proposal]) -> None:
+    for spec in (one for proposal in proposals for one in proposal.spec.write_back_streams):
+        require_reversible(ctx.project, spec, ctx.store(spec).checkpoint())
 
 
 def approve(

@@ -42,6 +42,8 @@ _WHY = {
 class Captured:
     key: Sequence[str]
     exclude: Sequence[str]
+    is_shared: bool = False
+    """Whether its register table has another source too."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,7 @@ def plan_capture(
     tables: Mapping[TableName, Captured],
     prefix: str,
     has_drafted: Callable[[str], bool],
+    grants: Sequence[Step] = (),
 ) -> Capture:
     chosen = {"topic.prefix": prefix} | _keys(survey, tables)
     if database.kind == "postgresql":
@@ -81,7 +84,8 @@ def plan_capture(
             chosen["connector.class"] = "io.debezium.connector.mariadb.MariaDbConnector"
     chosen |= _converters(source, any(survey.relations[t].has_nullable_default for t in tables))
     stem = f"resources/{safe_name(name)}"
-    steps = setup_steps(database, list(tables), publication_name(name))
+    shared = [table for table, its in tables.items() if its.is_shared]
+    steps = [*setup_steps(database, list(tables), publication_name(name), shared), *grants]
     files = {f"{stem}.sql": _sql_text(steps)}
     ours = f"{stem}.connector.yaml"
     if not source.kafka and ("connector" not in source.model_fields_set or has_drafted(ours)):

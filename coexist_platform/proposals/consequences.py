@@ -10,6 +10,7 @@ from coexist_platform.core.errors import CoexistError
 from coexist_platform.core.units import count, format_duration, format_size
 from coexist_platform.joins.erasability import out_of_reach
 from coexist_platform.ledger.ledger import Ledger
+from coexist_platform.migration.write_back.review import write_back_consequences
 from coexist_platform.project.approval import Proposal
 from coexist_platform.project.join_links import Tables, linked_joins
 from coexist_platform.project.personal_data import PersonalData
@@ -35,6 +36,7 @@ def consequences(ctx: Context, proposal: Proposal) -> list[str]:
         *_of_compaction(ctx.ledger, old, new),
         *_of_pace(ctx.store(new), old, stored),
         *_of_sources(ctx.project.written, old, new, stored),
+        *(line for one in new.streams for line in write_back_consequences(ctx, old, one)),
         *_of_exclusions(ctx.project, new, stored),
         *_of_people(old, new),
         *_of_readers(old, new),
@@ -116,7 +118,9 @@ def _of_sources(
             yield f"It takes the changes in {source.topic}, from {name}."
         elif stored.sequence and source.topic != before[name].topic:
             yield f"The new topic stops the table until `coexist resnapshot {new.name}`."
-        elif stored.sequence and source.but(exclude=()) != before[name].but(exclude=()):
+        elif stored.sequence and source.as_read.but(exclude=()) != before[name].as_read.but(
+            exclude=()
+        ):
             yield f"Stored rows stay as {name} sent them, until they change or are resnapshot."
     for name in before.keys() - new.sources.keys():
         yield f"Changes from {name} are no longer taken."
@@ -128,7 +132,7 @@ def _of_sources(
 def _of_join(
     tables: Tables, old: TableSource | None, spec: TableSpec, stored: Checkpoint
 ) -> Iterator[str]:
-    if (new := spec.source) == old:
+    if (new := spec.source.as_read) == (old and old.as_read):
         return
     yield f"It is made of {', '.join(new.inputs)}, and follows their changes."
     for join in new.join:

@@ -117,7 +117,9 @@ class Drafter:
             return None
         seen = {evidence.topic: evidence.table for evidence in self._tables.values()}
         return {
-            seen[source.topic]: Captured(specs[name].key, source.exclude)
+            seen[source.topic]: Captured(
+                specs[name].key, source.exclude, self._specs[name].has_several_sources
+            )
             for name, source in sorted(theirs.items())
             if source.topic in seen
         }

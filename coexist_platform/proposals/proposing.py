@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from coexist_platform.context import Context
 from coexist_platform.core.errors import CoexistError, UsageError, suggest
 from coexist_platform.core.reporter import Reporter
+from coexist_platform.migration.write_back.grants import grant_steps
 from coexist_platform.project.json_schema import write_table_schema
 from coexist_platform.project.project import Project
 from coexist_platform.proposals import gathering
@@ -90,7 +91,10 @@ def _propose_capture(
         return
     source, prefix = ctx.project.source(name), gathering.topic_prefix(ctx, name)
     if captured:
-        capture = plan_capture(name, source, database, survey, captured, prefix, files.has_drafted)
+        grants = list(grant_steps(ctx, name, database))
+        capture = plan_capture(
+            name, source, database, survey, captured, prefix, files.has_drafted, grants
+        )
         outcome.connector, outcome.sql = capture.settings, capture.steps
         for file, text in capture.files.items():
             outcome.files[file] = "drafted" if files.write(file, text) else "kept"

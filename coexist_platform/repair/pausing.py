@@ -9,19 +9,19 @@ from coexist_platform.table.stored import Write
 _NEEDS_AN_EDIT = (StopReason.SCHEMA, StopReason.LAYOUT)
 
 
-def pause(ctx: Context, spec: TableSpec) -> None:
-    """Pauses ingest, and waits for any commit in progress to end."""
-    for source_stream in spec.streams:
-        ctx.ledger.conditions.pause(source_stream.stream_name)
+def pause(ctx: Context, spec: TableSpec, *, only_write_back: bool = False) -> None:
+    """Pauses ingest and write-back, and waits for any commit in progress to end."""
+    if only_write_back and not spec.write_back_streams:
+        raise UsageError(f"Table {spec.name}", "It has no `write_back`.", "Leave out --write-back.")
+    for name in _flows(spec)[len(spec.sources) * only_write_back :]:
+        ctx.ledger.conditions.pause(name)
     with ctx.store(spec).locked():
         pass
 
 
 def resume(ctx: Context, spec: TableSpec, *, accept: bool = False) -> None:
-    """Resumes ingest. With `accept`, overrides the table's current stop, once."""
-    conditions = {
-        one.stream_name: ctx.ledger.conditions.of(one.stream_name) for one in spec.streams
-    }
+    """Resumes both. With `accept`, overrides the table's current stop, once."""
+    conditions = {name: ctx.ledger.conditions.of(name) for name in _flows(spec)}
     stops = [condition for condition in conditions.values() if condition.stop_reason]
     if accept and not stops:
         cause = "It is not stopped, so there is nothing to accept."
@@ -33,6 +33,14 @@ def resume(ctx: Context, spec: TableSpec, *, accept: bool = False) -> None:
             )
     for name, condition in conditions.items():
         ctx.ledger.conditions.resume(name, condition.stop_reason if accept else condition.accepted)
+
+
+def _flows(spec: TableSpec) -> list[str]:
+    """From each source, and then back to some."""
+    return [
+        *(s.stream_name for s in spec.streams),
+        *(s.write_back_name for s in spec.write_back_streams),
+    ]
 
 
 def acknowledge(ctx: Context, spec: TableSpec) -> int:

@@ -23,6 +23,8 @@ UNMATCHED = "matches no row of"
 ERASED = "refers to an erased person's row of"
 Resolve = Callable[[str, Collection[str]], tuple[ColumnType, Mapping[str, Any]]]
 """For a table and some of the source's own keys: its key's type, and the keys that it has."""
+Renumbered = Callable[[Collection[str]], Mapping[str, str]]
+"""For some record keys: the numbers that their rows have been given since."""
 WHOLE = ("int", "long")
 
 
@@ -78,6 +80,20 @@ def with_new_keys(
         filled = pc.coalesce(rows[column.name], pa.array(new, stored_type(column.type)))
         rows = rows.set_column(rows.schema.get_field_index(column.name), column.name, filled)
     return rows
+
+
+def with_numbers(
+    rows: pa.Table, key: Column, is_born: pa.ChunkedArray, renumbered: Renumbered
+) -> pa.Table:
+    """A module's changes from before it was told a row's number belong under that number."""
+    keys = pc.if_else(is_born, record_keys(rows, [key]), None)
+    if not (numbers := renumbered(pc.unique(keys).drop_null().to_pylist())):
+        return rows
+    news = pa.array(list(numbers.values())).cast(stored_type(key.type))
+    moved = news.take(pc.index_in(keys, pa.array(list(numbers))))
+    return rows.set_column(
+        rows.column_names.index(key.name), key.name, pc.coalesce(moved, rows[key.name])
+    )
 
 
 def is_new_key(values: pa.ChunkedArray, column: Column, modules: Sequence[str]) -> pa.ChunkedArray:

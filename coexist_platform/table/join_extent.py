@@ -27,7 +27,7 @@ def join_extent(spec: TableSpec, inputs: Sequence[Checkpoint]) -> TopicExtent | 
         )
         for one in inputs
     ]
-    definition = spec.source.model_dump_json(exclude_defaults=True)
+    definition = spec.source.as_read.model_dump_json(exclude_defaults=True)
     digest = hashlib.sha256(f"{definition}{rewrites}".encode()).hexdigest()[:16]
     ends = {number: one.sequence for number, one in enumerate(inputs)}
     return TopicExtent(spec.source.feed_name, digest, dict.fromkeys(ends, 0), ends)

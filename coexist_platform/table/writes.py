@@ -51,6 +51,7 @@ def edited(
     rows: pa.Table,
     edits: Mapping[str, tuple[int | None, int | None]],
     source: str | None,
+    topic: str | None = None,
 ) -> Write:
     """A write for changes that no source event caused. `edits` has before and after indexes."""
     if not edits:
@@ -62,7 +63,8 @@ def edited(
     ops = [
         "insert" if b is None else "delete" if a is None else "update" for b, a in edits.values()
     ]
-    lines = journal_lines(keys, checkpoint.sequence + 1, {"source": source}) | {"op": ops}
+    facts = {"source": source, "topic": topic}
+    lines = journal_lines(keys, checkpoint.sequence + 1, facts) | {"op": ops}
     stored = pa.table({KEY: keys, "row": sides[0]})
     return written(pa.table(lines), sides, rows, stored, checkpoint.distrusting_before_images())
 

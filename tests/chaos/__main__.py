@@ -12,6 +12,7 @@ from collections import Counter
 from pathlib import Path
 
 from coexist_platform import Register
+from coexist_platform.demo.story.write_back import turn_on_write_back
 from coexist_platform.embedded.dagster import stop_dagster
 from tests.chaos.broken_writer import commit_offsets_first
 from tests.chaos.faults import Faults, deck, drawn
@@ -25,9 +26,10 @@ def say(text):
 
 def play(judge, seed, names, wanted):
     world, faults, landed = judge.world, Faults(judge, seed), Counter()
-    world.start_writer(), world.company.copy_to_crm()
     tables = [Register(world.root).table(name) for name in COLUMNS]
     world.awaited(lambda: all(len(table.snapshot()) for table in tables))
+    world.ctx = turn_on_write_back(world.ctx, world.stage.database)
+    world.start_writer()
     with world.company.still:
         judge.settle()
     for number, name in enumerate(names):

@@ -30,7 +30,7 @@ _WAIT_FOR_INGEST = 15
 def deck():
     """Each fault's name, as often as it comes in one round."""
     places = [*get_args(Failpoint), *VICTIMS]
-    ingests = [place for place in places if place.startswith(("ingest.", "write."))]
+    ingests = [place for place in places if place.startswith(("ingest.", "write.", "write_back."))]
     return [
         *(f"{how} {place}" for place in places for how in SIGNALS),
         *(f"kill {place}" for place in ingests),
@@ -149,6 +149,8 @@ class Faults:
             return self._erase(spring)
         if work == "handover":
             return self._hand_over(spring)
+        if point == "write_back.renumbered" and self._world.company.owners["sales"] == "erp":
+            self._hand_over(lambda start: self._world.finish(start()), "sales")
         return spring(partial(self._start, work))
 
     def _spring(self, point, how, delay, start):
@@ -200,13 +202,13 @@ class Faults:
             world.finish(world.command(*arguments))
         return has_landed
 
-    def _hand_over(self, spring):
-        world, process = self._world, self._dice.choice(["contact", "sales"])
+    def _hand_over(self, spring, process=None):
+        world, process = self._world, process or self._dice.choice(["contact", "sales"])
         with world.company.still:
             self._judge.settle()
-            to = world.company.writers[process][1]
+            to = "crm" if world.company.owners[process] == "erp" else "erp"
             forced = ("--by", "chaos", "--force", "--reason", "No reconciliation")
             has_landed = spring(partial(world.command, "handover", process, "--to", to, *forced))
             if any((p.process, p.owner) == (process, to) for p in processes(world.ctx)):
-                world.company.writers[process] = world.company.writers[process][::-1]
+                world.company.owners[process] = to
         return has_landed

@@ -10,12 +10,13 @@ from pyiceberg.table import StaticTable
 
 from coexist_platform import CoexistError, Register
 from coexist_platform.migration.conflicts import shown_conflicts
+from coexist_platform.migration.write_back.status import write_back_statuses
 from tests.chaos.world import WITH_VIEWS
 from tests.support.engines import paths_holding
 from tests.support.replica import listed
 
 COLUMNS = {
-    "customers": ["customer_id", "name", "phone", "email", "country"],
+    "customers": ["customer_id", "name", "phone", "email", "address", "country"],
     "orders": ["order_id", "customer_id", "status", "amount", "currency", "ordered_on"],
     "invoices": ["invoice_id", "customer_id", "issued_on"],
 }
@@ -24,7 +25,7 @@ _ACCOUNT = "coalesce(erp_no::int, -account_id)"
 _QUERIES = {
     "erp": {table: f"SELECT {', '.join(names)} FROM {table}" for table, names in COLUMNS.items()},
     "crm": {
-        "customers": f"""SELECT {_ACCOUNT}, title, telephone, mail,
+        "customers": f"""SELECT {_ACCOUNT}, title, telephone, mail, street,
             CASE country WHEN 47 THEN 'NO' WHEN 46 THEN 'SE' END, account_id FROM accounts""",
         "orders": f"""SELECT coalesce(order_no, -sale_id), {_ACCOUNT},
             CASE stage WHEN 'O' THEN 'open' WHEN 'P' THEN 'picked' WHEN 'S' THEN 'shipped' END,
@@ -102,6 +103,9 @@ class Judge:
             yield "A conflict is open."
         if ctx.ledger.dead_letters.open_counts():
             yield "A record is dead-lettered."
+        for one in (s for t in ctx.project.tables.values() for s in write_back_statuses(ctx, t)):
+            if one.waiting or one.needs_attention:
+                yield one.summary
 
     def differences_by_spark(self):
         def rows(table):

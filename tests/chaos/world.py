@@ -1,4 +1,4 @@
-"""The story's two systems on the real stack, with a second writer beside Dagster's run."""
+"""The story's two systems on the real stack, with second writers beside Dagster's run."""
 
 import multiprocessing
 import os
@@ -46,7 +46,7 @@ class World:
         self.clock = Clock(folder / "clock")
         self.ledger_stack, self.ledger = ledger_stack, ledger
         self.erased = set()
-        self._writer = None
+        self._writers = {}
 
     def server(self, name):
         if name == "ledger":
@@ -62,7 +62,7 @@ class World:
     def tend(self):
         """What `coexist up` does for its servers, and systemd would for the second writer."""
         self.ledger_stack.tend(), self.stage.stack.tend()
-        if self._writer and not self._writer.is_alive():
+        if self._writers:
             self.start_writer()
 
     def awaited(self, look, seconds=TIMEOUT):
@@ -78,7 +78,9 @@ class World:
             raise SystemExit("A command has not ended.")
 
     def start_writer(self):
-        self._writer = self.command("ingest", "--continuous")
+        for name in ("ingest", "write-back"):
+            if not (name in self._writers and self._writers[name].is_alive()):
+                self._writers[name] = self.command(name, "--continuous")
 
     def switch_off(self):
         """All that touches the tables dies at once. The databases and Kafka are elsewhere."""
@@ -89,8 +91,8 @@ class World:
             self.server(name).stop(signal.SIGKILL)
 
     def stop_writer(self):
-        if writer := self._writer:
-            self._writer = None
+        while self._writers:
+            _, writer = self._writers.popitem()
             writer.kill(), writer.join()
 
 

@@ -16,6 +16,8 @@ FAULTS = [
     "kill erasure.rows_hidden",
     "pause kafka",
     "kill handover.recorded",
+    "kill write_back.delivered",
+    "kill write_back.renumbered",
 ]
 
 

@@ -7,8 +7,9 @@ from dataclasses import replace
 from coexist_platform.core.records import TopicExtent
 from coexist_platform.core.signature import signed
 from coexist_platform.ingest.table_ingest import TableIngest
-from coexist_platform.migration.conflicts import resolve, shown_conflicts
+from coexist_platform.migration.conflicts import shown_conflicts
 from coexist_platform.migration.handover import hand_over
+from coexist_platform.migration.write_back.operations import resolve
 from tests.support.events import Topic
 from tests.support.feeds import feed_of
 
@@ -96,4 +97,4 @@ class Systems:
         return [(c.source, c.kind, c.key["id"], c.theirs, c.register) for c in shown]
 
     def resolve(self, kept, *numbers):
-        return resolve(self.site.ctx.store(self.site.spec()), numbers or None, kept, signed("Kari"))
+        return resolve(self.site.ctx, self.site.spec(), numbers or None, kept, signed("Kari"))

@@ -58,6 +58,7 @@ def approve(
         signed(by, reason)
     with project_context(project) as ctx:
         proposals = approving.chosen_proposals(ctx.project, tables)
+        approving.require_deliverable(ctx, proposals)
         for error in () if tables else ctx.project.file_errors.values():
             say(f"Warning: {error}")
         reviews: list[dict[str, Any]] = [

@@ -74,16 +74,16 @@ def resolve(
     reason: Reason = "",
     project: ProjectFolder = HERE,
 ) -> None:
-    """Keep the register's values, or take theirs. Put the other database right yourself."""
+    """Keep the register's values, or take theirs. Only `write_back` puts a database right."""
     from coexist_platform.core.signature import signed
     from coexist_platform.core.units import count
-    from coexist_platform.migration import conflicts
+    from coexist_platform.migration.write_back import operations
 
     if bool(numbers) == everything:
         raise UsageError("resolve", "It is not clear which.", "Give either numbers or --all.")
     with project_context(chosen_folder(context, project)) as ctx:
         spec, signature = ctx.project.table(table), signed(by, reason)
-        done = conflicts.resolve(ctx.store(spec), numbers or None, keep.value, signature)
+        done = operations.resolve(ctx, spec, numbers or None, keep.value, signature)
     write(f"{table}: {count(done, 'conflict')} resolved")
 
 

@@ -10,13 +10,20 @@ from coexist_platform.cli.options import HERE, AsJson, DryRun, ProjectFolder, Ta
 from coexist_platform.cli.terminal import confirm, reporter, say, write, write_json
 
 
-def pause(table: TableName, project: ProjectFolder = HERE) -> None:
+def pause(
+    table: TableName,
+    project: ProjectFolder = HERE,
+    write_back: Annotated[
+        bool, typer.Option("--write-back", help="Hold only its write-back.")
+    ] = False,
+) -> None:
     """Hold one table. Its changes wait in Kafka."""
     from coexist_platform.repair import pausing
 
     with project_context(project) as ctx:
-        pausing.pause(ctx, ctx.project.table(table))
-    write(f"{table} is paused. Resume it before Kafka drops the changes that wait.")
+        pausing.pause(ctx, ctx.project.table(table), only_write_back=write_back)
+    what, keeper = (f"The write-back of {table}", "retention") if write_back else (table, "Kafka")
+    write(f"{what} is paused. Resume it before {keeper} drops the changes that wait.")
 
 
 def resume(

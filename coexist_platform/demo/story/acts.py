@@ -5,13 +5,15 @@ from collections.abc import Callable, Iterator, Sequence
 
 from coexist_platform.core.signature import signed
 from coexist_platform.demo.story.stage import Stage, failure
+from coexist_platform.demo.story.write_back import turn_on_write_back
 from coexist_platform.erasure.receipts import receipt_path
-from coexist_platform.migration.conflicts import resolve, shown_conflicts
+from coexist_platform.migration.conflicts import shown_conflicts
 from coexist_platform.migration.gates import Gate
 from coexist_platform.migration.handover import hand_over
 from coexist_platform.migration.processes import progress_summary
 from coexist_platform.migration.reconciliation.compare import chosen, reconcile
 from coexist_platform.migration.retirement import retire
+from coexist_platform.migration.write_back.operations import resolve
 from coexist_platform.monitoring.checks.catalog import CHECKS, run_checks
 from coexist_platform.monitoring.checks.inspection import Inspection
 from coexist_platform.register import Register
@@ -20,6 +22,7 @@ from coexist_platform.sources.debezium.connect import Connector
 _BY = "demo"
 _SECONDS_OF_WORK = 3
 _CUSTOMER = 7
+_NEW_ADDRESS = "Nyveien 1"
 
 
 def _erp_alone(stage: Stage) -> str:
@@ -27,15 +30,20 @@ def _erp_alone(stage: Stage) -> str:
 
 
 def _shadow(stage: Stage) -> str:
-    stage.company.copy_to_crm()
+    stage.ctx = turn_on_write_back(stage.ctx, stage.database)
     if hand_over(stage.ctx, "contact", "crm", signed(_BY)).handover:
         raise failure("A process was handed over without a reconciliation.")
-    return "The CRM is loaded and echoes the ERP. A handover is refused until it is reconciled."
+    return "Write-back loads the CRM and keeps it up. A handover is refused until it is reconciled."
 
 
 def _contact(stage: Stage) -> str:
-    _hand_over(stage, "contact", ["crm"])
-    return "Phone and e-mail belong to the CRM, and are no longer copied to the ERP."
+    _hand_over(stage, "contact", "crm")
+    with stage.company.still:
+        stage.company.move(_CUSTOMER + 1, _NEW_ADDRESS)
+        stage.require_right()
+        if stage.company.invoice(_CUSTOMER + 1) != _NEW_ADDRESS:
+            raise failure("The ERP has sent an invoice to the old address.")
+    return f"Contact details belong to the CRM. The ERP's next invoice went to {_NEW_ADDRESS}."
 
 
 def _stray_write(stage: Stage) -> str:
@@ -46,14 +54,24 @@ def _stray_write(stage: Stage) -> str:
     [conflict] = (c for c in shown_conflicts(stage.ctx.store(spec)) if c.source == "erp")
     if conflict.theirs != {"phone": "+47 00 stray"}:
         raise failure("The conflict does not show what the ERP wrote.")
-    resolve(stage.ctx.store(spec), [conflict.number], "register", signed(_BY))
-    return "A phone number typed into the ERP was caught, failed a check, and was resolved."
+    resolve(stage.ctx, spec, [conflict.number], "register", signed(_BY))
+    return "A phone number typed into the ERP was caught, failed a check, and was put right."
 
 
-def _orders(owner: str, other: str) -> Callable[[Stage], str]:
+def _new_customer(stage: Stage) -> str:
+    _hand_over(stage, "customer-master", "crm")
+    with stage.company.still:
+        key = stage.company.add_customer()
+        stage.require_right()
+        if not (number := stage.company.number_of("customers", key)):
+            raise failure("A customer that was made in the CRM has got no number.")
+    return f"A customer made in the CRM is number {number} in the ERP, the register and the CRM."
+
+
+def _moving(process: str, owner: str, what: str) -> Callable[[Stage], str]:
     def act(stage: Stage) -> str:
-        _hand_over(stage, "sales", [owner, other])
-        return f"Orders are taken in the {owner.upper()}, and copied to the {other.upper()}."
+        _hand_over(stage, process, owner)
+        return f"{what} in the {owner.upper()}, and written to the other system."
 
     return act
 
@@ -72,11 +90,11 @@ def _retirement(stage: Stage) -> str:
     ctx = stage.ctx
     if retire(ctx, "erp", signed(_BY)).retirement:
         raise failure("The ERP was retired while it owned the customers.")
-    _hand_over(stage, "customer-master", ["crm"])
+    _hand_over(stage, "customer-master", "crm")
     with stage.company.still:
-        stage.company.writers["sales"] = ["crm"]
-    stage.require_right()
-    _require_passed(retire(ctx, "erp", signed(_BY)).gates)
+        stage.require_right()
+        time.sleep(_SECONDS_OF_WORK)  # For the last echoes.
+        _require_passed(retire(ctx, "erp", signed(_BY)).gates)
     _switch_off_erp(stage)
     return f"The ERP's connector, topics and database are gone. {progress_summary(ctx)}"
 
@@ -91,9 +109,11 @@ ACTS: dict[str, Callable[[Stage], str]] = {
     "Module in shadow": _shadow,
     "Contact handed over": _contact,
     "A stray write": _stray_write,
-    "Orders handed over": _orders("crm", "erp"),
-    "Orders handed back": _orders("erp", "crm"),
-    "Orders handed over again": _orders("crm", "erp"),
+    "Customers handed over": _new_customer,
+    "Orders handed over": _moving("sales", "crm", "Orders are taken"),
+    "Orders handed back": _moving("sales", "erp", "Orders are taken"),
+    "Customers handed back": _moving("customer-master", "erp", "Customers are made"),
+    "Orders handed over again": _moving("sales", "crm", "Orders are taken"),
     "An erasure": _erasure,
     "ERP retired": _retirement,
     "Life after the ERP": _afterwards,
@@ -107,17 +127,17 @@ def play(stage: Stage) -> Iterator[dict[str, str]]:
         yield {"stage": name, "what": what, "right": stage.require_right()}
 
 
-def _hand_over(stage: Stage, process: str, writers: list[str]) -> None:
+def _hand_over(stage: Stage, process: str, to: str) -> None:
     """Reconcile under traffic, then pause writes only for the handover itself."""
     ctx = stage.ctx
-    for spec, processes in chosen(ctx, (), writers[0], process):
+    for spec, processes in chosen(ctx, (), to, process):
         report = reconcile(ctx, spec, processes)
         if not report.result.is_clean or not all(total.agrees for total in report.totals):
             raise failure(f"{spec.name}: {report.result.summary}")
     with stage.company.still:
         stage.require_right()
-        _require_passed(hand_over(ctx, process, writers[0], signed(_BY)).gates)
-        stage.company.writers[process] = writers
+        _require_passed(hand_over(ctx, process, to, signed(_BY)).gates)
+        stage.company.owners[process] = to
 
 
 def _require_passed(gates: Sequence[Gate]) -> None:

@@ -1,4 +1,4 @@
-description: Last year's invoices, which never leave the ERP.
+description: Invoices, which never leave the ERP.
 key: [invoice_id]
 sources:
   erp: {topic: erp.public.invoices}

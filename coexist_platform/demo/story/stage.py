@@ -21,6 +21,7 @@ from coexist_platform.demo.story.company import KEYS, Company, Row
 from coexist_platform.embedded.postgresql import PostgreSQL
 from coexist_platform.io.locations import remove_tree
 from coexist_platform.migration.conflicts import shown_conflicts
+from coexist_platform.migration.write_back.status import write_back_statuses
 from coexist_platform.project.loader import load_project, yaml_files
 from coexist_platform.project.project import Project
 from coexist_platform.project.scaffold import create_project
@@ -70,6 +71,7 @@ class Stage:
 
     def _what_is_wrong(self, register: Register, conflicts: int) -> Iterator[str]:
         self._follow(register)
+        self.company.learn_numbers()
         for table, key in KEYS.items():
             rows = register.table(table).snapshot_batches().read_all().to_pylist()
             stored, truth = {row[key]: row for row in rows}, self.company.truth[table]
@@ -82,6 +84,9 @@ class Stage:
             found := sum(len(shown_conflicts(self.ctx.store(spec))) for spec in specs)
         ) != conflicts:
             yield f"{found} conflicts are open"
+        for one in (one for spec in specs for one in write_back_statuses(self.ctx, spec)):
+            if one.waiting or one.needs_attention:
+                yield one.summary
         if letters := sum(self.ctx.ledger.dead_letters.open_counts().values()):
             yield f"{letters} records are dead-lettered"
 

@@ -62,6 +62,8 @@ class Findings:
     spellings: set[tuple[int, str]] = field(default_factory=set, repr=False)
     letters: dict[int, str] = field(default_factory=dict)
     """The ids of dead letters with an erased person's data, and their tables."""
+    assigned: set[tuple[str, str]] = field(default_factory=set, repr=False)
+    """The tables and keys of their rows for which write-back has noted a number."""
     keys: set[SuppressedKey] = field(default_factory=set)
     """The keys of all rows that belonged to an erased person when last seen."""
     tables_passed_over: tuple[str, ...] = ()

@@ -1,10 +1,12 @@
 """Searches everything that the register stores for the erased people of one subject."""
 
+from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
 
 from coexist_platform.context import Context
+from coexist_platform.core.keys import key_text
 from coexist_platform.embedded.scratch import scratch_files
 from coexist_platform.erasure.access.files import exports_of
 from coexist_platform.erasure.events import read_events
@@ -55,6 +57,7 @@ def search_table(
     TableSearch(ctx.store(spec), Collector(matcher, findings, earlier)).run()
     for source_stream in spec.streams:
         _search_letters(ctx, source_stream, matcher, findings)
+    _search_assigned_keys(ctx.ledger, matcher, findings)
 
 
 def search_scratch(project: Project, findings: Findings, cleared_at: Mapping[int, float]) -> None:
@@ -95,6 +98,17 @@ def _search_letters(
         if not reading.is_certain:
             why = f"Dead letter {letter.id} cannot be decoded. Replay or discard it."
             findings.doubts.append(Doubt(place, why))
+
+
+def _search_assigned_keys(ledger: Ledger, matcher: SubjectMatcher, findings: Findings) -> None:
+    table, rows = matcher.spec.name, defaultdict(set)
+    for key, assigned in ledger.write_backs.all_assigned(table):
+        rows[key].add(key)
+        rows[key_text(assigned)].add(key)
+    for listed in matcher.on_keys(list(rows)) if rows else ():
+        if matcher.deletes_for(listed.erasure):
+            findings.traces[listed.erasure].add(_in_ledger(ledger, table))
+            findings.assigned |= {(table, key) for key in rows[listed.text]}
 
 
 def _without_columns(store: StoredTable) -> Iterator[Doubt]:

@@ -101,7 +101,10 @@ def merge(
         others, ours = conflicts.filter(pc.invert(is_concerned)), conflict_rows(disputes.open, rows)
         still_open = pa.concat_tables([others.select(ours.column_names).cast(ours.schema), ours])
         grown = grown.but(conflicts=grown.conflicts.but(numbered=disputes.numbered))
-    return Applied(with_edits(changes, affected, "fault"), entries, rows, grown, counts, still_open)
+    is_echo = undisputed.is_echo & undisputed.alters & ~is_affected
+    echoes = [*np.flatnonzero(is_echo).tolist(), *one_by_one.echoes]
+    changes = with_edits(changes, affected, "fault")
+    return Applied(changes, entries, rows, grown, counts, still_open, echoes)
 
 
 def _key_changes(changes: ChangeBatch, stream: Stream) -> tuple[Mask, Mask]:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from coexist_platform.core.checkpoint import Checkpoint
 from coexist_platform.ingest.batch import Change
 from coexist_platform.ingest.multisource.cells import Cells, comparable
-from coexist_platform.table.journal.conflicts import EXISTENCE, Conflict
+from coexist_platform.table.journal.conflicts import EXISTENCE, FOUND_BY_WRITE_BACK, Conflict
 from coexist_platform.table.journal.files import IMAGES, RECENT, Journal, is_change
 
 Held = set[tuple[str, str, Hashable]]
@@ -46,11 +46,20 @@ class ConflictTracker:
         columns: Sequence[str],
         theirs: int,
         ours: int | None,
+        *,
+        is_echo: bool = False,
     ) -> None:
         """A write to these columns. `theirs` is the row as its source would have it."""
         differing = self._differing(op, columns, theirs, ours)
         self.caught_up(source, key, [name for name in columns if name not in differing])
         self.counts["conflicts" if differing else "echoes"] += bool(columns)
+        for known in self._open[key]:
+            # Write-back reads a target, and so may be ahead of that target's records.
+            if (known.source, known.address) == (source, FOUND_BY_WRITE_BACK):
+                others = self._cells.differing(theirs, known.theirs, filter(None, known.columns))
+                is_alike = (op == "delete") == (known.op == "delete")
+                same = set(known.columns).difference(others) if is_alike else set()
+                differing = [name for name in differing if name not in same]
         if not differing:
             return
         values = {
@@ -59,7 +68,7 @@ class ConflictTracker:
         self.numbered, self.has_changed = self.numbered + 1, True
         conflict = Conflict(
             *(self.numbered, key, source, op, differing),
-            trailing=[name for name in differing if self._was_held(key, name, values[name])],
+            trailing=[n for n in differing if is_echo or self._was_held(key, n, values[n])],
             address=change.record.address,
             at_ms=int(time.time() * 1000),
             lacks_row=ours is None,

@@ -44,7 +44,9 @@ class Merge:
         deleted: Iterable[Deleted],
     ) -> None:
         self.entries: list[Entry] = []
-        self._source = spec.source_name
+        self.echoes: list[int] = []
+        """The changes that echo another source's values, and change some of their own."""
+        self._source, self._is_written_to = spec.source_name, bool(spec.source.write_back)
         self._own_key = spec.source.own_key
         self._empty_row = empty_row
         self._displaced = displaced
@@ -197,13 +199,20 @@ class Merge:
         self._disputes.caught_up(self._source, key, [*mine, *([EXISTENCE] * is_insert)])
         if changed := self._cells.differing(change.after, row, mine):
             self._write(change, key, self._cells.overlaid(row, change.after, changed))
-        self._dispute(change, key, self._rows[key], [n for n in written if n not in mine])
+        others = [name for name in written if name not in mine]
+        if changed and len(self._cells.differing(change.after, row, others)) < len(others):
+            self.echoes.append(change.number)
+        self._dispute(change, key, self._rows[key], others)
 
     def _dispute(self, change: Change, key: str, row: int, names: Sequence[str]) -> None:
         assert change.after is not None
         if names and change.op is not Op.SNAPSHOT:
             theirs = self._cells.overlaid(row, change.after, names)
-            self._disputes.note(change, self._source, key, "update", names, theirs, row)
+            # The row that write-back has inserted lacks the defaults and numbers of later writes.
+            is_echo = self._is_written_to and change.op is Op.INSERT
+            self._disputes.note(
+                change, self._source, key, "update", names, theirs, row, is_echo=is_echo
+            )
 
     def _written(self, change: Change, row: int | None, *, is_whole: bool) -> list[str] | None:
         """The columns that changed within the source. None for a change with a fault."""

@@ -3,15 +3,17 @@
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from coexist_platform.context import Context
 from coexist_platform.core.arrow import plain_values
 from coexist_platform.core.checkpoint import Checkpoint
 from coexist_platform.core.column_types import ColumnType
 from coexist_platform.core.keys import key_text, record_keys
+from coexist_platform.core.names import KEY
 from coexist_platform.core.records import Record, TopicExtent
 from coexist_platform.ingest.batch import IN_FLIGHT_MS, Change, Waiting
 from coexist_platform.ledger.ledger import Ledger
@@ -41,6 +43,25 @@ class References:
     _awaited: dict[object, _Look] = field(default_factory=dict)
     _resolved_by: dict[str, Checkpoint] = field(default_factory=dict)
     """How far each other table had come when this batch's keys were looked for in it."""
+
+    @classmethod
+    def of(cls, ctx: Context, spec: TableSpec) -> Self:
+        return cls(ctx.project, spec, ctx.ledger, ctx.look, ctx.with_inputs, ctx.store)
+
+    def renumbered(self, keys: Collection[str]) -> dict[str, str]:
+        """Where these rows, born in a module that has yet to hear their numbers, have moved to."""
+        numbers = {
+            key: one.text
+            for target in self.spec.streams
+            if not target.source.own_key
+            for key, one in self.ledger.write_backs.assigned(target, keys).items()
+        }
+        if not numbers:
+            return {}
+        store, both = self.store_of(self.spec), [*numbers, *map(key_text, numbers.values())]
+        found = store.find(pa.array(both, pa.string()), store.checkpoint().but(columns=()))
+        stored = {key for rows in found for key in rows[KEY].to_pylist()}
+        return {k: n for k, n in numbers.items() if k not in stored and key_text(n) in stored}
 
     def resolve(self, table: str, texts: Collection[str]) -> tuple[ColumnType, dict[str, Any]]:
         """An erased person's keys come as None."""

@@ -39,7 +39,7 @@ class Undisputed:
         self.is_disputed = ~self._updates & ~self._owns(EXISTENCE, self._judged_by)
         self.is_disputed |= self._is_delete & ~exists
         self.is_echo = np.zeros(len(changes), np.bool_)
-        self._alters = np.zeros(len(changes), np.bool_)
+        self.alters = np.zeros(len(changes), np.bool_)
         self._origins = {
             column.name: self._follow(column, column.name in owners.scope_columns)
             for column in pool.plan.columns
@@ -49,7 +49,7 @@ class Undisputed:
         self, others: Sequence[Entry], is_ours: Mask, rows: pa.Table
     ) -> tuple[pa.Table, pa.Table]:
         """All entries, and `rows` followed by those that were pieced together here."""
-        alters = self._alters & is_ours
+        alters = self.alters & is_ours
         pieced = [self._rows[name].take(origins[alters]) for name, origins in self._origins.items()]
         afters = np.where(alters, len(rows) + alters.cumsum() - 1, self._afters)
         is_entry = alters | ~self._updates
@@ -88,7 +88,7 @@ class Undisputed:
             written & changes.are(Op.INSERT) & (is_mine != self._owns(column.name, afters))
         )
         self.is_echo |= is_foreign
-        self._alters |= is_new & is_mine
+        self.alters |= is_new & is_mine
         return chains.carried(afters, self._creates | (is_new & is_mine))
 
 

@@ -22,17 +22,24 @@ from coexist_platform.sources.debezium.changes import NO_INFO, ChangeBatch, Op, 
 from coexist_platform.sources.debezium.documents import Values, field_of
 from coexist_platform.sources.debezium.fields import Field, RowSchema
 from coexist_platform.sources.translations import (
+    Renumbered,
     Resolve,
     coded,
     is_negatable,
     referring,
     with_new_keys,
+    with_numbers,
 )
 
 
 class ColumnPlan:
     def __init__(
-        self, spec: TableSpec, checkpoint: Checkpoint, changes: ChangeBatch, resolve: Resolve
+        self,
+        spec: TableSpec,
+        checkpoint: Checkpoint,
+        changes: ChangeBatch,
+        resolve: Resolve,
+        renumbered: Renumbered,
     ) -> None:
         self.bindings: dict[RowSchema, Binding] = {}
         self.notices: list[str] = []
@@ -45,7 +52,7 @@ class ColumnPlan:
         self.source_name = spec.source_name
         self._spec = spec
         self._changes = changes
-        self._resolve = resolve
+        self._resolve, self._renumbered = resolve, renumbered
         self._checkpoint = checkpoint
         self._columns = {
             column.name: column.but(type=self._declared_type(column) or column.type)
@@ -98,7 +105,10 @@ class ColumnPlan:
     def with_new_keys(self, rows: pa.Table) -> pa.Table:
         if not (own := self._own_key):
             return rows
-        return with_new_keys(rows, self.key, own, self._spec.source_name, self._rank)
+        keyed = with_new_keys(rows, self.key, own, self._spec.source_name, self._rank)
+        if len(self.key) != 1 or not (born := rows[self.key[0].name].is_null()).to_numpy().any():
+            return keyed
+        return with_numbers(keyed, self.key[0], born, self._renumbered)
 
     @property
     def _own_key(self) -> list[Column]:

@@ -57,6 +57,7 @@ class SourceRows(ABC):
         self._source_stream = SourceStream.of(ctx, spec)
         bound = self._source_stream.plan(checkpoint, self._as_changes(None)).names_of(row)
         sent = checkpoint.stream(spec.source_name).columns or [c.name for c in checkpoint.columns]
+        sent = [*sent, *(name for name in spec.source.own_key if name not in sent)]
         self._fields = {n: f for n, f in bound.items() if n in sent and f.is_known}
         self.columns = [column for column in checkpoint.columns if column.name in self._fields]
         self.missing_columns = tuple(f.name for name, f in bound.items() if name not in sent)
@@ -83,7 +84,8 @@ class SourceRows(ABC):
         except EndBatch as end:
             raise end.stop or end from None
         pool.add_sent(rows)
-        table = pool.table().cast(stored_schema(checkpoint.columns)).append_column(KEY, pool.keys)
+        schema = stored_schema(checkpoint.columns)
+        table = pool.table().select(schema.names).cast(schema).append_column(KEY, pool.keys)
         keyless = np.flatnonzero(to_mask(pool.keys.is_null())).tolist()
         faults = dict(sorted((dict.fromkeys(keyless, "Its key is null.") | pool.faults).items()))
         erased = {number for number, fault in faults.items() if ERASED in fault}

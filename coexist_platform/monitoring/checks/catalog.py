@@ -31,6 +31,7 @@ CHECKS: dict[str, Callable[[Inspection, TableSpec], Verdict]] = {
         deletion_complete,
         migration.ownership,
         migration.reconciled,
+        migration.write_back,
         readers.consumers,
         readers.views,
     )

@@ -9,6 +9,7 @@ from coexist_platform.core.units import count, format_seconds
 from coexist_platform.migration.conflicts import has_waited, open_conflicts
 from coexist_platform.migration.processes import owners_of
 from coexist_platform.migration.reconciliation.compare import comparisons
+from coexist_platform.migration.write_back.status import write_back_statuses
 from coexist_platform.monitoring.checks.inspection import Inspection
 from coexist_platform.monitoring.checks.verdict import Figures, Verdict
 from coexist_platform.project.table_spec import TableSpec
@@ -54,6 +55,20 @@ def _late_writes(inspection: Inspection, spec: TableSpec) -> dict[str, int]:
                 read = last.ends if is_same else {}
                 late[source] = sum(max(0, end - read.get(p, 0)) for p, end in extent.ends.items())
     return {source: records for source, records in late.items() if records}
+
+
+def write_back(inspection: Inspection, spec: TableSpec) -> Verdict:
+    """Each source that is written to is within `max_lag`, and has refused nothing."""
+    if not (found := write_back_statuses(inspection.ctx, spec)):
+        return Verdict(True, "It writes to no source.")
+    figures: Figures = {
+        "waiting": sum(one.waiting for one in found),
+        "lag_seconds": max(one.lag_seconds for one in found),
+        "failures": sum(one.failures for one in found),
+    }
+    is_late = figures["lag_seconds"] > spec.max_lag.total_seconds()
+    is_well = not (is_late or any(one.needs_attention for one in found))
+    return Verdict(is_well, " ".join(one.summary for one in found), figures)
 
 
 def reconciled(inspection: Inspection, spec: TableSpec) -> Verdict:

@@ -16,6 +16,7 @@ _TABLES = """
     SELECT n.nspname AS schema, c.relname AS name, c.relispartition AS is_partition,
         rn.nspname AS root_schema, root.relname AS root_name, c.relkind = 'r' AS has_rows,
         c.relpersistence = 'u' AS is_unlogged, c.relrowsecurity AS hides_rows,
+        c.relreplident = 'f' AS logs_rows,
         c.relkind = 'r' AND c.relhassubclass AS is_inherited,
         has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT') AS is_open,
         c.relreplident = 'f' OR c.relreplident = 'd' AND EXISTS (
@@ -52,6 +53,9 @@ _NUMERIC_DOMAINS = """
     SELECT typname FROM pg_type
     WHERE typbasetype IN ('numeric'::regtype, 'money'::regtype) ORDER BY 1
 """
+_NO_IDENTITY = "These log no primary key. Once published, they refuse updates unless they log rows."
+_NO_PLACEHOLDER = "These have a column whose large values Debezium fails on, unless each is logged."
+_NO_OLD_ROWS = "Another system has these rows too, so each update has to show what it changed."
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,8 @@ class Traits:
     """For each table, those of its parts whose log does not say which row was changed."""
     without_placeholder: Mapping[TableName, Sequence[TableName]] = field(default_factory=dict)
     """And those with a column for which Debezium has no way to say "unchanged"."""
+    without_old_rows: Mapping[TableName, Sequence[TableName]] = field(default_factory=dict)
+    """And the rest of those whose log does not say what a row was before."""
     arrays: Mapping[tuple[TableName, str], int] = field(default_factory=dict)
     """How many dimensions each was declared with, which PostgreSQL does not enforce."""
     numeric_domains: Sequence[str] = ()
@@ -86,12 +92,13 @@ def read_traits(database: SourceDatabase) -> Traits:
         rows = {TableName(r.schema, r.name): r for r in connection.execute(sa.text(_TABLES))}
         arrays = {(TableName(*r[:2]), r[2]): r[3] for r in connection.execute(sa.text(_ARRAYS))}
         domains = list(connection.scalars(sa.text(_NUMERIC_DOMAINS)))
-    without_identity, without_placeholder = (
-        defaultdict[TableName, list[TableName]](list) for _ in range(2)
+    without_identity, without_placeholder, without_old_rows = (
+        defaultdict[TableName, list[TableName]](list) for _ in range(3)
     )
     for table, row in rows.items():
-        if not row.names_its_rows or row.lacks_placeholder:
-            parts = without_placeholder if row.names_its_rows else without_identity
+        if not row.logs_rows:
+            parts = without_placeholder if row.lacks_placeholder else without_old_rows
+            parts = parts if row.names_its_rows else without_identity
             parts[TableName(row.root_schema, row.root_name)].append(table)
     return Traits(
         frozenset(table for table, row in rows.items() if row.is_partition),
@@ -101,15 +108,24 @@ def read_traits(database: SourceDatabase) -> Traits:
         frozenset(table for table, row in rows.items() if row.is_inherited),
         without_identity,
         without_placeholder,
+        without_old_rows,
         arrays,
         domains,
     )
 
 
-def setup_steps(database: SourceDatabase, tables: Sequence[TableName], name: str) -> list[Step]:
-    """What is left to do before these tables can be captured, under a publication of this name."""
+def setup_steps(
+    database: SourceDatabase,
+    tables: Sequence[TableName],
+    name: str,
+    shared: Sequence[TableName] = (),
+) -> list[Step]:
+    """What is left to do before these tables can be captured, under a publication of this name.
+
+    The `shared` ones go to a register table that has another source too.
+    """
     if database.kind == "postgresql":
-        return list(_for_postgresql(database, tables, name))
+        return list(_for_postgresql(database, tables, name, shared))
     return list(_for_mysql(database)) if database.kind == "mysql" else []
 
 
@@ -131,7 +147,7 @@ def quoted(*names: str) -> str:
 
 
 def _for_postgresql(
-    database: SourceDatabase, tables: Sequence[TableName], name: str
+    database: SourceDatabase, tables: Sequence[TableName], name: str, shared: Sequence[TableName]
 ) -> Iterator[Step]:
     traits = read_traits(database)
     with database.reading() as connection:
@@ -143,12 +159,13 @@ def _for_postgresql(
         yield Step(why, ["ALTER SYSTEM SET wal_level = logical"])
     if not can_replicate:
         yield Step("The connector reads the log.", [f"ALTER ROLE {quoted(user)} REPLICATION"])
-    if parts := [part for table in tables for part in traits.without_identity.get(table, ())]:
-        why = "These log no primary key. Once published, they refuse updates unless they log rows."
-        yield Step(why, [f"ALTER TABLE {quoted(*part)} REPLICA IDENTITY FULL" for part in parts])
-    if parts := [part for table in tables for part in traits.without_placeholder.get(table, ())]:
-        why = "These have a column whose large values Debezium fails on, unless each is logged."
-        yield Step(why, [f"ALTER TABLE {quoted(*part)} REPLICA IDENTITY FULL" for part in parts])
+    for why, chosen, lacking in (
+        (_NO_IDENTITY, tables, traits.without_identity),
+        (_NO_PLACEHOLDER, tables, traits.without_placeholder),
+        (_NO_OLD_ROWS, shared, traits.without_old_rows),
+    ):
+        if parts := [part for table in chosen for part in lacking.get(table, ())]:
+            yield Step(why, [f"ALTER TABLE {quoted(*p)} REPLICA IDENTITY FULL" for p in parts])
     if tables and not published >= set(tables):
         listed = ",\n".join(f"    ONLY {quoted(*t)}" for t in tables if t not in published)
         yield Step(

@@ -46,6 +46,12 @@ _NO_LEADER = (
     KafkaError.UNKNOWN_TOPIC_OR_PART,
 )
 _MESSAGES_AT_ONCE, _POLL_TIMEOUT = 2000, 0.02
+_PRODUCING = {
+    "message.timeout.ms": _STALL_TIMEOUT * 1000,
+    "enable.idempotence": True,
+    "enable.gapless.guarantee": True,
+    "partitioner": "murmur2_random",
+}
 _NO_TOPIC_ID = "AAAAAAAAAAAAAAAAAAAAAA"
 
 # librdkafka logs each reconnection; its last complaint goes into our own error instead.
@@ -199,13 +205,24 @@ class Cluster:
                 consumer.commit(offsets=positions, asynchronous=True)
 
     def send(self, topic: str, key: bytes, value: bytes) -> None:
+        self.send_all(topic, [(key, value, {})])
+
+    def send_all(self, topic: str, messages: Iterable[tuple[bytes, bytes, dict[str, Any]]]) -> None:
+        """Keys, values and headers. They arrive in order, and none after one that has failed."""
         failures: list[KafkaError | None] = []
         with self._as_outage():
-            producer = Producer(self._properties({"message.timeout.ms": _STALL_TIMEOUT * 1000}))
-            producer.produce(topic, value, key, on_delivery=lambda error, _: failures.append(error))
+            producer = Producer(self._properties(_PRODUCING))
+            for key, value, headers in messages:
+                producer.produce(
+                    topic,
+                    value,
+                    key,
+                    headers=headers,
+                    on_delivery=lambda error, _: failures.append(error),
+                )
             producer.flush()
-        if failures[0]:
-            raise self._outage(failures[0])
+        for failure in filter(None, failures):
+            raise self._outage(failure)
 
     def groups_reading(self, topic: str) -> dict[str, dict[int, int]]:
         """The other consumer groups, with the next offset of each partition that they have read."""

@@ -19,6 +19,7 @@ _CONTEXT = re.compile(r":\.[^:]*:")
 class Registry:
     def __init__(self, settings: RegistrySettings) -> None:
         self._settings = settings
+        self._context = f":.{settings.context.lstrip('.')}:" if settings.context else ""
 
     def probe(self) -> str:
         if not isinstance(self._json(request(self._settings, _WHAT, "/schemas/types")), list):
@@ -29,11 +30,21 @@ class Registry:
         if schema_id.kind == "global":
             return [self._by_global_id(schema_id.value)]
         path = f"/schemas/{schema_id.kind}s/{schema_id.value}"
-        context = f":.{self._settings.context.lstrip('.')}:" if self._settings.context else ""
+        context = self._context
         # Each context numbers its schemas by itself. The subject tells the registry which is meant.
         subject = context + (f"{topic}-{schema_id.part}" if topic else "")
         query = f"?subject={quote(subject, safe='')}" if subject and schema_id.kind == "id" else ""
         return self._with_references(path, query, context, set())
+
+    def register(self, subject: str, schema: str) -> int:
+        """Returns its id. Registering it again changes nothing."""
+        path = f"/subjects/{quote(self._context + subject, safe='')}/versions"
+        response = request(self._settings, _WHAT, path, "POST", {"schema": schema})
+        if not response.is_success:
+            cause = f"It refuses the schema for {subject} (HTTP {response.status_code})."
+            remedy = "If a column has a new type, set that subject's compatibility to NONE."
+            raise Outage(f"{_WHAT} at {self._settings.url}", cause, remedy)
+        return int(self._json(response)["id"])
 
     def _with_references(self, path: str, query: str, context: str, seen: set[str]) -> list[str]:
         if path in seen:

@@ -22,6 +22,8 @@ from coexist_platform.io.locations import Location, matching, open_parquet
 
 EXISTENCE = ""
 """A pseudo-column in `Conflict.columns`: the conflict is about whether the row exists."""
+FOUND_BY_WRITE_BACK = "write-back"
+"""The `address` of a conflict that was read from a target, and not from a record."""
 NUMBER = "_coexist_number"
 _METADATA_KEY = b"coexist.conflicts"
 _FACTS = pa.schema(

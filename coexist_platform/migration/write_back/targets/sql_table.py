@@ -1,0 +1,141 @@
+"""Statements on one table of a target's database, and its values as they are compared."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from coexist_platform.core.errors import BadRecord, UsageError
+from coexist_platform.core.names import safe_name
+from coexist_platform.migration.write_back.targets.relations import Relation
+from coexist_platform.migration.write_back.targets.sql_values import fitter, read_back
+
+Values = dict[str, Any]
+_KEYS_AT_ONCE = 1000
+
+
+class SqlTable:
+    def __init__(self, connection: sa.Connection, relation: Relation, place: str) -> None:
+        try:
+            self.table = sa.Table(
+                relation.name,
+                sa.MetaData(relation.schema),
+                autoload_with=connection,
+                resolve_fks=False,
+            )
+        except sa.exc.NoSuchTableError:
+            remedy = "Grant its account the table, or set `table` under the table's source."
+            raise UsageError(place, f"It has no table {relation}.", remedy) from None
+        self.relation = relation
+        dialect = connection.dialect.name.replace("mariadb", "mysql")
+        self._fits = {c.name: fitter(c.type, dialect) for c in self.table.c}
+        self._names = {safe_name(c.name).lower(): c.name for c in self.table.c} | {
+            c.name: c.name for c in self.table.c
+        }
+        for column in (c for c in self.table.c if isinstance(c.type, sa.JSON)):
+            column.type.none_as_null = True  # type: ignore[attr-defined]
+
+    def name_of(self, name: str) -> str | None:
+        """The database's, for a column of the source's row."""
+        name = self.relation.columns.get(name, name)
+        return self._names.get(name) or self._names.get(name.lower())
+
+    def fit(self, column: str, value: Any) -> Any:
+        """Raises BadRecord unless the column holds it exactly."""
+        try:
+            return None if value is None else self._fits[column](value)
+        except BadRecord as error:
+            raise BadRecord(f"The value for `{column}` of {self.relation} {error}.") from None
+
+    def numbers(self, column: str) -> bool:
+        """Whether the database gives that column a value by itself."""
+        own = self.table.c[column]
+        return bool(
+            own.server_default
+            or own.identity
+            or (own is self.table.autoincrement_column and self._counts(own))
+        )
+
+    def _counts(self, column: sa.Column[Any]) -> bool:
+        return column.autoincrement is True or (
+            column.autoincrement == "auto" and str(column.type) == "INTEGER"
+        )
+
+    @property
+    def primary_key(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.table.primary_key)
+
+    def locked(
+        self,
+        connection: sa.Connection,
+        by: Sequence[str],
+        keys: Iterable[tuple[Any, ...]],
+        columns: Iterable[str],
+    ) -> dict[tuple[Any, ...], list[Values]]:
+        """The rows with those keys, in the relation's order. Nobody else can change them."""
+        c, names = self.table.c, list(dict.fromkeys([*by, *columns]))
+        query = sa.select(*(c[name] for name in names)).with_for_update()
+        query = query.with_hint(self.table, "WITH (UPDLOCK)", "mssql")
+        for name, values in self.relation.where.items() if self.relation.match else ():
+            query = query.where(sa.or_(*(c[name] == self.fit(name, value) for value in values)))
+        for name, is_descending, nulls_first in self.relation.order:
+            is_last = sa.case((c[name].is_(None), 1 - nulls_first), else_=int(nulls_first))
+            query = query.order_by(is_last, c[name].desc() if is_descending else c[name])
+        readers = [(name, read) for name in names if (read := read_back(c[name].type))]
+        found, listed = defaultdict(list), list(dict.fromkeys(keys))
+        for start in range(0, len(listed), _KEYS_AT_ONCE):
+            some = listed[start : start + _KEYS_AT_ONCE]
+            among = (
+                c[name].in_(set(its)) for name, its in zip(by, zip(*some, strict=True), strict=True)
+            )
+            if len(by) > 1:
+                among = iter(
+                    [
+                        sa.or_(
+                            *(
+                                sa.and_(*(c[n] == v for n, v in zip(by, key, strict=True)))
+                                for key in some
+                            )
+                        )
+                    ]
+                )  # type: ignore[assignment]
+            for values in connection.execute(query.where(*among)).all():
+                row = dict(zip(names, values, strict=True))
+                for name, read in readers:
+                    row[name] = row[name] and read(row[name])
+                found[tuple(row[name] for name in by)].append(row)
+        return found
+
+    def update(self, connection: sa.Connection, rows: Sequence[tuple[Values, Values]]) -> None:
+        """Each is a key and its new values, with the same columns."""
+        key, values = rows[0]
+        marks = {
+            name: sa.bindparam(f"v{n}", type_=self.table.c[name].type)
+            for n, name in enumerate(values)
+        }
+        statement = self.table.update().where(*self._by(key)).values(marks)
+        names = [*(f"k{n}" for n in range(len(key))), *(f"v{n}" for n in range(len(values)))]
+        connection.execute(
+            statement, [dict(zip(names, (*k.values(), *v.values()), strict=True)) for k, v in rows]
+        )
+
+    def delete(self, connection: sa.Connection, key: Values) -> None:
+        given = {f"k{n}": value for n, value in enumerate(key.values())}
+        connection.execute(self.table.delete().where(*self._by(key)), given)
+
+    def insert(
+        self, connection: sa.Connection, values: Values, returning: str | None = None
+    ) -> Any:
+        """With the values that the relation's `where` asks for."""
+        fixed = {name: self.fit(name, its[0]) for name, its in self.relation.where.items()}
+        statement = self.table.insert().values(fixed | values)
+        if returning is None:
+            connection.execute(statement.inline())
+            return None
+        if connection.dialect.insert_returning:
+            return connection.scalar(statement.returning(self.table.c[returning]))
+        return connection.execute(statement).lastrowid
+
+    def _by(self, key: Mapping[str, Any]) -> list[sa.ColumnElement[bool]]:
+        return [self.table.c[name] == sa.bindparam(f"k{n}") for n, name in enumerate(key)]
