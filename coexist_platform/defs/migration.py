@@ -17,7 +17,7 @@ from coexist_platform.migration.gates import Gate
 from coexist_platform.migration.handover import hand_over
 from coexist_platform.migration.processes import processes, progress_summary
 from coexist_platform.migration.reconciliation.compare import SETTLE, chosen, reconcile
-from coexist_platform.migration.write_back.operations import resolve
+from coexist_platform.migration.write_back.resolving import resolve
 from coexist_platform.monitoring.checks.catalog import run_checks
 from coexist_platform.monitoring.checks.inspection import Inspection
 from coexist_platform.project.project import Project

@@ -42,6 +42,8 @@ class WriteBackCursor(Frozen):
     written_ms: int | None
     sending: Sending | None = None
     deletes_accepted_through: int = 0
+    loaded_through: int | None = None
+    """Where the table's first load had ended by. None while it goes on."""
 
 
 @dataclass(frozen=True)

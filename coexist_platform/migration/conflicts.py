@@ -88,26 +88,29 @@ def shown_conflicts(store: StoredTable) -> list[ConflictView]:
     return sorted(map(shown, conflicts_in(stored)), key=lambda conflict: conflict.number)
 
 
-def require_open(store: StoredTable, numbers: Collection[int]) -> None:
-    for number in sorted(set(numbers) - set(open_conflicts(store)[1][NUMBER].to_pylist())):
+def open_numbers(store: StoredTable, numbers: Collection[int] | None) -> set[int]:
+    """Those, which have to be open, or else all that are."""
+    known = set(open_conflicts(store)[1][NUMBER].to_pylist())
+    for number in sorted(set(numbers or ()) - known):
         cause = "It is not open. It may have settled by itself."
         raise UsageError(
             f"Conflict {number} of {store.name}", cause, "`coexist conflicts` lists them."
         )
+    return known if numbers is None else set(numbers)
 
 
 def resolve(
     store: StoredTable,
-    numbers: Collection[int] | None,
+    numbers: Collection[int],
     kept: Literal["register", "theirs"],
     signature: Signature,
-) -> int:
-    """Resolve those of these conflicts (all if None) that are open. No source is written to."""
+) -> None:
+    """Resolve those of these conflicts that are open. No source is written to."""
     with store.locked() as writer:
         checkpoint, stored = open_conflicts(store)
         known = set(stored[NUMBER].to_pylist())
-        if not (chosen := sorted(known if numbers is None else known & set(numbers))):
-            return 0
+        if not (chosen := sorted(known & set(numbers))):
+            return
         is_chosen = having(stored, NUMBER, chosen)
         taken = stored.filter(is_chosen) if kept == "theirs" else stored[:0]
         write = edited(checkpoint, *_taking(store, checkpoint, _unerased(store, taken)), None)
@@ -116,7 +119,6 @@ def resolve(
         )
         store.ledger.decisions.record(resolution)
         store.commit(writer, replace(write, conflicts=stored.filter(pc.invert(is_chosen))))
-    return len(chosen)
 
 
 def _unerased(store: StoredTable, taken: pa.Table) -> pa.Table:

@@ -29,7 +29,7 @@ def chosen_proposals(project: Project, names: Sequence[str] | None) -> list[Prop
 
 def require_deliverable(ctx: Context, proposals: Sequence[Proposal]) -> None:
     for spec in (one for proposal in proposals for one in proposal.spec.write_back_streams):
-        require_reversible(ctx.project, spec, ctx.store(spec).checkpoint())
+        require_reversible(ctx, spec)
 
 
 def approve(

@@ -9,7 +9,7 @@ from coexist_platform.core.signature import signed
 from coexist_platform.ingest.table_ingest import TableIngest
 from coexist_platform.migration.conflicts import shown_conflicts
 from coexist_platform.migration.handover import hand_over
-from coexist_platform.migration.write_back.operations import resolve
+from coexist_platform.migration.write_back.resolving import resolve
 from tests.support.events import Topic
 from tests.support.feeds import feed_of
 

@@ -2,8 +2,9 @@
 
 import pytest
 
+from coexist_platform.core.errors import CoexistError
 from coexist_platform.core.signature import signed
-from coexist_platform.migration.write_back.operations import resolve
+from coexist_platform.migration.write_back.resolving import resolve
 from tests.support.site import Site
 from tests.support.two_databases import CRM, ERP, TwoDatabases
 
@@ -81,6 +82,38 @@ def test_a_row_that_the_target_has_lost_is_a_conflict_unless_it_owns_the_row(pai
     )
 
 
+def test_keeping_the_register_puts_back_a_row_that_the_module_deleted(pair):
+    before = pair.crm.rows()
+    pair.crm("DELETE FROM items WHERE erp_no = 1"), pair.settle()
+    resolve(pair.ctx, pair.site.spec(), None, "register", signed("Kari")), pair.settle()
+    assert (pair.crm.rows(), pair.conflicts(), pair.site.letters()) == (before, [], [])
+
+
+def test_a_conflict_stays_open_if_the_target_has_changed_again(pair):
+    pair.erp("UPDATE items SET phone = 'typed' WHERE id = 1"), pair.settle()
+    pair.erp("UPDATE items SET phone = 'again' WHERE id = 1")
+    with pytest.raises(CoexistError, match="has changed again"):
+        resolve(pair.ctx, pair.site.spec(), None, "register", signed("Kari"))
+    assert (len(pair.conflicts()), pair.erp.rows()[0][2]) == (2, "again")
+
+
+def test_a_unique_value_passes_from_one_row_to_another(pair):
+    pair.erp("CREATE UNIQUE INDEX phones ON items (phone)")
+    for number, phone in ((1, "0"), (2, "11"), (1, "33")):
+        pair.crm("UPDATE items SET telephone = ? WHERE erp_no = ?", phone, number)
+    pair.settle()
+    assert ([row[2] for row in pair.erp.rows()], pair.failures()) == (["33", "11"], [])
+
+
+def test_a_first_load_is_not_sent_but_the_rows_that_a_later_snapshot_finds_are(empty):
+    pair, topic = empty.declare(), empty.erp.systems["items"].topic
+    rows = [{"id": n, "name": "A", "phone": "1", "country": "NO"} for n in (1, 2)]
+    topic.snapshot(rows[0]), pair.settle()
+    assert pair.crm.rows() == []
+    topic.snapshot(*rows), pair.settle()
+    assert [row[1] for row in pair.crm.rows()] == [2]
+
+
 def test_a_trigger_that_rounds_makes_a_conflict_and_no_loop(pair):
     pair.erp(
         "CREATE TRIGGER cut AFTER UPDATE OF phone ON items WHEN length(new.phone) > 2 "
@@ -93,18 +126,28 @@ def test_a_trigger_that_rounds_makes_a_conflict_and_no_loop(pair):
     assert pair.conflicts()
 
 
+def stamp(database, column, key):
+    """In the update's own record, as a BEFORE trigger would."""
+    database(
+        "CREATE TRIGGER stamp AFTER INSERT ON log WHEN new.op = 'u' AND NOT EXISTS "
+        "(SELECT 1 FROM log WHERE op = 'busy') BEGIN INSERT INTO log (op) VALUES ('busy'); "
+        f"UPDATE items SET {column} = {column} || '+' WHERE {key} = new.new ->> '{key}'; "
+        f"UPDATE log SET new = json_set(new, '$.{column}', (new ->> '{column}') || '+') "
+        "WHERE rowid = new.rowid; DELETE FROM log WHERE rowid > new.rowid; END"
+    )
+
+
+def test_each_stamp_of_one_trigger_is_passed_on(pair):
+    stamp(pair.erp, "name", "id")
+    for phone in ("3", "4"):
+        pair.crm("UPDATE items SET telephone = ? WHERE erp_no = 1", phone)
+        pair.ingest(pair.crm), pair.deliver()
+    pair.settle()
+    assert pair.crm.rows()[0][2] == "Kari++"
+
+
 def test_two_triggers_that_stamp_for_one_another_come_to_rest(pair):
-    """As one record each, which is what a BEFORE trigger gives."""
-    stamps = ((pair.erp, "name", "id"), (pair.crm, "telephone", "no"))
-    for database, column, key in stamps:
-        database(
-            "CREATE TRIGGER stamp AFTER INSERT ON log WHEN new.op = 'u' AND NOT EXISTS "
-            "(SELECT 1 FROM log WHERE op = 'busy') BEGIN "
-            "INSERT INTO log (op) VALUES ('busy'); "
-            f"UPDATE items SET {column} = {column} || '+' WHERE {key} = new.new ->> '{key}'; "
-            f"UPDATE log SET new = json_set(new, '$.{column}', (new ->> '{column}') || '+') "
-            "WHERE rowid = new.rowid; DELETE FROM log WHERE rowid > new.rowid; END"
-        )
+    stamp(pair.erp, "name", "id"), stamp(pair.crm, "telephone", "no")
     pair.crm("UPDATE items SET telephone = '3' WHERE erp_no = 1")
     pair.settle()
     assert (pair.erp.rows()[0][1:3], pair.crm.rows()[0][2:4]) == (("Kari+", "3+"), ("Kari+", "3++"))

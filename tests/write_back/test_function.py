@@ -3,6 +3,7 @@
 import pytest
 
 from coexist_platform.core.errors import Outage, UsageError
+from coexist_platform.repair import pausing
 
 BATCHES, ANSWERS = [], []
 
@@ -27,8 +28,9 @@ def test_it_gets_each_change_in_order_and_the_same_batch_after_a_failure(pair):
         pair.settle()
     assert "Private" not in str(raised.value)
     pair.crm("UPDATE items SET telephone = '55' WHERE erp_no = 1"), ANSWERS.clear(), pair.settle()
-    first, again, later = BATCHES
-    assert first == again
+    [first], *rest = BATCHES
+    again, later = [change for call in rest[:2] for change in call], rest[2]
+    assert first == again[0]
     assert [change[1:] for change in again + later] == [
         ("update", {"id": 1}, {"phone": new}, {"phone": old})
         for old, new in (("11", "33"), ("33", "44"), ("44", "55"))
@@ -58,6 +60,27 @@ def test_it_numbers_a_row_refuses_one_and_finds_a_conflict(pair):
     assert pair.crm.rows()[-1][:2] == (600, 9)
     assert pair.failures() == [("1", "Closed for the year.")]
     assert pair.conflicts() == [("erp", "update", 2, {"phone": "typed"}, {"phone": "33"})]
+
+
+def test_nothing_follows_a_change_that_it_refuses(pair):
+    ANSWERS.append(lambda change: change.refuse("Not now."))
+    for phone in ("33", "44"):
+        pair.crm("UPDATE items SET telephone = ? WHERE erp_no = 1", phone)
+    pair.settle(), ANSWERS.clear(), pair.deliver(items=range(100))
+    assert [(c[4], c[3]) for [c] in BATCHES] == [
+        ({"phone": "11"}, {"phone": new}) for new in ("33", "44")
+    ]
+
+
+def test_a_child_waits_for_its_parent_without_a_foreign_key(pair):
+    form = {"python": f"{__name__}.take"}
+    pair.declare(erp=form).hand_over("customers", "sales")
+    pausing.pause(pair.ctx, pair.site.spec(), only_write_back=True)
+    pair.crm("INSERT INTO items VALUES (600, 7, 'Per', '66', 47)")
+    pair.crm("INSERT INTO orders VALUES (800, 8, 600, 'second')"), pair.settle()
+    assert BATCHES == []
+    pausing.resume(pair.ctx, pair.site.spec()), pair.settle()
+    assert [change[2] for [change] in BATCHES] == [{"id": 7}, {"id": 8}]
 
 
 def test_a_function_that_is_not_there_is_named(pair):

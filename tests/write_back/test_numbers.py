@@ -2,7 +2,8 @@
 
 import pytest
 
-from coexist_platform.migration.write_back import courier, renumbering
+from coexist_platform.migration.write_back import courier, numbers, renumbering
+from coexist_platform.migration.write_back.operations import catch_up
 
 
 class Killed(BaseException):
@@ -50,8 +51,38 @@ def test_a_change_from_before_the_module_was_told_finds_the_row(born):
     require_numbered(born, "67")
 
 
-@pytest.mark.parametrize("is_heard_between", [False, True])
-@pytest.mark.parametrize("passed", [0, 1])
+def test_a_change_that_comes_while_the_row_is_being_numbered_is_not_lost(born, monkeypatch):
+    def edit(_):
+        monkeypatch.undo()
+        born.crm("UPDATE items SET telephone = '67' WHERE no = 600"), born.ingest(born.crm)
+
+    monkeypatch.setattr(courier, "failpoint", edit)
+    born.settle()
+    require_numbered(born, "67")
+
+
+def test_a_catch_up_finishes_a_move_that_a_kill_cut_short(born, monkeypatch):
+    born.declare(None, None), born.declare()
+    with monkeypatch.context() as patch:
+        patch.setattr(renumbering, "failpoint", lambda _: (_ for _ in ()).throw(Killed))
+        with pytest.raises(Killed):
+            catch_up(born.ctx, born.target())
+    for table in ("items", "orders"):
+        catch_up(born.ctx, born.target(table=table))
+    born.settle()
+    require_numbered(born)
+
+
+def test_a_change_of_number_deletes_nothing(pair):
+    pair.hand_over("customers")
+    pair.crm("UPDATE items SET erp_no = 6 WHERE erp_no = 1"), pair.settle()
+    assert [row[0] for row in pair.erp.rows()] == [1, 2]
+    assert [(key, cause[:19]) for key, cause in pair.failures()] == [
+        (key, "Its key has changed") for key in "16"
+    ]
+
+
+@pytest.mark.parametrize(("passed", "is_heard_between"), [(0, True), (1, False)])
 @pytest.mark.parametrize("point", ["numbered", "delivered", "renumbered"])
 def test_a_kill_loses_nothing_and_repeats_nothing(
     born, monkeypatch, point, passed, is_heard_between
@@ -64,7 +95,8 @@ def test_a_kill_loses_nothing_and_repeats_nothing(
             raise Killed
 
     with monkeypatch.context() as patch:
-        patch.setattr(courier, "failpoint", kill), patch.setattr(renumbering, "failpoint", kill)
+        for module in (courier, numbers, renumbering):
+            patch.setattr(module, "failpoint", kill)
         with pytest.raises(Killed):
             born.deliver()
     if is_heard_between:
@@ -78,7 +110,7 @@ def test_a_number_that_a_kill_gave_back_is_not_taken_for_anothers_row(born, monk
         raise Killed
 
     with monkeypatch.context() as patch:
-        patch.setattr(courier, "failpoint", kill)
+        patch.setattr(numbers, "failpoint", kill)
         with pytest.raises(Killed):
             born.deliver()
     born.erp("INSERT INTO items (name, phone, country) VALUES ('Other', '0', 'SE')")

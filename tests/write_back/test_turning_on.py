@@ -4,6 +4,7 @@ import pytest
 
 from coexist_platform.core.errors import UsageError
 from coexist_platform.migration.write_back.operations import catch_up
+from coexist_platform.migration.write_back.review import written_columns
 
 SIGNED = ("--all", "--by", "Kari", "--yes")
 
@@ -78,6 +79,12 @@ def test_turning_it_off_drops_what_waits(pair):
     assert pair.failures() == []
     pair.settle()
     assert ([row[2] for row in pair.erp.rows()], pair.failures()) == (["11", "22"], [])
+
+
+def test_the_columns_are_known_before_any_row_has_come(empty):
+    spec = empty.declare(approved=False).site.ctx.project.written["items"]
+    written = [list(written_columns(empty.ctx, one).values()) for one in spec.streams]
+    assert written == [["name", "phone", "country"], ["erp_no", "title", "telephone", "land"]]
 
 
 def test_sql_needs_an_account_of_its_own(drifted):

@@ -77,13 +77,13 @@ def resolve(
     """Keep the register's values, or take theirs. Only `write_back` puts a database right."""
     from coexist_platform.core.signature import signed
     from coexist_platform.core.units import count
-    from coexist_platform.migration.write_back import operations
+    from coexist_platform.migration.write_back import resolving
 
     if bool(numbers) == everything:
         raise UsageError("resolve", "It is not clear which.", "Give either numbers or --all.")
     with project_context(chosen_folder(context, project)) as ctx:
         spec, signature = ctx.project.table(table), signed(by, reason)
-        done = operations.resolve(ctx, spec, numbers or None, keep.value, signature)
+        done = resolving.resolve(ctx, spec, numbers or None, keep.value, signature)
     write(f"{table}: {count(done, 'conflict')} resolved")
 
 

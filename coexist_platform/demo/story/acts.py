@@ -13,7 +13,7 @@ from coexist_platform.migration.handover import hand_over
 from coexist_platform.migration.processes import progress_summary
 from coexist_platform.migration.reconciliation.compare import chosen, reconcile
 from coexist_platform.migration.retirement import retire
-from coexist_platform.migration.write_back.operations import resolve
+from coexist_platform.migration.write_back.resolving import resolve
 from coexist_platform.monitoring.checks.catalog import CHECKS, run_checks
 from coexist_platform.monitoring.checks.inspection import Inspection
 from coexist_platform.register import Register

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
+BEHIND_ANOTHER = "An earlier change to its row has not been delivered."
+
 
 @dataclass(repr=False, eq=False, slots=True)
 class WriteBackChange:
@@ -35,9 +37,12 @@ class WriteBackChange:
         """The key that the target has given to the inserted row."""
         self.assigned = key
 
-    def refuse(self, cause: str) -> None:
-        """Keeps the change for a person. The cause is shown in alerts, so quote no value in it."""
-        self.refusal = cause
+    def refuse(self, cause: str, *, may_pass: bool = False) -> None:
+        """Keeps the change for a person, or with `may_pass` for another try in a moment.
+
+        The cause is stored and shown, so quote no value in it.
+        """
+        self.refusal, self.may_pass = cause, may_pass
 
     def conflict(self, **theirs: Any) -> None:
         """These columns hold other values than were seen, and were left as they are."""

@@ -14,8 +14,9 @@ from coexist_platform.ingest.multisource.owners import Owners, with_handovers
 from coexist_platform.io.failpoints import failpoint
 from coexist_platform.ledger.write_backs import Delivery, DeliveryKind
 from coexist_platform.migration.conflicts import open_conflicts
-from coexist_platform.migration.write_back.change import WriteBackChange
+from coexist_platform.migration.write_back.change import BEHIND_ANOTHER, WriteBackChange
 from coexist_platform.migration.write_back.mismatches import Mismatch, record_conflicts
+from coexist_platform.migration.write_back.numbers import AssignedNumbers
 from coexist_platform.migration.write_back.owed import (
     Owed,
     OwedReader,
@@ -23,14 +24,19 @@ from coexist_platform.migration.write_back.owed import (
     netted,
     plain_rows,
 )
+from coexist_platform.migration.write_back.parents import from_text
 from coexist_platform.migration.write_back.renumbering import renumber
 from coexist_platform.migration.write_back.targets.opening import open_target
 from coexist_platform.migration.write_back.targets.relations import why_irreversible
-from coexist_platform.migration.write_back.translation import NoParentYet, Translation, from_text
+from coexist_platform.migration.write_back.translation import NoParentYet, Translation
 from coexist_platform.privacy.matching import SubjectMatcher, is_concerned
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.table.journal.conflicts import conflicts_in
 
+_REKEYED = (
+    "Its key has changed, and a delete could take more with it. Change the key in the target "
+    "yourself, and discard this."
+)
 _COUNTED = {"insert": "inserted", "update": "updated", "delete": "deleted"}
 
 
@@ -54,12 +60,9 @@ class Parcel:
         return sorted({name for _, change in self.changes for name in change.values})
 
     def record(self, kind: DeliveryKind, first: int, last: int) -> Delivery | None:
-        counts = self.counts + Counter(failed=len(self.failures))
-        return (
-            Delivery(time.time(), kind, first, last, ", ".join(self.columns), **counts)
-            if counts
-            else None
-        )
+        if not (counts := self.counts + Counter(failed=len(self.failures))):
+            return None
+        return Delivery(time.time(), kind, first, last, ", ".join(self.columns), **counts)
 
 
 class Courier:
@@ -117,15 +120,13 @@ class Courier:
         is_net = self.target.takes_net_changes
         # Until a row has its number, a later change could not name it.
         behind |= {identity(one) for one in entries if translation.needs_number(one)}
-        netted_entries, blocked = (
-            netted(entries, identity, lambda row: is_net or row in behind),
-            set[object](),
-        )
+        netted_entries = netted(entries, identity, lambda row: is_net or row in behind)
+        blocked = set[object]()
         self._add_known_values(netted_entries)
         for owed in netted_entries:
             try:
                 if blocked and identity(owed) in blocked:
-                    raise BadRecord("An earlier change to its row has not been delivered.")
+                    raise BadRecord(BEHIND_ANOTHER)
                 if change := self._translated(translation, owed):
                     parcel.changes.append((owed, change))
             except BadRecord as error:
@@ -135,10 +136,8 @@ class Courier:
 
     def send(self, parcel: Parcel, since: dict[int, int] | None = None) -> None:
         """Adds the outcomes to the parcel. Safe to repeat."""
-        numbers = _Numbers(self._ctx, self.spec, parcel)
-        if changes := [
-            change for owed, change in parcel.changes if not numbers.is_done(owed, change)
-        ]:
+        numbers = AssignedNumbers(self._ctx, self.spec, parcel.changes)
+        if changes := numbers.still_to_send():
             self.target.deliver(changes, numbers, since)
         failpoint("write_back.delivered")
         numbers.confirm()
@@ -161,6 +160,8 @@ class Courier:
         parcel.counts["conflicts"] += len(mismatches)
 
     def _translated(self, translation: Translation, owed: Owed) -> WriteBackChange | None:
+        if owed.is_rekeyed and not (self.spec.source.own_key or (owed.before and owed.after)):
+            raise BadRecord(_REKEYED)
         for name in owed.columns & self._irreversible.keys():
             if owed.before and owed.after:
                 raise BadRecord(f"`{name}` {self._irreversible[name]}, so it cannot be written.")
@@ -206,58 +207,3 @@ class Courier:
                 else str(parcel.translation.identity(owed))
             )
         return [Mismatch(key, owed.row, theirs)]
-
-
-class _Numbers:
-    def __init__(self, ctx: Context, spec: TableSpec, parcel: Parcel) -> None:
-        self._ledger, self._spec = ctx.ledger.write_backs, spec
-        self._new = {change: owed.key for owed, change in parcel.changes if change.needs_number}
-        self._changes = parcel.changes
-
-    def is_done(self, owed: Owed, change: WriteBackChange) -> bool:
-        """Whether it is an insert that has got its number before a kill."""
-        if change not in self._new or self._spec.source.own_key:
-            return False
-        known = self._ledger.assigned(self._spec, [owed.key]).get(owed.key)
-        if is_done := bool(known and known.is_committed):
-            change.assigned = known and known.text
-        return is_done
-
-    def earlier(self, change: WriteBackChange) -> str | None:
-        key = self._new[change]
-        known = self._ledger.assigned(self._spec, [key]).get(key)
-        return known.text if known else None
-
-    def note(self, changes: Sequence[WriteBackChange]) -> None:
-        keys = {self._new[change]: str(change.assigned) for change in changes}
-        self._ledger.assign(self._spec, keys, is_committed=False)
-        if keys:
-            failpoint("write_back.numbered")
-
-    def confirm(self) -> None:
-        """A row that the target does not number keeps the key that it was sent under."""
-        kept = (
-            {} if self._spec.source.own_key else {c: next(iter(c.key.values())) for c in self._new}
-        )
-        keys = {
-            key: str(number)
-            for change, key in self._new.items()
-            if not change.refusal
-            if (number := kept.get(change) if change.assigned is None else change.assigned)
-            is not None
-        }
-        self._ledger.assign(self._spec, keys, is_committed=True)
-
-    def forget_deleted(self) -> None:
-        """A module may use such a row's key again."""
-        gone = {
-            owed.key
-            for owed, change in self._changes
-            if change.op == "delete" and not (change.refusal or change.theirs)
-        }
-        if gone := gone.difference(self._new.values()):
-            known = self._ledger.all_assigned(self._spec.name)
-            by_number = (
-                () if self._spec.source.own_key else (k for k, n in known if key_text(n) in gone)
-            )
-            self._ledger.unassign(self._spec.name, {*gone, *by_number}, self._spec.source_name)

@@ -46,25 +46,21 @@ class Deliverer:
     def step(self, lock: Lock, end: int, retried: Collection[int] = ()) -> Counter[str] | None:
         """One batch, up to that sequence at most. None if there is nothing to do."""
         ctx, spec = self.ctx, self.spec
-        cursor, held = (
-            cursor_of(ctx, spec),
-            {one.sequence: one for one in held_back(ctx, spec)},
-        )
-        retried = tuple(
-            sorted(
-                {*retried, *(n for n, one in held.items() if is_retry_due(spec, one))} & held.keys()
-            )
-        )
+        cursor, held = cursor_of(ctx, spec), {one.sequence: one for one in held_back(ctx, spec)}
+        due = {*retried, *(n for n, one in held.items() if is_retry_due(spec, one))}
+        retried = tuple(sorted(due & held.keys()))
         require_in_journal(ctx, spec, cursor)
         cursor = self._with_acceptance(cursor)
         if not (cursor.sending or retried or cursor.sequence < end):
+            if cursor != self._ledger.cursor(spec):
+                self._ledger.save(spec, cursor)
             return None
         require_latest(ctx.project, spec.name)
         courier = self.courier()
         sending = cursor.sending or Sending(
             through=self._batch_end(cursor.sequence, end), retried=retried
         )
-        parcel, closed = self.packed(cursor.sequence, sending, held)
+        parcel, closed = self.packed(cursor, sending, held)
         if parcel.changes and not cursor.sending:
             self._require_few_deletes(cursor, parcel, sending.through)
             self._ledger.save(
@@ -76,11 +72,8 @@ class Deliverer:
             since = min((held[n].at for n in owed.sequences if n in held), default=now)
             left += [Undelivered(n, cause, may_pass, since, now) for n in owed.sequences]
         is_news = parcel.counts or any(one.sequence not in held for one in left)
-        record = (
-            parcel.record("changes", min([cursor.sequence + 1, *closed]), sending.through)
-            if is_news
-            else None
-        )
+        first = min([cursor.sequence + 1, *closed])
+        record = parcel.record("changes", first, sending.through) if is_news else None
         lock.confirm()
         self._ledger.save(spec, moved_to(ctx, spec, cursor, sending.through), record, closed, left)
         return parcel.counts + Counter(entries=sending.through - cursor.sequence)
@@ -103,13 +96,14 @@ class Deliverer:
         self._courier = None
 
     def packed(
-        self, after: int, sending: Sending, held: Collection[int]
+        self, cursor: WriteBackCursor, sending: Sending, held: Collection[int]
     ) -> tuple[Parcel, list[int]]:
         """Also gives the earlier failures that are in it, or that an erasure has removed."""
         courier = self.courier()
         reader, horizon = courier.reader(), courier.store.journal.horizon().sequence
         earlier = reader.again(held)
-        entries = without_second_echoes(self.ctx, reader, reader.between(after, sending.through))
+        entries = reader.between(cursor.sequence, sending.through, cursor.loaded_through)
+        entries = without_second_echoes(self.ctx, reader, entries)
         parcel = courier.pack([*earlier, *entries], held, sending.retried)
         left_out = parcel.left_out | {n for n in held if n <= horizon}
         return parcel, [sequence for sequence in held if sequence not in left_out]
@@ -138,15 +132,8 @@ class Deliverer:
         ctx, spec = self.ctx, self.spec
         if not (deletes := parcel.count("delete")) or through <= cursor.deletes_accepted_through:
             return
-        checkpoint, given = (
-            ctx.store(spec).checkpoint(),
-            ctx.project.source(spec.source_name).write_back.max_deletes_per_hour,
-        )
-        most = (
-            max(_FEWEST_DELETES, int(_SHARE_OF_DELETES * checkpoint.rows))
-            if given is None
-            else given
-        )
+        if (most := ctx.project.source(spec.source_name).write_back.max_deletes_per_hour) is None:
+            most = max(_FEWEST_DELETES, int(_SHARE_OF_DELETES * ctx.store(spec).checkpoint().rows))
         lately = self._ledger.deleted_since(
             spec, time.time() - _HOUR, cursor.deletes_accepted_through
         )

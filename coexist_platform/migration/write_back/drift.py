@@ -1,5 +1,6 @@
 """How far a target differs from the register, in what others own, and the writes that end that."""
 
+import hashlib
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from coexist_platform.migration.reconciliation.digests import Digests
 from coexist_platform.migration.reconciliation.source_rows import source_rows
 from coexist_platform.migration.write_back.change import is_same
 from coexist_platform.migration.write_back.owed import Owed, OwedReader, Row, plain_rows
+from coexist_platform.migration.write_back.parents import is_made_up
 from coexist_platform.migration.write_back.position import place_of
 from coexist_platform.privacy.matching import SubjectMatcher, is_concerned
 from coexist_platform.project.table_spec import TableSpec
@@ -72,15 +74,15 @@ def drifted(ctx: Context, spec: TableSpec, sequence: int, drift: Drift) -> Itera
     is_foreign = OwedReader(store, checkpoint, Owners(spec, checkpoint), names, None).is_foreign
     compared = [column for column in source.columns if column.name in names]
     digests = Digests(rows_through(store, sequence, columns), compared, store.locks.folder)
-    disputed, there, now_ms = (
-        set(open_conflicts(store)[1][KEY].to_pylist()),
-        set[str | None](),
-        int(time.time() * 1000),
-    )
+    disputed, there = set(open_conflicts(store)[1][KEY].to_pylist()), set[str | None]()
+    now_ms = int(time.time() * 1000)
 
     def owed(key: str, before: Row | None, after: Row, differing: set[str]) -> Owed:
-        number = drift.different + drift.missing
-        return Owed([number], now_ms, key, before, after, differing)
+        """The first two make its idempotency key. A row's first insert has the same each time."""
+        number = int.from_bytes(hashlib.blake2b(key.encode(), digest_size=8).digest())
+        links = [after.get(name) for name in spec.source.own_key]
+        is_new = None in links if links else is_made_up(after[checkpoint.key_columns[0].name], spec)
+        return Owed([number], 0 if is_new and not before else now_ms, key, before, after, differing)
 
     for piece in source.pieces():
         others = piece.rows.filter(~digests.match(piece.rows))

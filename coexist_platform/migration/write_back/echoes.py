@@ -24,11 +24,13 @@ def without_second_echoes(ctx: Context, reader: OwedReader, entries: Sequence[Ow
         return list(entries)
     is_theirs = pc.field("key").isin(pa.array({one.key for one in entries}, pa.string()))
     past = store.journal.entries(reader.checkpoint, is_change() & is_theirs).to_pylist()
-    was_echo, seconds = defaultdict[str, bool](bool), set()
+    answering, seconds = defaultdict[str, set[str]](set), set()
     for entry in past:
+        # The sources whose echoes have followed the row's last change of its own.
+        sources = answering[entry["key"]]
         is_echo = (entry["source"], entry["partition"], entry["offset"]) in echoes
-        seconds |= {entry["sequence"]} if is_echo and was_echo[entry["key"]] else set()
-        was_echo[entry["key"]] = is_echo
+        sources.add(entry["source"]) if is_echo else sources.clear()
+        seconds |= {entry["sequence"]} if len(sources) > 1 else set()
     # The target may still hold what those would have replaced.
     kept = [one for one in entries if one.sequences[0] not in seconds]
     stale = defaultdict(list)

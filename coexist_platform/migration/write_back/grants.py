@@ -6,10 +6,9 @@ import sqlalchemy as sa
 
 from coexist_platform.context import Context
 from coexist_platform.migration.processes import owners_of
-from coexist_platform.migration.write_back.review import written_columns
+from coexist_platform.migration.write_back.review import columns_of, written_columns
 from coexist_platform.migration.write_back.targets.relations import Relation, relations
 from coexist_platform.migration.write_back.targets.sql_table import SqlTable
-from coexist_platform.migration.write_back.translation import target_names
 from coexist_platform.sources.databases.capture import Step
 from coexist_platform.sources.databases.connection import SourceDatabase
 
@@ -27,9 +26,7 @@ def grant_steps(ctx: Context, source: str, database: SourceDatabase) -> Iterator
     with database.reflecting() as connection:
         grants = _Grants(connection, account, database.place)
         for spec in written:
-            checkpoint = (store := ctx.store(spec)).checkpoint()
-            names = list(written_columns(ctx.project, spec, checkpoint).values())
-            theirs = target_names(spec, checkpoint)
+            names, theirs = list(written_columns(ctx, spec).values()), columns_of(ctx, spec)
             key = [theirs.get(name, name) for name in spec.source.own_key or spec.key]
             parts = list(grants.of(relations(ctx.project, spec), key, names))
             why = (
@@ -37,7 +34,7 @@ def grant_steps(ctx: Context, source: str, database: SourceDatabase) -> Iterator
             )
             yield Step(why, list(dict.fromkeys(one for usual, _ in parts for one in usual)))
             why = f"These are needed while another source owns rows of {spec.name}."
-            is_needed = bool(owners_of(store).of_rows() - {source})
+            is_needed = bool(owners_of(ctx.store(spec)).of_rows() - {source})
             yield Step(why, [one for _, for_rows in parts for one in for_rows], is_needed)
 
 
@@ -66,7 +63,7 @@ class _Grants:
             # Locking a row takes the right to update some column.
             update = self._right("UPDATE", written or found_by)
             numbered = [name for name in table.primary_key if table.numbers(name)]
-            insert = self._right("INSERT", [n for n in (*found_by, *written) if n not in numbered])
+            insert = self._right("INSERT", [*found_by, *written])
             on = ".".join(map(self._quote, filter(None, (home.schema, home.name))))
             usual = [*self._schema(home), self._grant(f"{select}, {update} ON {on}")]
             adding = [self._grant(f"{insert} ON {on}"), *self._sequences(on, numbered)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import pyarrow as pa
@@ -22,7 +23,7 @@ RENUMBERED = "write-back"
 """The journal's `topic` for the entries that give a row the number which a target gave it."""
 Row = dict[str, Any]
 """Plain values, by the register's names."""
-_FIELDS = ("sequence", "op", "key", "source", "topic", "snapshot", "erased")
+_FIELDS = ("sequence", "op", "key", "source", "topic", "position", "snapshot", "erased")
 
 
 @dataclass(repr=False, slots=True)
@@ -37,6 +38,9 @@ class Owed:
     columns: set[str]
     """The columns to write, or for a delete those to compare."""
     also_seen: dict[str, list[Any]] = field(default_factory=dict)
+    origin: object = None
+    """Equal for the delete and the insert that one change of key makes."""
+    is_rekeyed: bool = False
 
     @property
     def row(self) -> Row:
@@ -48,13 +52,16 @@ class Owed:
             before = later.before | {name: before[name] for name in self.columns}
         sequences, columns = self.sequences + later.sequences, self.columns | later.columns
         seen = later.also_seen | self.also_seen
-        return Owed(sequences, later.written_ms, later.key, before, later.after, columns, seen)
+        facts = (sequences, later.written_ms, later.key, before, later.after, columns, seen)
+        return Owed(*facts, is_rekeyed=self.is_rekeyed or later.is_rekeyed)
 
 
-def is_owed_to(source: str) -> pc.Expression:
-    """A snapshot's new rows are no change, and an erasure is not the owner's."""
+def is_owed_to(source: str, loaded_through: int | None = 0) -> pc.Expression:
+    """The first load's rows are no change, and an erasure is not the owner's."""
     is_others = pc.coalesce(pc.field("source") != source, True)
     is_load = pc.coalesce(pc.field("snapshot"), False) & (pc.field("op") == "insert")
+    if loaded_through is not None:
+        is_load &= pc.field("sequence") <= loaded_through
     return is_change() & is_others & ~is_load & ~pc.coalesce(pc.field("erased"), False)
 
 
@@ -82,16 +89,22 @@ class OwedReader:
     """The register columns that the target has."""
     matcher: SubjectMatcher | None
 
-    def between(self, after: int, through: int, where: pc.Expression | None = None) -> list[Owed]:
-        wanted = is_owed_to(self.store.spec.source_name)
+    def between(self, after: int, through: int, loaded_through: int | None) -> list[Owed]:
+        return self._read(after, through, is_owed_to(self.store.spec.source_name, loaded_through))
+
+    def _read(self, after: int, through: int, where: pc.Expression) -> list[Owed]:
         pieces = self.store.journal.between(
             after,
             through,
             [*_FIELDS, WRITTEN, *IMAGES],
-            wanted if where is None else wanted & where,
+            where,
             self.checkpoint.columns,
         )
-        return [owed for entries in pieces for owed in self._of(entries)]
+        found = [owed for entries in pieces for owed in self._of(entries)]
+        for old, new in pairwise(found):
+            if not (old.after or new.before) and old.origin and old.origin == new.origin:
+                old.is_rekeyed = new.is_rekeyed = True
+        return found
 
     def again(self, sequences: Collection[int]) -> list[Owed]:
         """Those that the journal still has, and that have not been erased."""
@@ -101,7 +114,8 @@ class OwedReader:
         ]
         if not kept:
             return []
-        return self.between(min(kept) - 1, max(kept), pc.field("sequence").isin(kept))
+        where = is_owed_to(self.store.spec.source_name) & pc.field("sequence").isin(kept)
+        return self._read(min(kept) - 1, max(kept), where)
 
     def unerased(self, entries: Sequence[Owed]) -> list[Owed]:
         """For those that did not come from the journal just now."""
@@ -126,9 +140,11 @@ class OwedReader:
     def _of(self, entries: pa.Table) -> Iterator[Owed]:
         befores, afters = (self._rows(entries[name]) for name in IMAGES)
         erased, names = self._erased(entries), self.names
-        facts = ("sequence", WRITTEN, "key", "topic", "source")
+        facts = ("sequence", WRITTEN, "key", "topic", "source", "position")
         listed = zip(befores, afters, *(entries[name].to_pylist() for name in facts), strict=True)
-        for number, (before, after, sequence, ms, key, topic, source) in enumerate(listed):
+        for number, (before, after, sequence, ms, key, topic, source, position) in enumerate(
+            listed
+        ):
             if not (row := after or before) or EXISTENCE in (hidden := erased.get(number, ())):
                 continue
             if before and after:
@@ -146,7 +162,10 @@ class OwedReader:
                     continue
             columns.difference_update(hidden)
             if columns or not (before and after):
-                yield Owed([sequence], ms, key, before, after, columns)
+                # A join gives one position to all that a transaction has changed.
+                is_placed = position and source in self.store.spec.topic_sources
+                origin = (source, position) if is_placed and not (before and after) else None
+                yield Owed([sequence], ms, key, before, after, columns, origin=origin)
 
     def _rows(self, images: pa.ChunkedArray) -> list[Row | None]:
         rows = iter(

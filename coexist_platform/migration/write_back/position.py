@@ -7,7 +7,7 @@ from itertools import dropwhile, takewhile
 from pathlib import Path
 
 from coexist_platform.context import Context
-from coexist_platform.core.errors import Outage, StopReason, TableStopped
+from coexist_platform.core.errors import Outage, StopReason, TableStopped, UsageError
 from coexist_platform.io.locks import Lock
 from coexist_platform.ledger.write_backs import Undelivered, WriteBackCursor
 from coexist_platform.project.approval import Approval
@@ -15,7 +15,7 @@ from coexist_platform.project.approvals_file import read_approvals
 from coexist_platform.project.table_spec import TableSpec
 
 
-def delivering(ctx: Context, spec: TableSpec, timeout: float) -> AbstractContextManager[Lock]:
+def delivering(ctx: Context, spec: TableSpec, timeout: float = 60) -> AbstractContextManager[Lock]:
     """The lock of one table's write-back to one source."""
     name = f"{spec.name}.{list(spec.sources).index(spec.source_name)}.lock"
     refusal = Busy(place_of(spec), "Another process is delivering.", "Try again.")
@@ -32,11 +32,26 @@ def place_of(spec: TableSpec) -> str:
     return f"Write-back of {spec.name} to {spec.source_name}"
 
 
+def require_running(ctx: Context, spec: TableSpec) -> None:
+    if ctx.ledger.conditions.of(spec.write_back_name).paused:
+        remedy = f"Run `coexist resume {spec.name}` first."
+        raise UsageError(place_of(spec), "It is paused.", remedy)
+
+
 def cursor_of(ctx: Context, spec: TableSpec) -> WriteBackCursor:
     """At first, the last change before it was approved. Turning it off and on starts it anew."""
     since_ms, stored = _turned_on_ms(ctx, spec), ctx.ledger.write_backs.cursor(spec)
-    if stored and stored.turned_on_ms == since_ms:
-        return stored
+    cursor = stored if stored and stored.turned_on_ms == since_ms else _first(ctx, spec, since_ms)
+    if cursor.loaded_through is None:
+        first = (checkpoint := ctx.store(spec).checkpoint()).stream(spec.first_source)
+        if checkpoint.sequence and not (
+            first.is_mid_snapshot or first.backfill in ("due", "asked")
+        ):
+            return cursor.but(loaded_through=checkpoint.sequence)
+    return cursor
+
+
+def _first(ctx: Context, spec: TableSpec, since_ms: int) -> WriteBackCursor:
     journal, committed = (store := ctx.store(spec)).journal, store.checkpoint().sequence
     last = journal.last_written_by(since_ms, committed)
     sequence = last[0] if last else journal.horizon().sequence

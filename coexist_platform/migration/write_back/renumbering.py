@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,7 +17,7 @@ from coexist_platform.ingest.multisource.cells import Cells
 from coexist_platform.ingest.multisource.owners import Owners, with_handovers
 from coexist_platform.io.failpoints import failpoint
 from coexist_platform.migration.write_back.owed import RENUMBERED
-from coexist_platform.migration.write_back.translation import parents_of
+from coexist_platform.migration.write_back.parents import from_text, parents_of
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.table.journal.conflicts import Conflict, conflict_rows, conflicts_in
 from coexist_platform.table.stored import StoredTable
@@ -35,6 +36,21 @@ def renumber(ctx: Context, spec: TableSpec, numbers: Mapping[object, object]) ->
                 child.through(spec.source_name) if spec.source_name in child.sources else child
             )
             _replace(ctx.store(through), column, numbers)
+
+
+def finish_renumbering(ctx: Context, spec: TableSpec) -> None:
+    """For whatever a kill has left half moved."""
+    ledger, key_columns = ctx.ledger.write_backs, ctx.store(spec).checkpoint().key_columns
+    if spec.source.own_key or len(key_columns) != 1:
+        return
+    known = ledger.assigned(spec, {key for key, _ in ledger.all_assigned(spec.name)})
+    texts = ((unquote(key), one.text) for key, one in known.items() if one.is_committed)
+    type_ = key_columns[0].type
+    renumber(
+        ctx,
+        spec,
+        {from_text(old, type_): from_text(new, type_) for old, new in texts if old != new},
+    )
 
 
 def _replace(store: StoredTable, name: str, numbers: Mapping[object, object]) -> None:

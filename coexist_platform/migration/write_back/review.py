@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from coexist_platform.context import Context
-from coexist_platform.core.checkpoint import Checkpoint
 from coexist_platform.core.errors import CoexistError, UsageError
+from coexist_platform.core.names import safe_name
 from coexist_platform.migration.write_back.drift import can_compare, measure_drift
 from coexist_platform.migration.write_back.targets.opening import no_account
 from coexist_platform.migration.write_back.targets.relations import relations, why_irreversible
@@ -15,32 +15,39 @@ from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.sources.databases.tables import SourceTable
 
 
-def written_columns(project: Project, spec: TableSpec, checkpoint: Checkpoint) -> dict[str, str]:
+def written_columns(ctx: Context, spec: TableSpec) -> dict[str, str]:
     """Those that it has and another source has too, and so may come to own. With its names."""
-    others = {name: source for name, source in spec.sources.items() if name != spec.source_name}
-    shared = {
-        c
-        for name, source in others.items()
-        for c in (*checkpoint.stream(name).columns, *source.columns)
-    }
-    shared |= {name for part in spec.parts for name in part.columns}
-    has_column = None
-    if not checkpoint.stream(spec.source_name).columns and not spec.source.root:
-        given = project.source(spec.source_name)
-        if database := given.database or given.write_back.database:
-            has_column = SourceTable(database, *spec.source.relation).columns.__contains__
-    known = {name: name for name in spec.joined_columns} if spec.source.root else {}
-    names = known | target_names(spec, checkpoint, has_column)
+    others = (one for one in spec.streams if one.source_name != spec.source_name)
+    shared = {name for one in others for name in columns_of(ctx, one)}
     fixed = spec.source.own_key or spec.key
-    return {name: theirs for name, theirs in names.items() if name in shared and name not in fixed}
+    return {
+        n: theirs for n, theirs in columns_of(ctx, spec).items() if n in shared and n not in fixed
+    }
 
 
-def require_reversible(project: Project, spec: TableSpec, checkpoint: Checkpoint) -> None:
+def columns_of(ctx: Context, spec: TableSpec) -> dict[str, str]:
+    """The register's columns that a source has, with its names, though it may have sent no row."""
+    checkpoint, source = ctx.store(spec).checkpoint(), spec.source
+    if checkpoint.stream(spec.source_name).columns and not source.root:
+        return target_names(spec, checkpoint)
+    own = [*source.joined_columns(), *source.computed]
+    account = ctx.project.source(spec.source_name).write_back.database
+    if source.root:
+        root = ctx.project.written[source.root]
+        own += [name for one in root.streams for name in columns_of(ctx, one)]
+    elif database := ctx.sources.database(spec.source_name) or account:
+        own += SourceTable(database, *source.relation).columns
+    else:
+        own += (names[-1] for names in source.columns.values())
+        own += (name for name in (*source.codes, *source.references) if name not in source.columns)
+    return {safe_name(ours): name for name in own if (ours := source.stored_as(name))}
+
+
+def require_reversible(ctx: Context, spec: TableSpec) -> None:
+    project = ctx.project
     if spec.source.write_back == "sql" and not project.source(spec.source_name).write_back.database:
         raise no_account(spec)
-    for name, theirs in (
-        written_columns(project, spec, checkpoint).items() if spec.source.root else ()
-    ):
+    for name, theirs in written_columns(ctx, spec).items() if spec.source.root else ():
         if why := why_irreversible(project, spec, theirs):
             cause = f"`{name}` {why}, so it cannot be written back to {spec.source_name}."
             remedy = "Take it out of the other sources, with `exclude`, or remove `write_back`."
@@ -57,12 +64,14 @@ def write_back_consequences(ctx: Context, old: TableSpec | None, spec: TableSpec
     if old and old.sources == spec.sources:
         return
     try:
-        names = written_columns(ctx.project, spec, ctx.store(spec).checkpoint()).values()
+        names = written_columns(ctx, spec).values()
         yield f"It writes to {source}, {_where(ctx.project, spec, list(names))}"
         yield (
             "It does so while another source owns them, and inserts and deletes the rows that "
             f"{source} does not own."
         )
+        if isinstance(form, ToTopic) and any(one.own_key for one in spec.sources.values()):
+            yield "A topic gives no number back, so a module's new row keeps its made-up key."
         if not (before and before.write_back) and can_compare(ctx, spec):
             yield (
                 f"{source} has drifted by {measure_drift(ctx, spec)}. That stays so until "

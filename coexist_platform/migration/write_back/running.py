@@ -11,8 +11,8 @@ from typing import Self
 from coexist_platform.context import Context
 from coexist_platform.core.errors import Reapproved, describe
 from coexist_platform.migration.write_back.delivery import Deliverer, is_retry_due
+from coexist_platform.migration.write_back.parents import parents_of
 from coexist_platform.migration.write_back.position import Busy, cursor_of, delivering, held_back
-from coexist_platform.migration.write_back.translation import parents_of
 from coexist_platform.project.table_spec import TableSpec
 
 _LOOK_INTERVAL = 0.1
@@ -47,7 +47,8 @@ def is_due(ctx: Context, spec: TableSpec) -> bool:
     if not ctx.ledger.conditions.of(spec.write_back_name).is_ready(spec):
         return False
     cursor = cursor_of(ctx, spec)
-    if cursor.sending or cursor.sequence != ctx.store(spec).checkpoint().sequence:
+    is_new = cursor != ctx.ledger.write_backs.cursor(spec)
+    if is_new or cursor.sending or cursor.sequence != ctx.store(spec).checkpoint().sequence:
         return True
     return any(is_retry_due(spec, one) for one in held_back(ctx, spec))
 

@@ -88,7 +88,10 @@ def _status(ctx: Context, spec: TableSpec, through: int | None) -> WriteBackStat
         require_in_journal(ctx, spec, cursor := cursor_of(ctx, spec))
         end = store.checkpoint().sequence if through is None else through
         pieces = store.journal.between(
-            min(cursor.sequence, end), end, _FIELDS, is_owed_to(spec.source_name)
+            min(cursor.sequence, end),
+            end,
+            _FIELDS,
+            is_owed_to(spec.source_name, cursor.loaded_through),
         )
         sizes = [(len(entries), entries[WRITTEN][0].as_py() / 1000) for entries in pieces]
         held = undelivered(ctx, spec)

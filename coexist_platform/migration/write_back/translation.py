@@ -1,24 +1,28 @@
 """Runs a source's `columns`, `codes` and `references` in reverse."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 
-import pyarrow as pa
-
 from coexist_platform.context import Context
-from coexist_platform.core.arrow import plain_values
-from coexist_platform.core.checkpoint import Checkpoint, Column
+from coexist_platform.core.checkpoint import Checkpoint
 from coexist_platform.core.column_types import STRING, ColumnType
 from coexist_platform.core.errors import BadRecord
 from coexist_platform.core.keys import key_text
-from coexist_platform.core.names import KEY, safe_name
-from coexist_platform.core.values import TICKS, converter, to_text
+from coexist_platform.core.names import safe_name
+from coexist_platform.core.values import TICKS, to_text
 from coexist_platform.ingest.multisource.references import References
 from coexist_platform.migration.write_back.change import WriteBackChange, is_same
 from coexist_platform.migration.write_back.owed import Owed, Row
+from coexist_platform.migration.write_back.parents import (
+    from_text,
+    is_made_up,
+    keys_there,
+    parents_of,
+    unsent,
+)
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.sources.databases.values import driver_reader
 
@@ -46,23 +50,6 @@ def target_names(
         if names := [n for n in names if (has_column(n) if has_column else column.name in sent)]:
             found[column.name] = names[0]
     return found
-
-
-def parents_of(spec: TableSpec) -> dict[str, str]:
-    """Each column that some source declares to refer to another table, with that table."""
-    return {n: table for source in spec.sources.values() for n, table in source.references.items()}
-
-
-def is_made_up(value: Any, spec: TableSpec) -> bool:
-    """Whether it is the key that the register gives to a row which is born in a module."""
-    modules = tuple(f"{name}:" for name, source in spec.sources.items() if source.own_key)
-    is_negative = isinstance(value, int) and value < 0
-    return bool(modules) and (is_negative or (isinstance(value, str) and value.startswith(modules)))
-
-
-def from_text(text: str, type_: ColumnType) -> Any:
-    convert = converter(STRING, type_)
-    return convert(text) if convert else text
 
 
 def python_reader(type_: ColumnType) -> Callable[[Any], Any] | None:
@@ -113,10 +100,16 @@ class Translation:
                 self._codes[name][None if ours is None else _code_text(ours)].append(theirs)
         self._readers = {n: python_reader(self._columns[n].type) for n in names}
         rows = [row for one in batch for row in (one.before, one.after) if row]
+        parents = {name: table for name, table in parents_of(spec).items() if name in names}
         self._parents = {
-            name: self._keys_there(table, {row[name] for row in rows} - {None})
-            for name, table in parents_of(spec).items()
-            if name in names
+            name: keys_there(ctx, spec, table, {row[name] for row in rows} - {None})
+            for name, table in parents.items()
+        }
+        # Nothing but the order of delivery puts a parent first, where the key is the register's.
+        self._unsent = {
+            name: unsent(ctx, spec, table, _written(batch, name))
+            for name, table in parents.items()
+            if name not in spec.source.references
         }
         self._is_translated = {*self._codes, *self._parents}
         keys = {one.key for one in batch if self._may_be_assigned(one)}
@@ -137,19 +130,26 @@ class Translation:
 
     def needs_number(self, owed: Owed) -> bool:
         """Whether it inserts a row that the target is to give a key."""
-        return owed.before is None and (bool(self._spec.source.own_key) or self._is_born(owed.row))
+        own_key = self._spec.source.own_key
+        is_new = (
+            any(owed.row.get(n) is None for n in own_key) if own_key else self._is_born(owed.row)
+        )
+        return owed.before is None and is_new
 
     def change(self, owed: Owed, id_: str) -> WriteBackChange | None:
         """None if the target would not notice it. Raises BadRecord if it cannot be translated."""
         before, after, names = owed.before, owed.after, self._names
         fixed = self._spec.source.own_key or self._key
         wanted = [name for name in names if name in owed.columns and name not in fixed]
+        for name in (n for n in wanted if after and after[n] in self._unsent.get(n, ())):
+            raise NoParentYet(f"The value of `{name}` {self._lacking(name)}.")
         if before is None and after is not None:
             values = {names[name]: self._theirs(name, after[name]) for name in wanted}
-            key = self._key_there(after)
-            return WriteBackChange(
-                id_, self._spec.name, "insert", key, values, {}, self.needs_number(owed)
-            )
+            key, is_new = self._key_there(after), self.needs_number(owed)
+            if self._own_key and not is_new:  # It goes back under the key that it had there.
+                key = self._locating(owed)
+                values |= {names[name]: self._theirs(name, after[name]) for name in self._key}
+            return WriteBackChange(id_, self._spec.name, "insert", key, values, {}, is_new)
         assert before is not None
         change = WriteBackChange(
             id_, self._spec.name, "update" if after else "delete", self._locating(owed), {}, {}
@@ -185,13 +185,10 @@ class Translation:
                 raise BadRecord("is not among its `codes`")
             value = source.codes[name][text]
         elif name in source.references:
-            references = References.of(self._ctx, self._spec)
-            if (
-                value := references.resolve(source.references[name], [str(value)])[1].get(
-                    str(value)
-                )
-            ) is None:
-                raise BadRecord(f"matches no row of {source.references[name]}")
+            table, text = source.references[name], str(value)
+            _, keys = References.of(self._ctx, self._spec).resolve(table, [text])
+            if (value := keys.get(text)) is None:
+                raise BadRecord(f"matches no row of {table}")
         return None if value is None else driver_reader(type_)(value)
 
     def _is_born(self, row: Row) -> bool:
@@ -212,7 +209,8 @@ class Translation:
             return {
                 self._names[n]: self._theirs(n, v) for n, v in zip(self._own_key, link, strict=True)
             }
-        row, known = owed.before or {}, self.assigned.get(owed.key)
+        row = owed.before or {}
+        known = self.assigned.get(key_text(str(row[self._key[0]])))
         if known and known.is_committed and not self._spec.source.own_key:
             row = {self._key[0]: from_text(known.text, self._columns[self._key[0]].type)}
         return self._key_there(row)
@@ -232,9 +230,7 @@ class Translation:
     def _translated(self, name: str, value: Any) -> Any:
         if name in self._parents:
             if value is not None and value not in self._parents[name]:
-                raise NoParentYet(
-                    f"refers to a row of {parents_of(self._spec)[name]} that the target lacks"
-                )
+                raise NoParentYet(self._lacking(name))
             return self._parents[name].get(value)
         if value is None:
             return None
@@ -242,57 +238,22 @@ class Translation:
             raise BadRecord(f"has {'several codes' if codes else 'no code'} in the target")
         return codes[0]
 
+    def _lacking(self, name: str) -> str:
+        return f"refers to a row of {parents_of(self._spec)[name]} that the target lacks"
+
     def _possible(self, name: str, value: Any) -> list[Any]:
         """What the target may hold where the register has this."""
         if name in self._codes:
-            return [None] * (value is None) + self._codes[name].get(
-                None if value is None else _code_text(value), []
-            )
+            codes = self._codes[name].get(None if value is None else _code_text(value), [])
+            return [None] * (value is None) + codes
         try:
             return [self._theirs(name, value)]
         except BadRecord:
             return []
 
-    def _keys_there(self, table: str, keys: Collection[Any]) -> dict[Any, Any]:
-        """The target's key for each of those rows of a parent, as far as it has them."""
-        ctx, parent = self._ctx, self._ctx.project.table(table)
-        if self._spec.source_name not in parent.sources:
-            return {key: key for key in keys}
-        parent = parent.through(self._spec.source_name)
-        checkpoint = (store := ctx.store(parent)).checkpoint()
-        if not checkpoint.key_columns:
-            return {}
-        [key_column], texts = checkpoint.key_columns, {key_text(str(key)): key for key in keys}
-        if table not in self._spec.source.references.values():
-            born = {
-                t: k for t, k in texts.items() if parent.source.write_back and is_made_up(k, parent)
-            }
-            numbers = self._assigned(parent, born, key_column)
-            return {key: key for text, key in texts.items() if text not in born} | numbers
-        own = checkpoint.column(parent.source.own_key[0])
-        found = self._assigned(parent, texts, own)
-        # A row that has been numbered since is stored under its number.
-        stored_as = {key: text for text, key in texts.items()}
-        numbers = References.of(ctx, parent).renumbered(texts)
-        stored_as |= {texts[text]: key_text(number) for text, number in numbers.items()}
-        wanted, links = pa.array(set(stored_as.values()), pa.string()), dict[str, Any]()
-        for rows in store.find(wanted, checkpoint) if own else ():
-            assert own is not None
-            links.update(
-                zip(rows[KEY].to_pylist(), plain_values(rows[own.name], own.type), strict=True)
-            )
-        return found | {
-            k: links[text] for k, text in stored_as.items() if links.get(text) is not None
-        }
 
-    def _assigned(
-        self, parent: TableSpec, keys: Mapping[str, Any], column: Column | None
-    ) -> dict[Any, Any]:
-        assigned = self._ctx.ledger.write_backs.assigned(parent, keys)
-        type_ = column.type if column else STRING
-        return {
-            keys[t]: from_text(one.text, type_) for t, one in assigned.items() if one.is_committed
-        }
+def _written(batch: Sequence[Owed], name: str) -> set[Any]:
+    return {one.after[name] for one in batch if one.after and name in one.columns} - {None}
 
 
 def _code_text(value: Any) -> str:

@@ -25,8 +25,8 @@ _SESSION = {
     ],
     "sqlite": ["PRAGMA foreign_keys = ON", "BEGIN IMMEDIATE"],
 }
-# SQLSTATE's classes for bad data, a broken constraint, a view's check and a trigger's exception.
-_OF_THE_ROW = ("22", "23", "44", "45", "P0")
+# SQLSTATEs: bad data, a constraint, a generated column, a view's check and a trigger's exception.
+_OF_THE_ROW = ("22", "23", "428C9", "44", "45", "P0")
 _MYSQL_OF_THE_ROW = (1265, 1292, 1364, 1366, 1644, 3819, 4025)
 _NOT_YET = "It refers to a row that is not there, or a row still refers to it."
 
@@ -44,6 +44,8 @@ class WritableDatabase(SourceDatabase):
             # Only its kind, since its text may quote a row.
             cause = f"It cannot be written to ({type(error.orig).__name__})."
             remedy = "Check that it runs, `write_back.database` in resources/, and its grants."
+            if getattr(error.orig, "sqlstate", None) == "42501":
+                remedy = "Run `coexist propose`, and then the grants that it drafts in resources/."
             raise Outage(self.place, cause, remedy) from None
 
 

@@ -63,7 +63,7 @@ class SqlTarget:
             self._lock(connection, work)
             for one in work:
                 self._judge(one)
-            self._write_or_refuse(connection, work)
+            self._write_all(connection, [one for one in work if not one.change.refusal])
             numbers.note([one.change for one in work if one.change.assigned is not None])
 
     def _prepared(self, changes: Sequence[WriteBackChange], numbers: Numbers) -> Iterator[_Work]:
@@ -83,7 +83,9 @@ class SqlTarget:
         """The column in which the database numbers this row."""
         names = (self._own_key or list(change.key)) if change.needs_number else ()
         name = self._root.name_of(names[0]) if len(names) == 1 else None
-        return names[0] if name and self._root.numbers(name) else None
+        # A trigger may number it too.
+        is_told = self._database.engine.dialect.insert_returning
+        return names[0] if name and (is_told or self._root.numbers(name)) else None
 
     def _parts(self, change: WriteBackChange, key: Values) -> list[_Part]:
         parts = {self._root: self._part(self._root, key)}
@@ -122,7 +124,8 @@ class SqlTarget:
             return
         if change.op == "insert":
             numbered = self._numbered(change)
-            is_reused = numbered in change.key and not _is_alike(root)
+            may_reuse = self._database.kind == "sqlite" and numbered in change.key
+            is_reused = may_reuse and not _is_alike(root)
             if root.row is None or is_reused:
                 work.others = lambda connection: self._insert(connection, work, numbered)
                 return
@@ -155,7 +158,8 @@ class SqlTarget:
     def _insert(self, connection: sa.Connection, work: _Work, numbered: str | None) -> None:
         change, (root, *others) = work.change, work.parts
         returning = numbered and root.table.name_of(numbered)
-        key = {name: value for name, value in root.key.items() if name != returning}
+        is_left_out = returning and root.table.numbers(returning)
+        key = {n: value for n, value in root.key.items() if not (is_left_out and n == returning)}
         number = root.table.insert(connection, key | root.values, returning)
         for part in (part for part in others if any(v is not None for v in part.values.values())):
             its_key = dict.fromkeys(part.key, number) if numbered in change.key else part.key
@@ -178,6 +182,14 @@ class SqlTarget:
                 flush()
                 one.others(connection)
         flush()
+
+    def _write_all(self, connection: sa.Connection, work: Sequence[_Work]) -> None:
+        """One row may take a unique value that another, later in the batch, gives up."""
+        self._write_or_refuse(connection, work)
+        while 0 < len(refused := [one for one in work if one.change.refusal]) < len(work):
+            for one in (work := refused):
+                one.change.refusal, one.change.may_pass = None, False
+            self._write_or_refuse(connection, work)
 
     def _write_or_refuse(self, connection: sa.Connection, work: Sequence[_Work]) -> None:
         """Halves what the database refuses, down to the rows that it does not take."""

@@ -35,6 +35,8 @@ class SqlTable:
         }
         for column in (c for c in self.table.c if isinstance(c.type, sa.JSON)):
             column.type.none_as_null = True  # type: ignore[attr-defined]
+        for column in (c for c in self.table.c if isinstance(c.type, sa.Float)):
+            column.type.asdecimal = False  # type: ignore[attr-defined]
 
     def name_of(self, name: str) -> str | None:
         """The database's, for a column of the source's row."""
