@@ -3,7 +3,7 @@ UV := $(or $(shell command -v uv),.uv/bin/uv)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-long test-fast test-other-engines test-dbt test-deployment chaos simulate differential mysql bench bench-quick bench-pipeline bench-maintenance bench-changes bench-sql bench-joins bench-proposal bench-people bench-tables bench-dump bench-reconcile lint install
+.PHONY: demo test test-long test-fast test-other-engines test-dbt test-deployment chaos simulate differential mysql bench bench-quick bench-pipeline bench-maintenance bench-changes bench-sql bench-joins bench-write-back bench-proposal bench-people bench-tables bench-dump bench-reconcile lint install
 
 demo: $(INSTALLED)
 	@exec $(BIN)/coexist demo $(ARGS)
@@ -57,6 +57,9 @@ bench-sql: $(INSTALLED)
 
 bench-joins: $(INSTALLED)
 	$(BIN)/python -m benchmarks.joins $(ARGS)
+
+bench-write-back: $(INSTALLED)
+	$(BIN)/python -m benchmarks.write_back $(ARGS)
 
 bench-proposal: $(INSTALLED)
 	$(BIN)/python -m benchmarks.proposal $(ARGS)

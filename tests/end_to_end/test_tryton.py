@@ -15,8 +15,10 @@ from coexist_platform import Register
 from coexist_platform.core.reporter import Reporter
 from coexist_platform.demo.dump.loading import load_dump
 from coexist_platform.embedded.postgresql import PostgreSQL
+from coexist_platform.project.yaml_file import YamlFile
 from tests.support.captures import SHARED
 from tests.support.engines import paths_holding
+from tests.support.manual import ROOT
 from tests.support.replica import moment
 from tests.support.site import COEXIST, Site, eventually
 
@@ -77,8 +79,9 @@ class Company(ExitStack):
         self.crm = self.enter_context(server.connect("crm"))
         self.url = f"postgresql://postgres@127.0.0.1:{server.port}/erp"
         address = self.url.replace("@", f":{server.password}@")
-        self._clerk = self.start(
-            UV, "run", "-q", Path(__file__).with_name("tryton_clerk.py"), address
+        self._clerk, self.api = (
+            self.start(UV, "run", "-q", Path(__file__).with_name(script), address)
+            for script in ("tryton_clerk.py", "tryton_server.py")
         )
 
     def start(self, *command):
@@ -116,6 +119,7 @@ def company(tmp_path_factory):
     ):
         patch.setenv("ERP_PASSWORD", company.password)
         patch.setenv("CRM_PASSWORD", company.password)
+        patch.setenv("TRYTON_URL", company.api.stdout.readline().strip())
         site = company.site
         site.run("init")
         company.proposed = site.run("propose", "--database", company.url, "--watch", 1).stdout
@@ -124,7 +128,7 @@ def company(tmp_path_factory):
         up = company.start(*COEXIST, "up")
         assert any("Dagster UI" in line for line in up.stdout)
         company.customer = company.sell_to("Eksempelkari")
-        eventually(lambda: company.has_invoiced(company.customer), 300)
+        eventually(lambda: company.has_invoiced(company.customer), 180)
         yield company
 
 
@@ -136,7 +140,7 @@ def test_the_review_fits_on_a_screen(company):
 
 
 def test_every_table_is_equal_and_amounts_add_up(company):
-    eventually(lambda: "behind" not in company.site.run("status").stdout, 300)
+    eventually(lambda: "behind" not in company.site.run("status").stdout, 180)
     company.site.run("reconcile")
     lines = Register(company.site.root).table("account_move_line").snapshot()
     assert [lines["debit"].sum()] == company.ask("SELECT sum(debit) FROM account_move_line")
@@ -172,7 +176,7 @@ def test_a_table_and_a_column_are_added_and_the_table_dropped_while_the_rest_flo
     assert "has no table public.bonus" in site.check("captured", "bonus").message
     site.run("drop", "bonus", *SIGNED)
     third = company.sell_to("Eksempelper")
-    eventually(lambda: company.has_invoiced(third), 300)
+    eventually(lambda: company.has_invoiced(third), 180)
     assert not list((site.root / ".coexist").glob("*/bonus"))
 
 
@@ -180,9 +184,9 @@ def test_parties_become_one_table_that_is_handed_to_a_flat_crm_and_keeps_its_pas
     site, erp, crm = company.site, company.database, company.crm
     (site.root / "assets" / "customers.yaml").write_text(CUSTOMERS)
     assert "Erasing a person (party) deletes" in site.run("approve", "customers", *SIGNED).stdout
-    eventually(lambda: company.customers() == erp.execute(FLAT).fetchall(), 300)
+    eventually(lambda: company.customers() == erp.execute(FLAT).fetchall(), 180)
     erp.execute("UPDATE party_address SET party = 3, sequence = -1, city = 'Voss' WHERE party = 2")
-    eventually(lambda: company.customers() == erp.execute(FLAT).fetchall(), 300)
+    eventually(lambda: company.customers() == erp.execute(FLAT).fetchall(), 180)
     before, then = company.customers(), moment()
 
     crm.execute(
@@ -197,12 +201,12 @@ def test_parties_become_one_table_that_is_handed_to_a_flat_crm_and_keeps_its_pas
     assert "`email` is its `mail`: equal in" in said
     crm.execute((site.root / "resources" / "crm.sql").read_text())
     site.run("approve", "customers", *SIGNED)
-    eventually(lambda: all(row.get("crm_id") for row in company.rows("customers")), 300)
+    eventually(lambda: all(row.get("crm_id") for row in company.rows("customers")), 180)
     site.run("reconcile", "--process", "contact", "--source", "crm")
     site.run("handover", "contact", "--to", "crm", "--by", "Kari Nordmann")
     crm.execute("UPDATE accounts SET town = 'Tromsø' WHERE erp_no = 4")
     erp.execute("UPDATE party_party SET name = 'Renamed' WHERE id = 4")
-    eventually(lambda: company.customers()[3][:3] == (4, "Renamed", "Tromsø"), 300)
+    eventually(lambda: company.customers()[3][:3] == (4, "Renamed", "Tromsø"), 180)
     site.run("reconcile", "customers", "--source", "crm", "--process", "contact")
 
     site.run("clean", "customers")
@@ -210,6 +214,38 @@ def test_parties_become_one_table_that_is_handed_to_a_flat_crm_and_keeps_its_pas
     query = "SELECT id, name, city, email FROM customers ORDER BY id"
     past = json.loads(site.run("sql", query, "--as-of", then, "--json").stdout)
     assert [tuple(row.values()) for row in past] == before
+
+
+def test_the_crm_writes_to_tryton_through_its_api(company):
+    site, erp, crm = company.site, company.database, company.crm
+    shutil.copy(ROOT / "docs" / "examples" / "tryton.py", site.root / "resources")
+    account = {"url": company.url.removesuffix("erp") + "crm", "password": "${CRM_PASSWORD}"}
+    site.resources("write_back", sources={"crm": {"write_back": {"database": account}}})
+    spec = YamlFile.read(file := site.root / "assets" / "customers.yaml", file.name).document
+    spec["sources"]["erp"]["write_back"] = {"python": "resources.tryton.deliver"}
+    spec["sources"]["crm"]["write_back"] = "sql"
+    file.write_text(json.dumps(spec))
+    said = site.run("approve", "customers", *SIGNED).stdout
+    assert "erp has drifted by 1 row with other values, 0 missing there" in said
+    site.run("write-back", "--catch-up", "--yes")
+    assert erp.execute(FLAT).fetchall()[3][:3] == (4, "Renamed", "Tromsø")
+
+    site.run(
+        "handover", "customers", "--to", "crm", "--by", "Kari", "--force", "--reason", "A test"
+    )
+    crm.execute("UPDATE accounts SET town = 'Bodø', title = 'Moved' WHERE erp_no = 3")
+    crm.execute("INSERT INTO accounts (title, town) VALUES ('Eksempelliv', 'Alta')")
+    accounts = "SELECT erp_no, title, town, mail FROM accounts ORDER BY erp_no"
+
+    def are_equal():
+        return (
+            company.customers() == erp.execute(FLAT).fetchall() == crm.execute(accounts).fetchall()
+        )
+
+    eventually(are_equal, 120)
+    assert company.customers()[-1][1:3] == ("Eksempelliv", "Alta")
+    eventually(lambda: not site.store("customers").checkpoint().conflicts.open, 60)
+    assert site.check("write_back", "customers").passed
 
 
 def test_a_customer_is_erased_but_for_the_invoice_that_is_held(company):

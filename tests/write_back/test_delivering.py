@@ -108,7 +108,7 @@ def test_a_unique_value_passes_from_one_row_to_another(pair):
 def test_a_first_load_is_not_sent_but_the_rows_that_a_later_snapshot_finds_are(empty):
     pair, topic = empty.declare(), empty.erp.systems["items"].topic
     rows = [{"id": n, "name": "A", "phone": "1", "country": "NO"} for n in (1, 2)]
-    topic.snapshot(rows[0]), pair.settle()
+    topic.send("r", after=rows[0], source=topic.source() | {"snapshot": "last"}), pair.settle()
     assert pair.crm.rows() == []
     topic.snapshot(*rows), pair.settle()
     assert [row[1] for row in pair.crm.rows()] == [2]

@@ -94,7 +94,7 @@ def _retirement(stage: Stage) -> str:
     with stage.company.still:
         stage.require_right()
         time.sleep(_SECONDS_OF_WORK)  # For the last echoes.
-        _require_passed(retire(ctx, "erp", signed(_BY)).gates)
+        _require_passed(retire(ctx, "erp", signed(_BY), frozen=["invoices"]).gates)
     _switch_off_erp(stage)
     return f"The ERP's connector, topics and database are gone. {progress_summary(ctx)}"
 
