@@ -1,6 +1,7 @@
 """Times write-back from the story's CRM to its ERP: its lag under traffic, and a backlog's rate."""
 
 import argparse
+import gc
 import json
 import sys
 import tempfile
@@ -44,7 +45,7 @@ def lags(stage, seconds):
             while len(seen) < total:
                 [count] = erp.execute(query, [FIRST + len(seen), FIRST + len(sent)]).fetchone()
                 seen.extend([time.time()] * count)
-                time.sleep(0.02)
+                time.sleep(0.04)
 
     (watcher := Thread(target=watch, daemon=True)).start()
     with stage.database.connect("crm") as crm:
@@ -101,6 +102,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=50_000)
     parser.add_argument("--seconds", type=int, default=45)
+    gc.set_threshold(50_000)  # As the command line does.
     asked, reporter = parser.parse_args(), Reporter()
     with tempfile.TemporaryDirectory() as folder:
         Path(folder).chmod(0o711)

@@ -162,7 +162,7 @@ class Courier:
     def _translated(self, translation: Translation, owed: Owed) -> WriteBackChange | None:
         if owed.is_rekeyed and not (self.spec.source.own_key or (owed.before and owed.after)):
             raise BadRecord(_REKEYED)
-        for name in owed.columns & self._irreversible.keys():
+        for name in owed.columns.intersection(self._irreversible):
             if owed.before and owed.after:
                 raise BadRecord(f"`{name}` {self._irreversible[name]}, so it cannot be written.")
             owed.columns.discard(name)

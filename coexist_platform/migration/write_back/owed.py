@@ -148,7 +148,8 @@ class OwedReader:
             if not (row := after or before) or EXISTENCE in (hidden := erased.get(number, ())):
                 continue
             if before and after:
-                columns = {name for name in names if not is_same(before[name], after[name])}
+                columns = {n for n in names if before[n] != after[n]}
+                columns = {n for n in columns if not is_same(before[n], after[n])}
             else:
                 columns = {
                     n for n in names if self.is_foreign(n, row) or (after and row[n] is not None)

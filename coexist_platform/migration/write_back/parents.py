@@ -28,9 +28,9 @@ def parents_of(spec: TableSpec) -> dict[str, str]:
 
 def is_made_up(value: Any, spec: TableSpec) -> bool:
     """Whether it is the key that the register gives to a row which is born in a module."""
-    modules = tuple(f"{name}:" for name, source in spec.sources.items() if source.own_key)
-    is_negative = isinstance(value, int) and value < 0
-    return bool(modules) and (is_negative or (isinstance(value, str) and value.startswith(modules)))
+    if isinstance(value, str):
+        return any(s.own_key and value.startswith(f"{n}:") for n, s in spec.sources.items())
+    return isinstance(value, int) and value < 0 and any(s.own_key for s in spec.sources.values())
 
 
 def from_text(text: str, type_: ColumnType) -> Any:

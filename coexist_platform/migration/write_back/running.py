@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
 from threading import Event, Thread
 from typing import Self
@@ -15,7 +15,7 @@ from coexist_platform.migration.write_back.parents import parents_of
 from coexist_platform.migration.write_back.position import Busy, cursor_of, delivering, held_back
 from coexist_platform.project.table_spec import TableSpec
 
-_LOOK_INTERVAL = 0.1
+_LOOK_INTERVAL, _LOOK_WHILE_QUIET = 0.1, 1
 
 
 @dataclass
@@ -27,7 +27,8 @@ class Outcome:
 
 def targets(ctx: Context, specs: Iterable[TableSpec]) -> list[TableSpec]:
     """Each table through each source that is written to, parents before their children."""
-    writing = {spec.name: spec for spec in specs if spec.write_back_streams}
+    if not (writing := {spec.name: spec for spec in specs if spec.write_back_streams}):
+        return []
     parents = {
         name: {*parents_of(spec).values(), *(r.through for r in spec.personal_data)}
         & writing.keys()
@@ -57,14 +58,15 @@ class WriteBack:
     def __init__(self, ctx: Context) -> None:
         self.ctx = ctx
         self._deliverers: dict[str, Deliverer] = {}
+        self._quiet: dict[str, tuple[int, float]] = {}
+        """For each that had nothing more to do: where its table ended, and when to look again."""
 
     def drain(
         self, specs: Sequence[TableSpec], retried: Mapping[str, Collection[int]] | None = None
     ) -> dict[str, Outcome]:
         """Delivers what is waiting now, and what that sets off, such as a new row's number."""
         outcomes = {spec.write_back_name: Outcome() for spec in specs}
-        ends = {spec.name: self.ctx.store(spec).checkpoint().sequence for spec in specs}
-        retried, has_moved = dict(retried or {}), True
+        ends, retried, has_moved = self._ends(specs), dict(retried or {}), True
         while has_moved:
             has_moved = False
             for spec in (s for s in specs if not outcomes[s.write_back_name].error):
@@ -74,35 +76,36 @@ class WriteBack:
                     *(u.sequence for u in waiting if u.may_pass),
                 }
                 done = self._deliver(spec, ends[spec.name], again, timeout=60)
-                outcome = outcomes[spec.write_back_name]
-                outcome.counts, outcome.error, outcome.is_paused = (
-                    outcome.counts + done.counts,
-                    done.error,
-                    done.is_paused,
-                )
+                earlier = outcomes[spec.write_back_name].counts
+                outcomes[spec.write_back_name] = replace(done, counts=earlier + done.counts)
                 has_moved |= any(done.counts[name] for name in ("inserted", "updated", "deleted"))
                 if done.counts["inserted"]:
-                    ends = {
-                        name: self.ctx.store(self.ctx.project.table(name)).checkpoint().sequence
-                        for name in ends
-                    }
+                    ends = self._ends(specs)
         return outcomes
 
     def round(self, specs: Sequence[TableSpec]) -> dict[str, Outcome]:
         """For the tables that are ready, and that nobody else is delivering."""
-        conditions = self.ctx.ledger.conditions.all()
-        ready = [spec for spec in specs if conditions[spec.write_back_name].is_ready(spec)]
-        # A child's end is noted before its parent's, so that no row comes before one that it needs.
-        ends = {spec.name: self._end(spec) for spec in reversed(ready)}
-        return {
-            s.write_back_name: self._deliver(s, ends[s.name], (), timeout=0, most=1) for s in ready
-        }
+        ends, outcomes = self._ends(specs), dict[str, Outcome]()
+        for spec in specs:
+            name, end = spec.write_back_name, ends[spec.name]
+            quiet_end, until = self._quiet.get(name, (0, 0))
+            if end == quiet_end and time.monotonic() < until:
+                continue
+            if self.ctx.ledger.conditions.of(name).is_ready(spec):
+                outcomes[name] = self._deliver(spec, end, (), timeout=0, most=1)
+            if name not in outcomes or not outcomes[name].counts:
+                self._quiet[name] = end, time.monotonic() + _LOOK_WHILE_QUIET
+        return outcomes
 
-    def _end(self, spec: TableSpec) -> int:
-        try:
-            return self.ctx.store(spec).checkpoint().sequence
-        except Exception:  # The step meets it again, and records it.
-            return 0
+    def _ends(self, specs: Sequence[TableSpec]) -> dict[str, int]:
+        """A child's is noted before its parent's, so that no row comes before one that it needs."""
+        ends = {}
+        for name, spec in {spec.name: spec for spec in reversed(specs)}.items():
+            try:
+                ends[name] = self.ctx.store(spec).checkpoint().sequence
+            except Exception:  # The step meets it again, and records it.
+                ends[name] = 0
+        return ends
 
     def _deliver(
         self,
@@ -164,11 +167,8 @@ class BackgroundWriteBack:
         while not self._ending.is_set():
             write_back.ctx, specs = self._wanted
             try:
-                outcomes = (
-                    write_back.round(targets(write_back.ctx, specs))
-                    if any(s.write_back_streams for s in specs)
-                    else {}
-                )
+                chosen = targets(write_back.ctx, specs)
+                outcomes = write_back.round(chosen)
             except Exception as error:  # The ledger may be back in a moment.
                 outcomes = {"": Outcome(error=error)}
             for name, outcome in outcomes.items():

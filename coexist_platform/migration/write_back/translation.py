@@ -90,8 +90,10 @@ class Translation:
         batch: Sequence[Owed],
     ) -> None:
         self._ctx, self._spec, self._names = ctx, spec, names
+        self._source, self._table = spec.source, spec.name
         self._columns = {column.name: column for column in checkpoint.columns}
         self._key = [column.name for column in checkpoint.key_columns]
+        self._lacking_key = [name for name in self._key if name not in names]
         self._own_key = [name for name in spec.source.own_key if name in names]
         self._codes: dict[str, dict[object, list[str]]] = {}
         for name, codes in spec.source.codes.items():
@@ -130,7 +132,7 @@ class Translation:
 
     def needs_number(self, owed: Owed) -> bool:
         """Whether it inserts a row that the target is to give a key."""
-        own_key = self._spec.source.own_key
+        own_key = self._source.own_key
         is_new = (
             any(owed.row.get(n) is None for n in own_key) if own_key else self._is_born(owed.row)
         )
@@ -139,20 +141,21 @@ class Translation:
     def change(self, owed: Owed, id_: str) -> WriteBackChange | None:
         """None if the target would not notice it. Raises BadRecord if it cannot be translated."""
         before, after, names = owed.before, owed.after, self._names
-        fixed = self._spec.source.own_key or self._key
+        fixed = self._source.own_key or self._key
         wanted = [name for name in names if name in owed.columns and name not in fixed]
-        for name in (n for n in wanted if after and after[n] in self._unsent.get(n, ())):
-            raise NoParentYet(f"The value of `{name}` {self._lacking(name)}.")
+        for name, keys in self._unsent.items():
+            if after and name in wanted and after[name] in keys:
+                raise NoParentYet(f"The value of `{name}` {self._lacking(name)}.")
         if before is None and after is not None:
             values = {names[name]: self._theirs(name, after[name]) for name in wanted}
             key, is_new = self._key_there(after), self.needs_number(owed)
             if self._own_key and not is_new:  # It goes back under the key that it had there.
                 key = self._locating(owed)
                 values |= {names[name]: self._theirs(name, after[name]) for name in self._key}
-            return WriteBackChange(id_, self._spec.name, "insert", key, values, {}, is_new)
+            return WriteBackChange(id_, self._table, "insert", key, values, {}, is_new)
         assert before is not None
         change = WriteBackChange(
-            id_, self._spec.name, "update" if after else "delete", self._locating(owed), {}, {}
+            id_, self._table, "update" if after else "delete", self._locating(owed), {}, {}
         )
         for name in wanted:
             if after and is_same(before[name], after[name]):
@@ -177,7 +180,7 @@ class Translation:
         return {names[n]: self._ours(names[n], value) for n, value in theirs.items() if n in names}
 
     def _ours(self, name: str, value: Any) -> Any:
-        source, type_ = self._spec.source, self._columns[name].type
+        source, type_ = self._source, self._columns[name].type
         if value is None:
             return None
         if name in source.codes:
@@ -195,13 +198,15 @@ class Translation:
         return len(self._key) == 1 and is_made_up(row[self._key[0]], self._spec)
 
     def _may_be_assigned(self, owed: Owed) -> bool:
-        if self._spec.source.own_key:
-            return any(owed.row.get(name) is None for name in self._spec.source.own_key)
+        if self._source.own_key:
+            return any(owed.row.get(name) is None for name in self._source.own_key)
         return self._is_born(owed.row)
 
     def _key_there(self, row: Row) -> dict[str, Any]:
-        if lacking := [name for name in self._key if name not in self._names]:
-            raise BadRecord(f"The target has no column for `{lacking[0]}`, to find the row by.")
+        if self._lacking_key:
+            raise BadRecord(
+                f"The target has no column for `{self._lacking_key[0]}`, to find the row by."
+            )
         return {self._names[name]: self._theirs(name, row[name], is_key=True) for name in self._key}
 
     def _locating(self, owed: Owed) -> dict[str, Any]:
@@ -210,8 +215,8 @@ class Translation:
                 self._names[n]: self._theirs(n, v) for n, v in zip(self._own_key, link, strict=True)
             }
         row = owed.before or {}
-        known = self.assigned.get(key_text(str(row[self._key[0]])))
-        if known and known.is_committed and not self._spec.source.own_key:
+        known = self.assigned and self.assigned.get(key_text(str(row[self._key[0]])))
+        if known and known.is_committed and not self._source.own_key:
             row = {self._key[0]: from_text(known.text, self._columns[self._key[0]].type)}
         return self._key_there(row)
 

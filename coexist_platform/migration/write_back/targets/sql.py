@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -15,6 +16,7 @@ from coexist_platform.migration.write_back.targets.sql_table import SqlTable, Va
 from coexist_platform.sources.databases.writing import WritableDatabase, refusal_of
 
 Key = tuple[Any, ...]
+Names = dict[str, str]
 
 
 @dataclass(slots=True)
@@ -23,7 +25,7 @@ class _Part:
 
     table: SqlTable
     key: Values
-    names: dict[str, str]
+    names: Names
     """The change's columns, with the table's names for them."""
     values: Values
     row: Values | None = None
@@ -48,6 +50,7 @@ class SqlTarget:
         with database.reflecting() as connection:
             self._root, *self._joined = (SqlTable(connection, r, database.place) for r in relations)
         self._homes = {name: table for table in self._joined for name in table.relation.columns}
+        self._layout = cache(self._tables_of)
 
     def has_column(self, name: str) -> bool:
         return name in self._homes or bool(self._root.name_of(name))
@@ -75,7 +78,11 @@ class SqlTarget:
 
     def _key(self, change: WriteBackChange, numbers: Numbers) -> Values:
         """An insert that was under way at a kill is looked for under the number that it got."""
-        if self._numbered(change) in change.key and (earlier := numbers.earlier(change)):
+        if (
+            change.needs_number
+            and self._numbered(change) in change.key
+            and (earlier := numbers.earlier(change))
+        ):
             return dict.fromkeys(change.key, earlier)
         return change.key
 
@@ -88,20 +95,29 @@ class SqlTarget:
         return names[0] if name and (is_told or self._root.numbers(name)) else None
 
     def _parts(self, change: WriteBackChange, key: Values) -> list[_Part]:
-        parts = {self._root: self._part(self._root, key)}
-        for table in self._joined if change.op == "delete" else ():
-            parts[table] = self._part(table, key)
-        for name in {**change.seen, **change.values}:
-            if (table := self._homes.get(name, self._root)) not in parts:
-                parts[table] = self._part(table, key)
-            column = parts[table].names[name] = table.name_of(name) or name
-            if name in change.values:
-                parts[table].values[column] = table.fit(column, change.values[name])
-        return list(parts.values())
+        parts = []
+        for table, key_names, names in self._layout(
+            change.op, tuple(key), (*change.seen, *change.values)
+        ):
+            its_key = {ours: table.fit(ours, key[name]) for name, ours in key_names.items()}
+            values = {
+                names[n]: table.fit(names[n], v) for n, v in change.values.items() if n in names
+            }
+            parts.append(_Part(table, its_key, names, values))
+        return parts
 
-    def _part(self, table: SqlTable, key: Values) -> _Part:
-        named = ((table.relation.match.get(n) or table.name_of(n) or n, v) for n, v in key.items())
-        return _Part(table, {name: table.fit(name, value) for name, value in named}, {}, {})
+    def _tables_of(
+        self, op: str, key: Sequence[str], names: Sequence[str]
+    ) -> list[tuple[SqlTable, Names, Names]]:
+        """Those that such a change concerns, with their names for its key and its columns."""
+        homes = {table: Names() for table in (self._root, *self._joined * (op == "delete"))}
+        for name in names:
+            table = self._homes.get(name, self._root)
+            homes.setdefault(table, {})[name] = table.name_of(name) or name
+        return [
+            (table, {n: table.relation.match.get(n) or table.name_of(n) or n for n in key}, its)
+            for table, its in homes.items()
+        ]
 
     def _lock(self, connection: sa.Connection, work: Sequence[_Work]) -> None:
         alike = defaultdict(list)

@@ -1,7 +1,8 @@
 """Statements on one table of a target's database, and its values as they are compared."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from operator import eq
 from typing import Any
 
 import sqlalchemy as sa
@@ -13,6 +14,7 @@ from coexist_platform.migration.write_back.targets.sql_values import fitter, rea
 
 Values = dict[str, Any]
 _KEYS_AT_ONCE = 1000
+_PLAIN = (sa.Integer, sa.String, sa.Numeric, sa.Boolean, sa.Date, sa.DateTime, sa.Uuid)
 
 
 class SqlTable:
@@ -29,6 +31,14 @@ class SqlTable:
             raise UsageError(place, f"It has no table {relation}.", remedy) from None
         self.relation = relation
         dialect = connection.dialect.name.replace("mariadb", "mysql")
+        # PostgreSQL takes a batch as arrays many times faster than row by row.
+        self._arrays = {
+            c.name: sa.ARRAY(c.type)
+            for c in self.table.c
+            if dialect == "postgresql"
+            and isinstance(c.type, _PLAIN)
+            and not isinstance(c.type, sa.Enum)
+        }
         self._fits = {c.name: fitter(c.type, dialect) for c in self.table.c}
         self._names = {safe_name(c.name).lower(): c.name for c in self.table.c} | {
             c.name: c.name for c in self.table.c
@@ -85,33 +95,24 @@ class SqlTable:
             is_last = sa.case((c[name].is_(None), 1 - nulls_first), else_=int(nulls_first))
             query = query.order_by(is_last, c[name].desc() if is_descending else c[name])
         readers = [(name, read) for name in names if (read := read_back(c[name].type))]
-        found, listed = defaultdict(list), list(dict.fromkeys(keys))
-        for start in range(0, len(listed), _KEYS_AT_ONCE):
-            some = listed[start : start + _KEYS_AT_ONCE]
-            among = (
-                c[name].in_(set(its)) for name, its in zip(by, zip(*some, strict=True), strict=True)
-            )
-            if len(by) > 1:
-                among = iter(
-                    [
-                        sa.or_(
-                            *(
-                                sa.and_(*(c[n] == v for n, v in zip(by, key, strict=True)))
-                                for key in some
-                            )
-                        )
-                    ]
-                )  # type: ignore[assignment]
-            for values in connection.execute(query.where(*among)).all():
+        found = defaultdict(list)
+        for among in self._among(by, list(dict.fromkeys(keys))):
+            for values in connection.execute(query.where(among)).all():
                 row = dict(zip(names, values, strict=True))
                 for name, read in readers:
                     row[name] = row[name] and read(row[name])
-                found[tuple(row[name] for name in by)].append(row)
+                found[tuple(map(row.get, by))].append(row)
         return found
 
     def update(self, connection: sa.Connection, rows: Sequence[tuple[Values, Values]]) -> None:
         """Each is a key and its new values, with the same columns."""
         key, values = rows[0]
+        if self._arrays.keys() >= {*key, *values}:
+            given = self._as_table([*key, *values], ((*k.values(), *v.values()) for k, v in rows))
+            same = (self.table.c[name] == given.c[n] for n, name in enumerate(key))
+            new = {name: given.c[n] for n, name in enumerate(values, len(key))}
+            connection.execute(self.table.update().where(*same).values(new))
+            return
         marks = {
             name: sa.bindparam(f"v{n}", type_=self.table.c[name].type)
             for n, name in enumerate(values)
@@ -138,6 +139,28 @@ class SqlTable:
         if connection.dialect.insert_returning:
             return connection.scalar(statement.returning(self.table.c[returning]))
         return connection.execute(statement).lastrowid
+
+    def _among(
+        self, by: Sequence[str], keys: Sequence[tuple[Any, ...]]
+    ) -> Iterator[sa.ColumnElement[bool]]:
+        """Conditions that together find those rows."""
+        columns = [self.table.c[name] for name in by]
+        if self._arrays.keys() >= set(by):
+            yield sa.tuple_(*columns).in_(sa.select(self._as_table(by, keys)))
+            return
+        for some in (keys[n : n + _KEYS_AT_ONCE] for n in range(0, len(keys), _KEYS_AT_ONCE)):
+            if len(by) == 1:
+                yield columns[0].in_([value for (value,) in some])
+            else:
+                yield sa.or_(*(sa.and_(*map(eq, columns, key)) for key in some))
+
+    def _as_table(
+        self, names: Sequence[str], rows: Iterable[tuple[Any, ...]]
+    ) -> sa.TableValuedAlias:
+        columns = zip(names, zip(*rows, strict=True), strict=True)
+        arrays = (sa.literal(list(values), self._arrays[name]) for name, values in columns)
+        labels = (f"c{n}" for n in range(len(names)))
+        return sa.func.unnest(*arrays).table_valued(*labels).render_derived()
 
     def _by(self, key: Mapping[str, Any]) -> list[sa.ColumnElement[bool]]:
         return [self.table.c[name] == sa.bindparam(f"k{n}") for n, name in enumerate(key)]
