@@ -212,7 +212,7 @@ def test_parties_become_one_table_that_is_handed_to_a_flat_crm_and_keeps_its_pas
     site.run("clean", "customers")
     assert site.store("customers").journal.horizon().sequence > len(before)
     query = "SELECT id, name, city, email FROM customers ORDER BY id"
-    past = json.loads(site.run("sql", query, "--as-of", then, "--json").stdout)
+    past = map(json.loads, site.run("sql", query, "--as-of", then, "--json").stdout.splitlines())
     assert [tuple(row.values()) for row in past] == before
 
 
