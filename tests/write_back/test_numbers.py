@@ -61,6 +61,17 @@ def test_a_change_that_comes_while_the_row_is_being_numbered_is_not_lost(born, m
     require_numbered(born, "67")
 
 
+def test_a_row_that_is_deleted_while_it_is_being_numbered_leaves_no_conflict(born, monkeypatch):
+    def delete(_):
+        monkeypatch.undo()
+        born.crm("DELETE FROM orders WHERE no = 800"), born.crm("DELETE FROM items WHERE no = 600")
+        born.ingest(born.crm)
+
+    monkeypatch.setattr(courier, "failpoint", delete)
+    born.settle()
+    assert (len(born.erp.rows()), born.conflicts(), born.conflicts("orders")) == (2, [], [])
+
+
 def test_a_catch_up_finishes_a_move_that_a_kill_cut_short(born, monkeypatch):
     born.declare(None, None), born.declare()
     with monkeypatch.context() as patch:

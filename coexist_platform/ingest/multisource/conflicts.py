@@ -113,7 +113,7 @@ class ConflictTracker:
         self.settle(conflict, columns)
 
     def withdraw(self, source: str, key: str) -> None:
-        """The source has given a row that the register never had another key."""
+        """The source has moved or deleted a row that the register never had."""
         for conflict in [c for c in self._open[key] if c.source == source and c.lacks_row]:
             self.settle(conflict, conflict.columns)
 

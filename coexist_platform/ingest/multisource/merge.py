@@ -96,6 +96,8 @@ class Merge:
         if row is not None and self._owns(EXISTENCE, row):
             self._write(change, key, None)
             return
+        if row is None and self._is_written_to:  # It may have numbered a row that was gone by then.
+            self._disputes.withdraw(self._source, key)
         for early in self._disputes.waiting_for(key):
             if early.source == self._source:  # Its own values go with its row.
                 self._disputes.settle(early, self._own_columns(early, early.theirs))
