@@ -12,6 +12,8 @@ from typing import Annotated, NoReturn
 import typer
 
 from coexist_platform.cli.commands import (
+    agent,
+    approvals,
     approve,
     conflicts,
     consumers,
@@ -51,7 +53,14 @@ _COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
         servers.credentials,
         ingest.ingest,
     ),
-    "Decide": (propose.propose, approve.approve, approve.approvals, drop.drop, propose.schema),
+    "Decide": (
+        propose.propose,
+        approve.approve,
+        approvals.approvals,
+        drop.drop,
+        propose.schema,
+        agent.mcp,
+    ),
     "Look": (status.status, status.check, status.doctor, report.report),
     "Read": (read.show, sql.sql, sql.history, read.changes),
     "Watch": (monitoring.alerts, monitoring.metrics),

@@ -27,6 +27,8 @@ def project_context(folder: Path) -> AbstractContextManager[Context]:
 def warn_of_proposals(project: Project, names: Sequence[str] | None = None) -> None:
     for name in project.fallbacks.keys() & set(names or ()):
         say(f"Warning: {project.fallbacks[name].error} Its last approved decisions apply.")
+    for error in project.unsigned:
+        say(f"Warning: {error}")
     waiting = [n for n in project.proposals if n in (names or [n]) and n not in project.broken]
     for summary, tables in by_text((n, project.proposals[n].summary) for n in waiting).items():
         say(f"Warning: {some_of(tables)}: {summary}")

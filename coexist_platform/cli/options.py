@@ -31,3 +31,12 @@ By = Annotated[str, typer.Option(metavar="NAME", help="Who decides this.")]
 Reason = Annotated[
     str, typer.Option(metavar="TEXT", help="For the record, such as a case number. Name nobody.")
 ]
+Key = Annotated[
+    str,
+    typer.Option(
+        metavar="FILE",
+        envvar="COEXIST_KEY",
+        show_default=False,
+        help="Your SSH key, in a project with signers.",
+    ),
+]

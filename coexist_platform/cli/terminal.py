@@ -1,13 +1,11 @@
 """Results go to standard output; progress and errors to standard error."""
 
-import dataclasses
 import json
 import os
 import re
 import stat
 import sys
 from collections.abc import Iterable, Sequence
-from datetime import datetime
 from threading import Lock
 
 import typer
@@ -15,7 +13,8 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn
 
-from coexist_platform.core.errors import CoexistError, UsageError
+from coexist_platform.core.errors import UsageError
+from coexist_platform.core.plain import as_json
 from coexist_platform.core.reporter import Reporter
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -44,17 +43,7 @@ def say(text: str) -> None:
 
 
 def write_json(value: object) -> None:
-    write(json.dumps(value, default=_jsonable, ensure_ascii=False, indent=2))
-
-
-def _jsonable(value: object) -> object:
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return dataclasses.asdict(value)
-    if isinstance(value, CoexistError):
-        return {"place": value.place, "cause": value.cause, "remedy": value.remedy}
-    if isinstance(value, datetime):
-        return value.isoformat()
-    raise TypeError(type(value))
+    write(json.dumps(value, default=as_json, ensure_ascii=False, indent=2))
 
 
 def grid(header: Sequence[str], rows: Iterable[Sequence[str]], right: Iterable[int] = ()) -> str:

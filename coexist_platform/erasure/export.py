@@ -51,7 +51,7 @@ def import_list(ctx: Context, path: Path) -> None:
         entries = [(n, scope, bytes.fromhex(digest)) for n, scope, digest in export.suppressions]
         erasures.adopt(export.receipts, entries)
         for erasure in erasures.all():
-            save_files(ctx.project, erasure.receipt)
+            save_files(ctx, erasure.receipt)
     for table, condition in ctx.ledger.conditions.all().items():
         if condition.stop_reason == StopReason.LOST_ERASURES:
             ctx.ledger.conditions.record_success(table)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from coexist_platform.context import Context
 from coexist_platform.core.errors import CoexistError, UsageError, suggest
 from coexist_platform.core.receipt import Copy, Receipt
-from coexist_platform.core.signature import Signature
+from coexist_platform.core.signature import Signature, Signer
 from coexist_platform.erasure import receipt_updates
 from coexist_platform.erasure.due import due_erasures, standing, unapplied, undone_by_restore
 from coexist_platform.erasure.ids import PersonId
@@ -22,6 +22,7 @@ from coexist_platform.ledger.erasures import Erasure
 from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.ledger.suppressions import SuppressedKey
 from coexist_platform.privacy.rules import lost_erasures
+from coexist_platform.project.approvals_file import authorise
 from coexist_platform.table.stored import Write
 
 _NOTES = (
@@ -125,9 +126,7 @@ def verify(ctx: Context, numbers: Collection[int] = ()) -> list[RunResult]:
     return outcomes
 
 
-def attest(
-    ctx: Context, numbers: Collection[int], names: Sequence[str], signature: Signature
-) -> None:
+def attest(ctx: Context, numbers: Collection[int], names: Sequence[str], signature: Signer) -> None:
     word = Copy(status="attested", detail="A person vouches for it.", attested=signature)
     with erasing(ctx):
         drafts = []
@@ -141,13 +140,16 @@ def attest(
             open_ones = (name for name in names if receipt.copies[name].status != "verified")
             copies = receipt.copies | dict.fromkeys(open_ones, word)
             drafts.append(receipt_updates.with_copies(receipt.but(event="attested"), copies))
+        listed = ", ".join(map(str, sorted(numbers)))
+        authorise(ctx.project.root, signature, "attest", listed, copies=sorted(names))
         issue(ctx, drafts)
 
 
-def lift(ctx: Context, number: int, signature: Signature) -> list[str]:
+def lift(ctx: Context, number: int, signature: Signer) -> list[str]:
     """Stops suppressing the person's rows. Returns the tables that may be missing some."""
     with erasing(ctx):
         [erasure] = chosen(ctx.ledger, [number])
+        authorise(ctx.project.root, signature, "lift", str(number))
         specs = erasure_tables(
             ctx.project, erasure.receipt.subject, ctx.ledger.suppressions.of([number])
         )

@@ -10,6 +10,7 @@ from coexist_platform.context import Context
 from coexist_platform.core.errors import CoexistError
 from coexist_platform.core.receipt import Receipt
 from coexist_platform.erasure.receipt_page import receipt_page
+from coexist_platform.erasure.receipt_signatures import SUFFIX, signature_of
 from coexist_platform.erasure.receipt_updates import counted
 from coexist_platform.io.atomic import replacing
 from coexist_platform.io.failpoints import failpoint
@@ -36,16 +37,18 @@ def issue(ctx: Context, drafts: Iterable[Receipt], *, with_files: bool = True) -
     for receipt in ctx.ledger.erasures.issue(fresh):
         failpoint("erasure.receipt_chained")
         if with_files:
-            save_files(ctx.project, receipt)
+            save_files(ctx, receipt)
 
 
-def save_files(project: Project, receipt: Receipt) -> None:
-    texts = {".json": receipt.model_dump_json(indent=2) + "\n", ".html": receipt_page(receipt)}
-    for suffix, text in texts.items():
-        path = receipt_path(project, receipt.erasure, suffix)
+def save_files(ctx: Context, receipt: Receipt) -> None:
+    document = (receipt.model_dump_json(indent=2) + "\n").encode()
+    contents = {".json": document, ".html": receipt_page(receipt).encode()}
+    contents[f".json{SUFFIX}"] = signature_of(document, ctx.ledger.erasures.key)
+    for suffix, content in contents.items():
+        path = receipt_path(ctx.project, receipt.erasure, suffix)
         path.parent.mkdir(exist_ok=True)
         with replacing(path, path.with_name(".draft")) as out:
-            out.write(text.encode())
+            out.write(content)
 
 
 def require_sound_chain(ctx: Context) -> None:
@@ -63,7 +66,7 @@ def require_sound_chain(ctx: Context) -> None:
             cause = "This is no receipt in the chain. It has been edited, or the ledger is older."
             raise CoexistError(str(path), cause, "Move it away to have it written again.")
     for receipt in standing:
-        save_files(project, receipt)
+        save_files(ctx, receipt)
 
 
 def broken_links(chain: Iterable[dict[str, Any]], key: ErasureKey) -> Iterator[str]:

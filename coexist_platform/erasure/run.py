@@ -120,7 +120,7 @@ class ErasureRun:
         ]
         self.look_at_copies(gone, may_delete=True)
         for receipt in self.receipts:
-            save_files(ctx.project, receipt)
+            save_files(ctx, receipt)
         ledger.schedule(self._next_looks(), unless_since=started)
         return RunResult(self.receipts, findings, urgent)
 

@@ -55,6 +55,10 @@ class ErasureKey:
     def seal(self, text: str) -> str:
         return hmac.new(self._secret, text.encode(), "sha256").hexdigest()
 
+    def seed(self, purpose: str) -> bytes:
+        """For another key, which then needs no backup of its own."""
+        return hashlib.blake2b(key=self._secret, person=purpose.encode(), digest_size=32).digest()
+
     @cached_property
     def _secret(self) -> bytes:
         try:

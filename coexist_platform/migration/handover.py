@@ -6,12 +6,13 @@ from functools import partial
 
 from coexist_platform.context import Context
 from coexist_platform.core.errors import UsageError, suggest
-from coexist_platform.core.signature import Signature
+from coexist_platform.core.signature import Signer
 from coexist_platform.io.failpoints import failpoint
 from coexist_platform.migration import gates
 from coexist_platform.migration.gates import Gate, gate
 from coexist_platform.migration.processes import process_tables, processes
 from coexist_platform.migration.table_locks import locked_tables
+from coexist_platform.project.approvals_file import authorise
 from coexist_platform.project.ownership import Handover
 from coexist_platform.project.table_spec import TableSpec
 
@@ -39,13 +40,14 @@ def handover_gates(ctx: Context, process: str, to: str) -> list[Gate]:
 
 
 def hand_over(
-    ctx: Context, process: str, to: str, signature: Signature, *, force: bool = False
+    ctx: Context, process: str, to: str, signature: Signer, *, force: bool = False
 ) -> HandedOver:
     """Hand a process over if the gates pass. This is one ledger row, so it is atomic."""
     gates.forced_past([], signature, force)
     judged = handover_gates(ctx, process, to)
     if (overridden := gates.forced_past(judged, signature, force)) is None:
         return HandedOver(judged, None)
+    authorise(ctx.project.root, signature, "handover", process, to=to, force=force)
     specs = sorted(process_tables(ctx.project, process), key=lambda spec: spec.name)
     # Without the locks, ingest could pass the barrier under the old owner before it is recorded.
     with locked_tables(ctx, specs) as confirm_locks:

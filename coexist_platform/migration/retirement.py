@@ -7,11 +7,12 @@ import pyarrow.compute as pc
 
 from coexist_platform.context import Context
 from coexist_platform.core.errors import UsageError, suggest
-from coexist_platform.core.signature import Signature
+from coexist_platform.core.signature import Signer
 from coexist_platform.migration import gates
 from coexist_platform.migration.gates import Gate, GateClosed, gate
 from coexist_platform.migration.processes import owners_of, process_tables, processes
 from coexist_platform.migration.table_locks import locked_tables
+from coexist_platform.project.approvals_file import authorise
 from coexist_platform.project.ownership import Retirement
 from coexist_platform.project.project import Project
 from coexist_platform.project.table_spec import TableSpec
@@ -44,7 +45,7 @@ def retirement_gates(ctx: Context, source: str, frozen: Collection[str] = ()) ->
 def retire(
     ctx: Context,
     source: str,
-    signature: Signature,
+    signature: Signer,
     frozen: Collection[str] = (),
     *,
     force: bool = False,
@@ -54,6 +55,7 @@ def retire(
     judged, streams = retirement_gates(ctx, source, frozen), _streams(ctx.project, source)
     if (overridden := gates.forced_past(judged, signature, force)) is None:
         return Retired(judged, None)
+    authorise(ctx.project.root, signature, "retire", source, frozen=sorted(frozen), force=force)
     with locked_tables(ctx, streams) as confirm_locks:
         # Records that arrived after the gate are never read. Unless forced, they are late writes.
         ends = gates.ends_now(ctx, streams) if force else gates.ends_read(ctx, streams)

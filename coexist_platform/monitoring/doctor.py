@@ -81,7 +81,8 @@ def diagnose(ctx: Context) -> Iterator[Finding]:
 
 def _proposals(ctx: Context) -> Iterator[Finding]:
     project = ctx.project
-    for error in read_approvals(project.root).damage:
+    damage = read_approvals(project.root).damage
+    for error in {str(error): error for error in (*damage, *project.unsigned)}.values():
         yield Finding.of("approvals", error)
     for name, error in link_errors(project.written, project.broken).items():
         if name not in project.broken:

@@ -4,9 +4,13 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Literal
 
-from coexist_platform.core.signature import Signature
+from pydantic import Field
+
+from coexist_platform.core.frozen import Frozen
+from coexist_platform.core.signature import Signature, Signer
 from coexist_platform.core.units import format_duration
 from coexist_platform.project.table_spec import TableFile, TableSpec
 
@@ -31,7 +35,18 @@ _WHERE_GIVEN = (
 _PACE = ("compaction.schedule", "compaction.max_wait", "cleaning.schedule")
 
 
-class Approval(Signature):
+class Entry(Signature):
+    """A line of the approvals file."""
+
+    signers: tuple[str, ...] = Field(default=(), exclude=True)
+    """Those whose SSH signatures have been verified for it."""
+
+    @property
+    def signed_by(self) -> str:
+        return f"signed by {' and '.join(self.signers)}" if self.signers else "unsigned"
+
+
+class Approval(Entry):
     format: Literal[1] = 1
     table: str
     digest: str
@@ -40,15 +55,36 @@ class Approval(Signature):
     @property
     def summary(self) -> str:
         why = f": {self.reason.rstrip('.')}" if self.reason else ""
-        return f"Approved by {self.by} on {self.at:%Y-%m-%d %H:%M} UTC ({self.digest[:12]}){why}."
+        when = f"{self.at:%Y-%m-%d %H:%M} UTC"
+        return f"Approved by {self.by} on {when} ({self.digest[:12]}, {self.signed_by}){why}."
 
 
-class Drop(Signature):
+class Drop(Entry):
     """Ends a table's approval."""
 
     format: Literal[2] = 2
     table: str
     dropped: Literal[True] = True
+
+
+class Action(Entry):
+    """Any other decision, or who drafted the approval that follows."""
+
+    format: Literal[3] = 3
+    action: Literal["handover", "retire", "lift", "attest", "resources", "signers", "draft"]
+    subject: str = ""
+    details: dict[str, Any]
+
+
+class Draft(Frozen):
+    """An agent's text for a table file."""
+
+    agent: str
+    reason: str
+    at: datetime
+    replaces: str | None
+    """The digest of the file that it was made from."""
+    text: str = Field(default="", exclude=True)
 
 
 @dataclass(frozen=True)
@@ -64,12 +100,13 @@ class SettingChange:
 
 @dataclass(frozen=True)
 class Proposal:
-    """A table file whose decisions nobody has signed."""
+    """A table file whose decisions nobody has signed, or an agent's draft of one."""
 
     spec: TableSpec
     decisions: Decisions
     changes: tuple[SettingChange, ...]
     is_new: bool
+    draft: Draft | None = None
 
     @property
     def summary(self) -> str:
@@ -81,10 +118,10 @@ class Proposal:
             f"until `coexist approve {name}`."
         )
 
-    def signed(self, signature: Signature) -> Approval:
+    def signed(self, signer: Signer) -> Approval:
         digest = digest_of(self.spec.name, self.decisions)
         return Approval(
-            **dict(signature), table=self.spec.name, digest=digest, decisions=self.decisions
+            **signer.facts, table=self.spec.name, digest=digest, decisions=self.decisions
         )
 
 
@@ -123,27 +160,27 @@ def changes_between(
     return tuple(
         SettingChange(name, before.get(name), after.get(name))
         for name in after | before
-        if _canonical(before.get(name)) != _canonical(after.get(name))
+        if canonical(before.get(name)) != canonical(after.get(name))
         and not (name in _PACE and is_as_soon)
     )
 
 
 def digest_of(table: str, decisions: Decisions) -> str:
     signed = [table, decisions, list(decisions.get("sources", ()))]
-    return hashlib.sha256(_canonical(signed).encode()).hexdigest()
+    return hashlib.sha256(canonical(signed).encode()).hexdigest()
 
 
 def _stated(file: TableFile, decisions: Decisions) -> Iterator[tuple[str, Any]]:
-    yield from _flattened(decisions)
+    yield from flattened(decisions)
     # The first source owns everything at the start.
     yield "source_order", list(file.sources) if len(file.sources) > 1 else None
     yield "gone_within", format_duration(file.gone_within)
 
 
-def _flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in settings.items():
         if isinstance(value, dict) and name != "codes":
-            yield from _flattened(value, f"{prefix}{name}.")
+            yield from flattened(value, f"{prefix}{name}.")
         elif value != [] and (name, value) != ("global", False):
             yield prefix + name, value
 
@@ -152,7 +189,7 @@ def as_written(file: TableFile) -> dict[str, Any]:
     return file.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude={"name"})
 
 
-def _canonical(value: Any) -> str:
+def canonical(value: Any) -> str:
     return json.dumps(value, sort_keys=True, separators=(",", ":"))
 
 

@@ -1,57 +1,90 @@
-"""The approvals file: append-only, with one line of JSON for each approval and each drop."""
+"""The approvals file: append-only, with one line of JSON for each decision and each seal.
+
+A running project pins the signed lines that it has seen, so that removing some gains nothing.
+"""
 
 import json
+import uuid
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
-from coexist_platform.core.errors import Reapproved, UsageError, later_release, unreadable
+from coexist_platform.core.errors import CoexistError, Reapproved, UsageError, unreadable
+from coexist_platform.core.signature import Signer
 from coexist_platform.core.text import decode_text
+from coexist_platform.io import ssh
 from coexist_platform.io.atomic import replacing
 from coexist_platform.io.locations import stamp_of
-from coexist_platform.project.approval import APPROVALS_FILE, Approval, Drop, digest_of
+from coexist_platform.project.approval import APPROVALS_FILE, Action
+from coexist_platform.project.approval_record import (
+    Approvals,
+    Decision,
+    Seal,
+    digest_of_lines,
+    read_record,
+    signers_in,
+)
 from coexist_platform.project.project import Project
+from coexist_platform.project.signers import SIGNERS_FILE, Signers, read_signers
 
-_FORMAT = 2
-_ORDER = ("format", "table", "by", "at", "reason", "digest", "decisions", "dropped")
+PINNED_FILE = ".coexist/settings/approvals.jsonl"
+_FIRST = ("format", "table", "action", "subject", "by", "at", "reason", "digest")
 
 
-@dataclass
-class Approvals:
-    all: list[Approval | Drop] = field(default_factory=list)
-    latest: dict[str, Approval] = field(default_factory=dict)
-    damage: list[UsageError] = field(default_factory=list)
-    doubts: dict[str, UsageError] = field(default_factory=dict)
-    """For each table, a damaged line that may have been a later approval of it."""
-    drops: dict[str, Drop] = field(default_factory=dict)
-    """Each table's last."""
-
-    def add(self, approval: Approval | Drop) -> None:
-        self.all.append(approval)
-        if isinstance(approval, Drop):
-            self.drops[approval.table] = approval
-            self.latest.pop(approval.table, None)
-        else:
-            self.latest[approval.table] = approval
-        self.doubts.pop(approval.table, None)
+class AwaitsSecondSigner(CoexistError):
+    def __init__(self, place: str) -> None:
+        cause = f"Your signature is in {APPROVALS_FILE}, and this takes two."
+        super().__init__(place, cause, "Have another signer run the same command within a week.")
 
 
 def read_approvals(root: Path) -> Approvals:
-    approvals = Approvals()
-    for number, line in enumerate(decode_text(_content(root)).split("\n"), 1):
-        place = f"{APPROVALS_FILE}:{number}"
-        try:
-            if line.strip():
-                approvals.add(_approval(line, place))
-        except (AttributeError, RecursionError, TypeError, ValueError):
-            cause = "This line is not an approval as it was signed, so it counts for nothing."
-            error = UsageError(place, cause, "Restore it from git, or remove it.")
-            approvals.damage.append(error)
-            approvals.doubts |= dict.fromkeys(approvals.latest, error)
-    return approvals
+    """Raises if a signed file is damaged, and no sound one has been pinned to go on with."""
+    pinned = read_record(pinned_text(root), lambda _: True)
+    text = record_text(root / APPROVALS_FILE)
+    record = read_record(text, set(pinned.lines).__contains__)
+    if pinned.seals and (loss := lacks(record, pinned, "this project has run under")):
+        pinned.damage = [loss, *record.damage]
+        return pinned
+    if record.damage and not pinned.seals and (record.seals or (root / SIGNERS_FILE).exists()):
+        raise record.damage[0]
+    if len(record.seals) > len(pinned.seals):
+        with suppress(OSError):  # A reader may have no right to write.
+            _pin(root, record)
+    return record
+
+
+def lacks(record: Approvals, earlier: Approvals, whose: str) -> UsageError | None:
+    """Unless the record goes on from an earlier one."""
+    if record.lines[: len(earlier.lines)] == earlier.lines:
+        return None
+    cause = f"It lacks, or has changed, decisions that {whose}."
+    return UsageError(APPROVALS_FILE, cause, "Restore it from git.")
+
+
+def pinned_text(root: Path) -> str:
+    with suppress(FileNotFoundError, PermissionError):
+        return (root / PINNED_FILE).read_text(encoding="utf-8")
+    return ""
+
+
+def record_text(path: Path) -> str:
+    try:
+        return decode_text(path.read_bytes())
+    except FileNotFoundError:
+        return ""
+    except OSError as error:
+        raise unreadable(path, error) from None
+
+
+def private_folder_of(path: Path) -> Path:
+    """For a file in a folder of .coexist/, before anything else has made that."""
+    for folder in (path.parent.parent, path.parent):
+        folder.mkdir(0o700, exist_ok=True)
+    return path.parent
 
 
 def require_latest(project: Project, table: str) -> None:
@@ -71,35 +104,73 @@ def _latest_digests(root: Path, _stamp: Hashable) -> dict[str, str]:
     return dict.fromkeys(approvals.drops, "") | latest
 
 
-def append_approvals(root: Path, approvals: Sequence[Approval | Drop]) -> None:
-    """Append atomically, since tables that refer to each other must change together."""
+def append_approvals(
+    root: Path, decisions: Sequence[Decision], signer: Signer | None = None
+) -> list[Decision]:
+    """Appends atomically, since tables that refer to each other must change together.
+
+    Returns those that have taken effect. The others wait for a second signer.
+    """
     path, lock = root / APPROVALS_FILE, root / ".coexist" / "run" / "approvals.lock"
-    documents = (approval.model_dump(mode="json") for approval in approvals)
-    ordered = ({name: d[name] for name in _ORDER if name in d} for d in documents)
-    lines = [json.dumps(document, ensure_ascii=False) + "\n" for document in ordered]
-    lock.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(lock), replacing(path, path.with_name(".approvals.draft")) as out:
-        earlier = decode_text(_content(root)).encode()
-        ending = b"" if earlier[-1:] in b"\n" else b"\n"
-        out.write(earlier + ending + "".join(lines).encode())
+    lines = [_line(decision.model_dump(mode="json")) for decision in decisions]
+    private_folder_of(lock)
+    with FileLock(lock):
+        record, earlier = read_approvals(root), record_text(path)
+        if signers := record.signers or signers_in(decisions):
+            assert signer is not None
+            lines.append(_line(_seal(record, lines, signers, signer).model_dump(mode="json")))
+        elif read_signers(root):
+            raise not_yet_signed()
+        ending = "" if earlier[-1:] in "\n" else "\n"
+        with replacing(path, path.with_name(".approvals.draft")) as out:
+            out.write("".join([earlier, ending, *(f"{line}\n" for line in lines)]).encode())
+        return read_approvals(root).decisions[len(record.decisions) :]
 
 
-def _approval(line: str, place: str) -> Approval | Drop:
-    document = json.loads(line)
-    if document.get("format", 0) > _FORMAT:
-        raise later_release(place, "this approval", document["format"])
-    if "dropped" in document:
-        return Drop.model_validate(document)
-    approval = Approval.model_validate(document)
-    if approval.digest != digest_of(approval.table, approval.decisions) or not approval.by.strip():
-        raise ValueError
-    return approval
+def authorise(root: Path, signer: Signer, action: Any, subject: str, **details: Any) -> None:
+    """In a project with signers, a decision in the ledger is first signed here."""
+    if read_approvals(root).signers:
+        decision = Action(**signer.facts, action=action, subject=subject, details=details)
+        if not append_approvals(root, [decision], signer):
+            raise AwaitsSecondSigner(f"{action} {subject}")
 
 
-def _content(root: Path) -> bytes:
-    try:
-        return (root / APPROVALS_FILE).read_bytes()
-    except FileNotFoundError:
-        return b""
-    except OSError as error:
-        raise unreadable(APPROVALS_FILE, error) from None
+def not_yet_signed() -> UsageError:
+    cause = f"{APPROVALS_FILE} has no signature for it, so no decision counts."
+    return UsageError(SIGNERS_FILE, cause, f"Run `coexist approve {SIGNERS_FILE} --by NAME`.")
+
+
+def _seal(record: Approvals, lines: Sequence[str], signers: Signers, signer: Signer) -> Seal:
+    for error in record.damage:  # A signature on top of it would fork the record.
+        raise error
+    key = signers.key_of(signer)
+    seal = Seal(
+        by=signer.by,
+        at=signer.at,
+        project=record.seals[0].project if record.seals else uuid.uuid4().hex,
+        previous=record.head,
+        lines=len(lines),
+        digest=digest_of_lines(lines),
+        key=ssh.fingerprint(key),
+    )
+    signature, at = ssh.sign(key, seal.message), max(one.at for one in (*record.seals, seal))
+    if ssh.verified_key(signers.text, seal.by, signature, seal.message, at) != seal.key:
+        cause = f"As last signed, it does not list the key {seal.key} for {seal.by}."
+        raise UsageError(
+            SIGNERS_FILE, cause, "Pass your own --by and --key, or have a signer add them."
+        )
+    return seal.but(signature=signature)
+
+
+def _line(document: dict[str, Any]) -> str:
+    return json.dumps(
+        {n: document[n] for n in _FIRST if n in document} | document, ensure_ascii=False
+    )
+
+
+def _pin(root: Path, record: Approvals) -> None:
+    folder, text = private_folder_of(path := root / PINNED_FILE), "\n".join(record.lines)
+    with FileLock(folder / "approvals.lock"):
+        if text.startswith(pinned_text(root)):  # Or another process has pinned a later one.
+            with replacing(path, folder / "approvals.draft") as out:
+                out.write(text.encode())

@@ -2,20 +2,27 @@
 
 import os
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from functools import cache, lru_cache, partial
 from pathlib import Path
-from typing import Any
 
 from coexist_platform.core.errors import UsageError
 from coexist_platform.core.names import safe_name
 from coexist_platform.project.approval import APPROVALS_FILE, Proposal
-from coexist_platform.project.approvals_file import read_approvals
+from coexist_platform.project.approval_record import Approvals
+from coexist_platform.project.approvals_file import not_yet_signed, read_approvals
 from coexist_platform.project.defaults import DEFAULTS_FILE, read_defaults, with_defaults
 from coexist_platform.project.join_links import linked_joins
 from coexist_platform.project.project import Fallback, Project
-from coexist_platform.project.settings import Settings, SourceSettings
+from coexist_platform.project.settings import Settings
+from coexist_platform.project.settings_files import merged_settings
+from coexist_platform.project.signed_resources import (
+    as_signed,
+    changes_to_resources,
+    waiting_resources,
+)
+from coexist_platform.project.signers import SIGNERS_FILE, Signers, read_signers
 from coexist_platform.project.table_files import as_approved, fall_back, link_errors, read_table
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.project.yaml_file import YamlFile
@@ -23,8 +30,11 @@ from coexist_platform.project.yaml_file import YamlFile
 _TABLE_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,99}")
 
 
-def load_project(folder: Path | str) -> Project:
-    """Load a project with each table as last approved. Every entry point uses this."""
+def load_project(folder: Path | str, *, to_review: bool = False) -> Project:
+    """Load a project with each table as last approved. Every entry point uses this.
+
+    `to_review` is for proposing and approving: resources/ then applies as it is written.
+    """
     root = Path(folder).resolve()
     if not (root / "assets").is_dir():
         raise UsageError(
@@ -32,7 +42,14 @@ def load_project(folder: Path | str) -> Project:
             "This is not a project: it has no assets/ folder.",
             "Run `coexist init` here, or pass --project DIR.",
         )
-    settings, approvals = _read_settings(root), read_approvals(root)
+    resources = [YamlFile.read(p, f"resources/{p.name}") for p in yaml_files(root / "resources")]
+    settings, approvals, listed = (
+        merged_settings(resources),
+        read_approvals(root),
+        read_signers(root),
+    )
+    if listed and not approvals.signers and not to_review:
+        raise not_yet_signed()
     files, broken = _read_tables(root, settings)
     tables: dict[str, TableSpec] = {}
     proposals: dict[str, Proposal] = {}
@@ -59,14 +76,28 @@ def load_project(folder: Path | str) -> Project:
     broken |= unlinked
     return Project(
         root,
-        settings,
+        settings if to_review else as_signed(root, resources, settings, approvals),
         {name: spec for name, spec in sorted(tables.items()) if name not in broken},
         broken,
         proposals,
         approvals.latest,
         {name: fallback for name, fallback in fallbacks.items() if name not in broken},
         approvals.drops,
+        list(_unsigned(settings, approvals, listed)),
     )
+
+
+def _unsigned(
+    settings: Settings, record: Approvals, listed: Signers | None
+) -> Iterator[UsageError]:
+    yield from record.damage[:1] if record.signers else ()
+    if record.signers and listed != record.signers:
+        cause = "It has been edited or removed. The list that was last signed applies."
+        yield UsageError(
+            SIGNERS_FILE, cause, f"Restore it, or run `coexist approve {SIGNERS_FILE}`."
+        )
+    if changes_to_resources(settings, record, has_signers=bool(record.signers)):
+        yield waiting_resources("An edit waits for approval. What was last approved applies.")
 
 
 def load_project_again(folder: Path | str) -> Project:
@@ -96,7 +127,11 @@ def load_alerts_only(folder: Path | str) -> Project:
 def files_stamp(root: Path) -> list[tuple[Path, int]]:
     """Differs whenever a project's files have been edited, added or removed."""
     resources = [(path, path.lstat().st_mtime_ns) for path in yaml_files(root / "resources")]
-    return tables_stamp(root) + resources
+    return (
+        tables_stamp(root)
+        + resources
+        + [(p, p.lstat().st_mtime_ns) for p in root.glob(SIGNERS_FILE)]
+    )
 
 
 def tables_stamp(root: Path) -> list[tuple[Path, int]]:
@@ -112,15 +147,14 @@ def yaml_files(folder: Path) -> list[Path]:
     )
 
 
-def _check_name(path: Path, taken: set[str]) -> None:
-    place = f"assets/{path.name}"
-    if not _TABLE_NAME.fullmatch(path.stem):
+def require_table_name(name: str, place: str, taken: set[str]) -> None:
+    if not _TABLE_NAME.fullmatch(name):
         raise UsageError(
             place,
             "A table is named by its file, in letters, digits and underscores.",
-            f"Rename it to {safe_name(path.stem).lstrip('_')[:100]}.yaml.",
+            f"Rename it to {safe_name(name).lstrip('_')[:100]}.yaml.",
         )
-    if path.stem.lower() in taken:
+    if name.lower() in taken:
         raise UsageError(place, "Another file has the same table name.", "Remove or rename one.")
 
 
@@ -134,7 +168,7 @@ def _read_tables(
         if f"assets/{path.name}" == DEFAULTS_FILE:
             continue
         try:
-            _check_name(path, taken)
+            require_table_name(path.stem, f"assets/{path.name}", taken)
             taken.add(path.stem.lower())
             file = with_defaults(YamlFile.read(path, f"assets/{path.name}"), defaults())
             tables[path.stem] = read_table(path.stem, file, settings), file
@@ -142,26 +176,3 @@ def _read_tables(
             tables.pop(path.stem, None)
             broken[path.stem] = error
     return tables, broken
-
-
-def _read_settings(root: Path) -> Settings:
-    """Merge the files in resources/. A source may span files, such as one for its connector."""
-    sections: dict[str, Any] = {}
-    sources: dict[str, SourceSettings] = {}
-    first_seen: dict[tuple[str, ...], str] = {}
-    for path in yaml_files(root / "resources"):
-        file = YamlFile.read(path, f"resources/{path.name}")
-        settings = file.validate(Settings)
-        given = settings.model_fields_set - {"sources"}
-        locations: list[tuple[str, ...]] = [(name,) for name in given]
-        for name, source in settings.sources.items():
-            parts = {part: getattr(source, part) for part in sorted(source.model_fields_set)}
-            locations += [("sources", name, part) for part in parts]
-            sources[name] = sources.get(name, source).but(**parts)
-        for location in locations:
-            if location in first_seen:
-                cause = f"`{'.'.join(location)}` is also set at {first_seen[location]}."
-                raise UsageError(file.place(location), cause, "Keep one of them.")
-            first_seen[location] = file.place(location)
-        sections |= {name: getattr(settings, name) for name in given}
-    return Settings(sources=sources, **sections)

@@ -34,6 +34,8 @@ class Project:
 
     fallbacks: Mapping[str, Fallback] = field(default_factory=dict)
     drops: Mapping[str, Drop] = field(default_factory=dict)
+    unsigned: Sequence[UsageError] = ()
+    """Edits to the signers, the record or resources/ that do not count."""
 
     @property
     def file_errors(self) -> dict[str, UsageError]:

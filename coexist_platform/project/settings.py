@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from coexist_platform.core.frozen import Frozen
+from coexist_platform.core.names import Names
 from coexist_platform.core.units import Duration, Share, Size, Whole
 from coexist_platform.io.settings import HOLDS_PASSWORD, HttpSettings, Secret, StorageSettings
 from coexist_platform.project.alert_settings import Channel
@@ -240,6 +241,11 @@ class BaselineSettings(Frozen):
         }
 
 
+class AgentGrant(Frozen):
+    tables: dict[str, Names] = Field(default_factory=dict)
+    """For each table, the columns that the agent may read, beside the key. `*` is all of them."""
+
+
 class Settings(Frozen):
     sources: dict[str, SourceSettings] = Field(default_factory=dict)
     storage: StorageSettings = StorageSettings()
@@ -252,3 +258,4 @@ class Settings(Frozen):
     catalog: CatalogSettings | None = None
     baseline: BaselineSettings | None = None
     alerts: dict[str, Channel] = Field(default_factory=dict)
+    agents: dict[str, AgentGrant] = Field(default_factory=dict)

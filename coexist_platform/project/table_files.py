@@ -53,7 +53,7 @@ def as_approved(
     spec: TableSpec, file: YamlFile, approval: Approval | None, settings: Settings
 ) -> tuple[TableSpec | UsageError | None, Proposal | None]:
     """The approved spec (or why it cannot run), and any proposal awaiting approval."""
-    edited = spec, _decisions(spec, file)
+    edited = spec, decisions_in(spec, file)
     if approval is None:
         return None, Proposal(*edited, changes_between(None, edited), is_new=True)
     if approval.digest == digest_of(spec.name, edited[1]):
@@ -65,7 +65,7 @@ def as_approved(
         cause = f"It cannot run as it was approved. {error.cause}"
         refusal = UsageError(spec.file, cause, f"Run `coexist approve {spec.name}`.")
         return refusal, Proposal(*edited, changes_between(None, edited), is_new=False)
-    if changes := changes_between((approved, _decisions(approved, signed)), edited):
+    if changes := changes_between((approved, decisions_in(approved, signed)), edited):
         return approved, Proposal(*edited, changes, is_new=False)
     return spec, None
 
@@ -112,7 +112,7 @@ def link_errors(tables: Mapping[str, TableSpec], unknown: Collection[str]) -> di
     return broken_links(tables, unknown) | broken_references(tables, unknown) | errors
 
 
-def _decisions(spec: TableSpec, file: YamlFile) -> Decisions:
+def decisions_in(spec: TableSpec, file: YamlFile) -> Decisions:
     """The decisions to sign. `${NAME}` in `hudi_options` stays unexpanded: it may be a secret."""
     decisions = decisions_of(spec)
     for option, written in (file.document.get("hudi_options") or {}).items():

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -77,7 +77,8 @@ class YamlFile:
 
     def validate(self, model: type[Model]) -> Model:
         try:
-            return model.model_validate(self._expand(self.document, (), iter(range(_MOST_VALUES))))
+            budget = iter(range(_MOST_VALUES))
+            return model.model_validate(self._expand(self.document, (), budget, self._variable))
         except ValidationError as error:
             # A misspelt key also makes the right one missing; the misspelling is the cause.
             first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
@@ -95,15 +96,32 @@ class YamlFile:
                 break
         return f"{self.name}:{line + 1}"
 
-    def _expand(self, node: Any, location: Location, budget: Iterator[int]) -> Any:
+    def variables(self) -> list[tuple[Location, str]]:
+        """Each text that uses `${NAME}`, with where it stands."""
+        found = []
+
+        def note(match: re.Match[str], location: Location) -> str:
+            found.extend([] if match[1] else [(location, match.string)])
+            return ""
+
+        self._expand(self.document, (), iter(range(_MOST_VALUES)), note)
+        return found
+
+    def _expand(
+        self,
+        node: Any,
+        location: Location,
+        budget: Iterator[int],
+        value: Callable[[re.Match[str], Location], str],
+    ) -> Any:
         if next(budget, None) is None or len(location) > 20:
             raise UsageError(self.name, "It nests or repeats too much.", "Remove its aliases.")
         if isinstance(node, dict):
-            return {k: self._expand(v, (*location, k), budget) for k, v in node.items()}
+            return {k: self._expand(v, (*location, k), budget, value) for k, v in node.items()}
         if isinstance(node, list):
-            return [self._expand(v, (*location, i), budget) for i, v in enumerate(node)]
+            return [self._expand(v, (*location, i), budget, value) for i, v in enumerate(node)]
         if isinstance(node, str) and (self.expands is None or location[0] in self.expands):
-            return _VARIABLE.sub(lambda match: self._variable(match, location), node)
+            return _VARIABLE.sub(lambda match: value(match, location), node)
         return node
 
     def _variable(self, match: re.Match[str], location: Location) -> str:

@@ -47,6 +47,8 @@ class ProposalRequest:
     dry_run: bool = False
     apart: bool = False
     """Whether each table gets a file of its own, even if the register has its rows."""
+    stands_alone: bool = False
+    """Whether each draft states all its settings, so that no defaults are drafted."""
 
 
 class Drafter:
@@ -164,7 +166,7 @@ class Drafter:
         """They are drafted only while that can change no table that a person has made their own."""
         project = self._ctx.project
         is_free = not self._kept and {*project.names} <= {*self._specs, *self._left_out}
-        if is_free and (shared := shared_settings(drafts)):
+        if is_free and not self._request.stands_alone and (shared := shared_settings(drafts)):
             text = defaults_text(shared)
             if self._files.write(DEFAULTS_FILE, text):
                 outcome.files[DEFAULTS_FILE] = "drafted"

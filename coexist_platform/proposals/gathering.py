@@ -83,20 +83,20 @@ def _add_topics(
     topics = [topic for topic in ctx.sources.cluster(source).topics() if topic[0] != "_"]
     if has_catalogue:
         for number, known in enumerate(survey.tables):
-            if known.topic in topics and (seen := _read_topic(ctx, source, known.topic, False)):
+            if known.topic in topics and (seen := read_topic(ctx, source, known.topic, False)):
                 survey.tables[number] = _with_stream(known, seen)
         return
     its_own = [topic for topic in topics if topic.startswith(f"{prefix}.")]
     for topic in its_own or topics:
         if topic.endswith((".signals", ".notifications", ".schema-history", ".transaction")):
             continue
-        if seen := _read_topic(ctx, source, topic, not its_own):
+        if seen := read_topic(ctx, source, topic, not its_own):
             survey.tables.append(seen)
         elif its_own:
             survey.skipped[topic] = _NO_ROWS
 
 
-def _read_topic(ctx: Context, source: str, topic: str, is_stranger: bool) -> Evidence | None:
+def read_topic(ctx: Context, source: str, topic: str, is_stranger: bool) -> Evidence | None:
     cluster = ctx.sources.cluster(source)
     if (extent := cluster.extent(topic)) is None:
         return None

@@ -8,13 +8,17 @@ from datetime import date
 
 from coexist_platform.context import Context
 from coexist_platform.core.errors import CoexistError, TableDamaged, UsageError
-from coexist_platform.core.signature import Signature
+from coexist_platform.core.signature import Signer
 from coexist_platform.core.units import count
 from coexist_platform.ingest.multisource.owners import with_handovers
 from coexist_platform.io.locations import is_there, remove_tree, walk
 from coexist_platform.privacy.holds import Hold
 from coexist_platform.project.approval import Approval, Drop
-from coexist_platform.project.approvals_file import append_approvals, read_approvals
+from coexist_platform.project.approvals_file import (
+    AwaitsSecondSigner,
+    append_approvals,
+    read_approvals,
+)
 from coexist_platform.project.loader import yaml_files
 from coexist_platform.project.project import Project
 from coexist_platform.project.table_files import forget_settings
@@ -56,7 +60,7 @@ def plan_drop(ctx: Context, name: str) -> DropPlan:
     )
 
 
-def drop(ctx: Context, name: str, signature: Signature) -> None:
+def drop(ctx: Context, name: str, signer: Signer) -> None:
     """The record stops the table, and its file goes last. After a kill, run it again."""
     project = ctx.project
     store = ctx.store(_spec(project, name))
@@ -64,8 +68,9 @@ def drop(ctx: Context, name: str, signature: Signature) -> None:
     locks = store.locks
     with locks.leasing("writing"), locks.leasing("servicing"), locks.leasing("tidying"):
         plan_drop(ctx, name)
+        if not append_approvals(project.root, [Drop(**signer.facts, table=name)], signer):
+            raise AwaitsSecondSigner(f"drop {name}")
         register(store, is_dropped=True)
-        append_approvals(project.root, [Drop(**dict(signature), table=name)])
         remove_tree(store.table.path)
         remove_tree(store.journal.folder)
         ctx.ledger.forget(name)

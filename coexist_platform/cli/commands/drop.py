@@ -8,6 +8,7 @@ from coexist_platform.cli.options import (
     AsJson,
     By,
     DryRun,
+    Key,
     ProjectFolder,
     Reason,
     TableName,
@@ -21,6 +22,7 @@ def drop(
     project: ProjectFolder = HERE,
     by: By = "",
     reason: Reason = "",
+    key: Key = "",
     dry_run: DryRun = False,
     yes: Yes = False,
     as_json: AsJson = False,
@@ -32,7 +34,7 @@ def drop(
     from coexist_platform.repair import drop as operation
 
     if not dry_run:
-        signed(by, reason)
+        signed(by, reason, key)
     with project_context(project) as ctx:
         plan = operation.plan_drop(ctx, table)
         rows = "its rows" if plan.rows is None else count(plan.rows, "row")
@@ -44,7 +46,7 @@ def drop(
             say(line) if as_json else write(visible(line))
         if not dry_run:
             confirm(f"Drop {table} for good?", yes=yes)
-            operation.drop(ctx, table, signed(by, reason))
+            operation.drop(ctx, table, signed(by, reason, key))
     if as_json:
         write_json(asdict(plan) | {"done": not dry_run})
     elif not dry_run:

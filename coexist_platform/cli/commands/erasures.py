@@ -1,4 +1,4 @@
-"""erasures: list, show, finish, verify, attest, lift, export and reapply."""
+"""erasures: list, show, finish, verify, attest, lift, key, verify-receipt, export and reapply."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,7 +7,7 @@ import typer
 
 from coexist_platform.cli.commands.erase import receipt_lines, report
 from coexist_platform.cli.opening import chosen_folder, project_context
-from coexist_platform.cli.options import HERE, AsJson, By, Now, ProjectFolder, Reason, Yes
+from coexist_platform.cli.options import HERE, AsJson, By, Key, Now, ProjectFolder, Reason, Yes
 from coexist_platform.cli.terminal import confirm, grid, say, visible, write, write_json
 from coexist_platform.core.errors import UsageError
 
@@ -110,6 +110,7 @@ def attest(
     ],
     by: By,
     reason: Reason = "",
+    key: Key = "",
     project: ProjectFolder = HERE,
 ) -> None:
     """Vouch that the person is gone from a copy that the register cannot search."""
@@ -118,7 +119,7 @@ def attest(
     from coexist_platform.erasure.receipt_page import headline
 
     with project_context(chosen_folder(context, project)) as ctx:
-        operations.attest(ctx, numbers, copies, signed(by, reason))
+        operations.attest(ctx, numbers, copies, signed(by, reason, key))
         for erasure in operations.chosen(ctx.ledger, numbers):
             write(f"Erasure {erasure.id}: {headline(erasure.receipt)}")
 
@@ -129,6 +130,7 @@ def lift(
     number: Number,
     by: By,
     reason: Reason = "",
+    key: Key = "",
     yes: Yes = False,
     project: ProjectFolder = HERE,
 ) -> None:
@@ -139,11 +141,36 @@ def lift(
     from coexist_platform.erasure import operations
 
     with project_context(chosen_folder(context, project)) as ctx:
-        signature, _ = signed(by, reason), operations.chosen(ctx.ledger, [number])
+        signature, _ = signed(by, reason, key), operations.chosen(ctx.ledger, [number])
         confirm(f"Lift erasure {number}?", yes=yes or not sys.stdin.isatty())
         tables = operations.lift(ctx, number, signature)
     write(f"Erasure {number} is lifted. `coexist resnapshot` brings back what the source still has")
     write(f"of that person, in: {', '.join(tables)}.")
+
+
+@app.command("key")
+def public_key(context: typer.Context, project: ProjectFolder = HERE) -> None:
+    """Print the public key that verifies the receipts. It can be handed out."""
+    from coexist_platform.erasure.receipt_signatures import public_pem
+
+    with project_context(chosen_folder(context, project)) as ctx:
+        if not ctx.ledger.erasures.chain():
+            raise UsageError(
+                "erasures key", "Nobody has been erased.", "The first erasure makes the key."
+            )
+        write(public_pem(ctx.ledger.erasures.key).strip())
+
+
+@app.command()
+def verify_receipt(
+    receipt: Annotated[Path, typer.Argument(metavar="FILE", help="With FILE.sig beside it.")],
+    key: Annotated[Path, typer.Option(metavar="FILE", help="The public key.")],
+) -> None:
+    """Check one receipt's signature. It needs no project."""
+    from coexist_platform.erasure.receipt_signatures import require_signed
+
+    require_signed(receipt, key)
+    write(f"{receipt} is as it was issued.")
 
 
 @app.command()

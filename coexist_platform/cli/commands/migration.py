@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from coexist_platform.cli.opening import project_context
-from coexist_platform.cli.options import HERE, AsJson, By, DryRun, ProjectFolder, Reason
+from coexist_platform.cli.options import HERE, AsJson, By, DryRun, Key, ProjectFolder, Reason
 from coexist_platform.cli.terminal import grid, say, visible, write, write_json
 
 if TYPE_CHECKING:
@@ -60,6 +60,7 @@ def handover(
     by: By = "",
     force: Force = False,
     reason: Reason = "",
+    key: Key = "",
     dry_run: DryRun = False,
     project: ProjectFolder = HERE,
     as_json: AsJson = False,
@@ -72,7 +73,7 @@ def handover(
         if dry_run:
             done = HandedOver(handover_gates(ctx, process, to), None)
         else:
-            done = hand_over(ctx, process, to, signed(by, reason), force=force)
+            done = hand_over(ctx, process, to, signed(by, reason, key), force=force)
     _report(
         done.gates,
         done.handover,
@@ -90,6 +91,7 @@ def retire(
     ] = None,
     force: Force = False,
     reason: Reason = "",
+    key: Key = "",
     dry_run: DryRun = False,
     project: ProjectFolder = HERE,
     as_json: AsJson = False,
@@ -104,7 +106,7 @@ def retire(
         if dry_run:
             done = retirement.Retired(retirement.retirement_gates(ctx, source, frozen or ()), None)
         else:
-            signature = signed(by or getpass.getuser(), reason)
+            signature = signed(by or getpass.getuser(), reason, key)
             done = retirement.retire(ctx, source, signature, frozen or (), force=force)
     _report(
         done.gates, done.retirement, f"{source} is retired. {retirement.REMINDER}", dry_run, as_json

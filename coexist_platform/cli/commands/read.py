@@ -127,8 +127,8 @@ def changes(
 ) -> None:
     """Print the latest state of each key that has changed, deletes included."""
     from coexist_platform.cli import row_formats
-    from coexist_platform.cli.change_rows import change_rows
     from coexist_platform.project.loader import load_project
+    from coexist_platform.read.change_rows import change_rows
     from coexist_platform.read.delivery import ChangeRequest, confirming
     from coexist_platform.read.versions import consumer_of
     from coexist_platform.table.stored import StoredTable

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from coexist_platform.cli.opening import warn_of_proposals
-from coexist_platform.cli.options import HERE, AsJson, Port, ProjectFolder
+from coexist_platform.cli.options import HERE, AsJson, Key, Port, ProjectFolder
 from coexist_platform.cli.terminal import reporter, say, write, write_json
 
 
@@ -18,6 +20,10 @@ def init(
         str | None, typer.Argument(metavar="[DIR]", help="Same as --project.")
     ] = None,
     project: ProjectFolder = HERE,
+    signer: Annotated[
+        str, typer.Option(metavar="NAME", help="List your SSH key under this name.")
+    ] = "",
+    key: Key = "",
 ) -> None:
     """Start a project. Files that are already there are left alone."""
     from coexist_platform.project.scaffold import create_project
@@ -25,7 +31,27 @@ def init(
     root = (HERE / folder if folder else project).resolve()
     for name in create_project(root):
         say(f"Wrote {name}")
+    _offer_signing(root, signer, key)
     write(f"{root} is a project. `coexist propose --database URL` drafts its tables.")
+
+
+def _offer_signing(root: Path, name: str, key: str) -> None:
+    from coexist_platform.core.signature import signed
+    from coexist_platform.io import ssh
+    from coexist_platform.project.signers import SIGNERS_FILE
+    from coexist_platform.proposals.first_signer import start_signing
+
+    if (root / SIGNERS_FILE).exists():
+        return
+    key = key or next(ssh.own_keys(), "")
+    if key and not name and sys.stdin.isatty():
+        question = f"To sign decisions with {key[:60]}, give your name. Enter leaves them unsigned"
+        name = typer.prompt(question, default="", show_default=False, err=True)
+    if name:
+        start_signing(root, signed(name, key=key))
+        say(f"Wrote {SIGNERS_FILE}. Decisions now take a listed key.")
+    else:
+        say("Approvals are unsigned. `coexist init --signer NAME` lists your SSH key for that.")
 
 
 def up(project: ProjectFolder = HERE, port: Port = None) -> None:

@@ -30,10 +30,15 @@ def status(
     from coexist_platform.embedded.leftovers import leftovers_warning
     from coexist_platform.monitoring.source_status import with_sources
     from coexist_platform.monitoring.status import table_statuses
+    from coexist_platform.project.agent_drafts import draft_paths
 
     with project_context(project) as ctx:
         if warning := leftovers_warning(ctx.project):
             say(f"Warning: {warning}")
+        for error in ctx.project.unsigned:
+            say(f"Warning: {error}")
+        if drafted := list(draft_paths(ctx.project.root)):
+            say(f"An agent has drafted {some_of(drafted)}. See `coexist approve --dry-run`.")
         tables = ctx.project.matching(tables or ())
         cached = ctx.cached()
         statuses, offers = with_sources(cached, table_statuses(cached, tables))

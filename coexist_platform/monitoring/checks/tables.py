@@ -28,6 +28,8 @@ def approved(inspection: Inspection, spec: TableSpec) -> Verdict:
     signature = project.approvals[spec.name].summary
     if fallback := project.fallbacks.get(spec.name):
         return Verdict(False, f"{fallback.error} Its last approved decisions apply. {signature}")
+    for error in project.unsigned:
+        return Verdict(False, f"{error} {signature}")
     if proposal := project.proposals.get(spec.name):
         return Verdict(False, f"{proposal.summary} {signature}")
     return Verdict(True, signature)

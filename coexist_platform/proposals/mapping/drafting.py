@@ -54,13 +54,17 @@ def add_mappings(
     project = ctx.project
     for mapping in mappings:
         text = decode_text((project.root / mapping.file).read_bytes())
-        notes = [*mapping.evidence, *(f"WARNING: {warning}" for warning in mapping.warnings)]
-        files.amend(mapping.file, with_source(text, mapping.file, source, mapping.settings, notes))
+        files.amend(mapping.file, with_mapping(text, source, mapping))
         files.topics[mapping.settings["topic"]] = mapping.table
         spec, added = project.written[mapping.table], TableSource.model_validate(mapping.settings)
         proposal = Proposal(spec.but(sources=spec.sources | {source: added}), {}, (), is_new=False)
         project = replace(project, proposals={**project.proposals, spec.name: proposal})
     return replace(ctx, project=project)
+
+
+def with_mapping(text: str, source: str, mapping: DraftedMapping) -> str:
+    notes = [*mapping.evidence, *(f"WARNING: {warning}" for warning in mapping.warnings)]
+    return with_source(text, mapping.file, source, mapping.settings, notes)
 
 
 def _without(ctx: Context, source: str) -> Iterator[RegisterTable]:

@@ -1,8 +1,9 @@
 """Runs one query, on a connection of its own that has only the tables which the query names."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Any
+from threading import Timer
+from typing import Any, NamedTuple
 
 import duckdb
 import pyarrow as pa
@@ -26,12 +27,26 @@ Parameters = Sequence[Any] | Mapping[str, Any] | None
 _PLACE, _ROWS_AT_ONCE = "The query", 2**16
 
 
+class Limits(NamedTuple):
+    columns: Callable[[str], Sequence[str]]
+    """Those of a table that may be read. It raises if the table may not."""
+    seconds: float
+
+
 class Query:
     def __init__(
-        self, project: Project, text: str, as_of: When | None = None, consumer: str | None = None
+        self,
+        project: Project,
+        text: str,
+        as_of: When | None = None,
+        consumer: str | None = None,
+        limits: Limits | None = None,
     ) -> None:
         self._project, self._text, self._views = project, text, Views()
         named, asks_catalogue = _named_tables(project, parsed(text, _PLACE))
+        self._limits, allowed = limits, {name: limits.columns(name) for name, _ in named if limits}
+        if limits and any(is_history for _, is_history in named):
+            raise UsageError(_PLACE, "No grant covers a table's history.", "Read the table itself.")
         stores = {name: StoredTable.of(project, name) for name, _ in named}
         self.points: dict[str, Point] = {}
         for name, point in query_points(project, list(stores.values()), as_of).items():
@@ -45,8 +60,10 @@ class Query:
             if is_history:
                 self._views.add_history(stores[name], self.points[name])
             else:
-                self._views.add_table(stores[name], self.points[name], is_used=True)
-        if asks_catalogue:
+                self._views.add_table(
+                    stores[name], self.points[name], is_used=True, only=allowed.get(name)
+                )
+        if asks_catalogue and not limits:
             self._add_unused(project.tables.keys() - {n for n, past in named if not past}, as_of)
         for name, point in self.points.items():
             if reader := consumer_of(project, stores[name], consumer):
@@ -64,6 +81,10 @@ class Query:
             connection = exits.enter_context(
                 connect(self._project.settings.sql.memory, spill, views.files)
             )
+            if self._limits:
+                (timer := Timer(self._limits.seconds, connection.interrupt)).daemon = True
+                timer.start()
+                exits.callback(timer.cancel)
             views.create(connection)
             text = as_printable(connection, self._text) if printable else self._text
             reader = connection.sql(text, params=parameters).to_arrow_reader(_ROWS_AT_ONCE)
@@ -96,6 +117,8 @@ def _explained(error: Exception) -> CoexistError:
     cause = " ".join(line.strip() for line in lines if "_coexist_" not in line).rstrip(".") + "."
     if isinstance(error, duckdb.PermissionException):
         return UsageError(_PLACE, "It reaches outside the register.", "Read only its tables.")
+    if isinstance(error, duckdb.InterruptException):
+        return CoexistError(_PLACE, "It takes too long.", "Ask for less.")
     if isinstance(error, duckdb.OutOfMemoryException):
         return CoexistError(_PLACE, "It needs more memory.", "Raise `sql.memory` in resources/.")
     if isinstance(error, duckdb.IOException):

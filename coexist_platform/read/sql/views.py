@@ -46,13 +46,17 @@ class Views:
             connection.from_arrow(rows).create_view(f"input_{n}")
         connection.execute(";".join(["SET schema = 'main'", *self._statements]))
 
-    def add_table(self, stored: StoredTable, point: Point, *, is_used: bool) -> None:
+    def add_table(
+        self, stored: StoredTable, point: Point, *, is_used: bool, only: Sequence[str] | None = None
+    ) -> None:
+        """With `only`, the query gets no file, from which it could read the other columns."""
         columns = columns_at(stored, checkpoint := stored.checkpoint(), point)
+        columns = [column for column in columns if only is None or column.name in only]
 
         def read(names: Sequence[str], keys: pa.Array | None) -> Iterator[pa.Table]:
             return rows_as_of(stored, point, [c for c in columns if c.name in names], keys)
 
-        if is_used and (base := BaseFiles.of(stored, point, columns)):
+        if is_used and only is None and (base := BaseFiles.of(stored, point, columns)):
             query = self._over_files(base, columns)
         else:
             query = f"FROM {self._add(_schema(columns), read, checkpoint.key_columns)}"

@@ -1,6 +1,6 @@
 """Reads a source database's table, and never writes to it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
@@ -37,7 +37,7 @@ class SourceTable:
 
     def rows(
         self, names: Sequence[str], among: Mapping[str, Sequence[object]] | None = None
-    ) -> Iterator[list[dict[str, Any]]]:
+    ) -> Generator[list[dict[str, Any]], None, None]:
         """In pieces. With `among`, those that have one of those values in one of those columns."""
         query = sa.select(*(self._value(self._table.c[name]) for name in names))
         queries = [
