@@ -145,5 +145,6 @@ def _proposal(project: Project, table: str) -> Proposal:
 def _review(ctx: Context, table: str) -> Answer:
     proposal = ctx.project.proposals.get(table) or _proposal(ctx.project, table)
     approving.require_sound(ctx, proposal)
-    review: Answer = bounded(table_review(ctx, proposal))
+    # A count of the rows that differ, under the agent's own mapping, could spell out a value.
+    review: Answer = bounded(table_review(ctx, proposal, compares_rows=False))
     return review

@@ -1,6 +1,5 @@
 """An agent's drafts of table files. They lie apart, so that no key runs unapproved."""
 
-import hashlib
 import json
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +19,7 @@ from coexist_platform.project.approval import (
     flattened,
     unsigned_settings,
 )
+from coexist_platform.project.approval_record import digest_of_lines
 from coexist_platform.project.defaults import read_defaults, with_defaults
 from coexist_platform.project.loader import require_table_name, yaml_files
 from coexist_platform.project.project import Project
@@ -41,10 +41,11 @@ def table_text(root: Path, table: str) -> str | None:
 
 def digest_of_file(root: Path, table: str) -> str | None:
     text = table_text(root, table)
-    return (
-        text
-        and hashlib.sha256("\n".join(text.splitlines()).encode(errors="replace")).hexdigest()[:16]
-    )
+    return text and digest_of_text(text)
+
+
+def digest_of_text(text: str) -> str:
+    return digest_of_lines(text.splitlines())[:32]
 
 
 def draft_paths(root: Path) -> dict[str, Path]:
@@ -96,7 +97,7 @@ def as_proposal(project: Project, table: str, draft: Draft) -> Proposal:
     if draft.replaces != digest_of_file(project.root, table):
         cause = f"assets/{table}.yaml has been edited since this was drafted."
         raise UsageError(place, cause, "Have it drafted again, or remove it.")
-    own = YamlFile.of_text(draft.text, place)
+    own = YamlFile.of_bytes(draft.text.encode(errors="replace"), place)
     _require_no_new_variable(project.root, table, own)
     spec = read_table(
         table, file := with_defaults(own, read_defaults(project.root)), project.settings
@@ -116,7 +117,8 @@ def _require_no_new_variable(root: Path, table: str, file: YamlFile) -> None:
     """Its value would come back in the review, and may be a secret."""
     if not (used := set(file.variables())):
         return
-    known = YamlFile.of_text(table_text(root, table) or "", f"assets/{table}.yaml").variables()
+    path = table_path(root, table)
+    known = YamlFile.read(path, f"assets/{path.name}").variables() if path.exists() else []
     for location, _ in used.difference(known):
         cause = "A draft cannot use an environment variable."
         raise UsageError(

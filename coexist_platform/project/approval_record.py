@@ -8,8 +8,8 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from datetime import timedelta
-from typing import Any, Literal
+from datetime import datetime, timedelta
+from typing import Any, Literal, NamedTuple
 
 from pydantic import AwareDatetime, Field
 
@@ -54,6 +54,15 @@ class Seal(Signature):
         return digest_of_lines([self.message])
 
 
+class FirstSignature(NamedTuple):
+    """Of a decision that takes two."""
+
+    decision: Decision
+    seal: Seal
+    what: Any
+    at: datetime
+
+
 @dataclass
 class Approvals:
     all: list[Approval | Drop] = field(default_factory=list)
@@ -70,8 +79,7 @@ class Approvals:
     seals: list[Seal] = field(default_factory=list)
     lines: list[str] = field(default_factory=list)
     """Those that the seals cover, and the seals."""
-    waiting: dict[tuple[str, str], tuple[Decision, Seal]] = field(default_factory=dict)
-    """Signed once, where two have to."""
+    waiting: dict[tuple[str, str], FirstSignature] = field(default_factory=dict)
 
     @property
     def head(self) -> str:
@@ -90,29 +98,32 @@ class Approvals:
             self.latest[decision.table] = decision
         self.doubts.pop(decision.table, None)
 
-    def add_sealed(self, decisions: Iterable[Decision], seal: Seal, signers: Signers) -> None:
+    def time_of(self, seal: Seal) -> datetime:
+        """A signer chooses the time, but cannot go back before the last signature."""
+        return max(one.at for one in (*self.seals, seal))
+
+    def add_sealed(self, decisions: Sequence[Decision], seal: Seal, signers: Signers) -> None:
         """`signers` are those under whom it was sealed."""
-        is_first, changed = not self.seals, None
+        is_first, at, changed = not self.seals, self.time_of(seal), None
         self.seals.append(seal)
+        drafts = {about: what for kind, about, what in map(_gist, decisions) if kind == "draft"}
         for decision in decisions:
             kind, subject, what = _gist(decision)
             names: tuple[str, ...] = (seal.by,)
-            if signers.needed_for(kind) == 2 and not (is_first and kind == "signers"):
-                first, its = self.waiting.pop((kind, subject), (decision, seal))
-                is_other = its.by != seal.by and its.key != seal.key
+            if signers.needed_for(kind) == 2 and not is_first:
+                this = FirstSignature(decision, seal, (what, drafts.get(subject)), at)
+                first = self.waiting.pop((kind, subject), this)
+                is_other = first.seal.by != seal.by and first.seal.key != seal.key
                 if not (
-                    is_other and _gist(first)[2] == what and seal.at - its.at < SECOND_SIGNER_WITHIN
+                    is_other and first.what == this.what and at - first.at < SECOND_SIGNER_WITHIN
                 ):
-                    self.waiting[kind, subject] = decision, seal
+                    self.waiting[kind, subject] = this
                     continue
-                names = (its.by, seal.by)
+                names = (first.seal.by, seal.by)
             self.add(decision.but(signers=names))
             changed = Signers(what["list"]) if kind == "signers" else changed
         if changed:
-            self.signers = changed
-            self.waiting = {
-                k: its for k, its in self.waiting.items() if its[1] is seal and is_first
-            }
+            self.signers, self.waiting = changed, {}
 
 
 def digest_of_lines(lines: Iterable[str]) -> str:
@@ -176,8 +187,7 @@ def _take(
         return False
     if any(decision.by != seal.by for decision in decisions):
         return False
-    # A key that has expired cannot go back before the last signature.
-    at = max(one.at for one in (*record.seals, seal))
+    at = record.time_of(seal)
     if (
         not is_verified(line.text)
         and verified_key(signers.text, seal.by, seal.signature, seal.message, at) != seal.key

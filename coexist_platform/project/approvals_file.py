@@ -46,7 +46,7 @@ def read_approvals(root: Path) -> Approvals:
     pinned = read_record(pinned_text(root), lambda _: True)
     text = record_text(root / APPROVALS_FILE)
     record = read_record(text, set(pinned.lines).__contains__)
-    if pinned.seals and (loss := lacks(record, pinned, "this project has run under")):
+    if pinned.seals and (loss := lacks(record, pinned, PINNED_FILE)):
         pinned.damage = [loss, *record.damage]
         return pinned
     if record.damage and not pinned.seals and (record.seals or (root / SIGNERS_FILE).exists()):
@@ -57,12 +57,14 @@ def read_approvals(root: Path) -> Approvals:
     return record
 
 
-def lacks(record: Approvals, earlier: Approvals, whose: str) -> UsageError | None:
+def lacks(record: Approvals, earlier: Approvals, copy: str) -> UsageError | None:
     """Unless the record goes on from an earlier one."""
     if record.lines[: len(earlier.lines)] == earlier.lines:
         return None
-    cause = f"It lacks, or has changed, decisions that {whose}."
-    return UsageError(APPROVALS_FILE, cause, "Restore it from git.")
+    remedy = "Restore it from git. If they are of an abandoned branch, remove the copy."
+    return UsageError(
+        APPROVALS_FILE, f"It lacks, or has changed, decisions that {copy} has.", remedy
+    )
 
 
 def pinned_text(root: Path) -> str:
@@ -153,7 +155,7 @@ def _seal(record: Approvals, lines: Sequence[str], signers: Signers, signer: Sig
         digest=digest_of_lines(lines),
         key=ssh.fingerprint(key),
     )
-    signature, at = ssh.sign(key, seal.message), max(one.at for one in (*record.seals, seal))
+    signature, at = ssh.sign(key, seal.message), record.time_of(seal)
     if ssh.verified_key(signers.text, seal.by, signature, seal.message, at) != seal.key:
         cause = f"As last signed, it does not list the key {seal.key} for {seal.by}."
         raise UsageError(

@@ -20,6 +20,7 @@ from coexist_platform.project.settings_files import merged_settings
 from coexist_platform.project.signed_resources import (
     as_signed,
     changes_to_resources,
+    signed_channels,
     waiting_resources,
 )
 from coexist_platform.project.signers import SIGNERS_FILE, Signers, read_signers
@@ -33,7 +34,7 @@ _TABLE_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,99}")
 def load_project(folder: Path | str, *, to_review: bool = False) -> Project:
     """Load a project with each table as last approved. Every entry point uses this.
 
-    `to_review` is for proposing and approving: resources/ then applies as it is written.
+    With `to_review`, resources/ is as it is written. Open nothing with such a project.
     """
     root = Path(folder).resolve()
     if not (root / "assets").is_dir():
@@ -43,13 +44,13 @@ def load_project(folder: Path | str, *, to_review: bool = False) -> Project:
             "Run `coexist init` here, or pass --project DIR.",
         )
     resources = [YamlFile.read(p, f"resources/{p.name}") for p in yaml_files(root / "resources")]
-    settings, approvals, listed = (
-        merged_settings(resources),
-        read_approvals(root),
-        read_signers(root),
-    )
+    written_settings, approvals = merged_settings(resources), read_approvals(root)
+    listed = read_signers(root)
     if listed and not approvals.signers and not to_review:
         raise not_yet_signed()
+    settings = (
+        written_settings if to_review else as_signed(root, resources, written_settings, approvals)
+    )
     files, broken = _read_tables(root, settings)
     tables: dict[str, TableSpec] = {}
     proposals: dict[str, Proposal] = {}
@@ -76,14 +77,14 @@ def load_project(folder: Path | str, *, to_review: bool = False) -> Project:
     broken |= unlinked
     return Project(
         root,
-        settings if to_review else as_signed(root, resources, settings, approvals),
+        settings,
         {name: spec for name, spec in sorted(tables.items()) if name not in broken},
         broken,
         proposals,
         approvals.latest,
         {name: fallback for name, fallback in fallbacks.items() if name not in broken},
         approvals.drops,
-        list(_unsigned(settings, approvals, listed)),
+        list(_unsigned(written_settings, approvals, listed)),
     )
 
 
@@ -121,7 +122,7 @@ def load_alerts_only(folder: Path | str) -> Project:
         with suppress(UsageError, LookupError, TypeError):
             section = {"alerts": YamlFile.read(path, path.name).document["alerts"]}
             channels |= YamlFile(path.name, section).validate(Settings).alerts
-    return Project(root, Settings(alerts=channels), {})
+    return Project(root, Settings(alerts=signed_channels(root, channels)), {})
 
 
 def files_stamp(root: Path) -> list[tuple[Path, int]]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from coexist_platform.core.errors import UsageError
 from coexist_platform.project.approval import APPROVALS_FILE
 from coexist_platform.project.approval_record import read_record
-from coexist_platform.project.approvals_file import lacks, pinned_text, record_text
+from coexist_platform.project.approvals_file import PINNED_FILE, lacks, pinned_text, record_text
 from coexist_platform.project.signers import SIGNERS_FILE, read_signers
 
 
@@ -23,10 +23,10 @@ class RecordAudit:
 def audit_record(root: Path, earlier: Path | None = None) -> RecordAudit:
     """Only an earlier copy can show that the newest lines have been cut off."""
     record = read_record(record_text(root / APPROVALS_FILE))
-    copies = {"this project has run under": pinned_text(root)}
-    copies |= {f"{earlier} has": record_text(earlier)} if earlier else {}
+    copies = {PINNED_FILE: pinned_text(root)}
+    copies |= {str(earlier): record_text(earlier)} if earlier else {}
     losses = (
-        lacks(record, read_record(text, lambda _: True), whose) for whose, text in copies.items()
+        lacks(record, read_record(text, lambda _: True), copy) for copy, text in copies.items()
     )
     faults = [*record.damage, *filter(None, losses)]
     if not record.signers:

@@ -13,9 +13,10 @@ from pydantic import BaseModel, SecretStr
 
 from coexist_platform.core.errors import UsageError
 from coexist_platform.io.atomic import replacing
+from coexist_platform.project.alert_settings import Channel
 from coexist_platform.project.approval import SettingChange, canonical
 from coexist_platform.project.approval_record import Approvals
-from coexist_platform.project.approvals_file import private_folder_of
+from coexist_platform.project.approvals_file import private_folder_of, read_approvals
 from coexist_platform.project.settings import Settings
 from coexist_platform.project.settings_files import merged_settings
 from coexist_platform.project.yaml_file import YamlFile
@@ -23,15 +24,19 @@ from coexist_platform.project.yaml_file import YamlFile
 RESOURCES = "resources/"
 _COVERED = ("sources", "storage", "spark", "ledger", "dagster", "catalog", "alerts")
 _REMEMBERED = ".coexist/settings/resources.signed"
-_TUNING = re.compile(r"\.(memory|max_slot_size)$|^dagster\.history$")
-_SECRET = re.compile(
-    r"(?i)passw(or)?d$|secret|token$|credential$|jaas|[._-](key|pem|key[._-]id)$|user\.info$"
-    r"|authorization$|oauthbearer\.config$"
+_TUNING = re.compile(r"^(spark\.memory|dagster\.history)$|\.max_slot_size$")
+_ADDRESS = re.compile(
+    r"\.(url|bootstrap_servers|path|endpoint|host|port|to|namespace|group|max_\w+)$"
 )
-_SHOWN = re.compile(
-    r"\.(url|bootstrap_servers|path|endpoint|hostname|host|port|dbname|to|namespace|group|max_\w+)$"
+_PROPERTY_MAP = re.compile(r"\.(kafka\.options|connector\.settings)$|^catalog\.properties$")
+_SECRET_PROPERTY = re.compile(
+    r"(?i)(passw(or)?d|secret|token|credential|jaas\.config|[._-]key([._-](pem|id))?|user\.info"
+    r"|authorization|oauthbearer\.config)$"
 )
-_LOGIN_IN_ADDRESS = re.compile(r"(?i)(?<=://)[^/@]*:[^/@]*@|(?<=token=)[^;&]*|(?<=password=)[^;&]*")
+_PLAIN_PROPERTIES = ("database.hostname", "database.port", "database.dbname")
+_PASSWORD_IN_ADDRESS = re.compile(
+    r"(://[\w.%-]+:)[\w.%~!*-]+(?=@)|([;?&](?:token|password)=)[\w.%~-]+"
+)
 
 
 def signed_parts(settings: Settings, *, has_signers: bool) -> dict[str, Any]:
@@ -65,6 +70,21 @@ def as_signed(root: Path, files: list[YamlFile], written: Settings, record: Appr
     return settings.but(agents=agents)
 
 
+def signed_channels(root: Path, channels: Mapping[str, Channel]) -> dict[str, Channel]:
+    """For a project that cannot be loaded."""
+    try:
+        record = read_approvals(root)
+    except UsageError:
+        return {}
+    if not record.signers:
+        return dict(channels)
+
+    def recorded(name: str) -> dict[str, Any]:
+        return {n: part for n, part in record.resources.items() if n.startswith(f"alerts.{name}.")}
+
+    return {n: one for n, one in channels.items() if _parts(f"alerts.{n}", one) == recorded(n)}
+
+
 def waiting_resources(cause: str) -> UsageError:
     return UsageError(RESOURCES, cause, f"Run `coexist approve {RESOURCES}`.")
 
@@ -90,7 +110,7 @@ def _earlier(root: Path) -> Iterator[Settings]:
 
 
 def _parts(name: str, value: Any, usual: Any = None) -> dict[str, Any]:
-    if value == usual or _TUNING.search(name):
+    if value == usual or (not isinstance(value, BaseModel) and _TUNING.search(name)):
         return {}
     if isinstance(value, BaseModel):
         fields = type(value).model_fields.items()
@@ -99,6 +119,11 @@ def _parts(name: str, value: Any, usual: Any = None) -> dict[str, Any]:
             for n, f in fields
         )
         return {path: part for parts in inner for path, part in parts.items()}
+    if isinstance(value, Mapping) and _PROPERTY_MAP.search(name):
+        given = ((n, text) for n, text in value.items() if not _SECRET_PROPERTY.search(n))
+        return {
+            f"{name}.{n}": text if n in _PLAIN_PROPERTIES else _digest(text) for n, text in given
+        }
     if isinstance(value, Mapping):
         return {
             path: part
@@ -112,11 +137,12 @@ def _parts(name: str, value: Any, usual: Any = None) -> dict[str, Any]:
             if name.endswith(("slack", "teams", "webhook"))
             else {}
         )
-    if _SECRET.search(name):
+    if name == "storage.access_key":
         return {}
-    text = _LOGIN_IN_ADDRESS.sub("", ", ".join(value) if isinstance(value, tuple) else str(value))
-    return {name: text if _SHOWN.search(name) or isinstance(value, bool) else _digest(text)}
+    text = ", ".join(value) if isinstance(value, tuple) else str(value)
+    return {name: text if _ADDRESS.search(name) or isinstance(value, bool) else _digest(text)}
 
 
 def _digest(text: str) -> str:
+    text = _PASSWORD_IN_ADDRESS.sub(r"\1\2", text)
     return f"sha256:{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:32]}"

@@ -16,6 +16,7 @@ SIGNERS_FILE = "assets/signers"
 Kind = Literal["approve", "drop", "handover", "retire", "lift", "attest", "resources", "signers"]
 
 _TWO_SIGNERS = re.compile(r"(?im)^#\s*two[ _-]signers\s*:(.*)")
+_UNLIMITED = re.compile(r'(namespaces="([\w-]+,)*coexist(,[\w-]+)*"\s+)?')
 _LINE = re.compile(
     r'("[^"]+"|[^\s"]+)\s+(\S*[=-]\S*\s+)??((?:ssh|ecdsa|sk)-\S+\s+AAAA[\w+/=]+)(\s.*)?'
 )
@@ -78,10 +79,13 @@ class Signers:
         for kind in (kind for kind in self.two_signers if kind not in get_args(Kind)):
             cause = f"`two signers` names `{kind}`, which is no kind of decision."
             raise UsageError(SIGNERS_FILE, cause, suggest(kind, get_args(Kind)))
-        people = min((len(set(part)) for part in zip(*self.keys, strict=True)), default=0)
+        lasting = [(n, key) for n, options, key in self.entries if _UNLIMITED.fullmatch(options)]
+        people = min((len(set(part)) for part in zip(*lasting, strict=True)), default=0)
         if people < self.needed_for("signers"):
             raise UsageError(
-                SIGNERS_FILE, "It lists too few people to sign.", "Add a name and a key."
+                SIGNERS_FILE,
+                "It lists too few people to sign.",
+                "Add a name and a key, with no option.",
             )
 
     def _lines(self) -> Iterator[tuple[int, str]]:

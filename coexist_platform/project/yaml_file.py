@@ -60,9 +60,13 @@ class YamlFile:
     @classmethod
     def read(cls, path: Path, name: str) -> "YamlFile":
         try:
-            text = without_code_fences(decode_text(path.read_bytes()))
+            return cls.of_bytes(path.read_bytes(), name)
         except OSError as error:
             raise unreadable(name, error) from None
+
+    @classmethod
+    def of_bytes(cls, content: bytes, name: str) -> "YamlFile":
+        text = without_code_fences(decode_text(content))
         return cls.of_text(_LAYOUT.sub(lambda spaces: spaces[0].replace("\xa0", " "), text), name)
 
     @classmethod

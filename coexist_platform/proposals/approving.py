@@ -8,7 +8,7 @@ from coexist_platform.core.errors import UsageError
 from coexist_platform.core.signature import Signer
 from coexist_platform.joins.plan import plan_now
 from coexist_platform.migration.write_back.review import require_reversible
-from coexist_platform.project.agent_drafts import adopt_draft
+from coexist_platform.project.agent_drafts import adopt_draft, digest_of_text
 from coexist_platform.project.approval import Action, Approval, Proposal
 from coexist_platform.project.approval_record import Decision
 from coexist_platform.project.approvals_file import append_approvals
@@ -62,7 +62,11 @@ def approve(
     decisions: list[Decision] = [change.signed(signer) for change in changes]
     for proposal in proposals:
         if draft := proposal.draft:
-            details = draft.model_dump(mode="json", include={"agent", "reason"})
+            details = {
+                "agent": draft.agent,
+                "reason": draft.reason,
+                "text": digest_of_text(draft.text),
+            }
             decisions.append(
                 Action(**signer.facts, action="draft", subject=proposal.spec.name, details=details)
             )

@@ -21,7 +21,7 @@ from coexist_platform.table.exclusions import excluded_columns, has_new_exclusio
 from coexist_platform.table.stored import StoredTable
 
 
-def consequences(ctx: Context, proposal: Proposal) -> list[str]:
+def consequences(ctx: Context, proposal: Proposal, *, compares_rows: bool = True) -> list[str]:
     new, old = proposal.spec, ctx.project.tables.get(proposal.spec.name)
     if new.inputs:
         new = linked_joins(ctx.project.written)[0][new.name]
@@ -36,7 +36,11 @@ def consequences(ctx: Context, proposal: Proposal) -> list[str]:
         *_of_compaction(ctx.ledger, old, new),
         *_of_pace(ctx.store(new), old, stored),
         *_of_sources(ctx.project.written, old, new, stored),
-        *(line for one in new.streams for line in write_back_consequences(ctx, old, one)),
+        *(
+            line
+            for one in new.streams
+            for line in write_back_consequences(ctx, old, one, compares_rows)
+        ),
         *_of_exclusions(ctx.project, new, stored),
         *_of_people(old, new),
         *_of_readers(old, new),

@@ -30,6 +30,12 @@ class ProjectChange:
     details: dict[str, Any]
     changes: Sequence[SettingChange]
     consequences: Sequence[str]
+    is_first: bool = False
+    """Whether it begins the signed record."""
+
+    @property
+    def moves_data(self) -> bool:
+        return self.action == "resources" and any(one.setting != "agents" for one in self.changes)
 
     def signed(self, signer: Signer) -> Action:
         return Action(**signer.facts, action=self.action, details=self.details)
@@ -39,13 +45,12 @@ def chosen_changes(project: Project, names: Collection[str] | None) -> list[Proj
     """Those that are named, or all. The project is loaded to review."""
     record = read_approvals(project.root)
     found = [*_of_signers(project, record), *_of_resources(project, record)]
-    is_first = not record.signers and any(change.action == "signers" for change in found)
-    if not names or is_first:
+    if not names or any(change.is_first for change in found):
         return found
     for change in found:
         # A table that is approved would run against what resources/ had before.
         is_apart = change.file in names or not record.signers or set(names) <= set(FILES)
-        if change.action == "resources" and not is_apart:
+        if change.moves_data and not is_apart:
             raise waiting_resources("An edit waits for approval, and the tables may depend on it.")
     return [change for change in found if change.file in names]
 
@@ -65,7 +70,9 @@ def _of_signers(project: Project, record: Approvals) -> Iterator[ProjectChange]:
         told += [
             f"You also vouch for the {count(len(record.latest), 'approval')} in force."
         ] * bool(record.latest)
-    yield ProjectChange(SIGNERS_FILE, "signers", {"list": listed.text}, changes, told)
+    yield ProjectChange(
+        SIGNERS_FILE, "signers", {"list": listed.text}, changes, told, not record.signers
+    )
 
 
 def _people(signers: Signers) -> dict[str, list[str]]:

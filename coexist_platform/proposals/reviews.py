@@ -23,9 +23,14 @@ class Review:
     """The line of the record, once it has taken effect."""
 
 
-def table_review(ctx: Context, proposal: Proposal) -> Review:
+def table_review(ctx: Context, proposal: Proposal, *, compares_rows: bool = True) -> Review:
     draft = proposal.draft
-    facts = (proposal.spec.name, proposal.is_new, proposal.changes, consequences(ctx, proposal))
+    facts = (
+        proposal.spec.name,
+        proposal.is_new,
+        proposal.changes,
+        consequences(ctx, proposal, compares_rows=compares_rows),
+    )
     return Review(*facts, draft.agent, draft.reason) if draft else Review(*facts)
 
 

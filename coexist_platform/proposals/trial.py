@@ -1,8 +1,13 @@
-"""Tries a table's file on a sample of one source, and gives counts. Nothing is stored."""
+"""Tries a table's file on a sample of one source, and gives counts. Nothing is stored.
+
+A count under an expression or a guess of the drafter's own could spell out a row's value. So
+computed columns are not tried, and `where` and `codes` only on columns whose few values repeat.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
@@ -14,6 +19,7 @@ from coexist_platform.core.errors import BadRecord, UsageError, suggest
 from coexist_platform.core.names import safe_name
 from coexist_platform.ingest.multisource.references import References
 from coexist_platform.joins.changes import every_row
+from coexist_platform.joins.inputs import rows_through
 from coexist_platform.joins.plan import plan_now
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.proposals import gathering
@@ -21,7 +27,7 @@ from coexist_platform.sources.databases.tables import SourceTable
 from coexist_platform.sources.databases.values import driver_reader
 
 Columns = Mapping[str, Sequence[Any]]
-_ROWS = 20_000
+_ROWS, _MOST_CODES = 20_000, 300
 _MARK = "coexist_matched_"
 
 
@@ -35,6 +41,7 @@ class Trial:
     """For each join, the rows for which it picks none."""
     dead_lettered: dict[str, int] = field(default_factory=dict)
     """By column: the values that have no code, refer to no row, or do not fit its type."""
+    not_tried: list[str] = field(default_factory=list)
 
 
 def try_on_sample(ctx: Context, spec: TableSpec) -> Trial:
@@ -50,6 +57,9 @@ def try_on_sample(ctx: Context, spec: TableSpec) -> Trial:
     given = [one for one in keys if any(part is not None for part in one)]
     trial.repeated_keys, trial.null_keys = len(given) - len(set(given)), len(keys) - len(given)
     for name, values in columns.items():
+        if name in source.codes and not _is_category(values):
+            trial.not_tried.append(name)
+            continue
         fits = _test_for(ctx, spec, name, values)
         if unfit := sum(not fits(value) for value in values if value is not None):
             trial.dead_lettered[name] = unfit
@@ -77,11 +87,21 @@ def _joined(ctx: Context, spec: TableSpec, trial: Trial) -> Columns:
         join.but(columns=join.columns | {f"{_MARK}{n}": next(iter(join.match))})
         for n, join in enumerate(spec.source.join)
     )
-    marked = spec.but(sources=spec.sources | {spec.source_name: spec.source.but(join=joins)})
+    marked = spec.but(
+        sources=spec.sources | {spec.source_name: spec.source.but(join=joins, computed={})}
+    )
     stores = {store.name: store for store in ctx.inputs(spec)}
     if (plan := plan_now(ctx.project, marked)) is None:
         raise UsageError(spec.file, f"{spec.source.root} has no rows to try.", "Ingest it first.")
     sequences = {name: store.checkpoint().sequence for name, store in stores.items()}
+    trial.not_tried += spec.source.computed
+    for step in plan.steps:
+        for column in (choices[0].column for choices in step.where):
+            pieces = rows_through(stores[step.table], sequences[step.table], [column])
+            values = (plain_values(piece[column.name], column.type) for piece in pieces)
+            if not _is_category(list(islice(chain.from_iterable(values), _ROWS))):
+                cause = f"`where` on `{column.name}` could single out a row, so it is not tried."
+                raise UsageError(spec.file, cause, "Try it without that.")
     rows = next(filter(len, every_row(plan, stores, sequences)), pa.table({}))[:_ROWS]
     columns = {c.name: plain_values(rows[c.name], c.type) for c in plan.columns if len(rows)}
     for n, join in enumerate(joins):
@@ -114,6 +134,11 @@ def _test_for(
     if type_ is None or (source.root and type_.kind.startswith(("date", "time"))):
         return lambda _: True
     return lambda value: _fits(value, type_)
+
+
+def _is_category(values: Sequence[Any]) -> bool:
+    given = [_text(value) for value in values if value is not None]
+    return len(set(given)) <= min(_MOST_CODES, len(given) // 2)
 
 
 def _fits(value: Any, type_: ColumnType) -> bool:

@@ -92,6 +92,7 @@ def test_a_mapping_is_tried_on_a_sample(pair, session):
     pair.crm(
         "INSERT INTO items VALUES (1, 1, 'A', '1', 47), (2, 2, 'B', 'x', 45), (3, 2, 'C', 'y', 46)"
     )
+    pair.crm("INSERT INTO items (erp_no, land) SELECT no + 10, 47 FROM items")
     sources = {
         "erp": {"topic": "erp.main.items"},
         "crm": {"topic": "crm.main.items", **ITEMS, "own_key": []},
@@ -102,7 +103,7 @@ def test_a_mapping_is_tried_on_a_sample(pair, session):
     erp, crm = tools.try_draft("items")["items"]
     assert (erp["rows"], erp["repeated_keys"], erp["dead_lettered"]) == (2, 0, {})
     assert (crm["rows"], crm["repeated_keys"], crm["dead_lettered"]) == (
-        3,
+        6,
         1,
         {"phone": 2, "country": 1},
     )
@@ -119,6 +120,30 @@ def test_a_join_is_tried_on_a_sample(session):
     tools.discard_draft("wide")
     with pytest.raises(UsageError, match="It has no draft"):
         tools.review_draft("wide")
+
+
+def test_a_trial_cannot_spell_out_a_value(session):
+    def tried(**source):
+        text = json.dumps({"key": ["id"], "sources": {"erp": {"from": "items", **source}}})
+        Drafting(session).draft_table_file("probe", text, "A test")
+        [trial] = Drafting(session).try_draft("probe")["items"]
+        return trial["dead_lettered"], trial["not_tried"]
+
+    assert tried(codes={"phone": {"11": "a"}}) == ({}, ["phone"])
+    assert tried(computed={"first": "left(name, 1)"}, codes={"first": {"A": "a"}}) == (
+        {},
+        ["first"],
+    )
+    assert tried(where={"country": "NO"}) == ({}, [])
+    with pytest.raises(UsageError, match="could single out a row"):
+        tried(where={"phone": "11"})
+
+
+def test_a_draft_is_read_as_its_file_will_be(session, monkeypatch):
+    monkeypatch.setenv("ERP_PASSWORD", "hunter2")
+    text = 'key: [id]\nsources: {erp: {topic: t}}\ndescription: \xa0"x\n  # ${ERP_PASSWORD}"\n'
+    with pytest.raises(UsageError, match="cannot use an environment variable"):
+        Drafting(session).draft_table_file("new", text, "A test")
 
 
 def test_propose_drafts_a_second_sources_mapping(pair, site, session):

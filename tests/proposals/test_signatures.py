@@ -8,6 +8,8 @@ from datetime import timedelta
 
 import pytest
 
+from coexist_platform.agent.drafting import Drafting
+from coexist_platform.agent.session import Session
 from coexist_platform.core.errors import UsageError
 from coexist_platform.core.signature import signed
 from coexist_platform.erasure import operations
@@ -15,9 +17,16 @@ from coexist_platform.io import ssh
 from coexist_platform.migration.handover import hand_over
 from coexist_platform.migration.retirement import retire
 from coexist_platform.project.approval_record import Seal, digest_of_lines
-from coexist_platform.project.approvals_file import PINNED_FILE, AwaitsSecondSigner, read_approvals
-from coexist_platform.project.loader import load_project
+from coexist_platform.project.approvals_file import (
+    PINNED_FILE,
+    AwaitsSecondSigner,
+    authorise,
+    read_approvals,
+)
+from coexist_platform.project.loader import load_alerts_only, load_project
 from coexist_platform.project.record_audit import audit_record
+from coexist_platform.project.settings import Settings
+from coexist_platform.project.signed_resources import signed_parts
 from coexist_platform.repair.drop import drop
 from tests.support.events import Topic
 from tests.support.signing import Person, list_signers
@@ -176,6 +185,7 @@ def test_a_key_that_has_expired_cannot_sign_in_the_past(site, people):
     ("text", "cause"),
     [
         ("# Nobody\n", "too few people"),
+        ('"Kari Nordmann" namespaces="git" {key}\n', "too few people"),
         ("Kari Nordmann {key}\n", "It is no signer"),
         ('"Kari Nordmann" ssh-ed25519 AAAAcut\n', "Its key is damaged"),
         ('"Kari Nordmann" {key}\n# two signers: handovr\n', "Did you mean `handover`"),
@@ -270,6 +280,81 @@ def test_resources_run_as_signed_and_their_secrets_stay_out_of_the_record(site, 
     assert [secret for secret in ("hunter2", "rotated", "private") if secret in text] == []
 
 
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        tuple(
+            {"catalog": {"properties": {"type": "rest", "uri": uri}}}
+            for uri in ("https://good/api", "https://other:443#@good/api")
+        ),
+        tuple(
+            {"alerts": {"secretariat": {"email": {"host": host, "from": "a@b", "to": "c@d"}}}}
+            for host in ("good", "other")
+        ),
+        tuple(
+            {
+                "sources": {
+                    "erp": {"kafka": {"bootstrap_servers": "k", "options": {"ssl.ca.pem": pem}}}
+                }
+            }
+            for pem in "ab"
+        ),
+        tuple(
+            {
+                "sources": {
+                    "erp": {
+                        "connector": {"settings": {"database.url": f"jdbc:x:scott/tiger@{host}"}}
+                    }
+                }
+            }
+            for host in "ab"
+        ),
+    ],
+)
+def test_each_way_to_send_data_elsewhere_is_a_change(before, after):
+    old, new = (
+        signed_parts(Settings.model_validate(one), has_signers=True) for one in (before, after)
+    )
+    assert old != new
+    assert "tiger" not in str(new)
+
+
+def test_an_unsigned_edit_stops_no_table_and_gets_no_alert(site, people):
+    site.resources(
+        "erp", sources={"erp": {}}, alerts={"ours": {"webhook": "https://example.com/a"}}
+    )
+    people[0].approve(site)
+    site.resources(
+        "erp",
+        sources={"crm": {}},
+        alerts={
+            "ours": {"webhook": "https://example.com/a"},
+            "theirs": {"webhook": "https://example.com/b"},
+        },
+    )
+    assert (kept_days(site), list(load_alerts_only(site.root).settings.alerts)) == (3, ["ours"])
+
+
+def test_a_second_signer_signs_the_same_draft_in_time(site, people):
+    kari, ola, _ = people
+    list_signers(site, kari, ola, two="approve, drop"), kari.approve(site)
+    tools, text = (
+        Drafting(Session(site.root, "planner")),
+        (site.root / "assets" / "items.yaml").read_text(),
+    )
+    for person, lag in ((kari, "1h"), (ola, "9h")):
+        tools.draft_table_file("items", json.dumps(json.loads(text) | {"max_lag": lag}), "A test")
+        person.approve(site)
+    assert site.spec().max_lag == timedelta(minutes=15)
+
+    then = kari.signing().at
+    with pytest.raises(AwaitsSecondSigner):
+        drop(site.ctx, "items", kari.signing())
+    authorise(site.root, kari.signing().but(at=then + timedelta(days=8)), "lift", "1")
+    with pytest.raises(AwaitsSecondSigner):
+        drop(site.ctx, "items", ola.signing().but(at=then))
+
+
 def test_from_init_to_an_audit_with_a_key_in_ssh_agent(tmp_path, people):
     kari, site, socket = people[0], Site(tmp_path / "project"), tmp_path / "agent"
     env = {"SSH_AUTH_SOCK": str(socket), "HOME": str(tmp_path)}
@@ -280,7 +365,11 @@ def test_from_init_to_an_audit_with_a_key_in_ssh_agent(tmp_path, people):
         try:
             eventually(socket.exists)
             subprocess.run(["ssh-add", "-q", kari.key], env=os.environ | env, check=True)
-            site.run("init", "--signer", kari.name, env=env)
+            assert (
+                "vouch for the 1 approval"
+                in site.run("init", "--signer", kari.name, env=env, expect=2).stdout
+            )
+            site.run("init", "--signer", kari.name, "--yes", env=env)
             site.table(retention="2d", approved=False)
             site.run("approve", "items", "--by", kari.name, "--yes", env=env)
         finally:

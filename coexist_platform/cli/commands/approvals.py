@@ -50,7 +50,7 @@ def approvals(
         write_json([one.model_dump(mode="json") | {"signers": one.signers} for one, _ in chosen])
     else:
         chosen += [
-            (one, "waits for a second") for one, _ in record.waiting.values() if is_chosen(one)
+            (one, "waits for a second") for one, *_ in record.waiting.values() if is_chosen(one)
         ]
         rows = [
             (f"{one.at:%Y-%m-%d %H:%M}", *_about(one), one.by, state, _why(one))

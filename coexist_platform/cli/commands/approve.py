@@ -53,7 +53,7 @@ def approve(
     """Review the decisions in new and edited table files, and sign them."""
     from coexist_platform.context import open_context
     from coexist_platform.core.signature import signed
-    from coexist_platform.project.agent_drafts import with_drafts
+    from coexist_platform.project.agent_drafts import draft_paths, with_drafts
     from coexist_platform.project.loader import load_project
     from coexist_platform.proposals import approving
     from coexist_platform.proposals.project_changes import FILES, chosen_changes
@@ -65,16 +65,21 @@ def approve(
         )
     if not dry_run:
         signed(by, reason)
-    loaded, bad_drafts = with_drafts(load_project(project, to_review=True))
+    loaded = load_project(project, to_review=True)
     changes, names = chosen_changes(loaded, tables), [n for n in tables or () if n not in FILES]
-    for name in bad_drafts.keys() & names:
-        raise bad_drafts[name]
-    with open_context(loaded, reporter) as ctx:
-        proposals = approving.chosen_proposals(loaded, names) if names or not tables else []
-        approving.require_deliverable(ctx, proposals)
+    reviews, proposals = list(map(project_review, changes)), list["Proposal"]()
+    # A table's review opens the ledger and the sources, so those have to be signed first.
+    comes_first = any(one.moves_data or one.is_first for one in changes)
+    if (names or not tables) and not comes_first:
+        loaded, bad_drafts = with_drafts(load_project(project))
+        for name in bad_drafts.keys() & names:
+            raise bad_drafts[name]
+        proposals = approving.chosen_proposals(loaded, names)
         for error in () if tables else (*loaded.file_errors.values(), *bad_drafts.values()):
             say(f"Warning: {error}")
-        reviews = [*map(project_review, changes), *(table_review(ctx, one) for one in proposals)]
+        with open_context(loaded, reporter) as ctx:
+            approving.require_deliverable(ctx, proposals)
+            reviews += (table_review(ctx, proposal) for proposal in proposals)
     for line in _all_lines(loaded, proposals, reviews, detail=detail):
         say(line) if as_json else write(visible(line))
     summary, approved = "" if reviews else "Nothing waits for approval.", list[str]()
@@ -86,6 +91,8 @@ def approve(
         write_json(reviews)
     elif summary:
         write(summary)
+    if comes_first and (loaded.proposals or draft_paths(loaded.root)):
+        say("The tables come after this. Run `coexist approve` again for them.")
     if approved := [name for name in approved if name not in FILES]:
         _remove_excluded(project, approved)
 
@@ -118,11 +125,11 @@ def _all_lines(
     of_tables = reviews[len(reviews) - len(proposals) :]
     is_summed_up = len(proposals) > MANY_TABLES and not detail
     for review in reviews[: len(reviews) - len(proposals)]:
-        yield from _lines(review)
+        yield from review_lines(review)
     if len(proposals) > MANY_TABLES:
         yield from _overview(project, proposals, of_tables)
     if not is_summed_up:
-        yield from (line for review in of_tables for line in _lines(review))
+        yield from (line for review in of_tables for line in review_lines(review))
         return
     drafted = by_text((review.table, _drafter(review)) for review in of_tables if review.drafted_by)
     yield from (f"{some_of(names)}: {text}" for text, names in drafted.items())
@@ -162,7 +169,7 @@ def _overview(
     return approval_overview([p.spec for p in proposals if p.is_new], edits, len(left_out))
 
 
-def _lines(review: Review) -> Iterator[str]:
+def review_lines(review: Review) -> Iterator[str]:
     yield f"{review.table} ({'new' if review.new else 'edited'})"
     yield from [f"  {_drafter(review)}"] * bool(review.drafted_by)
     yield from (f"  {change}" for change in review.changes)

@@ -75,7 +75,9 @@ def propose(
     excluded = [*(f"{name}.*" for name in other_schemas or ()), *(exclude or ())]
     request = ProposalRequest(included, excluded, events, watch, price, dry_run, apart)
     try:
-        loaded = load_project(project, to_review=True)
+        loaded = load_project(project)
+        for waiting in loaded.unsigned:
+            say(f"Warning: {waiting}")
         if database:
             source = source or proposing.USUAL_SOURCE
             loaded = with_database(loaded, source, database, dry_run=dry_run)

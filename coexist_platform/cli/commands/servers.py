@@ -11,8 +11,8 @@ from typing import Annotated
 import typer
 
 from coexist_platform.cli.opening import warn_of_proposals
-from coexist_platform.cli.options import HERE, AsJson, Key, Port, ProjectFolder
-from coexist_platform.cli.terminal import reporter, say, write, write_json
+from coexist_platform.cli.options import HERE, AsJson, Key, Port, ProjectFolder, Yes
+from coexist_platform.cli.terminal import confirm, reporter, say, visible, write, write_json
 
 
 def init(
@@ -24,6 +24,7 @@ def init(
         str, typer.Option(metavar="NAME", help="List your SSH key under this name.")
     ] = "",
     key: Key = "",
+    yes: Yes = False,
 ) -> None:
     """Start a project. Files that are already there are left alone."""
     from coexist_platform.project.scaffold import create_project
@@ -31,24 +32,33 @@ def init(
     root = (HERE / folder if folder else project).resolve()
     for name in create_project(root):
         say(f"Wrote {name}")
-    _offer_signing(root, signer, key)
+    _offer_signing(root, signer, key, yes=yes)
     write(f"{root} is a project. `coexist propose --database URL` drafts its tables.")
 
 
-def _offer_signing(root: Path, name: str, key: str) -> None:
+def _offer_signing(root: Path, name: str, key: str, *, yes: bool) -> None:
+    from coexist_platform.cli.commands.approve import review_lines
     from coexist_platform.core.signature import signed
     from coexist_platform.io import ssh
+    from coexist_platform.project.approvals_file import read_approvals
     from coexist_platform.project.signers import SIGNERS_FILE
     from coexist_platform.proposals.first_signer import start_signing
+    from coexist_platform.proposals.project_changes import ProjectChange
+    from coexist_platform.proposals.reviews import project_review
 
-    if (root / SIGNERS_FILE).exists():
+    def review(changes: list[ProjectChange]) -> None:
+        for line in (line for change in changes for line in review_lines(project_review(change))):
+            write(visible(line))
+        confirm(f"Sign that as {name}?", yes=yes)
+
+    if (root / SIGNERS_FILE).exists() or read_approvals(root).signers:
         return
     key = key or next(ssh.own_keys(), "")
     if key and not name and sys.stdin.isatty():
         question = f"To sign decisions with {key[:60]}, give your name. Enter leaves them unsigned"
         name = typer.prompt(question, default="", show_default=False, err=True)
     if name:
-        start_signing(root, signed(name, key=key))
+        start_signing(root, signed(name, key=key), review)
         say(f"Wrote {SIGNERS_FILE}. Decisions now take a listed key.")
     else:
         say("Approvals are unsigned. `coexist init --signer NAME` lists your SSH key for that.")

@@ -54,7 +54,9 @@ def require_reversible(ctx: Context, spec: TableSpec) -> None:
             raise UsageError(spec.file, cause, remedy)
 
 
-def write_back_consequences(ctx: Context, old: TableSpec | None, spec: TableSpec) -> Iterator[str]:
+def write_back_consequences(
+    ctx: Context, old: TableSpec | None, spec: TableSpec, compares_rows: bool
+) -> Iterator[str]:
     source, form = spec.source_name, spec.source.write_back
     before = old.sources.get(source) if old else None
     if not form:
@@ -72,7 +74,7 @@ def write_back_consequences(ctx: Context, old: TableSpec | None, spec: TableSpec
         )
         if isinstance(form, ToTopic) and any(one.own_key for one in spec.sources.values()):
             yield "A topic gives no number back, so a module's new row keeps its made-up key."
-        if not (before and before.write_back) and can_compare(ctx, spec):
+        if compares_rows and not (before and before.write_back) and can_compare(ctx, spec):
             yield (
                 f"{source} has drifted by {measure_drift(ctx, spec)}. That stays so until "
                 f"`coexist write-back {spec.name} --catch-up`."
