@@ -69,7 +69,11 @@ class Drafting:
             for one in outcome.tables
             if one.differences and one not in new
         }
-        facts = {"drafted": list(drafts), "warnings": warnings, "worth_editing": differences}
+        facts: Answer = {
+            "drafted": list(drafts),
+            "warnings": warnings,
+            "worth_editing": differences,
+        }
         facts |= {
             "skipped": outcome.skipped,
             "left_out": outcome.left_out,

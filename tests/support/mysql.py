@@ -44,7 +44,7 @@ def running(kind, folder, *options):
     subprocess.run(setup, check=True, capture_output=True)
     (account := server.folder / "account.sql").write_text(
         f"CREATE USER erp@'127.0.0.1' IDENTIFIED BY '{found.password}';\n"
-        "GRANT ALL ON *.* TO erp@'127.0.0.1';\n"
+        "GRANT ALL ON *.* TO erp@'127.0.0.1' WITH GRANT OPTION;\n"
     )
     command += [f"--port={found.port}", "--bind-address=127.0.0.1", "--socket=socket"]
     command += [f"--init-file={account}", "--skip-name-resolve", "--sql-mode=", "--server-id=1"]
