@@ -69,12 +69,10 @@ class Drafting:
             for one in outcome.tables
             if one.differences and one not in new
         }
-        facts: Answer = {
+        facts = {
             "drafted": list(drafts),
             "warnings": warnings,
             "worth_editing": differences,
-        }
-        facts |= {
             "skipped": outcome.skipped,
             "left_out": outcome.left_out,
             "problems": outcome.problems,
@@ -108,12 +106,9 @@ class Drafting:
     def try_draft(self, table: str) -> Answer:
         """Tries a draft on a sample of each source, and counts what would go wrong."""
         with self.session.drafting() as ctx:
-            spec = ctx.project.tables.get(table)
-            spec = (
-                _proposal(ctx.project, table).spec
-                if table in ctx.project.proposals or not spec
-                else spec
-            )
+            project = ctx.project
+            is_settled = table in project.tables and table not in project.proposals
+            spec = project.tables[table] if is_settled else _proposal(project, table).spec
             return page((try_on_sample(ctx, one) for one in spec.streams), 0)
 
     def discard_draft(self, table: str) -> Answer:

@@ -77,6 +77,8 @@ class Approvals:
     resources: dict[str, Any] = field(default_factory=dict)
     signers: Signers | None = None
     seals: list[Seal] = field(default_factory=list)
+    has_seals: bool = False
+    """Valid or not."""
     lines: list[str] = field(default_factory=list)
     """Those that the seals cover, and the seals."""
     waiting: dict[tuple[str, str], FirstSignature] = field(default_factory=dict)
@@ -141,14 +143,9 @@ def read_record(text: str, is_verified: Callable[[str], bool] = lambda _: False)
     """`is_verified` tells the seal lines whose signatures need not be checked again."""
     stripped = enumerate((line.strip() for line in text.split("\n")), 1)
     lines = [_Line(number, line, _parsed(number, line)) for number, line in stripped if line]
-    record, first = (
-        Approvals(),
-        next((n for n, one in enumerate(lines) if isinstance(one.parsed, Seal)), None),
-    )
-    seal = None if first is None else lines[first].parsed
-    start = (
-        max(0, first - seal.lines) if first is not None and isinstance(seal, Seal) else len(lines)
-    )
+    seals = ((n, one.parsed) for n, one in enumerate(lines) if isinstance(one.parsed, Seal))
+    record, start = Approvals(), next((max(0, n - seal.lines) for n, seal in seals), len(lines))
+    record.has_seals = start < len(lines)
     for line in lines[:start]:
         record.lines.append(line.text)
         if isinstance(line.parsed, Decision):
@@ -158,10 +155,9 @@ def read_record(text: str, is_verified: Callable[[str], bool] = lambda _: False)
             record.doubts |= dict.fromkeys(record.latest, error)
     unsealed: list[_Line] = []
     for line in lines[start:]:
-        if isinstance(line.parsed, Seal) and _take(
-            record, unsealed[-line.parsed.lines :], line, is_verified
-        ):
-            record.damage += (_refusal(one, _UNSIGNED) for one in unsealed[: -line.parsed.lines])
+        start = -line.parsed.lines if isinstance(line.parsed, Seal) else 0
+        if start and _take(record, unsealed[start:], line, is_verified):
+            record.damage += (_refusal(one, _UNSIGNED) for one in unsealed[:start])
             unsealed = []
         else:
             unsealed.append(line)
@@ -187,11 +183,8 @@ def _take(
         return False
     if any(decision.by != seal.by for decision in decisions):
         return False
-    at = record.time_of(seal)
-    if (
-        not is_verified(line.text)
-        and verified_key(signers.text, seal.by, seal.signature, seal.message, at) != seal.key
-    ):
+    signed = (seal.by, seal.signature, seal.message, record.time_of(seal))
+    if not (is_verified(line.text) or verified_key(signers.text, *signed) == seal.key):
         return False
     record.add_sealed(decisions, seal, signers)
     record.lines += (one.text for one in (*own, line))

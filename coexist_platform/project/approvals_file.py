@@ -49,7 +49,7 @@ def read_approvals(root: Path) -> Approvals:
     if pinned.seals and (loss := lacks(record, pinned, PINNED_FILE)):
         pinned.damage = [loss, *record.damage]
         return pinned
-    if record.damage and not pinned.seals and (record.seals or (root / SIGNERS_FILE).exists()):
+    if record.damage and not pinned.seals and (record.has_seals or (root / SIGNERS_FILE).exists()):
         raise record.damage[0]
     if len(record.seals) > len(pinned.seals):
         with suppress(OSError):  # A reader may have no right to write.

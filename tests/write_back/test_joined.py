@@ -2,6 +2,7 @@
 
 import pytest
 
+from coexist_platform.migration.write_back.operations import catch_up
 from tests.support.site import Site
 from tests.support.two_databases import TwoDatabases
 
@@ -72,3 +73,16 @@ def test_what_cannot_be_reversed_is_refused_at_approval(pair, column, why):
     declare(pair, **{column: "extra"})
     said = pair.site.run("approve", "items", "--by", "Kari", "--yes", expect=2).stderr
     assert f"`{column}` {why}, so it cannot be written back to erp." in said
+
+
+def test_erasing_a_party_deletes_and_blanks_nothing_in_the_module(pair):
+    for table, by in (("party", "id"), ("contact", "party")):
+        rule = {"subject": "customer", "by": [by]}
+        pair.site.table(table, topic=f"erp.main.{table}", personal_data=rule)
+    declare(pair), pair.site.approve(), pair.ingest()
+    catch_up(pair.ctx, pair.target("crm")), pair.settle()
+    before = pair.crm.rows(), pair.erp.rows("contact")
+    pair.site.erase(1), pair.settle()
+    assert [row["id"] for row in pair.site.rows()] == [2]
+    assert (pair.crm.rows(), pair.erp.rows("contact")) == before
+    assert len(before[0]) == 2

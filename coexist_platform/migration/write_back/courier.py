@@ -21,6 +21,7 @@ from coexist_platform.migration.write_back.owed import (
     Owed,
     OwedReader,
     arrow_rows,
+    erased_matcher,
     netted,
     plain_rows,
 )
@@ -29,7 +30,6 @@ from coexist_platform.migration.write_back.renumbering import renumber
 from coexist_platform.migration.write_back.targets.opening import open_target
 from coexist_platform.migration.write_back.targets.relations import why_irreversible
 from coexist_platform.migration.write_back.translation import NoParentYet, Translation
-from coexist_platform.privacy.matching import SubjectMatcher, is_concerned
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.table.journal.conflicts import conflicts_in
 
@@ -52,8 +52,10 @@ class Parcel:
     left_out: set[int] = field(default_factory=set)
     """The earlier failures that are not tried this time."""
 
-    def count(self, op: str) -> int:
-        return sum(change.op == op for _, change in self.changes)
+    @property
+    def planned(self) -> Counter[str]:
+        """What `counts` will be, if nothing fails."""
+        return Counter(_COUNTED[change.op] for _, change in self.changes)
 
     @property
     def columns(self) -> list[str]:
@@ -80,24 +82,15 @@ class Courier:
         """False if the table has other columns now, which takes a new courier."""
         old, source = self.checkpoint, self.spec.source_name
         self.checkpoint, _ = with_handovers(self.spec, self.store.checkpoint(), self._ctx.ledger)
-        return (old.columns, old.stream(source).columns) == (
-            self.checkpoint.columns,
-            self.checkpoint.stream(source).columns,
-        )
+        has_sent_more = old.stream(source).columns != self.checkpoint.stream(source).columns
+        return old.columns == self.checkpoint.columns and not has_sent_more
 
     def reader(self) -> OwedReader:
         """It knows the erasures that have been asked for by now."""
-        ctx, spec, checkpoint = self._ctx, self.spec, self.checkpoint
-        self.store.require_erasures_applied()
-        is_any = ctx.ledger.erasures.last_id() and is_concerned(spec, checkpoint)
-        matcher = (
-            SubjectMatcher(ctx.project, spec, checkpoint, ctx.ledger.suppressions.whole())
-            if is_any
-            else None
-        )
-        return OwedReader(
-            self.store, checkpoint, Owners(spec, checkpoint), self.names.keys(), matcher
-        )
+        store, checkpoint = self.store, self.checkpoint
+        store.require_erasures_applied()
+        owners, matcher = Owners(self.spec, checkpoint), erased_matcher(store, checkpoint)
+        return OwedReader(store, checkpoint, owners, self.names.keys(), matcher)
 
     def pack(
         self, entries: Sequence[Owed], held: Collection[int] = (), retried: Collection[int] = ()
@@ -174,16 +167,10 @@ class Courier:
     def _add_known_values(self, entries: Sequence[Owed]) -> None:
         """The register has seen what the target's open conflicts hold, and keeps it."""
         checkpoint, stored = open_conflicts(self.store)
-        rows, by_key = (
-            plain_rows(stored, checkpoint.columns),
-            {one.key: one for one in entries} if len(stored) else {},
-        )
-        for conflict in conflicts_in(stored):
-            if (
-                conflict.source == self.spec.source_name
-                and (owed := by_key.get(conflict.key))
-                and owed.after
-            ):
+        rows = plain_rows(stored, checkpoint.columns)
+        by_key = {one.key: one for one in entries if one.after} if rows else {}
+        for conflict in (c for c in conflicts_in(stored) if c.source == self.spec.source_name):
+            if owed := by_key.get(conflict.key):
                 for name in filter(None, conflict.columns):
                     owed.also_seen.setdefault(name, []).append(rows[conflict.theirs][name])
 

@@ -130,7 +130,7 @@ class Deliverer:
 
     def _require_few_deletes(self, cursor: WriteBackCursor, parcel: Parcel, through: int) -> None:
         ctx, spec = self.ctx, self.spec
-        if not (deletes := parcel.count("delete")) or through <= cursor.deletes_accepted_through:
+        if not (deletes := parcel.planned["deleted"]) or through <= cursor.deletes_accepted_through:
             return
         if (most := ctx.project.source(spec.source_name).write_back.max_deletes_per_hour) is None:
             most = max(_FEWEST_DELETES, int(_SHARE_OF_DELETES * ctx.store(spec).checkpoint().rows))

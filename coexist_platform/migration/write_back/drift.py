@@ -2,14 +2,14 @@
 
 import hashlib
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from coexist_platform.context import Context
-from coexist_platform.core.checkpoint import Checkpoint
+from coexist_platform.core.checkpoint import Column
 from coexist_platform.core.errors import UsageError
 from coexist_platform.core.names import KEY
 from coexist_platform.core.units import count
@@ -19,10 +19,17 @@ from coexist_platform.migration.conflicts import open_conflicts
 from coexist_platform.migration.reconciliation.digests import Digests
 from coexist_platform.migration.reconciliation.source_rows import source_rows
 from coexist_platform.migration.write_back.change import is_same
-from coexist_platform.migration.write_back.owed import Owed, OwedReader, Row, plain_rows
+from coexist_platform.migration.write_back.owed import (
+    Owed,
+    OwedReader,
+    Row,
+    erased_matcher,
+    plain_rows,
+    rows_by_key,
+)
 from coexist_platform.migration.write_back.parents import is_made_up
 from coexist_platform.migration.write_back.position import place_of
-from coexist_platform.privacy.matching import SubjectMatcher, is_concerned
+from coexist_platform.privacy.matching import SubjectMatcher
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.table.journal.conflicts import EXISTENCE
 
@@ -75,10 +82,10 @@ def drifted(ctx: Context, spec: TableSpec, sequence: int, drift: Drift) -> Itera
     compared = [column for column in source.columns if column.name in names]
     digests = Digests(rows_through(store, sequence, columns), compared, store.locks.folder)
     disputed, there = set(open_conflicts(store)[1][KEY].to_pylist()), set[str | None]()
-    now_ms = int(time.time() * 1000)
+    now_ms, matcher = int(time.time() * 1000), erased_matcher(store, checkpoint)
 
     def owed(key: str, before: Row | None, after: Row, differing: set[str]) -> Owed:
-        """The first two make its idempotency key. A row's first insert has the same each time."""
+        """Its sequence and time make its idempotency key, which a new row has to keep."""
         number = int.from_bytes(hashlib.blake2b(key.encode(), digest_size=8).digest())
         links = [after.get(name) for name in spec.source.own_key]
         is_new = None in links if links else is_made_up(after[checkpoint.key_columns[0].name], spec)
@@ -89,27 +96,23 @@ def drifted(ctx: Context, spec: TableSpec, sequence: int, drift: Drift) -> Itera
         there |= {*others[KEY].to_pylist(), *(key for key, _ in piece.unreadable)}
         keys, batch = others[KEY].combine_chunks(), []
         found = rows_through(store, sequence, columns, keys) if len(keys) else ()
-        ours = dict(
-            pair
-            for rows in found
-            for pair in _unerased(ctx, spec, checkpoint, rows.filter(pc.is_in(rows[KEY], keys)))
-        )
+        ours = dict[str, Row | None]()
+        for rows in found:
+            ours |= _unerased(matcher, rows.filter(pc.is_in(rows[KEY], keys)), columns)
         for key, theirs in zip(keys.to_pylist(), plain_rows(others, columns), strict=True):
             if (row := ours.get(key)) is None:
                 drift.extra += key not in ours and is_foreign(EXISTENCE, theirs)
-            elif differing := {
-                n for n in names if not is_same(row[n], theirs[n]) and is_foreign(n, row)
-            }:
+                continue
+            changed = (name for name in names if not is_same(row[name], theirs[name]))
+            if differing := {name for name in changed if is_foreign(name, row)}:
                 drift.different += 1
-                batch += (
-                    []
-                    if key in disputed
-                    else [owed(key, row | {n: theirs[n] for n in differing}, row, differing)]
-                )
+                before = row | {name: theirs[name] for name in differing}
+                batch += [] if key in disputed else [owed(key, before, row, differing)]
         yield batch
     for rows in rows_through(store, sequence, columns) if digests.unmatched else ():
         batch = []
-        for key, row in _unerased(ctx, spec, checkpoint, rows.filter(~digests.were_matched(rows))):
+        lacking = rows.filter(~digests.were_matched(rows))
+        for key, row in _unerased(matcher, lacking, columns).items():
             if row and key not in there and is_foreign(EXISTENCE, row):
                 drift.missing += 1
                 given = {name for name in names if is_foreign(name, row) or row[name] is not None}
@@ -118,14 +121,9 @@ def drifted(ctx: Context, spec: TableSpec, sequence: int, drift: Drift) -> Itera
 
 
 def _unerased(
-    ctx: Context, spec: TableSpec, checkpoint: Checkpoint, rows: pa.Table
-) -> Iterator[tuple[str, Row | None]]:
+    matcher: SubjectMatcher | None, rows: pa.Table, columns: Sequence[Column]
+) -> dict[str, Row | None]:
     """None for a row that an erasure has touched, whose nulls are not the owner's."""
-    touched = set[int]()
-    if len(rows) and is_concerned(spec, checkpoint):
-        matcher = SubjectMatcher(ctx.project, spec, checkpoint, ctx.ledger.suppressions.whole())
-        touched = {match.row for match in matcher.on(rows)}
-    for n, pair in enumerate(
-        zip(rows[KEY].to_pylist(), plain_rows(rows, checkpoint.columns), strict=True)
-    ):
-        yield (pair[0], None) if n in touched else pair
+    touched = {match.row for match in matcher.on(rows)} if matcher and len(rows) else set()
+    keyed = enumerate(rows_by_key([rows], columns).items())
+    return {key: None if number in touched else row for number, (key, row) in keyed}

@@ -9,8 +9,7 @@ import pyarrow as pa
 
 from coexist_platform.core.names import KEY
 from coexist_platform.ingest.multisource.cells import Cells
-from coexist_platform.migration.write_back.owed import Row, arrow_rows, plain_rows
-from coexist_platform.privacy.matching import SubjectMatcher, is_concerned
+from coexist_platform.migration.write_back.owed import Row, arrow_rows, erased_matcher, rows_by_key
 from coexist_platform.table.journal.conflicts import (
     EXISTENCE,
     FOUND_BY_WRITE_BACK,
@@ -37,31 +36,23 @@ def record_conflicts(store: StoredTable, mismatches: Sequence[Mismatch]) -> None
     with store.locked() as writer:
         columns = (checkpoint := store.checkpoint()).columns
         keys = pa.array([one.key for one in mismatches], pa.string())
-        now = {
-            key: row
-            for rows in store.find(keys, checkpoint)
-            for key, row in zip(rows[KEY].to_pylist(), plain_rows(rows, columns), strict=True)
-        }
+        now = rows_by_key(store.find(keys, checkpoint), columns)
         ours = [now.get(one.key, one.row) for one in mismatches]
         theirs = [row | (one.theirs or {}) for row, one in zip(ours, mismatches, strict=True)]
         new, stored = arrow_rows([*theirs, *ours], columns), store.conflicts.read(checkpoint)
         rows = pa.concat_tables([new, stored.select(new.column_names).cast(new.schema)])
         cells, conflicts = Cells(rows, columns), list(conflicts_in(stored, len(new)))
-        erased, number = (
-            _erased(store, new[: len(keys)].append_column(KEY, keys)),
-            checkpoint.conflicts.numbered,
-        )
+        matcher, number = erased_matcher(store, checkpoint), checkpoint.conflicts.numbered
+        matches = matcher.on(new[: len(keys)].append_column(KEY, keys)) if matcher else ()
+        erased = {match.row for match in matches if match.is_exposed}
         for n, one in enumerate(mismatches):
             lacks_row, mine = one.key not in now, len(keys) + n
             names = [EXISTENCE] * (one.theirs is None or lacks_row)
-            names += (
-                list(one.theirs or ()) if lacks_row else cells.differing(n, mine, one.theirs or ())
-            )
+            given = list(one.theirs or ())
+            names += given if lacks_row else cells.differing(n, mine, given)
             for known in (c for c in conflicts if (c.key, c.source) == (one.key, source)):
-                same = {*known.columns} - {
-                    *cells.differing(n, known.theirs, filter(None, known.columns))
-                }
-                names = [name for name in names if name not in same]
+                others = cells.differing(n, known.theirs, filter(None, known.columns))
+                names = [name for name in names if name not in known.columns or name in others]
             if names and n not in erased and not (lacks_row and one.theirs is None):
                 conflicts.append(
                     Conflict(
@@ -80,12 +71,3 @@ def record_conflicts(store: StoredTable, mismatches: Sequence[Mismatch]) -> None
             numbered = checkpoint.but(conflicts=checkpoint.conflicts.but(numbered=number))
             write = replace(Write.progress_only(numbered), conflicts=conflict_rows(conflicts, rows))
             store.commit(writer, write)
-
-
-def _erased(store: StoredTable, rows: pa.Table) -> set[int]:
-    if not is_concerned(store.spec, checkpoint := store.checkpoint()):
-        return set()
-    matcher = SubjectMatcher(
-        store.project, store.spec, checkpoint, store.ledger.suppressions.whole()
-    )
-    return {match.row for match in matcher.on(rows) if match.is_exposed}

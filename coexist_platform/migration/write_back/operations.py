@@ -27,16 +27,9 @@ def plan(ctx: Context, spec: TableSpec) -> tuple[Counter[str], list[str]]:
     require_in_journal(ctx, spec, cursor := cursor_of(ctx, spec))
     end = ctx.store(spec).checkpoint().sequence
     for after in range(cursor.sequence, end, BATCH):
-        parcel, _ = deliverer.packed(
-            cursor.but(sequence=after), Sending(through=min(end, after + BATCH)), ()
-        )
-        counts.update(
-            {
-                "inserted": parcel.count("insert"),
-                "updated": parcel.count("update"),
-                "deleted": parcel.count("delete"),
-            }
-        )
+        sending = Sending(through=min(end, after + BATCH))
+        parcel, _ = deliverer.packed(cursor.but(sequence=after), sending, ())
+        counts += parcel.planned
         columns.update(parcel.columns)
     return counts, sorted(columns)
 
@@ -60,23 +53,17 @@ def catch_up(ctx: Context, spec: TableSpec) -> tuple[Counter[str], Drift, Counte
         written = {one.key for one in owed}
         for start in range(0, len(owed), deliverer.batch_size):
             require_running(ctx, spec)
-            courier = deliverer.courier()
-            parcel = courier.pack(
-                courier.reader().unerased(owed[start : start + deliverer.batch_size])
-            )
-            deliverer.send(lock, parcel)
+            courier, batch = deliverer.courier(), owed[start : start + deliverer.batch_size]
+            deliverer.send(lock, parcel := courier.pack(courier.reader().unerased(batch)))
             if record := parcel.record("catch-up", end, end):
                 ledger.record(spec, record)
             counts += parcel.counts
             causes.update(cause for _, cause, _ in parcel.failures)
             written -= {one.key for one, _, _ in parcel.failures}
         held = {one.sequence for one in held_back(ctx, spec)}
-        left = (
-            one.sequences[0]
-            for one in deliverer.courier().reader().again(held)
-            if one.key not in written
-        )
-        ledger.save(spec, cursor, closed=held.difference(left))
+        earlier = deliverer.courier().reader().again(held)
+        left = {one.sequences[0] for one in earlier if one.key not in written}
+        ledger.save(spec, cursor, closed=held - left)
     ctx.ledger.conditions.record_success(spec.write_back_name)
     return counts, drift, causes
 

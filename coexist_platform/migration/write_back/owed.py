@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import pyarrow as pa
@@ -14,7 +14,7 @@ from coexist_platform.core.names import KEY
 from coexist_platform.core.values import to_text
 from coexist_platform.ingest.multisource.owners import Owners
 from coexist_platform.migration.write_back.change import is_same
-from coexist_platform.privacy.matching import SubjectMatcher
+from coexist_platform.privacy.matching import SubjectMatcher, is_concerned
 from coexist_platform.table.journal.conflicts import EXISTENCE
 from coexist_platform.table.journal.files import IMAGES, WRITTEN, is_change
 from coexist_platform.table.stored import StoredTable
@@ -69,6 +69,18 @@ def plain_rows(rows: pa.Table, columns: Sequence[Column]) -> list[Row]:
     names = [column.name for column in columns]
     values = (plain_values(rows[column.name], column.type) for column in columns)
     return [dict(zip(names, row, strict=True)) for row in zip(*values, strict=True)]
+
+
+def rows_by_key(pieces: Iterable[pa.Table], columns: Sequence[Column]) -> dict[str, Row]:
+    keyed = (zip(rows[KEY].to_pylist(), plain_rows(rows, columns), strict=True) for rows in pieces)
+    return dict(chain.from_iterable(keyed))
+
+
+def erased_matcher(store: StoredTable, checkpoint: Checkpoint) -> SubjectMatcher | None:
+    """None if no erasure so far can concern the table."""
+    if not (store.ledger.erasures.last_id() and is_concerned(store.spec, checkpoint)):
+        return None
+    return SubjectMatcher(store.project, store.spec, checkpoint, store.ledger.suppressions.whole())
 
 
 def arrow_rows(rows: Sequence[Row], columns: Sequence[Column]) -> pa.Table:

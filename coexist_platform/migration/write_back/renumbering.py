@@ -46,11 +46,8 @@ def finish_renumbering(ctx: Context, spec: TableSpec) -> None:
     known = ledger.assigned(spec, {key for key, _ in ledger.all_assigned(spec.name)})
     texts = ((unquote(key), one.text) for key, one in known.items() if one.is_committed)
     type_ = key_columns[0].type
-    renumber(
-        ctx,
-        spec,
-        {from_text(old, type_): from_text(new, type_) for old, new in texts if old != new},
-    )
+    moved = {from_text(old, type_): from_text(new, type_) for old, new in texts if old != new}
+    renumber(ctx, spec, moved)
 
 
 def _replace(store: StoredTable, name: str, numbers: Mapping[object, object]) -> None:
@@ -126,12 +123,8 @@ def _with_early_echoes(
 ) -> int:
     """The ERP's insert may have come back before the row moved. It has the ERP's own columns."""
     source, owners = store.spec.source_name, Owners(store.spec, checkpoint)
-    for early in conflicts:
-        if (early.key, early.source, early.lacks_row) == (
-            key,
-            source,
-            True,
-        ) and early.op != "delete":
+    for early in (c for c in conflicts if c.key == key and c.source == source):
+        if early.lacks_row and early.op != "delete":
             own = [n for n in early.columns if n and owners.of(n, cells.texts(row)) == source]
             row = cells.overlaid(row, early.theirs, own)
             others = [name for name in early.columns if name and name not in own]

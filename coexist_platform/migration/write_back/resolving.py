@@ -7,11 +7,16 @@ import pyarrow as pa
 
 from coexist_platform.context import Context
 from coexist_platform.core.errors import CoexistError
-from coexist_platform.core.names import KEY
 from coexist_platform.core.signature import Signature
 from coexist_platform.migration import conflicts
 from coexist_platform.migration.write_back.courier import Courier
-from coexist_platform.migration.write_back.owed import Owed, OwedReader, Row, plain_rows
+from coexist_platform.migration.write_back.owed import (
+    Owed,
+    OwedReader,
+    Row,
+    plain_rows,
+    rows_by_key,
+)
 from coexist_platform.migration.write_back.position import delivering, place_of, require_running
 from coexist_platform.migration.write_back.running import targets
 from coexist_platform.project.table_spec import TableSpec
@@ -57,9 +62,8 @@ def _restore(ctx: Context, spec: TableSpec, numbers: Collection[int]) -> None:
 
 def _undoing(reader: OwedReader, chosen: Collection[Conflict], rows: list[Row]) -> Iterator[Owed]:
     """A row that only the target has stays there."""
-    checkpoint, ours = reader.checkpoint, dict[str, Row]()
-    for found in reader.store.find(pa.array({c.key for c in chosen}, pa.string()), checkpoint):
-        ours.update(zip(found[KEY].to_pylist(), plain_rows(found, checkpoint.columns), strict=True))
+    checkpoint, keys = reader.checkpoint, pa.array({one.key for one in chosen}, pa.string())
+    ours = rows_by_key(reader.store.find(keys, checkpoint), checkpoint.columns)
     deleted = {conflict.key: conflict for conflict in chosen if conflict.op == "delete"}
     for one in (c for c in chosen if c.key in ours and deleted.get(c.key, c) is c):
         row = ours[one.key]

@@ -79,20 +79,13 @@ def write_back_statuses(
 
 
 def _status(ctx: Context, spec: TableSpec, through: int | None) -> WriteBackStatus:
-    condition, store, now = (
-        ctx.ledger.conditions.of(spec.write_back_name),
-        ctx.store(spec),
-        time.time(),
-    )
+    condition, store = ctx.ledger.conditions.of(spec.write_back_name), ctx.store(spec)
+    now = time.time()
     try:
         require_in_journal(ctx, spec, cursor := cursor_of(ctx, spec))
         end = store.checkpoint().sequence if through is None else through
-        pieces = store.journal.between(
-            min(cursor.sequence, end),
-            end,
-            _FIELDS,
-            is_owed_to(spec.source_name, cursor.loaded_through),
-        )
+        is_owed = is_owed_to(spec.source_name, cursor.loaded_through)
+        pieces = store.journal.between(min(cursor.sequence, end), end, _FIELDS, is_owed)
         sizes = [(len(entries), entries[WRITTEN][0].as_py() / 1000) for entries in pieces]
         held = undelivered(ctx, spec)
     except CoexistError as error:

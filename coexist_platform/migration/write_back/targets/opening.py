@@ -25,9 +25,8 @@ def open_target(
     if isinstance(form, ToFunction):
         return FunctionTarget(ctx.project.root, spec.file, form.python), names
     if isinstance(form, ToTopic):
-        return TopicTarget(
-            ctx.sources, spec.source_name, form.topic, _types(ctx, spec, checkpoint, names)
-        ), names
+        types = _types(ctx, spec, checkpoint, names)
+        return TopicTarget(ctx.sources, spec.source_name, form.topic, types), names
     if (account := ctx.project.source(spec.source_name).write_back.database) is None:
         raise no_account(spec)
     own_key = [spec.source.columns.get(name, (name,))[-1] for name in spec.source.own_key]

@@ -40,9 +40,8 @@ class SqlTable:
             and not isinstance(c.type, sa.Enum)
         }
         self._fits = {c.name: fitter(c.type, dialect) for c in self.table.c}
-        self._names = {safe_name(c.name).lower(): c.name for c in self.table.c} | {
-            c.name: c.name for c in self.table.c
-        }
+        self._names = {safe_name(c.name).lower(): c.name for c in self.table.c}
+        self._names |= {c.name: c.name for c in self.table.c}
         for column in (c for c in self.table.c if isinstance(c.type, sa.JSON)):
             column.type.none_as_null = True  # type: ignore[attr-defined]
         for column in (c for c in self.table.c if isinstance(c.type, sa.Float)):
@@ -63,16 +62,12 @@ class SqlTable:
     def numbers(self, column: str) -> bool:
         """Whether the database gives that column a value by itself."""
         own = self.table.c[column]
-        return bool(
-            own.server_default
-            or own.identity
-            or (own is self.table.autoincrement_column and self._counts(own))
+        # SQLite counts in an INTEGER primary key without saying so.
+        counts = own.autoincrement is True or (
+            own.autoincrement == "auto" and str(own.type) == "INTEGER"
         )
-
-    def _counts(self, column: sa.Column[Any]) -> bool:
-        return column.autoincrement is True or (
-            column.autoincrement == "auto" and str(column.type) == "INTEGER"
-        )
+        is_counter = own is self.table.autoincrement_column and counts
+        return bool(own.server_default or own.identity or is_counter)
 
     @property
     def primary_key(self) -> tuple[str, ...]:

@@ -15,7 +15,7 @@ from coexist_platform.migration.write_back.change import Numbers, WriteBackChang
 from coexist_platform.sources.connections import Sources
 from coexist_platform.sources.kafka.registry import Registry
 
-ID_HEADER = "coexist.id"
+_ID_HEADER = "coexist.id"
 _LOCAL_TIME = {"type": "long", "logicalType": "local-timestamp-micros"}
 _AVRO: dict[str, Any] = {kind: kind for kind in ("boolean", "int", "long", "float", "double")} | {
     "binary": "bytes",
@@ -56,26 +56,19 @@ class TopicTarget:
             rows = {name: self._row(getattr(change, name)) for name in ("key", "values", "seen")}
             value = {"id": change.id, "op": change.op, "columns": list(rows["values"])} | rows
             key = {"table": change.table, "key": change.row_key}
-            messages.append(
-                (
-                    _encoded(key_id, key_schema, key),
-                    _encoded(value_id, schema, value),
-                    {ID_HEADER: change.id},
-                )
-            )
+            encoded = _encoded(key_id, key_schema, key), _encoded(value_id, schema, value)
+            messages.append((*encoded, {_ID_HEADER: change.id}))
         self._cluster.send_all(self._topic, messages)
 
     def _sent_since(self, offsets: dict[int, int]) -> set[str]:
-        found, extent = set[str](), self._cluster.extent(self._topic)
-        at = (
-            {p: max(start, offsets.get(p, 0)) for p, start in extent.starts.items()}
-            if extent
-            else {}
-        )
-        while extent and extent.lag(at):
+        found = set[str]()
+        if (extent := self._cluster.extent(self._topic)) is None:
+            return found
+        at = {p: max(start, offsets.get(p, 0)) for p, start in extent.starts.items()}
+        while extent.lag(at):
             records, ends = self._cluster.read(extent, at, 10**7)
             at |= {record.partition: record.offset + 1 for record in records} | ends
-            found |= {(v or b"").decode() for r in records for n, v in r.headers if n == ID_HEADER}
+            found |= {(v or b"").decode() for r in records for n, v in r.headers if n == _ID_HEADER}
         return found
 
     def _id(self, part: str, schema: Any) -> int:
@@ -92,9 +85,8 @@ class TopicTarget:
         fields = {"id": "string", "op": "string", "key": _record("Row", columns)}
         fields |= {"columns": {"type": "array", "items": "string"}, "values": "Row", "seen": "Row"}
         key = [{"name": name, "type": "string"} for name in ("table", "key")]
-        return _record("Key", key), _record(
-            "Change", [{"name": n, "type": t} for n, t in fields.items()]
-        )
+        change = [{"name": name, "type": type_} for name, type_ in fields.items()]
+        return _record("Key", key), _record("Change", change)
 
     def _row(self, values: Mapping[str, Any]) -> dict[str, Any]:
         return {
