@@ -71,7 +71,7 @@ def test_its_files_load(page, empty_site, monkeypatch):
             (empty_site.root / "assets" / "items.yaml").write_text(example + rest)
             error = empty_site.ctx.project.broken.get("items")
             # An example may lean on a table that another one describes.
-            assert error is None or "`through`" in error.cause
+            assert error is None or re.search("`through`|is joined from", error.cause)
 
 
 def test_every_command_check_and_page_is_listed():

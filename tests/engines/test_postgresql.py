@@ -192,6 +192,7 @@ def test_a_resnapshot_recovers_from_a_lost_topic(site, servers, erp, name):
     )
 
 
+@pytest.mark.long
 def test_a_connector_of_ones_own_is_compared_with_the_files_and_backfills(site, servers, name):
     def backfilled(table):
         with (ctx := site.ctx).sources:

@@ -30,6 +30,7 @@ NAMES = "amount, at, day, ratio, data, tags, doc, ref, ok, code"
 
 def test_postgresql_takes_each_type_under_the_drafted_grants(servers, tmp_path, name):
     site, address = Site(tmp_path, on_disk=True), servers.postgresql_address(name)
+    servers.drop_idle_slots()
     with servers.create_database(name) as database:
         database.execute(f"""
             CREATE SCHEMA "Old ERP"; CREATE SCHEMA crm; CREATE ROLE {name} LOGIN PASSWORD 'writes';

@@ -8,9 +8,10 @@ import pytest
 
 from coexist_platform.core.reporter import Reporter
 from coexist_platform.core.signature import signed
-from coexist_platform.migration.conflicts import resolve, shown_conflicts
+from coexist_platform.migration.conflicts import shown_conflicts
 from coexist_platform.migration.handover import hand_over
 from coexist_platform.migration.reconciliation.compare import reconcile
+from coexist_platform.migration.write_back.resolving import resolve
 from coexist_platform.repair.resnapshot import resnapshot
 from coexist_platform.table.writes import edited
 from tests.support.parties import ADDRESS, EMAIL, Parties
@@ -81,7 +82,7 @@ def test_a_process_is_reconciled_handed_over_and_handed_back(both):
 
     both.erp.put("address", 10, city="Bergen").delete("address", 12).commit()
     both.ingest()
-    resolve(both.site.store("customers"), None, "register", signed("Kari"))
+    resolve(both.ctx, both.site.spec("customers"), None, "register", signed("Kari"))
     assert (both.conflicts(), both.differences("erp")) == ([], [])
     assert hand_over(both.ctx, "places", "erp", signed("Kari")).handover
     both.erp.put("address", 10, city="Bodø").commit()

@@ -210,6 +210,7 @@ def test_the_command_shows_asks_and_appends(site):
     assert record(site).read_bytes().startswith(earlier)
     assert files_stamp(site.root) != stamp
     first, second = json.loads(site.run("approvals", "--json").stdout)
+    assert second.pop("signers") == []
     assert (second, second["by"], second["reason"]) == (review["approval"], "Ølá", "Case 7")
     assert first["digest"] != second["digest"]
 
@@ -237,7 +238,7 @@ def test_a_damaged_approval_counts_for_nothing_and_no_older_one_takes_its_place(
 
 
 def test_an_approval_from_a_later_release_is_refused(site):
-    record(site).write_text(record(site).read_text().replace('"format": 1', '"format": 3'))
+    record(site).write_text(record(site).read_text().replace('"format": 1', '"format": 4'))
     with pytest.raises(UsageError, match="Upgrade"):
         load_project(site.root)
 

@@ -70,6 +70,14 @@ class Servers:
             server.execute(f"CREATE DATABASE {name}")
         return self.postgresql.connect(name)
 
+    def drop_idle_slots(self):
+        """Each earlier test's connector has left one, and PostgreSQL has ten."""
+        with self.postgresql.connect() as server:
+            server.execute(
+                "SELECT pg_drop_replication_slot(slot_name) "
+                "FROM pg_replication_slots WHERE NOT active"
+            )
+
     def postgresql_settings(self, name):
         return {
             "connector.class": "io.debezium.connector.postgresql.PostgresConnector",
