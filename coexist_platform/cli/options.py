@@ -24,6 +24,7 @@ TablePatterns = Annotated[
     list[str] | None,
     typer.Argument(metavar="[TABLE]...", help="Names, or patterns with * and ?. By default, all."),
 ]
+Numbers = Annotated[list[int] | None, typer.Argument(metavar="[NUMBER]...", min=1)]
 Detail = Annotated[bool, typer.Option("--detail", help="List every table, however many.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only print the plan.")]
 Now = Annotated[bool, typer.Option("--now", help="Compact and clean at once, whatever the budget.")]

@@ -35,6 +35,21 @@ _PUBLIC = _STORED | {
     "duration": pa.duration("us"),
     "duration_ns": pa.duration("ns"),
 }
+SQL_KINDS = {
+    pa.bool_(): "boolean",
+    **dict.fromkeys((pa.int8(), pa.int16(), pa.int32(), pa.uint8(), pa.uint16()), "int"),
+    **dict.fromkeys((pa.int64(), pa.uint32()), "long"),
+    pa.float32(): "float",
+    pa.float64(): "double",
+    pa.string(): "string",
+    pa.binary(): "binary",
+    pa.date32(): "date",
+    pa.time64("us"): "time",
+    pa.timestamp("us", "UTC"): "timestamp",
+    pa.timestamp("us"): "timestamp_ntz",
+    pa.timestamp("ns"): "timestamp_ns",
+}
+"""The kind of column for each scalar type that DuckDB gives."""
 
 
 def stored_type(type_: ColumnType) -> pa.DataType:

@@ -8,7 +8,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from coexist_platform.core.arrow import stored_type
+from coexist_platform.core.arrow import SQL_KINDS, stored_type
 from coexist_platform.core.column_types import ColumnType, decimal_type
 from coexist_platform.core.errors import StopReason, TableStopped, UsageError, suggest
 from coexist_platform.io.duck import Connection, connect, nodes, parsed
@@ -17,20 +17,6 @@ _PLAIN = {"COLUMN_REF", "CONSTANT", "FUNCTION", "CAST", "TYPE", "CASE", "COLLATE
 _PLAIN |= {"OPERATOR", "COMPARISON", "CONJUNCTION", "BETWEEN"}
 # DuckDB calls these consistent, though they can read the clock, the machine or its catalogue.
 _IMPURE = ("age", "getenv", "json_serialize", "version")
-_KINDS = {
-    pa.bool_(): "boolean",
-    **dict.fromkeys((pa.int8(), pa.int16(), pa.int32(), pa.uint8(), pa.uint16()), "int"),
-    **dict.fromkeys((pa.int64(), pa.uint32()), "long"),
-    pa.float32(): "float",
-    pa.float64(): "double",
-    pa.string(): "string",
-    pa.binary(): "binary",
-    pa.date32(): "date",
-    pa.time64("us"): "time",
-    pa.timestamp("us", "UTC"): "timestamp",
-    pa.timestamp("us"): "timestamp_ntz",
-    pa.timestamp("ns"): "timestamp_ns",
-}
 
 
 class Expression:
@@ -69,9 +55,9 @@ class Expression:
             return None
         if pa.types.is_decimal(type_):
             return decimal_type(type_.precision, type_.scale)
-        if type_ not in _KINDS:
+        if type_ not in SQL_KINDS:
             raise UsageError(self._place, f"No column can hold its type, {type_}.", "Cast it.")
-        return ColumnType(_KINDS[type_])
+        return ColumnType(SQL_KINDS[type_])
 
     def values(self, rows: pa.Table, type_: ColumnType) -> pa.ChunkedArray:
         try:

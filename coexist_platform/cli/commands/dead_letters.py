@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from coexist_platform.cli.opening import chosen_folder, project_context
-from coexist_platform.cli.options import HERE, AsJson, ProjectFolder, TableNames, Yes
+from coexist_platform.cli.options import HERE, AsJson, Numbers, ProjectFolder, TableNames, Yes
 from coexist_platform.cli.terminal import confirm, grid, visible, write, write_json
 from coexist_platform.core.errors import UsageError
 
 if TYPE_CHECKING:
     from coexist_platform.ledger.dead_letters import DeadLetter
 
-Numbers = Annotated[list[int] | None, typer.Argument(metavar="[NUMBER]...", min=1)]
 OfTables = Annotated[
     list[str] | None, typer.Option("--table", metavar="TABLE", help="All of this table's.")
 ]

@@ -10,7 +10,15 @@ import typer
 
 from coexist_platform.cli.commands.write_back import chosen_targets, delivered, finish
 from coexist_platform.cli.opening import chosen_folder, project_context
-from coexist_platform.cli.options import HERE, AsJson, ProjectFolder, TableName, TableNames, Yes
+from coexist_platform.cli.options import (
+    HERE,
+    AsJson,
+    Numbers,
+    ProjectFolder,
+    TableName,
+    TableNames,
+    Yes,
+)
 from coexist_platform.cli.terminal import confirm, grid, write, write_json
 from coexist_platform.core.errors import UsageError
 from coexist_platform.core.units import count
@@ -19,7 +27,6 @@ if TYPE_CHECKING:
     from coexist_platform.context import Context
     from coexist_platform.project.table_spec import TableSpec
 
-Numbers = Annotated[list[int] | None, typer.Argument(metavar="[NUMBER]...", min=1)]
 Source = Annotated[str | None, typer.Option("--source", metavar="SOURCE", help="By default, each.")]
 
 app = typer.Typer()

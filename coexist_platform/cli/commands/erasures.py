@@ -7,12 +7,21 @@ import typer
 
 from coexist_platform.cli.commands.erase import receipt_lines, report
 from coexist_platform.cli.opening import chosen_folder, project_context
-from coexist_platform.cli.options import HERE, AsJson, By, Key, Now, ProjectFolder, Reason, Yes
+from coexist_platform.cli.options import (
+    HERE,
+    AsJson,
+    By,
+    Key,
+    Now,
+    Numbers,
+    ProjectFolder,
+    Reason,
+    Yes,
+)
 from coexist_platform.cli.terminal import confirm, grid, say, visible, write, write_json
 from coexist_platform.core.errors import UsageError
 
 Number = Annotated[int, typer.Argument(metavar="NUMBER", min=1)]
-Numbers = Annotated[list[int] | None, typer.Argument(metavar="[NUMBER]...", min=1)]
 app = typer.Typer()
 
 

@@ -16,6 +16,7 @@ from coexist_platform.core.names import KEY
 from coexist_platform.ingest.multisource.cells import Cells
 from coexist_platform.ingest.multisource.owners import Owners, with_handovers
 from coexist_platform.io.failpoints import failpoint
+from coexist_platform.joins.plan import all_rows
 from coexist_platform.migration.write_back.owed import RENUMBERED
 from coexist_platform.migration.write_back.parents import from_text, parents_of
 from coexist_platform.project.table_spec import TableSpec
@@ -93,11 +94,7 @@ def _having(
         pieces = store.scan(checkpoint.but(columns=(column,)))
         found = (rows[KEY].filter(pc.is_in(rows[column.name], wanted)) for rows in pieces)
         keys = pa.chunked_array([chunk for its in found for chunk in its.chunks], pa.string())
-    empty = stored_schema(checkpoint.columns).append(pa.field(KEY, pa.string())).empty_table()
-    rows = store.find(keys.combine_chunks(), checkpoint)
-    return pa.concat_tables(
-        [empty, *(its.select(empty.column_names).cast(empty.schema) for its in rows)]
-    )
+    return all_rows(store.find(keys.combine_chunks(), checkpoint), checkpoint.columns)
 
 
 def _replaced(

@@ -2,25 +2,11 @@
 
 import pyarrow as pa
 
+from coexist_platform.core.arrow import SQL_KINDS
 from coexist_platform.core.checkpoint import Column
 from coexist_platform.core.column_types import ColumnType, container_type, decimal_type
 from coexist_platform.io.duck import Connection, quoted
 from coexist_platform.read.rows import Rows
-
-_KINDS = {
-    pa.bool_(): "boolean",
-    **dict.fromkeys((pa.int8(), pa.int16(), pa.int32(), pa.uint8(), pa.uint16()), "int"),
-    **dict.fromkeys((pa.int64(), pa.uint32()), "long"),
-    pa.float32(): "float",
-    pa.float64(): "double",
-    pa.string(): "string",
-    pa.binary(): "binary",
-    pa.date32(): "date",
-    pa.timestamp("us"): "timestamp_ntz",
-    pa.timestamp("ns"): "timestamp_ns",
-    pa.timestamp("us", "UTC"): "timestamp",
-    pa.time64("us"): "time",
-}
 
 
 def column_type(type_: pa.DataType) -> ColumnType | None:
@@ -36,7 +22,7 @@ def column_type(type_: pa.DataType) -> ColumnType | None:
     if pa.types.is_struct(type_):
         known = [(field.name, its) for field in type_ if (its := column_type(field.type))]
         return ColumnType("struct", children=tuple(known)) if len(known) == len(type_) else None
-    return ColumnType(_KINDS[type_]) if type_ in _KINDS else None
+    return ColumnType(SQL_KINDS[type_]) if type_ in SQL_KINDS else None
 
 
 def as_printable(connection: Connection, query: str) -> str:
