@@ -35,7 +35,12 @@ _POST = {
 }
 
 
-@dg.asset(deps=["invoices", "payments"], group_name="reports", kinds={"sqlite"})
+@dg.asset(
+    deps=["invoices", "payments"],
+    group_name="reports",
+    kinds={"sqlite"},
+    automation_condition=dg.AutomationCondition.eager(),
+)
 def open_balances(
     context: dg.AssetExecutionContext, storage: StorageResource
 ) -> dg.MaterializeResult[Any]:
@@ -72,18 +77,9 @@ def _apply(books: sqlite3.Connection, table: str, changes: Changes, done: int) -
     return count
 
 
-def _none_is_queued(context: dg.ScheduleEvaluationContext) -> bool:
-    """One run takes all that has changed, so a second would only lengthen the queue."""
-    queued = dg.RunsFilter(
-        tags={"dagster/schedule_name": "open_balances"}, statuses=[dg.DagsterRunStatus.QUEUED]
-    )
-    return not context.instance.get_runs_count(queued)
-
-
-balances_schedule = dg.ScheduleDefinition(
-    name="open_balances",
-    target=open_balances,
-    cron_schedule="* * * * *",
-    should_execute=_none_is_queued,
-    default_status=dg.DefaultScheduleStatus.RUNNING,
+balances_sensor = dg.AutomationConditionSensorDefinition(
+    "open_balances",
+    target=[open_balances],
+    description="Updates `open_balances` after `invoices` or `payments` has changed.",
+    default_status=dg.DefaultSensorStatus.RUNNING,
 )

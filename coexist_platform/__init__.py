@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from coexist_platform.core.errors import CoexistError, HistoryUnavailable, Outage, UsageError
+    from coexist_platform.defs.component import RegisterComponent
     from coexist_platform.defs.resources import StorageResource
     from coexist_platform.migration.write_back.change import WriteBackChange
     from coexist_platform.read.results import Changes, Version
@@ -20,6 +21,7 @@ __all__ = [
     "HistoryUnavailable",
     "Outage",
     "Register",
+    "RegisterComponent",
     "StorageResource",
     "Table",
     "UsageError",
@@ -33,6 +35,7 @@ _MODULES = {
     "HistoryUnavailable": "core.errors",
     "Outage": "core.errors",
     "Register": "register",
+    "RegisterComponent": "defs.component",
     "StorageResource": "defs.resources",
     "Table": "read.table",
     "UsageError": "core.errors",
@@ -46,3 +49,8 @@ def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    """`dg` finds the component this way."""
+    return [*globals(), *__all__]

@@ -29,6 +29,7 @@ Detail = Annotated[bool, typer.Option("--detail", help="List every table, howeve
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only print the plan.")]
 Now = Annotated[bool, typer.Option("--now", help="Compact and clean at once, whatever the budget.")]
 By = Annotated[str, typer.Option(metavar="NAME", help="Who decides this.")]
+ByOrLogin = Annotated[str, typer.Option(metavar="NAME", help="By default, your login name.")]
 Reason = Annotated[
     str, typer.Option(metavar="TEXT", help="For the record, such as a case number. Name nobody.")
 ]

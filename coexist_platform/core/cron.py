@@ -38,6 +38,12 @@ def mean_gap(cron: str) -> timedelta:
     return (last - first) / 84 / len(in_a_day)
 
 
+@cache
+def explained(cron: str) -> str:
+    """For example, "At 03:15 every day"."""
+    return CronSim(cron, _START).explain()
+
+
 def _ticks_and_days(cron: str) -> tuple[list[datetime], CronSim]:
     """The ticks within one day, and the days that have them."""
     minute, hour, days = cron.split(maxsplit=2)

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from coexist_platform.core.errors import UsageError
 from coexist_platform.core.frozen import Frozen
+from coexist_platform.core.units import format_moment
 
 ANY_OWN_KEY = ""
 _LONGEST_TEXT = 500
@@ -16,6 +17,12 @@ class Signature(Frozen):
     by: str
     at: datetime
     reason: str = ""
+
+    @property
+    def attribution(self) -> str:
+        """To follow a verb: "by Kari on 2026-03-02 08:15 UTC: month end"."""
+        why = f": {self.reason.rstrip('.')}" if self.reason else ""
+        return f"by {self.by} on {format_moment(self.at)}{why}"
 
 
 class Signer(Signature):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 from pydantic import BeforeValidator, PlainSerializer, WithJsonSchema
@@ -111,6 +111,10 @@ def format_duration(duration: timedelta) -> str:
         number, left = divmod(left, _SECONDS[unit])
         parts += [f"{number}{unit}"] if number else []
     return " ".join(parts) or "0s"
+
+
+def format_moment(at: datetime) -> str:
+    return f"{at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 
 def count(number: int, noun: str) -> str:

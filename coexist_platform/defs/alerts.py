@@ -5,28 +5,38 @@ from collections.abc import Iterator
 import dagster as dg
 
 from coexist_platform.core.errors import UsageError
-from coexist_platform.defs.metadata import latest_check_result
-from coexist_platform.defs.resources import StorageResource
+from coexist_platform.defs.register import RegisterResource
+from coexist_platform.defs.sensors import running_sensor
+from coexist_platform.defs.shown_checks import has_passed, latest_results
+from coexist_platform.ledger.alerts import CheckState
 from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.monitoring.alerts.delivery import deliver
 from coexist_platform.monitoring.checks.catalog import CHECKS
 from coexist_platform.project.loader import load_alerts_only, load_project, load_project_again
 from coexist_platform.project.project import Project
 
-_RUNNING = dg.DefaultSensorStatus.RUNNING
 
-
-@dg.sensor(minimum_interval_seconds=5, default_status=_RUNNING)
-def send_alerts(context: dg.SensorEvaluationContext, storage: StorageResource) -> dg.SkipReason:
+@running_sensor(5)
+def send_alerts(
+    context: dg.SensorEvaluationContext, coexist_register: RegisterResource
+) -> dg.SkipReason:
     """Sends changed check results and failed runs to each alert channel."""
     try:
-        project = load_project_again(storage.project)
-        results = [("resources", "readable", True, ""), *_users_checks(context, project)]
+        project = load_project_again(coexist_register.project)
+        results = [
+            CheckState("resources", "readable", True, ""),
+            *_users_checks(context, coexist_register, project),
+        ]
     except UsageError as error:
-        project = load_alerts_only(storage.project)
-        results = [("resources", "readable", False, f"Nothing runs until it is mended. {error}")]
+        project = load_alerts_only(coexist_register.project)
+        why = f"Nothing runs until it is mended. {error}"
+        results = [CheckState("resources", "readable", False, why)]
     ledger = Ledger(project)
-    ledger.alerts.record_checks(results)
+    results += _freshness(context.instance, coexist_register, project, ledger)
+    before = ledger.alerts.check_states({result.subject for result in results})
+    ledger.alerts.record_checks(
+        r for r in results if before.get((r.subject, r.check_name)) != r.passed
+    )
     if not project.settings.alerts:
         return dg.SkipReason("No alert channel is configured. Add `alerts` to resources/.")
     outcomes = [f"{name}: {outcome}" for name, outcome in deliver(project, ledger).items()]
@@ -34,23 +44,40 @@ def send_alerts(context: dg.SensorEvaluationContext, storage: StorageResource) -
 
 
 def _users_checks(
-    context: dg.SensorEvaluationContext, project: Project
-) -> Iterator[tuple[str, str, bool, str]]:
+    context: dg.SensorEvaluationContext, register: RegisterResource, project: Project
+) -> Iterator[CheckState]:
     """The results of user-defined checks, without their messages, which might quote a row."""
     assert context.repository_def is not None
-    tables = {(name,) for name in project.names}
-    for key in context.repository_def.asset_graph.asset_check_keys:
-        is_ours = key.name in CHECKS and key.asset_key.parts in tables
-        if not is_ours and (passed := latest_check_result(context.instance, key)) is not None:
-            yield key.asset_key.to_user_string(), key.name, passed, "See it in Dagster."
+    tables = {register.key(name).parts: name for name in project.names}
+    keys = context.repository_def.asset_graph.asset_check_keys
+    theirs = [key for key in keys if not (key.name in CHECKS and key.asset_key.parts in tables)]
+    for key, record in latest_results(context.instance, theirs).items():
+        if (passed := has_passed(record)) is not None:
+            subject = tables.get(key.asset_key.parts) or key.asset_key.to_user_string()
+            yield CheckState(subject, key.name, passed, "See it in Dagster.")
 
 
-@dg.run_failure_sensor(minimum_interval_seconds=15, default_status=_RUNNING)
-def failed_runs(context: dg.RunFailureSensorContext, storage: StorageResource) -> None:
-    """Records each failed run for `send_alerts`, without its error, which might quote a row."""
+def _freshness(
+    instance: dg.DagsterInstance, register: RegisterResource, project: Project, ledger: Ledger
+) -> Iterator[CheckState]:
+    """Dagster evaluates the policies. A table whose policy was removed has recovered."""
+    failed = {s.subject for s in ledger.alerts.checks_not_passed() if s.check_name == "freshness"}
+    specs = {register.key(n): s for n, s in project.tables.items() if s.freshness or n in failed}
+    records = instance.get_freshness_state_records(list(specs)) if specs else {}
+    for key, record in records.items():
+        why = "It has had no change for longer than `freshness`. See that its source is written to."
+        yield CheckState(specs[key].name, "freshness", record.freshness_state.name != "FAIL", why)
+
+
+@dg.run_failure_sensor(
+    description="Notes each failed run for `send_alerts`, without its error.",
+    minimum_interval_seconds=15,
+    default_status=dg.DefaultSensorStatus.RUNNING,
+)
+def failed_runs(context: dg.RunFailureSensorContext, coexist_register: RegisterResource) -> None:
     try:
-        project = load_project(storage.project)
+        project = load_project(coexist_register.project)
     except UsageError:
-        project = load_alerts_only(storage.project)
+        project = load_alerts_only(coexist_register.project)
     run, ledger = context.dagster_run, Ledger(project)
     ledger.alerts.record_failed_run(run.job_name, f"See run {run.run_id} in Dagster.")

@@ -1,89 +1,93 @@
-"""An asset for each table and for its topic, and the tables' checks."""
+"""Materializing tables, and running their checks."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import dagster as dg
 
+from coexist_platform.context import Context
 from coexist_platform.core.errors import CoexistError, describe
-from coexist_platform.core.names import is_safe
-from coexist_platform.defs.metadata import (
-    approval_metadata,
-    lineage_metadata,
-    progress_metadata,
-    table_schema,
-    topic_key,
-    upstream_keys,
-)
-from coexist_platform.defs.resources import (
-    KafkaResource,
-    SparkResource,
-    StorageResource,
-    context_of,
-)
-from coexist_platform.ingest.catch_up import Outcomes, catch_up
+from coexist_platform.core.units import count
+from coexist_platform.defs.metadata import data_version, materialization, progress_figures
+from coexist_platform.defs.register import RegisterResource
+from coexist_platform.defs.remedies import for_the_ui
+from coexist_platform.defs.shown_checks import ShownChecks, latest_results, refresh_checks
+from coexist_platform.ingest.catch_up import IngestResult, Outcomes, catch_up
 from coexist_platform.ingest.progress import Progress
 from coexist_platform.monitoring.checks.catalog import CHECKS, run_checks
 from coexist_platform.monitoring.checks.inspection import Inspection
 from coexist_platform.monitoring.report.numbers import three_numbers
+from coexist_platform.monitoring.status import TableStatus, table_statuses
 from coexist_platform.project.join_links import inputs_first
 from coexist_platform.project.project import Project
-from coexist_platform.table.hudi.table import HudiTable
 
 _TABLES_IN_STEP = 50
 
-
-def table_names(project: Project) -> list[str]:
-    """The tables that get an asset, including broken and unapproved ones, so the UI shows them."""
-    return list(filter(is_safe, project.names))
+Event = dg.MaterializeResult[Any] | dg.AssetObservation
 
 
-def topic_assets(project: Project) -> list[dg.AssetSpec]:
-    tables = [*project.tables.values(), *project.unapproved.values()]
-    topics = {topic_key(spec): spec for table in tables for spec in table.topic_streams}
-    return [
-        dg.AssetSpec(
-            key,
-            group_name="topics",
-            kinds={"kafka"},
-            description=f"Debezium's changes from {spec.source_name}.",
-        )
-        for key, spec in topics.items()
-    ]
-
-
-def table_assets(project: Project) -> dg.AssetsDefinition:
+def table_assets(specs: Sequence[dg.AssetSpec]) -> dg.AssetsDefinition:
     # One step for all tables: a step for each costs seconds, and could not write concurrently.
-    @dg.multi_asset(specs=[_spec(project, name) for name in table_names(project)], can_subset=True)
+    @dg.multi_asset(specs=specs, can_subset=True)
     def register_tables(
-        context: dg.AssetExecutionContext,
-        storage: StorageResource,
-        kafka: KafkaResource,
-        spark: SparkResource,
-    ) -> Iterator[dg.MaterializeResult[Any]]:
-        names = [key.path[-1] for key in context.selected_asset_keys]
-        with context_of(storage, kafka, spark) as ctx:
-            specs, problems = [], []
-            for name in names:
-                try:
-                    specs.append(ctx.project.table(name))
-                except CoexistError as error:
-                    problems.append(str(error))
-            for spec, outcome in _inputs_first(ctx.project, catch_up(ctx, specs)):
-                if outcome.error:
-                    problems.append(f"{spec.name}: {describe(outcome.error)}")
-                    continue
-                progress = outcome.progress or Progress(spec.name, ctx.store(spec).checkpoint())
-                yield dg.MaterializeResult(
-                    asset_key=spec.name,
-                    metadata=progress_metadata(ctx.project, progress)
-                    | three_numbers(ctx, spec.name),
-                )
+        context: dg.AssetExecutionContext, coexist_register: RegisterResource
+    ) -> Iterator[Event]:
+        names, problems = [key.path[-1] for key in context.selected_asset_keys], list[str]()
+        with coexist_register.opened() as ctx:
+            yield from _catch_up(coexist_register, ctx, names, problems)
+            # A new materialization hides the earlier results, and a failure skips the run's checks.
+            left = [
+                n for n in names if problems or not _is_checked(context, coexist_register.key(n))
+            ]
+            refresh_checks(context.instance, coexist_register, ctx, left)
         if problems:
-            raise dg.Failure("\n".join(problems))
+            raise dg.Failure(for_the_ui("\n".join(problems)))
 
     return register_tables
+
+
+def _is_checked(context: dg.AssetExecutionContext, key: dg.AssetKey) -> bool:
+    """Whether a later step of this run has each of the table's checks."""
+    keys = [dg.AssetCheckKey(key, name) for name in CHECKS]
+    planned = latest_results(context.instance, keys).values()
+    return sum(record.run_id == context.run.run_id for record in planned) == len(keys)
+
+
+def _catch_up(
+    register: RegisterResource, ctx: Context, names: Sequence[str], problems: list[str]
+) -> Iterator[Event]:
+    specs = []
+    for name in names:
+        try:
+            specs.append(ctx.project.table(name))
+        except CoexistError as error:
+            problems.append(str(error))
+    for spec, outcome in _inputs_first(ctx.project, catch_up(ctx, specs)):
+        [status] = table_statuses(ctx, [spec.name])
+        lag = {} if status.lag_records is None else {"lag_records": status.lag_records}
+        if problem := _why_behind(outcome, status):
+            problems.append(f"{spec.name}: {problem}")
+            yield dg.AssetObservation(register.key(spec.name), for_the_ui(problem), lag)
+            continue
+        progress = outcome.progress or Progress(spec.name, ctx.store(spec).checkpoint())
+        figures = progress_figures(progress) | lag | three_numbers(ctx, spec.name)
+        if made := materialization(register, ctx, spec.name, figures):
+            version = dg.DataVersion(data_version(made))
+            yield dg.MaterializeResult(
+                asset_key=made.asset_key, metadata=made.metadata, data_version=version
+            )
+        else:
+            yield dg.AssetObservation(
+                register.key(spec.name), status.problem or "It has no rows yet."
+            )
+
+
+def _why_behind(outcome: IngestResult, status: TableStatus) -> str | None:
+    if not (outcome.error or status.state == "paused"):
+        return None
+    cause = describe(outcome.error) if outcome.error else status.problem
+    waiting = f" Unread: {count(status.lag_records, 'record')}." if status.lag_records else ""
+    return f"{cause}{waiting}"
 
 
 def _inputs_first(project: Project, outcomes: Outcomes) -> Outcomes:
@@ -97,58 +101,40 @@ def _inputs_first(project: Project, outcomes: Outcomes) -> Outcomes:
     yield from (joined[name] for level in inputs_first(project.tables, joined) for name in level)
 
 
-def table_checks(project: Project) -> list[dg.AssetChecksDefinition]:
+def table_checks(keys: Sequence[dg.AssetKey]) -> list[dg.AssetChecksDefinition]:
     """In several steps, since Dagster's time to load one grows with the square of its tables."""
-    names = table_names(project)
     return [
-        _checks_step(f"register_checks{f'_{at}' if at else ''}", names[at : at + _TABLES_IN_STEP])
-        for at in range(0, len(names), _TABLES_IN_STEP)
+        _checks_step(f"register_checks{f'_{at}' if at else ''}", keys[at : at + _TABLES_IN_STEP])
+        for at in range(0, len(keys), _TABLES_IN_STEP)
     ]
 
 
-def _checks_step(step: str, tables: list[str]) -> dg.AssetChecksDefinition:
+def _checks_step(step: str, keys: Sequence[dg.AssetKey]) -> dg.AssetChecksDefinition:
     specs = [
-        dg.AssetCheckSpec(name, asset=table, description=check.__doc__)
-        for table in tables
+        dg.AssetCheckSpec(name, asset=key, description=check.__doc__)
+        for key in keys
         for name, check in CHECKS.items()
     ]
 
     @dg.multi_asset_check(name=step, specs=specs, can_subset=True)
     def register_checks(
-        context: dg.AssetCheckExecutionContext,
-        storage: StorageResource,
-        kafka: KafkaResource,
-        spark: SparkResource,
+        context: dg.AssetCheckExecutionContext, coexist_register: RegisterResource
     ) -> Iterator[dg.AssetCheckResult]:
-        with context_of(storage, kafka, spark) as ctx:
+        shown, results = ShownChecks(context.instance, coexist_register), []
+        with coexist_register.opened() as ctx:
             inspection = Inspection(ctx)
             for key in context.selected_asset_check_keys:
-                [result] = run_checks(inspection, key.asset_key.path[-1], [key.name])
+                results += run_checks(inspection, key.asset_key.path[-1], [key.name])
+                [one] = shown.evaluations(results[-1:])
                 yield dg.AssetCheckResult(
-                    asset_key=key.asset_key,
-                    check_name=key.name,
-                    passed=result.passed,
-                    description=result.message,
-                    metadata=result.figures,
+                    asset_key=one.asset_key,
+                    check_name=one.check_name,
+                    passed=one.passed,
+                    severity=one.severity,
+                    description=one.description,
+                    metadata=one.metadata,
                 )
+        # Whatever a sensor has reported since the run was launched would hide these.
+        shown.report(results)
 
     return register_checks
-
-
-def _spec(project: Project, name: str) -> dg.AssetSpec:
-    spec = project.tables.get(name) or project.unapproved.get(name)
-    table = HudiTable.of(project, name)
-    metadata = {"dagster/uri": str(table.path), **approval_metadata(project, name)}
-    metadata |= lineage_metadata(project, name)
-    with suppress(CoexistError):
-        if commit := table.last_commit():
-            metadata["dagster/column_schema"] = table_schema(commit.checkpoint)
-    return dg.AssetSpec(
-        name,
-        deps=upstream_keys(spec) if spec else [],
-        description=(spec.description or None) if spec else str(project.broken[name]),
-        group_name="register",
-        kinds={"hudi", "spark"},
-        metadata=metadata,
-        skippable=True,
-    )

@@ -10,13 +10,10 @@ from contextlib import closing, suppress
 import dagster as dg
 
 from coexist_platform.core.errors import suggest
+from coexist_platform.defs.jobs import OURS
+from coexist_platform.defs.register import RegisterResource
+from coexist_platform.defs.remedies import for_the_ui
 from coexist_platform.defs.reports import Reports
-from coexist_platform.defs.resources import (
-    KafkaResource,
-    SparkResource,
-    StorageResource,
-    context_of,
-)
 from coexist_platform.embedded.drain_lock import DrainLock
 from coexist_platform.ingest.follow import Follower, commits_in
 from coexist_platform.maintenance.background import BackgroundMaintenance
@@ -26,7 +23,7 @@ from coexist_platform.project.settings import DEFAULT_GROUP
 GROUP_TAG = "coexist/group"
 LONGEST_RUN = 600
 # Dagster launches its queue one by one, and each launch takes seconds.
-_TAGS = {GROUP_TAG: DEFAULT_GROUP, "dagster/priority": "10"}
+_TAGS = OURS | {GROUP_TAG: DEFAULT_GROUP, "dagster/priority": "10"}
 _TIME_TO_HAND_OVER = 120
 _LONGEST_IDLE = 30
 # Events are in the UI already. Printing them too would add megabytes a day to the log.
@@ -36,11 +33,9 @@ _QUIET_CONSOLE = {"loggers": {"console": {"config": {"log_level": "WARNING"}}}}
 @dg.op(out={})
 def drain_tables(
     context: dg.OpExecutionContext,
-    storage: StorageResource,
-    kafka: KafkaResource,
-    spark: SparkResource,
+    coexist_register: RegisterResource,
 ) -> Iterator[dg.AssetMaterialization]:
-    with context_of(storage, kafka, spark) as ctx:
+    with coexist_register.opened() as ctx:
         group = context.run.tags.get(GROUP_TAG, DEFAULT_GROUP)
         if group not in (known := ctx.project.settings.ingest.group_names):
             raise dg.Failure(f"{GROUP_TAG}: There is no group `{group}`. {suggest(group, known)}")
@@ -50,16 +45,22 @@ def drain_tables(
                 follower.warm_up()
         with lock.held() as ours:
             if ours:
-                yield from _drain(context, follower, lock, group)
+                yield from _drain(
+                    context, Reports(context, coexist_register, follower), follower, lock, group
+                )
             else:
                 context.log.info("Another run is already draining the tables.")
 
 
 def _drain(
-    context: dg.OpExecutionContext, follower: Follower, lock: DrainLock, group: str
+    context: dg.OpExecutionContext,
+    reports: Reports,
+    follower: Follower,
+    lock: DrainLock,
+    group: str,
 ) -> Iterator[dg.AssetMaterialization]:
     deadline = time.monotonic() + LONGEST_RUN + _TIME_TO_HAND_OVER
-    with BackgroundMaintenance() as maintenance, closing(Reports(context, follower)) as reports:
+    with BackgroundMaintenance() as maintenance, closing(reports):
         writing_back = BackgroundWriteBack(follower.ctx, follower.ctx.project.group(group))
         with closing(follower.rounds()) as rounds, writing_back:
             for finished in rounds:
@@ -67,7 +68,7 @@ def _drain(
                 is_done = idle > _LONGEST_IDLE or time.monotonic() > deadline
                 problems = maintenance.tend(ctx, [] if is_done else commits_in(finished))
                 for problem in (*problems, *writing_back.tend(ctx, ctx.project.group(group))):
-                    context.log.warning(problem)
+                    context.log.warning(for_the_ui(problem))
                 reports.add(finished)
                 yield from reports.due()
                 # Keep ingesting while the run waits for background compaction to finish.

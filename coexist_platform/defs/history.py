@@ -1,5 +1,6 @@
 """Prunes old runs and check results, which Dagster would otherwise keep forever."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -7,53 +8,69 @@ from typing import Any
 import dagster as dg
 import sqlalchemy as sa
 
-from coexist_platform.defs.resources import StorageResource
-from coexist_platform.project.loader import load_project
+from coexist_platform.core.units import format_moment
+from coexist_platform.defs.jobs import OURS, Run, command_job
+from coexist_platform.defs.overview import ERASURES, HEALTH, MIGRATION
+from coexist_platform.defs.sensors import LOCATION_TAG
 
 _FINISHED = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]
 _PAGE = 500
 # Dagster has no call that removes these rows, so its tables are named here.
 _RESULTS = sa.table(
     "asset_check_executions",
-    *map(sa.column, ("id", "asset_key", "check_name")),
+    *map(sa.column, ("id", "asset_key", "check_name", "run_id", "evaluation_event_storage_id")),
     sa.column("create_timestamp", sa.DateTime),
 )
 _EVENTS = sa.table(
     "event_logs",
-    *map(sa.column, ("run_id", "dagster_event_type")),
+    *map(sa.column, ("id", "run_id", "asset_key", "dagster_event_type")),
     sa.column("timestamp", sa.DateTime),
 )
+_TAGS = sa.table("asset_event_tags", sa.column("event_id"))
 
 
-@dg.op
-def prune(context: dg.OpExecutionContext, storage: StorageResource) -> None:
-    instance = context.instance
-    cutoff = datetime.now(UTC) - load_project(storage.project).settings.dagster.history
+class NoChoices(dg.Config):
+    pass
+
+
+def _prune(run: Run, _: NoChoices) -> None:
+    instance, project = run.dagster.instance, run.ctx.project
+    cutoff = datetime.now(UTC) - project.settings.dagster.history
     # A quiet table would otherwise look as if it had never been materialized.
     events = instance.get_latest_materialization_events(instance.get_asset_keys()).values()
     kept = {event.run_id for event in events if event}
-    old, removed = dg.RunsFilter(statuses=_FINISHED, updated_before=cutoff), 0
+    old, removed = dg.RunsFilter(statuses=_FINISHED, updated_before=cutoff, tags=_own(run)), 0
     while runs := [r for r in instance.get_run_ids(old, limit=_PAGE + len(kept)) if r not in kept]:
         for run_id in runs:
             _delete_run(instance, run_id)
+        _delete_results(instance, _RESULTS.c.run_id.in_(runs))
         removed += len(runs)
-    _delete_check_results(instance, cutoff)
-    context.log.info(f"Removed {removed:,} runs from before {cutoff:%Y-%m-%d %H:%M} UTC.")
+    names = [*((name,) for name in project.names), HEALTH, MIGRATION, ERASURES]
+    _delete_reports(instance, [run.register.key(*name).to_string() for name in names], cutoff)
+    run.say(f"Removed {removed:,} runs from before {format_moment(cutoff)}.")
 
 
-@dg.job(executor_def=dg.in_process_executor)
-def prune_history() -> None:
-    """Remove runs and check results older than `dagster.history`."""
-    prune()
-
-
+prune_history = command_job(
+    "prune_history",
+    "Remove runs and check results older than `dagster.history`.",
+    NoChoices,
+    _prune,
+)
 history_pruning = dg.ScheduleDefinition(
     name="history_pruning",
+    description="Launches `prune_history` each night.",
     job=prune_history,
     cron_schedule="45 3 * * *",
     execution_timezone="UTC",
     default_status=dg.DefaultScheduleStatus.RUNNING,
 )
+
+
+def _own(run: Run) -> dict[str, str]:
+    """The history of another code location, or of a team's own jobs, is not ours to remove."""
+    location = run.dagster.run.tags_for_storage().get(LOCATION_TAG)
+    tags = {LOCATION_TAG: location} if location else {}
+    return tags | OURS if run.register.is_component or not location else tags
 
 
 def _delete_run(instance: dg.DagsterInstance, run_id: str) -> None:
@@ -64,14 +81,29 @@ def _delete_run(instance: dg.DagsterInstance, run_id: str) -> None:
         file.unlink(missing_ok=True)
 
 
-def _delete_check_results(instance: dg.DagsterInstance, cutoff: datetime) -> None:
-    """Delete old check results, which outlive their runs. Each check keeps its latest."""
+def _delete_results(instance: dg.DagsterInstance, *conditions: sa.ColumnElement[bool]) -> None:
+    """Check results outlive their runs. Each check keeps its latest."""
     storage: Any = instance.event_log_storage
-    results, events, moment = _RESULTS.c, _EVENTS.c, cutoff.replace(tzinfo=None)
+    results = _RESULTS.c
     latest = sa.select(sa.func.max(results.id)).group_by(results.asset_key, results.check_name)
-    is_check = events.dagster_event_type == dg.DagsterEventType.ASSET_CHECK_EVALUATION.value
+    doomed = (*conditions, results.id.not_in(latest))
+    their_events = sa.select(results.evaluation_event_storage_id).where(*doomed)
     with storage.index_transaction() as connection:
-        is_old = results.create_timestamp < moment
-        connection.execute(_RESULTS.delete().where(is_old, results.id.not_in(latest)))
-        is_old = events.timestamp < moment
-        connection.execute(_EVENTS.delete().where(is_old, is_check, events.run_id == ""))
+        is_runless = _EVENTS.c.run_id == ""
+        connection.execute(_EVENTS.delete().where(is_runless, _EVENTS.c.id.in_(their_events)))
+        connection.execute(_RESULTS.delete().where(*doomed))
+
+
+def _delete_reports(instance: dg.DagsterInstance, keys: Sequence[str], cutoff: datetime) -> None:
+    """What sensors have reported of these assets, but for the latest of each kind."""
+    storage: Any = instance.event_log_storage
+    events, moment = _EVENTS.c, cutoff.replace(tzinfo=None)
+    _delete_results(instance, _RESULTS.c.asset_key.in_(keys), _RESULTS.c.create_timestamp < moment)
+    are_ours = events.asset_key.in_(keys)
+    latest = sa.select(sa.func.max(events.id)).where(are_ours)
+    latest = latest.group_by(events.asset_key, events.dagster_event_type)
+    doomed = (are_ours, events.run_id == "", events.timestamp < moment, events.id.not_in(latest))
+    with storage.index_transaction() as connection:
+        their_tags = _TAGS.c.event_id.in_(sa.select(events.id).where(*doomed))
+        connection.execute(_TAGS.delete().where(their_tags))
+        connection.execute(_EVENTS.delete().where(*doomed))

@@ -1,54 +1,64 @@
 """Table metadata for Dagster. It has no row values, as erasure cannot reach Dagster's history."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 import dagster as dg
-from dagster._core.definitions.asset_checks.asset_check_evaluation import (
-    AssetCheckEvaluationTargetMaterializationData,
-)
 
+from coexist_platform.context import Context
 from coexist_platform.core.checkpoint import Checkpoint, Column
 from coexist_platform.core.errors import CoexistError
+from coexist_platform.defs.register import RegisterResource
 from coexist_platform.ingest.progress import Progress
 from coexist_platform.joins.plan import plan_now
-from coexist_platform.monitoring.checks.catalog import CheckResult
-from coexist_platform.project.approval import shown
 from coexist_platform.project.project import Project
 from coexist_platform.project.table_spec import TableSpec
 
+_DATA_VERSION = "dagster/data_version"
+"""The tag with a table's last change, by which Dagster tells what downstream is out of date."""
 _COUNTS = ("inserted", "updated", "deleted", "set_aside", "commits", "bytes_written")
 
 
-def topic_key(spec: TableSpec) -> dg.AssetKey:
-    return dg.AssetKey(["kafka", spec.source_name, spec.source.topic])
+def topic_key(register: RegisterResource, spec: TableSpec) -> dg.AssetKey:
+    return register.key("kafka", spec.source_name, spec.source.topic)
 
 
-def upstream_keys(spec: TableSpec) -> list[dg.AssetKey]:
-    return [*map(topic_key, spec.topic_streams), *map(dg.AssetKey, spec.inputs)]
-
-
-def lineage_metadata(project: Project, name: str) -> dict[str, Any]:
-    """For a joined table, the inputs' columns that each of its own is made of."""
-    spec, made_of = project.tables.get(name), defaultdict[str, set[tuple[str, str]]](set)
-    for one in (one for one in spec.streams if one.source.root) if spec else ():
-        with suppress(CoexistError):  # Ingest reports it.
-            plan = plan_now(project, one)
-            for column, parts in plan.lineage().items() if plan else ():
-                if stored_as := one.source.stored_as(column):
-                    made_of[stored_as] |= parts
-    deps = {
-        column: [dg.TableColumnDep(dg.AssetKey(table), its) for table, its in sorted(parts)]
-        for column, parts in made_of.items()
-    }
-    return {"dagster/column_lineage": dg.TableColumnLineage(deps)} if deps else {}
-
-
-def table_schema(checkpoint: Checkpoint) -> dg.TableSchema:
+def column_metadata(
+    register: RegisterResource, project: Project, name: str, checkpoint: Checkpoint
+) -> dict[str, Any]:
     key = checkpoint.key_columns
-    return dg.TableSchema([_column(column, column in key) for column in checkpoint.columns])
+    columns = [_column(column, column in key) for column in checkpoint.columns]
+    metadata: dict[str, Any] = {"dagster/column_schema": dg.TableSchema(columns)}
+    made_of = defaultdict[str, list[dg.TableColumnDep]](list)
+    for one in project.tables[name].streams if name in project.tables else ():
+        for column, asset, its in _origins(register, project, one, checkpoint):
+            made_of[column].append(dg.TableColumnDep(asset, its))
+    if made_of:
+        metadata["dagster/column_lineage"] = dg.TableColumnLineage(made_of)
+    return metadata
+
+
+def _origins(
+    register: RegisterResource, project: Project, spec: TableSpec, checkpoint: Checkpoint
+) -> list[tuple[str, dg.AssetKey, str]]:
+    """Each column that a source gives, with an asset and a column that it is made of."""
+    if spec.source.topic:
+        sent = filter(None, map(checkpoint.column, checkpoint.stream(spec.source_name).columns))
+        return [
+            (column.name, topic_key(register, spec), theirs)
+            for column in sent
+            for theirs in spec.source.columns.get(column.name) or [column.source_name]
+        ]
+    with suppress(CoexistError):  # Ingest reports it.
+        plan = plan_now(project, spec)
+        return [
+            (stored_as, register.key(table), theirs)
+            for column, parts in (plan.lineage() if plan else {}).items()
+            if (stored_as := spec.source.stored_as(column))
+            for table, theirs in sorted(parts)
+        ]
+    return []
 
 
 def _column(column: Column, is_key: bool) -> dg.TableColumn:
@@ -59,64 +69,28 @@ def _column(column: Column, is_key: bool) -> dg.TableColumn:
     return dg.TableColumn(column.name, str(column.type), " ".join(about) or None, constraints)
 
 
-def approval_metadata(project: Project, name: str) -> dict[str, Any]:
-    metadata: dict[str, Any] = {}
-    if proposal := project.proposals.get(name):
-        metadata["proposal"] = proposal.summary
-        metadata["proposed"] = "; ".join(map(str, proposal.changes))
-    if approval := project.approvals.get(name):
-        metadata["approval"] = approval.summary
-        metadata |= {f"approved {n}": shown(value) for n, value in approval.decisions.items()}
-    if spec := project.tables.get(name):
-        metadata["retention"] = spec.promise
-    return metadata
+def materialization(
+    register: RegisterResource, ctx: Context, table: str, figures: dict[str, Any]
+) -> dg.AssetMaterialization | None:
+    """The table as of its last commit. None if it has no rows committed yet."""
+    commit = ctx.store(ctx.project.table(table)).table.last_commit()
+    if not (commit and commit.checkpoint.columns):
+        return None
+    metadata = {
+        "last_commit": dg.MetadataValue.timestamp(commit.completed),
+        "dagster/row_count": commit.checkpoint.rows,
+        **column_metadata(register, ctx.project, table, commit.checkpoint),
+        **figures,
+    }
+    tags = {_DATA_VERSION: str(commit.checkpoint.sequence)}
+    return dg.AssetMaterialization(register.key(table), metadata=metadata, tags=tags)
 
 
-def progress_metadata(project: Project, progress: Progress) -> dict[str, Any]:
+def data_version(made: dg.AssetMaterialization) -> str:
+    return (made.tags or {}).get(_DATA_VERSION, "")
+
+
+def progress_figures(progress: Progress) -> dict[str, Any]:
     lag = {} if progress.lag_seconds is None else {"lag_seconds": round(progress.lag_seconds, 3)}
-    return {
-        "dagster/row_count": progress.checkpoint.rows,
-        "dagster/column_schema": table_schema(progress.checkpoint),
-        **lineage_metadata(project, progress.table),
-        "lag_records": progress.backlog,
-        **lag,
-        **{
-            name: progress.counts[name]
-            for name in ("echoes", "conflicts")
-            if progress.checkpoint.owners
-        },
-        **{name: progress.counts[name] for name in _COUNTS},
-    }
-
-
-def check_evaluations(
-    instance: dg.DagsterInstance, results: Sequence[CheckResult]
-) -> list[dg.AssetCheckEvaluation]:
-    """The UI counts a result only if it names the asset's latest materialization."""
-    targets = {
-        table: AssetCheckEvaluationTargetMaterializationData(
-            storage_id=r.storage_id, run_id=r.run_id, timestamp=r.timestamp
-        )
-        for table in {result.table for result in results}
-        for r in instance.fetch_materializations(dg.AssetKey(table), limit=1).records
-    }
-    return [
-        dg.AssetCheckEvaluation(
-            asset_key=dg.AssetKey(result.table),
-            check_name=result.check,
-            passed=result.passed,
-            metadata=result.figures,
-            description=result.message,
-            target_materialization_data=targets.get(result.table),
-        )
-        for result in results
-    ]
-
-
-def latest_check_result(instance: dg.DagsterInstance, key: dg.AssetCheckKey) -> bool | None:
-    """Whether Dagster shows the check as passed. None if it shows no result."""
-    return has_passed(instance.get_latest_asset_check_evaluation_record(key))
-
-
-def has_passed(record: Any) -> bool | None:
-    return {"SUCCEEDED": True, "FAILED": False}.get(record.status.name) if record else None
+    names = ("echoes", "conflicts", *_COUNTS) if progress.checkpoint.owners else _COUNTS
+    return {"lag_records": progress.backlog, **lag, **{n: progress.counts[n] for n in names}}

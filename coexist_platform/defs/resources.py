@@ -1,7 +1,7 @@
-"""Storage, Kafka and Spark, as Dagster resources."""
+"""The resources that a user's own definitions can ask for."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import dagster as dg
@@ -9,7 +9,6 @@ from dagster_pyspark import LazyPySparkResource
 from dagster_spark.utils import flatten_dict
 from pydantic import Field, PrivateAttr
 
-from coexist_platform.context import Context
 from coexist_platform.core.reporter import Reporter
 from coexist_platform.defs.consuming import StepContext, consumer_name, consuming
 from coexist_platform.embedded.spark import SparkAccess, connect
@@ -20,7 +19,6 @@ from coexist_platform.read.delivery import ChangeRequest
 from coexist_platform.read.results import Changes
 from coexist_platform.read.table import Table
 from coexist_platform.register import Register
-from coexist_platform.sources.connections import Sources
 from coexist_platform.table.stored import StoredTable
 from coexist_platform.table.views.spark_names import name_tables
 
@@ -62,15 +60,6 @@ class StorageResource(dg.ConfigurableResource):  # type: ignore[type-arg]
                 exits.push(self._reads.popitem()[1])
 
 
-class KafkaResource(dg.ConfigurableResource):  # type: ignore[type-arg]
-    """The Kafka clusters and schema registries of the project's sources."""
-
-    project: str = _PROJECT
-
-    def _sources(self) -> Sources:
-        return Sources(load_project_again(self.project))
-
-
 class SparkResource(LazyPySparkResource):
     """The project's Spark Connect server, started on first use if it is embedded."""
 
@@ -96,19 +85,3 @@ class SparkResource(LazyPySparkResource):
     def _open_session(self, url: str) -> Any:
         """The base class would take any session that the process has, be it stale or another's."""
         return connect(url, dict(flatten_dict(self.spark_config)))  # type: ignore[no-untyped-call]
-
-
-@contextmanager
-def context_of(
-    storage: StorageResource, kafka: KafkaResource, spark: SparkResource | None = None
-) -> Iterator[Context]:
-    """Open a context from the project's current files, so an edit needs no Dagster reload."""
-
-    def session() -> Any:
-        assert spark is not None, "Sensors and schedules only look, which takes no Spark."
-        return spark._access()
-
-    with kafka._sources() as sources:
-        is_loaded = storage.project == kafka.project
-        project = sources.project if is_loaded else load_project_again(storage.project)
-        yield Context(project, sources, Ledger(project), session)

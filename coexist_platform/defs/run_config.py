@@ -36,6 +36,10 @@ def forget_ids(instance: dg.DagsterInstance, runs: Iterable[dg.DagsterRun]) -> N
             connection.exec_driver_sql("VACUUM FULL runs")
 
 
+def forget_own_ids(context: dg.OpExecutionContext) -> None:
+    forget_ids(context.instance, [context.run])
+
+
 def forget_ids_of_ended_runs(instance: dg.DagsterInstance) -> None:
     """Clean up after runs that were cancelled, or failed, before removing their own ids."""
     runs = instance.get_runs(dg.RunsFilter(job_name=ERASING_JOB))

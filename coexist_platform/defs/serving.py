@@ -1,4 +1,4 @@
-"""Runs `dagster dev` with token authentication (`UiGuard`) in front of the UI.
+"""Runs `dagster dev` with token authentication (`UiGuard`) and the register's pages.
 
 Dagster has no setting for middleware, and a proxy would leave its own port open. So two of its
 calls are patched. If a Dagster release defeats the patch, startup finds the UI open and stops it.
@@ -28,10 +28,14 @@ def _run_dev() -> None:
 
 
 def _run_webserver() -> None:
+    from coexist_platform.defs.pages import with_pages
+    from coexist_platform.embedded.dagster import PROJECT_VARIABLE
+
     uvicorn: Any = import_module("uvicorn")
     serve, token = uvicorn.run, os.environ[TOKEN_VARIABLE]
 
     def serve_guarded(app: Any, **options: Any) -> None:
+        app = with_pages(app, os.environ[PROJECT_VARIABLE])
         # The access log would have the token in it.
         serve(UiGuard(app, token, options["port"]), **options, access_log=False)
 

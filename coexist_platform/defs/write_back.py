@@ -1,39 +1,40 @@
 """Jobs for what a person asks of write-back. Its deliveries run in `drain_kafka`."""
 
-import dagster as dg
-
-from coexist_platform.context import Context
-from coexist_platform.defs.jobs import command_job
-from coexist_platform.defs.repairs import TableChoice
+from coexist_platform.defs.jobs import Run, TableChoice
+from coexist_platform.defs.repairs import table_job
 from coexist_platform.migration.write_back.operations import catch_up
 from coexist_platform.migration.write_back.position import held_back
 from coexist_platform.migration.write_back.running import WriteBack, targets
+from coexist_platform.project.table_spec import TableSpec
+
+_NO_TARGET = "It writes to no source."
 
 
-def _redeliver(context: dg.OpExecutionContext, ctx: Context, choice: TableChoice) -> None:
-    specs = targets(ctx, [ctx.project.table(choice.table)])
+def _redeliver(run: Run, table: TableSpec, _: TableChoice) -> str:
+    ctx, specs = run.ctx, targets(run.ctx, [table])
     retried = {
         spec.write_back_name: [one.sequence for one in held_back(ctx, spec)] for spec in specs
     }
-    for spec, outcome in zip(specs, WriteBack(ctx).drain(specs, retried).values(), strict=True):
+    for outcome in WriteBack(ctx).drain(specs, retried).values():
         if outcome.error:
             raise outcome.error
-        context.log.info(f"{spec.source_name}: {len(held_back(ctx, spec)):,} still not delivered.")
+    left = (f"{len(held_back(ctx, s)):,} still not delivered to {s.source_name}." for s in specs)
+    return " ".join(left) or _NO_TARGET
 
 
-def _catch_up(context: dg.OpExecutionContext, ctx: Context, choice: TableChoice) -> None:
-    for spec in targets(ctx, [ctx.project.table(choice.table)]):
-        _, drift, causes = catch_up(ctx, spec)
-        context.log.info(f"{spec.source_name} differed by {drift}.")
+def _catch_up(run: Run, table: TableSpec, _: TableChoice) -> str:
+    told = []
+    for spec in targets(run.ctx, [table]):
+        _counts, drift, causes = catch_up(run.ctx, spec)
+        told.append(f"{spec.source_name} differed by {drift}.")
         for cause, rows in causes.items():
-            context.log.warning(f"{rows:,} not written. {cause}")
+            run.warn(f"{rows:,} not written. {cause}")
+    return " ".join(told) or _NO_TARGET
 
 
 WRITE_BACK_JOBS = [
-    command_job(
-        "redeliver_table", "Try a table's failed write-backs again.", TableChoice, _redeliver
-    ),
-    command_job(
-        "catchup_table", "Write the values that a target has drifted from.", TableChoice, _catch_up
+    table_job("redeliver", "Try a table's failed write-backs again.", TableChoice, _redeliver),
+    table_job(
+        "catchup", "Write the values that a target has drifted from.", TableChoice, _catch_up
     ),
 ]

@@ -34,7 +34,7 @@ run_coordinator:
   class: QueuedRunCoordinator
   config: {dequeue_interval_seconds: 1, max_concurrent_runs: 25}
 # Otherwise a new project's thousands of check results hold up the sensor that starts ingest.
-sensors: {use_threads: true, num_workers: 2}
+sensors: {use_threads: true, num_workers: 4}
 # This is what fails a run that has passed its `dagster/max_runtime`.
 run_monitoring: {enabled: true}
 retention:

@@ -18,7 +18,7 @@ def standing(ledger: Ledger) -> list[Erasure]:
     return [erasure for erasure in ledger.erasures.all() if not erasure.receipt.lifted]
 
 
-def due_erasures(ctx: Context) -> list[Erasure]:
+def due_erasures(ctx: Context, *, woken_too: bool = True) -> list[Erasure]:
     if not (erasures := standing(ctx.ledger)):
         return []
     now, specs = time.time(), ctx.project.tables.values()
@@ -29,14 +29,18 @@ def due_erasures(ctx: Context) -> list[Erasure]:
         erasure
         for erasure in erasures
         if erasure.id in undone
-        or (erasure.due_at is not None and erasure.due_at <= now)
+        or (erasure.scheduled_at is not None and erasure.scheduled_at <= now)
+        or (woken_too and erasure.woken_at is not None)
         or _has_been_read(ctx, erasure.receipt)
         or downstream.confirming(erasure.receipt)
-        or (
-            erasure.writes_suppressed > erasure.receipt.writes_suppressed
-            and erasure.receipt.upstream_cleared
-        )
+        or is_belied(erasure)
     ]
+
+
+def is_belied(erasure: Erasure) -> bool:
+    """Whether a source that the receipt calls clear has sent the person again."""
+    receipt = erasure.receipt
+    return erasure.writes_suppressed > receipt.writes_suppressed and bool(receipt.upstream_cleared)
 
 
 def unapplied(store: StoredTable, erasures: Sequence[Erasure]) -> list[Erasure]:

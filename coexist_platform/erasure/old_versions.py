@@ -7,9 +7,9 @@ from coexist_platform.context import Context
 from coexist_platform.core.errors import Outage
 from coexist_platform.core.receipt import OLD_VERSIONS, Copy, Receipt
 from coexist_platform.core.units import count
-from coexist_platform.erasure.pages import moment
 from coexist_platform.io.locations import within
 from coexist_platform.io.objects import ObjectPath
+from coexist_platform.io.pages import moment
 from coexist_platform.io.versions import (
     OldVersion,
     Refusal,

@@ -17,6 +17,7 @@ from coexist_platform.erasure.receipts import issue, require_sound_chain
 from coexist_platform.erasure.run import ErasureRun, RunResult, erasing
 from coexist_platform.erasure.subjects import erasure_tables
 from coexist_platform.erasure.topics import clearable_topics
+from coexist_platform.erasure.triage import reopen_belied_copies
 from coexist_platform.io.failpoints import failpoint
 from coexist_platform.ledger.erasures import Erasure
 from coexist_platform.ledger.ledger import Ledger
@@ -94,6 +95,7 @@ def finish_due(ctx: Context) -> list[RunResult]:
     if not due_erasures(ctx):
         return []
     with erasing(ctx):
+        reopen_belied_copies(ctx)
         return _advance(ctx, due_erasures(ctx))
 
 

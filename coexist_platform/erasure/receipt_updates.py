@@ -13,7 +13,7 @@ from coexist_platform.privacy.matching import Match
 from coexist_platform.project.project import Project
 from coexist_platform.project.table_spec import TableSpec
 
-_LOOK_AGAIN = timedelta(days=1)
+LOOK_AGAIN = timedelta(days=1)
 
 
 @dataclass
@@ -157,10 +157,10 @@ def next_look(receipt: Receipt, awaited: Container[str] = ()) -> datetime | None
     if receipt.is_pending:
         now, last = datetime.now(UTC), receipt.last_search
         is_passing = last and set(last.found) == {"spark_scratch"}
-        times.append(now + (timedelta(minutes=2) if is_passing else _LOOK_AGAIN))
+        times.append(now + (timedelta(minutes=2) if is_passing else LOOK_AGAIN))
         times += [receipt.deadline] if receipt.deadline > now else []
     elif receipt.awaits_old_versions or any(name in awaited for name in receipt.outstanding):
-        times.append(datetime.now(UTC) + _LOOK_AGAIN)
+        times.append(datetime.now(UTC) + LOOK_AGAIN)
     return min(times, default=None)
 
 

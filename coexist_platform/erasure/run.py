@@ -121,7 +121,8 @@ class ErasureRun:
         self.look_at_copies(gone, may_delete=True)
         for receipt in self.receipts:
             save_files(ctx, receipt)
-        ledger.schedule(self._next_looks(), unless_since=started)
+        ledger.schedule(self._next_looks())
+        ledger.mark_seen_to(self._numbers, started)
         return RunResult(self.receipts, findings, urgent)
 
     def search(self, *, as_found_again: bool, thorough: bool = False) -> Findings:

@@ -180,8 +180,9 @@ def _run(ctx: Context, ingest: Ingest, job: Job, is_ending: Callable[[], bool]) 
         return IngestResult(None, target)
     retried = retrying(_WAITS_AFTER_OUTAGE, retry_if_exception_type(Outage))
     while not is_ending():
-        if ctx.ledger.conditions.of(spec.name).paused:
-            return IngestResult(total, remark=f"paused; `coexist resume {spec.name}` lets it go on")
+        if (condition := ctx.ledger.conditions.of(spec.name)).paused:
+            remark = f"{condition.pause}; `coexist resume {spec.name}` lets it go on"
+            return IngestResult(total, remark=remark)
         try:
             try:
                 progress = retried(ingest.step)

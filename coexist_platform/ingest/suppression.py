@@ -110,10 +110,10 @@ class Suppression:
     @contextmanager
     def recording(self, suppressed: Suppressed) -> Iterator[None]:
         """Wraps the commit. New erased keys are listed first, and stay listed if it fails."""
-        # Rows that depend on a new key may be stored already, so its erasure has work to do.
+        # Rows that depend on a new key may be stored already, so its erasure may have work.
         woken = self.ledger.suppressions.add(suppressed.keys) if suppressed.keys else set()
         if woken := woken | suppressed.to_look_at:
-            self.ledger.erasures.update(woken, due_at=time.time())
+            self.ledger.erasures.update(woken, woken_at=time.time())
         if suppressed.passed_on:
             self._tell_children("has passed from an erased person to someone else")
             self.ledger.suppressions.remove(suppressed.passed_on)

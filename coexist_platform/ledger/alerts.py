@@ -1,9 +1,10 @@
 """Stores check states, the alerts raised when they change, and each channel's progress."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
+from typing import Literal, NamedTuple
 
 import sqlalchemy as sa
 
@@ -15,6 +16,18 @@ RUN = "run"
 
 _KEPT = 30 * 86_400
 _RECENT = 3600
+
+
+Caveat = Literal["paused", "pending", "unchecked"]
+"""Why a check that has not failed is not shown as passed."""
+
+
+class CheckState(NamedTuple):
+    subject: str
+    check_name: str
+    passed: bool
+    message: str
+    caveat: Caveat | None = None
 
 
 @dataclass(frozen=True)
@@ -48,31 +61,52 @@ class Alerts:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def record_checks(self, results: Iterable[tuple[str, str, bool, str]]) -> None:
-        """Takes subject, check, whether it passed, and its message. A first pass is not sent."""
+    def record_checks(self, results: Iterable[CheckState]) -> None:
+        """A change between passing and failing raises an alert. A first pass does not."""
+        results = list(results)
+        latest = {(result.subject, result.check_name): result for result in results}
+        if not latest:
+            return
         with self._database.transaction() as connection:
-            results = list(results)
-            subjects = check_states.c.subject.in_({subject for subject, *_ in results})
-            rows = connection.execute(check_states.select().where(subjects))
-            states = {(row.subject, row.check_name): row.passed for row in rows}
-            for subject, check, passed, message in results:
-                key = {"subject": subject, "check_name": check}
-                before, states[subject, check] = states.get((subject, check)), passed
-                if before != passed:
-                    connection.execute(check_states.delete().filter_by(**key))
-                    connection.execute(check_states.insert().values(**key, passed=passed))
-                    if before is not None or not passed:
-                        _add(connection, subject, check, passed, message)
+            before = _states(connection, {subject for subject, _ in latest})
+            for subject, check, passed, message, _ in results:
+                if passed != before.get((subject, check), True):
+                    _add(connection, subject, check, passed, message)
+                before[subject, check] = passed
+            same = check_states.delete().filter_by(
+                subject=sa.bindparam("subject"), check_name=sa.bindparam("check_name")
+            )
+            states = [result._asdict() | {"at": time.time()} for result in latest.values()]
+            connection.execute(same, states)
+            connection.execute(check_states.insert(), states)
 
     def record_failed_run(self, job: str, message: str) -> None:
         with self._database.transaction() as connection:
             if not connection.execute(alerts.select().filter_by(message=message)).first():
                 _add(connection, job, RUN, False, message)
 
-    def check_states(self) -> dict[tuple[str, str], bool]:
+    def check_states(self, subjects: Collection[str] | None = None) -> dict[tuple[str, str], bool]:
         with self._database.transaction() as connection:
-            rows = connection.execute(check_states.select())
-            return {(row.subject, row.check_name): row.passed for row in rows}
+            return _states(connection, subjects)
+
+    def checks_not_passed(self) -> list[CheckState]:
+        columns = check_states.c
+        message = sa.func.coalesce(columns.message, "")
+        query = sa.select(
+            columns.subject, columns.check_name, columns.passed, message, columns.caveat
+        )
+        query = query.where(~columns.passed | columns.caveat.is_not(None))
+        with self._database.transaction() as connection:
+            return [
+                CheckState(*row)
+                for row in connection.execute(query.order_by(*check_states.primary_key))
+            ]
+
+    def evaluated_at(self, check: str) -> dict[str, float]:
+        """For each subject, when that check was last evaluated."""
+        query = sa.select(check_states.c.subject, check_states.c.at).filter_by(check_name=check)
+        with self._database.transaction() as connection:
+            return {subject: at for subject, at in connection.execute(query) if at}
 
     def after(self, alert_id: int) -> list[Alert]:
         query = alerts.select().where(alerts.c.id > alert_id).order_by(alerts.c.id)
@@ -93,6 +127,14 @@ class Alerts:
     def save_channel(self, name: str, state: ChannelState) -> None:
         with self._database.transaction() as connection:
             connection.execute(alert_channels.update().filter_by(name=name).values(asdict(state)))
+
+
+def _states(
+    connection: sa.Connection, subjects: Collection[str] | None
+) -> dict[tuple[str, str], bool]:
+    query = sa.select(check_states.c.subject, check_states.c.check_name, check_states.c.passed)
+    query = query if subjects is None else query.where(check_states.c.subject.in_(subjects))
+    return {(subject, check): passed for subject, check, passed in connection.execute(query)}
 
 
 def _add(connection: sa.Connection, subject: str, check: str, passed: bool, message: str) -> None:

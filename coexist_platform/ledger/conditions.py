@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from coexist_platform.core.errors import TableStopped, describe
+from coexist_platform.core.signature import Signature
 from coexist_platform.ledger.database import Database
 from coexist_platform.ledger.schema import conditions
 from coexist_platform.project.clock import is_waiting
@@ -28,6 +29,15 @@ class Condition:
     """The stop reason that an operator has overridden, once."""
     failures: int = 0
     retry_at: float = 0
+    pause_signature: str | None = None
+    """As JSON. Release 0.1.0 kept none."""
+
+    @property
+    def pause(self) -> str:
+        """For example, "paused by Kari on 2026-03-02 08:15 UTC: month end"."""
+        if not self.pause_signature:
+            return "paused"
+        return f"paused {Signature.model_validate_json(self.pause_signature).attribution}"
 
     def is_ready(self, spec: TableSpec) -> bool:
         is_held_up = self.stop_reason or is_waiting(self.retry_at, _LONGEST_WAIT)
@@ -45,11 +55,11 @@ class Conditions:
     def of(self, table: str) -> Condition:
         return self.all()[table]
 
-    def pause(self, table: str) -> None:
-        self._update(table, paused=True)
+    def pause(self, table: str, signature: Signature) -> None:
+        self._update(table, paused=True, pause_signature=signature.model_dump_json())
 
     def resume(self, table: str, accepted: str | None = None) -> None:
-        self._update(table, paused=False, accepted=accepted, **_CLEARED)
+        self._update(table, paused=False, pause_signature=None, accepted=accepted, **_CLEARED)
 
     def record_success(self, table: str, *, acceptance_used: bool = False) -> None:
         self._update(table, **_CLEARED, **({"accepted": None} if acceptance_used else {}))

@@ -28,7 +28,9 @@ from coexist_platform.ledger.suppressions import (
 class Erasure:
     receipt: Receipt
     """The latest."""
-    due_at: float | None
+    scheduled_at: float | None
+    woken_at: float | None
+    """When ingest met something of the person's that may need a run."""
     is_urgent: bool
     """Its files are to be deleted at once, without waiting for scheduled maintenance."""
     writes_suppressed: int
@@ -36,6 +38,12 @@ class Erasure:
     @property
     def id(self) -> int:
         return self.receipt.erasure
+
+    @property
+    def due_at(self) -> float | None:
+        return min(
+            (at for at in (self.scheduled_at, self.woken_at) if at is not None), default=None
+        )
 
     def facts(self) -> dict[str, Any]:
         """One row of the erasure list, with the current count of suppressed writes."""
@@ -63,13 +71,23 @@ class Erasures:
         with self._database.transaction() as connection:
             return connection.scalar(sa.select(sa.func.max(erasures.c.id))) or 0
 
+    def last_receipt(self) -> int:
+        with self._database.transaction() as connection:
+            return connection.scalar(sa.select(sa.func.max(receipts.c.number))) or 0
+
     def all(self) -> list[Erasure]:
         latest = erasures.join(receipts, receipts.c.number == erasures.c.receipt)
         query = sa.select(erasures, receipts.c.document).select_from(latest)
         with self._database.transaction() as connection:
             rows = connection.execute(query.order_by(erasures.c.id)).all()
         return [
-            Erasure(read_receipt(row.document), row.due_at, row.is_urgent, row.writes_suppressed)
+            Erasure(
+                read_receipt(row.document),
+                row.due_at,
+                row.woken_at,
+                row.is_urgent,
+                row.writes_suppressed,
+            )
             for row in rows
         ]
 
@@ -123,15 +141,17 @@ class Erasures:
         with self._database.transaction() as connection:
             connection.execute(erasures.update().where(_among(numbers)).values(changes))
 
-    def schedule(self, due_at: Mapping[int, float | None], unless_since: float) -> None:
-        """An erasure that fell due again while it was being worked on stays due."""
-        is_new = erasures.c.due_at.between(unless_since, time.time())
+    def schedule(self, due_at: Mapping[int, float | None]) -> None:
         with self._database.transaction() as connection:
             for number, at in due_at.items():
-                its = erasures.update().filter_by(id=number)
-                connection.execute(
-                    its.where(erasures.c.due_at.is_(None) | ~is_new).values(due_at=at)
-                )
+                connection.execute(erasures.update().filter_by(id=number).values(due_at=at))
+
+    def mark_seen_to(self, numbers: Iterable[int], since: float) -> None:
+        """An erasure that was woken again since that time stays woken."""
+        is_earlier = ~erasures.c.woken_at.between(since, time.time())
+        with self._database.transaction() as connection:
+            theirs = erasures.update().where(_among(numbers), is_earlier)
+            connection.execute(theirs.values(woken_at=None))
 
     def count_suppressed(self, writes: Mapping[int, int]) -> None:
         with self._database.transaction() as connection:

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-REVISION = "4"
+REVISION = "5"
 
 metadata = sa.MetaData()
 
@@ -17,6 +17,7 @@ conditions = sa.Table(
     sa.Column("accepted", sa.Text),
     sa.Column("failures", sa.Integer, nullable=False),
     sa.Column("retry_at", sa.Double, nullable=False),
+    sa.Column("pause_signature", sa.Text),
 )
 
 dead_letters = sa.Table(
@@ -79,6 +80,9 @@ check_states = sa.Table(
     sa.Column("subject", sa.Text, primary_key=True),
     sa.Column("check_name", sa.Text, primary_key=True),
     sa.Column("passed", sa.Boolean, nullable=False),
+    sa.Column("caveat", sa.Text),
+    sa.Column("message", sa.Text),
+    sa.Column("at", sa.Double),
 )
 
 alerts = sa.Table(
@@ -142,6 +146,7 @@ erasures = sa.Table(
     sa.Column("due_at", sa.Double),
     sa.Column("is_urgent", sa.Boolean, nullable=False),
     sa.Column("writes_suppressed", sa.BigInteger, nullable=False),
+    sa.Column("woken_at", sa.Double),
 )
 
 erasure_files = sa.Table(

@@ -168,6 +168,10 @@ class Suppressions:
         with self._database.transaction() as connection:
             return [(n, s, d) for n, s, d in connection.execute(query.order_by(suppressions.c.id))]
 
+    def entries_of(self, numbers: Collection[int]) -> set[Digested]:
+        with self._database.transaction() as connection:
+            return _entries_of(connection, numbers)
+
     def add(self, entries: Iterable[SuppressedKey]) -> set[int]:
         """Returns the erasures that gained entries. Entries of lifted erasures are ignored."""
         with self._database.transaction() as connection:
@@ -211,12 +215,16 @@ def digested(key: ErasureKey, entries: Iterable[SuppressedKey]) -> set[Digested]
 
 
 def add_digests(connection: sa.Connection, entries: set[Digested]) -> set[int]:
-    theirs = suppressions.c.erasure.in_(literals({erasure for erasure, _, _ in entries}))
-    known = connection.execute(sa.select(*(suppressions.c[n] for n in _DIGESTED)).where(theirs))
-    if new := entries - set(map(tuple, known)):
+    if new := entries - _entries_of(connection, {erasure for erasure, _, _ in entries}):
         rows = [dict(zip(_DIGESTED, entry, strict=True)) for entry in new]
         connection.execute(suppressions.insert(), rows)
     return {erasure for erasure, _, _ in new}
+
+
+def _entries_of(connection: sa.Connection, numbers: Collection[int]) -> set[Digested]:
+    query = sa.select(*(suppressions.c[name] for name in _DIGESTED))
+    theirs = suppressions.c.erasure.in_(literals(numbers))
+    return {(n, scope, digest) for n, scope, digest in connection.execute(query.where(theirs))}
 
 
 def _starts_with(prefix: str) -> sa.ColumnElement[bool]:

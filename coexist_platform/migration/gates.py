@@ -116,7 +116,7 @@ def no_conflicts(ctx: Context, specs: Sequence[TableSpec]) -> str:
         return [f"{name} has {count(number, 'open conflict')}" for name, number in counts if number]
 
     if still := _awaited(ctx, left):
-        raise GateClosed(f"{'; '.join(still)}. See `coexist conflicts`.")
+        raise GateClosed(f"{'; '.join(still)}. Run `coexist conflicts resolve`.")
     return "None is open."
 
 
@@ -125,7 +125,7 @@ def no_dead_letters(ledger: Ledger, specs: Sequence[TableSpec]) -> str:
     if names := [
         f"{s.name} has {count(counts[s.name], 'dead letter')}" for s in specs if s.name in counts
     ]:
-        raise GateClosed(f"{'; '.join(names)}. See `coexist dead-letters`.")
+        raise GateClosed(f"{'; '.join(names)}. Run `coexist dead-letters replay`.")
     return "There are no dead letters."
 
 

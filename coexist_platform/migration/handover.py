@@ -33,6 +33,13 @@ def handover_gates(ctx: Context, process: str, to: str) -> list[Gate]:
         reading() if has_echoes else read,
         written,
         gate("no_conflicts", lambda: gates.no_conflicts(ctx, specs)),
+        *instant_gates(ctx, specs, process, to),
+    ]
+
+
+def instant_gates(ctx: Context, specs: Sequence[TableSpec], process: str, to: str) -> list[Gate]:
+    """Those that wait for nothing, and ask no source."""
+    return [
         gate("no_dead_letters", lambda: gates.no_dead_letters(ctx.ledger, specs)),
         gate("has_columns", lambda: gates.has_columns(ctx, specs, process, to)),
         gate("reconciled", lambda: gates.reconciled(ctx.ledger, specs, process, to)),

@@ -1,5 +1,6 @@
 """Each process, its owner, and how far the migration has come."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -41,8 +42,12 @@ def processes(ctx: Context) -> list[Process]:
     last = {handover.process: handover for handover in ctx.ledger.decisions.all(Handover)}
     specs, found = list(ctx.project.tables.values()), []
     owners = {spec.name: owners_of(ctx.store(spec)) for spec in specs if spec.has_several_sources}
-    for name in dict.fromkeys(name for spec in specs for name in spec.processes):
-        tables, handover = [spec for spec in specs if name in spec.processes], last.get(name)
+    by_process = defaultdict(list)
+    for spec in specs:
+        for name in spec.processes:
+            by_process[name].append(spec)
+    for name, tables in by_process.items():
+        handover = last.get(name)
         now = {
             s.name: owners[s.name].of_process(name) if s.name in owners else s.first_source
             for s in tables
@@ -59,9 +64,15 @@ def processes(ctx: Context) -> list[Process]:
     return found
 
 
+def shared_processes(ctx: Context) -> list[Process]:
+    """Those that could change owner."""
+    tables = ctx.project.tables
+    return [p for p in processes(ctx) if any(tables[t].has_several_sources for t in p.tables)]
+
+
 def progress_summary(ctx: Context) -> str:
     """For example, "Of 5 processes, erp owns 2, crm owns 3"."""
     owners, retired = [p.owner for p in processes(ctx)], ctx.retired
     sources = dict.fromkeys(name for spec in ctx.project.tables.values() for name in spec.sources)
     shares = (f"{s}{' (retired)' * (s in retired)} owns {owners.count(s)}" for s in sources)
-    return f"Of {len(owners)} processes, {', '.join(shares)}."
+    return f"Of {len(owners):,} process{'' if len(owners) == 1 else 'es'}, {', '.join(shares)}."

@@ -166,11 +166,15 @@ def view_summary(ages: Mapping[str, float | None], instants: Mapping[str, str | 
     return [f"The {e} view {state(age)}{as_of.get(e, '')}." for e, age in ages.items()]
 
 
+def pause_notice(spec: TableSpec, condition: Condition) -> str:
+    return f"It was {condition.pause}. `coexist resume {spec.name}` lets it go on."
+
+
 def _state(
     spec: TableSpec, stream: Stream, topic: TopicState, condition: Condition
 ) -> tuple[State, str | None]:
     if condition.paused:
-        return "paused", f"A person paused it. `coexist resume {spec.name}` lets it go on."
+        return "paused", pause_notice(spec, condition)
     if condition.problem:
         return "stopped" if condition.stop_reason else "retrying", condition.problem
     if isinstance(topic, CoexistError):

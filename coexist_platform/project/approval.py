@@ -11,7 +11,7 @@ from pydantic import Field
 
 from coexist_platform.core.frozen import Frozen
 from coexist_platform.core.signature import Signature, Signer
-from coexist_platform.core.units import format_duration
+from coexist_platform.core.units import format_duration, format_moment
 from coexist_platform.project.table_spec import TableFile, TableSpec
 
 APPROVALS_FILE = "assets/approvals.jsonl"
@@ -55,7 +55,7 @@ class Approval(Entry):
     @property
     def summary(self) -> str:
         why = f": {self.reason.rstrip('.')}" if self.reason else ""
-        when = f"{self.at:%Y-%m-%d %H:%M} UTC"
+        when = format_moment(self.at)
         return f"Approved by {self.by} on {when} ({self.digest[:12]}, {self.signed_by}){why}."
 
 
@@ -109,13 +109,17 @@ class Proposal:
     draft: Draft | None = None
 
     @property
+    def command(self) -> str:
+        return f"coexist approve {self.spec.name} --by NAME"
+
+    @property
     def summary(self) -> str:
-        name, settings = self.spec.name, ", ".join(f"`{c.setting}`" for c in self.changes)
+        settings = ", ".join(f"`{c.setting}`" for c in self.changes)
         if self.is_new:
-            return f"Nobody has approved it, so it does not run. Run `coexist approve {name}`."
+            return f"Nobody has approved it, so it does not run. Run `{self.command}`."
         return (
             f"A proposal waits, to change {settings}. The table keeps its approved decisions "
-            f"until `coexist approve {name}`."
+            f"until `{self.command}`."
         )
 
     def signed(self, signer: Signer) -> Approval:

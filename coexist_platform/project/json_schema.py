@@ -33,6 +33,7 @@ _MEANINGS = {
     "on_infinity": "What becomes of an infinite date or timestamp.",
     "max_deletes_per_hour": "The table stops at more deletes than this.",
     "max_bad_records": "The table stops when more than this share of records is dead-lettered.",
+    "freshness": "Dagster's freshness policy fails when the table has had no change for longer.",
     "max_lag": "The `lag` check fails when a record has waited longer.",
     "check_schedule": "When the checks that read the whole table run, as cron in UTC.",
     "secondary_indexes": "Columns that let Spark skip files. They need the global record index.",

@@ -82,12 +82,22 @@ class Project:
         if name in self.broken:
             raise self.broken[name]
         if spec := self.unapproved.get(name):
-            cause, remedy = "Nobody has approved it.", f"Run `coexist approve {name} --by NAME`."
-            raise UsageError(spec.file, cause, remedy)
+            remedy = f"Run `{self.proposals[name].command}`."
+            raise UsageError(spec.file, "Nobody has approved it.", remedy)
         if name not in self.tables:
-            remedy = suggest(name, self.names) if self.names else f"Add assets/{name}.yaml."
-            raise UsageError(str(self.root / "assets"), f"There is no table `{name}`.", remedy)
+            raise self._unknown(name)
         return self.tables[name]
+
+    def known(self, asked: Sequence[str]) -> list[str]:
+        """The tables of these names or patterns, whether or not they can run."""
+        found, names = self.matching(asked), set(self.names)
+        if unknown := [name for name in found if name not in names]:
+            raise self._unknown(unknown[0])
+        return found
+
+    def _unknown(self, name: str) -> UsageError:
+        remedy = suggest(name, self.names) if self.names else f"Add assets/{name}.yaml."
+        return UsageError(str(self.root / "assets"), f"There is no table `{name}`.", remedy)
 
     def group(self, name: str) -> list[TableSpec]:
         return [s for s in self.tables.values() if self.settings.ingest.group_of(s.name) == name]
@@ -97,7 +107,7 @@ class Project:
         names, found = sorted(self.names if among is None else among), list[str]()
         for one in asked:
             if not (its := [n for n in names if matches(one, n)] if is_pattern(one) else [one]):
-                raise UsageError(one, "It matches no table.", "See `coexist status`.")
+                raise UsageError(one, "It matches no table.", suggest(one, names))
             found += its
         return list(dict.fromkeys(found))
 

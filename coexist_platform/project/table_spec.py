@@ -41,6 +41,7 @@ class TableFile(MaintenanceSpec, Layout):
     max_deletes_per_hour: Annotated[Whole, Field(ge=0)] | None = None
     max_bad_records: Annotated[Share, Field(le=1)] = 0.1
     max_lag: Duration = timedelta(minutes=15)
+    freshness: Duration | None = None
     check_schedule: Cron = "15 3 * * *"
     secondary_indexes: Names = ()
     expression_indexes: tuple[ExpressionIndex, ...] = ()
@@ -132,6 +133,13 @@ class TableFile(MaintenanceSpec, Layout):
         if given.data.get("type") == "copy_on_write":
             raise ValueError("A copy-on-write table has no logs to compact. Remove `compaction`.")
         return compaction
+
+    @field_validator("freshness")
+    @classmethod
+    def _can_be_observed(cls, freshness: timedelta | None) -> timedelta | None:
+        if freshness is not None and freshness < timedelta(minutes=15):
+            raise ValueError("Dagster hears of commits minutes apart. Write `15m` or more.")
+        return freshness
 
     @field_validator("secondary_indexes")
     @classmethod

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
@@ -101,3 +102,17 @@ def why_stranded(stored: StoredTable, cursor: Point) -> str | None:
 
 def reset_command(consumer: str, table: str) -> str:
     return f"`coexist consumers reset {shlex.quote(consumer)} {table}`"
+
+
+def require_known(ledger: Consumers, consumer: str) -> None:
+    if consumer not in (known := ledger.names()):
+        raise UsageError(f"Consumer {consumer}", "It has read nothing.", suggest(consumer, known))
+
+
+def reset_consumer(ledger: Consumers, consumer: str, tables: Sequence[str] | None) -> list[str]:
+    """In these tables, or in all. Returns those in which it had a cursor."""
+    require_known(ledger, consumer)
+    held = [c.table for c in ledger.cursors(consumer) if tables is None or c.table in tables]
+    for table in tables or held:
+        ledger.reset(consumer, table)
+    return held

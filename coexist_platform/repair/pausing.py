@@ -2,6 +2,7 @@
 
 from coexist_platform.context import Context
 from coexist_platform.core.errors import StopReason, UsageError
+from coexist_platform.core.signature import Signature
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.table.outside_commits import audit_commits
 from coexist_platform.table.stored import Write
@@ -9,12 +10,16 @@ from coexist_platform.table.stored import Write
 _NEEDS_AN_EDIT = (StopReason.SCHEMA, StopReason.LAYOUT)
 
 
-def pause(ctx: Context, spec: TableSpec, *, only_write_back: bool = False) -> None:
+def pause(
+    ctx: Context, spec: TableSpec, signature: Signature, *, only_write_back: bool = False
+) -> None:
     """Pauses ingest and write-back, and waits for any commit in progress to end."""
     if only_write_back and not spec.write_back_streams:
-        raise UsageError(f"Table {spec.name}", "It has no `write_back`.", "Leave out --write-back.")
+        raise UsageError(
+            f"Table {spec.name}", "It has no `write_back`.", f"Run `coexist pause {spec.name}`."
+        )
     for name in _flows(spec)[len(spec.sources) * only_write_back :]:
-        ctx.ledger.conditions.pause(name)
+        ctx.ledger.conditions.pause(name, signature)
     with ctx.store(spec).locked():
         pass
 
@@ -25,7 +30,7 @@ def resume(ctx: Context, spec: TableSpec, *, accept: bool = False) -> None:
     stops = [condition for condition in conditions.values() if condition.stop_reason]
     if accept and not stops:
         cause = "It is not stopped, so there is nothing to accept."
-        raise UsageError(f"Table {spec.name}", cause, "Leave out --accept.")
+        raise UsageError(f"Table {spec.name}", cause, f"Run `coexist resume {spec.name}`.")
     for stop in stops:
         if accept and stop.stop_reason in _NEEDS_AN_EDIT:
             raise UsageError(

@@ -4,7 +4,6 @@ import subprocess
 import sys
 
 import dagster as dg
-import pytest
 
 from coexist_platform.defs import assets
 from coexist_platform.defs.project import project_definitions
@@ -72,9 +71,18 @@ def test_a_new_projects_workspace_runs_the_users_own_definitions(site):
         assert expected in done.stdout + done.stderr
 
 
-@pytest.mark.parametrize(("table", "succeeds"), [("items", True), ("itmes", False)])
-def test_a_repair_is_also_a_job(site, table, succeeds):
-    job = project_definitions(site.root).resolve_job_def("pause_table")
-    config = {"ops": {"pause": {"config": {"table": table}}}}
-    assert job.execute_in_process(config, raise_on_error=False).success == succeeds
-    assert site.ctx.ledger.conditions.of("items").paused == succeeds
+def test_an_assets_page_says_what_drives_it_and_what_waits_for_approval(disk_site, topic):
+    disk_site.ingest([topic.insert(id=1)])
+    disk_site.table(retention="1d", description="Goods.", approved=False)
+    definitions = project_definitions(disk_site.root)
+    node = definitions.resolve_asset_graph().get(key := dg.AssetKey("items"))
+    assert node.description.splitlines()[0].startswith(
+        "**A change waits for approval:** retention: 7d"
+    )
+    for said in ("`coexist approve items --by NAME`", "history older than 1d for good", "Goods."):
+        assert said in node.description
+    assert node.metadata["full_checks"] == "At 03:15 every day (UTC), by the schedule full_checks"
+    jobs = [target.job_name for target in definitions.resolve_sensor_def("kafka_offsets").targets]
+    assert any(
+        key in definitions.resolve_job_def(job).asset_layer.executable_asset_keys for job in jobs
+    )

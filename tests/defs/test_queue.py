@@ -1,14 +1,9 @@
 """Dagster's queue of runs, on a machine that is too busy to empty it."""
 
-from pathlib import Path
-from runpy import run_path
-
 import dagster as dg
 from dagster._daemon.run_coordinator import QueuedRunCoordinatorDaemon
 
 from tests.support.dagster import deployed
-
-BALANCES = Path(__file__).parents[2] / "assets" / "open_balances.py"
 
 
 def test_ingest_is_launched_before_maintenance_that_was_queued_earlier(site, tmp_path):
@@ -32,10 +27,3 @@ def test_a_schedule_leaves_out_the_tables_that_it_has_queued(site, tmp_path):
         assert asked() == [["later"]]
         deployment.instance.report_run_canceled(run)
         assert asked() == [["items", "later"]]
-
-
-def test_the_demos_balances_are_queued_once(site, tmp_path):
-    schedule = run_path(BALANCES)["balances_schedule"]
-    with deployed(site, tmp_path / "home", dg.Definitions(schedules=[schedule])) as deployment:
-        deployment.queue(schedule.job_name, *deployment.fire("open_balances").run_requests)
-        assert deployment.fire("open_balances").run_requests == []

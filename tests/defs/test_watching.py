@@ -1,6 +1,10 @@
 """Schedules, alerts of runs and of users' checks, and the pruning of Dagster's history."""
 
+import time
+from itertools import pairwise
+
 import dagster as dg
+from dagster._core.definitions.freshness import FreshnessState, FreshnessStateChange
 
 from coexist_platform.defs.project import project_definitions
 from tests.support.dagster import deployed
@@ -42,14 +46,18 @@ def test_every_table_is_on_a_running_schedule_for_each_chore(site):
     site.table("copied", type="copy_on_write").table(
         "rare", compaction={"schedule": "*/5 1-3,9 * * *"}
     )
+    site.table("a", check_schedule="* * * * *").table("b", check_schedule="* * * * *")
     definitions = project_definitions(site.root)
-    assert {s.name: s.description for s in definitions.schedules if s.description} == {
-        "compaction": "For items.",
-        "compaction_rare": "For rare.",
-        "cleaning": "For copied, items, rare.",
-        "full_checks": "For copied, items, rare.",
-        "reconciliation": "For copied, items, rare.",
+    among = {s.name: s.description.partition("among: ")[2] for s in definitions.schedules}
+    assert {name: tables for name, tables in among.items() if tables} == {
+        "compaction": "a, b, items.",
+        "compaction_rare": "rare.",
+        "cleaning": "a, b, copied, items, rare.",
+        "full_checks": "copied, items, rare.",
+        "full_checks_every_minute": "a, b.",
+        "reconciliation": "a, b, copied, items, rare.",
     }
+    assert all(one.description for one in (*definitions.schedules, *definitions.sensors))
     assert {d.default_status.value for d in (*definitions.schedules, *definitions.sensors)} == {
         "RUNNING"
     }
@@ -94,12 +102,34 @@ def test_pruning_removes_old_runs_with_their_files_and_keeps_each_latest_result(
     with deployed(site, home := tmp_path / "home", OWN) as deployment:
         instance = deployment.instance
         runs = [deployment.launch(job).run_id for job in ("write", "judge", "judge", "write")]
+        anothers = deployment.launch("fragile", location="__repository__@elsewhere").run_id
+        for seconds in (1, 2):
+            instance.report_runless_asset_event(dg.AssetObservation("items", str(seconds)))
         assert deployment.launch("prune_history").success
         assert set(runs) <= set(instance.get_run_ids())
 
         site.resources("short", dagster={"history": "0s"})
         pruning = deployment.launch("prune_history")
-        assert set(instance.get_run_ids()) == {runs[3], pruning.run_id}
+        assert set(instance.get_run_ids()) == {runs[3], anothers, pruning.run_id}
+        assert len(instance.fetch_observations(dg.AssetKey("items"), limit=9).records) == 1
         assert [path for run in runs[:3] for path in home.rglob(f"{run}*")] == []
         key = dg.AssetCheckKey(dg.AssetKey("items"), "plausible")
         assert len(instance.event_log_storage.get_asset_check_execution_history(key, 9)) == 1
+
+
+def test_a_failed_freshness_policy_is_alerted(site, tmp_path):
+    with deployed(site.table(freshness="1h"), tmp_path / "home") as deployment:
+        states = [FreshnessState.UNKNOWN, FreshnessState.FAIL, FreshnessState.PASS]
+        for before, after in pairwise(states):
+            change = FreshnessStateChange(
+                key=dg.AssetKey("items"),
+                previous_state=before,
+                new_state=after,
+                state_change_timestamp=time.time(),
+            )
+            deployment.instance._report_runless_asset_event(change), deployment.tick("send_alerts")
+    alerts = site.ctx.ledger.alerts.after(0)
+    assert [(one.check_name, one.passed) for one in alerts] == [
+        ("freshness", False),
+        ("freshness", True),
+    ]

@@ -3,17 +3,17 @@
 import json
 import math
 import re
-import shutil
 import signal
 import sqlite3
 import subprocess
 import sys
 from collections import Counter
 from contextlib import closing, contextmanager, suppress
+from urllib.parse import urljoin
 
 import psutil
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from coexist_platform import Register
 from coexist_platform.core.reporter import Reporter
@@ -26,15 +26,14 @@ from coexist_platform.monitoring.checks.catalog import CHECKS
 from coexist_platform.monitoring.timeline import timeline_entries
 from coexist_platform.project.loader import load_project
 from coexist_platform.table.hudi.table import HudiTable
+from tests.support.browser import browser_page, needs_browser
 from tests.support.engines import paths_holding
 from tests.support.http import serving, webhook
+from tests.support.mail import mail_server
 from tests.support.outside import plant_duplicate
 from tests.support.site import COEXIST, eventually
 
 TABLES = ["customers", "invoices", "order_lines", "orders", "payments", "products", "stock"]
-BROWSER = next(
-    filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-)
 
 
 @contextmanager
@@ -64,24 +63,26 @@ def orders(folder):
     return set(Register(folder).table("orders").snapshot(columns=["order_id"])["order_id"])
 
 
-@contextmanager
-def browser_page(url):
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=BROWSER).new_page()
-        ours = url.partition("?")[0]
-        page.route(lambda asked: not asked.startswith(ours), lambda route: route.abort())
-        yield page
-
-
 def shows_checks(page, url, table, failed):
+    """`reconciled` is a warning until the first comparison, and the UI calls that failed too."""
     page.goto(url.replace("?", f"assets/{table}?view=checks&"))
     with suppress(AssertionError):
         passed = page.get_by_text("Succeeded", exact=True)
-        expect(passed.nth(len(CHECKS) - failed - 1)).to_be_visible(timeout=15_000)
-        return page.get_by_text("Failed", exact=True).count() >= failed
+        expect(passed.nth(len(CHECKS) - failed - 2)).to_be_visible(timeout=15_000)
+        return page.get_by_text("Failed", exact=True).count() == failed + 1
 
 
-needs_browser = pytest.mark.skipif(not BROWSER, reason="Neither Chromium nor Chrome is installed")
+def launch(folder, job, **config):
+    selector = {"repositoryLocationName": "register", "repositoryName": "__repository__"}
+    launched = ask_dagster(
+        load_project(folder),
+        "mutation ($run: ExecutionParams!) {launchRun(executionParams: $run) {__typename}}",
+        run={
+            "selector": selector | {"jobName": job},
+            "runConfigData": {"ops": {job.partition("_")[0]: {"config": config}}},
+        },
+    )
+    assert launched["launchRun"]["__typename"] == "LaunchRunSuccess"
 
 
 @needs_browser
@@ -99,10 +100,16 @@ def test_a_customer_is_erased_under_traffic_with_invoices_held(demo, folder):
     for value in values:
         places = {path.relative_to(folder).parts[1] for path in paths_holding(folder, value)}
         assert places - {"postgresql"} == {"kafka"}
-    with browser_page(page_url := path.with_suffix(".html").as_uri()) as page:
-        page.goto(page_url)
-        for text in ("Gone from the register, apart from held rows", "Bookkeeping Act §13"):
+    with browser_page(url := demo[1]) as page:
+        page.goto(url.replace("?", "assets/register/erasures?"))
+        expect(page.get_by_text("rows under legal hold").first).to_be_visible(timeout=120_000)
+        overview = page.get_by_role("link", name="Open the overview").get_attribute("href")
+        page.goto(urljoin(url, overview))
+        page.get_by_role("link", name="Erasure 1").click()
+        for text in ("Not gone everywhere", "Bookkeeping Act §13"):
             expect(page.get_by_text(text).first).to_be_visible()
+        page.get_by_role("link", name="The three numbers").click()
+        expect(page.get_by_text("The median of 1 erasure")).to_be_visible(timeout=60_000)
 
 
 @needs_browser
@@ -112,7 +119,6 @@ def test_the_ui_shows_each_table_materialized_with_its_checks_passed(demo):
         for table in TABLES:
             eventually(lambda table=table: shows_checks(page, url, table, failed=0))
             expect(page.get_by_text("key_uniqueness").first).to_be_visible()
-            expect(page.get_by_text("Failed", exact=True)).to_have_count(0)
         page.goto(url.replace("?", "assets/orders?"))
         for text in (
             "Latest materialization",
@@ -121,24 +127,50 @@ def test_the_ui_shows_each_table_materialized_with_its_checks_passed(demo):
             "lag_seconds",
             "bytes_written",
             "Approved by demo",
-            "rewritten_percent_per_day",
+            "rewritten_bytes_per_day",
+            "last_commit",
+            "kafka_offsets",
+            "compaction_every_minute",
         ):
             expect(page.get_by_text(text).first).to_be_visible(timeout=60_000)
 
 
 @pytest.mark.long
 @needs_browser
+def test_a_pause_shows_in_the_ui_whether_a_job_or_a_command_makes_or_ends_it(demo, folder):
+    def shows(text):
+        page.goto(url.replace("?", "assets/stock?view=checks&checkDetail=flowing&"))
+        with suppress(AssertionError):
+            expect(page.get_by_text(text)).to_be_visible(timeout=15_000)
+            return True
+
+    with browser_page(url := demo[1]) as page:
+        launch(folder, "pause_table", table="stock", by="Kari", reason="Stocktaking")
+        eventually(lambda: shows(re.compile("paused by Kari .* Stocktaking. The job resume_table")))
+        subprocess.run([*COEXIST, "resume", "stock"], cwd=folder, check=True)
+        eventually(lambda: shows("Nothing holds it up."))
+
+
+@pytest.mark.long
+@needs_browser
 def test_a_planted_duplicate_fails_in_the_ui_and_alerts_once_and_once_on_recovery(demo, folder):
     _, url = demo
-    with webhook() as (address, messages), browser_page(url) as page:
+    inbox = mail_server("none", str(folder / "ca.pem"))
+    with webhook() as (address, messages), inbox as (port, mails), browser_page(url) as page:
+        email = {"host": "127.0.0.1", "port": port, "security": "none"}
+        email |= {"from": "register@example.com", "to": ["data@example.com"]}
         channel = folder / "resources" / "alerts.yaml"
-        channel.write_text(json.dumps({"alerts": {"team": {"webhook": address}}}))
+        channel.write_text(
+            json.dumps({"alerts": {"team": {"webhook": address}, "mail": {"email": email}}})
+        )
         with SparkAccess(load_project(folder), Reporter()) as spark:
             plant_duplicate(folder, spark, "products")
         eventually(lambda: messages and shows_checks(page, url, "products", failed=2))
         subprocess.run([*COEXIST, "resnapshot", "products"], cwd=folder, check=True)
         eventually(lambda: len(messages) > 1 and shows_checks(page, url, "products", failed=0), 240)
+        eventually(lambda: len(mails) > 1)
         channel.unlink()
+    assert [mail["subject"] for _, mail in mails] == [m["text"].splitlines()[0] for m in messages]
     assert [
         sorted((a["subject"], a["check"], a["passed"]) for a in m["alerts"]) for m in messages
     ] == [
@@ -223,7 +255,7 @@ def test_the_ui_refuses_a_stranger_and_another_sites_page(demo):
         socket.onerror = () => done("refused");
     })"""
     with browser_page(url) as page, serving(lambda _: (200, b"Another site")) as other:
-        assert page.goto(site).status == 401
+        assert [page.goto(site + path).status for path in ("", "/register/overview")] == [401, 401]
         page.goto(url)
         assert (page.evaluate(asking, site), "token" in page.url) == ("opened", False)
         page.unroute_all(), page.goto(other)
@@ -233,19 +265,7 @@ def test_the_ui_refuses_a_stranger_and_another_sites_page(demo):
 @pytest.mark.long
 def test_an_id_that_is_launched_from_the_ui_leaves_dagsters_storage(demo, folder):
     project, number = load_project(folder), 24_125_912_345
-    query = "{workspaceOrError {... on Workspace {locationEntries {name}}}}"
-    [location] = ask_dagster(project, query)["workspaceOrError"]["locationEntries"]
-    job = {"repositoryLocationName": location["name"], "repositoryName": "__repository__"}
-    asked = {"subject": "customer", "by": "Kari", "ids": [number], "dry_run": True}
-    launched = ask_dagster(
-        project,
-        "mutation ($run: ExecutionParams!) {launchRun(executionParams: $run) {__typename}}",
-        run={
-            "selector": job | {"jobName": "erase_people"},
-            "runConfigData": {"ops": {"erase": {"config": asked}}},
-        },
-    )
-    assert launched["launchRun"]["__typename"] == "LaunchRunSuccess"
+    launch(folder, "erase_people", subject="customer", by="Kari", ids=[number], dry_run=True)
     query = '{runsOrError(filter: {pipelineName: "erase_people"}) {... on Runs {results {status}}}}'
     eventually(lambda: "SUCCESS" in str(ask_dagster(project, query)), 400)
     assert paths_holding(folder / ".coexist" / "dagster", str(number)) == []

@@ -8,7 +8,8 @@ import dagster as dg
 import pytest
 
 from coexist_platform.context import Context
-from coexist_platform.defs import drain, survey
+from coexist_platform.defs import assets, drain, survey
+from coexist_platform.ingest.catch_up import catch_up
 from tests.support.dagster import deployed
 from tests.support.events import Topic
 from tests.support.outside import plant_duplicate
@@ -118,12 +119,44 @@ def test_each_group_of_tables_has_a_run_of_its_own(site, topic, deployment):
 
 
 def test_a_broken_table_file_fails_its_checks_once_and_recovers(site, topic, deployment):
-    assert {event.passed for event in deployment.tick("table_health").asset_events} == {True}
+    def looks():
+        deployment.tick("table_health")
+        return set(deployment.looks("items").values())
+
+    assert looks() == {"green", "yellow"}
     (site.root / "assets" / "items.yaml").write_text("kye: [id]")
-    assert {event.passed for event in deployment.tick("table_health").asset_events} == {False}
+    assert looks() == {"red"}
     assert deployment.tick("table_health").asset_events == []
     site.table(topic=topic.name)
-    assert {event.passed for event in deployment.tick("table_health").asset_events} == {True}
+    assert looks() == {"green", "yellow"}
+
+
+def test_a_paused_table_is_not_materialized_and_gives_its_real_lag(
+    site, servers, topic, deployment
+):
+    site.catch_up(), deployment.run("pause_table", table="items", by="Kari")
+    servers.produce([topic.insert(id=2), topic.insert(id=3)])
+    result = deployment.materialize()
+    [observed] = result.asset_observations_for_node("register_tables")
+    assert (result.success, result.get_asset_materialization_events()) == (False, [])
+    assert ("paused by Kari" in deployment.log(result), observed.metadata["lag_records"].value) == (
+        True,
+        2,
+    )
+    looks = deployment.looks("items")
+    assert (looks["flowing"], set(looks.values())) == ("yellow", {"green", "yellow"})
+
+
+@pytest.mark.parametrize("with_checks", [False, True])
+def test_every_check_is_current_after_a_materialization(site, deployment, monkeypatch, with_checks):
+    def with_a_sensors_tick(*arguments):
+        deployment.tick("table_health")
+        return catch_up(*arguments)
+
+    monkeypatch.setattr(assets, "catch_up", with_a_sensors_tick)
+    assert (deployment.materialize() if with_checks else deployment.launch("ingest_tables")).success
+    assert deployment.metadata("items")["dagster/row_count"] == 1
+    assert set(deployment.looks("items").values()) == {"green", "yellow"}
 
 
 def test_a_quiet_tables_keys_are_read_again_after_an_outside_commit(

@@ -1,7 +1,7 @@
 """Compaction, cleaning and archival on real Hudi, and the ways they go wrong."""
 
+import base64
 import json
-import math
 import random
 import shutil
 import signal
@@ -21,7 +21,7 @@ from coexist_platform.embedded.spark import SparkAccess
 from coexist_platform.io import failpoints
 from coexist_platform.maintenance import cleaning
 from coexist_platform.monitoring.checks import tables
-from coexist_platform.table.hudi import options, table_services
+from coexist_platform.table.hudi import table_services
 from tests.support.engines import assert_plain_hudi, files_holding, unfinished, wait_for
 from tests.support.outside import plant_duplicate
 from tests.support.site import COEXIST, Site, eventually
@@ -244,8 +244,10 @@ def test_the_quick_key_check_reads_the_keys_only_when_they_are_in_doubt(
 
 
 @pytest.mark.long
-def test_compaction_spills_logs_that_are_larger_than_sparks_memory(tmp_path, topic, monkeypatch):
-    monkeypatch.setattr(options, "_ROWS_FOR_PARQUET", math.inf)  # It would compress these away.
+def test_compaction_spills_logs_that_are_larger_than_sparks_memory(tmp_path, topic):
+    def noise(seed):
+        return base64.b64encode(random.Random(seed).randbytes(50_000)).decode()
+
     site = Site(tmp_path / "small").table(index={"buckets": 1})
     site.resources("small", spark={"memory": "512 MiB"})
     with SparkAccess(site.ctx.project, Reporter()) as site.spark:
@@ -254,7 +256,7 @@ def test_compaction_spills_logs_that_are_larger_than_sparks_memory(tmp_path, top
             for first in range(1, 11_000, 1000):
                 ids = pa.array(range(first, first + 1000), pa.int32())
                 rows = {KEY: ids.cast(pa.string()), SEQUENCE: ids.cast(pa.int64()), "id": ids}
-                rows = pa.table(rows | {"name": [f"{n:05}" * 10_000 for n in ids.to_pylist()]})
+                rows = pa.table(rows | {"name": list(map(noise, ids.to_pylist()))})
                 writer.upsert(rows, rows.slice(0, 0), site.store().checkpoint())
         assert site.store().files().current.popitem()[1].log_size > 512 * 2**20
         site.compact()

@@ -3,7 +3,6 @@
 import json
 from pathlib import Path
 
-from coexist_platform.defs.migration import MIGRATION
 from coexist_platform.monitoring.doctor import diagnose
 from tests.support.dagster import deployed
 from tests.support.engines import assert_plain_hudi
@@ -39,8 +38,8 @@ def test_a_handover_from_the_command_line_and_from_dagster(
     [shown] = json.loads(site.run("conflicts", "--json").stdout)
     assert "erp owns 2, crm owns 1" in site.run("status").stdout
     with deployed(site, tmp_path / "dagster") as dagster:
-        [event] = dagster.tick("migration_progress").asset_events
-        assert (event.asset_key, event.metadata["share_handed_over"].value) == (MIGRATION, 1 / 3)
+        dagster.tick("migration_progress")
+        assert dagster.metadata("register", "migration")["share_handed_over"] == 1 / 3
         assert dagster.tick("migration_progress").asset_events == []
 
         def succeeds(job, **config):

@@ -1,7 +1,7 @@
 """The check fails when something has outstayed its deadline."""
 
 import time
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -24,6 +24,10 @@ def later(monkeypatch, pass_time):
     return pass_time
 
 
+def in_two_weeks():
+    return (datetime.now(UTC) + timedelta(days=14)).date()
+
+
 def verdict(site, table):
     result = site.check("deletion_complete", table, thorough=False)
     return result.passed, result.message
@@ -35,7 +39,9 @@ def test_an_erasure_that_is_overdue_fails_the_tables_that_hold_it_up_and_alerts(
     people.declare("customers", personal_key=True)
     Replica().follow(site.reader("customers"), "asleep")
     site.erase(7)
-    assert verdict(site, "customers") == (True, "Pending: 1 erasure. Complete within 14 d.")
+    pending = site.check("deletion_complete", "customers", thorough=False)
+    assert (pending.passed, pending.outcome) == (True, "pending")
+    assert pending.message.startswith(f"Pending: erasure 1. To be gone by {in_two_weeks()}")
     later(31 * DAY)
     assert verdict(site, "customers")[1].startswith("Erasure 1: overdue")
     assert verdict(site, "orders")[0]
@@ -67,7 +73,9 @@ def test_a_hold_that_has_ended_without_its_rows_going(site, people, later):
 
 def test_a_delete_from_the_source_is_pending_and_then_overdue(site, people, later):
     people.customers.delete(id=8), people.ingest()
-    assert verdict(site, "customers") == (True, "Pending: 1 deleted row. Complete within 14 d.")
+    passed, message = verdict(site, "customers")
+    assert passed
+    assert f"1 row that the source deleted will leave the files by {in_two_weeks()}" in message
     later(31 * DAY)
     assert "A row that was deleted 31 d ago" in verdict(site, "customers")[1]
     site.clean_journal(datetime.now(UTC), "customers")

@@ -6,6 +6,7 @@ import time
 import pytest
 
 from coexist_platform.core.errors import TableStopped, UsageError
+from coexist_platform.core.signature import signed
 from coexist_platform.ingest.follow import next_commit_at
 from coexist_platform.ingest.table_ingest import TableIngest
 from coexist_platform.repair import pausing
@@ -210,7 +211,7 @@ def test_nothing_can_be_accepted_ahead_of_a_stop(site):
 def test_a_paused_table_takes_nothing_until_resumed(site, topic, tmp_path):
     events = tmp_path / "events.jsonl"
     events.write_bytes(topic.insert(id=1, name="a").value)
-    pausing.pause(site.ctx, site.spec())
+    pausing.pause(site.ctx, site.spec(), signed("Kari"))
     site.ingest_file(events)
     assert site.values() == []
     pausing.resume(site.ctx, site.spec())

@@ -23,5 +23,5 @@ def test_two_who_tally_at_once_count_nothing_twice(site):
 
 def test_a_table_without_rows_has_a_report(site):
     lines = site.run("report", "--html", "page.html").stdout.splitlines()
-    assert lines[1].split() == ["items", "-", "-", "-", "-", "-", "14d", "-"]
+    assert lines[1].split() == ["items", "-", "-", "-", "-", "14", "d", "-"]
     assert "Give a file" in site.run("report", "--html", "no/page.html", expect=2).stderr

@@ -83,6 +83,7 @@ def test_every_setting_has_been_called_a_decision_or_harmless():
     assert TableFile.model_fields.keys() - decided == {
         *("description", "types", "on_truncate", "on_infinity", "commit_interval", "echo_wait"),
         *("max_deletes_per_hour", "max_bad_records", "max_lag", "check_schedule", "reconcile"),
+        "freshness",
     }
 
 

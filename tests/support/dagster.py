@@ -1,11 +1,18 @@
 """A project's definitions on a real Dagster instance, with ticks given by hand."""
 
+import asyncio
 from contextlib import contextmanager
 
 import dagster as dg
+from dagster._core.loader import LoadingContextForTest
 from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteRepositoryOrigin
 
 from coexist_platform.defs.project import project_definitions
+from coexist_platform.defs.register import RESOURCE_KEY
+from coexist_platform.defs.sensors import LOCATION_TAG
+from coexist_platform.monitoring.checks.catalog import CHECKS
+
+COLOURS = {"WARN": "yellow", "ERROR": "red"}
 
 
 class Deployment:
@@ -30,10 +37,58 @@ class Deployment:
         with dg.build_schedule_context(**self._context()) as context:
             return self.repository.get_schedule_def(schedule).evaluate_tick(context)
 
-    def launch(self, job, request=None):
+    def launch(self, job, request=None, location="__repository__@here"):
         return self.definitions.resolve_job_def(job).execute_in_process(
-            request and request.run_config, instance=self.instance, raise_on_error=False
+            request and request.run_config,
+            instance=self.instance,
+            tags={LOCATION_TAG: location},
+            raise_on_error=False,
         )
+
+    def run(self, job, **config):
+        """As from the Launchpad."""
+        op = {job.partition("_")[0]: {"config": config}}
+        return self.launch(job, dg.RunRequest(run_config={"ops": op}))
+
+    def materialize(self, *tables):
+        job = self.definitions.resolve_implicit_global_asset_job_def()
+        keys = list(map(dg.AssetKey, tables)) or None
+        return job.execute_in_process(
+            instance=self.instance, asset_selection=keys, raise_on_error=False
+        )
+
+    def log(self, result):
+        """The run's messages and errors."""
+        entries = self.instance.all_logs(result.run_id)
+        failures = [
+            event.step_failure_data.error.message for event in result.get_step_failure_events()
+        ]
+        return "\n".join(
+            [*(entry.user_message for entry in entries if not entry.dagster_event), *failures]
+        )
+
+    def metadata(self, *key):
+        event = self.instance.get_latest_materialization_event(dg.AssetKey(key))
+        return {name: value.value for name, value in event.asset_materialization.metadata.items()}
+
+    def looks(self, table):
+        """Each check as the UI shows it, by Dagster's own rule for what is current."""
+
+        async def look(name):
+            key = dg.AssetCheckKey(dg.AssetKey(table), name)
+            record = self.instance.get_latest_asset_check_evaluation_record(key)
+            if not (
+                record
+                and await record.targets_latest_materialization(
+                    LoadingContextForTest(self.instance)
+                )
+            ):
+                return "not evaluated"
+            if record.status.name == "PLANNED":
+                return "skipped"
+            return "green" if record.evaluation.passed else COLOURS[record.evaluation.severity.name]
+
+        return {name: asyncio.run(look(name)) for name in CHECKS}
 
     def create_run(self, **facts):
         return self.instance.create_run_for_job(self.job, tags=self.job.tags, **facts)
@@ -55,7 +110,7 @@ class Deployment:
         return self.instance.get_latest_asset_check_evaluation_record(key).evaluation
 
     def _context(self):
-        resources = {name: self.definitions.resources[name] for name in ("storage", "kafka")}
+        resources = {RESOURCE_KEY: self.definitions.resources[RESOURCE_KEY]}
         return {
             "instance": self.instance,
             "repository_def": self.repository,
@@ -64,8 +119,10 @@ class Deployment:
 
 
 @contextmanager
-def deployed(site, home, *more_definitions):
+def deployed(site, home, *more_definitions, definitions=None):
     home.mkdir()
-    definitions = dg.Definitions.merge(project_definitions(site.root), *more_definitions)
+    definitions = dg.Definitions.merge(
+        definitions or project_definitions(site.root), *more_definitions
+    )
     with dg.DagsterInstance.local_temp(str(home), {"telemetry": {"enabled": False}}) as instance:
         yield Deployment(definitions, instance)

@@ -3,6 +3,7 @@
 import pytest
 
 from coexist_platform.core.errors import Outage, UsageError
+from coexist_platform.core.signature import signed
 from coexist_platform.repair import pausing
 
 BATCHES, ANSWERS = [], []
@@ -75,7 +76,7 @@ def test_nothing_follows_a_change_that_it_refuses(pair):
 def test_a_child_waits_for_its_parent_without_a_foreign_key(pair):
     form = {"python": f"{__name__}.take"}
     pair.declare(erp=form).hand_over("customers", "sales")
-    pausing.pause(pair.ctx, pair.site.spec(), only_write_back=True)
+    pausing.pause(pair.ctx, pair.site.spec(), signed("Kari"), only_write_back=True)
     pair.crm("INSERT INTO items VALUES (600, 7, 'Per', '66', 47)")
     pair.crm("INSERT INTO orders VALUES (800, 8, 600, 'second')"), pair.settle()
     assert BATCHES == []

@@ -11,7 +11,6 @@ import typer
 from coexist_platform.cli.opening import chosen_folder, project_context
 from coexist_platform.cli.options import HERE, AsJson, ProjectFolder, TableNames
 from coexist_platform.cli.terminal import grid, say, visible, write, write_json
-from coexist_platform.core.errors import UsageError, suggest
 
 Name = Annotated[str, typer.Argument(metavar="CONSUMER")]
 
@@ -63,10 +62,12 @@ def reads(
     as_json: AsJson = False,
 ) -> None:
     """List what a consumer has read. `show --seen-by` gives the rows."""
+    from coexist_platform.read.consumer import require_known
+
     day = (on, datetime.combine(on, time.max)) if on else ()
     start, end = [moment.timestamp() for moment in day] or (0, math.inf)
     with project_context(chosen_folder(context, project)) as ctx:
-        _require_known(consumer, ctx.ledger.consumers.names())
+        require_known(ctx.ledger.consumers, consumer)
         found = ctx.ledger.consumers.reads(consumer, start, end)
     listed = [
         {
@@ -95,19 +96,12 @@ def reset(
     context: typer.Context, consumer: Name, tables: TableNames = None, project: ProjectFolder = HERE
 ) -> None:
     """Forget a consumer's cursors. If it reads again, it starts from a snapshot."""
+    from coexist_platform.read.consumer import reset_consumer
+
     with project_context(chosen_folder(context, project)) as ctx:
-        ledger = ctx.ledger.consumers
-        _require_known(consumer, ledger.names())
         names = [spec.name for spec in ctx.project.select(tables)] if tables else None
-        held = [c.table for c in ledger.cursors(consumer) if names is None or c.table in names]
-        for table in names or held:
-            ledger.reset(consumer, table)
+        held = reset_consumer(ctx.ledger.consumers, consumer, names)
     for table in held:
         write(visible(f"{consumer} will start {table} from a snapshot."))
     if not held:
         say(f"{consumer} has no cursor there.")
-
-
-def _require_known(consumer: str, known: list[str]) -> None:
-    if consumer not in known:
-        raise UsageError(f"Consumer {consumer}", "It has read nothing.", suggest(consumer, known))

@@ -98,9 +98,9 @@ def report(project: Project, outcomes: Sequence[RunResult], as_json: bool, *, pl
 
 
 def receipt_lines(project: Project, receipt: Receipt) -> Iterator[str]:
-    from coexist_platform.erasure.pages import moment
     from coexist_platform.erasure.receipt_page import headline, table_lines
     from coexist_platform.erasure.receipts import receipt_path
+    from coexist_platform.io.pages import moment
 
     yield f"Erasure {receipt.erasure} ({receipt.subject}): {headline(receipt)}"
     yield f"  Requested by {receipt.requested.by}, {moment(receipt.requested.at)}"
@@ -118,19 +118,15 @@ def receipt_lines(project: Project, receipt: Receipt) -> Iterator[str]:
 
 
 def _plan(facts: dict[str, Any]) -> Iterator[str]:
-    from coexist_platform.core.receipt import TableAccount
     from coexist_platform.core.units import count
-    from coexist_platform.erasure.receipt_page import PLACES, table_lines
+    from coexist_platform.erasure.receipt_page import PLACES, planned_lines
 
     if facts["people"]:
         yield f"To erase {count(facts['people'], facts['subject'])}, by {facts['deadline'][:10]}:"
     if facts["spellings"] > facts["people"]:
         yield f"{facts['spellings']:,} spellings of the id match."
     for table in facts["tables"]:
-        account = TableAccount(**{n: table[n] for n in TableAccount.model_fields if n in table})
-        lines = list(table_lines(account, "to be "))
-        lines += ["mentions"] * any(one["table"] == table["table"] for one in facts["mentions"])
-        yield f"{table['table']}: {'; '.join(lines) or 'only earlier versions of rows'}"
+        yield f"{table['table']}: {planned_lines(facts, table)}"
         if found := [f"{PLACES[kind]} ({number:,})" for kind, number in table["found_in"].items()]:
             yield f"  Found in: {', '.join(found)}"
         if versions := table["file_versions"]:

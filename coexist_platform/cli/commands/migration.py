@@ -8,7 +8,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from coexist_platform.cli.opening import project_context
-from coexist_platform.cli.options import HERE, AsJson, By, DryRun, Key, ProjectFolder, Reason
+from coexist_platform.cli.options import (
+    HERE,
+    AsJson,
+    By,
+    ByOrLogin,
+    DryRun,
+    Key,
+    ProjectFolder,
+    Reason,
+)
 from coexist_platform.cli.terminal import grid, say, visible, write, write_json
 
 if TYPE_CHECKING:
@@ -85,7 +94,7 @@ def handover(
 
 def retire(
     source: Annotated[str, typer.Argument(metavar="SOURCE")],
-    by: Annotated[str, typer.Option(metavar="NAME", help="By default, your login name.")] = "",
+    by: ByOrLogin = "",
     frozen: Annotated[
         list[str] | None, typer.Option(metavar="PROCESS", help="It keeps this, never to change.")
     ] = None,

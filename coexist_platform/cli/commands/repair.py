@@ -1,12 +1,22 @@
 """pause, resume, acknowledge, resnapshot, rebuild and take-over."""
 
+import getpass
 import json
 from typing import Annotated
 
 import typer
 
 from coexist_platform.cli.opening import project_context
-from coexist_platform.cli.options import HERE, AsJson, DryRun, ProjectFolder, TableName, Yes
+from coexist_platform.cli.options import (
+    HERE,
+    AsJson,
+    ByOrLogin,
+    DryRun,
+    ProjectFolder,
+    Reason,
+    TableName,
+    Yes,
+)
 from coexist_platform.cli.terminal import confirm, reporter, say, write, write_json
 
 
@@ -16,12 +26,16 @@ def pause(
     write_back: Annotated[
         bool, typer.Option("--write-back", help="Hold only its write-back.")
     ] = False,
+    by: ByOrLogin = "",
+    reason: Reason = "",
 ) -> None:
     """Hold one table. Its changes wait in Kafka."""
+    from coexist_platform.core.signature import signed
     from coexist_platform.repair import pausing
 
     with project_context(project) as ctx:
-        pausing.pause(ctx, ctx.project.table(table), only_write_back=write_back)
+        signature = signed(by or getpass.getuser(), reason)
+        pausing.pause(ctx, ctx.project.table(table), signature, only_write_back=write_back)
     what, keeper = (f"The write-back of {table}", "retention") if write_back else (table, "Kafka")
     write(f"{what} is paused. Resume it before {keeper} drops the changes that wait.")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -96,8 +97,10 @@ def check(
 def _check_lines(results: Sequence[CheckResult], *, detail: bool) -> str:
     tables, failed = {r.table for r in results}, [r for r in results if not r.passed]
     if detail or len(tables) <= MANY_TABLES:
-        in_order = (*failed, *(r for r in results if r.passed))
-        rows = [(r.table, r.check, "passed" if r.passed else "FAILED", r.message) for r in in_order]
+        in_order = sorted(results, key=lambda r: (r.passed, not r.caveat))
+        rows = [
+            (r.table, r.check, r.outcome if r.passed else "FAILED", r.message) for r in in_order
+        ]
         return grid(("TABLE", "CHECK", "RESULT", ""), rows)
     lines = [
         visible(f"FAILED {check} in {some_of(names)}: {message}")
@@ -106,8 +109,12 @@ def _check_lines(results: Sequence[CheckResult], *, detail: bool) -> str:
             (r.table, r.message) for r in failed if r.check == check
         ).items()
     ]
-    passed = f"{len(results) - len(failed):,} of {len(results):,} checks passed"
-    return "\n".join([*lines, f"{passed}, in {len(tables):,} tables. `--detail` lists them."])
+    outcomes = Counter(result.outcome for result in results if result.passed)
+    passed = f"{outcomes.pop('passed', 0):,} of {len(results):,} checks passed"
+    caveats = "".join(f", {number:,} {caveat}" for caveat, number in outcomes.items())
+    return "\n".join(
+        [*lines, f"{passed}{caveats}, in {len(tables):,} tables. `--detail` lists them."]
+    )
 
 
 def doctor(

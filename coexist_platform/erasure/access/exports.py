@@ -12,10 +12,10 @@ from coexist_platform.core.units import count, format_duration
 from coexist_platform.erasure.access.files import save_export
 from coexist_platform.erasure.access.rows import exported_rows
 from coexist_platform.erasure.ids import PersonId
-from coexist_platform.erasure.pages import render
 from coexist_platform.erasure.plan import Plan, plan_erasure
 from coexist_platform.erasure.run import erasing
 from coexist_platform.erasure.subjects import matcher_for
+from coexist_platform.io.pages import render
 from coexist_platform.privacy.holds import holders
 from coexist_platform.project.ownership import Decision
 from coexist_platform.project.table_spec import TableSpec
@@ -55,7 +55,7 @@ def export_person(ctx: Context, subject: str, person: PersonId, signature: Signa
             tables=tables,
             not_searched=sorted({*doubted, *plan.mention_searches[0].unread}),
         )
-        texts = {".html": render("access/export.html", export=export)}
+        texts = {".html": render("erasure/access/export.html", export=export)}
         texts[".json"] = export.model_dump_json(indent=2) + "\n"
         ctx.ledger.erasures.key.make()
         ids = (entry for entry in plan.entries if entry.scope.startswith("id:"))

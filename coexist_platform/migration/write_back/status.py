@@ -28,6 +28,8 @@ class WriteBackStatus:
     failures: int = 0
     is_paused: bool = False
     problem: str | None = None
+    pause: str | None = None
+    """By whom and why."""
 
     @property
     def needs_attention(self) -> bool:
@@ -35,7 +37,7 @@ class WriteBackStatus:
 
     @property
     def summary(self) -> str:
-        parts = ["is paused"] * self.is_paused
+        parts = [f"is {self.pause}"] if self.is_paused else []
         if self.waiting:
             oldest = format_seconds(self.lag_seconds)
             parts.append(f"has {count(self.waiting, 'change')} waiting, the oldest for {oldest}")
@@ -99,4 +101,5 @@ def _status(ctx: Context, spec: TableSpec, through: int | None) -> WriteBackStat
         len(held) - len(young),
         condition.paused,
         condition.problem,
+        condition.pause if condition.paused else None,
     )

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from coexist_platform.core.errors import describe
+from coexist_platform.ledger.alerts import Caveat, CheckState
 from coexist_platform.monitoring.checks import maintenance, migration, readers, sources, tables
 from coexist_platform.monitoring.checks.connector import captured, connector_settings
 from coexist_platform.monitoring.checks.deletion import deletion_complete
@@ -45,6 +46,15 @@ class CheckResult:
     passed: bool
     message: str
     figures: Figures
+    caveat: Caveat | None = None
+
+    @classmethod
+    def of(cls, table: str, check: str, verdict: Verdict) -> "CheckResult":
+        return cls(table, check, verdict.passed, verdict.message, verdict.figures, verdict.caveat)
+
+    @property
+    def outcome(self) -> str:
+        return (self.caveat or "passed") if self.passed else "failed"
 
 
 def run_checks(
@@ -57,12 +67,10 @@ def evaluate(inspection: Inspection, table: str, names: Sequence[str]) -> list[C
     """Run the checks, and again if an outside commit lands, so one alert covers its effects."""
     project = inspection.ctx.project
     if table in project.unapproved:
-        # The other checks pass, so that an unapproved table raises only one alert.
-        waiting = CheckResult(table, "approved", False, project.proposals[table].summary, {})
-        return [
-            waiting if n == waiting.check else CheckResult(table, n, True, "It does not run.", {})
-            for n in names
-        ]
+        # The other checks do not fail, so that an unapproved table raises only one alert.
+        waiting = Verdict(False, project.proposals[table].summary)
+        idle = Verdict.unchecked("The table does not run until it is approved.")
+        return [CheckResult.of(table, n, waiting if n == "approved" else idle) for n in names]
     before = _last_outside_commit(inspection, table)
     results = [_evaluate(inspection, table, name) for name in names]
     if _last_outside_commit(inspection, table) == before:
@@ -72,7 +80,7 @@ def evaluate(inspection: Inspection, table: str, names: Sequence[str]) -> list[C
 
 def recorded(inspection: Inspection, results: list[CheckResult]) -> list[CheckResult]:
     """Record the results in the ledger, where each change of state becomes an alert."""
-    states = ((r.table, r.check, r.passed, r.message) for r in results)
+    states = (CheckState(r.table, r.check, r.passed, r.message, r.caveat) for r in results)
     inspection.ctx.ledger.alerts.record_checks(states)
     return results
 
@@ -83,7 +91,7 @@ def _evaluate(inspection: Inspection, table: str, name: str) -> CheckResult:
         verdict = CHECKS[name](inspection, inspection.ctx.project.table(table))
     except Exception as error:
         verdict = Verdict(False, describe(error))
-    return CheckResult(table, name, verdict.passed, verdict.message, verdict.figures)
+    return CheckResult.of(table, name, verdict)
 
 
 def _last_outside_commit(inspection: Inspection, table: str) -> str | None:

@@ -25,7 +25,7 @@ from coexist_platform.sources.debezium.audit import (
 )
 from coexist_platform.sources.debezium.filters import entries, is_listed
 
-_UNWATCHED = "Its connector is not watched. Add `connect` to the source."
+_UNWATCHED = Verdict.unchecked("Add `connect` to the source, so that its connector can be asked.")
 
 
 @of_each_topic
@@ -36,7 +36,7 @@ def captured(inspection: Inspection, spec: TableSpec) -> Verdict:
     capture = inspection.capture(source)
     if gaps := list(capture.gaps(spec, inspection.ctx.store(spec).checkpoint().stream(source))):
         return Verdict(False, " ".join(gaps))
-    return Verdict(True, "As its file says." if capture.connector else _UNWATCHED)
+    return Verdict(True, "As its file says.") if capture.connector else _UNWATCHED
 
 
 @of_each_topic
@@ -54,8 +54,8 @@ def connector_settings(inspection: Inspection, spec: TableSpec) -> Verdict:
     if faults:
         remedy = f"Then run `coexist resnapshot {spec.name}` for what is lost."
         return Verdict(False, " ".join([*faults, remedy]), {"settings": len(faults)})
-    return Verdict(
-        True, "None is known to lose data." if connector else _UNWATCHED, {"settings": 0}
+    return (
+        Verdict(True, "None is known to lose data.", {"settings": 0}) if connector else _UNWATCHED
     )
 
 

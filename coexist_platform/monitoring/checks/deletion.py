@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 from coexist_platform.core.receipt import Receipt
-from coexist_platform.core.units import count, format_seconds
+from coexist_platform.core.units import count, format_moment, format_seconds
 from coexist_platform.erasure.due import standing, undone_by_restore
+from coexist_platform.erasure.receipt_page import headline
 from coexist_platform.erasure.recheck import recheck_table
 from coexist_platform.erasure.subjects import concerns, matcher_for
 from coexist_platform.ledger.erasures import Erasure
-from coexist_platform.maintenance.deadlines import pending_deletes
+from coexist_platform.maintenance.deadlines import PendingDeletes, pending_deletes
 from coexist_platform.monitoring.checks.inspection import Inspection
 from coexist_platform.monitoring.checks.verdict import Figures, Verdict
 from coexist_platform.project.maintenance_spec import TIME_TO_RUN
@@ -44,16 +45,25 @@ def deletion_complete(inspection: Inspection, spec: TableSpec) -> Verdict:
             f"{spec.name}` and `coexist clean {spec.name}`."
         )
         return Verdict(False, message, figures)
+    rest = _deletes_left(spec, deletes)
+    if pending:
+        doubts = [doubt for r in pending if r.last_search for doubt in r.last_search.doubts]
+        by = format_moment(max(_expected(receipt, spec) for receipt in pending))
+        outlook = f"Verification is blocked. {doubts[0]}" if doubts else f"To be gone by {by}."
+        message = f"Pending: {_named({r.erasure for r in pending}).lower()}. {outlook} {rest}"
+        return Verdict(True, message, figures, "pending")
+    last = [f"Erasure {e.id}: {headline(e.receipt)}." for e in erasures[-1:]]
+    return Verdict(True, " ".join(["No erasure is pending in this table.", *last, rest]), figures)
+
+
+def _deletes_left(spec: TableSpec, deletes: PendingDeletes) -> str:
+    """A busy table always has some, so within their deadline they are no caveat."""
     kept = f" Its history keeps deleted rows for {spec.history.written()}." if spec.history else ""
-    if not (pending or deletes.oldest):
-        message = f"No erased or deleted row is waiting to leave the files.{kept}"
-        return Verdict(True, message, figures)
-    deleted = count(deletes.rows, "deleted row") if deletes.rows else "deleted rows"
-    waiting = [count(len(pending), "erasure")] * bool(pending) + [deleted] * bool(deletes.oldest)
-    left = format_seconds(figures["seconds_to_completion"])
-    doubts = [doubt for r in pending if r.last_search for doubt in r.last_search.doubts]
-    outlook = f"Verification is blocked. {doubts[0]}" if doubts else f"Complete within {left}."
-    return Verdict(True, f"Pending: {' and '.join(waiting)}. {outlook}{kept}", figures)
+    if not deletes.gone_by:
+        return f"No deleted row is waiting to leave the files.{kept}"
+    rows = count(deletes.rows, "row") if deletes.rows else "Rows"
+    by = format_moment(deletes.gone_by)
+    return f"{rows} that the source deleted will leave the files by {by}.{kept}"
 
 
 def _erasure_problem(

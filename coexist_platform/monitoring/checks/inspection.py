@@ -14,13 +14,21 @@ Answer = TypeVar("Answer")
 
 
 class Inspection:
-    def __init__(self, ctx: Context, *, thorough: bool = True, tables: Iterable[str] = ()) -> None:
-        """Kafka is asked about `tables` all at once."""
+    def __init__(
+        self, ctx: Context, *, thorough: bool = True, scans: bool = True, tables: Iterable[str] = ()
+    ) -> None:
+        """Kafka is asked about `tables` all at once. Without `scans`, no table's keys are read."""
         self.ctx = ctx
         self.thorough = thorough
+        self.scans = scans
         self._expected = [ctx.project.tables[t] for t in tables if t in ctx.project.tables]
         self._topics: dict[str, TopicState] = {}
         self._answers: dict[Hashable, Any] = {}
+
+    @classmethod
+    def quick(cls, ctx: Context, tables: Iterable[str]) -> "Inspection":
+        """Quick enough for a sensor."""
+        return cls(ctx.cached(), thorough=False, scans=False, tables=tables)
 
     def once(self, question: Hashable, ask: Callable[[], Answer]) -> Answer:
         """Call `ask` once per key. Errors are cached too, so that an outage costs one timeout."""

@@ -5,7 +5,7 @@ from functools import partial
 
 from coexist_platform.core.cron import longest_gap
 from coexist_platform.core.records import TopicExtent
-from coexist_platform.core.units import count, format_seconds
+from coexist_platform.core.units import count, format_moment
 from coexist_platform.migration.conflicts import has_waited, open_conflicts
 from coexist_platform.migration.processes import owners_of
 from coexist_platform.migration.reconciliation.compare import comparisons
@@ -37,7 +37,8 @@ def ownership(inspection: Inspection, spec: TableSpec) -> Verdict:
     if waited:
         sources = " and ".join(sorted({conflict.source for conflict in waited}))
         message = (
-            f"{count(len(waited), 'conflict')}, written by {sources}. See `coexist conflicts`."
+            f"{count(len(waited), 'conflict')}, written by {sources}. `coexist conflicts` shows "
+            "the values. `coexist conflicts resolve` keeps one side."
         )
         return Verdict(False, f"{message} {owned}.", figures)
     return Verdict(True, f"{owned}.", figures)
@@ -74,22 +75,28 @@ def write_back(inspection: Inspection, spec: TableSpec) -> Verdict:
 def reconciled(inspection: Inspection, spec: TableSpec) -> Verdict:
     """The last reconciliation with each owner's database was clean, and is not overdue."""
     ctx, now = inspection.ctx, datetime.now(UTC)
-    found = (
-        ctx.ledger.reconciliations.latest(spec.name, one.source_name, process)
-        for one, processes in comparisons(ctx, spec)
-        for process in processes
-    )
-    if not (results := list(dict.fromkeys(filter(None, found)))):
-        return Verdict(
-            True, "Not compared with an owner's database. `coexist reconcile` does that."
+    if not (compared := comparisons(ctx, spec)):
+        return Verdict(True, "Its owner is retired, so there is nothing to compare it with.")
+    latest = {
+        (one.source_name, process): ctx.ledger.reconciliations.latest(
+            spec.name, one.source_name, process
         )
+        for one, processes in compared
+        for process in processes
+    }
+    never = " or ".join(dict.fromkeys(source for (source, _), found in latest.items() if not found))
+    results = list(dict.fromkeys(filter(None, latest.values())))
+    if never and all(result.is_clean for result in results):
+        remedy = f"Run `coexist reconcile {spec.name}`, or wait for its schedule."
+        remedy = "A table without a key cannot be." if spec.append_only else remedy
+        return Verdict.unchecked(f"It has not been compared with the database of {never}. {remedy}")
     names = ("rows", "missing", "extra", "different", "unreadable", "repaired", "seconds")
     figures: Figures = {name: sum(getattr(result, name) for result in results) for name in names}
-    age = now - min(result.at for result in results)
-    ago = f"{format_seconds(age.total_seconds())} ago."
-    summary = " ".join([*(result.summary for result in results), ago])
+    oldest = min(result.at for result in results)
+    summary = " ".join([*(result.summary for result in results), f"As of {format_moment(oldest)}."])
     if not all(result.is_clean for result in results):
-        return Verdict(False, f"{summary} See `coexist reconcile {spec.name}`.", figures)
-    if age > longest_gap(spec.reconcile.schedule) + _TIME_TO_RECONCILE:
+        remedy = f"`coexist reconcile {spec.name} --repair` mends the rows that differ."
+        return Verdict(False, f"{summary} {remedy}", figures)
+    if now - oldest > longest_gap(spec.reconcile.schedule) + _TIME_TO_RECONCILE:
         return Verdict(False, f"{summary} Check that the reconciliation schedule runs.", figures)
     return Verdict(True, summary, figures)

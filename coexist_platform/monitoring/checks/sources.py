@@ -20,7 +20,7 @@ from coexist_platform.sources.debezium.connect import Connector
 from coexist_platform.sources.debezium.topics import heartbeat_topics
 from coexist_platform.table.join_extent import join_extent
 
-NOT_RUNNING = Verdict(True, "Not measured: the embedded Kafka is not running.")
+NOT_RUNNING = Verdict.unchecked("The embedded Kafka is not running.")
 _SHARE_OF_RETENTION = 0.5
 _USUAL_SLOT_SIZE = 10 * 10**9
 
@@ -50,7 +50,8 @@ def of_each_source(check: Check) -> Check:
         names = {name for verdict in verdicts.values() for name in verdict.figures}
         figures = {name: max(v.figures.get(name, 0) for v in verdicts.values()) for name in names}
         is_passed = all(verdict.passed for verdict in verdicts.values())
-        return Verdict(is_passed, message or "Its source is retired.", figures)
+        caveat = next((v.caveat for v in shown.values() if v.caveat), None)
+        return Verdict(is_passed, message or "Its source is retired.", figures, caveat)
 
     return checked
 
@@ -92,10 +93,10 @@ def lag(inspection: Inspection, spec: TableSpec) -> Verdict:
             "Check that it runs, and that `heartbeat.interval.ms` is well below `max_lag`."
         )
         return Verdict(False, message, figures)
-    summary = verdict.message
     if not connector and not beat:
-        summary += " A dead connector would go unseen: add `connect` to the source, or heartbeats."
-    return Verdict(True, summary, figures)
+        why = "Not checked: whether its connector runs. Add `connect` to the source, or heartbeats."
+        return Verdict(True, f"{verdict.message} {why}", figures, "unchecked")
+    return verdict
 
 
 def _lateness(records: int, age: float, allowed: timedelta) -> Verdict:
@@ -166,9 +167,13 @@ def replication_slot(inspection: Inspection, spec: TableSpec) -> Verdict:
     source = spec.source_name
     slots = inspection.once(("slots", source), partial(_slots, inspection, spec))
     if slots is None:
-        return Verdict(True, "Not watched. For PostgreSQL, add `database` to the source.")
+        return Verdict.unchecked("If the source is PostgreSQL, add `database` to it in resources/.")
+    if not slots:
+        return Verdict(
+            True, "The source's database has no replication slot.", {"retained_bytes": 0}
+        )
     limit = inspection.ctx.project.source(source).max_slot_size
-    figures: Figures = {"retained_bytes": slots[0].retained if slots else 0}
+    figures: Figures = {"retained_bytes": slots[0].retained}
     for slot in slots:
         if slot.is_overrun:
             message = (
@@ -234,4 +239,6 @@ def _slots(inspection: Inspection, spec: TableSpec) -> list[ReplicationSlot] | N
     ctx, source = inspection.ctx, spec.source_name
     is_running = ctx.project.source(source).database or inspection.has_kafka(source)
     database = ctx.sources.database(source) if is_running else None
-    return replication_slots(database) if database and database.url.startswith("postgres") else None
+    if database is None:
+        return None
+    return replication_slots(database) if database.url.startswith("postgres") else []

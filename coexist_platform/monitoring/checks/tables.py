@@ -12,7 +12,9 @@ from coexist_platform.core.units import count
 from coexist_platform.io.locations import for_spark
 from coexist_platform.monitoring.checks.inspection import Inspection
 from coexist_platform.monitoring.checks.verdict import Figures, Verdict
+from coexist_platform.monitoring.status import pause_notice
 from coexist_platform.project.table_spec import TableSpec
+from coexist_platform.proposals.consequences import consequences
 from coexist_platform.table.hudi.spark_calls import GetSpark, spark_errors
 from coexist_platform.table.hudi.table import HudiTable
 from coexist_platform.table.outside_commits import audit_commits
@@ -31,7 +33,8 @@ def approved(inspection: Inspection, spec: TableSpec) -> Verdict:
     for error in project.unsigned:
         return Verdict(False, f"{error} {signature}")
     if proposal := project.proposals.get(spec.name):
-        return Verdict(False, f"{proposal.summary} {signature}")
+        effects = consequences(inspection.ctx, proposal, compares_rows=False)
+        return Verdict(False, " ".join([proposal.summary, *effects, signature]))
     return Verdict(True, signature)
 
 
@@ -54,7 +57,8 @@ def key_uniqueness(inspection: Inspection, spec: TableSpec) -> Verdict:
     """No two rows have the same key. Reads the key columns from the table's own files."""
     ctx, store = inspection.ctx, inspection.ctx.store(spec)
     rows, audit = store.checkpoint().rows, ctx.ledger.audits.of(spec.name)
-    if inspection.thorough or rows < _ALWAYS_READ_BELOW or keys_are_in_doubt(ctx.store(spec)):
+    surplus, is_in_doubt = audit.duplicates, keys_are_in_doubt(store)
+    if inspection.scans and (inspection.thorough or rows < _ALWAYS_READ_BELOW or is_in_doubt):
         # Fingerprint before the read, so that a change during it does not count as verified.
         sound, faulty = _stamps(ctx.store(spec))
         try:
@@ -66,13 +70,11 @@ def key_uniqueness(inspection: Inspection, spec: TableSpec) -> Verdict:
             ctx.ledger.audits.record_keys(spec.name, "", audit.duplicates)
             raise
         ctx.ledger.audits.record_keys(spec.name, faulty if surplus else sound, surplus)
-        passing = f"{count(rows, 'row')}, each with its own key."
-    else:
-        surplus = audit.duplicates
-        passing = "No new file group and no outside commit since every key was last read."
+    elif rows and is_in_doubt and not surplus:
+        return Verdict.unchecked("It has new files, whose keys have yet to be read.")
     figures: Figures = {"rows": rows, "duplicates": surplus}
     if not surplus:
-        return Verdict(True, passing, figures)
+        return Verdict(True, f"{count(rows, 'row')}, each with its own key.", figures)
     message = (
         f"{count(surplus, 'row')} with another row's key, or none. Something else has written to "
         f"the table: stop it, and run `coexist resnapshot {spec.name}`."
@@ -126,7 +128,7 @@ def outside_commits(inspection: Inspection, spec: TableSpec) -> Verdict:
 
 
 def flowing(inspection: Inspection, spec: TableSpec) -> Verdict:
-    """Ingest is neither stopped awaiting a person's decision nor failing to commit."""
+    """Ingest is not paused, stopped for a person's decision, or failing to commit."""
     ctx = inspection.ctx
     conditions = [ctx.ledger.conditions.of(one.stream_name) for one in ctx.active_streams([spec])]
     for condition in conditions:
@@ -137,8 +139,9 @@ def flowing(inspection: Inspection, spec: TableSpec) -> Verdict:
         return Verdict(
             False, f"{cause} If it is not running, run `coexist resnapshot {spec.name}`."
         )
-    is_paused = any(condition.paused for condition in conditions)
-    return Verdict(True, "Paused by a person." if is_paused else "Nothing holds it up.")
+    if paused := next((condition for condition in conditions if condition.paused), None):
+        return Verdict(True, pause_notice(spec, paused), caveat="paused")
+    return Verdict(True, "Nothing holds it up.")
 
 
 def dead_letters(inspection: Inspection, spec: TableSpec) -> Verdict:
@@ -148,6 +151,7 @@ def dead_letters(inspection: Inspection, spec: TableSpec) -> Verdict:
         return Verdict(True, "There are no dead letters.", {"open": 0})
     message = (
         f"{count(len(letters), 'dead letter')}. {letters[0].record.address}: "
-        f"{letters[0].cause} See `coexist dead-letters`, then replay or discard."
+        f"{letters[0].cause} Mend that, and run `coexist dead-letters replay`. "
+        "`coexist dead-letters` shows the records, and can discard them."
     )
     return Verdict(False, message, {"open": len(letters)})

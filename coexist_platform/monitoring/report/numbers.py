@@ -20,6 +20,8 @@ from coexist_platform.table.stored import StoredTable
 USUAL_DAYS = 7
 """Long enough to include a weekly compaction."""
 _MOST_PERIODS = 96
+SMALL_TABLE = 10 * 10**6
+"""Below this, a commit's fixed few kilobytes decide the share, so bytes are shown instead."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,10 @@ class Rewriting:
     bytes_per_day: int | None
     table_bytes: int
     written: Mapping[Written, int]
+
+    @property
+    def shown_share(self) -> float | None:
+        return self.share_per_day if self.table_bytes >= SMALL_TABLE else None
 
 
 @dataclass(frozen=True)
@@ -80,11 +86,12 @@ class TableReport:
 
     @property
     def figures(self) -> Figures:
-        share = self.rewriting.share_per_day
+        share = self.rewriting.shown_share
         figures = {
             "age_median_seconds": self.age.median_seconds,
             "age_p99_seconds": self.age.p99_seconds,
             "rewritten_percent_per_day": None if share is None else round(100 * share, 2),
+            "rewritten_bytes_per_day": self.rewriting.bytes_per_day,
             "erasure_median_seconds": self.deletion.median_seconds,
         }
         return {name: float(value) for name, value in figures.items() if value is not None}

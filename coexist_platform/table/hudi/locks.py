@@ -36,10 +36,10 @@ class TableLocks:
         ):
             yield lease
 
-    def holding(self, role: Role) -> AbstractContextManager[Lock]:
+    def holding(self, role: Role, timeout: float | None = None) -> AbstractContextManager[Lock]:
         cause = f"Another process has been {role} it for {_TIMEOUT[role] // 60} minutes."
         refusal = Outage(f"Table {self.folder.name}", cause, "Wait for it, or end it.")
-        return self._lock(role).holding(_TIMEOUT[role], refusal)
+        return self._lock(role).holding(timeout or _TIMEOUT[role], refusal)
 
     def is_held(self, role: Role) -> bool:
         return self._lock(role).is_held()

@@ -1,18 +1,13 @@
 """Alerts, sent to servers on loopback."""
 
 import json
-import ssl
-from contextlib import contextmanager
-from email import message_from_bytes, policy
 
 import pytest
-import trustme
-from aiosmtpd.controller import Controller
-from aiosmtpd.smtp import AuthResult
 
-from coexist_platform.embedded.ports import free_port
+from coexist_platform.ledger.alerts import CheckState
 from coexist_platform.monitoring.alerts.delivery import deliver
 from tests.support.http import webhook
+from tests.support.mail import mail_server
 
 
 @pytest.fixture
@@ -37,7 +32,7 @@ def messages(site):
 
 
 def lag(passed, table="items", message="It is behind."):
-    return table, "lag", passed, message
+    return CheckState(table, "lag", passed, message)
 
 
 def test_each_change_is_told_once(after, messages):
@@ -99,32 +94,6 @@ def test_slack_and_teams_get_their_own_shapes_with_text_kept_as_text(site, after
     assert attachment["content"]["body"][1]["inlines"] == [
         {"type": "TextRun", "text": "Failed: items lag. <!channel> [a](b) & `c`"}
     ]
-
-
-@contextmanager
-def mail_server(security, ca_file):
-    authority, tls, received = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), []
-    authority.issue_cert("127.0.0.1").configure_cert(tls)
-    authority.cert_pem.write_to_path(ca_file)
-
-    class Inbox:
-        async def handle_DATA(self, _server, _session, envelope):  # noqa: N802
-            received.append(
-                (envelope.rcpt_tos, message_from_bytes(envelope.content, policy=policy.default))
-            )
-            return "250 OK"
-
-    def authenticate(*arguments):
-        return AuthResult(success=arguments[-1].password == b"right", handled=False)
-
-    secured = {"starttls": {"tls_context": tls}, "tls": {"ssl_context": tls}, "none": {}}[security]
-    options = {"authenticator": authenticate, "auth_require_tls": False, **secured}
-    server = Controller(Inbox(), hostname="127.0.0.1", port=free_port(), **options)
-    server.start()
-    try:
-        yield server.port, received
-    finally:
-        server.stop()
 
 
 @pytest.mark.filterwarnings("ignore:Session.login_data")

@@ -1,0 +1,142 @@
+"""Three assets that show the register as a whole: its health, the migration and the erasures."""
+
+import re
+import time
+from datetime import timedelta
+from typing import Any
+
+import dagster as dg
+
+from coexist_platform.context import Context
+from coexist_platform.core.receipt import Receipt
+from coexist_platform.core.remarks import some_of
+from coexist_platform.defs.links import OVERVIEW, REPORT, Links, linked
+from coexist_platform.defs.markdown import as_markdown
+from coexist_platform.defs.placement import Placement
+from coexist_platform.defs.register import RegisterResource
+from coexist_platform.defs.remedies import for_the_ui
+from coexist_platform.defs.sensors import running_sensor
+from coexist_platform.defs.shown_checks import is_news, latest_materializations
+from coexist_platform.erasure.receipt_page import receipt_page
+from coexist_platform.io.pages import markdown_of
+from coexist_platform.migration.processes import processes, progress_summary, shared_processes
+from coexist_platform.monitoring.overview.attention import concerns, summary_of
+from coexist_platform.monitoring.overview.erasures import erasure_lines, erasures_summary
+from coexist_platform.monitoring.overview.page import overview_page
+from coexist_platform.project.project import Project
+
+HEALTH, MIGRATION, ERASURES = (("register", name) for name in ("health", "migration", "erasures"))
+
+_ABOUT = {
+    HEALTH: "What is wrong, paused, pending or not checked, in all tables.",
+    MIGRATION: "Who owns each process, with the gates, conflicts, write-back and erasures.",
+    ERASURES: "Each erasure with its state and deadline, and the latest receipts.",
+}
+# A sensor renews each even if nothing changes, so its policy fails once that sensor has stopped.
+_RENEWED_AFTER, _STALE_AFTER = 600, timedelta(minutes=30)
+_PATIENCE = 60
+_AS_OF = re.compile(r"As of .{16,20} UTC")
+_MOST_ROWS, _MOST_RECEIPTS = 50, 5
+
+
+def overview_specs(
+    register: RegisterResource, project: Project, placement: Placement
+) -> list[dg.AssetSpec]:
+    shared = [register.key(s.name) for s in project.tables.values() if s.has_several_sources]
+    pages = " ".join(
+        f"[{label}]({path})."
+        for label, path in linked(
+            {"Open the overview": OVERVIEW, "Open the three numbers": REPORT}
+        ).items()
+    )
+    return [
+        dg.AssetSpec(
+            register.key(*name),
+            deps=shared if name == MIGRATION else [],
+            group_name=f"{placement.group_name}_overview",
+            owners=placement.owners,
+            description=f"{about} {pages}".strip(),
+            freshness_policy=dg.FreshnessPolicy.time_window(_STALE_AFTER),
+        )
+        for name, about in _ABOUT.items()
+    ]
+
+
+@running_sensor(15)
+def migration_progress(
+    context: dg.SensorEvaluationContext, coexist_register: RegisterResource
+) -> dg.SensorResult:
+    """Keeps the assets `register/migration` and `register/erasures` up to date."""
+    with coexist_register.opened() as ctx:
+        shown = {MIGRATION: _migration(ctx.cached()), ERASURES: _erasures(ctx)}
+    events = [
+        e
+        for name, its in shown.items()
+        for e in _news(context.instance, coexist_register.key(*name), its)
+    ]
+    return dg.SensorResult(
+        asset_events=events, skip_reason=None if events else "Nothing has changed."
+    )
+
+
+def health_news(
+    instance: dg.DagsterInstance, register: RegisterResource, ctx: Context
+) -> list[dg.AssetMaterialization]:
+    found = concerns(ctx)
+    metadata = {"summary": summary_of(found, len(ctx.project.names))}
+    for one in found[:_MOST_ROWS]:
+        name = f"{one.outcome}: {some_of(one.checks, 2)} in {some_of(one.tables, 2)}"
+        metadata[name] = for_the_ui(one.message).replace("`", "")
+    return _news(instance, register.key(*HEALTH), metadata)
+
+
+def _migration(ctx: Context) -> dict[str, Any]:
+    rows = [
+        {"process": p.process, "owner": p.owner, "tables": ", ".join(p.tables)}
+        | {"waiting at the barrier": ", ".join(p.waiting_tables)}
+        for p in shared_processes(ctx)
+    ]
+    moved = [process.owner != process.first_owner for process in processes(ctx)]
+    return {
+        "summary": progress_summary(ctx),
+        "overview": dg.MetadataValue.md(markdown_of(overview_page(ctx, for_the_ui))),
+        **({"owners": dg.MetadataValue.table(list(map(dg.TableRecord, rows)))} if rows else {}),
+        "share_handed_over": sum(moved) / (len(moved) or 1),
+    }
+
+
+def _erasures(ctx: Context) -> dict[str, Any]:
+    lines = erasure_lines(ctx.ledger)
+    metadata: dict[str, Any] = {"summary": erasures_summary(lines)}
+    for position, line in enumerate(lines[:_MOST_ROWS]):
+        receipt = line.receipt
+        metadata[f"erasure {receipt.erasure}"] = (
+            f"{line.state}. Deadline: {line.deadline}. "
+            f"One {receipt.subject}, requested {receipt.requested.attribution}."
+        )
+        metadata |= receipt_metadata(receipt) if position < _MOST_RECEIPTS else {}
+    return metadata
+
+
+def receipt_metadata(receipt: Receipt) -> dict[str, Any]:
+    name = f"receipt {receipt.erasure}"
+    pages = linked({f"{name}, to print": Links.receipt(receipt.erasure)})
+    text = markdown_of(receipt_page(receipt, for_the_ui))
+    return {name: dg.MetadataValue.md(text)} | {
+        n: dg.MetadataValue.url(p) for n, p in pages.items()
+    }
+
+
+def _news(
+    instance: dg.DagsterInstance, key: dg.AssetKey, metadata: dict[str, Any]
+) -> list[dg.AssetMaterialization]:
+    new = dg.AssetMaterialization(key, as_markdown(metadata["summary"]), metadata)
+    record = latest_materializations(instance, [key]).get(key)
+    if (
+        not (record and (shown := record.asset_materialization))
+        or shown.description != new.description
+    ):
+        return [new]
+    texts = (_AS_OF.sub("", str(sorted(one.metadata.items()))) for one in (shown, new))
+    is_due = abs(time.time() - record.timestamp) > _RENEWED_AFTER
+    return [new] if is_due or is_news(*texts, shown_at=record.timestamp, patience=_PATIENCE) else []
