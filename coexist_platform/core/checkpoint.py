@@ -55,6 +55,16 @@ class Moment(NamedTuple):
     since_sequence: int = 0
 
 
+class FullSnapshot(Frozen):
+    """A snapshot that is not incremental."""
+
+    start: Moment
+    has_ended: bool = False
+    is_repeated: bool = False
+    """It came unasked to a table that had rows, and those that it lacks have yet to be counted."""
+    rows_left_out: int = 0
+
+
 class Era(NamedTuple):
     """Changes whose journaled keys were made in a way that a rebuild has since replaced."""
 
@@ -119,6 +129,7 @@ class Stream(Frozen):
     backfill: Literal["due", "asked", "done"] | None = None
     """Whether the source has to send rows that no change has told of."""
     snapshot: Moment | None = None
+    full_snapshot: FullSnapshot | None = None
     first_snapshot_ms: int | None = None
     is_mid_snapshot: bool = False
     truncate: Moment | None = None
@@ -141,6 +152,19 @@ class Stream(Frozen):
     """Those that were dropped, and when each came back with another type."""
     excluded: tuple[str, ...] = ()
     """The source's columns of which no value is stored."""
+
+    @property
+    def rows_left_out(self) -> int:
+        """Stored rows that a repeated snapshot lacks. The source may have deleted them unheard."""
+        return self.full_snapshot.rows_left_out if self.full_snapshot else 0
+
+    @property
+    def has_rows_to_count(self) -> bool:
+        return bool((last := self.full_snapshot) and last.is_repeated and last.has_ended)
+
+    def with_rows_left_out(self, rows: int) -> Self:
+        last = self.full_snapshot
+        return self.but(full_snapshot=last and last.but(is_repeated=False, rows_left_out=rows))
 
     def lacks_exclusions(self, exclude: Iterable[str]) -> bool:
         """Whether it may have stored a column that is now excluded."""
@@ -281,6 +305,10 @@ class Checkpoint(Frozen):
         named = [column for column in self.columns if column.name == name]
         named += [column for column in self.columns if column.source_name == name]
         return named[0] if named else None
+
+    @property
+    def has_rows_left_out(self) -> bool:
+        return any(stream.rows_left_out for stream in self.streams.values())
 
     @property
     def key_columns(self) -> list[Column]:

@@ -7,7 +7,7 @@ import dagster as dg
 from coexist_platform.core.errors import UsageError
 from coexist_platform.defs.register import RegisterResource
 from coexist_platform.defs.sensors import running_sensor
-from coexist_platform.defs.shown_checks import has_passed, latest_results
+from coexist_platform.defs.shown_checks import CHECKS_STEP, has_passed, latest_results
 from coexist_platform.ledger.alerts import CheckState
 from coexist_platform.ledger.ledger import Ledger
 from coexist_platform.monitoring.alerts.delivery import deliver
@@ -49,12 +49,20 @@ def _users_checks(
     """The results of user-defined checks, without their messages, which might quote a row."""
     assert context.repository_def is not None
     tables = {register.key(name).parts: name for name in project.names}
-    keys = context.repository_def.asset_graph.asset_check_keys
-    theirs = [key for key in keys if not (key.name in CHECKS and key.asset_key.parts in tables)]
-    for key, record in latest_results(context.instance, theirs).items():
+    steps = context.repository_def.asset_checks_defs_by_key
+    theirs = {
+        key: tables.get(key.asset_key.parts) or key.asset_key.to_user_string()
+        for key, step in steps.items()
+        if not step.node_def.name.startswith(CHECKS_STEP)
+    }
+    for key, record in latest_results(context.instance, list(theirs)).items():
         if (passed := has_passed(record)) is not None:
-            subject = tables.get(key.asset_key.parts) or key.asset_key.to_user_string()
-            yield CheckState(subject, key.name, passed, "See it in Dagster.")
+            yield CheckState(theirs[key], key.name, passed, "See it in Dagster.")
+    defined = {(subject, key.name) for key, subject in theirs.items()}
+    for subject, check, *_ in Ledger(project).alerts.checks_not_passed():
+        is_theirs = check not in (*CHECKS, "freshness", "new_tables") and subject in tables.values()
+        if is_theirs and (subject, check) not in defined:
+            yield CheckState(subject, check, True, "The check has been removed.")
 
 
 def _freshness(

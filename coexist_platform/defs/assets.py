@@ -8,10 +8,16 @@ import dagster as dg
 from coexist_platform.context import Context
 from coexist_platform.core.errors import CoexistError, describe
 from coexist_platform.core.units import count
+from coexist_platform.defs.markdown import as_markdown
 from coexist_platform.defs.metadata import data_version, materialization, progress_figures
 from coexist_platform.defs.register import RegisterResource
 from coexist_platform.defs.remedies import for_the_ui
-from coexist_platform.defs.shown_checks import ShownChecks, latest_results, refresh_checks
+from coexist_platform.defs.shown_checks import (
+    CHECKS_STEP,
+    ShownChecks,
+    latest_results,
+    refresh_checks,
+)
 from coexist_platform.ingest.catch_up import IngestResult, Outcomes, catch_up
 from coexist_platform.ingest.progress import Progress
 from coexist_platform.monitoring.checks.catalog import CHECKS, run_checks
@@ -34,10 +40,14 @@ def table_assets(specs: Sequence[dg.AssetSpec]) -> dg.AssetsDefinition:
     ) -> Iterator[Event]:
         names, problems = [key.path[-1] for key in context.selected_asset_keys], list[str]()
         with coexist_register.opened() as ctx:
-            yield from _catch_up(coexist_register, ctx, names, problems)
-            # A new materialization hides the earlier results, and a failure skips the run's checks.
+            made = 0
+            for event in _catch_up(coexist_register, ctx, names, problems):
+                made += isinstance(event, dg.MaterializeResult)
+                yield event
+            # A materialization hides the earlier results, and a missing one skips the run's checks.
+            is_skipped = made < len(names)
             left = [
-                n for n in names if problems or not _is_checked(context, coexist_register.key(n))
+                n for n in names if is_skipped or not _is_checked(context, coexist_register.key(n))
             ]
             refresh_checks(context.instance, coexist_register, ctx, left)
         if problems:
@@ -66,8 +76,9 @@ def _catch_up(
         [status] = table_statuses(ctx, [spec.name])
         lag = {} if status.lag_records is None else {"lag_records": status.lag_records}
         if problem := _why_behind(outcome, status):
-            problems.append(f"{spec.name}: {problem}")
-            yield dg.AssetObservation(register.key(spec.name), for_the_ui(problem), lag)
+            # One table's pause does not fail a run for others.
+            problems += [f"{spec.name}: {problem}"] if outcome.error or len(names) == 1 else []
+            yield dg.AssetObservation(register.key(spec.name), as_markdown(problem), lag)
             continue
         progress = outcome.progress or Progress(spec.name, ctx.store(spec).checkpoint())
         figures = progress_figures(progress) | lag | three_numbers(ctx, spec.name)
@@ -78,7 +89,7 @@ def _catch_up(
             )
         else:
             yield dg.AssetObservation(
-                register.key(spec.name), status.problem or "It has no rows yet."
+                register.key(spec.name), as_markdown(status.problem or "It has no rows yet.")
             )
 
 
@@ -104,7 +115,7 @@ def _inputs_first(project: Project, outcomes: Outcomes) -> Outcomes:
 def table_checks(keys: Sequence[dg.AssetKey]) -> list[dg.AssetChecksDefinition]:
     """In several steps, since Dagster's time to load one grows with the square of its tables."""
     return [
-        _checks_step(f"register_checks{f'_{at}' if at else ''}", keys[at : at + _TABLES_IN_STEP])
+        _checks_step(f"{CHECKS_STEP}{f'_{at}' if at else ''}", keys[at : at + _TABLES_IN_STEP])
         for at in range(0, len(keys), _TABLES_IN_STEP)
     ]
 

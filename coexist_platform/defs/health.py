@@ -13,7 +13,7 @@ from coexist_platform.core.errors import CoexistError
 from coexist_platform.defs.commits import report_commits
 from coexist_platform.defs.jobs import run_request
 from coexist_platform.defs.maintenance import check_tables
-from coexist_platform.defs.overview import health_news
+from coexist_platform.defs.overview import report_health
 from coexist_platform.defs.placement import table_names
 from coexist_platform.defs.register import RegisterResource
 from coexist_platform.defs.repairs import backfill_tables
@@ -61,10 +61,8 @@ def table_health(
         recorded(inspection, [r for r in results if (r.table, r.check) not in held])
         _offer_new_tables(inspection)
         owed = _owed_rows(inspection, chosen) if _is_free(context, backfill_tables) else []
-        events: list[dg.AssetCheckEvaluation | dg.AssetMaterialization] = [
-            *shown.news(results, _patience(results, len(every))),
-            *health_news(context.instance, coexist_register, ctx),
-        ]
+        events = shown.news(results, _patience(results, len(every)))
+        report_health(context.instance, coexist_register, ctx)
     due = (
         (check_tables, doubtful if _is_free(context, check_tables) else []),
         (backfill_tables, owed),

@@ -108,6 +108,8 @@ def for_each(tables: Iterable[str], work: Callable[[str], object]) -> None:
         raise Problems(*problems)
 
 
-def run_request(job: dg.JobDefinition, tables: list[str]) -> dg.RunRequest:
+def run_request(
+    job: dg.JobDefinition, tables: list[str], tags: dict[str, str] | None = None
+) -> dg.RunRequest:
     config = {"ops": {job.nodes[0].name: {"config": {"tables": tables}}}}
-    return dg.RunRequest(run_config=config, job_name=job.name)
+    return dg.RunRequest(run_config=config, job_name=job.name, tags=tags)

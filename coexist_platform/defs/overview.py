@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
@@ -16,11 +17,18 @@ from coexist_platform.defs.placement import Placement
 from coexist_platform.defs.register import RegisterResource
 from coexist_platform.defs.remedies import for_the_ui
 from coexist_platform.defs.sensors import running_sensor
-from coexist_platform.defs.shown_checks import is_news, latest_materializations
+from coexist_platform.defs.shown_checks import (
+    CHECKS_STEP,
+    ShownChecks,
+    is_news,
+    latest_materializations,
+    severity_of,
+)
 from coexist_platform.erasure.receipt_page import receipt_page
 from coexist_platform.io.pages import markdown_of
 from coexist_platform.migration.processes import processes, progress_summary, shared_processes
-from coexist_platform.monitoring.overview.attention import concerns, summary_of
+from coexist_platform.monitoring.checks.catalog import CheckResult
+from coexist_platform.monitoring.overview.attention import Concern, concerns, summary_of
 from coexist_platform.monitoring.overview.erasures import erasure_lines, erasures_summary
 from coexist_platform.monitoring.overview.page import overview_page
 from coexist_platform.project.project import Project
@@ -35,6 +43,7 @@ _ABOUT = {
 # A sensor renews each even if nothing changes, so its policy fails once that sensor has stopped.
 _RENEWED_AFTER, _STALE_AFTER = 600, timedelta(minutes=30)
 _PATIENCE = 60
+_ALL_PASSED, _ALL_PASSED_IS = "all_passed", "Every check of every table has passed."
 _AS_OF = re.compile(r"As of .{16,20} UTC")
 _MOST_ROWS, _MOST_RECEIPTS = 50, 5
 
@@ -79,15 +88,38 @@ def migration_progress(
     )
 
 
-def health_news(
-    instance: dg.DagsterInstance, register: RegisterResource, ctx: Context
-) -> list[dg.AssetMaterialization]:
-    found = concerns(ctx)
-    metadata = {"summary": summary_of(found, len(ctx.project.names))}
+def health_check(register: RegisterResource) -> dg.AssetChecksDefinition:
+    """Without it the asset would look well whatever it lists."""
+    spec = dg.AssetCheckSpec(_ALL_PASSED, asset=register.key(*HEALTH), description=_ALL_PASSED_IS)
+
+    @dg.multi_asset_check(name=f"{CHECKS_STEP}_overall", specs=[spec])
+    def overall(coexist_register: RegisterResource) -> Iterator[dg.AssetCheckResult]:
+        with coexist_register.opened() as ctx:
+            result = _overall(ctx, concerns(ctx))
+        passed, message = result.outcome == "passed", as_markdown(result.message)
+        yield dg.AssetCheckResult(passed=passed, severity=severity_of(result), description=message)
+
+    return overall
+
+
+def report_health(instance: dg.DagsterInstance, register: RegisterResource, ctx: Context) -> None:
+    shown, overall = ShownChecks(instance, register), _overall(ctx, found := concerns(ctx))
+    metadata = {"summary": overall.message}
     for one in found[:_MOST_ROWS]:
         name = f"{one.outcome}: {some_of(one.checks, 2)} in {some_of(one.tables, 2)}"
         metadata[name] = for_the_ui(one.message).replace("`", "")
-    return _news(instance, register.key(*HEALTH), metadata)
+    for event in _news(instance, register.key(*HEALTH), metadata):
+        instance.report_runless_asset_event(event)
+    shown.report([overall])
+
+
+def _overall(ctx: Context, found: list[Concern]) -> CheckResult:
+    gravest = found[0].outcome if found else None
+    message, caveat = (
+        summary_of(found, len(ctx.project.names)),
+        None if gravest == "failed" else gravest,
+    )
+    return CheckResult("/".join(HEALTH), _ALL_PASSED, gravest != "failed", message, {}, caveat)
 
 
 def _migration(ctx: Context) -> dict[str, Any]:

@@ -1,9 +1,11 @@
 """The groups and owners of a register's assets."""
 
+import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from coexist_platform.core.errors import UsageError
 from coexist_platform.core.names import is_safe, safe_name
 from coexist_platform.project.project import Project
 
@@ -22,7 +24,11 @@ class Placement:
         """Many tables are grouped by their process, or else by the first word of their name."""
         chosen: dict[str, str] = {}
         for group, patterns in self.groups.items():
-            chosen = dict.fromkeys(project.known(patterns), group) | chosen
+            for pattern in patterns:
+                try:
+                    chosen = dict.fromkeys(project.known([pattern]), group) | chosen
+                except UsageError as error:  # A dropped table must not stop the code location.
+                    logging.getLogger("dagster").warning("The group %s: %s", group, error)
         rest = [name for name in table_names(project) if name not in chosen]
         written = project.written
         words = {n: (n in written and written[n].process) or n.split("_")[0] or n for n in rest}

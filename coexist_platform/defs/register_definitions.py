@@ -14,7 +14,7 @@ from coexist_platform.defs.jobs import JOB_TAGS
 from coexist_platform.defs.maintenance import MAINTENANCE_JOBS
 from coexist_platform.defs.migration import MIGRATION_JOBS
 from coexist_platform.defs.offsets import kafka_offsets
-from coexist_platform.defs.overview import migration_progress, overview_specs
+from coexist_platform.defs.overview import health_check, migration_progress, overview_specs
 from coexist_platform.defs.placement import Placement
 from coexist_platform.defs.register import RESOURCE_KEY, RegisterResource
 from coexist_platform.defs.repairs import REPAIR_JOBS
@@ -47,7 +47,7 @@ def register_definitions(register: RegisterResource, placement: Placement) -> dg
             *tables,
             *overview_specs(register, project, placement),
         ],
-        asset_checks=table_checks([spec.key for spec in specs]),
+        asset_checks=[*table_checks([spec.key for spec in specs]), health_check(register)],
         jobs=[*JOBS, *ingest],
         schedules=[*map(schedule_of, timetables(project)), history_pruning, erasure_proofs],
         # An asset's page lists a sensor only if that has a job of assets.

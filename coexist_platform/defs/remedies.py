@@ -45,7 +45,9 @@ _PLACES = {
     "processes": "the asset `register/migration`",
     "status": "the check `flowing`",
 }
-_COMMAND = re.compile(r"(?P<start>^|(?<=[.:] ))?(?P<verb>\b[Rr]un )?`coexist (?P<words>[^`]+)`")
+_COMMAND = re.compile(
+    r"(?P<start>^|(?<=[.:] ))?(?P<verb>\b[Rr]un )?`coexist (?P<words>[^`\s][^`]*)`"
+)
 _CODE_OR_FLAG = re.compile(rf"`[^`]*`|(?<![\w-])--({'|'.join(OPTIONS)})\b(?!-)(?: [A-Z]{{2,}}\b)?")
 
 
@@ -72,7 +74,8 @@ def _job(command: str) -> str | None:
     for name in sorted(JOBS, key=len, reverse=True):
         if name.split()[0] == words[0] and set(name.split()) <= set(words):
             rest = [word for word in words if word not in name.split()]
-            return _with_configuration(f"the job `{JOBS[name]}`", rest)
+            is_for_all = name == "ingest" and not any(word.startswith("--") for word in rest)
+            return _with_configuration(f"the job `{JOBS[name]}`", [] if is_for_all else rest)
     return None
 
 

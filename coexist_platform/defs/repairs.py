@@ -109,7 +109,7 @@ def _reset(run: Run, asked: ResetRequest) -> None:
 
 backfill_tables = command_job(
     "backfill_tables",
-    "Have the source send the older rows of new tables and columns.",
+    "Have the source send again the tables that lack older rows, values or deletes.",
     TableChoices,
     _backfill,
 )
@@ -127,7 +127,7 @@ REPAIR_JOBS = [
     ),
     table_job(
         "acknowledge",
-        "Keep what other programs have written to a table.",
+        "Keep what other programs have written to a table, and rows that a snapshot left out.",
         TableChoice,
         _acknowledge,
     ),

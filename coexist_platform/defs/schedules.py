@@ -102,7 +102,9 @@ def schedule_of(timetable: Timetable) -> dg.ScheduleDefinition:
     ) -> dg.RunRequest | dg.SkipReason:
         under_way = dg.RunsFilter(job_name=chore.job.name, statuses=[dg.DagsterRunStatus.STARTED])
         is_running = bool(context.instance.get_runs_count(under_way))
-        queued = _queued_tables(context.instance, timetable.name)
+        # Another register on the same Dagster instance has schedules of the same names.
+        ours = {"coexist/project": coexist_register.project}
+        queued = _queued_tables(context.instance, ours | {"dagster/schedule_name": timetable.name})
         with coexist_register.opened() as ctx:
             # A table whose cron was edited stays here until Dagster reloads and moves it.
             specs = [
@@ -112,17 +114,15 @@ def schedule_of(timetable: Timetable) -> dg.ScheduleDefinition:
             ]
             due = [spec.name for spec in specs if _is_due(chore, ctx, spec, is_running)]
         if due:
-            return run_request(chore.job, due)
+            return run_request(chore.job, due, ours)
         return dg.SkipReason("The last run is still queued." if queued else "Nothing is due.")
 
     return tick
 
 
-def _queued_tables(instance: dg.DagsterInstance, schedule: str) -> set[str]:
+def _queued_tables(instance: dg.DagsterInstance, tags: dict[str, str]) -> set[str]:
     """The tables in this schedule's queued runs, so that a backlog gets no duplicate runs."""
-    its = dg.RunsFilter(
-        tags={"dagster/schedule_name": schedule}, statuses=[dg.DagsterRunStatus.QUEUED]
-    )
+    its = dg.RunsFilter(tags=tags, statuses=[dg.DagsterRunStatus.QUEUED])
     configs: list[Any] = [run.run_config for run in instance.get_runs(its)]
     ops = (op for config in configs for op in config.get("ops", {}).values())
     return {table for op in ops for table in op.get("config", {}).get("tables", ())}

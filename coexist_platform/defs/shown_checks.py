@@ -16,6 +16,9 @@ from coexist_platform.defs.register import RegisterResource
 from coexist_platform.monitoring.checks.catalog import CHECKS, CheckResult, run_checks
 from coexist_platform.monitoring.checks.inspection import Inspection
 
+CHECKS_STEP = "register_checks"
+"""What the name of each step with the register's own checks starts with."""
+
 
 class ShownChecks:
     """Make one before evaluating, so that it can tell the results that are newer than its own."""
@@ -24,7 +27,7 @@ class ShownChecks:
         self._instance, self._register, self._began = instance, register, time.time()
 
     def evaluations(self, results: Sequence[CheckResult]) -> list[dg.AssetCheckEvaluation]:
-        keys = {result.table: self._register.key(result.table) for result in results}
+        keys = {result.table: self._register.key(*result.table.split("/")) for result in results}
         latest = latest_materializations(self._instance, keys.values())
         targets = {
             key: Target(storage_id=one.storage_id, run_id=one.run_id, timestamp=one.timestamp)
@@ -35,9 +38,7 @@ class ShownChecks:
                 asset_key=keys[result.table],
                 check_name=result.check,
                 passed=result.outcome == "passed",
-                severity=dg.AssetCheckSeverity.WARN
-                if result.caveat
-                else dg.AssetCheckSeverity.ERROR,
+                severity=severity_of(result),
                 description=as_markdown(result.message),
                 metadata=result.figures,
                 # The UI shows a result only while it names the asset's latest materialization.
@@ -75,6 +76,10 @@ class ShownChecks:
             return new
         texts = (f"{one.description} {sorted(one.metadata.items())}" for one in (shown, new))
         return new if is_news(*texts, shown_at=shown_at, patience=patience) else None
+
+
+def severity_of(result: CheckResult) -> dg.AssetCheckSeverity:
+    return dg.AssetCheckSeverity.WARN if result.caveat else dg.AssetCheckSeverity.ERROR
 
 
 def is_news(shown: str, new: str, *, shown_at: float, patience: float) -> bool:

@@ -58,14 +58,14 @@ def table_specs(
 
 
 def _consequences(register: RegisterResource, project: Project) -> dict[str, list[str]]:
-    if not project.proposals:
-        return {}
-    # The definitions have to load while the ledger is away. `approved` then says what is wrong.
-    with suppress(CoexistError), register.opened() as ctx:
-        return {
-            n: consequences(ctx, one, compares_rows=False) for n, one in project.proposals.items()
-        }
-    return {}
+    effects: dict[str, list[str]] = {}
+    if project.proposals:
+        # The definitions must load while the ledger or a table is away. The checks tell of that.
+        with suppress(CoexistError, OSError), register.opened() as ctx:
+            for name, proposal in project.proposals.items():
+                with suppress(CoexistError, OSError):
+                    effects[name] = consequences(ctx, proposal, compares_rows=False)
+    return effects
 
 
 def _description(project: Project, name: str, effects: list[str]) -> str | None:
@@ -103,7 +103,7 @@ def _facts(register: RegisterResource, project: Project, name: str) -> dict[str,
     if approval := project.approvals.get(name):
         facts["approval"] = approval.summary
         facts |= {f"approved {n}": shown(value) for n, value in approval.decisions.items()}
-    with suppress(CoexistError):
+    with suppress(CoexistError, OSError):
         if commit := table.last_commit():
             facts |= column_metadata(register, project, name, commit.checkpoint)
     return facts

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from coexist_platform.context import Context
 from coexist_platform.core.remarks import some_of
 from coexist_platform.defs.commits import report_commits
-from coexist_platform.defs.overview import health_news
+from coexist_platform.defs.overview import report_health
 from coexist_platform.defs.placement import table_names
 from coexist_platform.defs.register import RegisterResource
 from coexist_platform.defs.sensors import running_sensor
@@ -47,11 +47,10 @@ def table_states(
             refresh_checks(
                 instance, coexist_register, ctx, [table], () if is_new else changed[table]
             )
-        events = health_news(instance, coexist_register, ctx) if changed else []
+        if changed:
+            report_health(instance, coexist_register, ctx)
     told = f"Changed: {some_of(list(changed))}." if changed else "Nothing has changed."
-    return dg.SensorResult(
-        asset_events=events, skip_reason=None if events else told, cursor=now.model_dump_json()
-    )
+    return dg.SensorResult(skip_reason=told, cursor=now.model_dump_json())
 
 
 def _states(ctx: Context) -> Iterator[tuple[str, str]]:

@@ -91,7 +91,7 @@ class ErasureRun:
         ctx, ledger = self._ctx, self._ctx.ledger.erasures
         # Marked due until the run ends, so that the next run takes over after a crash.
         ledger.update(self._numbers, due_at=0)
-        started, self._is_advancing = time.time(), True
+        at_start, self._is_advancing = self._erasures(), True
         if ctx.project.settings.storage.is_bucket and not all(r.is_pending for r in self.receipts):
             self.search(as_found_again=False)  # Reopen first, or new old versions would be missed.
         row_counts = {}
@@ -122,7 +122,7 @@ class ErasureRun:
         for receipt in self.receipts:
             save_files(ctx, receipt)
         ledger.schedule(self._next_looks())
-        ledger.mark_seen_to(self._numbers, started)
+        ledger.mark_seen_to(at_start)
         return RunResult(self.receipts, findings, urgent)
 
     def search(self, *, as_found_again: bool, thorough: bool = False) -> Findings:

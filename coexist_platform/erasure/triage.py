@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from coexist_platform.context import Context
-from coexist_platform.core.errors import CoexistError
 from coexist_platform.core.receipt import Receipt
 from coexist_platform.erasure import receipt_updates
 from coexist_platform.erasure.due import due_erasures, is_belied, standing
@@ -34,13 +33,17 @@ def reopen_belied_copies(ctx: Context) -> None:
 
 def dismiss_needless(ctx: Context) -> None:
     """Of the erasures that ingest has woken, dismisses those that a run would not change."""
-    started, due = time.time(), {erasure.id for erasure in due_erasures(ctx, woken_too=False)}
-    woken = [e for e in standing(ctx.ledger) if e.woken_at is not None and e.id not in due]
+    if due_erasures(ctx, woken_too=False):  # A run is needed anyway.
+        return
+    ledger, woken = ctx.ledger.erasures, [e for e in standing(ctx.ledger) if e.woken_at is not None]
+    # Due meanwhile, so that a search that fails or is cut short is followed by a run.
+    ledger.schedule({erasure.id: 0 for erasure in woken})
     for subject in {erasure.receipt.subject for erasure in woken}:
         theirs = [erasure for erasure in woken if erasure.receipt.subject == subject]
-        with suppress(CoexistError):  # The run reports it.
+        with suppress(Exception):  # The run reports it.
             if _are_as_recorded(ctx, subject, theirs):
-                ctx.ledger.erasures.mark_seen_to((erasure.id for erasure in theirs), started)
+                ledger.mark_seen_to(theirs)
+                ledger.schedule({erasure.id: erasure.scheduled_at for erasure in theirs})
 
 
 def _are_as_recorded(ctx: Context, subject: str, erasures: Sequence[Erasure]) -> bool:

@@ -37,6 +37,11 @@ def with_servers(changes: ChangeBatch, stream: Stream) -> tuple[ChangeBatch, Str
     return changes.but(server=servers), stream
 
 
+def has_several_servers(stream: Stream) -> bool:
+    names = stream.physical_tables.keys() - {"", UNRECORDED}
+    return len({name.partition("/")[0] for name in names}) > 1
+
+
 def server_of(position: str | None) -> str:
     return (position or "").rpartition("/")[0]
 

@@ -12,6 +12,7 @@ from coexist_platform.ingest.batch import (
 )
 from coexist_platform.ingest.pipeline import Pipeline
 from coexist_platform.ingest.progress import Progress
+from coexist_platform.ingest.repeated_snapshots import count_rows_left_out
 from coexist_platform.ingest.schema.evolution import (
     require_layout,
     require_usable_buckets,
@@ -73,6 +74,8 @@ class StreamIngest(ABC, Generic[Read]):
         seen = (stored := self._run_due_repairs()).stream(source)
         if (batch := self._read(stored, override)) is None:
             self.store.table.require_intact()
+            if seen.has_rows_to_count:
+                count_rows_left_out(self.store)
             return None
         if isinstance(batch, Progress):
             return batch
@@ -96,7 +99,9 @@ class StreamIngest(ABC, Generic[Read]):
             register_if_possible(self.store)
         if last and progress.counts["commits"]:
             progress.counts["bytes_written"] = last.bytes_written
-            self._committed(last.checkpoint.stream(source))
+            self._committed(stream := last.checkpoint.stream(source))
+            if stream.has_rows_to_count and not progress.backlog:
+                count_rows_left_out(self.store)
         return progress
 
     def _run_due_repairs(self) -> Checkpoint:

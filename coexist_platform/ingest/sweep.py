@@ -26,9 +26,9 @@ def sweep(store: StoredTable, writer: HudiWriter, since: int) -> Checkpoint:
         start = max(since, stream.snapshot.since_sequence if stream.snapshot else 0)
         since = start if len(stream.offsets) == 1 else since
         is_exact = since == start and stream.backfill != "due"
-    doomed = _not_resent(store, before, since)
+    doomed = not_resent(store, before, since, pc.scalar(True))
     after = remove_rows(store, writer, before, doomed, {"source": source})
-    stream = stream.but(
+    stream = stream.with_rows_left_out(0).but(
         is_whole=True,
         awaits_snapshot=False,
         unlogged=(),
@@ -38,18 +38,22 @@ def sweep(store: StoredTable, writer: HudiWriter, since: int) -> Checkpoint:
     return after.with_stream(source, stream.but(physical_tables=known))
 
 
-def _not_resent(
-    store: StoredTable, checkpoint: Checkpoint, since: int
+def not_resent(
+    store: StoredTable, checkpoint: Checkpoint, since: int, is_current: pc.Expression
 ) -> Callable[[pa.Table], pa.ChunkedArray]:
+    """Tests for rows that no such entry after `since` has written."""
     if not store.spec.has_several_sources:
-        return lambda rows: pc.less_equal(rows[SEQUENCE], since)
+        stale = store.journal.entries(checkpoint, ~is_current, since)["sequence"].combine_chunks()
+        return lambda rows: pc.or_(
+            pc.less_equal(rows[SEQUENCE], since), pc.is_in(rows[SEQUENCE], stale)
+        )
     # Only rows whose existence this source owns. Unchanged rows keep their sequence, so go by key.
     owners = Owners(store.spec, with_handovers(store.spec, checkpoint, store.ledger)[0])
     entries = store.journal.between(
         since,
         checkpoint.sequence,
-        ["sequence", "op", "key", "source"],
-        is_of(store.spec) | (pc.field("op") == "insert"),
+        ["sequence", "op", "key", "source", "position", "source_time_ms"],
+        (is_of(store.spec) | (pc.field("op") == "insert")) & is_current,
     )
     named = pa.chunked_array(
         [chunk for piece in entries for chunk in piece["key"].chunks], pa.string()

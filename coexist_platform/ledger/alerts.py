@@ -28,6 +28,8 @@ class CheckState(NamedTuple):
     passed: bool
     message: str
     caveat: Caveat | None = None
+    at: float | None = None
+    """When it was evaluated, if it is recorded some time after that."""
 
 
 @dataclass(frozen=True)
@@ -63,22 +65,26 @@ class Alerts:
 
     def record_checks(self, results: Iterable[CheckState]) -> None:
         """A change between passing and failing raises an alert. A first pass does not."""
-        results = list(results)
-        latest = {(result.subject, result.check_name): result for result in results}
-        if not latest:
+        if not (results := list(results)):
             return
         with self._database.transaction() as connection:
-            before = _states(connection, {subject for subject, _ in latest})
-            for subject, check, passed, message, _ in results:
-                if passed != before.get((subject, check), True):
-                    _add(connection, subject, check, passed, message)
-                before[subject, check] = passed
+            now, subjects = time.time(), {result.subject for result in results}
+            before, latest = _states(connection, subjects), {}
+            stored = check_states.select().where(check_states.c.subject.in_(subjects))
+            times = {(row.subject, row.check_name): row.at for row in connection.execute(stored)}
+            for result in results:
+                key, at = (result.subject, result.check_name), result.at or now
+                if at < (times.get(key) or 0) <= now:  # A later evaluation got here first.
+                    continue
+                if result.passed != before.get(key, True):
+                    _add(connection, *key, result.passed, result.message)
+                before[key], latest[key] = result.passed, result._replace(at=at)
             same = check_states.delete().filter_by(
                 subject=sa.bindparam("subject"), check_name=sa.bindparam("check_name")
             )
-            states = [result._asdict() | {"at": time.time()} for result in latest.values()]
-            connection.execute(same, states)
-            connection.execute(check_states.insert(), states)
+            if states := [result._asdict() for result in latest.values()]:
+                connection.execute(same, states)
+                connection.execute(check_states.insert(), states)
 
     def record_failed_run(self, job: str, message: str) -> None:
         with self._database.transaction() as connection:

@@ -146,12 +146,12 @@ class Erasures:
             for number, at in due_at.items():
                 connection.execute(erasures.update().filter_by(id=number).values(due_at=at))
 
-    def mark_seen_to(self, numbers: Iterable[int], since: float) -> None:
-        """An erasure that was woken again since that time stays woken."""
-        is_earlier = ~erasures.c.woken_at.between(since, time.time())
+    def mark_seen_to(self, as_read: Iterable[Erasure]) -> None:
+        """An erasure that has been woken again since it was read stays woken."""
         with self._database.transaction() as connection:
-            theirs = erasures.update().where(_among(numbers), is_earlier)
-            connection.execute(theirs.values(woken_at=None))
+            for one in (one for one in as_read if one.woken_at is not None):
+                its = erasures.update().filter_by(id=one.id, woken_at=one.woken_at)
+                connection.execute(its.values(woken_at=None))
 
     def count_suppressed(self, writes: Mapping[int, int]) -> None:
         with self._database.transaction() as connection:

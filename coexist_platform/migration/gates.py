@@ -116,7 +116,8 @@ def no_conflicts(ctx: Context, specs: Sequence[TableSpec]) -> str:
         return [f"{name} has {count(number, 'open conflict')}" for name, number in counts if number]
 
     if still := _awaited(ctx, left):
-        raise GateClosed(f"{'; '.join(still)}. Run `coexist conflicts resolve`.")
+        remedy = "`coexist conflicts` lists them, and `coexist conflicts resolve` keeps one side."
+        raise GateClosed(f"{'; '.join(still)}. {remedy}")
     return "None is open."
 
 

@@ -1,11 +1,12 @@
 """Each process, its owner, and how far the migration has come."""
 
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
 from coexist_platform.context import Context
-from coexist_platform.core.errors import UsageError, suggest
+from coexist_platform.core.errors import CoexistError, UsageError, suggest
 from coexist_platform.ingest.multisource.owners import Owners, with_handovers
 from coexist_platform.project.ownership import Handover
 from coexist_platform.project.project import Project
@@ -41,7 +42,10 @@ def owners_of(store: StoredTable) -> Owners:
 def processes(ctx: Context) -> list[Process]:
     last = {handover.process: handover for handover in ctx.ledger.decisions.all(Handover)}
     specs, found = list(ctx.project.tables.values()), []
-    owners = {spec.name: owners_of(ctx.store(spec)) for spec in specs if spec.has_several_sources}
+    owners = {}
+    for spec in (spec for spec in specs if spec.has_several_sources):
+        with suppress(CoexistError, OSError):  # No handover takes effect in a damaged table.
+            owners[spec.name] = owners_of(ctx.store(spec))
     by_process = defaultdict(list)
     for spec in specs:
         for name in spec.processes:

@@ -42,7 +42,7 @@ def _amended(
         return status
     if gaps := list(capture.gaps(spec, ctx.store(spec).checkpoint().stream(spec.source_name))):
         return replace(status, problem=" ".join(gaps), needs_attention=True)
-    if not (is_owed and capture.connector):
+    if status.needs_attention or not (is_owed and capture.connector):
         return status
     if can_backfill(ctx, spec, capture):
         return replace(status, state="behind", problem="Dagster is to backfill its older rows.")

@@ -12,7 +12,7 @@ from coexist_platform.core.checkpoint import Stream
 from coexist_platform.core.errors import CoexistError, describe
 from coexist_platform.core.point import from_ms
 from coexist_platform.core.records import TopicExtent
-from coexist_platform.core.units import format_seconds
+from coexist_platform.core.units import count, format_seconds
 from coexist_platform.ledger.conditions import Condition
 from coexist_platform.migration.processes import owners_of
 from coexist_platform.migration.write_back.status import WriteBackStatus, write_back_statuses
@@ -133,6 +133,7 @@ def table_statuses(ctx: Context, names: Sequence[str] | None = None) -> list[Tab
                 project.proposals[name].summary if name in project.proposals else None,
                 {view.engine: view.commit for view in views},
                 round(ctx.store(spec).pace().total_seconds(), 1),
+                needs_attention=bool(checkpoint and checkpoint.has_rows_left_out),
                 write_back=write_back_statuses(ctx, spec),
             )
         )
@@ -170,6 +171,15 @@ def pause_notice(spec: TableSpec, condition: Condition) -> str:
     return f"It was {condition.pause}. `coexist resume {spec.name}` lets it go on."
 
 
+def left_out_notice(spec: TableSpec, rows: int) -> str:
+    source = f" --source {spec.source_name}" * spec.has_several_sources
+    return (
+        f"The connector took its snapshot again, without {count(rows, 'row')} that the source may "
+        f"have deleted. `coexist resnapshot {spec.name}{source}` removes what is gone, and "
+        f"`coexist acknowledge {spec.name}` keeps it."
+    )
+
+
 def _state(
     spec: TableSpec, stream: Stream, topic: TopicState, condition: Condition
 ) -> tuple[State, str | None]:
@@ -183,4 +193,6 @@ def _state(
         return "waiting", f"{spec.source.root} has no rows yet."
     if topic is None:
         return "waiting", f"Its topic, {spec.source.topic}, does not exist yet."
+    if stream.rows_left_out:
+        return "behind", left_out_notice(spec, stream.rows_left_out)
     return "caught_up" if stream.has_reached(topic) else "behind", None

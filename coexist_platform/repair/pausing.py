@@ -49,8 +49,13 @@ def _flows(spec: TableSpec) -> list[str]:
 
 
 def acknowledge(ctx: Context, spec: TableSpec) -> int:
-    """Accepts other programs' commits to the table. Returns how many there were."""
+    """Keeps other programs' commits, and the rows that a snapshot left out. Counts the commits."""
     store = ctx.store(spec)
+    if store.checkpoint().has_rows_left_out:
+        with store.locked() as writer:
+            checkpoint = store.checkpoint()
+            streams = {name: one.with_rows_left_out(0) for name, one in checkpoint.streams.items()}
+            store.commit(writer, Write.progress_only(checkpoint.but(streams=streams)))
     if commits := audit_commits(store.table, ctx.ledger).outside_commits:
         with store.locked() as writer:
             checkpoint = store.recounted(store.checkpoint()).distrusting_before_images()

@@ -25,6 +25,8 @@ _POWER_CUTS = (
     *("compaction.finished", "cleaning.deleted", "rebuild.old_table_gone", "erasure.purged"),
 )
 _WAIT_FOR_INGEST = 15
+# After a kill, write-back has to start again, and then to meet a new row.
+_WAIT_FOR_WRITE_BACK = 60
 
 
 def deck():
@@ -162,7 +164,8 @@ class Faults:
         if command := start():
             world.awaited(lambda: not (trap.exists() and command.is_alive()))
         else:
-            world.awaited(lambda: not trap.exists(), _WAIT_FOR_INGEST)
+            wait = _WAIT_FOR_WRITE_BACK if point.startswith("write_back.") else _WAIT_FOR_INGEST
+            world.awaited(lambda: not trap.exists(), wait)
         trap.unlink(missing_ok=True)
         taken = list(world.points.glob(f"{point}@*"))
         for file in taken:

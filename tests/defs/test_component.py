@@ -86,3 +86,8 @@ def test_many_tables_are_grouped_by_process_or_by_their_first_word(empty_site):
     assert [groups[name] for name in ("sale_1", "party_9", "a", "note")] == [
         *("register/sale", "register/party", "register/month_end", "register")
     ]
+
+
+def test_a_group_that_names_a_dropped_table_does_not_stop_the_location(site):
+    placement = Placement(groups={"sales": ["gone", "gone_*", "items"]})
+    assert placement.groups_of(site.ctx.project) == {"items": "sales"}

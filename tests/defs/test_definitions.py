@@ -50,6 +50,7 @@ def test_each_table_has_every_check_however_many_steps_they_take(empty_site, mon
     for table in "abc":
         empty_site.table(table)
     keys = project_definitions(empty_site.root).resolve_asset_graph().asset_check_keys
+    keys -= {dg.AssetCheckKey(dg.AssetKey(["register", "health"]), "all_passed")}
     assert keys == {dg.AssetCheckKey(dg.AssetKey(t), check) for t in "abc" for check in CHECKS}
 
 

@@ -5,6 +5,9 @@ import dagster as dg
 from coexist_platform.core.signature import signed
 from coexist_platform.defs.register import RESOURCE_KEY
 from coexist_platform.defs.shown_checks import ShownChecks
+from coexist_platform.ledger.alerts import CheckState
+from coexist_platform.monitoring.checks.catalog import recorded
+from coexist_platform.monitoring.checks.inspection import Inspection
 from coexist_platform.repair import pausing
 
 
@@ -87,5 +90,41 @@ def test_a_slow_evaluation_does_not_cover_a_later_one(disk_site, dagster):
     earlier = disk_site.check("flowing")
     dagster.run("pause_table", table="items")
     dg.materialize([dg.asset(name="items")(lambda: None)], instance=dagster.instance)
-    slow.report([earlier])
+    slow.report([earlier]), recorded(Inspection(disk_site.ctx), [earlier])
     assert dagster.looks("items")["flowing"] == "yellow"
+    assert "paused" in {state.caveat for state in disk_site.ctx.ledger.alerts.checks_not_passed()}
+
+
+def test_the_health_asset_looks_as_grave_as_the_gravest_check(disk_site, dagster, topic):
+    def look():
+        dagster.tick("table_health")
+        return dagster.looks("register/health", ["all_passed"])["all_passed"]
+
+    assert look() == "yellow"
+    topic.damage(topic.insert(id=1)), disk_site.ingest(topic.records)
+    assert look() == "red"
+    dagster.tick("send_alerts")
+    assert [alert.check_name for alert in disk_site.ctx.ledger.alerts.after(0)] == ["dead_letters"]
+
+
+def test_a_reason_that_looks_like_a_command_stays_text(disk_site, dagster):
+    pausing.pause(disk_site.ctx, disk_site.spec(), signed("Ola", "`coexist  ` [a](b)"))
+    dagster.tick("table_states")
+    assert "[a](b)" not in dagster.check("items", "flowing").description
+
+
+def test_a_table_or_a_check_that_is_removed_leaves_no_failure(disk_site, dagster):
+    alerts = disk_site.ctx.ledger.alerts
+    alerts.record_checks([CheckState("items", "plausible", False, "")])
+    dagster.tick("table_health"), dagster.tick("send_alerts")
+    (disk_site.root / "assets" / "items.yaml").unlink(), dagster.tick("send_alerts")
+    assert [(a.check_name, a.passed) for a in alerts.after(0)] == [
+        ("plausible", False),
+        ("plausible", True),
+    ]
+
+
+def test_a_failure_does_not_recover_because_kafka_is_switched_off(disk_site):
+    alerts = disk_site.ctx.ledger.alerts
+    alerts.record_checks([CheckState("items", "lag", False, "Late.")])
+    assert (disk_site.check("lag").outcome, len(alerts.after(0))) == ("unchecked", 1)

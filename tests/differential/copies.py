@@ -4,7 +4,9 @@ import pyarrow as pa
 from ruamel.yaml import YAML
 
 from coexist_platform.core.arrow import plain_values
+from coexist_platform.core.reporter import Reporter
 from coexist_platform.core.values import to_json
+from coexist_platform.repair.backfill import backfill
 from coexist_platform.sources.debezium.connect import Connector
 from tests.differential.statements import LAST_ID
 from tests.support.site import Site
@@ -50,6 +52,7 @@ class Copy:
         assert "failed" not in (failure or ""), f"{self.name}: {failure}"
         self.site.catch_up()
         for table in self.replicas:
+            self._backfill(table)
             self._follow(table)
 
     def has_rows(self):
@@ -65,6 +68,12 @@ class Copy:
             for what, rows in (("register", self.site.rows(table)), ("replica", replica.values())):
                 found += (f"{self.name}, {table}, {what}: {one}" for one in compare(wanted, rows))
         return found
+
+    def _backfill(self, table):
+        """As Dagster would. A connector that is killed early takes its snapshot again."""
+        if self.site.store(table).checkpoint().has_rows_left_out:
+            with (ctx := self.site.ctx).sources:
+                backfill(ctx, self.site.spec(table), 300, Reporter())
 
     def _follow(self, table):
         columns, rows = self.site.store(table).checkpoint().columns, self.replicas[table]

@@ -125,7 +125,7 @@ def test_a_broken_table_file_fails_its_checks_once_and_recovers(site, topic, dep
 
     assert looks() == {"green", "yellow"}
     (site.root / "assets" / "items.yaml").write_text("kye: [id]")
-    assert looks() == {"red"}
+    assert ("red" in looks(), deployment.looks("items")["approved"]) == (True, "red")
     assert deployment.tick("table_health").asset_events == []
     site.table(topic=topic.name)
     assert looks() == {"green", "yellow"}
@@ -145,6 +145,15 @@ def test_a_paused_table_is_not_materialized_and_gives_its_real_lag(
     )
     looks = deployment.looks("items")
     assert (looks["flowing"], set(looks.values())) == ("yellow", {"green", "yellow"})
+
+
+def test_one_paused_table_does_not_fail_a_run_for_all(site, topic, tmp_path):
+    with deployed(site.table("copies", topic=topic.name), tmp_path / "both") as deployment:
+        deployment.run("pause_table", table="items")
+        assert deployment.materialize().success
+        assert deployment.metadata("copies")["dagster/row_count"] == 1
+        for table in ("items", "copies"):
+            assert set(deployment.looks(table).values()) == {"green", "yellow"}
 
 
 @pytest.mark.parametrize("with_checks", [False, True])

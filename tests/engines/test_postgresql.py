@@ -13,6 +13,7 @@ from coexist_platform.demo.dump.loading import load_dump
 from coexist_platform.repair.backfill import backfill, can_backfill, due_backfills
 from coexist_platform.sources.capture import SourceCapture
 from tests.support.captures import SHARED, needs_public_data
+from tests.support.dagster import deployed
 from tests.support.site import eventually
 
 AWKWARD = Path(__file__).parents[1] / "data" / "awkward.sql"
@@ -190,6 +191,33 @@ def test_a_resnapshot_recovers_from_a_lost_topic(site, servers, erp, name):
         ]
         == 4
     )
+
+
+@pytest.mark.long
+def test_a_row_that_is_deleted_between_two_snapshots_is_removed_by_a_backfill(site, servers, name):
+    def has(row):
+        site.catch_up()
+        return row in site.values()
+
+    with servers.create_database(name) as erp:
+        erp.execute("""
+            CREATE TABLE items (id int PRIMARY KEY, name text);
+            INSERT INTO items VALUES (1, 'a'), (2, 'b');
+        """)
+        settings = servers.postgresql_settings(name) | {"snapshot.mode": "always"}
+        site.table(topic=f"{name}.public.items")
+        with servers.capturing(site, name, settings):
+            eventually(lambda: has((2, "b")))
+        erp.execute("DELETE FROM items WHERE id = 2; INSERT INTO items VALUES (3, 'c')")
+        with servers.capturing(site, name, settings | {"slot.name": f"{name}_again"}):
+            eventually(lambda: has((3, "c")))
+            assert "without 1 row" in site.check("flowing").message
+            with deployed(site, site.root.parent / "dagster") as dagster:
+                assert dagster.run("backfill_tables").success
+            assert (sorted(site.values()), site.check("flowing").passed) == (
+                [(1, "a"), (3, "c")],
+                True,
+            )
 
 
 @pytest.mark.long

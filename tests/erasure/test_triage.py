@@ -1,5 +1,6 @@
 """What an erased person's later writes set off is dismissed only if a run would change nothing."""
 
+import sys
 from datetime import UTC, datetime
 
 import pytest
@@ -66,3 +67,20 @@ def test_a_write_reopens_the_cleared_copies_without_a_run(site, people):
     assert (is_due(site, people), site.receipt().state) == (False, "gone")
     assert "source:erp" in site.receipt().outstanding
     assert site.ctx.ledger.erasures.all()[0].scheduled_at
+
+
+def test_a_search_that_is_cut_short_is_followed_by_a_run(site, people, monkeypatch):
+    site.erase(7), people.orders.insert(id=9, customer_id=7), people.ingest("orders")
+    monkeypatch.setattr(triage, "gather_keys", lambda *_: sys.exit())
+    with pytest.raises(SystemExit):
+        site.erasing(triage.dismiss_needless)
+    assert due_erasures(site.ctx, woken_too=False)
+
+
+def test_an_erasure_that_is_woken_during_the_search_stays_woken(site, people):
+    site.erase(7), (ledger := site.ctx.ledger.erasures).update([1], woken_at=5)
+    as_read = ledger.all()
+    ledger.update([1], woken_at=4), ledger.mark_seen_to(as_read)
+    assert ledger.all()[0].woken_at == 4
+    ledger.mark_seen_to(ledger.all())
+    assert ledger.all()[0].woken_at is None

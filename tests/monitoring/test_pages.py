@@ -1,5 +1,7 @@
 """The overview, the report and a receipt, as people read them."""
 
+import shutil
+
 import pytest
 
 from coexist_platform.core.signature import signed
@@ -46,6 +48,17 @@ def test_the_overview_has_the_owners_gates_and_conflicts_and_no_value(empty_site
     ):
         assert said in text
     assert ("private-value" in page, "<b>" in page) == (False, False)
+
+
+def test_a_damaged_table_does_not_take_the_overview_down(disk_site):
+    systems = Systems(disk_site)
+    systems.erp.insert(1, "Ås", "11", "NO"), systems.ingest()
+    shutil.rmtree(disk_site.store().table.path / ".hoodie")
+    text = markdown_of(overview(disk_site))
+    assert ("**items**: It cannot be read." in text, "1 with a failed check" in text) == (
+        True,
+        True,
+    )
 
 
 def test_old_results_do_not_count_as_checked(empty_site, systems, pass_time):

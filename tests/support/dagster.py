@@ -71,11 +71,11 @@ class Deployment:
         event = self.instance.get_latest_materialization_event(dg.AssetKey(key))
         return {name: value.value for name, value in event.asset_materialization.metadata.items()}
 
-    def looks(self, table):
+    def looks(self, table, checks=CHECKS):
         """Each check as the UI shows it, by Dagster's own rule for what is current."""
 
         async def look(name):
-            key = dg.AssetCheckKey(dg.AssetKey(table), name)
+            key = dg.AssetCheckKey(dg.AssetKey(table.split("/")), name)
             record = self.instance.get_latest_asset_check_evaluation_record(key)
             if not (
                 record
@@ -88,7 +88,7 @@ class Deployment:
                 return "skipped"
             return "green" if record.evaluation.passed else COLOURS[record.evaluation.severity.name]
 
-        return {name: asyncio.run(look(name)) for name in CHECKS}
+        return {name: asyncio.run(look(name)) for name in checks}
 
     def create_run(self, **facts):
         return self.instance.create_run_for_job(self.job, tags=self.job.tags, **facts)

@@ -24,12 +24,12 @@ def pause(
     table: TableName,
     project: ProjectFolder = HERE,
     write_back: Annotated[
-        bool, typer.Option("--write-back", help="Hold only its write-back.")
+        bool, typer.Option("--write-back", help="Pause only its write-back.")
     ] = False,
     by: ByOrLogin = "",
     reason: Reason = "",
 ) -> None:
-    """Hold one table. Its changes wait in Kafka."""
+    """Pause one table. Its changes wait in Kafka."""
     from coexist_platform.core.signature import signed
     from coexist_platform.repair import pausing
 
@@ -56,7 +56,7 @@ def resume(
 
 
 def acknowledge(table: TableName, project: ProjectFolder = HERE) -> None:
-    """Keep what other programs have written to a table, and let its check pass again."""
+    """Keep what other programs have written to a table, and rows that a snapshot left out."""
     from coexist_platform.core.units import count
     from coexist_platform.repair import pausing
 

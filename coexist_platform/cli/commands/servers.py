@@ -65,7 +65,7 @@ def _offer_signing(root: Path, name: str, key: str, *, yes: bool) -> None:
 
 
 def up(project: ProjectFolder = HERE, port: Port = None) -> None:
-    """Run Spark and Dagster for a project, and Kafka too unless it has its own."""
+    """Run Dagster for a project, with Kafka and Spark unless it has its own."""
     from coexist_platform.embedded.server import Server
     from coexist_platform.project.loader import load_project
     from coexist_platform.running.stack import needs_streaming, open_stack

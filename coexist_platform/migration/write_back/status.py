@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pyarrow.compute as pc
 
 from coexist_platform.context import Context
-from coexist_platform.core.errors import CoexistError
+from coexist_platform.core.errors import CoexistError, describe
 from coexist_platform.core.units import count, format_seconds
 from coexist_platform.ledger.write_backs import Undelivered
 from coexist_platform.migration.write_back.owed import is_owed_to
@@ -90,8 +90,9 @@ def _status(ctx: Context, spec: TableSpec, through: int | None) -> WriteBackStat
         pieces = store.journal.between(min(cursor.sequence, end), end, _FIELDS, is_owed)
         sizes = [(len(entries), entries[WRITTEN][0].as_py() / 1000) for entries in pieces]
         held = undelivered(ctx, spec)
-    except CoexistError as error:
-        return WriteBackStatus(spec.source_name, is_paused=condition.paused, problem=str(error))
+    except (CoexistError, OSError) as error:
+        problem = describe(error)
+        return WriteBackStatus(spec.source_name, is_paused=condition.paused, problem=problem)
     young = [(1, u.at) for u in held if u.may_pass and now - u.at < spec.echo_wait.total_seconds()]
     oldest = min((at for _, at in (*sizes, *young)), default=now)
     return WriteBackStatus(

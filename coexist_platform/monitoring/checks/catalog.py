@@ -1,7 +1,8 @@
 """A table's checks. Dagster and `coexist check` run the same ones."""
 
+import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from coexist_platform.core.errors import describe
 from coexist_platform.ledger.alerts import Caveat, CheckState
@@ -47,6 +48,7 @@ class CheckResult:
     message: str
     figures: Figures
     caveat: Caveat | None = None
+    at: float = field(default_factory=lambda: time.time(), compare=False, repr=False)
 
     @classmethod
     def of(cls, table: str, check: str, verdict: Verdict) -> "CheckResult":
@@ -80,8 +82,16 @@ def evaluate(inspection: Inspection, table: str, names: Sequence[str]) -> list[C
 
 def recorded(inspection: Inspection, results: list[CheckResult]) -> list[CheckResult]:
     """Record the results in the ledger, where each change of state becomes an alert."""
-    states = (CheckState(r.table, r.check, r.passed, r.message, r.caveat) for r in results)
-    inspection.ctx.ledger.alerts.record_checks(states)
+    alerts = inspection.ctx.ledger.alerts
+    # A failure has not recovered because there is no Kafka to ask.
+    unasked = [r for r in results if r.passed and sources.NOT_RUNNING.message in r.message]
+    before = alerts.check_states({result.table for result in unasked}) if unasked else {}
+    kept = {(r.table, r.check) for r in unasked if before.get((r.table, r.check)) is False}
+    alerts.record_checks(
+        CheckState(r.table, r.check, r.passed, r.message, r.caveat, r.at)
+        for r in results
+        if (r.table, r.check) not in kept
+    )
     return results
 
 

@@ -12,7 +12,7 @@ from coexist_platform.core.units import count
 from coexist_platform.io.locations import for_spark
 from coexist_platform.monitoring.checks.inspection import Inspection
 from coexist_platform.monitoring.checks.verdict import Figures, Verdict
-from coexist_platform.monitoring.status import pause_notice
+from coexist_platform.monitoring.status import left_out_notice, pause_notice
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.proposals.consequences import consequences
 from coexist_platform.table.hudi.spark_calls import GetSpark, spark_errors
@@ -139,6 +139,9 @@ def flowing(inspection: Inspection, spec: TableSpec) -> Verdict:
         return Verdict(
             False, f"{cause} If it is not running, run `coexist resnapshot {spec.name}`."
         )
+    for one in ctx.active_streams([spec]):
+        if rows := ctx.store(spec).checkpoint().stream(one.source_name).rows_left_out:
+            return Verdict(False, left_out_notice(one, rows), {"rows_left_out": rows})
     if paused := next((condition for condition in conditions if condition.paused), None):
         return Verdict(True, pause_notice(spec, paused), caveat="paused")
     return Verdict(True, "Nothing holds it up.")

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 
 from coexist_platform.context import Context
+from coexist_platform.core.errors import CoexistError
 from coexist_platform.core.remarks import some_of
 from coexist_platform.io.pages import render
 from coexist_platform.migration.processes import progress_summary, shared_processes
@@ -47,7 +48,11 @@ def overview_page(ctx: Context, reword: Callable[[str], str] = str, links: objec
     )
 
 
-def _conflicts(ctx: Context) -> Iterator[tuple[str, int]]:
+def _conflicts(ctx: Context) -> Iterator[tuple[str, int | None]]:
+    """None for a table that cannot be read."""
     for spec in (spec for spec in ctx.project.tables.values() if spec.has_several_sources):
-        if number := ctx.store(spec).checkpoint().conflicts.open:
-            yield spec.name, number
+        try:
+            if number := ctx.store(spec).checkpoint().conflicts.open:
+                yield spec.name, number
+        except (CoexistError, OSError):
+            yield spec.name, None

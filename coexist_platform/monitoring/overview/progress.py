@@ -49,7 +49,8 @@ def _by_checks(process: Process, concerns: Sequence[Concern]) -> Iterator[Gate]:
         against = [
             f"{', '.join(tables)}: {concern.message}"
             for concern in concerns
-            if {"all", *checks}.intersection(concern.checks)
+            if "all" in concern.checks
+            or (concern.outcome != "unchecked" and set(checks) & set(concern.checks))
             if (tables := [table for table in process.tables if table in concern.tables])
         ]
         yield Gate(name, not against, " ".join(against) or when_well)
