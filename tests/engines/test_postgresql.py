@@ -204,12 +204,14 @@ def test_a_row_that_is_deleted_between_two_snapshots_is_removed_by_a_backfill(si
             CREATE TABLE items (id int PRIMARY KEY, name text);
             INSERT INTO items VALUES (1, 'a'), (2, 'b');
         """)
-        settings = servers.postgresql_settings(name) | {"snapshot.mode": "always"}
+        settings = servers.postgresql_settings(name)
         site.table(topic=f"{name}.public.items")
         with servers.capturing(site, name, settings):
             eventually(lambda: has((2, "b")))
         erp.execute("DELETE FROM items WHERE id = 2; INSERT INTO items VALUES (3, 'c')")
-        with servers.capturing(site, name, settings | {"slot.name": f"{name}_again"}):
+        # Under another name it has no offsets, like one that was killed before it saved them.
+        again = {"slot.name": f"{name}_again", "topic.prefix": name}
+        with servers.capturing(site, f"{name}_again", settings | again):
             eventually(lambda: has((3, "c")))
             assert "without 1 row" in site.check("flowing").message
             with deployed(site, site.root.parent / "dagster") as dagster:

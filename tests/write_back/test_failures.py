@@ -12,6 +12,7 @@ from coexist_platform.migration.write_back import delivery
 from coexist_platform.migration.write_back.running import is_due
 from coexist_platform.monitoring.metrics import metrics_text
 from coexist_platform.repair import pausing
+from tests.support.dagster import deployed
 from tests.support.engines import paths_holding
 
 PERSONAL = {"subject": "customer", "by": ["id"]}
@@ -154,3 +155,16 @@ def test_changes_that_retention_has_removed_stop_it_until_a_catch_up(pair):
     pair.settle()
     assert [row[2] for row in pair.erp.rows()] == ["33", "33"]
     assert pair.site.check("write_back").passed
+
+
+def test_dagsters_jobs_try_a_failure_again_and_catch_a_target_up(pair, tmp_path):
+    pair.erp("CREATE TRIGGER shut BEFORE UPDATE ON items BEGIN SELECT RAISE(ABORT, 'No'); END")
+    pair.crm("UPDATE items SET telephone = '33' WHERE erp_no = 1"), pair.settle()
+    assert pair.site.run("deliveries", "--json").stdout.count('"cause"') == 1
+    pair.erp("DROP TRIGGER shut")
+    with deployed(pair.site, tmp_path / "dagster") as dagster:
+        assert dagster.run("redeliver_table", table="items").success
+        assert [row[2] for row in pair.erp.rows()] == ["33", "22"]
+        pair.erp("UPDATE items SET phone = '99' WHERE id = 2"), pair.erp("DELETE FROM log")
+        assert dagster.run("catchup_table", table="items").success
+        assert [row[2] for row in pair.erp.rows()] == ["33", "22"]
