@@ -90,6 +90,10 @@ class Context:
         """For one pass that only reads. It reads each table's last commit once."""
         return _CachedContext(self.project, self.sources, self.ledger, self.spark)
 
+    def uncached(self) -> "Context":
+        """For comparing a table with what moves on meanwhile, such as a cursor in the ledger."""
+        return Context(self.project, self.sources, self.ledger, self.spark)
+
 
 @dataclass(frozen=True)
 class _CachedContext(Context):

@@ -9,7 +9,7 @@ from coexist_platform.core.names import safe_name
 from coexist_platform.project.settings import SourceSettings
 from coexist_platform.proposals.drafts import comment, inline
 from coexist_platform.proposals.from_database import Survey
-from coexist_platform.sources.databases.capture import Step, quoted, setup_steps
+from coexist_platform.sources.databases.capture import Step, quoted, setup_steps, slot_name
 from coexist_platform.sources.databases.catalogue import Relation, TableName
 from coexist_platform.sources.databases.connection import SourceDatabase
 from coexist_platform.sources.debezium.connector_settings import (
@@ -30,6 +30,7 @@ _WHY = {
     "include.unknown.datatypes": "A column of a type that Debezium does not know is sent as bytes.",
     "decimal.handling.mode": "In any other exact mode, one NaN or infinity stops the connector.",
     "datatype.propagate.source.type": "So that those texts are stored as decimals.",
+    "slot.name": "Another database of this server has a slot of the usual name.",
     "read.only": "So that a table can be backfilled while the others flow.",
     "message.key.columns": "For tables that have a unique index and no primary key.",
     _OVERRIDES: "A plain SELECT of these would round a FLOAT, or read the tables that inherit.",
@@ -74,6 +75,8 @@ def plan_capture(
     if database.kind == "postgresql":
         chosen |= _for_postgresql(name, survey, tables)
         chosen |= {"read.only": "true"} if database.version >= (13,) else {}
+        if (slot := slot_name(database, publication_name(name))) != publication_name(name):
+            chosen["slot.name"] = slot
     else:
         # Any id works, provided that no other server or replica uses it.
         chosen["database.server.id"] = str(10**6 + zlib.crc32(name.encode()) % 10**9)

@@ -10,8 +10,11 @@ from coexist_platform.core.errors import TableStopped, UsageError
 from coexist_platform.core.reporter import Reporter
 from coexist_platform.demo.compare import compare
 from coexist_platform.demo.dump.loading import load_dump
+from coexist_platform.project.settings import DatabaseSettings
 from coexist_platform.repair.backfill import backfill, can_backfill, due_backfills
 from coexist_platform.sources.capture import SourceCapture
+from coexist_platform.sources.databases.capture import slot_name
+from coexist_platform.sources.databases.connection import SourceDatabase
 from tests.support.captures import SHARED, needs_public_data
 from tests.support.dagster import deployed
 from tests.support.site import eventually
@@ -273,3 +276,19 @@ def test_the_doctor_sees_a_live_connector_stop(site, servers, erp, name):
     servers.ask_connect("PUT", f"/{name}/pause")
     eventually(lambda: "PAUSED" in servers.ask_connect("GET", f"/{name}/status").text)
     assert "It is paused" in site.run("doctor", expect=1).stdout
+
+
+def test_a_second_database_of_a_server_is_drafted_a_slot_of_its_own(servers, name):
+    def drafted(database):
+        settings = DatabaseSettings(**servers.postgresql_address(database))
+        return slot_name(SourceDatabase(settings), name)
+
+    make = "SELECT pg_create_logical_replication_slot(%s, 'pgoutput')"
+    servers.drop_idle_slots()
+    with servers.create_database(name) as first, servers.create_database(f"{name}_b") as second:
+        assert drafted(f"{name}_b") == name
+        first.execute(make, [name])
+        second.execute(make, [own := drafted(f"{name}_b")])
+        assert drafted(name) == name != own
+        first.execute("SELECT pg_drop_replication_slot(%s)", [name])
+        assert drafted(f"{name}_b") == own

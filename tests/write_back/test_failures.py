@@ -10,6 +10,9 @@ from coexist_platform.core.errors import Outage, TableStopped
 from coexist_platform.migration.handover import handover_gates
 from coexist_platform.migration.write_back import delivery
 from coexist_platform.migration.write_back.running import is_due
+from coexist_platform.migration.write_back.status import write_back_statuses
+from coexist_platform.monitoring.checks.catalog import evaluate
+from coexist_platform.monitoring.checks.inspection import Inspection
 from coexist_platform.monitoring.metrics import metrics_text
 from coexist_platform.repair import pausing
 from tests.support.dagster import deployed
@@ -168,3 +171,15 @@ def test_dagsters_jobs_try_a_failure_again_and_catch_a_target_up(pair, tmp_path)
         pair.erp("UPDATE items SET phone = '99' WHERE id = 2"), pair.erp("DELETE FROM log")
         assert dagster.run("catchup_table", table="items").success
         assert [row[2] for row in pair.erp.rows()] == ["33", "22"]
+
+
+def test_commits_and_deliveries_during_a_round_of_checks_are_not_taken_for_damage(pair):
+    pair.erp("UPDATE items SET phone = 'Stray' WHERE id = 2"), pair.ingest()
+    assert json.loads(pair.site.run("conflicts", "--json").stdout)
+    inspection = Inspection.quick(pair.ctx, [])
+    inspection.ctx.store(spec := pair.site.spec()).checkpoint()
+    pair.crm("UPDATE items SET telephone = '33'"), pair.settle()
+    pair.erp("UPDATE items SET phone = 'Again' WHERE id = 1"), pair.settle()
+    results = evaluate(inspection, "items", ["ownership", "write_back"])
+    assert [result.message for result in results if not result.passed] == []
+    assert [one.problem for one in write_back_statuses(inspection.ctx, spec)] == [None, None]

@@ -74,7 +74,7 @@ def write_back_statuses(
 ) -> list[WriteBackStatus]:
     """Of the changes up to that sequence, or of all."""
     return [
-        _status(ctx, one, through)
+        _status(ctx.uncached(), one, through)
         for one in spec.write_back_streams
         if one.source_name not in ctx.retired
     ]

@@ -2,8 +2,10 @@
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
+from coexist_platform.context import Context
 from coexist_platform.core.errors import describe
 from coexist_platform.ledger.alerts import Caveat, CheckState
 from coexist_platform.monitoring.checks import maintenance, migration, readers, sources, tables
@@ -75,9 +77,13 @@ def evaluate(inspection: Inspection, table: str, names: Sequence[str]) -> list[C
         return [CheckResult.of(table, n, waiting if n == "approved" else idle) for n in names]
     before = _last_outside_commit(inspection, table)
     results = [_evaluate(inspection, table, name) for name in names]
-    if _last_outside_commit(inspection, table) == before:
+    if _last_outside_commit(inspection, table) != before:
+        results = [_evaluate(inspection, table, name) for name in names]
+    if all(result.passed for result in results) or not _has_moved_on(inspection.ctx, table):
         return results
-    return [_evaluate(inspection, table, name) for name in names]
+    # A cursor or a file that is ahead of the cached commit looks like a restore, or like damage.
+    again = Inspection(inspection.ctx.uncached(), thorough=False, scans=False)
+    return [r if r.passed else _evaluate(again, table, r.check) for r in results]
 
 
 def recorded(inspection: Inspection, results: list[CheckResult]) -> list[CheckResult]:
@@ -102,6 +108,17 @@ def _evaluate(inspection: Inspection, table: str, name: str) -> CheckResult:
     except Exception as error:
         verdict = Verdict(False, describe(error))
     return CheckResult.of(table, name, verdict)
+
+
+def _has_moved_on(ctx: Context, table: str) -> bool:
+    """Whether the table has committed since a cached context first read it."""
+    with suppress(Exception):  # The checks have said what is wrong.
+        spec = ctx.project.table(table)
+        return (
+            ctx.cached() is ctx
+            and ctx.store(spec).checkpoint() != ctx.uncached().store(spec).checkpoint()
+        )
+    return False
 
 
 def _last_outside_commit(inspection: Inspection, table: str) -> str | None:

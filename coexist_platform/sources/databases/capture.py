@@ -134,6 +134,18 @@ def published_tables(database: SourceDatabase, name: str) -> set[TableName]:
         return {TableName(*row) for row in connection.execute(sa.text(_PUBLISHED), {"name": name})}
 
 
+def slot_name(database: SourceDatabase, usual: str) -> str:
+    """A slot's name is the whole server's, so another of its databases may have the usual one."""
+    listed = "SELECT slot_name, database = current_database() FROM pg_replication_slots"
+    with database.reading() as connection:
+        is_here = {name: bool(here) for name, here in connection.exec_driver_sql(listed)}
+        number = connection.exec_driver_sql(
+            "SELECT oid FROM pg_database WHERE datname = current_database()"
+        ).scalar()
+    own = f"{usual}_{number}"
+    return usual if is_here.get(usual, own not in is_here) else own
+
+
 def wake_connector(database: SourceDatabase) -> None:
     """Debezium goes on with a snapshot only when it sees a transaction. This one changes no row."""
     with suppress(Outage), database.reading() as connection:
