@@ -49,11 +49,11 @@ def _users_checks(
     """The results of user-defined checks, without their messages, which might quote a row."""
     assert context.repository_def is not None
     tables = {register.key(name).parts: name for name in project.names}
-    steps = context.repository_def.asset_checks_defs_by_key
+    graph = context.repository_def.asset_graph
     theirs = {
         key: tables.get(key.asset_key.parts) or key.asset_key.to_user_string()
-        for key, step in steps.items()
-        if not step.node_def.name.startswith(CHECKS_STEP)
+        for key in graph.asset_check_keys
+        if not graph.assets_def_for_key(key).node_def.name.startswith(CHECKS_STEP)
     }
     for key, record in latest_results(context.instance, list(theirs)).items():
         if (passed := has_passed(record)) is not None:

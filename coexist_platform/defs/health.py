@@ -20,6 +20,7 @@ from coexist_platform.defs.repairs import backfill_tables
 from coexist_platform.defs.sensors import running_sensor, runs_here
 from coexist_platform.defs.shown_checks import ShownChecks
 from coexist_platform.ledger.alerts import CheckState
+from coexist_platform.migration.reconciliation.left_out import due_removals
 from coexist_platform.monitoring.checks.catalog import CHECKS, CheckResult, evaluate, recorded
 from coexist_platform.monitoring.checks.inspection import Inspection
 from coexist_platform.monitoring.checks.rounds import in_the_others, next_tables
@@ -82,10 +83,10 @@ def _patience(results: list[CheckResult], tables: int) -> dict[str, float]:
 
 
 def _owed_rows(inspection: Inspection, tables: list[str]) -> list[str]:
-    ctx, owed = inspection.ctx, []
-    for spec in due_backfills(
-        ctx, (ctx.project.tables[t] for t in tables if t in ctx.project.tables)
-    ):
+    ctx = inspection.ctx
+    specs = [ctx.project.tables[table] for table in tables if table in ctx.project.tables]
+    owed = [spec.name for spec in due_removals(ctx, specs)]
+    for spec in due_backfills(ctx, specs):
         with suppress(CoexistError):  # The checks tell of it.
             owed += [spec.name] * can_backfill(ctx, spec, inspection.capture(spec.source_name))
     return list(dict.fromkeys(owed))

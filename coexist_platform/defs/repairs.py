@@ -10,6 +10,7 @@ from coexist_platform.core.reporter import Reporter
 from coexist_platform.core.signature import signed
 from coexist_platform.core.units import count
 from coexist_platform.defs.jobs import Run, TableChoice, TableChoices, command_job, for_each
+from coexist_platform.migration.reconciliation.left_out import due_removals, remove_rows_left_out
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.read.consumer import reset_consumer
 from coexist_platform.repair import pausing
@@ -97,6 +98,21 @@ def _backfill(run: Run, asked: TableChoices) -> None:
             backfill(ctx, spec, DEFAULT_TIMEOUT, Reporter())
             run.say(f"{spec.name} is backfilled.")
 
+    try:
+        _remove_deleted(run, asked)
+    finally:
+        for_each(due, one)
+
+
+def _remove_deleted(run: Run, asked: TableChoices) -> None:
+    ctx = run.ctx
+    due = {spec.stream_name: spec for spec in due_removals(ctx, ctx.project.select(asked.tables))}
+
+    def one(stream: str) -> None:
+        rows = remove_rows_left_out(ctx, spec := due[stream])
+        run.say(f"{spec.name}: {count(rows, 'row')} removed, which the source has deleted.")
+        run.refresh_checks([spec.name], "flowing", "reconciled")
+
     for_each(due, one)
 
 
@@ -109,7 +125,7 @@ def _reset(run: Run, asked: ResetRequest) -> None:
 
 backfill_tables = command_job(
     "backfill_tables",
-    "Have the source send again the tables that lack older rows, values or deletes.",
+    "Get the older rows of new tables and columns, and the deletes that a connector has missed.",
     TableChoices,
     _backfill,
 )

@@ -2,7 +2,7 @@
 
 A connector that restarts before it has saved its offsets takes its snapshot again, and tells of no
 change in between. The rows are only counted here: a snapshot that somebody has filtered looks the
-same, so it takes a resnapshot to remove them.
+same, so it takes a reconciliation or a resnapshot to remove them.
 """
 
 import numpy as np
@@ -26,6 +26,8 @@ def with_full_snapshot(
     last = stream.full_snapshot
     if not (changes.are(Op.SNAPSHOT).any() or (last and not last.has_ended)):
         return stream
+    if not last and stream.snapshot:  # Format 1 noted only this.
+        last = FullSnapshot(start=stream.snapshot)
     times = changes.numbers("time_ms")
     is_placed = changes.has("position") & changes.has("time_ms")
     is_full = is_placed & changes.are(Op.SNAPSHOT) & ~to_mask(changes["incremental"])
@@ -34,7 +36,8 @@ def with_full_snapshot(
         position = changes["position"][newest].as_py()
         is_its = is_full & to_mask(pc.equal(changes["position"], position))
         if not last or (position != last.start.position and times[newest] >= last.start.time_ms):
-            last = FullSnapshot(start=Moment(position, int(times[is_its].min()), sequence))
+            start = Moment(position, int(times[is_its].min()), sequence)
+            last = FullSnapshot(start=start, rows_left_out=stream.rows_left_out)
             is_repeated = stream.records_read or is_placed[: np.argmax(is_its)].any()
         else:
             # A late row of either snapshot changes the count.
@@ -48,7 +51,7 @@ def with_full_snapshot(
 
 
 def count_rows_left_out(store: StoredTable) -> None:
-    """For a table that has caught up. One that is counted in error only costs a resnapshot."""
+    """For a table that has caught up. One that is counted in error only costs a comparison."""
     with store.locked() as writer:
         stream = (checkpoint := store.checkpoint()).stream(store.spec.source_name)
         if not (stream.full_snapshot and stream.has_rows_to_count):
@@ -60,3 +63,12 @@ def count_rows_left_out(store: StoredTable) -> None:
         rows = sum(int(to_mask(is_left_out(piece)).sum()) for piece in store.scan(checkpoint))
         counted = checkpoint.with_stream(store.spec.source_name, stream.with_rows_left_out(rows))
         store.commit(writer, Write.progress_only(counted))
+
+
+def forget_rows_left_out(store: StoredTable, counted: FullSnapshot | None) -> None:
+    """Unless they have been counted anew since then."""
+    with store.locked() as writer:
+        stream = (checkpoint := store.checkpoint()).stream(source := store.spec.source_name)
+        if stream.rows_left_out and stream.full_snapshot == counted:
+            settled = checkpoint.with_stream(source, stream.with_rows_left_out(0))
+            store.commit(writer, Write.progress_only(settled))

@@ -100,7 +100,7 @@ class StreamIngest(ABC, Generic[Read]):
         if last and progress.counts["commits"]:
             progress.counts["bytes_written"] = last.bytes_written
             self._committed(stream := last.checkpoint.stream(source))
-            if stream.has_rows_to_count and not progress.backlog:
+            if stream.has_rows_to_count and last.checkpoint.caught_up.get(source):
                 count_rows_left_out(self.store)
         return progress
 

@@ -43,7 +43,7 @@ def not_resent(
 ) -> Callable[[pa.Table], pa.ChunkedArray]:
     """Tests for rows that no such entry after `since` has written."""
     if not store.spec.has_several_sources:
-        stale = store.journal.entries(checkpoint, ~is_current, since)["sequence"].combine_chunks()
+        stale = _stale(store, checkpoint, since, is_current)
         return lambda rows: pc.or_(
             pc.less_equal(rows[SEQUENCE], since), pc.is_in(rows[SEQUENCE], stale)
         )
@@ -68,3 +68,15 @@ def not_resent(
         return pa.chunked_array([doomed], pa.bool_())
 
     return is_doomed
+
+
+def _stale(
+    store: StoredTable, checkpoint: Checkpoint, since: int, is_current: pc.Expression
+) -> pa.Array:
+    """The sequences of the other entries, but for keys that have a current one too."""
+    others = store.journal.entries(checkpoint, ~is_current, since)
+    if len(others):
+        is_theirs = pc.field("key").isin(others["key"].combine_chunks())
+        named = store.journal.entries(checkpoint, is_current & is_theirs, since)["key"]
+        others = others.filter(pc.invert(pc.is_in(others["key"], named.combine_chunks())))
+    return others["sequence"].combine_chunks()

@@ -175,7 +175,8 @@ def left_out_notice(spec: TableSpec, rows: int) -> str:
     source = f" --source {spec.source_name}" * spec.has_several_sources
     return (
         f"The connector took its snapshot again, without {count(rows, 'row')} that the source may "
-        f"have deleted. `coexist resnapshot {spec.name}{source}` removes what is gone, and "
+        f"have deleted. If the source has a `database`, Dagster is about to ask it. Otherwise "
+        f"`coexist resnapshot {spec.name}{source}` removes what is gone, and "
         f"`coexist acknowledge {spec.name}` keeps it."
     )
 

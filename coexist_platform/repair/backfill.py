@@ -1,4 +1,4 @@
-"""Has the source send a table again, for rows, values or deletes that no change has told of."""
+"""Has the source send the rows that no change has told of: a new table's, or a new column's."""
 
 import math
 import time
@@ -39,8 +39,7 @@ def due_backfills(ctx: Context, specs: Iterable[TableSpec]) -> Iterator[TableSpe
         stream = _stream(ctx, spec, spec.source_name)
         if stream is None:
             continue
-        is_owed = stream.backfill in ("due", "asked") or stream.readmitted(spec.source.exclude)
-        if is_owed or stream.rows_left_out or stream.has_rows_to_count:
+        if stream.backfill in ("due", "asked") or stream.readmitted(spec.source.exclude):
             yield spec
         elif stream.backfill is None and stream.snapshot is None:
             approved_ms = _in_ms(ctx.project.approvals[spec.name].at) + _SLACK_MS
@@ -73,7 +72,7 @@ def _backfill(ctx: Context, spec: TableSpec, timeout: float, reporter: Reporter)
     before = store.checkpoint().stream(source)
     request = snapshot_request(ctx.sources, spec, before)
     request.is_incremental = request.allows_incremental and not spec.append_only
-    if request.is_incremental and not (before.rows_left_out or _has_gap(ctx, spec, before)):
+    if request.is_incremental and not _has_gap(ctx, spec, before):
         mark_asked(store)
         _await(ctx, spec, request, timeout, reporter)
         # An update can take its row out of a chunk, and lack a large value that only that had.

@@ -3,6 +3,7 @@
 from coexist_platform.context import Context
 from coexist_platform.core.errors import StopReason, UsageError
 from coexist_platform.core.signature import Signature
+from coexist_platform.ingest.repeated_snapshots import forget_rows_left_out
 from coexist_platform.project.table_spec import TableSpec
 from coexist_platform.table.outside_commits import audit_commits
 from coexist_platform.table.stored import Write
@@ -51,11 +52,9 @@ def _flows(spec: TableSpec) -> list[str]:
 def acknowledge(ctx: Context, spec: TableSpec) -> int:
     """Keeps other programs' commits, and the rows that a snapshot left out. Counts the commits."""
     store = ctx.store(spec)
-    if store.checkpoint().has_rows_left_out:
-        with store.locked() as writer:
-            checkpoint = store.checkpoint()
-            streams = {name: one.with_rows_left_out(0) for name, one in checkpoint.streams.items()}
-            store.commit(writer, Write.progress_only(checkpoint.but(streams=streams)))
+    for one in spec.streams:
+        if (stream := store.checkpoint().stream(one.source_name)).rows_left_out:
+            forget_rows_left_out(ctx.store(one), stream.full_snapshot)
     if commits := audit_commits(store.table, ctx.ledger).outside_commits:
         with store.locked() as writer:
             checkpoint = store.recounted(store.checkpoint()).distrusting_before_images()

@@ -133,3 +133,15 @@ def test_a_failed_freshness_policy_is_alerted(site, tmp_path):
         ("freshness", False),
         ("freshness", True),
     ]
+
+
+def test_a_check_that_an_asset_declares_itself_alerts_too(site, tmp_path):
+    @dg.asset(check_specs=[dg.AssetCheckSpec("balanced", asset="ledger")])
+    def ledger():
+        return dg.MaterializeResult(check_results=[dg.AssetCheckResult(passed=False)])
+
+    with deployed(site, tmp_path / "dagster", dg.Definitions([ledger])) as deployment:
+        deployment.materialize("ledger"), deployment.tick("send_alerts")
+    assert [(a.subject, a.check_name) for a in site.ctx.ledger.alerts.after(0)] == [
+        ("ledger", "balanced")
+    ]

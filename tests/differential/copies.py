@@ -4,9 +4,8 @@ import pyarrow as pa
 from ruamel.yaml import YAML
 
 from coexist_platform.core.arrow import plain_values
-from coexist_platform.core.reporter import Reporter
 from coexist_platform.core.values import to_json
-from coexist_platform.repair.backfill import backfill
+from coexist_platform.migration.reconciliation.left_out import remove_rows_left_out
 from coexist_platform.sources.debezium.connect import Connector
 from tests.differential.statements import LAST_ID
 from tests.support.site import Site
@@ -52,7 +51,7 @@ class Copy:
         assert "failed" not in (failure or ""), f"{self.name}: {failure}"
         self.site.catch_up()
         for table in self.replicas:
-            self._backfill(table)
+            self._remove_deleted(table)
             self._follow(table)
 
     def has_rows(self):
@@ -69,11 +68,11 @@ class Copy:
                 found += (f"{self.name}, {table}, {what}: {one}" for one in compare(wanted, rows))
         return found
 
-    def _backfill(self, table):
+    def _remove_deleted(self, table):
         """As Dagster would. A connector that is killed early takes its snapshot again."""
         if self.site.store(table).checkpoint().has_rows_left_out:
             with (ctx := self.site.ctx).sources:
-                backfill(ctx, self.site.spec(table), 300, Reporter())
+                remove_rows_left_out(ctx, self.site.spec(table), settle=1)
 
     def _follow(self, table):
         columns, rows = self.site.store(table).checkpoint().columns, self.replicas[table]

@@ -217,8 +217,12 @@ def test_a_row_that_is_deleted_between_two_snapshots_is_removed_by_a_backfill(si
         with servers.capturing(site, f"{name}_again", settings | again):
             eventually(lambda: has((3, "c")))
             assert "without 1 row" in site.check("flowing").message
-            with deployed(site, site.root.parent / "dagster") as dagster:
-                assert dagster.run("backfill_tables").success
+            database = servers.postgresql_address(name)
+            servers.attach(site, connector={"name": f"{name}_again"}, database=database)
+            with deployed(site, site.root / "dagster") as dagster:
+                requests = dagster.tick("table_health").run_requests
+                [request] = (one for one in requests if one.job_name == "backfill_tables")
+                assert dagster.launch("backfill_tables", request).success
             assert (sorted(site.values()), site.check("flowing").passed) == (
                 [(1, "a"), (3, "c")],
                 True,

@@ -1,13 +1,15 @@
 """A connector that restarts takes its snapshot again, and tells of no delete in between."""
 
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
 
 from coexist_platform.ingest import stream_ingest
 from coexist_platform.ingest.sweep import sweep
+from coexist_platform.migration.reconciliation.left_out import due_removals, remove_rows_left_out
 from coexist_platform.monitoring.status import table_statuses
-from coexist_platform.repair.backfill import due_backfills
 from coexist_platform.repair.pausing import acknowledge
 from coexist_platform.repair.resnapshot import mark_asked
 from coexist_platform.table.stored import Write
@@ -27,7 +29,8 @@ def left_out(site, source="erp"):
 
 
 def is_owed(site):
-    return any(due_backfills(site.ctx, [site.spec()]))
+    stream = site.store().checkpoint().stream("erp")
+    return bool(stream.rows_left_out or stream.has_rows_to_count)
 
 
 @pytest.mark.parametrize("partitions", [1, 3])
@@ -95,3 +98,37 @@ def test_only_rows_whose_existence_the_source_owns_count(empty_site):
     for system in systems.all:
         snapshot(system.topic, 1), systems.ingest(system)
     assert (left_out(empty_site), left_out(empty_site, "crm")) == (1, 0)
+
+
+def test_a_change_from_just_before_it_does_not_make_a_row_left_out(disk_site, topic):
+    snapshot(topic, 1, 2), disk_site.ingest(topic.records)
+    earlier = topic.source()
+    snapshot(topic, 1, 2), topic.send("u", after={"id": 1, "name": "a"}, source=earlier)
+    disk_site.ingest(topic.records)
+    assert not is_owed(disk_site)
+
+
+def test_a_resnapshot_that_is_cut_short_does_not_forget_them(disk_site, topic):
+    snapshot(topic, 1, 2), snapshot(topic, 1), disk_site.ingest(topic.records)
+    mark_asked(disk_site.store()), snapshot(topic, 1), disk_site.ingest(topic.records)
+    assert left_out(disk_site) == 1
+
+
+@pytest.mark.parametrize(
+    ("in_database", "kept", "is_settled"),
+    [((1, 2, 9), [1, 2], True), ((1, 2, 3), [1, 2, 3], True), ((), [1, 2, 3], False)],
+    ids=["deleted", "filtered", "another database"],
+)
+def test_the_database_decides_which_are_removed(disk_site, topic, in_database, kept, is_settled):
+    with closing(sqlite3.connect(path := disk_site.root / "erp.sqlite")) as erp, erp:
+        erp.execute("CREATE TABLE items (id INTEGER PRIMARY KEY, name TEXT)")
+        erp.executemany("INSERT INTO items (id) VALUES (?)", [[key] for key in in_database])
+    snapshot(topic, 1, 2, 3), snapshot(topic, 1, 2), disk_site.ingest(topic.records)
+    assert not any(due_removals(disk_site.ctx, [disk_site.spec()]))
+    disk_site.resources("erp", sources={"erp": {"database": {"url": f"sqlite:///{path}"}}})
+    disk_site.table(source={"table": "items"})
+    [spec] = due_removals(ctx := disk_site.ctx, [disk_site.spec()])
+    ctx.sources.look = lambda specs: dict.fromkeys(one.stream_name for one in specs)
+    remove_rows_left_out(ctx, spec, settle=0)
+    assert sorted(row["id"] for row in disk_site.rows()) == kept
+    assert (not is_owed(disk_site), list(due_removals(ctx, [spec]))) == (is_settled, [])

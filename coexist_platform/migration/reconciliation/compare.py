@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Literal
 
 import pyarrow as pa
 
@@ -15,6 +15,7 @@ from coexist_platform.core.errors import CoexistError, UsageError, describe
 from coexist_platform.core.names import KEY
 from coexist_platform.core.reconciliation import Reconciliation
 from coexist_platform.core.values import to_json
+from coexist_platform.ingest.repeated_snapshots import forget_rows_left_out
 from coexist_platform.migration.processes import owners_of, process_tables
 from coexist_platform.migration.reconciliation.digests import Digests
 from coexist_platform.migration.reconciliation.recheck import Recheck, Suspect
@@ -29,6 +30,9 @@ from coexist_platform.read.undo import rows_at
 SETTLE = 10
 MOST_SUSPECTS = 50_000
 _MOST_SHOWN = 1000
+
+Mending = bool | Literal["rows_left_out"]
+"""Whether to repair every difference, or only to remove the rows that a snapshot has left out."""
 
 
 @dataclass(frozen=True)
@@ -73,12 +77,16 @@ def comparisons(
     if source:
         spec.require_source(source)
         return [(spec.through(source), wanted)] if wanted else []
-    owners = owners_of(ctx.store(spec))
     owned = (
-        (one, [p for p in wanted if owners.of_process(p) == one.source_name])
+        (one, [name for name in owned_processes(ctx, one) if name in wanted])
         for one in ctx.active_streams([spec])
     )
     return [(one, names) for one, names in owned if names]
+
+
+def owned_processes(ctx: Context, spec: TableSpec) -> list[str]:
+    owners = owners_of(ctx.store(spec))
+    return [name for name in spec.processes if owners.of_process(name) == spec.source_name]
 
 
 def reconcile(
@@ -86,7 +94,7 @@ def reconcile(
     spec: TableSpec,
     processes: Collection[str],
     *,
-    mend: bool = False,
+    mend: Mending = False,
     settle: float = SETTLE,
 ) -> Report:
     """Compare and record the result. Errors are recorded too, superseding an earlier clean run."""
@@ -103,7 +111,7 @@ def reconcile(
 
 
 def _compare(
-    ctx: Context, spec: TableSpec, begun: Reconciliation, mend: bool, settle: float
+    ctx: Context, spec: TableSpec, begun: Reconciliation, mend: Mending, settle: float
 ) -> Report:
     store = ctx.store(spec)
     commit = store.table.last_commit()
@@ -153,9 +161,14 @@ def _compare(
             )
     wrong = [suspect for suspect in judged if suspect.kind in ("missing", "extra", "different")]
     is_whole = not source.not_compared
-    mended = (
-        repair(ctx, spec, checkpoint, wrong, has_whole_rows=is_whole) if mend and wrong else set()
-    )
+    stream, extra = checkpoint.stream(spec.source_name), [s for s in wrong if s.kind == "extra"]
+    to_mend = wrong if mend else []
+    if mend == "rows_left_out":  # More would mean that this is not the connector's database.
+        to_mend = extra if len(extra) <= stream.rows_left_out else []
+    mended = repair(ctx, spec, checkpoint, to_mend, has_whole_rows=is_whole) if to_mend else set()
+    are_gone = stream.rows_left_out and all(suspect.key in mended for suspect in extra)
+    if are_gone and set(owned_processes(ctx, spec)) <= set(begun.processes):
+        forget_rows_left_out(store, stream.full_snapshot)
     counts.update(suspect.kind for suspect in judged if suspect.kind != "agrees")
     result = begun.but(
         **counts,

@@ -82,7 +82,7 @@ def evaluate(inspection: Inspection, table: str, names: Sequence[str]) -> list[C
     if all(result.passed for result in results) or not _has_moved_on(inspection.ctx, table):
         return results
     # A cursor or a file that is ahead of the cached commit looks like a restore, or like damage.
-    again = Inspection(inspection.ctx.uncached(), thorough=False, scans=False)
+    again = inspection.anew()
     return [r if r.passed else _evaluate(again, table, r.check) for r in results]
 
 

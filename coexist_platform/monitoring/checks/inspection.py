@@ -30,6 +30,12 @@ class Inspection:
         """Quick enough for a sensor."""
         return cls(ctx.cached(), thorough=False, scans=False, tables=tables)
 
+    def anew(self) -> "Inspection":
+        """Reads the tables again, and remembers only the servers that have not answered."""
+        again = Inspection(self.ctx.uncached(), thorough=self.thorough, scans=self.scans)
+        again._answers = {q: a for q, a in self._answers.items() if isinstance(a, CoexistError)}
+        return again
+
     def once(self, question: Hashable, ask: Callable[[], Answer]) -> Answer:
         """Call `ask` once per key. Errors are cached too, so that an outage costs one timeout."""
         if question not in self._answers:
