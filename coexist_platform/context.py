@@ -92,7 +92,7 @@ class Context:
 
     def uncached(self) -> "Context":
         """For comparing a table with what moves on meanwhile, such as a cursor in the ledger."""
-        return Context(self.project, self.sources, self.ledger, self.spark)
+        return self
 
 
 @dataclass(frozen=True)
@@ -113,6 +113,9 @@ class _CachedContext(Context):
 
     def cached(self) -> Context:
         return self
+
+    def uncached(self) -> Context:
+        return Context(self.project, self.sources, self.ledger, self.spark)
 
 
 @contextmanager

@@ -9,6 +9,7 @@ import shlex
 import pytest
 import typer
 
+from coexist_platform import RegisterComponent
 from coexist_platform.cli.main import app
 from coexist_platform.monitoring.checks.catalog import CHECKS
 from coexist_platform.project.settings import Settings, SourceSettings
@@ -59,7 +60,9 @@ def test_its_files_load(page, empty_site, monkeypatch):
     for example in (e for block in blocks(page, "yaml") for e in re.split(r"\n\n(?=# )", block)):
         path.write_text(example)
         document = (file := YamlFile.read(path, page)).document
-        if document.keys() <= SourceSettings.model_fields.keys():
+        if "attributes" in document:
+            RegisterComponent.get_model_cls().model_validate(document["attributes"])
+        elif document.keys() <= SourceSettings.model_fields.keys():
             file.validate(SourceSettings)
         elif document.keys() <= Settings.model_fields.keys() and "topic" not in example:
             file.validate(Settings)

@@ -169,6 +169,8 @@ def _news(
         or shown.description != new.description
     ):
         return [new]
-    texts = (_AS_OF.sub("", str(sorted(one.metadata.items()))) for one in (shown, new))
+    # As Dagster stores them, since that puts a table's cells in another order.
+    both: list[Any] = [dict(one.metadata) for one in (shown, new)]
+    texts = (_AS_OF.sub("", dg.serialize_value(one)) for one in both)
     is_due = abs(time.time() - record.timestamp) > _RENEWED_AFTER
     return [new] if is_due or is_news(*texts, shown_at=record.timestamp, patience=_PATIENCE) else []

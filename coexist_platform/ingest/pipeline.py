@@ -16,7 +16,7 @@ from coexist_platform.ingest.deduplicate import Deduplicator
 from coexist_platform.ingest.limits import count_bad_records, count_deletes
 from coexist_platform.ingest.pool import RowPool
 from coexist_platform.ingest.reader import Batch
-from coexist_platform.ingest.repeated_snapshots import with_full_snapshot
+from coexist_platform.ingest.repeated_snapshots import last_full_snapshot
 from coexist_platform.ingest.resolve import resolve
 from coexist_platform.ingest.routing import with_physical_tables, with_servers
 from coexist_platform.ingest.schema.columns import ColumnPlan
@@ -52,7 +52,7 @@ class Pipeline:
         stream = with_physical_tables(
             spec, stored.with_stream(source, stream), changes, plan.bindings
         )
-        stream = with_full_snapshot(spec, stream, changes, checkpoint.sequence)
+        full_snapshot = last_full_snapshot(spec, stream, changes, checkpoint.sequence)
         stream = stream.but(columns=plan.sent_columns)
         stream = with_dropped_columns(spec, stored, stream, changes, plan, override)
         moved = checkpoint.with_stream(source, stream)
@@ -65,6 +65,7 @@ class Pipeline:
         is_mid_snapshot = changes["is_mid_snapshot"][-1].as_py() if len(changes) else None
         stream = stream.but(
             is_mid_snapshot=stream.is_mid_snapshot if is_mid_snapshot is None else is_mid_snapshot,
+            full_snapshot=full_snapshot,
             is_whole=stream.is_whole and not has_missed,
             deletes=count_deletes(spec, start.deletes, resolved.deletes(), override),
             bad_records=count_bad_records(spec, start, faulty, override),

@@ -17,15 +17,15 @@ from coexist_platform.sources.debezium.changes import ChangeBatch, Op
 from coexist_platform.table.stored import StoredTable, Write
 
 
-def with_full_snapshot(
+def last_full_snapshot(
     spec: TableSpec, stream: Stream, changes: ChangeBatch, sequence: int
-) -> Stream:
-    """`sequence` is the table's last before these changes."""
+) -> FullSnapshot | None:
+    """`stream` and `sequence` are as they were before these changes."""
     if spec.append_only or spec.source.root or has_several_servers(stream):
-        return stream.but(full_snapshot=None)
+        return None
     last = stream.full_snapshot
     if not (changes.are(Op.SNAPSHOT).any() or (last and not last.has_ended)):
-        return stream
+        return last
     if not last and stream.snapshot:  # Format 1 noted only this.
         last = FullSnapshot(start=stream.snapshot)
     times = changes.numbers("time_ms")
@@ -47,7 +47,7 @@ def with_full_snapshot(
     if last and not last.has_ended:
         is_later = is_placed & (times >= last.start.time_ms)
         last = last.but(has_ended=bool((is_later & ~to_mask(changes["is_mid_snapshot"])).any()))
-    return stream.but(full_snapshot=last)
+    return last
 
 
 def count_rows_left_out(store: StoredTable) -> None:

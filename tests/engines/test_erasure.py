@@ -146,7 +146,7 @@ def test_a_delete_from_the_source_is_followed_out_of_the_files_and_the_index(sit
     hurried = {"erasure_deadline": "2m", "compaction": minutely, "cleaning": minutely}
     site.table(index=GLOBAL_RECORD, retention="0s", **BY_EMAIL, **hurried).clean()
     assert files_holding(site, SECRET) == []
-    assert site.check("deletion_complete").message.startswith("No erased or deleted row")
+    assert "No deleted row is waiting" in site.check("deletion_complete").message
 
 
 def test_the_command_plans_erases_and_verifies(empty_site):
@@ -160,7 +160,7 @@ def test_the_command_plans_erases_and_verifies(empty_site):
     done = site.run("erase", "customer", "7", "--by", "Kari", "--json")
     assert (json.loads(done.stdout)[0]["state"], people.ids()) == ("hidden", WITHOUT_SEVEN)
     assert "(base files)" in site.run("erasures", "verify", expect=1).stderr
-    assert "apart from held rows" in site.run("erasures", "finish", "--now").stdout
+    assert "apart from 1 row under legal hold" in site.run("erasures", "finish", "--now").stdout
     assert (files_holding(site, SECRET), list(site.root.rglob(versions[0]))) == ([], [])
     site.run("erasures", "verify")
     with pytest.raises(CoexistError, match="Id 2: Nothing in the register matches"):

@@ -232,7 +232,9 @@ def test_the_quick_key_check_reads_the_keys_only_when_they_are_in_doubt(
     load(site.table(index="bloom"), topic)
     assert "each with its own key" in quick().message
     site.ingest([topic.update(id=1, name="later")])
-    assert "since every key was last read" in quick().message
+    with monkeypatch.context() as unread:
+        unread.delattr(tables, "_count_keys")
+        assert quick().outcome == "passed"
 
     [base] = site.store().table.path.glob("*.parquet")
     copy = shutil.copy(base, base.with_name("0" * 8 + base.name[8:]))

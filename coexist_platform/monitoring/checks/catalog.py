@@ -113,11 +113,8 @@ def _evaluate(inspection: Inspection, table: str, name: str) -> CheckResult:
 def _has_moved_on(ctx: Context, table: str) -> bool:
     """Whether the table has committed since a cached context first read it."""
     with suppress(Exception):  # The checks have said what is wrong.
-        spec = ctx.project.table(table)
-        return (
-            ctx.cached() is ctx
-            and ctx.store(spec).checkpoint() != ctx.uncached().store(spec).checkpoint()
-        )
+        spec, now = ctx.project.table(table), ctx.uncached()
+        return now is not ctx and now.store(spec).checkpoint() != ctx.store(spec).checkpoint()
     return False
 
 
