@@ -18,6 +18,7 @@ from coexist_platform.io.locations import matching
 from coexist_platform.io.settings import StorageSettings
 from coexist_platform.monitoring.checks import tables
 from coexist_platform.project.loader import load_project
+from coexist_platform.table.hudi import options
 from tests.deployment.cluster import connect_server, running_cluster
 from tests.deployment.store import SECRET_KEY
 from tests.support.engines import paths_holding
@@ -71,6 +72,7 @@ def test_writes_compaction_and_a_large_check_run_on_the_executors(
 ):
     site.table(index={"type": "bucket", "buckets": 4})
     site.ingest(topic.snapshot(*({"id": n, "name": "a"} for n in range(40))))
+    monkeypatch.setattr(options, "ON_A_CLUSTER_FROM", 0)
     with on_both_executors(cluster):
         site.ingest([*topic.records, *(topic.update(id=n, name="b") for n in range(40))])
     with on_both_executors(cluster):
@@ -104,7 +106,7 @@ def test_a_proof_is_decoded_on_the_executors_and_still_finds_a_file(site, cluste
     settings = json.loads((site.root / "resources" / "company.yaml").read_text())
     site.resources("company", **settings | {"spark": {"remote": cluster.url, "project": "/no"}})
     assert site.erasing(verify)[0].findings.traces[1]
-    assert "decoded by its caller" in site.notices("customers")
+    assert "Verification ran locally" in site.notices("customers")
 
 
 def test_dagster_in_postgresql_ingests_each_group_in_a_run_of_its_own(site, servers, name):
