@@ -183,13 +183,17 @@ class WriteBacks:
     def echoes(self, source: TableSpec) -> set[tuple[int, int]]:
         return {(r["kafka_partition"], r["kafka_offset"]) for r in self._select(echoes, source)}
 
-    def prune(self, table: str, journal_kept: float) -> None:
+    def prune(self, table: str, journal_kept: float, now: float) -> None:
         """Echoes are needed only for entries that the journal has."""
         kept = {echoes: journal_kept, assigned_keys: _RECORD_KEPT, deliveries: _RECORD_KEPT}
+        cursors = sa.select(write_back_cursors.c.document).filter_by(table_name=table)
         with self._database.transaction() as connection:
+            # Without its keys, a batch that is sent again would insert its rows a second time.
+            if any(json.loads(cursor).get("sending") for cursor in connection.scalars(cursors)):
+                del kept[assigned_keys]
             for one, seconds in kept.items():
                 old = one.delete().filter_by(table_name=table)
-                connection.execute(old.where(one.c.at < time.time() - seconds))
+                connection.execute(old.where(one.c.at < now - seconds))
 
     def _select(
         self, table: sa.Table, target: TableSpec, *where: sa.ColumnElement[bool]

@@ -1,9 +1,13 @@
 """Rows that are born in the module, and kills at each step."""
 
+import time
+
 import pytest
 
+from coexist_platform.maintenance import cleaning
 from coexist_platform.migration.write_back import courier, numbers, renumbering
 from coexist_platform.migration.write_back.operations import catch_up
+from coexist_platform.project.clock import trusted_now
 
 
 class Killed(BaseException):
@@ -145,3 +149,28 @@ def test_a_child_waits_for_a_parent_that_is_refused(born):
     born.crm("UPDATE items SET title = 'Per' WHERE no = 600")
     born.settle()
     require_numbered(born)
+
+
+def test_cleaning_keeps_the_numbers_of_a_batch_that_is_to_be_sent_again(born, monkeypatch):
+    def prune():
+        for table in ("items", "orders"):
+            born.ctx.ledger.write_backs.prune(table, 0, time.time() + 500 * 86_400)
+
+    def kill(*_):
+        raise Killed
+
+    with monkeypatch.context() as patch:
+        patch.setattr(renumbering, "_replace", kill)
+        with pytest.raises(Killed):
+            born.deliver()
+    prune(), born.settle()
+    require_numbered(born)
+    prune()
+    assert born.ctx.ledger.write_backs.all_assigned("items") == []
+
+
+def test_a_clock_that_jumps_ahead_expires_no_number(born, monkeypatch, set_clock):
+    born.settle(), trusted_now(born.ctx.project), set_clock(500 * 86_400)
+    monkeypatch.setattr(cleaning, "_clean", lambda *_: None)
+    cleaning.clean(born.ctx, born.site.spec())
+    assert born.ctx.ledger.write_backs.all_assigned("items")
