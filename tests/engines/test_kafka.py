@@ -146,8 +146,11 @@ def test_continuous_ingest_isolates_trouble_and_admits_new_tables(empty_site, se
         statuses = json.loads(site.run("status", "--json", "bad", "good").stdout)
         return [status["state"] for status in statuses]
 
-    command = [*COEXIST, "ingest", "--continuous"]
-    with subprocess.Popen(command, cwd=site.root, stderr=subprocess.PIPE, text=True) as follower:
+    command, log = [*COEXIST, "ingest", "--continuous"], site.root / "errors.log"
+    with (
+        log.open("w") as errors,
+        subprocess.Popen(command, cwd=site.root, stderr=errors) as follower,
+    ):
         try:
             eventually(lambda: site.ctx.ledger.conditions.of("bad").stop_reason)
             site.table("good", topic=good.name)
@@ -161,12 +164,12 @@ def test_continuous_ingest_isolates_trouble_and_admits_new_tables(empty_site, se
             assert len(site.values("good")) == 1
             site.run("resume", "good")
             eventually(lambda: len(site.values("good")) == 2)
+            # The others may be done before the silent broker has timed out.
+            eventually(lambda: "far: Kafka at 127.0.0.1" in log.read_text())
         finally:
             follower.send_signal(signal.SIGTERM)
-            errors = follower.communicate()[1]
     assert follower.returncode == 0
-    assert "broken.yaml:1" in errors
-    assert "far: Kafka at 127.0.0.1" in errors
+    assert "broken.yaml:1" in log.read_text()
 
 
 def test_a_partition_that_has_no_leader_for_a_moment_is_waited_for(
