@@ -15,6 +15,7 @@ from coexist_platform.defs.remedies import for_the_ui
 from coexist_platform.defs.shown_checks import (
     CHECKS_STEP,
     ShownChecks,
+    as_shown,
     latest_results,
     refresh_checks,
 )
@@ -135,15 +136,10 @@ def _checks_step(step: str, keys: Sequence[dg.AssetKey]) -> dg.AssetChecksDefini
         with coexist_register.opened() as ctx:
             inspection = Inspection(ctx)
             for key in context.selected_asset_check_keys:
-                results += run_checks(inspection, key.asset_key.path[-1], [key.name])
-                [one] = shown.evaluations(results[-1:])
+                [result] = run_checks(inspection, key.asset_key.path[-1], [key.name])
+                results.append(result)
                 yield dg.AssetCheckResult(
-                    asset_key=one.asset_key,
-                    check_name=one.check_name,
-                    passed=one.passed,
-                    severity=one.severity,
-                    description=one.description,
-                    metadata=one.metadata,
+                    asset_key=key.asset_key, check_name=key.name, **as_shown(result)
                 )
         # Whatever a sensor has reported since the run was launched would hide these.
         shown.report(results)

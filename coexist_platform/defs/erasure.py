@@ -153,11 +153,12 @@ def erasures_due(
     with coexist_register.opened() as ctx:
         if is_erasing(ctx):
             return dg.SkipReason("An erasure is under way.")
-        if due_erasures(ctx):
+        if due := due_erasures(ctx):
             with suppress(Outage), erasing(ctx, timeout=1):
                 reopen_belied_copies(ctx)
                 dismiss_needless(ctx)
-        if not due_erasures(ctx):
+            due = due_erasures(ctx)
+        if not due:
             return dg.SkipReason("No erasure has work to do.")
     ours = runs_here(context, finish_erasures)
     for record in context.instance.get_run_records(ours, limit=1):

@@ -20,9 +20,9 @@ from coexist_platform.defs.sensors import running_sensor
 from coexist_platform.defs.shown_checks import (
     CHECKS_STEP,
     ShownChecks,
+    as_shown,
     is_news,
     latest_materializations,
-    severity_of,
 )
 from coexist_platform.erasure.receipt_page import receipt_page
 from coexist_platform.io.pages import markdown_of
@@ -96,8 +96,7 @@ def health_check(register: RegisterResource) -> dg.AssetChecksDefinition:
     def overall(coexist_register: RegisterResource) -> Iterator[dg.AssetCheckResult]:
         with coexist_register.opened() as ctx:
             result = _overall(ctx, concerns(ctx))
-        passed, message = result.outcome == "passed", as_markdown(result.message)
-        yield dg.AssetCheckResult(passed=passed, severity=severity_of(result), description=message)
+        yield dg.AssetCheckResult(**as_shown(result))
 
     return overall
 

@@ -26,7 +26,7 @@ class ShownChecks:
     def __init__(self, instance: dg.DagsterInstance, register: RegisterResource) -> None:
         self._instance, self._register, self._began = instance, register, time.time()
 
-    def evaluations(self, results: Sequence[CheckResult]) -> list[dg.AssetCheckEvaluation]:
+    def _evaluations(self, results: Sequence[CheckResult]) -> list[dg.AssetCheckEvaluation]:
         keys = {result.table: self._register.key(*result.table.split("/")) for result in results}
         latest = latest_materializations(self._instance, keys.values())
         targets = {
@@ -37,10 +37,7 @@ class ShownChecks:
             dg.AssetCheckEvaluation(
                 asset_key=keys[result.table],
                 check_name=result.check,
-                passed=result.outcome == "passed",
-                severity=severity_of(result),
-                description=as_markdown(result.message),
-                metadata=result.figures,
+                **as_shown(result),
                 # The UI shows a result only while it names the asset's latest materialization.
                 target_materialization_data=targets.get(keys[result.table]),
             )
@@ -51,7 +48,7 @@ class ShownChecks:
         self, results: Sequence[CheckResult], patience: Mapping[str, float] | None = None
     ) -> list[dg.AssetCheckEvaluation]:
         """For a table in `patience`, a change of numbers alone waits that many seconds."""
-        evaluations = self.evaluations(results)
+        evaluations = self._evaluations(results)
         records = latest_results(self._instance, [one.asset_check_key for one in evaluations])
         found = (
             self._if_news(new, records.get(new.asset_check_key), (patience or {}).get(old.table, 0))
@@ -78,8 +75,14 @@ class ShownChecks:
         return new if is_news(*texts, shown_at=shown_at, patience=patience) else None
 
 
-def severity_of(result: CheckResult) -> dg.AssetCheckSeverity:
-    return dg.AssetCheckSeverity.WARN if result.caveat else dg.AssetCheckSeverity.ERROR
+def as_shown(result: CheckResult) -> dict[str, Any]:
+    """A result in Dagster's terms, for a run's step or a report without a run."""
+    return {
+        "passed": result.outcome == "passed",
+        "severity": dg.AssetCheckSeverity.WARN if result.caveat else dg.AssetCheckSeverity.ERROR,
+        "description": as_markdown(result.message),
+        "metadata": result.figures,
+    }
 
 
 def is_news(shown: str, new: str, *, shown_at: float, patience: float) -> bool:

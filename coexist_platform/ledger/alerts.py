@@ -69,13 +69,13 @@ class Alerts:
             return
         with self._database.transaction() as connection:
             now, subjects = time.time(), {result.subject for result in results}
-            before, latest = _states(connection, subjects), {}
-            stored = check_states.select().where(check_states.c.subject.in_(subjects))
-            times = {(row.subject, row.check_name): row.at for row in connection.execute(stored)}
+            theirs = check_states.select().where(check_states.c.subject.in_(subjects))
+            stored = {(row.subject, row.check_name): row for row in connection.execute(theirs)}
+            before, latest = {key: row.passed for key, row in stored.items()}, {}
             for result in results:
                 key, at = (result.subject, result.check_name), result.at or now
-                if at < (times.get(key) or 0) <= now:  # A later evaluation got here first.
-                    continue
+                if key in stored and at < (stored[key].at or 0) <= now:
+                    continue  # A later evaluation got here first.
                 if result.passed != before.get(key, True):
                     _add(connection, *key, result.passed, result.message)
                 before[key], latest[key] = result.passed, result._replace(at=at)
@@ -92,8 +92,12 @@ class Alerts:
                 _add(connection, job, RUN, False, message)
 
     def check_states(self, subjects: Collection[str] | None = None) -> dict[tuple[str, str], bool]:
+        query = sa.select(check_states.c.subject, check_states.c.check_name, check_states.c.passed)
+        query = query if subjects is None else query.where(check_states.c.subject.in_(subjects))
         with self._database.transaction() as connection:
-            return _states(connection, subjects)
+            return {
+                (subject, check): passed for subject, check, passed in connection.execute(query)
+            }
 
     def checks_not_passed(self) -> list[CheckState]:
         columns = check_states.c
@@ -133,14 +137,6 @@ class Alerts:
     def save_channel(self, name: str, state: ChannelState) -> None:
         with self._database.transaction() as connection:
             connection.execute(alert_channels.update().filter_by(name=name).values(asdict(state)))
-
-
-def _states(
-    connection: sa.Connection, subjects: Collection[str] | None
-) -> dict[tuple[str, str], bool]:
-    query = sa.select(check_states.c.subject, check_states.c.check_name, check_states.c.passed)
-    query = query if subjects is None else query.where(check_states.c.subject.in_(subjects))
-    return {(subject, check): passed for subject, check, passed in connection.execute(query)}
 
 
 def _add(connection: sa.Connection, subject: str, check: str, passed: bool, message: str) -> None:
