@@ -9,7 +9,7 @@ from coexist_platform.erasure.operations import finish, finish_due
 from tests.support.engines import files_holding
 from tests.support.events import UNAVAILABLE, Topic
 from tests.support.memory import MemoryStore
-from tests.support.people import CUSTOMER, SECRET, WITHOUT_SEVEN, People
+from tests.support.people import CUSTOMER, SECRET, WITHOUT_SEVEN, YEAR, People
 from tests.support.replica import Replica, listed, moment, rows_of
 
 
@@ -104,7 +104,7 @@ def test_blanking_keeps_the_row_and_its_history_without_those_columns(site, peop
 def test_a_hold_keeps_rows_and_the_erasure_finishes_by_itself_when_it_ends(site, people, pass_time):
     [receipt] = site.erase(7).receipts
     held = receipt.holds["invoices"]
-    last_day = date(receipt.requested.at.year + 5, 12, 31)
+    last_day = date(YEAR + 5, 12, 31)
     assert (held.rows, held.last_until, held.basis) == (1, last_day, "Bookkeeping Act")
     left = (last_day - receipt.requested.at.date()).days
     pass_time(left * 86_400)

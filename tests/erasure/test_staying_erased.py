@@ -14,7 +14,7 @@ from coexist_platform.ingest import lookup
 from coexist_platform.repair.pausing import resume
 from tests.support.engines import files_holding
 from tests.support.events import UNAVAILABLE
-from tests.support.people import CUSTOMER, SECRET, WITHOUT_SEVEN, days
+from tests.support.people import CUSTOMER, SECRET, WITHOUT_SEVEN, YEAR, days
 
 
 def kept_out(site):
@@ -240,9 +240,7 @@ def test_an_unreadable_record_of_a_blanked_row_is_erased(site, people, comes_fir
 def test_a_corrected_date_moves_the_end_of_a_hold(site, people):
     site.erase(7)
     [before] = site.ctx.ledger.erasures.all()
-    people.invoices.update(
-        id=1, customer_id=7, issued_on=days(before.receipt.requested.at.year - 2)
-    )
+    people.invoices.update(id=1, customer_id=7, issued_on=days(YEAR - 2))
     people.ingest(), site.erasing(finish_due)
     assert site.ctx.ledger.erasures.all()[0].due_at < before.due_at
 

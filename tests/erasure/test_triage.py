@@ -1,7 +1,6 @@
 """What an erased person's later writes set off is dismissed only if a run would change nothing."""
 
 import sys
-from datetime import UTC, datetime
 
 import pytest
 
@@ -9,9 +8,7 @@ from coexist_platform.core.signature import signed
 from coexist_platform.erasure import triage
 from coexist_platform.erasure.due import due_erasures
 from coexist_platform.erasure.operations import attest
-from tests.support.people import SECRET, days
-
-YEAR = datetime.now(UTC).year
+from tests.support.people import SECRET, YEAR, days
 
 
 def is_due(site, people):

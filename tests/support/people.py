@@ -1,10 +1,11 @@
 """Customers with orders, lines and invoices. Every text of customer 7's starts with SECRET."""
 
-from datetime import date
+from datetime import UTC, date, datetime
 
 from tests.support.events import Topic, semantic
 
 SECRET = "zq-seven"
+YEAR = datetime.now(UTC).year  # Read once, so that a run agrees with itself across New Year.
 CUSTOMER = {"subject": "customer", "by": "customer_id"}
 HOLD = {"from": "issued_on", "for": "5 years", "year_ends": "12-31", "basis": "Bookkeeping Act"}
 COLUMNS = {
@@ -47,7 +48,7 @@ class People:
         self.orders.insert(id=7, customer_id=8, note="eight's order")
         self.lines.insert(id=1, order_id=8, note=f"{SECRET} line")
         self.lines.insert(id=7, order_id=7, note="eight's line")
-        self.invoices.insert(id=1, customer_id=7, issued_on=days(date.today().year))  # noqa: DTZ011
+        self.invoices.insert(id=1, customer_id=7, issued_on=days(YEAR))
         self.invoices.insert(id=2, customer_id=7, issued_on=days(2001))
         self.invoices.insert(id=7, customer_id=8, issued_on=days(2001))
         self.ingest()
