@@ -1,7 +1,7 @@
 """Prunes old runs and check results, which Dagster would otherwise keep forever."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from coexist_platform.core.units import format_moment
 from coexist_platform.defs.jobs import OURS, Run, command_job
 from coexist_platform.defs.overview import ERASURES, HEALTH, MIGRATION
 from coexist_platform.defs.sensors import LOCATION_TAG
+from coexist_platform.project.clock import trusted_now
 
 _FINISHED = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]
 _PAGE = 500
@@ -35,7 +36,7 @@ class NoChoices(dg.Config):
 
 def _prune(run: Run, _: NoChoices) -> None:
     instance, project = run.dagster.instance, run.ctx.project
-    cutoff = datetime.now(UTC) - project.settings.dagster.history
+    cutoff = trusted_now(project) - project.settings.dagster.history
     # A quiet table would otherwise look as if it had never been materialized.
     events = instance.get_latest_materialization_events(instance.get_asset_keys()).values()
     kept = {event.run_id for event in events if event}

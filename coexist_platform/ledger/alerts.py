@@ -1,7 +1,7 @@
 """Stores check states, the alerts raised when they change, and each channel's progress."""
 
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
@@ -60,8 +60,8 @@ class ChannelState:
 
 
 class Alerts:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, trusted_now: Callable[[], datetime]) -> None:
+        self._database, self._trusted_now = database, trusted_now
 
     def record_checks(self, results: Iterable[CheckState]) -> None:
         """A change between passing and failing raises an alert. A first pass does not."""
@@ -77,7 +77,7 @@ class Alerts:
                 if key in stored and at < (stored[key].at or 0) <= now:
                     continue  # A later evaluation got here first.
                 if result.passed != before.get(key, True):
-                    _add(connection, *key, result.passed, result.message)
+                    self._add(connection, *key, result.passed, result.message)
                 before[key], latest[key] = result.passed, result._replace(at=at)
             same = check_states.delete().filter_by(
                 subject=sa.bindparam("subject"), check_name=sa.bindparam("check_name")
@@ -89,7 +89,7 @@ class Alerts:
     def record_failed_run(self, job: str, message: str) -> None:
         with self._database.transaction() as connection:
             if not connection.execute(alerts.select().filter_by(message=message)).first():
-                _add(connection, job, RUN, False, message)
+                self._add(connection, job, RUN, False, message)
 
     def check_states(self, subjects: Collection[str] | None = None) -> dict[tuple[str, str], bool]:
         query = sa.select(check_states.c.subject, check_states.c.check_name, check_states.c.passed)
@@ -138,11 +138,13 @@ class Alerts:
         with self._database.transaction() as connection:
             connection.execute(alert_channels.update().filter_by(name=name).values(asdict(state)))
 
-
-def _add(connection: sa.Connection, subject: str, check: str, passed: bool, message: str) -> None:
-    now, key = time.time(), {"subject": subject, "check_name": check}
-    connection.execute(alerts.delete().where(alerts.c.at < now - _KEPT))
-    recent = sa.select(sa.func.count(alerts.c.id)).filter_by(**key)
-    repeats = connection.scalar(recent.where(alerts.c.at > now - _RECENT))
-    row = {"at": now, "passed": passed, "message": message, "repeats": repeats}
-    connection.execute(alerts.insert().values(key | row))
+    def _add(
+        self, connection: sa.Connection, subject: str, check: str, passed: bool, message: str
+    ) -> None:
+        now, key = time.time(), {"subject": subject, "check_name": check}
+        is_old = alerts.c.at < self._trusted_now().timestamp() - _KEPT
+        connection.execute(alerts.delete().where(is_old))
+        recent = sa.select(sa.func.count(alerts.c.id)).filter_by(**key)
+        repeats = connection.scalar(recent.where(alerts.c.at > now - _RECENT))
+        row = {"at": now, "passed": passed, "message": message, "repeats": repeats}
+        connection.execute(alerts.insert().values(key | row))

@@ -1,3 +1,5 @@
+from functools import partial
+
 import sqlalchemy as sa
 
 from coexist_platform.ledger import schema
@@ -17,6 +19,7 @@ from coexist_platform.ledger.spending import Spending
 from coexist_platform.ledger.sqlite import SqliteDatabase
 from coexist_platform.ledger.suppressions import Suppressions
 from coexist_platform.ledger.write_backs import WriteBacks
+from coexist_platform.project.clock import trusted_now
 from coexist_platform.project.permissions import protect
 from coexist_platform.project.project import Project
 
@@ -26,16 +29,16 @@ class Ledger:
 
     def __init__(self, project: Project) -> None:
         protect(project)
-        database = _open(project)
+        database, now = _open(project), partial(trusted_now, project)
         self.conditions = Conditions(database)
         self.dead_letters = DeadLetters(database)
         self.notices = Notices(database)
         self.spending = Spending(database)
         self.audits = Audits(database)
-        self.alerts = Alerts(database)
+        self.alerts = Alerts(database, now)
         self.decisions = Decisions(database)
         self.reconciliations = Reconciliations(database)
-        self.rollups = Rollups(database)
+        self.rollups = Rollups(database, now)
         self.write_backs = WriteBacks(database)
         self.database = database
         self.suppressions = Suppressions(database, key := ErasureKey(project))

@@ -1,7 +1,7 @@
 """Each table's metrics rollups. They are only counts, so they can outlast its retention."""
 
-import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from datetime import datetime
 
 import sqlalchemy as sa
 
@@ -14,8 +14,8 @@ DAYS_KEPT = 92
 
 
 class Rollups:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, trusted_now: Callable[[], datetime]) -> None:
+        self._database, self._trusted_now = database, trusted_now
 
     def mark(self, table: str) -> RollupMark:
         with self._database.transaction() as connection:
@@ -37,7 +37,7 @@ class Rollups:
                 whole = in_all([rollup, *map(Rollup.model_validate_json, earlier)])
                 connection.execute(rollups.delete().filter_by(**key))
                 connection.execute(rollups.insert().values(document=whole.model_dump_json(), **key))
-            is_old = rollups.c.start < time.time() - DAYS_KEPT * DAY
+            is_old = rollups.c.start < self._trusted_now().timestamp() - DAYS_KEPT * DAY
             connection.execute(rollups.delete().filter_by(table_name=table).where(is_old))
 
     def since(self, table: str, start: float) -> dict[int, Rollup]:

@@ -4,6 +4,7 @@ import time
 from itertools import pairwise
 
 import dagster as dg
+import time_machine
 from dagster._core.definitions.freshness import FreshnessState, FreshnessStateChange
 
 from coexist_platform.defs.project import project_definitions
@@ -115,6 +116,14 @@ def test_pruning_removes_old_runs_with_their_files_and_keeps_each_latest_result(
         assert [path for run in runs[:3] for path in home.rglob(f"{run}*")] == []
         key = dg.AssetCheckKey(dg.AssetKey("items"), "plausible")
         assert len(instance.event_log_storage.get_asset_check_execution_history(key, 9)) == 1
+
+
+def test_a_clock_that_jumps_ahead_prunes_nothing(site, tmp_path):
+    with deployed(site, tmp_path / "home", OWN) as deployment:
+        first = deployment.launch("prune_history").run_id
+        with time_machine.travel(time.time() + 365 * 86_400):
+            assert deployment.launch("prune_history").success
+        assert first in deployment.instance.get_run_ids()
 
 
 def test_a_failed_freshness_policy_is_alerted(site, tmp_path):

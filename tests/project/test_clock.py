@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from coexist_platform.core.checkpoint import ClockReset
+from coexist_platform.core.rollup import Rollup, RollupMark
 from coexist_platform.erasure.operations import finish_due
 from coexist_platform.project import clock
 from coexist_platform.table.journal.maintenance import plan_journal_cleaning
@@ -49,6 +50,20 @@ def test_a_jump_does_not_end_a_legal_hold(empty_site, set_clock, pass_time):
     assert people.ids() == WITHOUT_SEVEN
     pass_time(2 * DAY), site.erasing(finish_due)
     assert people.ids()["invoices"] == [7]
+
+
+def test_a_jump_expires_no_alerts_or_metrics(site, set_clock, pass_time):
+    ledger, mark = site.ctx.ledger, RollupMark()
+
+    def kept_after(message):
+        ledger.alerts.record_failed_run("job", message), ledger.rollups.add("items", {}, mark, mark)
+        return [a.message for a in ledger.alerts.after(0)], len(ledger.rollups.since("items", 0))
+
+    ledger.rollups.add("items", {int(time.time()): Rollup()}, mark, mark)
+    kept_after("before"), set_clock(YEAR)
+    assert kept_after("during") == (["before", "during"], 1)
+    pass_time(2 * DAY)
+    assert kept_after("after") == (["during", "after"], 0)
 
 
 @pytest.mark.parametrize("was_behind", [True, False])
