@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from coexist_platform.core.errors import Outage
 from coexist_platform.core.reporter import Reporter
@@ -25,13 +26,14 @@ class KeptConnector:
     _look_at: float = 0
     _wait: float = _SHORTEST_WAIT
 
-    def tend(self, reporter: Reporter) -> None:
+    def tend(self, reporter: Reporter, log: Path) -> None:
         """Restart failed tasks, with backoff. Even a brief registry outage fails a task."""
         if time.monotonic() < self._look_at:
             return
         with suppress(Outage):  # Connect is down, or the source has been retired.
             if (failure := self.connector.failure() or "").startswith("failed"):
-                reporter.say(f"The connector {self.connector.name} has {failure}; restarting it")
+                name = self.connector.name
+                reporter.say(f"The connector {name} has {failure}; restarting it. See {log}")
                 self.connector.restart_what_failed()
                 self._wait = min(2 * self._wait, _LONGEST_WAIT)
             else:

@@ -84,7 +84,7 @@ class Stack:
                 start()
                 self._restarted[name] = time.monotonic()
         for connector in self._connectors:
-            connector.tend(self._reporter)
+            connector.tend(self._reporter, Server.of(self.project, "connect").log)
         with suppress(FileNotFoundError):  # An editor is replacing a file.
             if self._applied is not None and time.monotonic() >= self._retry_at:
                 self._follow_files()
