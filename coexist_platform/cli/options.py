@@ -18,13 +18,13 @@ Port = Annotated[
 ]
 TableName = Annotated[str, typer.Argument(metavar="TABLE")]
 TableNames = Annotated[
-    list[str] | None, typer.Argument(metavar="[TABLE]...", help="By default, all of them.")
+    list[str] | None, typer.Argument(metavar="TABLE", help="By default, all of them.")
 ]
 TablePatterns = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[TABLE]...", help="Names, or patterns with * and ?. By default, all."),
+    typer.Argument(metavar="TABLE", help="Names, or patterns with * and ?. By default, all."),
 ]
-Numbers = Annotated[list[int] | None, typer.Argument(metavar="[NUMBER]...", min=1)]
+Numbers = Annotated[list[int] | None, typer.Argument(metavar="NUMBER", min=1)]
 Detail = Annotated[bool, typer.Option("--detail", help="List every table, however many.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only print the plan.")]
 Now = Annotated[bool, typer.Option("--now", help="Compact and clean at once, whatever the budget.")]

@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 def approve(
     tables: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[TABLE]...", help="Also `resources/` and `assets/signers`."),
+        typer.Argument(metavar="TABLE", help="Also `resources/` and `assets/signers`."),
     ] = None,
     project: ProjectFolder = HERE,
     everything: Annotated[bool, typer.Option("--all", help="Every proposal that waits.")] = False,

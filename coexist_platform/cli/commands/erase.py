@@ -24,7 +24,7 @@ _SHOWN_IN_FULL, _PLACES_SHOWN, _MENTIONS_SHOWN = 3, 20, 200
 
 def erase(
     subject: Annotated[str, typer.Argument(metavar="SUBJECT", help="Such as `customer`.")],
-    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...")] = None,
+    ids: Annotated[list[str] | None, typer.Argument(metavar="ID")] = None,
     by: By = "",
     file: Annotated[
         Path | None, typer.Option("--file", metavar="FILE", help="Ids, one on each line.")

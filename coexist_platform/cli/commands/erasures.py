@@ -113,7 +113,7 @@ def verify(
 @app.command()
 def attest(
     context: typer.Context,
-    numbers: Annotated[list[int], typer.Argument(metavar="NUMBER...", min=1)],
+    numbers: Annotated[list[int], typer.Argument(metavar="NUMBER", min=1)],
     copies: Annotated[
         list[str], typer.Option("--copy", metavar="COPY", help="As the receipt names it.")
     ],

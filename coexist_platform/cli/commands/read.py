@@ -48,7 +48,7 @@ AsLines = Annotated[bool, typer.Option("--json", help="Same as --format jsonl.")
 def show(
     tables: Annotated[
         list[str],
-        typer.Argument(metavar="TABLE...", help="Several are read as of one source commit."),
+        typer.Argument(metavar="TABLE", help="Several are read as of one source commit."),
     ],
     project: ProjectFolder = HERE,
     form: Form = Format.TABLE,

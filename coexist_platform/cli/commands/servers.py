@@ -16,9 +16,7 @@ from coexist_platform.cli.terminal import confirm, reporter, say, visible, write
 
 
 def init(
-    folder: Annotated[
-        str | None, typer.Argument(metavar="[DIR]", help="Same as --project.")
-    ] = None,
+    folder: Annotated[str | None, typer.Argument(metavar="DIR", help="Same as --project.")] = None,
     project: ProjectFolder = HERE,
     signer: Annotated[
         str, typer.Option(metavar="NAME", help="List your SSH key under this name.")

@@ -27,7 +27,7 @@ from coexist_platform.core.errors import CoexistError
 
 def sql(
     query: Annotated[
-        str | None, typer.Argument(metavar="[QUERY]", help="By default, from standard input.")
+        str | None, typer.Argument(metavar="QUERY", help="By default, from standard input.")
     ] = None,
     project: ProjectFolder = HERE,
     form: Form = Format.TABLE,
