@@ -39,6 +39,8 @@ class SourceStream:
         require_latest(self.project, self.spec.name)
 
     def plan(self, checkpoint: Checkpoint, changes: ChangeBatch) -> ColumnPlan:
+        resolve, renumbered = self.references.resolve, self.references.renumbered
+        source = self.project.source(self.spec.source_name)
         return ColumnPlan(
-            self.spec, checkpoint, changes, self.references.resolve, self.references.renumbered
+            self.spec, checkpoint, changes, resolve, renumbered, has_connector=source.has_connector
         )

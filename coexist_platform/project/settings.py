@@ -157,6 +157,11 @@ class SourceSettings(Frozen):
     unavailable_placeholder: str = USUAL_PLACEHOLDER
 
     @property
+    def has_connector(self) -> bool:
+        """Whether a Kafka Connect, embedded or not, can be asked for its connector's settings."""
+        return bool(self.connect or (self.connector.settings and not self.kafka))
+
+    @property
     def placeholder(self) -> str:
         """What stands for an unchanged large value."""
         own = None if self.kafka else self.connector.settings.get("unavailable.value.placeholder")

@@ -67,3 +67,10 @@ def test_the_producers_losses_are_warned_of(empty_site):
     assert "`c_default_text` allows NULL and has a default" in empty_site.notices("all_types")
     assert "`tier` was added with a default" in empty_site.notices("accounts")
     assert "`legacy` is no longer sent" in empty_site.notices("accounts")
+
+
+def test_a_loss_is_not_guessed_at_if_the_connector_can_be_asked(empty_site):
+    empty_site.resources("erp", sources={"erp": {"connector": {"settings": {"a": "b"}}}})
+    ingest(empty_site, "types-avro")
+    assert empty_site.rows("all_types")
+    assert "allows NULL" not in empty_site.notices("all_types")

@@ -40,6 +40,8 @@ class ColumnPlan:
         changes: ChangeBatch,
         resolve: Resolve,
         renumbered: Renumbered,
+        *,
+        has_connector: bool,
     ) -> None:
         self.bindings: dict[RowSchema, Binding] = {}
         self.notices: list[str] = []
@@ -50,7 +52,7 @@ class ColumnPlan:
         self.nullable_defaults = self._stream.nullable_defaults
         self.has_own_key = bool(spec.source.own_key)
         self.source_name = spec.source_name
-        self._spec = spec
+        self._spec, self._has_connector = spec, has_connector
         self._changes = changes
         self._resolve, self._renumbered = resolve, renumbered
         self._checkpoint = checkpoint
@@ -319,7 +321,8 @@ class ColumnPlan:
                     f"They hold null until Dagster has backfilled them, or until "
                     f"`coexist resnapshot {self._spec.name}`."
                 )
-            if field.optional and field.has_default:
+            # With a connector to ask, `connector_settings` tells whether anything is lost.
+            if field.optional and field.has_default and not self._has_connector:
                 yield (
                     f"`{name}` allows NULL and has a default. Apicurio's converter, and others "
                     "unless told not to, send the default in place of NULL. See `coexist doctor`."
