@@ -1,11 +1,13 @@
 """Step 2. Drops changes that a restarted connector sends again, and those a truncate overtook.
 
 Each partition has a high-water mark in each server's log. A change past it is not a duplicate.
-For any other, the journal decides.
+For any other, the journal decides. A record without a Kafka key, such as a truncate, can be lost in
+a crash and then resent to another partition, so it may be new although it lies behind the mark.
 """
 
 from coexist_platform.core.checkpoint import Checkpoint, HighWaterMark, Stream
 from coexist_platform.core.errors import StopReason, TableStopped, accept_command
+from coexist_platform.core.records import FILE_PARTITION
 from coexist_platform.ingest.batch import (
     Change,
     EndBatch,
@@ -51,12 +53,17 @@ class Deduplicator:
 
     def __call__(self, changes: ChangeBatch, pool: RowPool) -> tuple[ChangeBatch, Stream]:
         """The changes to apply, and the stream with its marks moved past them."""
+        partitions = {*self._stream.offsets, *changes["partition"].unique().to_pylist()}
+        self._has_partitions = len(partitions - {FILE_PARTITION}) > 1
         is_kept = ~changes.whose_group(lambda group: group.is_tombstone)
         doubtful = each(changes, in_doubt(changes, self._stream, self._history))
         self._ties = Ties(self._spec, self._checkpoint, self._journal, changes, doubtful, pool)
         for change in doubtful:
             is_kept[change.number] = self._is_new(change)
         kept = with_edits(changes, doubtful, "fault").where(is_kept)
+        if self._spec.append_only and self._has_partitions and self._history.has_twins_apart(kept):
+            # With no key, a row that was resent cannot be told from an equal one of a bulk load.
+            self._stream = self._stream.but(backfill="due")
         return kept, self._stream.but(marks=self._marks)
 
     def _is_new(self, change: Change) -> bool:
@@ -164,7 +171,9 @@ class Deduplicator:
     def _repeats_in_another_log(self, change: Change, mark: HighWaterMark) -> bool:
         if (change.time_ms or 0) > mark.time_ms:
             return False
-        if change.op is Op.TRUNCATE or self._history.has_copy(change, "transaction"):
+        if change.op is Op.TRUNCATE and not self._has_partitions:
+            return True
+        if self._history.has_copy(change, "transaction"):
             return True
         # Another server may cut the rows into other events, which gives other fingerprints.
         earlier = self._history.of_transaction(change)
@@ -176,10 +185,12 @@ class Deduplicator:
         if not change.is_unordered and not _is_behind(change, mark):
             # Db2's connector gives a change the time at which it was read, so also read again.
             return history.has_copy(change) or history.has_blanked_copy(change)
-        if history.has_copy(change):
+        may_be_lost = self._has_partitions and "key" not in change.group.rows
+        if history.has_copy(change) or (may_be_lost and history.has_blanked_copy(change)):
             return True
+        is_unknowable = change.identity is None and not may_be_lost
         # Asked last, since retention can remove entries while the journal is being read.
-        is_unknowable = change.identity is None or history.may_have_forgotten(change)
+        is_unknowable = is_unknowable or history.may_have_forgotten(change)
         if is_unknowable and not change.is_unordered:
             return True
         return change.identity is not None and any(

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from coexist_platform.core.checkpoint import Checkpoint, HighWaterMark
 from coexist_platform.ingest.batch import Change
 from coexist_platform.project.table_spec import TableSpec
-from coexist_platform.sources.debezium.changes import Op
+from coexist_platform.sources.debezium.changes import ChangeBatch, Op
 from coexist_platform.table.journal.files import Journal
 from coexist_platform.table.journal.horizon import Horizon
 
@@ -140,6 +140,19 @@ class History:
         """Whether an erasure may have taken this change's fingerprint."""
         self._load(change)
         return (change.position, change.step) in self._copies
+
+    def has_twins_apart(self, changes: ChangeBatch) -> bool:
+        """Whether another partition has a change like one of these, and at the same position."""
+        names = ["position", "fingerprint", "partition"]
+        new = changes.where(~changes.carry("key")).table.select(names).drop_null()
+        if not len(new):
+            return False
+        where = is_of(self._spec) & (pc.field("position") >= pc.min(new["position"]))
+        where &= pc.field("fingerprint").isin(new["fingerprint"].combine_chunks())
+        applied = self._journal.entries(self._checkpoint, where).select(names).cast(new.schema)
+        both = pa.concat_tables([applied, new]).group_by(names[:2])
+        spread = both.aggregate([("partition", "count_distinct")])["partition_count_distinct"]
+        return bool(pc.max(spread).as_py() > 1)
 
     def fingerprints_since(self, sequence: int) -> pa.Array:
         expired = pa.array([copy[1] for copy in self._horizon.last_changes], pa.int64())

@@ -1,6 +1,7 @@
 """Compares the register with live databases. See docs/design/contributing.md."""
 
 import argparse
+import shutil
 import sys
 import tempfile
 import time
@@ -35,23 +36,24 @@ def main():
     if ("mariadb" in kinds and not MARIADBD) or ("mysql" in kinds and not MYSQLD):
         parser.error("Install MariaDB's server, and run `make mysql`; or choose with --only.")
     rounds = max(given.kills, given.statements // _STATEMENTS_IN_ROUND, 1)
-    with tempfile.TemporaryDirectory(prefix="coexist-differential-") as folder:
-        host = load_project(Site(Path(folder, "servers")).root)
-        with (
-            open_stack(host, None, Reporter()) as stack,
-            SparkAccess(host, Reporter()) as spark,
-            Run(Servers(stack), spark, Path(folder), kinds, given.seed, say) as run,
-        ):
-            run.go(given.statements, rounds, given.kills)
-            differences = run.differences()
-            for copy in run.copies:
-                changes = sum(
-                    copy.site.store(table).checkpoint().sequence for table in copy.replicas
-                )
-                say(f"{copy.name}: {changes:,} changes")
+    folder = Path(tempfile.mkdtemp(prefix="coexist-differential-"))
+    say(f"Seed {given.seed}, in {folder}, which is kept if it fails")
+    host = load_project(Site(folder / "servers").root)
+    with (
+        open_stack(host, None, Reporter()) as stack,
+        SparkAccess(host, Reporter()) as spark,
+        Run(Servers(stack), spark, folder, kinds, given.seed, say) as run,
+    ):
+        run.go(given.statements, rounds, given.kills)
+        differences = run.differences()
+        for copy in run.copies:
+            changes = sum(copy.site.store(table).checkpoint().sequence for table in copy.replicas)
+            say(f"{copy.name}: {changes:,} changes")
     for difference in differences[:200]:
         say(difference)
     say(f"{len(differences):,} differences")
+    if not differences:
+        shutil.rmtree(folder)
     return bool(differences)
 
 
