@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 FAULTS = [
     "kill ingest.journaled",
     "kill during a write",
@@ -21,6 +23,7 @@ FAULTS = [
 ]
 
 
+@pytest.mark.long
 def test_faults_lose_nothing_and_a_broken_writer_is_caught():
     command = [sys.executable, "-m", "tests.chaos", "--seed", "1", "--only", *FAULTS]
     done = subprocess.run(

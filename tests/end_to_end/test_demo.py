@@ -146,7 +146,8 @@ def test_a_pause_shows_in_the_ui_whether_a_job_or_a_command_makes_or_ends_it(dem
 
     with browser_page(url := demo[1]) as page:
         launch(folder, "pause_table", table="stock", by="Kari", reason="Stocktaking")
-        eventually(lambda: shows(re.compile("paused by Kari .* Stocktaking. The job resume_table")))
+        paused = re.compile("paused by Kari .* Stocktaking. The job resume_table")
+        eventually(lambda: shows(paused), 300)  # Beside Spark, a run can take a minute to start.
         subprocess.run([*COEXIST, "resume", "stock"], cwd=folder, check=True)
         eventually(lambda: shows("Nothing holds it up."))
 

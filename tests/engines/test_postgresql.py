@@ -65,6 +65,7 @@ def test_northwind_arrives_equal_from_its_proposals_alone(empty_site, servers, n
     assert len(Register(site.root).table_names()) == 14
 
 
+@pytest.mark.long
 def test_an_awkward_database_keeps_working_and_stays_equal(empty_site, servers, name):
     site, database, remarks = empty_site, servers.create_database(name), []
     load_dump(AWKWARD, database, remarks.append)
