@@ -29,7 +29,7 @@ class TimelineEntry:
 def timeline_entries(table: HudiTable) -> Iterator[TimelineEntry]:
     """Newest first."""
     for instant in all_instants(table.path):
-        with suppress(FileNotFoundError):  # It was archived just now.
+        with suppress(FileNotFoundError):  # A rebuild or a rollback has just removed it.
             yield _entry(instant)
 
 

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pytest
 
 from coexist_platform import CoexistError
-from coexist_platform.core.point import instant_time
+from coexist_platform.core.point import AskedTime, instant_moment, instant_time
 from coexist_platform.maintenance import cleaning, log_merging
-from coexist_platform.table.hudi import inventory, options, spark_check, writer
+from coexist_platform.table.hudi import inventory, options, spark_check, timeline, writer
 from coexist_platform.table.hudi.direct import writer as direct
 from coexist_platform.table.hudi.timeline import active_instants, all_instants, archived_instants
 from tests.ingest.test_types import TYPES
@@ -192,6 +192,27 @@ def test_a_commit_that_is_being_archived_is_not_taken_for_a_failed_one(site, spa
         services.archive(keep=2)
     monkeypatch.setattr(direct, "active_instants", lambda path: [oldest, *active_instants(path)])
     judge.commit(), judge.assert_snapshot()
+
+
+def test_a_commit_that_is_archived_after_it_was_listed_is_still_read(site, spark, monkeypatch):
+    judge = Judge(site, spark, seed=3)
+    for _ in range(5):
+        judge.commit()
+    table, listed = judge.table, active_instants(judge.table.path)
+    first = AskedTime(instant_moment(listed[0].time), is_instant=True)
+
+    def read():
+        metadata = [instant.metadata() for instant in listed]
+        return metadata, inventory.inventory(table.path, listed), table.commit_at(first)
+
+    before = read()
+    with site.store().servicing() as services:
+        services.archive(keep=2)
+    assert not listed[0].content.exists()
+    monkeypatch.setattr(timeline, "active_instants", lambda _: listed)
+    assert read() == before
+    with pytest.raises(FileNotFoundError):
+        replace(listed[0], completed=listed[1].completed).metadata()
 
 
 def test_the_doctor_sees_a_spark_whose_clock_is_off(spark, monkeypatch):

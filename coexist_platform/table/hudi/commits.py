@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Container, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
@@ -105,7 +106,8 @@ def written_paths(table: Location, time: str) -> set[str]:
 
 def _commit(instant: Instant, table: Location) -> Commit:
     if isinstance(instant.content, Path):
-        sync_name(instant.content)  # Once it has been read, no power cut may undo it.
+        with suppress(FileNotFoundError):  # It has just been archived.
+            sync_name(instant.content)  # Once it has been read, no power cut may undo it.
     checkpoint = _checkpoint(instant.metadata()["extraMetadata"][CHECKPOINT_KEY], table)
     completed = instant_moment(instant.completed or instant.time)
     return Commit(instant.time, completed, bytes_written(instant), checkpoint)

@@ -101,10 +101,7 @@ def _with_commits(files: Inventory, instants: Iterable[Instant]) -> Inventory:
     """Applies commits to an inventory, in any order."""
     files, replaced = dict(files), dict[GroupId, str]()
     for instant in (i for i in instants if i.is_write and i.completed):
-        content = instant.content
-        written, groups = (
-            _effect(instant) if isinstance(content, bytes) else _kept(instant, stamp_of(content))
-        )
+        written, groups = _effect(instant)
         files |= written
         replaced |= {group: max(instant.time, replaced.get(group, "")) for group in groups}
     bases, current = base_instants(files), {}
@@ -118,6 +115,13 @@ def _with_commits(files: Inventory, instants: Iterable[Instant]) -> Inventory:
 
 
 def _effect(commit: Instant) -> tuple[Inventory, list[GroupId]]:
+    if not isinstance(commit.content, bytes):
+        with suppress(FileNotFoundError):  # It has just been archived.
+            return _cached_effect(commit, stamp_of(commit.content))
+    return _read_effect(commit)
+
+
+def _read_effect(commit: Instant) -> tuple[Inventory, list[GroupId]]:
     author(commit)  # Raises if the commit is damaged.
     written = {
         path: NamedFile(size, commit.time, commit.completed or "")
@@ -128,5 +132,5 @@ def _effect(commit: Instant) -> tuple[Inventory, list[GroupId]]:
 
 
 @lru_cache(maxsize=10_000)
-def _kept(commit: Instant, _stamp: Hashable) -> tuple[Inventory, list[GroupId]]:
-    return _effect(commit)
+def _cached_effect(commit: Instant, _stamp: Hashable) -> tuple[Inventory, list[GroupId]]:
+    return _read_effect(commit)

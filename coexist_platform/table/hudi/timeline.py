@@ -52,7 +52,7 @@ class Instant:
 
     def metadata(self) -> dict[str, Any]:
         """Empty for the instants that Hudi leaves empty."""
-        data = self.content if isinstance(self.content, bytes) else self.content.read_bytes()
+        data = self._read()
         try:
             return _decode(data) if data else {}
         except _UNDECODABLE:
@@ -65,6 +65,19 @@ class Instant:
             return bool(self.metadata())
         except TableDamaged:
             return False
+
+    def _read(self) -> bytes:
+        if isinstance(self.content, bytes):
+            return self.content
+        try:
+            return self.content.read_bytes()
+        except FileNotFoundError:
+            # It may have been archived since the timeline was listed.
+            table = self.content.parent.parent.parent
+            for archived in archived_instants(table, self.time, self.time):
+                if archived.completed == self.completed:
+                    return archived._read()
+            raise
 
 
 class ArchiveFile(NamedTuple):
