@@ -71,14 +71,16 @@ class Alerts:
             now, subjects = time.time(), {result.subject for result in results}
             theirs = check_states.select().where(check_states.c.subject.in_(subjects))
             stored = {(row.subject, row.check_name): row for row in connection.execute(theirs)}
-            before, latest = {key: row.passed for key, row in stored.items()}, {}
+            before, latest, changed = {key: row.passed for key, row in stored.items()}, {}, []
             for result in results:
                 key, at = (result.subject, result.check_name), result.at or now
                 if key in stored and at < (stored[key].at or 0) <= now:
                     continue  # A later evaluation got here first.
                 if result.passed != before.get(key, True):
-                    self._add(connection, *key, result.passed, result.message)
+                    changed.append(result)
                 before[key], latest[key] = result.passed, result._replace(at=at)
+            if changed:
+                self._add(connection, changed)
             same = check_states.delete().filter_by(
                 subject=sa.bindparam("subject"), check_name=sa.bindparam("check_name")
             )
@@ -89,7 +91,7 @@ class Alerts:
     def record_failed_run(self, job: str, message: str) -> None:
         with self._database.transaction() as connection:
             if not connection.execute(alerts.select().filter_by(message=message)).first():
-                self._add(connection, job, RUN, False, message)
+                self._add(connection, [CheckState(job, RUN, False, message)])
 
     def check_states(self, subjects: Collection[str] | None = None) -> dict[tuple[str, str], bool]:
         query = sa.select(check_states.c.subject, check_states.c.check_name, check_states.c.passed)
@@ -138,13 +140,12 @@ class Alerts:
         with self._database.transaction() as connection:
             connection.execute(alert_channels.update().filter_by(name=name).values(asdict(state)))
 
-    def _add(
-        self, connection: sa.Connection, subject: str, check: str, passed: bool, message: str
-    ) -> None:
-        now, key = time.time(), {"subject": subject, "check_name": check}
-        is_old = alerts.c.at < self._trusted_now().timestamp() - _KEPT
+    def _add(self, connection: sa.Connection, results: Iterable[CheckState]) -> None:
+        now, is_old = time.time(), alerts.c.at < self._trusted_now().timestamp() - _KEPT
         connection.execute(alerts.delete().where(is_old))
-        recent = sa.select(sa.func.count(alerts.c.id)).filter_by(**key)
-        repeats = connection.scalar(recent.where(alerts.c.at > now - _RECENT))
-        row = {"at": now, "passed": passed, "message": message, "repeats": repeats}
-        connection.execute(alerts.insert().values(key | row))
+        for result in results:
+            key = {"subject": result.subject, "check_name": result.check_name}
+            recent = sa.select(sa.func.count(alerts.c.id)).filter_by(**key)
+            repeats = connection.scalar(recent.where(alerts.c.at > now - _RECENT))
+            row = {"passed": result.passed, "message": result.message, "repeats": repeats}
+            connection.execute(alerts.insert().values(at=now, **key, **row))

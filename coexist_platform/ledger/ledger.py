@@ -39,7 +39,7 @@ class Ledger:
         self.decisions = Decisions(database)
         self.reconciliations = Reconciliations(database)
         self.rollups = Rollups(database, now)
-        self.write_backs = WriteBacks(database)
+        self.write_backs = WriteBacks(database, now)
         self.database = database
         self.suppressions = Suppressions(database, key := ErasureKey(project))
         self.erasures = Erasures(database, key)

@@ -2,8 +2,9 @@
 
 import json
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass
+from datetime import datetime
 from typing import Any, Literal
 
 import sqlalchemy as sa
@@ -82,8 +83,8 @@ class AssignedKey:
 class WriteBacks:
     """Each method takes a table through the source that is written to."""
 
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, trusted_now: Callable[[], datetime]) -> None:
+        self._database, self._trusted_now = database, trusted_now
 
     def cursor(self, target: TableSpec) -> WriteBackCursor | None:
         if not (rows := self._select(write_back_cursors, target)):
@@ -183,8 +184,9 @@ class WriteBacks:
     def echoes(self, source: TableSpec) -> set[tuple[int, int]]:
         return {(r["kafka_partition"], r["kafka_offset"]) for r in self._select(echoes, source)}
 
-    def prune(self, table: str, journal_kept: float, now: float) -> None:
+    def prune(self, table: str, journal_kept: float) -> None:
         """Echoes are needed only for entries that the journal has."""
+        now = self._trusted_now().timestamp()
         kept = {echoes: journal_kept, assigned_keys: _RECORD_KEPT, deliveries: _RECORD_KEPT}
         cursors = sa.select(write_back_cursors.c.document).filter_by(table_name=table)
         with self._database.transaction() as connection:

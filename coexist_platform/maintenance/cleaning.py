@@ -107,8 +107,7 @@ def clean(ctx: Context, spec: TableSpec) -> CleanPlan:
     """Publishes views first, to free their old files. Cleans even if publishing fails."""
     apply_exclusions(ctx.store(spec), ctx.sources)
     if spec.has_several_sources:
-        now = trusted_now(ctx.project).timestamp()
-        ctx.ledger.write_backs.prune(spec.name, spec.gone_within.total_seconds(), now)
+        ctx.ledger.write_backs.prune(spec.name, spec.gone_within.total_seconds())
     try:
         publish(ctx.store(spec))
     finally:

@@ -1,9 +1,10 @@
 """Rows that are born in the module, and kills at each step."""
 
-import time
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from coexist_platform.ledger.write_backs import WriteBacks
 from coexist_platform.maintenance import cleaning
 from coexist_platform.migration.write_back import courier, numbers, renumbering
 from coexist_platform.migration.write_back.operations import catch_up
@@ -152,9 +153,11 @@ def test_a_child_waits_for_a_parent_that_is_refused(born):
 
 
 def test_cleaning_keeps_the_numbers_of_a_batch_that_is_to_be_sent_again(born, monkeypatch):
+    much_later = datetime.now(UTC) + timedelta(days=500)
+
     def prune():
         for table in ("items", "orders"):
-            born.ctx.ledger.write_backs.prune(table, 0, time.time() + 500 * 86_400)
+            WriteBacks(born.ctx.ledger.database, lambda: much_later).prune(table, 0)
 
     def kill(*_):
         raise Killed
