@@ -157,9 +157,13 @@ class SourceSettings(Frozen):
     unavailable_placeholder: str = USUAL_PLACEHOLDER
 
     @property
+    def has_embedded_connector(self) -> bool:
+        return bool(self.connector.settings) and not self.kafka
+
+    @property
     def has_connector(self) -> bool:
         """Whether a Kafka Connect, embedded or not, can be asked for its connector's settings."""
-        return bool(self.connect or (self.connector.settings and not self.kafka))
+        return bool(self.connect) or self.has_embedded_connector
 
     @property
     def placeholder(self) -> str:

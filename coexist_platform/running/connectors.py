@@ -48,7 +48,7 @@ def start_connectors(
     started, retired = [], Ledger(project).decisions.retired()
     captured = CapturedTables(project)
     for name, given in project.settings.sources.items():
-        if not given.connector.settings or given.kafka or name in retired:
+        if not given.has_embedded_connector or name in retired:
             continue
         source, wanted = resolve_source(project, name), captured.wanted(name)
         only, connector = given.connector.only_approved, Connector.of(name, source)
