@@ -61,10 +61,14 @@ class Deduplicator:
         for change in doubtful:
             is_kept[change.number] = self._is_new(change)
         kept = with_edits(changes, doubtful, "fault").where(is_kept)
-        if self._spec.append_only and self._has_partitions and self._history.has_twins_apart(kept):
-            # With no key, a row that was resent cannot be told from an equal one of a bulk load.
+        if self._may_repeat_rows(kept):
             self._stream = self._stream.but(backfill="due")
         return kept, self._stream.but(marks=self._marks)
+
+    def _may_repeat_rows(self, kept: ChangeBatch) -> bool:
+        """With no key, a row that was resent cannot be told from an equal one of a bulk load."""
+        is_open = self._spec.append_only and self._has_partitions and self._stream.backfill != "due"
+        return is_open and self._history.has_twins_apart(kept)
 
     def _is_new(self, change: Change) -> bool:
         mark = self._marks.get(mark_name(change.record.partition, change.server))

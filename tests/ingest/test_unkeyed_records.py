@@ -41,7 +41,7 @@ def test_a_truncate_that_came_twice_stops_the_table_once(site, log, size, partit
     with pytest.raises(TableStopped, match="was truncated"):
         site.ingest_in_batches_of(size, records)
     pausing.resume(site.ctx, site.spec(), accept=True)
-    site.ingest(records[:5]), site.ingest(records)
+    site.ingest(records[:5]), site.ingest_in_batches_of(size, records)
     assert ids(site) == [4, 5]
 
 
