@@ -197,6 +197,7 @@ def test_schedules_compact_and_clean_under_traffic(demo, folder):
     eventually(lambda: has_run("compact_tables") and has_run("clean_tables"))
 
 
+@pytest.mark.long
 def test_compaction_then_costs_within_twice_of_what_was_predicted(demo, folder):
     command = [*COEXIST, "propose", "orders", "--watch", "0", "--dry-run", "--json"]
     done = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, check=True)

@@ -16,6 +16,7 @@ def mariadb(tmp_path):
         yield connection.cursor(), server
 
 
+@pytest.mark.long
 def test_types_keys_and_schema_changes_arrive_from_the_binlog(empty_site, servers, name, mariadb):
     database, server = mariadb
     for statement in (

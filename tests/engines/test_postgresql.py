@@ -171,6 +171,7 @@ def test_a_killed_connector_repeats_nothing(site, servers, erp):
     assert len(site.changes()) == 5 + 2 + 10 + 1
 
 
+@pytest.mark.long
 def test_a_resnapshot_recovers_from_a_lost_topic(site, servers, erp, name):
     database, _ = erp
     topic, cluster = f"{name}.public.items", site.ctx.sources.cluster("erp")
