@@ -13,6 +13,7 @@ from functools import cache
 from multiprocessing import get_context
 from pathlib import Path
 
+import psutil
 import pyarrow.parquet as pq
 from platformdirs import user_cache_path
 
@@ -39,6 +40,7 @@ class StockSpark:
     def __init__(self, folder):
         self.folder = folder
         self._process = ProcessPoolExecutor(1, get_context("spawn"))
+        self._worker = psutil.Process(self._process.submit(os.getpid).result())
 
     def call(self, function, *arguments):
         return self._process.submit(_in_spark, self.folder, function, *arguments).result()
@@ -47,6 +49,9 @@ class StockSpark:
         return Stock(self, source)
 
     def close(self):
+        # The JVM can outlive its worker, and would slow the trials that follow.
+        for jvm in self._worker.children():
+            jvm.kill()
         self._process.shutdown()
 
 
