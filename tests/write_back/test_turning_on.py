@@ -3,6 +3,7 @@
 import pytest
 
 from coexist_platform.core.errors import UsageError
+from coexist_platform.migration.write_back.delivery import Deliverer
 from coexist_platform.migration.write_back.operations import catch_up
 from coexist_platform.migration.write_back.review import written_columns
 
@@ -59,6 +60,29 @@ def test_a_catch_up_loads_a_module_that_has_sent_nothing_while_changes_flow(empt
     assert [row[:2] for row in pair.crm.rows()] == [(501, 2), (502, 1)]
     assert sorted(row[1:3] for row in pair.crm.rows("orders")) == [(1, 502), (2, 502), (3, 501)]
     assert pair.failures("crm", "orders") == pair.conflicts("orders") == []
+
+
+def test_a_catch_up_goes_on_when_the_first_echo_adds_a_column(empty, monkeypatch):
+    pair, send = empty.declare(None, None), Deliverer.send
+    pair.erp("INSERT INTO items VALUES (1, 'Kari', '11', 'NO'), (2, 'Ola', '22', 'SE')")
+    pair.ingest(), pair.declare(), pair.limits(max_changes_per_second=1)
+    monkeypatch.setattr(Deliverer, "send", lambda *given: (send(*given), pair.ingest()))
+    catch_up(pair.ctx, pair.target("crm"))
+    assert sorted(row[1:] for row in pair.crm.rows()) == [
+        (1, "Kari", "11", 47),
+        (2, "Ola", "22", 46),
+    ]
+    assert pair.failures("crm") == pair.conflicts() == []
+
+
+def test_a_modules_number_is_not_taken_for_a_key_before_its_first_echo(empty):
+    pair = empty.declare()
+    pair.erp("INSERT INTO items VALUES (1, 'Kari', '11', 'NO')"), pair.ingest(), pair.deliver()
+    pair.erp("UPDATE items SET phone = '12'")
+    pair.erp("INSERT INTO items VALUES (501, 'Ola', '22', 'SE')")
+    pair.ingest(pair.erp), pair.deliver(), pair.settle()
+    assert pair.crm.rows() == [(501, 1, "Kari", "12", 47), (502, 501, "Ola", "22", 46)]
+    assert pair.failures("crm") == pair.conflicts() == []
 
 
 def test_a_catch_up_is_not_undone_by_the_changes_that_waited(pair):

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coexist_platform.context import Context
-from coexist_platform.core.checkpoint import Column
+from coexist_platform.core.checkpoint import Checkpoint, Column
 from coexist_platform.core.errors import UsageError
 from coexist_platform.core.names import KEY
 from coexist_platform.core.units import count
@@ -60,16 +60,17 @@ def require_comparable(ctx: Context, spec: TableSpec) -> None:
 
 
 def measure_drift(ctx: Context, spec: TableSpec) -> Drift:
-    drift = Drift()
-    for _ in drifted(ctx, spec, ctx.store(spec).checkpoint().sequence, drift):
+    checkpoint, _ = with_handovers(spec, ctx.store(spec).checkpoint(), ctx.ledger)
+    for _batch in drifted(ctx, spec, checkpoint, checkpoint.sequence, drift := Drift()):
         pass
     return drift
 
 
-def drifted(ctx: Context, spec: TableSpec, sequence: int, drift: Drift) -> Iterator[list[Owed]]:
+def drifted(
+    ctx: Context, spec: TableSpec, checkpoint: Checkpoint, sequence: int, drift: Drift
+) -> Iterator[list[Owed]]:
     """Against the register at that sequence. A row with an open conflict is left to a person."""
     store = ctx.store(spec)
-    checkpoint, _ = with_handovers(spec, store.checkpoint(), ctx.ledger)
     if not checkpoint.columns:
         return
     source, columns = source_rows(ctx, spec, checkpoint), checkpoint.columns

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Collection
+from itertools import chain
 
 from coexist_platform.context import Context
 from coexist_platform.ledger.write_backs import Delivery, Sending
@@ -49,11 +50,13 @@ def catch_up(ctx: Context, spec: TableSpec) -> tuple[Counter[str], Drift, Counte
             counts.update(deliverer.step(lock, end))
             cursor = cursor_of(ctx, spec)
         # All is read before anything is written, or a row that is written might be read again.
-        owed = [one for batch in drifted(ctx, spec, end, drift) for one in batch]
+        # One courier takes it all, since an echo may add a column that these rows lack.
+        courier = deliverer.courier()
+        owed = list(chain.from_iterable(drifted(ctx, spec, courier.checkpoint, end, drift)))
         written = {one.key for one in owed}
         for start in range(0, len(owed), deliverer.batch_size):
             require_running(ctx, spec)
-            courier, batch = deliverer.courier(), owed[start : start + deliverer.batch_size]
+            batch = owed[start : start + deliverer.batch_size]
             deliverer.send(lock, parcel := courier.pack(courier.reader().unerased(batch)))
             if record := parcel.record("catch-up", end, end):
                 ledger.record(spec, record)

@@ -125,7 +125,7 @@ class Translation:
 
     def identity(self, owed: Owed) -> object:
         """Equal for two entries that are of one row in the target, whatever their keys here."""
-        if self._own_key:
+        if self._source.own_key:
             return self._links.get(owed.key, owed.key)
         known = self.assigned.get(owed.key)
         return key_text(known.text) if known and known.is_committed else owed.key
