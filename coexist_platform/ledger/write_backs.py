@@ -78,6 +78,7 @@ class Delivery:
 class AssignedKey:
     text: str
     is_committed: bool
+    at: float
 
 
 class WriteBacks:
@@ -146,7 +147,7 @@ class WriteBacks:
         rows = (
             row for its in chunks for row in self._select(assigned_keys, target, column.in_(its))
         )
-        return {row["key"]: AssignedKey(row["assigned"], row["is_committed"]) for row in rows}
+        return {r["key"]: AssignedKey(r["assigned"], r["is_committed"], r["at"]) for r in rows}
 
     def assign(self, target: TableSpec, keys: Mapping[str, str], *, is_committed: bool) -> None:
         if not keys:

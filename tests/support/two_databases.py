@@ -55,13 +55,14 @@ class Database:
     def rows(self, table="items"):
         return self(f"SELECT * FROM {table} ORDER BY 1")
 
-    def publish(self):
+    def publish(self, most=-1):
         """Returns how many changes there were."""
-        for table, op, *rows in (logged := self("SELECT * FROM log ORDER BY rowid")):
+        oldest = "FROM log ORDER BY rowid LIMIT ?"
+        for table, op, *rows in (logged := self(f"SELECT * {oldest}", most)):
             old, new = (row and json.loads(row) for row in rows)
             topic = self.systems[table].topic
             topic.delete(**old) if op == "d" else topic.send(op, old, new)
-        self("DELETE FROM log")
+        self(f"DELETE FROM log WHERE rowid IN (SELECT rowid {oldest})", most)
         return len(logged)
 
     def _capture(self, table):
@@ -121,10 +122,10 @@ class TwoDatabases:
         ctx.sources.settings = ctx.project.source
         return replace(ctx)
 
-    def ingest(self, *databases):
-        """Returns how many changes the databases had."""
+    def ingest(self, *databases, most=None):
+        """Returns how many changes the databases had. `most` limits them, by database."""
         databases, project = databases or (self.erp, self.crm), self.site.ctx.project
-        published = sum(database.publish() for database in databases)
+        published = sum(one.publish((most or {}).get(one, -1)) for one in databases)
         for database in databases:
             for name, spec in project.tables.items():
                 if source := spec.topic_sources.get(database.name):

@@ -100,12 +100,15 @@ class ConflictTracker:
                 conflict.lacks_row, self.has_changed = row is None, True
                 conflict.ours = conflict.ours if row is None else row
 
+    def of(self, source: str, key: str) -> list[Conflict]:
+        return [conflict for conflict in self._open[key] if conflict.source == source]
+
     def waiting_for(self, key: str) -> list[Conflict]:
         """Writes that came before their row did."""
         return [c for c in self._open[key] if c.lacks_row and EXISTENCE not in c.trailing]
 
     def has_deleted(self, source: str, key: str) -> bool:
-        return any((c.source, c.op) == (source, "delete") for c in self._open[key])
+        return any(conflict.op == "delete" for conflict in self.of(source, key))
 
     def applied_late(self, conflict: Conflict, columns: Collection[str]) -> None:
         """The conflict's source owns these columns after all, so other sources may echo them."""
@@ -114,7 +117,7 @@ class ConflictTracker:
 
     def withdraw(self, source: str, key: str) -> None:
         """The source has moved or deleted a row that the register never had."""
-        for conflict in [c for c in self._open[key] if c.source == source and c.lacks_row]:
+        for conflict in [c for c in self.of(source, key) if c.lacks_row]:
             self.settle(conflict, conflict.columns)
 
     def _was_held(self, key: str, column: str, value: Hashable) -> bool:

@@ -98,9 +98,8 @@ class Merge:
             return
         if row is None and self._is_written_to:  # It may have numbered a row that was gone by then.
             self._disputes.withdraw(self._source, key)
-        for early in self._disputes.waiting_for(key):
-            if early.source == self._source:  # Its own values go with its row.
-                self._disputes.settle(early, self._own_columns(early, early.theirs))
+        for earlier in self._disputes.of(self._source, key):  # Its own values go with its row.
+            self._disputes.settle(earlier, self._own_columns(earlier, earlier.theirs))
         self._disputes.note(change, self._source, key, "delete", [EXISTENCE], row or 0, row)
 
     def _upsert(self, change: Change) -> None:

@@ -1,5 +1,6 @@
 """A target's own keys for the rows that a child refers to, as far as it has those rows."""
 
+import time
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -39,7 +40,7 @@ def from_text(text: str, type_: ColumnType) -> Any:
 
 
 def keys_there(ctx: Context, child: TableSpec, table: str, keys: Collection[Any]) -> dict[Any, Any]:
-    """`child` is through the target."""
+    """`child` is through the target. A key is None until an echo tells which of two it is."""
     if child.source_name not in (parent := ctx.project.table(table)).sources:
         return {key: key for key in keys}
     parent, texts = parent.through(child.source_name), {key_text(str(key)): key for key in keys}
@@ -80,7 +81,17 @@ def _own_keys(ctx: Context, parent: TableSpec, keys: Keys) -> dict[Any, Any]:
         links.update(
             zip(rows[KEY].to_pylist(), plain_values(rows[own.name], own.type), strict=True)
         )
-    return found | {k: links[text] for k, text in stored_as.items() if links.get(text) is not None}
+    linked = {key: links[text] for key, text in stored_as.items() if links.get(text) is not None}
+    # A late echo can link a row to the one that had its key before.
+    differing = {
+        t: k for t, k in keys.items() if k in found and linked.get(k, found[k]) != found[k]
+    }
+    in_doubt = {
+        differing[text]: None
+        for text, one in ctx.ledger.write_backs.assigned(parent, differing).items()
+        if abs(time.time() - one.at) < parent.echo_wait.total_seconds()
+    }
+    return found | linked | in_doubt
 
 
 def _assigned(ctx: Context, parent: TableSpec, keys: Keys, column: Column | None) -> dict[Any, Any]:

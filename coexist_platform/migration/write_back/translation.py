@@ -114,7 +114,7 @@ class Translation:
             if name not in spec.source.references
         }
         self._is_translated = {*self._codes, *self._parents}
-        keys = {one.key for one in batch if self._may_be_assigned(one)}
+        keys = {one.key for one in batch if spec.source.own_key or self._is_born(one.row)}
         self.assigned = ctx.ledger.write_backs.assigned(spec, keys)
         self._links = {
             one.key: link
@@ -146,6 +146,10 @@ class Translation:
         for name, keys in self._unsent.items():
             if after and name in wanted and after[name] in keys:
                 raise NoParentYet(f"The value of `{name}` {self._lacking(name)}.")
+        for name in self._parents.keys() & wanted:
+            referred = {row[name] for row in (before, after) if row} & self._parents[name].keys()
+            if any(self._parents[name][key] is None for key in referred):
+                raise NoParentYet(f"The row that `{name}` refers to is waiting for its echo.")
         if before is None and after is not None:
             values = {names[name]: self._theirs(name, after[name]) for name in wanted}
             key, is_new = self._key_there(after), self.needs_number(owed)
@@ -197,11 +201,6 @@ class Translation:
     def _is_born(self, row: Row) -> bool:
         return len(self._key) == 1 and is_made_up(row[self._key[0]], self._spec)
 
-    def _may_be_assigned(self, owed: Owed) -> bool:
-        if self._source.own_key:
-            return any(owed.row.get(name) is None for name in self._source.own_key)
-        return self._is_born(owed.row)
-
     def _key_there(self, row: Row) -> dict[str, Any]:
         if self._lacking_key:
             raise BadRecord(
@@ -210,7 +209,7 @@ class Translation:
         return {self._names[name]: self._theirs(name, row[name], is_key=True) for name in self._key}
 
     def _locating(self, owed: Owed) -> dict[str, Any]:
-        if link := self._links.get(owed.key):
+        if (link := self._links.get(owed.key)) and not self._may_be_outdated(owed, link):
             return {
                 self._names[n]: self._theirs(n, v) for n, v in zip(self._own_key, link, strict=True)
             }
@@ -219,6 +218,12 @@ class Translation:
         if known and known.is_committed and not self._source.own_key:
             row = {self._key[0]: from_text(known.text, self._columns[self._key[0]].type)}
         return self._key_there(row)
+
+    def _may_be_outdated(self, owed: Owed, link: tuple[Any, ...]) -> bool:
+        """A late echo can link a row to the one that had its key before, which is deleted there."""
+        has_key_there = owed.before and not (self._lacking_key or self._is_born(owed.before))
+        known = self.assigned.get(owed.key)
+        return bool(has_key_there and known and known.text != str(link[0]))
 
     def _theirs(self, name: str, value: Any, *, is_key: bool = False) -> Any:
         try:
