@@ -124,7 +124,7 @@ def written_in_a_day(table, commits):
             source.change(source.orders.first_rows // 100 // COMMITS_IN_A_DAY)
             commit()
             written.look()
-    # Cleaning commits too, and a stream may split what was sent together.
+    # Cleaning commits too, but moves no offsets.
     made = len({tuple(sorted(offsets.items())) for _, offsets in table.commits()[earlier:]})
     return {"bytes": written.look() * COMMITS_IN_A_DAY // made, "commits_run": made}
 

@@ -77,8 +77,13 @@ class Stock:
 
     @contextmanager
     def committing(self):
-        with self.following():
-            yield self._await_source
+        # A running stream may split what is sent together, and a sixth commit can bring a
+        # second compaction into the five that are scaled to a day.
+        def commit():
+            with self.following():
+                self._await_source()
+
+        yield commit
 
     def offsets(self):
         done = [int(path.name) for path in self._checkpoint.glob("commits/[0-9]*")]
