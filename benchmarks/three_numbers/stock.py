@@ -127,7 +127,12 @@ class Stock:
 
 
 def _in_spark(folder, function, *arguments):
-    return function(_session(folder), *arguments)
+    try:
+        return function(_session(folder), *arguments)
+    except Exception as error:
+        # Py4J's errors cannot be pickled, and the log is deleted with the trial's folder.
+        log = (folder / "spark.log").read_text(errors="replace")[-20_000:]
+        raise RuntimeError(f"Stock Hudi failed: {error}\nIts log ends:\n{log}") from None
 
 
 @cache
@@ -189,7 +194,7 @@ def _start(spark, kafka, topic, table, checkpoint):
 
 def _require_running(spark):
     if not spark.streams.active:
-        raise SystemExit(f"Stock Hudi's query has stopped. See {Path('spark.log').resolve()}.")
+        raise RuntimeError("Its query has stopped.")
 
 
 def _stop(spark):
