@@ -49,3 +49,15 @@ def test_they_are_what_happened_and_outlast_the_files(site, topic):
     assert (told["tables"][0]["age"]["changes"], told["baseline"]["age_seconds"]) == (3, 43_200)
     page = (site.root / "page.html").read_text()
     assert (page.count("<svg"), "&lt;b&gt;Nightly" in page, "<b>" in page) == (3, True, False)
+
+
+def test_a_rebuild_is_rewriting_and_ages_no_change_again(site, topic, pass_time):
+    site.ingest(topic.snapshot({"id": 1, "name": "a"}))
+    site.ingest([topic.update(id=1, name="b")])
+    time.sleep(0.1)
+    before = table_report(site.ctx.store(site.spec()))
+    site.rebuild(), pass_time(1)
+    after = table_report(site.ctx.store(site.spec()))
+    assert (after.age, after.age.changes) == (before.age, 1)
+    assert after.rewriting.written["snapshots"] == before.rewriting.written["snapshots"]
+    assert after.rewriting.written["base_files"] == after.rewriting.table_bytes
