@@ -66,24 +66,25 @@ class Stock:
         self.folders = [self._table, self._checkpoint]
 
     def catch_up(self):
-        with self._streaming():
+        with self.following():
             self._await_source()
 
     @contextmanager
     def following(self):
-        with self._streaming():
+        kafka = self.source.broker.settings.kafka
+        self._spark.call(_start, kafka, self.source.topic, self._table, self._checkpoint)
+        try:
             yield
+            # Hudi can overflow its stack, and end Spark, if a stop interrupts its read of a log.
             self._await_compaction()
+        finally:
+            self._spark.call(_stop)
 
     @contextmanager
     def committing(self):
         # A running stream may split what is sent together, and a sixth commit can bring a
         # second compaction into the five that are scaled to a day.
-        def commit():
-            with self.following():
-                self._await_source()
-
-        yield commit
+        yield self.catch_up
 
     def offsets(self):
         done = [int(path.name) for path in self._checkpoint.glob("commits/[0-9]*")]
@@ -101,15 +102,6 @@ class Stock:
     def rows(self):
         self._spark.call(_copy, self._table, self._copy)
         return (pq.read_table(path) for path in self._copy.glob("*.parquet"))
-
-    @contextmanager
-    def _streaming(self):
-        kafka = self.source.broker.settings.kafka
-        self._spark.call(_start, kafka, self.source.topic, self._table, self._checkpoint)
-        try:
-            yield
-        finally:
-            self._spark.call(_stop)
 
     def _await_source(self):
         while not self.source.is_reached_by(self.offsets()):
