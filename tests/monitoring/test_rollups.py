@@ -50,6 +50,12 @@ def set_times(paths, seconds):
         os.utime(path, (seconds, seconds))
 
 
+def compaction_plan(site):
+    """Where the plan of a compaction that begins now would be."""
+    table = site.store().table.path
+    return timeline_folder(table) / f"{next_time(active_instants(table))}.compaction.requested"
+
+
 def rolled_up(site):
     roll_up(store := site.ctx.store(site.spec()))
     return in_all(store.ledger.rollups.since("items", 0).values())
@@ -90,8 +96,7 @@ def test_a_load_that_is_rolled_up_at_once_counts_once_and_as_a_load(
 
 def test_a_load_beside_a_compaction_is_no_rewriting(disk_site, topic, pass_time):
     load(disk_site, topic)
-    table = disk_site.store().table.path
-    plan = timeline_folder(table) / f"{next_time(active_instants(table))}.compaction.requested"
+    plan = compaction_plan(disk_site)
     disk_site.ingest(topic.snapshot(*({"id": n, "name": "a"} for n in range(50, 99))))
     plan.touch(), pass_time(60), rolled_up(disk_site), plan.unlink()
     assert rolled_up(disk_site).written == {"snapshots": sum(sizes(disk_site).values())}
@@ -99,8 +104,7 @@ def test_a_load_beside_a_compaction_is_no_rewriting(disk_site, topic, pass_time)
 
 def test_a_change_is_aged_once_though_its_files_are_counted_later(disk_site, topic, pass_time):
     load(disk_site, topic)
-    table = disk_site.store().table.path
-    plan = timeline_folder(table) / f"{next_time(active_instants(table))}.compaction.requested"
+    plan = compaction_plan(disk_site)
     disk_site.ingest([topic.update(id=1, name="b")])
     plan.touch(), pass_time(60)
     early = rolled_up(disk_site)
